@@ -1,0 +1,1 @@
+"""Views of the same rows, in memory or stored, read block by block."""

@@ -1,0 +1,69 @@
+"""Labels and groups, lined up with the rows that they describe."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mvdist.corpus.pairing import alike, ids_of, positions_without_ids
+from mvdist.errors import InputError
+
+
+def aligned_labels(
+    labels: Any, what: str, n_rows: int, ids: pd.Index | None, view_ids: Mapping[str, Any]
+) -> NDArray[np.object_] | None:
+    """One plain value a row, None for none. A series is matched by id, an array by position."""
+    if labels is None:
+        return None
+    if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
+        labels = labels.iloc[:, 0]
+    values = np.asarray(labels, dtype=object)
+    if values.ndim != 1:
+        raise InputError(
+            f"{what} must have one value a row, but its shape is {values.shape}; views go "
+            "together in the first argument, as in fit([X, Y])"
+        )
+    codes, distinct = pd.factorize(values)
+    plain = np.array([*map(_plain, distinct), None], dtype=object)[codes]
+    own_ids = ids_of(labels, what)
+    in_one_order = ids is None or all(
+        ids.equals(pd.RangeIndex(n_rows) if index is None else index) for index in view_ids.values()
+    )
+    if own_ids is None and isinstance(labels, pd.Series) and ids is not None:
+        return plain[positions_without_ids(what, len(plain), True, ids)]
+    if own_ids is not None and ids is not None:
+        own_ids, row_ids = alike(own_ids, ids)
+        found = own_ids.get_indexer(row_ids)
+        if (found < 0).all():
+            raise InputError(f"{what} has no id in common with the views")
+        return np.where(found < 0, np.array(None), plain[found])
+    if len(plain) != n_rows:
+        raise InputError(f"{what} has {len(plain):,} values for {n_rows:,} rows")
+    if own_ids is not None:
+        raise InputError(
+            f"{what} has ids but the views have none, so the pairing is in doubt; give the views "
+            f"the ids too, or pass {what}.to_numpy() to pair by position"
+        )
+    if not in_one_order:
+        raise InputError(
+            f"the views' rows come in different orders, so {what} cannot be paired by position; "
+            "pass a Series indexed by id"
+        )
+    return plain
+
+
+def group_names(groups: NDArray[np.object_] | None) -> NDArray[np.object_] | None:
+    if groups is None:
+        return None
+    return np.array(["" if group is None else str(group) for group in groups], dtype=object)
+
+
+def _plain(value: Any) -> str | int | float | bool:
+    """A value that JSON keeps. Classes that a NaN turned into floats become integers again."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,104 @@
+"""A corpus over arrays that the user already has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+from dask.base import is_dask_collection
+from numpy.typing import NDArray
+
+from mvdist.corpus.base import Corpus, Part
+from mvdist.corpus.block import Block
+from mvdist.corpus.rows import ViewRows, as_matrix
+
+BLOCK_BYTES = 32 * 2**20
+MAX_BLOCK_ROWS = 65_536
+# A task's Dask inputs are all in memory at once, unlike the blocks that it reads by itself.
+_LAZY_BLOCKS_PER_PART = 2
+
+
+@dataclass(frozen=True)
+class AlignedRows:
+    """Views, ids, labels and groups that are already row for row. Ids are a range if made up."""
+
+    views: dict[str, ViewRows]
+    ids: range | NDArray[Any]
+    labels: NDArray[np.object_] | None = None
+    groups: NDArray[np.object_] | None = None
+
+    def window(self, start: int, stop: int) -> "AlignedRows":
+        return AlignedRows(
+            {view: rows.window(start, stop) for view, rows in self.views.items()},
+            self.ids[start:stop],
+            None if self.labels is None else self.labels[start:stop],
+            None if self.groups is None else self.groups[start:stop],
+        )
+
+    def read(self) -> Block:
+        ids = np.arange(self.ids.start, self.ids.stop) if isinstance(self.ids, range) else self.ids
+        values, present = {}, {}
+        for view, rows in self.views.items():
+            values[view], present[view] = rows.read(view, ids)
+        return Block(ids, values, present, self.labels, self.groups)
+
+
+class ArrayCorpus(Corpus):
+    """NumPy, SciPy sparse, Zarr or Dask arrays, cut into blocks of equal height."""
+
+    def __init__(self, rows: AlignedRows, block_rows: int | None = None) -> None:
+        self.rows = rows
+        self.views = {view: source.spec for view, source in rows.views.items()}
+        self.n_rows = len(rows.ids)
+        row_bytes = sum(source.row_bytes for source in rows.views.values())
+        if block_rows is None:
+            tallest = min(MAX_BLOCK_ROWS, max(1, int(BLOCK_BYTES / row_bytes)))
+            block_rows = ceil(self.n_rows / max(1, ceil(self.n_rows / tallest)))
+        self.block_rows = max(1, min(block_rows, self.n_rows))
+        self.n_blocks = ceil(self.n_rows / self.block_rows)
+        self.block_bytes = int(self.block_rows * row_bytes)
+        self.text_ids = not isinstance(rows.ids, range) and rows.ids.dtype == object
+        self.has_labels = rows.labels is not None
+        self.has_groups = rows.groups is not None
+
+    @property
+    def has_ids(self) -> bool:
+        return not isinstance(self.rows.ids, range)
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(is_dask_collection(source.data) for source in self.rows.views.values())
+
+    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+        sources = {view: self.rows.views[view] for view in views}
+        lazy = {view: rows.data for view, rows in sources.items() if is_dask_collection(rows.data)}
+        if lazy:
+            blocks_per_part = min(blocks_per_part, _LAZY_BLOCKS_PER_PART)
+        height = blocks_per_part * self.block_rows
+        chunks = {view: data.rechunk((height, -1)).to_delayed() for view, data in lazy.items()}
+        sources |= {view: replace(sources[view], data=None) for view in lazy}
+        rows = replace(self.rows, views=sources)
+        return [
+            Part(
+                _ArrayReader(rows.window(start, start + height), self.block_rows),
+                min(height, self.n_rows - start),
+                {view: chunks[view][index, 0] for view in lazy},
+            )
+            for index, start in enumerate(range(0, self.n_rows, height))
+        ]
+
+
+@dataclass(frozen=True)
+class _ArrayReader:
+    rows: AlignedRows
+    block_rows: int
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
+        computed = {
+            view: ViewRows.whole(as_matrix(chunk), self.rows.views[view].spec.columns)
+            for view, chunk in inputs.items()
+        }
+        rows = replace(self.rows, views=self.rows.views | computed)
+        for start in range(0, len(rows.ids), self.block_rows):
+            yield rows.window(start, start + self.block_rows).read()

@@ -1,0 +1,97 @@
+"""The one interface that every method reads rows through."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvdist.corpus.block import Block
+from mvdist.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class ViewSpec:
+    """The shape of one view. `columns` is None when they have no names."""
+
+    width: int
+    dtype: str
+    columns: tuple[str, ...] | None = None
+    sparse: bool = False
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.columns or tuple(map(str, range(self.width)))
+
+    def order_of(self, given: "ViewSpec", view: str) -> NDArray[np.intp] | None:
+        """Where this view's columns lie among those given; None if they are already in place."""
+        # Unnamed columns are numbered, so a reordered frame can still be matched to them.
+        numbered = self.columns is None and set(given.columns or ()) == set(self.column_names)
+        if given.columns is None or not (self.columns or numbered):
+            if given.width != self.width:
+                raise InputError(
+                    f"view {view!r} has {given.width:,} columns, expected {self.width:,}"
+                )
+            return None
+        expected = self.column_names
+        if given.columns == expected:
+            return None
+        place = {name: index for index, name in enumerate(given.columns)}
+        missing = [name for name in expected if name not in place]
+        extra = sorted(place.keys() - set(expected))
+        faults = [f"lacks the columns {listing(missing)}"] if missing else []
+        faults += [f"has the unexpected columns {listing(extra)}"] if extra else []
+        if not faults and not len(place) == given.width == self.width:
+            faults = ["repeats a column name, so its columns must come in their first order"]
+        if faults:
+            raise InputError(f"view {view!r} {' and '.join(faults)}")
+        return np.array([place[name] for name in expected])
+
+
+@dataclass(frozen=True)
+class Part:
+    """A run of blocks that one task reads by itself.
+
+    `read` is picklable and is called with the computed `inputs`, which are Dask's lazy values.
+    """
+
+    read: Callable[[Mapping[str, Any]], Iterator[Block]]
+    n_rows: int
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Corpus(ABC):
+    """A picklable description of views that can be read block by block.
+
+    Attributes
+    ----------
+    views : the `ViewSpec` of each view, by name
+    n_rows, n_blocks : the corpus's size; `block_bytes` is about the largest block's
+    text_ids : whether ids are text; otherwise they are integers
+    has_labels, has_groups : whether any row may have them
+    """
+
+    views: dict[str, ViewSpec]
+    n_rows: int
+    n_blocks: int
+    block_bytes: int
+    text_ids: bool
+    has_labels: bool
+    has_groups: bool
+
+    @abstractmethod
+    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+        """Cover the rows in order, with parts of at most so many blocks of these views."""
+
+    def origin(self) -> dict[str, Any] | None:
+        """The path and version that a model records, if the corpus is stored."""
+        return None
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __repr__(self) -> str:
+        widths = ", ".join(f"{view}: {spec.width:,}" for view, spec in self.views.items())
+        return f"<{type(self).__name__} of {self.n_rows:,} rows; columns {widths}>"

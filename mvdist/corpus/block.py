@@ -1,0 +1,122 @@
+"""The unit of work: some rows of some views, in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.corpus.hashing import Keys, digest_rows, hash_names, scramble
+
+# A two-dimensional NumPy array or a SciPy CSR array.
+Matrix = Any
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Aligned rows of one or more views. Its arrays may be the user's own: never write to them.
+
+    Attributes
+    ----------
+    ids : (rows,) int64, or objects that are str
+    values : per view, (rows, width). The numbers in a row that lacks the view mean nothing.
+    present : per view, (rows,), which rows have it
+    labels : (rows,) objects with None for an unlabelled row, or None
+    groups : (rows,) str objects with "" for a row in no group, or None
+    digests : per view, (rows,), the hashes of the rows where these are already known
+    """
+
+    ids: NDArray[Any]
+    values: dict[str, Matrix]
+    present: dict[str, Mask]
+    labels: NDArray[np.object_] | None = None
+    groups: NDArray[np.object_] | None = None
+    digests: dict[str, Keys] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: slice | NDArray[Any]) -> "Block":
+        """The rows picked by a slice, a mask or positions."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
+        return Block(
+            self.ids[rows],
+            {view: values[rows] for view, values in self.values.items()},
+            {view: present[rows] for view, present in self.present.items()},
+            None if self.labels is None else self.labels[rows],
+            None if self.groups is None else self.groups[rows],
+            {view: digests[rows] for view, digests in self.digests.items()},
+        )
+
+    def slices(self, max_rows: int) -> Iterator["Block"]:
+        for start in range(0, len(self), max_rows):
+            yield self.take(slice(start, start + max_rows))
+
+    def complete(self) -> "Block":
+        """The rows that have every view."""
+        return self.take(np.logical_and.reduce(list(self.present.values())))
+
+    def digest(self, view: str) -> Keys:
+        """A hash of each row of one view; 0 where the row lacks it."""
+        if view in self.digests:
+            return self.digests[view]
+        return scramble(digest_rows(self.values[view])) * self.present[view]
+
+    def content_keys(self, views: Sequence[str] = ()) -> Keys:
+        """Equal for repeated rows, whatever the views' names and order."""
+        digests = [self.digest(view) for view in views or self.present]
+        return np.sum(digests, axis=0, dtype=np.uint64)
+
+    def fold_keys(self) -> Keys:
+        """Equal for rows that validation must not split: a group or, outside groups, repeats."""
+        if self.groups is None:
+            return self.content_keys()
+        keys = hash_names(self.groups)
+        loose = self.groups == ""
+        keys[loose] = self.take(loose).content_keys()
+        return keys
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """The rows of blocks that have the same views, one after another."""
+    first = blocks[0]
+    text_ids = any(block.ids.dtype == object for block in blocks)
+    return Block(
+        np.concatenate([as_text(block.ids) if text_ids else block.ids for block in blocks]),
+        {view: stack([block.values[view] for block in blocks]) for view in first.values},
+        {view: np.concatenate([block.present[view] for block in blocks]) for view in first.present},
+        _joined([block.labels for block in blocks], blocks, None),
+        _joined([block.groups for block in blocks], blocks, ""),
+        {
+            view: np.concatenate([block.digests[view] for block in blocks])
+            for view in first.digests
+            if all(view in block.digests for block in blocks)
+        },
+    )
+
+
+def as_text(ids: NDArray[Any]) -> NDArray[np.object_]:
+    return ids if ids.dtype == object else ids.astype(str).astype(object)
+
+
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, matrices)):
+        return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return np.concatenate(matrices)
+
+
+def _joined(
+    columns: Sequence[NDArray[np.object_] | None], blocks: Sequence[Block], blank: str | None
+) -> NDArray[np.object_] | None:
+    if all(column is None for column in columns):
+        return None
+    return np.concatenate(
+        [
+            np.full(len(block), blank, object) if column is None else column
+            for column, block in zip(columns, blocks, strict=True)
+        ]
+    )

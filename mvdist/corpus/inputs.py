@@ -1,0 +1,157 @@
+"""Whatever a user passes as `views`, as a corpus."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.base import is_dask_collection
+from scipy import sparse
+
+from mvdist.corpus.annotations import aligned_labels, group_names
+from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
+from mvdist.corpus.base import Corpus
+from mvdist.corpus.pairing import ids_of, pair
+from mvdist.corpus.rows import ViewRows, as_matrix
+from mvdist.errors import InputError, listing
+
+Views = Corpus | Mapping[str, Any] | Sequence[Any]
+
+_RIGHT_CALL = "pass one matrix per view, as in fit([X, Y]) or fit({'image': X, 'text': Y})"
+
+
+def as_corpus(
+    views: Views, y: Any = None, groups: Any = None, *, block_rows: int | None = None
+) -> Corpus:
+    """Describe views as a corpus, without copying them.
+
+    Parameters
+    ----------
+    views : a corpus, or a list or dict of NumPy arrays, DataFrames, SciPy sparse matrices, Dask
+        arrays or Zarr arrays. DataFrames are joined on their index.
+    y, groups : one value a row, or a Series indexed by id
+    block_rows : the height of a block; by default, about 32 MiB of rows
+    """
+    if not isinstance(views, Corpus):
+        return array_corpus(named_views(views), y, groups, block_rows)
+    if y is not None or groups is not None or block_rows is not None:
+        raise InputError("a corpus has its own labels, groups and blocks; give them to ingest")
+    return views
+
+
+def array_corpus(
+    views: Mapping[str, Any], y: Any, groups: Any, block_rows: int | None
+) -> ArrayCorpus:
+    if block_rows is not None and not (isinstance(block_rows, Integral) and block_rows > 0):
+        raise InputError(f"block_rows must be a positive whole number, got {block_rows!r}")
+    sources = {view: view_rows(view, data) for view, data in views.items()}
+    view_ids = {view: ids_of(data, f"view {view!r}") for view, data in views.items()}
+    if len({index.dtype.kind == "i" for index in view_ids.values() if index is not None}) > 1:
+        raise InputError(
+            "some views have integer ids and others have text ids, so they have no id in common; "
+            "give every index the same type"
+        )
+    frames = [view for view, data in views.items() if isinstance(data, pd.DataFrame | pd.Series)]
+    aligned, ids = pair(sources, view_ids, frames)
+    aligned |= {view: rows for view, rows in sources.items() if view not in frames}
+    n_rows = len(next(iter(aligned.values())))
+    rows = AlignedRows(
+        aligned,
+        range(n_rows) if ids is None else ids.to_numpy(),
+        aligned_labels(y, "y", n_rows, ids, view_ids),
+        group_names(aligned_labels(groups, "groups", n_rows, ids, view_ids)),
+    )
+    return ArrayCorpus(rows, block_rows)
+
+
+def named_views(views: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
+    """A list or dict of views as a dict. A list takes the given names, or view0, view1, ..."""
+    if isinstance(views, Mapping):
+        named = dict(views)
+        if not all(isinstance(name, str) and name for name in named):
+            raise InputError(f"views' names must be text, got {list(named)}")
+    elif isinstance(views, str | os.PathLike):
+        raise InputError(f"views is a path; pass mvdist.open_corpus({os.fspath(views)!r})")
+    elif not isinstance(views, list | tuple) or _is_list_of_rows(views):
+        raise InputError(f"views is a single {type(views).__name__}; {_RIGHT_CALL}")
+    elif names is not None and len(names) != len(views):
+        raise InputError(
+            f"a list must have one entry for each of the views {listing(names)}, but it has "
+            f"{len(views)}; put None for a view not given, or pass a dict"
+        )
+    else:
+        named = dict(zip(names or [f"view{i}" for i in range(len(views))], views, strict=True))
+    given = {name: data for name, data in named.items() if data is not None}
+    if not given:
+        raise InputError(f"no view was given; {_RIGHT_CALL}")
+    return given
+
+
+def _is_list_of_rows(views: Sequence[Any]) -> bool:
+    if len(views) > 2 and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in views):
+        return True
+    first = next(iter(views), None)
+    return np.isscalar(first[0] if isinstance(first, list | tuple) and first else first)
+
+
+def view_rows(view: str, data: Any) -> ViewRows:
+    """Check that the data are a matrix of real numbers. A vector is one column."""
+    columns = None
+    if isinstance(data, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(data)
+        if not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
+            columns = tuple(map(str, frame.columns))
+        data = _frame_values(view, frame)
+    elif is_zarr_array(data):
+        from mvdist.corpus.foreign_zarr import refuse_gaps
+
+        refuse_gaps(data, view)
+        data = np.asarray(data) if data.ndim == 1 else data
+    elif is_dask_collection(data):
+        if not hasattr(data, "chunks") or np.isnan(data.shape).any():
+            raise InputError(
+                f"view {view!r} must be a Dask array of known shape; call .compute_chunk_sizes() "
+                "on an array, or .to_dask_array(lengths=True) on a frame"
+            )
+    else:
+        data = _array_values(view, data)
+    if data.ndim == 1:
+        data = data.reshape(-1, 1)
+        data = as_matrix(data) if sparse.issparse(data) else data
+    if data.ndim != 2 or data.shape[1] == 0:
+        raise InputError(f"view {view!r} has shape {data.shape}; expected (rows, columns)")
+    if data.dtype.kind not in "biuf":
+        raise InputError(f"view {view!r} has dtype {data.dtype}; expected real numbers")
+    return ViewRows.whole(data, columns)
+
+
+def is_zarr_array(data: Any) -> bool:
+    # Whoever holds a Zarr array has imported Zarr; the others need not wait for it.
+    return "zarr" in sys.modules and isinstance(data, sys.modules["zarr"].Array)
+
+
+def _array_values(view: str, data: Any) -> Any:
+    if isinstance(data, str | os.PathLike):
+        raise InputError(f"view {view!r} is a path; expected a matrix")
+    try:
+        matrix = as_matrix(data)
+        return matrix.astype(np.float64) if matrix.dtype == object else matrix
+    except (TypeError, ValueError) as error:
+        raise InputError(f"view {view!r} is not a matrix of numbers: {error}") from None
+
+
+def _frame_values(view: str, frame: pd.DataFrame) -> Any:
+    frame = frame.infer_objects()
+    text = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+    if text and len(frame):
+        raise InputError(
+            f"view {view!r} has columns that are not real numbers: {listing(text)}; drop or "
+            "encode them, or make an id column the index"
+        )
+    dtypes = set(frame.dtypes)
+    if dtypes and not text and all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(np.result_type(*dtypes))
+    return frame.to_numpy(np.float64, na_value=np.nan)

@@ -1,0 +1,100 @@
+"""What one version of a stored corpus consists of. docs/storage.md gives the format."""
+
+from dataclasses import asdict, dataclass, field
+from math import ceil
+
+from mvdist.corpus.base import ViewSpec
+from mvdist.errors import DamagedDataError
+from mvdist.storage.documents import Document, Journal
+from mvdist.storage.location import Location
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class StoredView:
+    """How one segment holds one view."""
+
+    name: str
+    dtype: str
+    sparse: bool
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The rows of a segment that no longer count: a file of their positions, and a tally."""
+
+    file: str
+    checksum: int
+    per_block: list[int]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """An immutable Zarr group. `patterns` counts its live rows by the views that they have."""
+
+    name: str
+    n_rows: int
+    block_rows: int
+    block_bytes: int
+    views: list[StoredView]
+    text_ids: bool
+    has_labels: bool
+    has_groups: bool
+    patterns: dict[str, int] = field(default_factory=dict)
+    dropped: Dropped | None = None
+
+    @property
+    def n_blocks(self) -> int:
+        return ceil(self.n_rows / self.block_rows)
+
+    def stored_rows(self, block: int) -> int:
+        return min(self.block_rows, self.n_rows - block * self.block_rows)
+
+    def live_rows(self, block: int) -> int:
+        return self.stored_rows(block) - (self.dropped.per_block[block] if self.dropped else 0)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`next_id` is the first fresh id; `batches` are the digests of batches that had no ids."""
+
+    version: int = 0
+    views: dict[str, ViewSpec] = field(default_factory=dict)
+    segments: list[Segment] = field(default_factory=list)
+    next_id: int = 0
+    batches: dict[str, list[int]] = field(default_factory=dict)
+
+    def commit(self, root: Location) -> None:
+        content = asdict(self)
+        # A list, because the order of a JSON object's keys is not to be relied on.
+        content["views"] = [{"name": name, **spec} for name, spec in content["views"].items()]
+        manifests(root).commit(self.version, content)
+
+    @classmethod
+    def read(cls, root: Location, version: int) -> "Manifest":
+        document = manifests(root).read(version)
+        if document["version"] != version:
+            raise DamagedDataError(f"{manifests(root).entry(version)} belongs to another version")
+        return cls(
+            version,
+            {view["name"]: _view_spec(view) for view in document["views"]},
+            [_segment(segment) for segment in document["segments"]],
+            document["next_id"],
+            document["batches"],
+        )
+
+
+def manifests(root: Location) -> Journal:
+    return Journal(root / "manifests", FORMAT_VERSION)
+
+
+def _view_spec(view: Document) -> ViewSpec:
+    columns = view["columns"] and tuple(view["columns"])
+    return ViewSpec(view["width"], view["dtype"], columns, view["sparse"])
+
+
+def _segment(segment: Document) -> Segment:
+    views = [StoredView(**view) for view in segment["views"]]
+    dropped = segment["dropped"] and Dropped(**segment["dropped"])
+    return Segment(**{**segment, "views": views, "dropped": dropped})

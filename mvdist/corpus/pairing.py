@@ -1,0 +1,127 @@
+"""Which row of one view belongs with which row of another."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.rows import ViewRows
+from mvdist.errors import InputError, listing, warn
+
+
+def ids_of(data: Any, what: str) -> pd.Index | None:
+    """The index of a frame or series as ids; None for an array or a default index."""
+    if not isinstance(data, pd.DataFrame | pd.Series):
+        return None
+    index = data.index
+    if index.name is None and index.equals(pd.RangeIndex(len(index))):
+        return None
+    return checked_ids(index, what)
+
+
+def checked_ids(index: pd.Index, what: str) -> pd.Index:
+    """Ids as unique 64-bit integers, or else as unique text."""
+    index = index.to_flat_index()
+    if index.hasnans:
+        raise InputError(f"{what} has no id at row {int(np.argmax(index.isna()))}")
+    ids = plain_names(index)
+    if not ids.is_unique:
+        raise InputError(
+            f"{what} has repeated ids, such as {listing(ids[ids.duplicated()].unique(), 3)}, so "
+            "its rows cannot be paired; make the ids unique, or pass arrays to pair by position"
+        )
+    return ids
+
+
+def plain_names(index: pd.Index) -> pd.Index:
+    """Whole numbers as int64, and anything else as text."""
+    if isinstance(index, pd.CategoricalIndex):
+        index = index.astype(index.categories.dtype)
+    index = index.infer_objects()
+    if index.dtype.kind in "iu" and not (len(index) and index.max() >= 2**63):
+        return index.astype(np.int64)
+    if index.dtype.kind == "f" and ((np.floor(index) == index) & (abs(index) < 2**53)).all():
+        return index.astype(np.int64)
+    return (index if index.inferred_type == "string" else index.map(str)).astype("str")
+
+
+def alike(*indexes: pd.Index) -> list[pd.Index]:
+    """Ids that can be compared: all as text if any are."""
+    if all(index.dtype.kind == "i" for index in indexes):
+        return list(indexes)
+    return [index.astype("str") for index in indexes]
+
+
+def pair(
+    views: Mapping[str, ViewRows], ids: Mapping[str, pd.Index | None], frames: Collection[str] = ()
+) -> tuple[dict[str, ViewRows], pd.Index | None]:
+    """Align the views by an outer join on their ids or, without ids, by position.
+
+    `frames` names the views that have an index, even if it is only the default one.
+    """
+    known = {view: index for view, index in ids.items() if index is not None}
+    if not known:
+        if len({len(rows) for rows in views.values()}) > 1:
+            counts = ", ".join(f"{view!r} has {len(rows):,}" for view, rows in views.items())
+            raise InputError(
+                f"views without ids pair by position and need the same number of rows, but "
+                f"{counts}; give them ids, or mark an absent view with a row of NaN"
+            )
+        return dict(views), None
+    indexes = dict(zip(known, alike(*known.values()), strict=True))
+    joined, positions = _outer_join(list(indexes.values()))
+    aligned = {
+        view: replace(views[view], positions=found)
+        for view, found in zip(indexes, positions, strict=True)
+    }
+    _refuse_strangers(aligned, indexes)
+    for view, rows in views.items():
+        if view not in known:
+            found = positions_without_ids(f"view {view!r}", len(rows), view in frames, joined)
+            aligned[view] = replace(rows, positions=found)
+    return {view: aligned[view] for view in views}, joined
+
+
+def _outer_join(indexes: Sequence[pd.Index]) -> tuple[pd.Index, list[np.ndarray]]:
+    """The ids in order of first appearance, and each one's position in every index or -1."""
+    codes, joined = indexes[0].append(list(indexes[1:])).factorize()
+    positions = []
+    for own in np.split(codes, np.cumsum([len(index) for index in indexes[:-1]], dtype=int)):
+        found = np.full(len(joined), -1)
+        found[own] = np.arange(len(own))
+        positions.append(found)
+    return joined, positions
+
+
+def _refuse_strangers(aligned: Mapping[str, ViewRows], ids: Mapping[str, pd.Index]) -> None:
+    has = {
+        view: np.asarray(rows.positions) >= 0 for view, rows in aligned.items() if len(ids[view])
+    }
+    shared = np.sum(list(has.values()), axis=0) > 1
+    for view in has if len(has) > 1 else ():
+        if not (has[view] & shared).any():
+            other = next(name for name in has if name != view)
+            raise InputError(
+                f"view {view!r} has no id in common with the others: it has "
+                f"{listing(ids[view][:3])}, and {other!r} has {listing(ids[other][:3])}"
+            )
+
+
+def positions_without_ids(what: str, n_rows: int, indexed: bool, ids: pd.Index) -> np.ndarray:
+    """Pair with ids that are the row numbers themselves; reordered ones need a default index."""
+    row_numbers = pd.RangeIndex(n_rows)
+    if ids.equals(row_numbers):
+        return ids.to_numpy()
+    if indexed and ids.sort_values().equals(row_numbers):
+        warn(
+            f"{what} has a default index and another view has the same numbers in a different "
+            "order; rows were paired by index, not by position"
+        )
+        return ids.to_numpy()
+    raise InputError(
+        f"{what} has no ids (it is an array or has a default index) but another view has ids "
+        f"such as {listing(ids[:3])}, so the pairing is in doubt; give every view the ids, or "
+        "pass .to_numpy() of each to pair by position"
+    )

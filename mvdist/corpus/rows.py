@@ -1,0 +1,100 @@
+"""One view's rows in an array of any kind, read a window at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.block import Mask, Matrix
+from mvdist.errors import InputError
+
+
+def as_matrix(data: Any) -> Matrix:
+    """An array in memory as a plain dense array, with masked cells as NaN, or as canonical CSR."""
+    if sparse.issparse(data):
+        matrix = sparse.csr_array(data)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+    if np.ma.is_masked(data):
+        return data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+    return np.asarray(data)
+
+
+@dataclass(frozen=True)
+class ViewRows:
+    """For each row of a corpus, its position in `data`, or -1 if it lacks the view.
+
+    `data` needs only a shape, a dtype and indexing by a slice; by positions too if the rows
+    were joined by id.
+    """
+
+    spec: ViewSpec
+    data: Any
+    positions: range | NDArray[np.intp]
+
+    @classmethod
+    def whole(cls, data: Any, columns: tuple[str, ...] | None = None) -> "ViewRows":
+        spec = ViewSpec(data.shape[1], np.dtype(data.dtype).name, columns, sparse.issparse(data))
+        return cls(spec, data, range(data.shape[0]))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def row_bytes(self) -> float:
+        if self.spec.sparse:
+            return 8 + 12 * self.data.nnz / max(1, self.data.shape[0])
+        return self.spec.width * np.dtype(self.spec.dtype).itemsize
+
+    def window(self, start: int, stop: int) -> "ViewRows":
+        return ViewRows(self.spec, self.data, self.positions[start:stop])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send a worker only this window of an array in memory."""
+        if not (isinstance(self.data, np.ndarray) or self.spec.sparse):
+            return ViewRows, (self.spec, self.data, self.positions)
+        values, found = self._fetch()
+        positions = range(len(self)) if found.all() else np.where(found, np.arange(len(self)), -1)
+        return ViewRows, (self.spec, values, positions)
+
+    def read(self, view: str, ids: NDArray[Any]) -> tuple[Matrix, Mask]:
+        """The values, checked, and which rows have the view."""
+        values, present = self._fetch()
+        if values.dtype.kind != "f":
+            return values, present
+        # A sum is the cheapest way to clear the many rows that are finite.
+        with np.errstate(over="ignore", invalid="ignore"):
+            doubtful = np.flatnonzero(present & ~np.isfinite(values.sum(axis=1)))
+        step = max(1, 2**22 // self.spec.width)
+        for rows in np.split(doubtful, range(step, len(doubtful), step)):
+            cells = values[rows].toarray() if self.spec.sparse else values[rows]
+            absent = np.isnan(cells).all(axis=1)
+            present[rows[absent]] = False
+            stray = np.argwhere(~np.isfinite(cells) & ~absent[:, None])
+            if len(stray):
+                row, column = stray[0]
+                raise self._stray(view, ids[rows[row]], column, cells[row, column])
+        return values, present
+
+    def _fetch(self) -> tuple[Matrix, Mask]:
+        if isinstance(self.positions, range):
+            values = self.data[self.positions.start : self.positions.stop]
+            return values, np.ones(len(self), bool)
+        found = self.positions >= 0
+        if not found.any():
+            blank = sparse.csr_array if self.spec.sparse else np.zeros
+            return blank((len(self), self.spec.width), dtype=self.spec.dtype), found
+        return self.data[np.where(found, self.positions, self.positions[found][0])], found
+
+    def _stray(self, view: str, row_id: Any, column: int, value: float) -> InputError:
+        row = repr(row_id) if isinstance(row_id, str) else row_id
+        name = repr(self.spec.columns[column]) if self.spec.columns else column
+        return InputError(
+            f"view {view!r} has {'NaN' if np.isnan(value) else 'an infinity'} at row {row}, "
+            f"column {name}; fill it in, or set the whole row to NaN if the item lacks this view"
+        )

@@ -1,0 +1,99 @@
+"""A corpus on a disk or an object store, pinned to one version."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from mvdist.corpus.base import Corpus, Part, ViewSpec
+from mvdist.corpus.block import Block, as_text
+from mvdist.corpus.manifest import Manifest, Segment, manifests
+from mvdist.corpus.segment_reader import SegmentReader
+from mvdist.errors import InputError
+from mvdist.storage.location import Location, PathLike
+from mvdist.storage.ownership import require
+
+
+def open_corpus(path: PathLike, version: int | None = None) -> "StoredCorpus":
+    """Open the newest version of a corpus, or the one given. Later writes do not change it."""
+    root = Location.of(path)
+    require(root, "corpus")
+    versions = manifests(root).numbers()
+    if not versions:
+        raise InputError(f"the corpus at {root} has no version yet: no ingest has finished")
+    if version is not None and version not in versions:
+        raise InputError(
+            f"the corpus at {root} has no version {version}; it has {versions[0]} to {versions[-1]}"
+        )
+    return StoredCorpus(root, Manifest.read(root, version or versions[-1]))
+
+
+class StoredCorpus(Corpus):
+    """The live rows of a manifest's segments."""
+
+    def __init__(self, root: Location, manifest: Manifest) -> None:
+        self.root = root
+        self.manifest = manifest
+        self.views = manifest.views
+        segments = manifest.segments
+        self.n_rows = sum(sum(segment.patterns.values()) for segment in segments)
+        self.n_blocks = sum(segment.n_blocks for segment in segments)
+        self.block_bytes = max((segment.block_bytes for segment in segments), default=0)
+        self.text_ids = any(segment.text_ids for segment in segments)
+        self.has_labels = any(segment.has_labels for segment in segments)
+        self.has_groups = any(segment.has_groups for segment in segments)
+
+    @property
+    def path(self) -> str:
+        return str(self.root)
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    def origin(self) -> dict[str, Any]:
+        return {"path": self.path, "version": self.version}
+
+    def count_rows(self, *views: str) -> int:
+        """How many rows have all of these views. It reads no chunk."""
+        patterns: Counter[str] = Counter()
+        for segment in self.manifest.segments:
+            patterns.update(segment.patterns)
+        return sum(n for pattern, n in patterns.items() if set(views) <= set(pattern.split("/")))
+
+    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+        specs = {view: self.views[view] for view in views}
+        blocks = [
+            (segment, block)
+            for segment in self.manifest.segments
+            for block in range(segment.n_blocks)
+            if segment.live_rows(block)
+        ]
+        starts = range(0, len(blocks), blocks_per_part)
+        runs = (blocks[start : start + blocks_per_part] for start in starts)
+        return [
+            Part(
+                _StoredReader(self.root, specs, self.text_ids, run),
+                sum(segment.live_rows(block) for segment, block in run),
+            )
+            for run in runs
+        ]
+
+
+@dataclass(frozen=True)
+class _StoredReader:
+    root: Location
+    views: dict[str, ViewSpec]
+    text_ids: bool
+    blocks: list[tuple[Segment, int]]
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
+        for segment, run in groupby(self.blocks, key=lambda entry: entry[0]):
+            reader = SegmentReader(self.root, segment)
+            for _, block in run:
+                yield self._uniform(reader.read(block, self.views).take(reader.live(block)))
+
+    def _uniform(self, block: Block) -> Block:
+        """Once any segment has text ids, all ids are text."""
+        return replace(block, ids=as_text(block.ids)) if self.text_ids else block

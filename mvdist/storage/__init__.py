@@ -1,0 +1,1 @@
+"""Folders, documents and atomic commits, on a disk or an object store."""
