@@ -1,0 +1,1 @@
+"""Passes over a corpus, on Dask's threads or a cluster."""

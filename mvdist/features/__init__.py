@@ -1,0 +1,1 @@
+"""Fitted functions that tasks apply to the blocks they read."""

@@ -1,0 +1,96 @@
+"""Linear feature maps, and chains of maps."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.corpus.block import Matrix
+from mvdist.solvers.covariance import Array
+
+# Rows mapped at a time, which bounds what a wide step in the middle of a chain holds.
+_SLICE_ROWS = 1024
+
+
+class FeatureMap(Protocol):
+    """A fitted function of one view's rows. It leaves its argument unchanged."""
+
+    def __call__(self, rows: Matrix) -> Matrix: ...
+
+    @property
+    def width(self) -> int:
+        """How many columns it gives."""
+
+
+def dense(rows: Matrix) -> NDArray[np.number]:
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def apply(feature_map: FeatureMap, rows: Matrix) -> Array:
+    features = np.empty((rows.shape[0], feature_map.width))
+    for start in range(0, len(features), _SLICE_ROWS):
+        window = slice(start, start + _SLICE_ROWS)
+        features[window] = feature_map(rows[window])
+    return features
+
+
+@dataclass(frozen=True)
+class Chain:
+    steps: tuple[FeatureMap, ...]
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        for step in self.steps:
+            rows = step(rows)
+        return rows
+
+    @property
+    def width(self) -> int:
+        return self.steps[-1].width
+
+
+@dataclass(frozen=True)
+class TakeColumns:
+    order: NDArray[np.intp]
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        return rows[:, self.order]
+
+    @property
+    def width(self) -> int:
+        return len(self.order)
+
+
+@dataclass(frozen=True)
+class Rescale:
+    """(rows - shift) * factors, in float64."""
+
+    shift: Array
+    factors: Array
+
+    def __call__(self, rows: Matrix) -> Array:
+        shifted = np.subtract(dense(rows), self.shift, dtype=np.float64)
+        shifted *= self.factors
+        return shifted
+
+    @property
+    def width(self) -> int:
+        return len(self.factors)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """(rows - mean) @ weights. Centring comes first, so that a large mean costs no digits."""
+
+    mean: Array
+    weights: Array
+
+    def __call__(self, rows: Matrix) -> Array:
+        if sparse.issparse(rows):
+            return rows @ self.weights - self.mean @ self.weights
+        return np.subtract(rows, self.mean, dtype=np.float64) @ self.weights
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[1]

@@ -1,0 +1,1 @@
+"""Small arrays in, small arrays out."""

@@ -1,0 +1,113 @@
+"""Shrink and whiten each view, then solve a criterion, for any number of settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+
+from mvdist.solvers.covariance import Array, Covariance, reciprocal
+from mvdist.solvers.criteria import Criterion
+from mvdist.solvers.whitening import Spectrum, spectrum
+
+Scale = bool | Literal["view"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One view's covariance S becomes `retained` S + `shrinkage` I, after `scale`.
+
+    `retained` is 1 - `shrinkage`, kept apart because in large units it is below rounding.
+    """
+
+    scale: Scale
+    shrinkage: float
+    retained: float
+
+    @classmethod
+    def fixed(cls, scale: Scale, shrinkage: float) -> "Setting":
+        return cls(scale, shrinkage, 1 - shrinkage)
+
+    @classmethod
+    def additive(cls, scale: Scale, ridge: float) -> "Setting":
+        """The setting proportional to S + ridge I."""
+        return cls(scale, ridge / (1 + ridge), 1 / (1 + ridge))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Weights (width, components) for centred, unscaled rows, and the objective that they reach."""
+
+    weights: list[Array]
+    objective: Array
+    ranks: list[int]
+
+
+class RidgeProblem:
+    """Decomposes each view once per scale; after that, a shrinkage only rescales its axes."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance = covariance
+        self._spectra: dict[tuple[int, Scale], Spectrum] = {}
+        self._between: dict[tuple[int, Scale, int, Scale], Array] = {}
+
+    def typical_variance(self, view: int) -> float:
+        """The median over the columns that vary, which one column in odd units cannot move."""
+        variances = np.diag(self.covariance.block(view, view))
+        return float(np.median(variances[variances > 0])) if variances.any() else 1.0
+
+    def spectrum(self, view: int, scale: Scale) -> Spectrum:
+        if (view, scale) not in self._spectra:
+            factors = np.ones(self.covariance.widths[view])
+            if scale == "view":
+                factors /= np.sqrt(self.typical_variance(view))
+            elif scale:
+                factors = reciprocal(self.covariance.deviations(view))
+            self._spectra[view, scale] = spectrum(self.covariance.block(view, view), factors)
+        return self._spectra[view, scale]
+
+    def whitened(
+        self, settings: Sequence[Setting]
+    ) -> tuple[list[Array], list[Array], dict[tuple[int, int], Array]]:
+        """Each view's gain along its axes, and the variances and covariances that result."""
+        gains, variances = [], []
+        for view, setting in enumerate(settings):
+            own = self.spectrum(view, setting.scale).variances
+            gains.append((setting.retained * own + setting.shrinkage) ** -0.5)
+            variances.append(own * gains[view] ** 2)
+        between = {
+            (i, j): gains[i][:, None] * self._rotated(i, settings[i], j, settings[j]) * gains[j]
+            for i, j in combinations(range(len(settings)), 2)
+        }
+        return gains, variances, between
+
+    def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
+        """Up to `count` components: no more than the smallest rank."""
+        spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
+        ranks = [min(own.rank, self.covariance.n_rows - 1) for own in spectra]
+        count = min(count, *ranks)
+        if not count:
+            return Solution([own.axes[:, :0] for own in spectra], np.zeros(0), ranks)
+        gains, variances, between = self.whitened(settings)
+        directions, objective = criterion(variances, between, count)
+        weights = [
+            own.axes @ (gain[:, None] * direction)
+            for own, gain, direction in zip(spectra, gains, directions, strict=True)
+        ]
+        signs = _signs(weights[0] * self.covariance.deviations(0)[:, None])
+        return Solution([view_weights * signs for view_weights in weights], objective, ranks)
+
+    def _rotated(self, i: int, first: Setting, j: int, second: Setting) -> Array:
+        key = (i, first.scale, j, second.scale)
+        if key not in self._between:
+            left, right = self.spectrum(i, first.scale).axes, self.spectrum(j, second.scale).axes
+            self._between[key] = left.T @ self.covariance.block(i, j) @ right
+        return self._between[key]
+
+
+def _signs(standardised_weights: Array) -> Array:
+    """Make each component's largest weight positive. Of near ties, the first column decides."""
+    sizes = np.abs(standardised_weights)
+    leading = np.argmax(sizes >= 0.999 * sizes.max(axis=0), axis=0)
+    return np.where(standardised_weights[leading, np.arange(len(leading))] < 0, -1.0, 1.0)

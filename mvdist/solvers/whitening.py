@@ -1,0 +1,68 @@
+"""The principal axes of one view, without the directions in which it does not vary."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mvdist.solvers.covariance import Array, reciprocal
+
+# Relative to the largest eigenvalue. Rounding leaves a null direction near 1e-16, or near 1e-15
+# if the rows were once float32.
+RANK_TOLERANCE = 1e-13
+_SIMILAR_VARIANCES = 1e3
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Rows times `axes` (width, rank) are uncorrelated, with these `variances`, largest first."""
+
+    axes: Array
+    variances: Array
+
+    @property
+    def rank(self) -> int:
+        return len(self.variances)
+
+
+def spectrum(covariance: Array, factors: Array) -> Spectrum:
+    """The principal axes of a view whose columns are first multiplied by `factors`."""
+    deviations = np.sqrt(np.diag(covariance)) * factors
+    varying = np.flatnonzero(deviations)
+    if not len(varying):
+        return Spectrum(np.zeros((len(factors), 0)), np.zeros(0))
+    deviations, kept_factors = deviations[varying], factors[varying]
+    scaled = covariance[np.ix_(varying, varying)] * np.outer(kept_factors, kept_factors)
+    if (deviations.max() / deviations.min()) ** 2 <= _SIMILAR_VARIANCES:
+        variances, vectors = _positive_eigenpairs(scaled)
+    else:
+        # One huge column would drown the small eigenvalues in rounding. The rank is judged on
+        # the correlations instead, and a square root of the covariance is decomposed.
+        shares, vectors = _positive_eigenpairs(scaled / np.outer(deviations, deviations))
+        order = np.argsort(-deviations, kind="stable")
+        root = deviations[:, None] * vectors * np.sqrt(shares)
+        vectors[order], singular_values, _ = np.linalg.svd(root[order], full_matrices=False)
+        variances = singular_values**2
+    axes = np.zeros((len(factors), len(variances)))
+    axes[varying] = kept_factors[:, None] * vectors
+    return Spectrum(axes, variances)
+
+
+def inverse_square_root(matrix: Array) -> Array:
+    """The symmetric inverse root of a positive semi-definite matrix, on its range."""
+    values, vectors = _positive_eigenpairs(matrix)
+    half = vectors * values**-0.25
+    return half @ half.T
+
+
+def condition_number(covariance: Array) -> float:
+    """Of the correlation matrix of the columns that vary; infinite if it is singular."""
+    factors = reciprocal(np.sqrt(np.diag(covariance)))
+    varying = np.ix_(factors > 0, factors > 0)
+    values = np.linalg.eigvalsh((covariance * np.outer(factors, factors))[varying])
+    return float(values[-1] / values[0]) if len(values) and values[0] > 0 else np.inf
+
+
+def _positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(matrix)
+    kept = np.flatnonzero(values > RANK_TOLERANCE * values[-1])[::-1]
+    return values[kept], vectors[:, kept]
