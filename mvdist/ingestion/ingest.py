@@ -1,0 +1,166 @@
+"""Create a corpus, or add to one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.arrays import ArrayCorpus
+from mvdist.corpus.base import Corpus, ViewSpec
+from mvdist.corpus.inputs import Views, array_corpus, named_views
+from mvdist.corpus.manifest import Manifest
+from mvdist.corpus.names import check_storable_names
+from mvdist.corpus.stored import StoredCorpus
+from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.change import commit, latest_manifest, staged
+from mvdist.ingestion.reconcile import compare, overlay
+from mvdist.ingestion.segment_writer import write_segments
+from mvdist.ingestion.selection import Selection, find_ids
+from mvdist.storage.location import Location, PathLike
+from mvdist.storage.ownership import check_writable, claim
+
+
+@dataclass(frozen=True)
+class Appended:
+    """The corpus after a batch, and what became of the batch's rows."""
+
+    corpus: StoredCorpus
+    added: int = 0
+    completed: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+
+
+def ingest(
+    path: PathLike,
+    views: Views,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    replace: bool = False,
+    block_rows: int | None = None,
+) -> StoredCorpus:
+    """Create the corpus at `path` or append to it, in one atomic step, and return it.
+
+    DataFrames are joined on their index, which gives the ids. A view, label or group that arrives
+    for a stored id completes that row, and data that is already stored changes nothing. Rows
+    without ids are appended under fresh ones, unless the very same batch was ingested before.
+
+    Parameters
+    ----------
+    views : a list or dict of arrays or DataFrames
+    y, groups : labels and groups: one value a row, or a Series indexed by id
+    replace : overwrite what is stored for an id, where otherwise a different value is refused
+    block_rows : rows in a Zarr chunk; by default about 32 MiB of them
+    """
+    root = Location.of(path)
+    check_writable(root, "corpus")
+    if isinstance(views, Corpus):
+        raise InputError("ingest takes a list or dict of arrays or DataFrames, not a corpus")
+    named = named_views(views, list(latest_manifest(root).views) or None)
+    return append(root, array_corpus(named, y, groups, block_rows), replace).corpus
+
+
+def append(root: Location, batch: ArrayCorpus, overwrite: bool) -> Appended:
+    if overwrite and not batch.has_ids:
+        raise InputError("replace needs ids, to say which rows are meant, and these have none")
+    before = latest_manifest(root)
+    views = _merged_views(before.views, batch)
+    if not batch.n_rows:
+        if not before.version:
+            raise InputError("the views have no rows")
+        return Appended(StoredCorpus(root, before))
+    claim(root, "corpus")
+    if batch.has_ids:
+        return _append_by_id(root, before, views, batch, overwrite)
+    return _append_under_fresh_ids(root, before, views, batch)
+
+
+def _merged_views(stored: Mapping[str, ViewSpec], batch: ArrayCorpus) -> dict[str, ViewSpec]:
+    views = dict(stored)
+    for view, spec in batch.views.items():
+        if view in stored:
+            stored[view].order_of(spec, view)
+            dtype = np.result_type(stored[view].dtype, spec.dtype).name
+            views[view] = replace(stored[view], dtype=dtype)
+        elif stored and not batch.has_ids:
+            raise InputError(
+                f"the corpus has the views {listing(stored)} but not {view!r}, and without ids a "
+                "new view cannot be paired with its rows; check the name, or give ids"
+            )
+        else:
+            views[view] = spec
+    check_storable_names(views)
+    return views
+
+
+def _append_under_fresh_ids(
+    root: Location, before: Manifest, views: dict[str, ViewSpec], batch: ArrayCorpus
+) -> Appended:
+    ids = range(before.next_id, before.next_id + batch.n_rows)
+    if ids.stop >= 2**63:
+        raise InputError("the corpus's ids leave no room for fresh ones; give these rows ids")
+    with staged(root) as staging:
+        numbered = ArrayCorpus(replace(batch.rows, ids=ids), batch.block_rows)
+        written = write_segments(staging, numbered, views)
+        if written.digest in before.batches:
+            warn(
+                f"these {batch.n_rows:,} rows have no ids and repeat a batch that is already "
+                "stored, so they were not added again"
+            )
+            return Appended(StoredCorpus(root, before), unchanged=batch.n_rows)
+        after = replace(
+            before,
+            views=views,
+            segments=before.segments + written.segments,
+            next_id=ids.stop,
+            batches=before.batches | {written.digest: [ids.start, ids.stop]},
+        )
+        return Appended(commit(staging, after), added=batch.n_rows)
+
+
+def _append_by_id(
+    root: Location,
+    before: Manifest,
+    views: dict[str, ViewSpec],
+    batch: ArrayCorpus,
+    overwrite: bool,
+) -> Appended:
+    ids = pd.Index(batch.rows.ids)
+    after = replace(before, views=views, next_id=max(before.next_id, _first_id_above(ids)))
+    old, places = find_ids(root, views, before.segments, ids)
+    with staged(root) as draft, staged(root) as staging:
+        # The batch is read once, into a draft. If none of its ids is known, that is the segment.
+        segments = write_segments(draft, batch, views).segments
+        if not len(old):
+            corpus = commit(draft, replace(after, segments=before.segments + segments))
+            return Appended(corpus, added=batch.n_rows)
+
+        new = Selection.of(root, views, segments)
+        differences = compare(new.facts.take(places), old.facts, overwrite)
+        needed = np.ones(batch.n_rows, bool)
+        needed[places] = differences.changed
+        if not needed.any():
+            return Appended(StoredCorpus(root, before), unchanged=batch.n_rows)
+        superseded = old.where(differences.changed)
+        layers = [(new.where(needed), np.arange(needed.sum()))]
+        if len(superseded):
+            layers.append((superseded, (np.cumsum(needed) - 1)[places[differences.changed]]))
+        merged = write_segments(staging, overlay(ids[needed].to_numpy(), layers), views).segments
+        kept = superseded.dropped_from(before.segments, staging)
+        return Appended(
+            commit(staging, replace(after, segments=kept + merged)),
+            added=batch.n_rows - len(old),
+            completed=int(differences.completed.sum()),
+            replaced=int(differences.replaced.sum()),
+            unchanged=int((~needed).sum()),
+        )
+
+
+def _first_id_above(ids: pd.Index) -> int:
+    """Fresh ids must also avoid text that spells a number."""
+    if ids.dtype.kind != "i":
+        ids = ids[ids.str.fullmatch("[0-9]{1,18}")].astype(np.int64)
+    return int(ids.max()) + 1 if len(ids) else 0

@@ -1,0 +1,9 @@
+"""Estimators: thin shells that name their maps, reductions and solver."""
+
+# Each public estimator and its module. A line here exports it and lets files and commands name it.
+METHODS = {
+    "CCA": "mvdist.methods.correlation.cca",
+    "RidgeCCA": "mvdist.methods.correlation.ridge_cca",
+    "GCCA": "mvdist.methods.correlation.gcca",
+    "KernelCCA": "mvdist.methods.correlation.kernel_cca",
+}

@@ -1,0 +1,63 @@
+"""What every estimator shares: the steps round a fit, and saving."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from mvdist.corpus.base import Corpus, ViewSpec
+from mvdist.corpus.inputs import Views, as_corpus
+from mvdist.errors import InputError, listing
+from mvdist.models.files import SavedModel, write_model
+from mvdist.storage.location import Location, PathLike
+from mvdist.version import __version__
+
+
+class Estimator(BaseEstimator, ABC):
+    """A method on two or more views.
+
+    Attributes
+    ----------
+    views_ : the width and column names of each view, by name
+    provenance_ : the package version, and the path and version of a stored corpus
+    """
+
+    views_: dict[str, ViewSpec]
+    provenance_: dict[str, Any]
+
+    def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
+        """Fit to a corpus, or to a list or dict of arrays or DataFrames.
+
+        Rows with the same value in `groups` are never split between training and held-out rows.
+        A fit that fails leaves the estimator as it was.
+        """
+        corpus = as_corpus(views, y, groups)
+        if len(corpus.views) < 2:
+            raise InputError(
+                f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
+                f"{listing(corpus.views) or 'none'}"
+            )
+        fitted = type(self)(**self.get_params(deep=False))
+        fitted.views_ = dict(corpus.views)
+        fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
+        fitted._fit(corpus)
+        for name in self._fitted_state():
+            delattr(self, name)
+        self.__dict__.update(fitted._fitted_state())
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write arrays and JSON to a folder that is new, empty or an earlier model's."""
+        write_model(Location.of(path), self._saved())
+
+    @abstractmethod
+    def _fit(self, corpus: Corpus) -> None:
+        """Set the fitted attributes."""
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _saved(self) -> SavedModel:
+        check_is_fitted(self)
+        return SavedModel(type(self).__name__, self.get_params(deep=False), self._fitted_state())

@@ -1,0 +1,37 @@
+"""Refuse a fit whose correlations would be 1 whatever the data."""
+
+from collections.abc import Sequence
+
+from mvdist.corpus.base import Corpus
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError
+from mvdist.reductions.samples import DistinctRows
+from mvdist.solvers.criteria import top_singular_triplets
+from mvdist.solvers.ridge import RidgeProblem, Setting
+
+_PERFECT = 1 - 1e-4
+
+
+def refuse_forced_correlations(
+    corpus: Corpus, problem: RidgeProblem, settings: Sequence[Setting], ranks: Sequence[int]
+) -> None:
+    """n different rows span n - 1 directions, so unshrunk views with more between them must meet.
+
+    Repeats add no direction. Counting them takes a pass, which only a perfect correlation earns.
+    """
+    views = list(corpus.views)
+    unshrunk = {view for view, setting in enumerate(settings) if setting.shrinkage == 0}
+    if len(unshrunk) < 2:
+        return
+    for (i, j), between in problem.whitened(settings)[2].items():
+        if not {i, j} <= unshrunk or top_singular_triplets(between, 1)[1][0] < _PERFECT:
+            continue
+        needed = ranks[i] + ranks[j] + 1
+        distinct = DistinctRows(needed, (views[i], views[j]))
+        n_distinct = len(reduce(corpus, views, distinct, "Counting different rows"))
+        if n_distinct < needed:
+            raise InputError(
+                f"views {views[i]!r} and {views[j]!r} have ranks {ranks[i]:,} and {ranks[j]:,} "
+                f"but only {n_distinct:,} different rows, so without shrinkage even pure noise "
+                "would correlate perfectly; use RidgeCCA, or leave shrinkage at 'auto'"
+            )

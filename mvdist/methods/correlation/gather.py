@@ -1,0 +1,97 @@
+"""The one pass of a correlation method, and the folds that it leaves for validation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mvdist.corpus.base import Corpus
+from mvdist.corpus.block import Block
+from mvdist.engine.memory import require_local_memory, summary_budget
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError
+from mvdist.features.maps import FeatureMap
+from mvdist.reductions.folds import N_FOLDS, ByFold
+from mvdist.reductions.moments import JointMoments, Moments, total
+from mvdist.solvers.tuning import Split
+from mvdist.solvers.whitening import condition_number
+
+# Float32 products leave an error of about 1e-9 times this in the correlations.
+_FLOAT32_CONDITION = 1e4
+# Rows times squared width below which float64 costs no noticeable time.
+_FLOAT32_WORK = 2e10
+# With this many held-out rows, further folds would cost time and change no choice.
+ENOUGH_HELD_OUT = 10_000
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """Moments of disjoint sets of rows, of which the first `n_folds` can be held out."""
+
+    parts: Sequence[Moments]
+    n_folds: int
+    widths: Sequence[int]
+
+    def splits(self, enough: int = ENOUGH_HELD_OUT) -> list[Split]:
+        splits: list[Split] = []
+        for fold, held_out in enumerate(self.parts[: self.n_folds]):
+            training = total([*self.parts[:fold], *self.parts[fold + 1 :]])
+            if held_out.n_rows > 1 and training.n_rows > 2 and held_out.scatter.any():
+                splits.append(Split(*(own.covariance(self.widths) for own in (training, held_out))))
+            if sum(split.held_out.n_rows for split in splits) >= enough:
+                break
+        if sum(split.held_out.n_rows - 1 for split in splits) < 2:
+            raise InputError(
+                "there are too few different rows or groups to hold some out; give a value for "
+                "each parameter that is 'auto', as in shrinkage=0.1, scale=True"
+            )
+        return splits
+
+
+def gather(corpus: Corpus, maps: Mapping[str, FeatureMap], fold_seed: int | None) -> Gathered:
+    """Moments of the complete rows after any maps, by fold if there is a seed for the folds."""
+    if maps:
+        return _one_pass(corpus, JointMoments.of_maps(maps), fold_seed)
+    exact = JointMoments({view: spec.width for view, spec in corpus.views.items()})
+    single = all(spec.dtype in ("float16", "float32") for spec in corpus.views.values())
+    if single and corpus.n_rows * exact.width**2 >= _FLOAT32_WORK:
+        fast = _one_pass(corpus, replace(exact, dtype=np.float32), fold_seed)
+        if _float32_suffices(fast):
+            return fast
+    return _one_pass(corpus, exact, fold_seed)
+
+
+def gather_sample(rows: Block, maps: Mapping[str, FeatureMap], fold_seed: int) -> Gathered:
+    """The same for rows that are already at hand."""
+    moments = JointMoments.of_maps(maps)
+    parts = ByFold(moments, fold_seed).summarise(rows)
+    return Gathered(parts, N_FOLDS, list(moments.widths.values()))
+
+
+def require_room(width: int, validate: bool) -> int:
+    """Refuse a width whose central solve would not fit, and return how many folds to keep."""
+    matrix_bytes = 8 * width**2
+    n_folds = N_FOLDS if N_FOLDS * matrix_bytes <= summary_budget() else 1
+    n_folds *= validate
+    # Moments, covariances, axes and LAPACK's workspace: for the fit, and again for each fold.
+    require_local_memory(5 * matrix_bytes * (1 + n_folds))
+    return n_folds
+
+
+def _one_pass(corpus: Corpus, moments: JointMoments, fold_seed: int | None) -> Gathered:
+    n_folds = require_room(moments.width, validate=fold_seed is not None)
+    by_fold = ByFold(moments, fold_seed or 0, n_folds)
+    parts = reduce(corpus, list(moments.widths), by_fold, "Covariances")
+    return Gathered(parts, n_folds, list(moments.widths.values()))
+
+
+def _float32_suffices(gathered: Gathered) -> bool:
+    # Judged without shrinkage, because the ranks and a search over shrinkage see every direction.
+    moments = total(gathered.parts)
+    if moments.n_rows < 2:
+        return True
+    covariance = moments.covariance(gathered.widths)
+    return all(
+        condition_number(covariance.block(view, view)) <= _FLOAT32_CONDITION
+        for view in range(len(gathered.widths))
+    )

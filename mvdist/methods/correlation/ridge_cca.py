@@ -1,0 +1,56 @@
+"""Canonical correlation analysis with shrinkage."""
+
+from mvdist.corpus.base import Corpus
+from mvdist.methods.correlation.fitting import fit_correlations, linear_requests, require_two_views
+from mvdist.methods.parameters import PerView, seed_of
+from mvdist.methods.shared_space import SharedSpace
+from mvdist.solvers.criteria import sum_of_covariances
+
+
+class RidgeCCA(SharedSpace):
+    """CCA of two views whose covariances are shrunk towards the identity.
+
+    Maximises a'S_xy b subject to w'((1 - c) S + c I) w = 1 in each view; `objective_` is that
+    maximum. The ridge S + λI of mixOmics' `rcc` is c = λ / (1 + λ). One pass serves the fit and
+    all of its cross-validation.
+
+    Parameters
+    ----------
+    n_components : how many components to keep, at most the smaller rank
+    shrinkage : c, from 0 (CCA) to 1 (partial least squares), or "auto"; one value or one a view
+    scale : before shrinkage, True standardises the columns, False leaves them, and "view"
+        divides them all by their median deviation; or "auto"; one value or one a view
+    random_state : seeds the folds
+
+    Attributes
+    ----------
+    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the other attributes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> pixels = load_digits().data
+    >>> model = RidgeCCA(n_components=3).fit({"top": pixels[:, :32], "bottom": pixels[:, 32:]})
+    >>> model.transform({"top": pixels[:5, :32]})["top"].shape
+    (5, 3)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        shrinkage: PerView[float | str] = "auto",
+        scale: PerView[bool | str] = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.scale = scale
+        self.random_state = random_state
+
+    def _fit(self, corpus: Corpus) -> None:
+        require_two_views(self, corpus)
+        requests = linear_requests(corpus.views, self.shrinkage, self.scale)
+        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(
+            self, corpus, requests, sum_of_covariances, seed_of(self.random_state)
+        )

@@ -1,0 +1,116 @@
+"""Estimators that map each view into one shared space."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from mvdist.corpus.base import Corpus
+from mvdist.corpus.inputs import Views, as_corpus, named_views
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError, listing
+from mvdist.features.maps import Chain, Projection
+from mvdist.methods.base import Estimator
+from mvdist.methods.complete_rows import report_complete_rows
+from mvdist.models.score_files import write_scores
+from mvdist.models.scores import Scorer, scores_like
+from mvdist.reductions.moments import JointMoments
+from mvdist.solvers.covariance import Array, mean_pair_correlations
+from mvdist.storage.location import Location, PathLike
+
+
+class SharedSpace(Estimator):
+    """Base of the methods whose fitted model is a feature map for each view.
+
+    Attributes
+    ----------
+    maps_ : for each view, the map from its rows to their scores
+    n_components_ : how many components there are
+    correlations_ : (components,) Pearson correlations of the training scores, averaged over
+        pairs of views
+    cv_correlations_ : the same on held-out rows, if anything was chosen on them
+    objective_ : (components,) what the method maximises, in falling order
+    n_rows_, n_rows_left_out_ : how many rows had every view, and how many did not
+    """
+
+    maps_: dict[str, Chain]
+    n_components_: int
+    correlations_: Array
+    cv_correlations_: Array
+    objective_: Array
+    n_rows_: int
+    n_rows_left_out_: int
+
+    @property
+    def weights_(self) -> dict[str, Any]:
+        """For each view, (columns, components), to be applied to its centred, unscaled rows.
+
+        Named columns give a DataFrame. A kernel model has a row for each landmark instead.
+        """
+        check_is_fitted(self)
+        weights: dict[str, Any] = {}
+        for view, chain in self.maps_.items():
+            projection = next(step for step in chain.steps if isinstance(step, Projection))
+            columns = self.views_[view].columns if projection is chain.steps[0] else None
+            weights[view] = projection.weights.copy()
+            if columns:
+                weights[view] = pd.DataFrame(weights[view], index=list(columns))
+        return weights
+
+    def transform(self, views: Views) -> Any:
+        """Scores (rows, components) of any subset of the views; NaN where a row lacks the view.
+
+        A list is answered with a list, in which None stands for a view not given, and a dict or
+        corpus with a dict. A DataFrame gives a DataFrame on the same index. A corpus, Dask array
+        or Zarr array gives Dask arrays, and reads nothing until they are computed.
+        """
+        check_is_fitted(self)
+        if isinstance(views, Corpus):
+            scorer = self._scorer(views)
+            return {view: scorer.lazy_scores(views, view) for view in scorer.maps}
+        scores = {
+            view: scores_like(view, data, self._scorer)
+            for view, data in self._known_views(views).items()
+        }
+        return scores if isinstance(views, Mapping) else [scores.get(view) for view in self.maps_]
+
+    def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
+        return self.fit(views, y, groups=groups).transform(views)
+
+    def score(self, views: Views, y: Any = None) -> float:
+        """The mean of `correlations(views)`."""
+        return float(np.mean(self.correlations(views)))
+
+    def correlations(self, views: Views) -> Array:
+        """Each component's correlation on these rows, averaged over the pairs of views given."""
+        corpus = self._corpus(views)
+        maps = self._scorer(corpus).maps
+        if len(maps) < 2:
+            raise InputError(f"a correlation needs two or more views, but got only {listing(maps)}")
+        moments = reduce(corpus, list(maps), JointMoments.of_maps(maps), "Scoring")
+        report_complete_rows(moments.n_rows, corpus)
+        covariance = moments.covariance([self.n_components_] * len(maps))
+        identity = [np.eye(self.n_components_)] * len(maps)
+        return mean_pair_correlations(covariance.of_scores(identity))
+
+    def write_scores(self, views: Views, path: PathLike) -> None:
+        """Have the workers write ids and scores to a `.zarr`, `.parquet` or `.csv` path."""
+        corpus = self._corpus(views)
+        write_scores(corpus, self._scorer(corpus), Location.of(path))
+
+    def _corpus(self, views: Views) -> Corpus:
+        check_is_fitted(self)
+        return views if isinstance(views, Corpus) else as_corpus(self._known_views(views))
+
+    def _known_views(self, views: Views) -> dict[str, Any]:
+        given = named_views(views, list(self.maps_))
+        if unknown := given.keys() - self.maps_.keys():
+            raise InputError(
+                f"the model has no view {listing(sorted(unknown))}; it has {listing(self.maps_)}"
+            )
+        return given
+
+    def _scorer(self, corpus: Corpus) -> Scorer:
+        return Scorer.matching(self.maps_, self.views_, corpus)

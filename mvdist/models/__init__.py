@@ -1,0 +1,1 @@
+"""Fitted models: their scores, their files and the registry of versions."""

@@ -1,0 +1,62 @@
+"""A model's state as JSON and named arrays. Only the types listed here can be built from a file."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from mvdist.corpus.base import ViewSpec
+from mvdist.errors import InputError
+from mvdist.features.kernels import Kernel, KernelColumns
+from mvdist.features.maps import Chain, Projection, Rescale
+
+# These names and their classes' fields are part of the file format.
+_RECORDS: dict[str, Any] = {
+    "view": ViewSpec,
+    "chain": Chain,
+    "projection": Projection,
+    "rescale": Rescale,
+    "kernel": Kernel,
+    "kernel_columns": KernelColumns,
+}
+_NAMES = {record: name for name, record in _RECORDS.items()}
+
+
+def encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """The JSON form of a value. Its arrays are added to `arrays` and referred to by name."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        name = f"array{len(arrays)}"
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, Mapping):
+        return {"dict": [[key, encode(item, arrays)] for key, item in value.items()]}
+    if type(value) in _NAMES:
+        content = {own.name: encode(getattr(value, own.name), arrays) for own in fields(value)}
+        return {_NAMES[type(value)]: content}
+    raise InputError(f"a {type(value).__name__} cannot be saved without pickle; use a plain value")
+
+
+def decode(value: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [decode(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind == "array":
+        return arrays[content]
+    if kind == "tuple":
+        return tuple(decode(content, arrays))
+    if kind == "dict":
+        return {key: decode(item, arrays) for key, item in content}
+    if kind not in _RECORDS:
+        raise InputError(f"the model holds a {kind!r}, which this mvdist lacks; upgrade mvdist")
+    return _RECORDS[kind](**{name: decode(item, arrays) for name, item in content.items()})
