@@ -1,0 +1,111 @@
+"""What the commands say of a corpus or a model."""
+
+from math import isfinite
+from typing import Any
+
+from mvdist.cli.output import table
+
+# Fitted attributes that hold one value a view, and their headings.
+_PER_VIEW = {
+    "ranks_": "rank",
+    "n_landmarks_": "landmarks",
+    "gamma_": "gamma",
+    "scale_": "scale",
+    "shrinkage_": "shrinkage",
+}
+
+
+def corpus_facts(corpus: Any) -> dict[str, Any]:
+    complete = corpus.count_rows(*corpus.views)
+    return {
+        "kind": "corpus",
+        "path": corpus.path,
+        "version": corpus.version,
+        "n_rows": corpus.n_rows,
+        "n_complete_rows": complete,
+        "n_incomplete_rows": corpus.n_rows - complete,
+        "n_segments": len(corpus.manifest.segments),
+        "ids": "text" if corpus.text_ids else "integer",
+        "has_labels": corpus.has_labels,
+        "has_groups": corpus.has_groups,
+        "views": {
+            view: {
+                "rows": corpus.count_rows(view),
+                "columns": spec.width,
+                "dtype": spec.dtype,
+                "sparse": spec.sparse,
+            }
+            for view, spec in corpus.views.items()
+        },
+    }
+
+
+def corpus_lines(facts: dict[str, Any]) -> list[str]:
+    extras = [name for name in ("labels", "groups") if facts[f"has_{name}"]]
+    holds = ", ".join([f"{facts['ids']} ids", *extras])
+    return [
+        f"Corpus {facts['path']}, version {facts['version']}",
+        f"{facts['n_rows']:,} rows: {facts['n_complete_rows']:,} complete, "
+        f"{facts['n_incomplete_rows']:,} lack a view; {holds}",
+        "",
+        *_view_table(facts["views"]),
+    ]
+
+
+def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, Any]:
+    held_out = getattr(model, "cv_correlations_", None)
+    chosen = {name: getattr(model, own) for own, name in _PER_VIEW.items() if hasattr(model, own)}
+    return {
+        "kind": "model",
+        "path": path,
+        "version": version,
+        "method": type(model).__name__,
+        "params": {name: _plain(value) for name, value in model.get_params().items()},
+        "n_components": model.n_components_,
+        "n_rows": model.n_rows_,
+        "n_rows_left_out": model.n_rows_left_out_,
+        "correlations": _plain(model.correlations_),
+        "cv_correlations": _plain(held_out),
+        "views": {
+            view: {"columns": spec.width} | {name: own[view] for name, own in chosen.items()}
+            for view, spec in model.views_.items()
+        },
+        **model.provenance_,
+    }
+
+
+def model_lines(facts: dict[str, Any]) -> list[str]:
+    source = facts["corpus"]
+    origin = f" of {source['path']}, version {source['version']}" if source else ""
+    left_out = facts["n_rows_left_out"]
+    columns = {"training": facts["correlations"], "held-out": facts["cv_correlations"]}
+    columns = {name: values for name, values in columns.items() if values}
+    rows = [
+        [number, *(None if value is None else f"{value:.3f}" for value in values)]
+        for number, values in enumerate(zip(*columns.values(), strict=True), 1)
+    ]
+    version = f", version {facts['version']}" if facts["version"] else ""
+    return [
+        f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"
+        + (f" ({left_out:,} more lack a view)" if left_out else ""),
+        "",
+        *_view_table(facts["views"]),
+        "",
+        "Correlations:",
+        *table([["component", *columns], *rows]),
+        "",
+        f"Model: {facts['path']}{version}",
+    ]
+
+
+def _view_table(views: dict[str, dict[str, Any]]) -> list[str]:
+    headings = next(iter(views.values()))
+    return table([["view", *headings], *([view, *own.values()] for view, own in views.items())])
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON takes it: lists for arrays, and null for NaN."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not isfinite(value) else value

@@ -1,0 +1,58 @@
+"""The entry point: it gathers the commands and turns a user's mistake into one line."""
+
+import signal
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import click
+
+from mvdist.cli import flow_commands, info, model_commands
+from mvdist.cli.output import notice
+from mvdist.errors import MvdistError, MvdistWarning
+from mvdist.version import __version__
+
+
+@click.group(
+    commands=[
+        flow_commands.demo,
+        info.info,
+        model_commands.fit,
+        model_commands.transform,
+        flow_commands.run,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="mvdist")
+def commands() -> None:
+    """Find what several views of the same items have in common. Start with: mvdist demo"""
+
+
+def main() -> None:
+    # Unwinding, unlike the default, stops the processes that a command has started.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    show_other_warning = warnings.showwarning
+
+    def show_warning(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
+        if issubclass(category, MvdistWarning):
+            notice(f"Note: {message}")
+        else:
+            show_other_warning(message, category, *where, **more)
+
+    warnings.showwarning = show_warning
+    try:
+        sys.exit(commands.main(prog_name="mvdist", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "mvdist"
+        _fail(f"{error.format_message()} See '{command} --help'.", 2)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except (MvdistError, OSError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    notice(f"Error: {' '.join(message.splitlines())}")
+    sys.exit(status)
