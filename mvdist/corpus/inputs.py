@@ -49,7 +49,8 @@ def array_corpus(
         raise InputError(f"block_rows must be a positive whole number, got {block_rows!r}")
     sources = {view: view_rows(view, data) for view, data in views.items()}
     view_ids = {view: ids_of(data, f"view {view!r}") for view, data in views.items()}
-    if len({index.dtype.kind == "i" for index in view_ids.values() if index is not None}) > 1:
+    kinds = {views[view].index.inferred_type for view in views if view_ids[view] is not None}
+    if {"integer", "string"} <= kinds:
         raise InputError(
             "some views have integer ids and others have text ids, so they have no id in common; "
             "give every index the same type"

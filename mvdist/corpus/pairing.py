@@ -44,7 +44,12 @@ def plain_names(index: pd.Index) -> pd.Index:
         return index.astype(np.int64)
     if index.dtype.kind == "f" and ((np.floor(index) == index) & (abs(index) < 2**53)).all():
         return index.astype(np.int64)
-    return (index if index.inferred_type == "string" else index.map(str)).astype("str")
+    return (index if index.inferred_type == "string" else index.map(_as_text)).astype("str")
+
+
+def _as_text(name: object) -> str:
+    whole = isinstance(name, float) and name.is_integer()
+    return f"{name:.0f}" if whole else str(name)
 
 
 def alike(*indexes: pd.Index) -> list[pd.Index]:

@@ -11,6 +11,8 @@ KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
 WITH_GAMMA = ("rbf", "laplacian", "polynomial")
 # Centring the rows changes nothing for these, and saves the digits that a large mean would take.
 SHIFT_INVARIANT = ("rbf", "laplacian", "linear")
+# The kernel of a typical row with its nearest landmark stays above exp(-_REACH).
+_REACH = 2.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ class Kernel:
             sizes = self._distances(rows, rows)[np.triu_indices(len(rows), 1)]
         sizes = sizes[sizes > 0]
         return float(1 / np.median(sizes)) if len(sizes) else 1.0
+
+    def largest_gamma(self, rows: Array, n_landmarks: int) -> float:
+        """Beyond this, a typical one of these distinct rows is near no landmark at all."""
+        if self.name == "polynomial" or len(rows) < 2:
+            return 64 * self.natural_gamma(rows)
+        distances = self._distances(rows, rows[: max(2, n_landmarks)])
+        np.fill_diagonal(distances, np.inf)
+        return _REACH / max(float(np.median(distances.min(axis=1))), np.finfo(float).tiny * 1e9)
 
     def _distances(self, rows: Array, landmarks: Array) -> Array:
         if self.name == "laplacian":

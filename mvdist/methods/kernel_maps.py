@@ -13,19 +13,21 @@ from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.features.kernels import WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
-from mvdist.features.maps import dense
+from mvdist.features.maps import Rescale, dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
 from mvdist.methods.complete_rows import require_complete_rows
 from mvdist.reductions.samples import RowSample
-from mvdist.solvers.tuning import best, climb
+from mvdist.solvers.search import best, climb
 
 _SCALES: tuple[InputScale, ...] = (False, "range", True)
 _ROWS_PER_LANDMARK = 10
-_TRIAL_LANDMARKS = (100, 1000)
+_TRIAL_ROWS = 5000
+_FEWEST_TRIAL_LANDMARKS = 100
 _DISTANCE_ROWS = 500
 # Gamma is the natural one times a power of two.
 _FIRST_OCTAVES = (0, -2, 2, 4, 6)
-_MAX_OCTAVES = 12
+_LOWEST_OCTAVE = -8
+_HIGHEST_OCTAVE = 16
 _CLEAR_GAIN = 1e-3
 
 
@@ -39,8 +41,18 @@ class KernelRequest:
     n_landmarks: int
 
     @property
+    def finds_gamma(self) -> bool:
+        return self.gamma is None and self.kernel.name in WITH_GAMMA
+
+    @property
     def is_open(self) -> bool:
-        return self.scale is None or (self.gamma is None and self.kernel.name in WITH_GAMMA)
+        return self.scale is None or self.finds_gamma
+
+
+class _Scaled(NamedTuple):
+    scaling: Rescale
+    gamma: float
+    highest_octave: int
 
 
 class _Trial(NamedTuple):
@@ -57,25 +69,26 @@ class KernelMaps:
         self.requests = requests
         self.kmeans = kmeans
         self._most = max(request.n_landmarks for request in requests.values())
-        self._trial_rows = _ROWS_PER_LANDMARK * int(np.clip(self._most, 500, _TRIAL_LANDMARKS[1]))
-        size = max(self._trial_rows, self._most * (_ROWS_PER_LANDMARK if kmeans else 2))
+        size = max(_TRIAL_ROWS, self._most * (_ROWS_PER_LANDMARK if kmeans else len(requests)))
         widths = {view: spec.width for view, spec in corpus.views.items()}
         sampling = RowSample(widths, min(size, corpus.n_rows), seed)
         require_local_memory(4 * sampling.summary_bytes)
         sample = reduce(corpus, list(widths), sampling, "Sampling").rows
         require_complete_rows(len(sample), corpus)
         self.sample = replace(sample, values={view: dense(sample.values[view]) for view in widths})
+        trial_rows = min(len(sample), _TRIAL_ROWS)
+        self._trial_landmarks = max(trial_rows // _ROWS_PER_LANDMARK, _FEWEST_TRIAL_LANDMARKS)
+        self._scalings: dict[tuple[str, InputScale], _Scaled] = {}
 
     def choose(
         self, quality: Callable[[Block, dict[str, Nystroem]], float]
     ) -> tuple[dict[str, Nystroem], dict[str, InputScale]]:
         """The maps whose smaller versions have the highest `quality`, and each view's scale."""
-        rows = self.sample.take(slice(self._trial_rows))
-        n_landmarks = max(len(rows) // _ROWS_PER_LANDMARK, _TRIAL_LANDMARKS[0])
+        rows = self.sample.take(slice(_TRIAL_ROWS))
 
         @cache
         def score(settings: tuple[_Trial, ...]) -> float:
-            return quality(rows, self._maps(settings, rows, n_landmarks, kmeans=False))
+            return quality(rows, self._maps(settings, rows, self._trial_landmarks, kmeans=False))
 
         def trial_score(trial: _Trial) -> float:
             return score(self._settings(trial))
@@ -91,31 +104,43 @@ class KernelMaps:
 
     def _settings(self, trial: _Trial) -> tuple[_Trial, ...]:
         """The trial as each view takes it, so that trials that differ in nothing run once."""
-        return tuple(
-            _Trial(
-                trial.scale if request.scale is None else request.scale,
-                trial.octave if request.gamma is None and request.kernel.name in WITH_GAMMA else 0,
-            )
-            for request in self.requests.values()
-        )
+        settings = []
+        for view, request in self.requests.items():
+            scale = trial.scale if request.scale is None else request.scale
+            highest = self._scaled(view, scale).highest_octave
+            octave = max(_LOWEST_OCTAVE, min(trial.octave, highest)) if request.finds_gamma else 0
+            settings.append(_Trial(scale, octave))
+        return tuple(settings)
+
+    def _scaled(self, view: str, scale: InputScale) -> _Scaled:
+        if (view, scale) not in self._scalings:
+            request, values = self.requests[view], self.sample.values[view]
+            scaling = input_scaling(values, scale, request.kernel.name)
+            gamma, highest = request.gamma or 1.0, 0
+            if request.finds_gamma:
+                rows = uniform_landmarks(scaling(values[:_TRIAL_ROWS]), _DISTANCE_ROWS)
+                n_landmarks = min(request.n_landmarks, self._trial_landmarks)
+                gamma = request.kernel.natural_gamma(rows)
+                octaves = np.log2(request.kernel.largest_gamma(rows, n_landmarks)) - np.log2(gamma)
+                highest = int(np.clip(octaves, 0, _HIGHEST_OCTAVE))
+            self._scalings[view, scale] = _Scaled(scaling, gamma, highest)
+        return self._scalings[view, scale]
 
     def _maps(
         self, settings: tuple[_Trial, ...], rows: Block, limit: int, kmeans: bool
     ) -> dict[str, Nystroem]:
         maps = {}
         pick = kmeans_landmarks if kmeans else uniform_landmarks
-        for (view, request), setting in zip(self.requests.items(), settings, strict=True):
-            scaling = input_scaling(self.sample.values[view], setting.scale, request.kernel.name)
-            scaled = scaling(rows.values[view])
-            gamma = request.gamma
-            if gamma is None:
-                natural = request.kernel.natural_gamma(uniform_landmarks(scaled, _DISTANCE_ROWS))
-                gamma = natural * 2.0**setting.octave
-            landmarks = pick(scaled, min(request.n_landmarks, limit))
-            maps[view] = Nystroem.fit(scaling, replace(request.kernel, gamma=gamma), landmarks)
+        for index, (view, request) in enumerate(self.requests.items()):
+            scaling, gamma, _ = self._scaled(view, settings[index].scale)
+            kernel = replace(request.kernel, gamma=gamma * 2.0 ** settings[index].octave)
+            # Each view starts elsewhere in the sample. A row that is a landmark in two views stands
+            # out in both, and that alone passes for a correlation.
+            own = np.roll(rows.values[view], -index * len(rows) // len(settings), axis=0)
+            landmarks = pick(scaling(own), min(request.n_landmarks, limit))
+            maps[view] = Nystroem.fit(scaling, kernel, landmarks)
         return maps
 
 
 def _neighbours(trial: _Trial) -> list[_Trial]:
-    octaves = (trial.octave - 1, trial.octave + 1)
-    return [_Trial(trial.scale, octave) for octave in octaves if abs(octave) <= _MAX_OCTAVES]
+    return [_Trial(trial.scale, trial.octave + step) for step in (-1, 1)]

@@ -5,7 +5,7 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import IO, Any
@@ -61,7 +61,7 @@ def stream_csv(corpus: Corpus, scorer: Scorer, output: IO[bytes]) -> None:
 
 def _table(scorer: Scorer, block: Block) -> pd.DataFrame:
     scores = np.hstack([scorer.scores(view, block) for view in scorer.maps])
-    names = [f"{view}_{index}" for view in scorer.maps for index in range(scorer.n_components)]
+    names = _score_names(scorer.maps, scorer.n_components)
     return pd.concat([pd.DataFrame({"id": block.ids}), pd.DataFrame(scores, columns=names)], axis=1)
 
 
@@ -99,11 +99,12 @@ def _check_replaceable_csv(target: Location) -> None:
 
 
 def _is_scores_header(names: list[str]) -> bool:
-    return (
-        names[:1] == ["id"]
-        and len(names) > 1
-        and all(name.rpartition("_")[2].isdigit() for name in names[1:])
-    )
+    views = dict.fromkeys(name.rpartition("_")[0] for name in names[1:])
+    return bool(views) and names == ["id", *_score_names(views, (len(names) - 1) // len(views))]
+
+
+def _score_names(views: Iterable[str], n_components: int) -> list[str]:
+    return [f"{view}_{index}" for view in views for index in range(n_components)]
 
 
 def _write_parquet(corpus: Corpus, scorer: Scorer, draft: Location) -> None:

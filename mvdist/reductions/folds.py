@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import scramble
+from mvdist.corpus.hashing import Keys, scramble
 
 N_FOLDS = 5
 _FOLDS = 1
+
+
+def fold_numbers(block: Block, seed: int) -> Keys:
+    return scramble(block.fold_keys(), seed, _FOLDS) % np.uint64(N_FOLDS)
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,7 @@ class ByFold:
     def summarise(self, block: Block) -> tuple[Any, ...]:
         if not self.n_apart:
             return (self.inner.summarise(block),)
-        folds = scramble(block.fold_keys(), self.seed, _FOLDS) % np.uint64(N_FOLDS)
-        folds = np.minimum(folds, self.n_apart)
+        folds = np.minimum(fold_numbers(block, self.seed), self.n_apart)
         return tuple(
             self.inner.summarise(block.take(folds == fold)) for fold in range(self._n_summaries)
         )

@@ -38,6 +38,8 @@ class Moments:
         return Moments(n_rows, self.mean + gap * (other.n_rows / n_rows), scatter)
 
     def covariance(self, widths: Sequence[int]) -> Covariance:
+        if self.n_rows < 2:
+            return Covariance(self.n_rows, np.zeros((sum(widths), sum(widths))), tuple(widths))
         matrix = self.scatter / (self.n_rows - 1)
         # A column that differs only in its last bits, such as 0.1 + 0.2 and 0.3, is constant.
         constant = np.diag(matrix) <= (4 * np.spacing(self.mean)) ** 2

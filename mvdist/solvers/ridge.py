@@ -85,7 +85,7 @@ class RidgeProblem:
     def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
         """Up to `count` components: no more than the smallest rank."""
         spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
-        ranks = [min(own.rank, self.covariance.n_rows - 1) for own in spectra]
+        ranks = [min(own.rank, max(0, self.covariance.n_rows - 1)) for own in spectra]
         count = min(count, *ranks)
         if not count:
             return Solution([own.axes[:, :0] for own in spectra], np.zeros(0), ranks)

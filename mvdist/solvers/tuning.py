@@ -1,28 +1,22 @@
 """Choose each view's shrinkage and scale by the correlations of held-out rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, floor, log10
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations, reciprocal
-from mvdist.solvers.criteria import Criterion
-from mvdist.solvers.ridge import RidgeProblem, Scale, Setting
+from mvdist.solvers.covariance import Array
+from mvdist.solvers.ridge import Scale, Setting
+from mvdist.solvers.search import best, climb
+from mvdist.solvers.validation import Settings, Validation, pooled_correlations
 
-Candidate = TypeVar("Candidate")
-
-# Closer scores count as tied, so that rounding cannot change the choice.
-_TIE = 1e-6
-
-
-@dataclass(frozen=True)
-class Split:
-    """The covariances of one fold's training rows and of its held-out rows."""
-
-    training: Covariance
-    held_out: Covariance
+# The best of many settings flatters its own folds, by about 1 / sqrt(rows) on noise. Below this
+# many rows, each fold is therefore scored with a setting that was chosen without it.
+NESTED_BELOW_ROWS = 1000
+_SMOOTH_EXPONENTS = (-7, 3)
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,8 @@ class Request:
 
     scale: Scale | None
     shrinkage: float | None
+    # Kernel features have no gap in their spectrum, so the search can climb and need not scan.
+    smooth: bool = False
 
     @property
     def scales(self) -> tuple[Scale, ...]:
@@ -48,56 +44,19 @@ class Request:
         return self.shrinkage is None or len(self.scales) > 1
 
 
-@dataclass(frozen=True)
-class Tuned:
-    settings: list[Setting]
-    correlations: Array
-
-    @property
-    def score(self) -> float:
-        return float(np.sum(self.correlations))
-
-
-def tune(
-    splits: Sequence[Split],
-    requests: Sequence[Request],
-    criterion: Criterion,
-    n_components: int,
-    per_view: bool = True,
-) -> Tuned:
-    """Search one strength of shrinkage for all views, then, if `per_view`, each view's own."""
-    search = _Search(splits, requests, criterion, n_components)
-    options = range(max(len(request.scales) for request in requests))
-    point = best([search.best_common_strength(option) for option in options], search.score)
-    if per_view:
-        # Views part ways only for a clear gain: on few rows, more freedom mostly fits the folds.
-        margin = 0.1 * np.sqrt(n_components / sum(split.held_out.n_rows for split in splits))
-        for view in range(len(requests)):
-            point = climb(point, search.changes_to(view), search.score, margin)
-    return search.evaluate(point)
-
-
-def best(
-    candidates: Iterable[Candidate], score: Callable[[Candidate], float], margin: float = _TIE
-) -> Candidate:
-    """The first candidate that is within the margin of the highest score."""
-    scored = [(score(candidate), candidate) for candidate in candidates]
-    highest = max(value for value, _ in scored)
-    return next(candidate for value, candidate in scored if value >= highest - margin)
-
-
-def climb(
-    start: Candidate,
-    neighbours: Callable[[Candidate], Iterable[Candidate]],
-    score: Callable[[Candidate], float],
-    margin: float = _TIE,
-) -> Candidate:
-    """Move to the best neighbour for as long as that gains more than the margin."""
-    while True:
-        step = best([start, *neighbours(start)], score)
-        if score(step) <= score(start) + margin:
-            return start
-        start = step
+def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings, Array]:
+    """The best settings, and the held-out correlations that choosing in this way reaches."""
+    settings = Search(validation, requests).choose()
+    folds = range(len(validation.held_out))
+    few_rows = sum(fold.n_rows for fold in validation.held_out) < NESTED_BELOW_ROWS
+    nested = few_rows and len(folds) > 2
+    scatters = [
+        validation.scatter(
+            Search(validation, requests, fold).choose() if nested else settings, fold
+        )
+        for fold in folds
+    ]
+    return settings, pooled_correlations(scatters)
 
 
 class _Choice(NamedTuple):
@@ -110,31 +69,36 @@ class _Choice(NamedTuple):
 _Point = tuple[_Choice, ...]
 
 
-class _Search:
-    def __init__(
-        self,
-        splits: Sequence[Split],
-        requests: Sequence[Request],
-        criterion: Criterion,
-        n_components: int,
-    ) -> None:
-        self.problems = [RidgeProblem(split.training) for split in splits]
-        self.held_out = [split.held_out for split in splits]
+class Search:
+    """A search that never sees the `hidden` folds."""
+
+    def __init__(self, validation: Validation, requests: Sequence[Request], *hidden: int) -> None:
+        self.validation = validation
         self.requests = requests
-        self.criterion = criterion
-        self.n_components = n_components
-        self._results: dict[tuple[Setting, ...], Tuned] = {}
+        self.hidden = hidden
+        self.folds = [fold for fold in range(len(validation.held_out)) if fold not in hidden]
+        self.reference = validation.problem(self.folds[0], *hidden)
+
+    def choose(self) -> Settings:
+        """One strength of shrinkage for all views, and then each view's own."""
+        point = self.common_point()
+        # Views part ways only for a clear gain: on few rows, more freedom mostly fits the folds.
+        n_rows = sum(self.validation.held_out[fold].n_rows for fold in self.folds)
+        margin = 0.1 * np.sqrt(self.validation.n_components / n_rows)
+        for view in range(len(self.requests)):
+            point = climb(point, partial(self._changes_to, view), self.score, margin)
+        return self._settings(point)
+
+    def common_point(self) -> _Point:
+        options = range(max(len(request.scales) for request in self.requests))
+        return best(map(self._best_common_strength, options), self.score)
 
     def score(self, point: _Point) -> float:
-        return self.evaluate(point).score
+        settings = self._settings(point)
+        scatters = [self.validation.scatter(settings, fold, *self.hidden) for fold in self.folds]
+        return float(np.sum(pooled_correlations(scatters)))
 
-    def evaluate(self, point: _Point) -> Tuned:
-        settings = tuple(self._setting(view, choice) for view, choice in enumerate(point))
-        if settings not in self._results:
-            self._results[settings] = Tuned(list(settings), self._held_out_correlations(settings))
-        return self._results[settings]
-
-    def best_common_strength(self, option: int) -> _Point:
+    def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]
         ranges = [self._exponent_range(view, scale) for view, scale in enumerate(scales)]
 
@@ -144,56 +108,43 @@ class _Search:
                 for scale, (lowest, highest) in zip(scales, ranges, strict=True)
             )
 
-        highest, lowest = max(high for _, high in ranges), min(low for low, _ in ranges)
-        exponents: Iterable[float] = range(highest, lowest - 2, -2)
-        for step in (1, 0.5, 0):
-            exponent = best(exponents, lambda exponent: self.score(point(exponent)))
-            exponents = (exponent, exponent + step, exponent - step)
-        return point(exponent)
+        def score(exponent: float) -> float:
+            return self.score(point(exponent))
 
-    def changes_to(self, view: int) -> Callable[[_Point], Iterable[_Point]]:
-        def neighbours(point: _Point) -> Iterable[_Point]:
-            scale, exponent = point[view]
-            choices = [_Choice(other, exponent) for other in self.requests[view].scales]
-            lowest, highest = self._exponent_range(view, scale)
-            steps = (exponent + 1, exponent - 1)
-            choices += [_Choice(scale, step) for step in steps if lowest <= step <= highest]
-            return [(*point[:view], choice, *point[view + 1 :]) for choice in choices]
+        exponent = -1.0
+        if not all(request.smooth for request in self.requests):
+            highest, lowest = max(high for _, high in ranges), min(low for low, _ in ranges)
+            exponent = best(range(highest, lowest - 2, -2), score)
+        exponent = climb(exponent, lambda own: (own + 1, own - 1), score)
+        return point(best((exponent, exponent + 0.5, exponent - 0.5), score))
 
-        return neighbours
+    def _changes_to(self, view: int, point: _Point) -> Iterable[_Point]:
+        scale, exponent = point[view]
+        choices = [_Choice(other, exponent) for other in self.requests[view].scales]
+        lowest, highest = self._exponent_range(view, scale)
+        steps = (exponent + 1, exponent - 1)
+        choices += [_Choice(scale, step) for step in steps if lowest <= step <= highest]
+        return [(*point[:view], choice, *point[view + 1 :]) for choice in choices]
 
     def _unit(self, view: int, scale: Scale) -> float:
-        return self.problems[0].typical_variance(view) if scale is False else 1.0
+        # A power of ten, so that searches on different folds try the same settings.
+        typical = self.reference.typical_variance(view) if scale is False else 1.0
+        return 10.0 ** round(log10(typical))
 
     def _exponent_range(self, view: int, scale: Scale) -> tuple[int, int]:
         """From a ridge that no direction feels to one that outweighs them all."""
-        variances = self.problems[0].spectrum(view, scale).variances / self._unit(view, scale)
-        if not len(variances):
-            return 0, 0
+        variances = self.reference.spectrum(view, scale).variances / self._unit(view, scale)
+        if self.requests[view].smooth or not len(variances):
+            return _SMOOTH_EXPONENTS
         # Rounded, because a lone standardised column's variance is 1 give or take an ulp.
         return floor(round(log10(variances[-1]), 3)) - 3, ceil(round(log10(variances[0]), 3)) + 1
 
-    def _setting(self, view: int, choice: _Choice) -> Setting:
-        shrinkage = self.requests[view].shrinkage
-        if shrinkage is not None:
-            return Setting.fixed(choice.scale, shrinkage)
-        return Setting.additive(
-            choice.scale, self._unit(view, choice.scale) * 10.0**choice.exponent
+    def _settings(self, point: _Point) -> Settings:
+        return tuple(
+            Setting.additive(scale, self._unit(view, scale) * 10.0**exponent)
+            if request.shrinkage is None
+            else Setting.fixed(scale, request.shrinkage)
+            for view, (request, (scale, exponent)) in enumerate(
+                zip(self.requests, point, strict=True)
+            )
         )
-
-    def _held_out_correlations(self, settings: Sequence[Setting]) -> Array:
-        """Pool the folds' held-out scores, each centred and in units of its training deviation.
-
-        A fold of a few rows has no stable correlation of its own to average.
-        """
-        pooled = np.zeros((self.n_components, len(settings), len(settings)))
-        found = 0
-        for problem, held_out in zip(self.problems, self.held_out, strict=True):
-            weights = problem.solve(settings, self.criterion, self.n_components).weights
-            for view, own in enumerate(weights):
-                variances = np.sum(own * (problem.covariance.block(view, view) @ own), axis=0)
-                own *= reciprocal(np.sqrt(variances.clip(min=0)))
-            scatter = held_out.of_scores(weights) * (held_out.n_rows - 1)
-            pooled[: len(scatter)] += scatter
-            found = max(found, len(scatter))
-        return mean_pair_correlations(pooled[:found])

@@ -64,11 +64,11 @@ def fit_correlations(
             raise InputError(f"view {view!r} is constant, so nothing can correlate with it")
 
     if validate:
-        wanted = min(count, *gathered.widths)
-        tuned = tune(gathered.splits(), list(requests.values()), criterion, wanted)
-        settings = tuned.settings
+        settings, held_out = tune(gathered.validation(criterion, count), list(requests.values()))
     else:
-        settings = [Setting.fixed(own.scales[0], own.shrinkage or 0) for own in requests.values()]
+        settings = tuple(
+            Setting.fixed(own.scales[0], own.shrinkage or 0) for own in requests.values()
+        )
     problem = RidgeProblem(covariance)
     solution = problem.solve(settings, criterion, count)
     refuse_forced_correlations(corpus, problem, settings, solution.ranks)
@@ -89,7 +89,7 @@ def fit_correlations(
     model.correlations_ = mean_pair_correlations(covariance.of_scores(solution.weights))
     if validate:
         # A fold has fewer rows than the fit, so it may lack the last components.
-        model.cv_correlations_ = np.append(tuned.correlations, np.full(found, np.nan))[:found]
+        model.cv_correlations_ = np.append(held_out, np.full(found, np.nan))[:found]
     return Chosen(
         {view: setting.shrinkage for view, setting in zip(requests, settings, strict=True)},
         {view: setting.scale for view, setting in zip(requests, settings, strict=True)},

@@ -1,7 +1,8 @@
 """The one pass of a correlation method, and the folds that it leaves for validation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap
 from mvdist.reductions.folds import N_FOLDS, ByFold
 from mvdist.reductions.moments import JointMoments, Moments, total
-from mvdist.solvers.tuning import Split
+from mvdist.solvers.covariance import Covariance
+from mvdist.solvers.criteria import Criterion
+from mvdist.solvers.tuning import NESTED_BELOW_ROWS
+from mvdist.solvers.validation import Validation
 from mvdist.solvers.whitening import condition_number
 
 # Float32 products leave an error of about 1e-9 times this in the correlations.
@@ -32,20 +36,29 @@ class Gathered:
     n_folds: int
     widths: Sequence[int]
 
-    def splits(self, enough: int = ENOUGH_HELD_OUT) -> list[Split]:
-        splits: list[Split] = []
-        for fold, held_out in enumerate(self.parts[: self.n_folds]):
-            training = total([*self.parts[:fold], *self.parts[fold + 1 :]])
-            if held_out.n_rows > 1 and training.n_rows > 2 and held_out.scatter.any():
-                splits.append(Split(*(own.covariance(self.widths) for own in (training, held_out))))
-            if sum(split.held_out.n_rows for split in splits) >= enough:
+    def validation(
+        self, criterion: Criterion, n_components: int, enough: int = ENOUGH_HELD_OUT
+    ) -> Validation:
+        n_rows = sum(part.n_rows for part in self.parts)
+        folds: list[int] = []
+        for fold, part in enumerate(self.parts[: self.n_folds]):
+            if part.scatter.any() and n_rows - part.n_rows > 2:
+                folds.append(fold)
+            if sum(self.parts[own].n_rows for own in folds) >= enough:
                 break
-        if sum(split.held_out.n_rows - 1 for split in splits) < 2:
+        if sum(self.parts[fold].n_rows - 1 for fold in folds) < 2:
             raise InputError(
                 "there are too few different rows or groups to hold some out; give a value for "
                 "each parameter that is 'auto', as in shrinkage=0.1, scale=True"
             )
-        return splits
+
+        def without(left_out: Collection[int]) -> Covariance:
+            omitted = {folds[index] for index in left_out}
+            others = [part for fold, part in enumerate(self.parts) if fold not in omitted]
+            return total(others).covariance(self.widths)
+
+        held_out = [self.parts[fold].covariance(self.widths) for fold in folds]
+        return Validation(held_out, without, criterion, min(n_components, *self.widths))
 
 
 def gather(corpus: Corpus, maps: Mapping[str, FeatureMap], fold_seed: int | None) -> Gathered:
@@ -68,18 +81,19 @@ def gather_sample(rows: Block, maps: Mapping[str, FeatureMap], fold_seed: int) -
     return Gathered(parts, N_FOLDS, list(moments.widths.values()))
 
 
-def require_room(width: int, validate: bool) -> int:
+def require_room(width: int, n_rows: int, validate: bool) -> int:
     """Refuse a width whose central solve would not fit, and return how many folds to keep."""
     matrix_bytes = 8 * width**2
     n_folds = N_FOLDS if N_FOLDS * matrix_bytes <= summary_budget() else 1
     n_folds *= validate
-    # Moments, covariances, axes and LAPACK's workspace: for the fit, and again for each fold.
-    require_local_memory(5 * matrix_bytes * (1 + n_folds))
+    n_fits = 1 + n_folds + (comb(n_folds, 2) if n_rows < NESTED_BELOW_ROWS else 0)
+    # The moments and LAPACK's workspace; a covariance and its axes for each fit.
+    require_local_memory(matrix_bytes * (3 + 2 * n_folds + 3 * n_fits))
     return n_folds
 
 
 def _one_pass(corpus: Corpus, moments: JointMoments, fold_seed: int | None) -> Gathered:
-    n_folds = require_room(moments.width, validate=fold_seed is not None)
+    n_folds = require_room(moments.width, corpus.n_rows, validate=fold_seed is not None)
     by_fold = ByFold(moments, fold_seed or 0, n_folds)
     parts = reduce(corpus, list(moments.widths), by_fold, "Covariances")
     return Gathered(parts, n_folds, list(moments.widths.values()))

@@ -12,7 +12,7 @@ from mvdist.methods.kernel_maps import KernelMaps, KernelRequest
 from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer, seed_of
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.criteria import sum_of_covariances
-from mvdist.solvers.tuning import Request, tune
+from mvdist.solvers.tuning import Request, Search
 
 _ENOUGH_FOR_A_TRIAL = 900
 
@@ -85,10 +85,11 @@ class KernelCCA(SharedSpace):
         # An unshrunk kernel is rich enough to give a correlation of 1 on any data.
         share = number("above 0 and at most 1", lambda value: 0 < value <= 1, auto=True)
         shrinkages = per_view("shrinkage", self.shrinkage, corpus.views, share)
-        requests = {view: Request(False, shrinkage) for view, shrinkage in shrinkages.items()}
+        requests = {view: Request(False, own, smooth=True) for view, own in shrinkages.items()}
         kernels = self._kernel_requests(corpus)
         validate = any(kernels[view].is_open or requests[view].is_open for view in requests)
-        require_room(sum(min(own.n_landmarks, corpus.n_rows) for own in kernels.values()), validate)
+        width = sum(min(own.n_landmarks, corpus.n_rows) for own in kernels.values())
+        require_room(width, corpus.n_rows, validate)
 
         quality = partial(_held_out_quality, list(requests.values()), count, seed)
         maps, self.scale_ = KernelMaps(corpus, kernels, kmeans, seed).choose(quality)
@@ -127,6 +128,7 @@ def _positive(value: float) -> bool:
 def _held_out_quality(
     requests: list[Request], count: int, seed: int, rows: Block, maps: dict[str, Nystroem]
 ) -> float:
-    splits = gather_sample(rows, maps, seed).splits(_ENOUGH_FOR_A_TRIAL)
-    count = min(count, *(own.width for own in maps.values()))
-    return tune(splits, requests, sum_of_covariances, count, per_view=False).score
+    # Other folds than the fit's, so that the choice flatters its held-out rows less.
+    gathered = gather_sample(rows, maps, seed + 1)
+    search = Search(gathered.validation(sum_of_covariances, count, _ENOUGH_FOR_A_TRIAL), requests)
+    return search.score(search.common_point())

@@ -1,0 +1,195 @@
+"""The commands, run as a user runs them."""
+
+import io
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import uuid
+
+import pandas as pd
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+from support import assert_same_model, framed, linked_views, run_mvdist
+
+import mvdist
+
+X, Y = (framed(view) for view in linked_views())
+
+# Loaded by every Python process of a command, the embedded server and the workers included.
+SOCKET_AUDIT = """
+import os, sys
+
+def record(event, arguments):
+    if event in ("socket.bind", "socket.connect", "socket.sendto", "socket.getaddrinfo"):
+        address = arguments if event == "socket.getaddrinfo" else arguments[1]
+        if isinstance(address, tuple):
+            with open(os.environ["SOCKET_LOG"], "a") as log:
+                print(event, address[0], file=log)
+            if address[0] not in ("127.0.0.1", "::1", "localhost", b"127.0.0.1"):
+                raise OSError("only loopback is allowed here")
+
+sys.addaudithook(record)
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    mvdist.ingest(tmp_path / "corpus.zarr", {"x": X, "y": Y[:290]}, block_rows=64)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def leftovers(monkeypatch):
+    """The processes that descend from this test's commands and are still running."""
+    tag = uuid.uuid4().hex
+    monkeypatch.setenv("TEST_TAG", tag)
+
+    def find(patience=0):
+        tagged = [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("TEST_TAG") == tag
+        ]
+        return psutil.wait_procs(tagged, patience)[1] if patience else tagged
+
+    yield find
+    for process in find():
+        process.kill()
+
+
+def test_fit_info_and_transform(folder):
+    fit = run_mvdist("fit", "corpus.zarr", "--out", "model", "-k", 3, "--set", "shrinkage=1e-2")
+    assert fit.stderr == "Note: left out 10 of 300 rows, which lack a view\n"
+    model = mvdist.load_model("model")
+    assert_same_model(model, mvdist.RidgeCCA(3, shrinkage=0.01).fit([X[:290], Y[:290]]))
+    assert f"{model.correlations_[0]:.3f}     {model.cv_correlations_[0]:.3f}" in fit.stdout
+    assert run_mvdist("info", "model").stdout == fit.stdout
+
+    facts = json.loads(run_mvdist("info", "model", "--json").stdout)
+    assert facts["corpus"] == {"path": str(folder / "corpus.zarr"), "version": 1}
+    assert facts["cv_correlations"] == model.cv_correlations_.tolist()
+    assert "300 rows: 290 complete, 10 lack a view" in run_mvdist("info", "corpus.zarr").stdout
+
+    printed = pd.read_csv(io.StringIO(run_mvdist("transform", "model", "corpus.zarr").stdout))
+    assert run_mvdist("transform", "model", "corpus.zarr", "--out", "s.parquet").returncode == 0
+    pd.testing.assert_frame_equal(printed, pd.read_parquet("s.parquet"))
+    assert_allclose(printed.filter(like="x_"), model.transform({"x": X})["x"])
+
+
+def test_a_scheduler_is_given_the_work(folder, client):
+    from distributed import get_task_stream
+
+    address = client.scheduler.address
+    with get_task_stream(client) as stream:
+        result = run_mvdist("fit", "corpus.zarr", "--out", "model", "--scheduler", address)
+    assert result.returncode == 0, result.stderr
+    assert any(task["key"].startswith("mvdist_read") for task in stream.data)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit typo.zarr --out m", "no corpus at"),
+        ("fit corpus.zarr", "Missing option '--out'"),
+        ("fit corpus.zarr --out corpus.zarr", "choose another path"),
+        ("fit corpus.zarr --out m --method ridgecca", "did you mean 'RidgeCCA'?"),
+        ("fit corpus.zarr --out m --set shrinkag=1", "did you mean 'shrinkage'?"),
+        ("fit corpus.zarr --out m --set shrinkage=2", "from 0 to 1"),
+        ("fit corpus.zarr --out m --set shrinkage", "NAME=VALUE"),
+        ("transform corpus.zarr corpus.zarr", "not a model"),
+        ("info .", "not an mvdist corpus or model"),
+        ("demo --out .", "did not make"),
+        ("run absent.yaml", "cannot read it"),
+    ],
+)
+def test_a_mistake_gives_one_line(folder, command, message):
+    result = run_mvdist(*command.split())
+    assert result.returncode != 0
+    assert not result.stdout
+    assert result.stderr.count("\n") == 1
+    assert message in result.stderr
+
+
+def test_only_flows_wait_for_prefect(folder):
+    def imported(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "mvdist", *arguments]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return {line.rpartition("|")[2].strip() for line in lines.splitlines()}
+
+    assert not imported("--help") & {"prefect", "dask", "sklearn", "numpy"}
+    fitting = imported("fit", "corpus.zarr", "--out", "model")
+    assert "dask" in fitting
+    assert not fitting & {"prefect", "dask_ml"}
+
+
+def test_the_demo_stays_on_loopback_and_leaves_no_process(tmp_path, monkeypatch, leftovers):
+    (tmp_path / "sitecustomize.py").write_text(SOCKET_AUDIT)
+    (tmp_path / ".env").write_text("PREFECT_API_URL=http://127.0.0.1:1/api\n")
+    monkeypatch.chdir(tmp_path)
+    for name in ("CI", "DO_NOT_TRACK", "PREFECT_SERVER_ANALYTICS_ENABLED"):
+        monkeypatch.delenv(name, raising=False)
+    audited = {
+        "PYTHONPATH": str(tmp_path),
+        "SOCKET_LOG": str(tmp_path / "sockets"),
+        "PREFECT_API_URL": "http://127.0.0.1:1/api",
+    }
+    result = run_mvdist("demo", "--out", "a demo", env=os.environ | audited)
+    assert result.returncode == 0, result.stderr
+    assert not leftovers(patience=2)
+    assert "on 2 Dask workers" in result.stderr
+    assert "Traceback" not in result.stderr
+    hosts = {line.split()[1] for line in (tmp_path / "sockets").read_text().splitlines()}
+    assert "127.0.0.1" in hosts
+    assert hosts <= {"127.0.0.1", "b'127.0.0.1'", "::1", "localhost"}
+
+    model = mvdist.load_model("a demo/models")
+    assert model.cv_correlations_[0] > 0.75
+    assert f"{model.correlations_[0]:.3f}     {model.cv_correlations_[0]:.3f}" in result.stdout
+    suggested = [shlex.split(line) for line in result.stdout.split("Try next:\n")[1].splitlines()]
+    for command in suggested[:-1]:
+        assert run_mvdist(*command[1:]).returncode == 0
+
+
+@pytest.fixture
+def job(folder, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(folder / "prefect"))
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    (folder / "jobs").mkdir()
+    return folder / "jobs" / "job.yaml"
+
+
+def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client):
+    from distributed import get_task_stream
+
+    text = "corpus: ../corpus.zarr\nregistry: models\nparams: {n_components: 3}\n"
+    job.write_text(f"{text}cluster: {{scheduler: '{client.scheduler.address}'}}\n")
+    with get_task_stream(client) as stream:
+        result = run_mvdist("run", "jobs/job.yaml", "--json")
+    assert json.loads(result.stdout)["version"] == 1
+    assert any(task["key"].startswith("mvdist_read") for task in stream.data)
+    assert_same_model(mvdist.load_model("jobs/models"), mvdist.RidgeCCA(3).fit([X[:290], Y[:290]]))
+
+    job.write_text(text.replace("n_components", "shrinkage"))
+    result = run_mvdist("run", job)
+    assert result.returncode == 1
+    assert "Error: shrinkage must be from 0 to 1" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_terminated_run_stops_its_server_and_workers(job, leftovers):
+    job.write_text(
+        "corpus: ../corpus.zarr\nregistry: models\nmethod: KernelCCA\ncluster: {workers: 1}\n"
+    )
+    command = [sys.executable, "-m", "mvdist", "run", job]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("Dask workers" in line for line in process.stderr)
+        assert len(leftovers()) >= 3
+        process.send_signal(signal.SIGTERM)
+        process.communicate(timeout=120)
+    assert process.returncode != 0
+    assert not leftovers(patience=5)

@@ -1,0 +1,124 @@
+"""The laws that every reduction obeys, on generated blocks."""
+
+import copy
+from dataclasses import fields, is_dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from mvdist.corpus.block import Block
+from mvdist.corpus.hashing import digest_rows, hash_names
+from mvdist.features.maps import Projection
+from mvdist.reductions.folds import ByFold, fold_numbers
+from mvdist.reductions.moments import JointMoments
+from mvdist.reductions.samples import DistinctRows, RowSample
+
+WIDTHS = {"a": 3, "b": 2}
+REDUCTIONS = {
+    "moments": JointMoments(WIDTHS),
+    "mapped": JointMoments.of_maps(
+        {view: Projection(np.full(n, 5.0), np.eye(n, 4) + 1) for view, n in WIDTHS.items()}
+    ),
+    "five folds": ByFold(JointMoments(WIDTHS), seed=3),
+    "one fold": ByFold(JointMoments(WIDTHS), seed=3, n_apart=1),
+    "sample": RowSample(WIDTHS, size=7, seed=3),
+    "distinct": DistinctRows(9, ("a", "b")),
+}
+
+
+@st.composite
+def blocks(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
+    n_rows, offset = draw(st.integers(0, 60)), draw(st.sampled_from([0, 1e5]))
+    repeats = rng.integers(0, max(1, n_rows), n_rows)
+    values = {view: rng.normal(offset, size=(n_rows, n))[repeats] for view, n in WIDTHS.items()}
+    present = {view: rng.random(n_rows) < 0.85 for view in WIDTHS}
+    for view in WIDTHS:
+        values[view][~present[view]] = np.nan
+    return Block(rng.permutation(n_rows), values, present)
+
+
+def assert_equal_summaries(actual, expected):
+    if is_dataclass(expected):
+        for field in fields(expected):
+            assert_equal_summaries(getattr(actual, field.name), getattr(expected, field.name))
+    elif isinstance(expected, dict):
+        assert_equal_summaries(tuple(actual.values()), tuple(expected.values()))
+    elif isinstance(expected, tuple):
+        for pair in zip(actual, expected, strict=True):
+            assert_equal_summaries(*pair)
+    elif np.asarray(expected).dtype.kind == "f":
+        assert_allclose(actual, expected, rtol=1e-9, atol=1e-7)
+    else:
+        assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+@given(block=blocks(), data=st.data())
+def test_any_split_and_merge_order_give_the_same_summary(name, block, data):
+    reduction = REDUCTIONS[name]
+    order = np.array(data.draw(st.permutations(range(len(block)))), int)
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(block)), max_size=6)))
+    summaries = [reduction.summarise(block.take(rows)) for rows in np.split(order, cuts)]
+    while len(summaries) > 1:
+        first, second = (summaries.pop(data.draw(st.integers(0, len(summaries) - 1))) for _ in "ab")
+        summaries.append(reduction.merge(first, second))
+    assert_equal_summaries(summaries[0], reduction.summarise(block))
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+@given(block=blocks())
+def test_empty_blocks_change_nothing_and_inputs_stay(name, block):
+    reduction, block_before = REDUCTIONS[name], copy.deepcopy(block)
+    summary, empty = reduction.summarise(block), reduction.summarise(block.take(slice(0)))
+    summary_before = copy.deepcopy(summary)
+    reduction.merge(summary, summary)
+    assert_equal_summaries(reduction.merge(empty, summary), summary_before)
+    assert_equal_summaries(reduction.merge(summary, empty), summary_before)
+    assert_equal_summaries(block, block_before)
+
+
+@given(block=blocks())
+def test_moments_are_those_of_the_complete_rows(block):
+    rows = np.hstack(list(block.values.values()))
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    moments = REDUCTIONS["moments"].summarise(block)
+    assert moments.n_rows == len(rows)
+    if len(rows) > 1:
+        assert_allclose(moments.mean, rows.mean(axis=0), atol=1e-12)
+        assert_allclose(moments.covariance([3, 2]).matrix, np.cov(rows.T), atol=1e-9)
+
+
+def all_present(values):
+    return Block(np.arange(len(values)), {"a": values}, {"a": np.ones(len(values), bool)})
+
+
+def test_folds_are_even_on_rows_that_differ_little():
+    bits = (np.arange(2**14)[:, None] >> np.arange(14)) & 1
+    for values in (bits, 2.0 * bits - 1):
+        assert len(np.unique(digest_rows(values))) == len(values)
+        counts = np.bincount(fold_numbers(all_present(values), 0).astype(int))
+        assert_allclose(counts / len(values), 0.2, atol=0.015)
+
+
+def test_a_sample_is_uniform_and_follows_the_seed():
+    block = all_present(np.zeros((20_000, 1)))
+    first, second = (RowSample({"a": 1}, 2000, seed).summarise(block).rows.ids for seed in (0, 1))
+    assert_allclose(np.bincount(first // 5000) / 2000, 0.25, atol=0.03)
+    assert len(np.intersect1d(first, second)) == pytest.approx(200, abs=50)
+
+
+def test_digests_ignore_dtype_sparsity_and_the_sign_of_zero():
+    values = np.random.default_rng(0).integers(0, 3, size=(50, 4))
+    for same in (values.astype("u1"), np.where(values, values, -0.0), sparse.csr_array(values)):
+        assert_array_equal(digest_rows(same), digest_rows(values))
+
+
+def test_hashes_never_change():
+    assert digest_rows(np.array([[1.5, 0, -2]])).tolist() == [4968908121140419780]
+    assert hash_names(np.array([7])).tolist() == [7191089600892374487]
+    assert hash_names(np.array(["sample é"], object)).tolist() == [3015525206834875623]
