@@ -2,7 +2,8 @@
 
     python benchmarks/cca_speed.py [--peer-python PYTHON] [--rounds 5]
 
-The data is synthetic. PYTHON is an interpreter that has cca-zoo and Zarr; without it that peer is
+The data is synthetic, with means far enough from zero that every block has to be centred.
+ PYTHON is an interpreter that has cca-zoo and Zarr; without it that peer is
 left out. It needs about 12 GB of scratch space in the temporary folder.
 """
 
@@ -31,6 +32,7 @@ def write(path: str, times: int) -> None:
     views = [
         factors @ np.float32(strengths * loadings.normal(size=(16, WIDTH)))
         + random.standard_normal(shape, chunks=chunks, dtype=np.float32)
+        + np.float32(3 * loadings.normal(size=WIDTH))
         for _ in range(2)
     ]
     report(lambda: len(mvdist.ingest(path, views, block_rows=BLOCK_ROWS)))

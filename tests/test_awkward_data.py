@@ -171,8 +171,10 @@ def test_noise_has_no_held_out_correlation(method, repeats):
         SHRUNK[method]().fit(noise(seed, repeats, 100, (70, 60))).cv_correlations_
         for seed in range(3 if method == "kernel" else 10)
     ]
+    # Independent columns of 100 rows correlate by 0.1 through chance alone.
     assert abs(np.mean(found)) < 0.1
-    assert np.abs(found).max() < 0.35
+    assert np.sqrt(np.mean(np.square(found))) < 0.17
+    assert np.abs(found).max() < 0.4
 
 
 def test_groups_keep_near_repeats_out_of_each_others_folds():

@@ -127,6 +127,7 @@ def test_only_flows_wait_for_prefect(folder):
     assert not fitting & {"prefect", "dask_ml"}
 
 
+@pytest.mark.slow
 def test_the_demo_stays_on_loopback_and_leaves_no_process(tmp_path, monkeypatch, leftovers):
     (tmp_path / "sitecustomize.py").write_text(SOCKET_AUDIT)
     (tmp_path / ".env").write_text("PREFECT_API_URL=http://127.0.0.1:1/api\n")
@@ -163,6 +164,7 @@ def job(folder, monkeypatch):
     return folder / "jobs" / "job.yaml"
 
 
+@pytest.mark.slow
 def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client):
     from distributed import get_task_stream
 
@@ -181,6 +183,7 @@ def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client)
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_terminated_run_stops_its_server_and_workers(job, leftovers):
     job.write_text(
         "corpus: ../corpus.zarr\nregistry: models\nmethod: KernelCCA\ncluster: {workers: 1}\n"

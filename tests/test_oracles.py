@@ -176,6 +176,7 @@ def test_held_out_correlations_equal_refits_without_each_fold():
     assert_allclose(model.cv_correlations_, expected, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_mnist_halves_reach_the_published_figures(shared):
     with np.load(shared / "data/mnist/mnist.npz") as mnist:
         training, test = (

@@ -17,6 +17,7 @@ from mvdist.features.maps import Rescale, dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
 from mvdist.methods.complete_rows import require_complete_rows
 from mvdist.reductions.samples import RowSample
+from mvdist.solvers.blas import threads_for
 from mvdist.solvers.search import best, climb
 
 _SCALES: tuple[InputScale, ...] = (False, "range", True)
@@ -88,7 +89,10 @@ class KernelMaps:
 
         @cache
         def score(settings: tuple[_Trial, ...]) -> float:
-            return quality(rows, self._maps(settings, rows, self._trial_landmarks, kmeans=False))
+            with threads_for(min(self._trial_landmarks, self._most)):
+                return quality(
+                    rows, self._maps(settings, rows, self._trial_landmarks, kmeans=False)
+                )
 
         def trial_score(trial: _Trial) -> float:
             return score(self._settings(trial))

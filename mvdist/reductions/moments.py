@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -110,29 +111,36 @@ class JointMoments:
 
 def _centred_product(parts: Sequence[NDArray[Any]], dtype: type[np.floating]) -> Moments | None:
     """None if the squares leave the range of this dtype."""
-    n_rows = len(parts[0])
-    shift = np.concatenate([_rough_mean(part) for part in parts]).astype(dtype)
-    shifted = np.empty((n_rows, len(shift)), dtype)
+    n_rows, limits = len(parts[0]), np.finfo(dtype)
+    edges = np.cumsum([0, *(part.shape[1] for part in parts)])
+    spans = [slice(start, stop) for start, stop in pairwise(edges)]
     with np.errstate(all="ignore"):
-        start = 0
-        for part in parts:
-            columns = slice(start, start + part.shape[1])
-            np.subtract(part, shift[columns], out=shifted[:, columns], dtype=dtype)
-            start = columns.stop
-        # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
-        product = shifted.T @ shifted
-        residual = (np.ones(n_rows, dtype) @ shifted).astype(np.float64) / n_rows
-    squares, limits = np.diag(product), np.finfo(dtype)
-    faint = squares < limits.tiny / limits.eps * n_rows
-    if not (squares < limits.max * limits.eps).all() or shifted[:, faint].any():
-        return None
-    weighted = residual * np.sqrt(n_rows)
-    scatter = np.outer(-weighted, weighted)
-    scatter += product
-    return Moments(n_rows, shift + residual, scatter)
+        shifts, shifted = zip(*(_near_zero(part, dtype) for part in parts), strict=True)
+        sums = np.concatenate([np.ones(n_rows, dtype) @ own for own in shifted], dtype=np.float64)
+        scatter = np.outer(sums / -np.sqrt(n_rows), sums / np.sqrt(n_rows))
+        for i, own in enumerate(shifted):
+            # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
+            product = own.T @ own
+            squares = np.diag(product)
+            faint = squares < limits.tiny / limits.eps * n_rows
+            if not (squares < limits.max * limits.eps).all() or own[:, faint].any():
+                return None
+            scatter[spans[i], spans[i]] += product
+            for j, other in enumerate(shifted[:i]):
+                scatter[spans[i], spans[j]] += own.T @ other
+                scatter[spans[j], spans[i]] = scatter[spans[i], spans[j]].T
+    return Moments(n_rows, np.concatenate(shifts) + sums / n_rows, scatter)
 
 
-def _rough_mean(rows: NDArray[Any]) -> Array:
-    """Near enough to the mean that little cancels later, and exact for a constant column."""
+def _near_zero(rows: NDArray[Any], dtype: type[np.floating]) -> tuple[Array, NDArray[Any]]:
+    """A shift, and the rows less it, whose mean is too small to cancel digits of their scatter.
+
+    A constant column becomes exactly zero. Rows that are about centred already are not copied.
+    """
     spread = rows[:: max(1, len(rows) // _SHIFT_ROWS)].astype(np.float64)
-    return spread[0] + (spread - spread[0]).mean(axis=0)
+    mean = spread[0] + (spread - spread[0]).mean(axis=0)
+    usable = rows.dtype == dtype and rows.flags.forc and rows.flags.aligned
+    if usable and (np.abs(mean) <= np.abs(spread - mean).mean(axis=0)).all():
+        return np.zeros_like(mean), rows
+    shift = mean.astype(dtype)
+    return shift.astype(np.float64), np.subtract(rows, shift, dtype=dtype)

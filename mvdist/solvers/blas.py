@@ -2,10 +2,14 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
+
+# On smaller matrices, threads that spin between short calls cost more than they gain, and far more
+# on a busy machine.
+_WORTH_THREADS = 400
 
 _blas = cache(ThreadpoolController)
 _blas_owner = threading.Lock()
@@ -24,3 +28,8 @@ def blas_threads(limit: int) -> Iterator[None]:
             yield
     finally:
         _blas_owner.release()
+
+
+def threads_for(size: int, worthwhile: int = _WORTH_THREADS) -> AbstractContextManager[None]:
+    """One thread for work on matrices that are too small to gain from more."""
+    return blas_threads(1) if size < worthwhile else nullcontext()

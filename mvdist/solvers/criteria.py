@@ -1,12 +1,11 @@
 """Eigenproblems on whitened views. Each returns unit-scale directions and its objective."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 from scipy import linalg
 
-from mvdist.solvers.blas import blas_threads
+from mvdist.solvers.blas import threads_for
 from mvdist.solvers.covariance import Array
 
 # NumPy and SciPy each bring a thread pool whose idle threads spin. On short calls that alternate
@@ -72,7 +71,7 @@ def _top_of_joint(
 
 def _top_eigenpairs(lower: Array, count: int) -> tuple[Array, Array]:
     size = len(lower)
-    with blas_threads(1) if size < _WORTH_THREADS else nullcontext():
+    with threads_for(size, _WORTH_THREADS):
         values, vectors = linalg.eigh(lower, subset_by_index=(size - count, size - 1))
     if len(values) != count:
         # LAPACK's bisection can return too few when the range ends inside a cluster of ties.

@@ -15,6 +15,7 @@ from mvdist.methods.correlation.gather import gather
 from mvdist.methods.parameters import number, one_of, per_view, positive_integer
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.reductions.moments import total
+from mvdist.solvers.blas import threads_for
 from mvdist.solvers.covariance import mean_pair_correlations
 from mvdist.solvers.criteria import Criterion
 from mvdist.solvers.ridge import RidgeProblem, Scale, Setting
@@ -63,14 +64,17 @@ def fit_correlations(
         if not covariance.deviations(index).any():
             raise InputError(f"view {view!r} is constant, so nothing can correlate with it")
 
-    if validate:
-        settings, held_out = tune(gathered.validation(criterion, count), list(requests.values()))
-    else:
-        settings = tuple(
-            Setting.fixed(own.scales[0], own.shrinkage or 0) for own in requests.values()
-        )
-    problem = RidgeProblem(covariance)
-    solution = problem.solve(settings, criterion, count)
+    with threads_for(max(gathered.widths)):
+        if validate:
+            settings, held_out = tune(
+                gathered.validation(criterion, count), list(requests.values())
+            )
+        else:
+            settings = tuple(
+                Setting.fixed(own.scales[0], own.shrinkage or 0) for own in requests.values()
+            )
+        problem = RidgeProblem(covariance)
+        solution = problem.solve(settings, criterion, count)
     refuse_forced_correlations(corpus, problem, settings, solution.ranks)
 
     found = len(solution.objective)
