@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from mvdist.corpus.inputs import as_corpus
     from mvdist.corpus.stored import open_corpus
     from mvdist.engine.cluster import connect
+    from mvdist.ingestion.compact import compact
+    from mvdist.ingestion.delete import delete
     from mvdist.ingestion.ingest import ingest
+    from mvdist.ingestion.sources.files import open_files
     from mvdist.methods.catalogue import check_registry, load_model, make_estimator, publish_model
     from mvdist.methods.correlation.cca import CCA
     from mvdist.methods.correlation.gcca import GCCA
@@ -34,6 +37,9 @@ _LAZY = {
     "open_corpus": "mvdist.corpus.stored",
     "connect": "mvdist.engine.cluster",
     "ingest": "mvdist.ingestion.ingest",
+    "open_files": "mvdist.ingestion.sources.files",
+    "delete": "mvdist.ingestion.delete",
+    "compact": "mvdist.ingestion.compact",
     "check_registry": "mvdist.methods.catalogue",
     "load_model": "mvdist.methods.catalogue",
     "make_estimator": "mvdist.methods.catalogue",
@@ -57,11 +63,14 @@ __all__ = [
     "__version__",
     "as_corpus",
     "check_registry",
+    "compact",
     "connect",
+    "delete",
     "ingest",
     "load_model",
     "make_estimator",
     "open_corpus",
+    "open_files",
     "publish_model",
 ]
 

@@ -196,3 +196,29 @@ def test_a_terminated_run_stops_its_server_and_workers(job, leftovers):
         process.communicate(timeout=120)
     assert process.returncode != 0
     assert not leftovers(patience=5)
+
+
+def test_from_files_to_scores_and_back_to_a_smaller_corpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X.rename_axis("mouse").assign(diet="fish").to_csv("g.csv")
+    Y[20:][::-1].rename_axis("Sample").to_csv("l.csv", sep=";", decimal=",")
+    files = ["genes=g.csv", "lipids=l.csv", "--id=mouse", "--id=lipids=Sample", "--label=diet"]
+
+    first = run_mvdist("ingest", "c", *files).stdout
+    assert "300 added" in first
+    assert "300 rows: 280 complete, 20 lack a view" in first
+    assert ["lipids", "280", "5", "float64", "False"] in [own.split() for own in first.splitlines()]
+    again = json.loads(run_mvdist("ingest", "c", *files, "--json").stdout)
+    assert (again["version"], again["unchanged"]) == (1, 300)
+
+    assert run_mvdist("fit", *files, "--out", "model").returncode == 0
+    model = mvdist.load_model("model")
+    assert_same_model(model, mvdist.RidgeCCA().fit([X[20:], Y[20:]]))
+    assert list(model.weights_["lipids"].index) == list(Y.columns)
+    run_mvdist("transform", "model", "lipids=l.csv", "--id", "sample", "--out", "scores.csv")
+    scores = pd.read_csv("scores.csv", index_col="id")
+    assert_allclose(scores.loc[Y.index[20:]], model.transform([None, Y[20:]])[1])
+
+    assert "2 deleted" in run_mvdist("delete", "c", "item1", "--ids-from=-", input="item2\n").stdout
+    assert "Versions removed: 2" in run_mvdist("compact", "c", "--grace", "0").stdout
+    assert "All 6 chunks are whole" in run_mvdist("info", "c", "--verify").stdout

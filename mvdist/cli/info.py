@@ -9,8 +9,9 @@ from mvdist.cli.output import json_option, show
 
 @click.command()
 @click.argument("path")
+@click.option("--verify", is_flag=True, help="Check every chunk of a corpus.")
 @json_option
-def info(path: str, as_json: bool) -> None:
+def info(path: str, verify: bool, as_json: bool) -> None:
     """Describe the corpus, model or registry at PATH."""
     from mvdist.storage.location import Location
     from mvdist.storage.ownership import require
@@ -18,8 +19,13 @@ def info(path: str, as_json: bool) -> None:
     folder = Location.of(path)
     kind = require(folder, "corpus", "model", "registry")
     if kind == "corpus":
-        facts = corpus_facts(mvdist.open_corpus(path))
-        show(facts, corpus_lines(facts), as_json)
+        corpus = mvdist.open_corpus(path)
+        facts = corpus_facts(corpus)
+        lines = corpus_lines(facts)
+        if verify:
+            facts["n_chunks_verified"] = corpus.verify()
+            lines += ["", f"All {facts['n_chunks_verified']:,} chunks are whole."]
+        show(facts, lines, as_json)
         return
     version = None
     if kind == "registry":

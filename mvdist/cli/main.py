@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from mvdist.cli import flow_commands, info, model_commands
+from mvdist.cli import corpus_commands, flow_commands, info, model_commands
 from mvdist.cli.output import notice
 from mvdist.errors import MvdistError, MvdistWarning
 from mvdist.version import __version__
@@ -16,9 +16,12 @@ from mvdist.version import __version__
 @click.group(
     commands=[
         flow_commands.demo,
+        corpus_commands.ingest,
         info.info,
         model_commands.fit,
         model_commands.transform,
+        corpus_commands.delete,
+        corpus_commands.compact,
         flow_commands.run,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -54,5 +57,6 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    notice(f"Error: {' '.join(message.splitlines())}")
+    for line in message.splitlines():
+        notice(f"Error: {line}")
     sys.exit(status)

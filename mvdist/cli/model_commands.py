@@ -8,6 +8,7 @@ import click
 
 import mvdist
 from mvdist.cli.describe import model_facts, model_lines
+from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
 from mvdist.cli.output import json_option, show
 from mvdist.methods import METHODS
 
@@ -16,8 +17,8 @@ scheduler_option = click.option(
 )
 
 
-@click.command()
-@click.argument("corpus")
+@click.command(epilog=EPILOG)
+@click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
 @click.option("--out", required=True, metavar="MODEL", help="The folder to save the model in.")
 @click.option(
     "--method",
@@ -32,17 +33,19 @@ scheduler_option = click.option(
     help="A parameter of the method, such as shrinkage=0.1 or 'scale=[true, false]'. Repeatable.",
 )
 @scheduler_option
+@file_options
 @json_option
 def fit(
-    corpus: str,
+    data: tuple[str, ...],
     out: str,
     method: str | None,
     n_components: int | None,
     settings: tuple[str, ...],
     scheduler: str | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
-    """Fit a model to CORPUS and save it."""
+    """Fit a model to CORPUS, or to files, and save it."""
     from mvdist.storage.location import Location
     from mvdist.storage.ownership import check_writable
 
@@ -51,7 +54,7 @@ def fit(
         raise click.UsageError("-k and --set n_components disagree.")
     target = Location.of(out)
     check_writable(target, "model")
-    views = mvdist.open_corpus(corpus)
+    views = corpus_or_files(data, options)
     model = mvdist.make_estimator(
         method or ("GCCA" if len(views.views) > 2 else "RidgeCCA"), params
     )
@@ -62,27 +65,33 @@ def fit(
     show(facts, model_lines(facts), as_json)
 
 
-@click.command()
+@click.command(epilog=EPILOG)
 @click.argument("model")
-@click.argument("corpus")
+@click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
 @click.option(
     "--out",
     metavar="PATH",
     help="A path that ends in .parquet, .zarr or .csv.  [default: CSV on standard output]",
 )
 @scheduler_option
+@file_options
 @json_option
 def transform(
-    model: str, corpus: str, out: str | None, scheduler: str | None, as_json: bool
+    model: str,
+    data: tuple[str, ...],
+    out: str | None,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Write MODEL's scores for the rows of CORPUS, with their ids."""
+    """Write MODEL's scores for the rows of CORPUS or of files, with their ids."""
     from mvdist.models.score_files import stream_csv
     from mvdist.models.scores import Scorer
     from mvdist.storage.location import Location
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
-    fitted, views = mvdist.load_model(model), mvdist.open_corpus(corpus)
+    fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
     scorer = Scorer.matching(fitted.maps_, fitted.views_, views)
     if out is None:
         stream_csv(views, scorer, sys.stdout.buffer)

@@ -12,7 +12,7 @@ from mvdist.errors import InputError
 
 
 def aligned_labels(
-    labels: Any, what: str, n_rows: int, ids: pd.Index | None, view_ids: Mapping[str, Any]
+    labels: Any, what: str, ids: pd.Index | range, view_ids: Mapping[str, Any]
 ) -> NDArray[np.object_] | None:
     """One plain value a row, None for none. A series is matched by id, an array by position."""
     if labels is None:
@@ -25,15 +25,15 @@ def aligned_labels(
             f"{what} must have one value a row, but its shape is {values.shape}; views go "
             "together in the first argument, as in fit([X, Y])"
         )
-    codes, distinct = pd.factorize(values)
-    plain = np.array([*map(_plain, distinct), None], dtype=object)[codes]
+    plain, n_rows = plain_labels(values), len(ids)
+    has_ids = isinstance(ids, pd.Index)
     own_ids = ids_of(labels, what)
-    in_one_order = ids is None or all(
+    in_one_order = isinstance(ids, range) or all(
         ids.equals(pd.RangeIndex(n_rows) if index is None else index) for index in view_ids.values()
     )
-    if own_ids is None and isinstance(labels, pd.Series) and ids is not None:
+    if own_ids is None and isinstance(labels, pd.Series) and has_ids:
         return plain[positions_without_ids(what, len(plain), True, ids)]
-    if own_ids is not None and ids is not None:
+    if own_ids is not None and has_ids:
         own_ids, row_ids = alike(own_ids, ids)
         found = own_ids.get_indexer(row_ids)
         if (found < 0).all():
@@ -52,6 +52,14 @@ def aligned_labels(
             "pass a Series indexed by id"
         )
     return plain
+
+
+def plain_labels(labels: Any) -> Any:
+    """Values that JSON keeps, with None for NaN."""
+    if labels is None:
+        return None
+    codes, distinct = pd.factorize(labels)
+    return np.array([*map(_plain, distinct), None], dtype=object)[codes]
 
 
 def group_names(groups: NDArray[np.object_] | None) -> NDArray[np.object_] | None:

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask.base import is_dask_collection
 from numpy.typing import NDArray
 
 from mvdist.corpus.base import Corpus, Part
 from mvdist.corpus.block import Block
 from mvdist.corpus.rows import ViewRows, as_matrix
+from mvdist.errors import InputError
 
 BLOCK_BYTES = 32 * 2**20
 MAX_BLOCK_ROWS = 65_536
@@ -24,7 +27,7 @@ class AlignedRows:
     """Views, ids, labels and groups that are already row for row. Ids are a range if made up."""
 
     views: dict[str, ViewRows]
-    ids: range | NDArray[Any]
+    ids: range | pd.Index
     labels: NDArray[np.object_] | None = None
     groups: NDArray[np.object_] | None = None
 
@@ -37,7 +40,7 @@ class AlignedRows:
         )
 
     def read(self) -> Block:
-        ids = np.arange(self.ids.start, self.ids.stop) if isinstance(self.ids, range) else self.ids
+        ids = pd.Index(self.ids).to_numpy()
         values, present = {}, {}
         for view, rows in self.views.items():
             values[view], present[view] = rows.read(view, ids)
@@ -47,18 +50,22 @@ class AlignedRows:
 class ArrayCorpus(Corpus):
     """NumPy, SciPy sparse, Zarr or Dask arrays, cut into blocks of equal height."""
 
-    def __init__(self, rows: AlignedRows, block_rows: int | None = None) -> None:
+    def __init__(
+        self, rows: AlignedRows, block_rows: int | None = None, doubt: str | None = None
+    ) -> None:
         self.rows = rows
+        self.doubt = doubt
         self.views = {view: source.spec for view, source in rows.views.items()}
         self.n_rows = len(rows.ids)
         row_bytes = sum(source.row_bytes for source in rows.views.values())
         if block_rows is None:
-            tallest = min(MAX_BLOCK_ROWS, max(1, int(BLOCK_BYTES / row_bytes)))
-            block_rows = ceil(self.n_rows / max(1, ceil(self.n_rows / tallest)))
-        self.block_rows = max(1, min(block_rows, self.n_rows))
+            block_rows = _block_rows(rows, row_bytes)
+        elif not (isinstance(block_rows, Integral) and block_rows > 0):
+            raise InputError(f"block_rows must be a positive whole number, got {block_rows!r}")
+        self.block_rows = max(1, min(int(block_rows), self.n_rows))
         self.n_blocks = ceil(self.n_rows / self.block_rows)
         self.block_bytes = int(self.block_rows * row_bytes)
-        self.text_ids = not isinstance(rows.ids, range) and rows.ids.dtype == object
+        self.text_ids = not isinstance(rows.ids, range) and rows.ids.dtype.kind != "i"
         self.has_labels = rows.labels is not None
         self.has_groups = rows.groups is not None
 
@@ -87,6 +94,15 @@ class ArrayCorpus(Corpus):
             )
             for index, start in enumerate(range(0, self.n_rows, height))
         ]
+
+
+def _block_rows(rows: AlignedRows, row_bytes: float) -> int:
+    n_rows, tallest = len(rows.ids), min(MAX_BLOCK_ROWS, max(1, int(BLOCK_BYTES / row_bytes)))
+    chunk_rows = max(getattr(source.data, "chunk_rows", 1) for source in rows.views.values())
+    # A Zarr chunk is decoded whole, so a block should not end inside one.
+    if chunk_rows > 1 and chunk_rows * row_bytes <= 8 * BLOCK_BYTES:
+        return max(1, tallest // chunk_rows) * chunk_rows
+    return ceil(n_rows / max(1, ceil(n_rows / tallest)))
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ class ViewSpec:
         if given.columns == expected:
             return None
         place = {name: index for index, name in enumerate(given.columns)}
+        if renamed := _by_other_case(set(expected) - place.keys(), place.keys() - set(expected)):
+            place = {renamed.get(name, name): index for name, index in place.items()}
         missing = [name for name in expected if name not in place]
         extra = sorted(place.keys() - set(expected))
         faults = [f"lacks the columns {listing(missing)}"] if missing else []
@@ -48,6 +50,14 @@ class ViewSpec:
         if faults:
             raise InputError(f"view {view!r} {' and '.join(faults)}")
         return np.array([place[name] for name in expected])
+
+
+def _by_other_case(expected: set[str], given: set[str]) -> dict[str, str]:
+    """The expected name for each given one, if only letter case and outer spaces differ."""
+    wanted, found = ({name.strip().casefold(): name for name in own} for own in (expected, given))
+    if (len(wanted), len(found)) != (len(expected), len(given)):
+        return {}
+    return {found[key]: wanted[key] for key in wanted.keys() & found.keys()}
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,7 @@ class Corpus(ABC):
     n_rows, n_blocks : the corpus's size; `block_bytes` is about the largest block's
     text_ids : whether ids are text; otherwise they are integers
     has_labels, has_groups : whether any row may have them
+    doubt : why the views' ids do not seem to belong together, or None
     """
 
     views: dict[str, ViewSpec]
@@ -80,6 +91,7 @@ class Corpus(ABC):
     text_ids: bool
     has_labels: bool
     has_groups: bool
+    doubt: str | None = None
 
     @abstractmethod
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:

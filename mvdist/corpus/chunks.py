@@ -24,26 +24,38 @@ def write_chunk(location: Location, values: NDArray[Any]) -> int:
     else:
         little_endian = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
         payload = little_endian.reshape(-1).view(np.uint8)
-    checksum = int(google_crc32c.value(payload))
+    checksum = checksum_of(payload)
     location.write(payload.data, checksum.to_bytes(4, "little"))
     return checksum
 
 
-def read_chunk(location: Location, dtype: str, checksum: int) -> NDArray[Any]:
-    """The flat, read-only values of a chunk that was committed with this checksum."""
+def read_checked(location: Location, checksum: int, trailer: bytes = b"") -> bytes:
+    """A file whose bytes before the trailer were committed with this checksum."""
+    kind = "chunk" if trailer else "file"
     try:
         data = location.read()
     except FileNotFoundError:
         raise DamagedDataError(
-            f"chunk {location} is missing; restore it from a copy or, on a cluster, check that "
-            "every worker sees this path"
+            f"{kind} {location} is missing; restore it from a copy, open the corpus again if it "
+            "has been compacted, or check that every worker sees this path"
         ) from None
-    payload = np.frombuffer(data, np.uint8)[:-4]
-    if data[-4:] != checksum.to_bytes(4, "little") or google_crc32c.value(payload) != checksum:
+    payload = np.frombuffer(data, np.uint8)[: len(data) - len(trailer)]
+    if not data.endswith(trailer) or checksum_of(payload) != checksum:
         raise DamagedDataError(
-            f"chunk {location} fails its checksum, so it was cut short or altered; restore it "
+            f"{kind} {location} fails its checksum, so it was cut short or altered; restore it "
             "from a copy"
         )
+    return data
+
+
+def checksum_of(data: Any) -> int:
+    return int(google_crc32c.value(data))
+
+
+def read_chunk(location: Location, dtype: str, checksum: int) -> NDArray[Any]:
+    """The flat, read-only values of a chunk that was committed with this checksum."""
+    data = read_checked(location, checksum, checksum.to_bytes(4, "little"))
+    payload = np.frombuffer(data, np.uint8)[:-4]
     if dtype == TEXT:
         return np.asarray(VLenUTF8().decode(payload))
     return payload.view(np.dtype(dtype).newbyteorder("<"))

@@ -1,24 +1,88 @@
 """Zarr arrays that other programs wrote."""
 
+import sys
+from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil
 from typing import Any
 
-from zarr.core.sync import collect_aiterator
+import numpy as np
+from numpy.typing import NDArray
 
-from mvdist.errors import DamagedDataError
+from mvdist.errors import DamagedDataError, InputError
 
 
-def refuse_gaps(array: Any, view: str) -> None:
+def is_zarr_array(data: Any) -> bool:
+    # Whoever holds a Zarr array has imported Zarr; the others need not wait for it.
+    return "zarr" in sys.modules and isinstance(data, sys.modules["zarr"].Array)
+
+
+def check_chunks(array: Any, name: str) -> None:
     """Zarr reads a lost chunk as the fill value, and cannot tell it from one never written."""
+    from zarr.core.sync import collect_aiterator, sync
+
     prefix = f"{array.path}/" if array.path else ""
     stored = set(collect_aiterator(array.store.list_prefix(prefix)))
     file_shape = array.shards or array.chunks
     grid = (range(ceil(size / step)) for size, step in zip(array.shape, file_shape, strict=True))
     for place in product(*grid):
         key = array.metadata.encode_chunk_key(place)
-        if prefix + key not in stored:
+        # Some versions of Zarr also take a shard of no bytes for the fill value.
+        if prefix + key not in stored or (
+            array.shards and not sync(array.store.getsize(prefix + key))
+        ):
             raise DamagedDataError(
-                f"view {view!r}: chunk {key} of its Zarr array is missing; if gaps stand for the "
-                f"fill value {array.fill_value}, pass dask.array.from_zarr(array) instead"
+                f"{name}: chunk {key} of its Zarr array is missing; if gaps stand for the fill "
+                f"value {array.fill_value}, give --gaps-are-fill (in Python, gaps_are_fill=True to "
+                "open_files, or dask.array.from_zarr)"
             )
+
+
+@dataclass(frozen=True)
+class ForeignZarr:
+    """Some columns of such an array, read by slices of rows."""
+
+    array: Any
+    name: str
+    columns: list[int] | None = None
+
+    @classmethod
+    def of(cls, array: Any, name: str, gaps_are_fill: bool = False) -> "ForeignZarr":
+        if packing := {"scale_factor", "add_offset"} & set(array.attrs):
+            raise InputError(
+                f"{name} holds packed numbers (it has {min(packing)}); decode it with xarray and "
+                "pass the Dask array"
+            )
+        if not gaps_are_fill:
+            check_chunks(array, name)
+        return cls(array, name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.columns is None:
+            return tuple(self.array.shape)
+        return (self.array.shape[0], len(self.columns))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.array.dtype)
+
+    @property
+    def chunk_rows(self) -> int:
+        return int(self.array.chunks[0])
+
+    def with_columns(self, columns: list[int] | None) -> "ForeignZarr":
+        return replace(self, columns=columns)
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        try:
+            values = self.array[rows]
+        except (ValueError, RuntimeError, TypeError, EOFError) as error:
+            raise DamagedDataError(
+                f"{self.name}: a chunk within rows {rows.start} to {rows.stop} is damaged ({error})"
+            ) from error
+        return np.asarray(values if self.columns is None else values[:, self.columns])

@@ -1,9 +1,7 @@
 """Whatever a user passes as `views`, as a corpus."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from scipy import sparse
 from mvdist.corpus.annotations import aligned_labels, group_names
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.base import Corpus
+from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array
 from mvdist.corpus.pairing import ids_of, pair
 from mvdist.corpus.rows import ViewRows, as_matrix
 from mvdist.errors import InputError, listing
@@ -45,8 +44,6 @@ def as_corpus(
 def array_corpus(
     views: Mapping[str, Any], y: Any, groups: Any, block_rows: int | None
 ) -> ArrayCorpus:
-    if block_rows is not None and not (isinstance(block_rows, Integral) and block_rows > 0):
-        raise InputError(f"block_rows must be a positive whole number, got {block_rows!r}")
     sources = {view: view_rows(view, data) for view, data in views.items()}
     view_ids = {view: ids_of(data, f"view {view!r}") for view, data in views.items()}
     kinds = {views[view].index.inferred_type for view in views if view_ids[view] is not None}
@@ -56,16 +53,14 @@ def array_corpus(
             "give every index the same type"
         )
     frames = [view for view, data in views.items() if isinstance(data, pd.DataFrame | pd.Series)]
-    aligned, ids = pair(sources, view_ids, frames)
-    aligned |= {view: rows for view, rows in sources.items() if view not in frames}
-    n_rows = len(next(iter(aligned.values())))
+    paired = pair(sources, view_ids, frames)
     rows = AlignedRows(
-        aligned,
-        range(n_rows) if ids is None else ids.to_numpy(),
-        aligned_labels(y, "y", n_rows, ids, view_ids),
-        group_names(aligned_labels(groups, "groups", n_rows, ids, view_ids)),
+        paired.views,
+        paired.ids,
+        aligned_labels(y, "y", paired.ids, view_ids),
+        group_names(aligned_labels(groups, "groups", paired.ids, view_ids)),
     )
-    return ArrayCorpus(rows, block_rows)
+    return ArrayCorpus(rows, block_rows, paired.doubt)
 
 
 def named_views(views: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
@@ -95,7 +90,8 @@ def _is_list_of_rows(views: Sequence[Any]) -> bool:
     if len(views) > 2 and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in views):
         return True
     first = next(iter(views), None)
-    return np.isscalar(first[0] if isinstance(first, list | tuple) and first else first)
+    cell = first[0] if isinstance(first, list | tuple) and first else first
+    return np.isscalar(cell) and not isinstance(cell, str)
 
 
 def view_rows(view: str, data: Any) -> ViewRows:
@@ -107,10 +103,8 @@ def view_rows(view: str, data: Any) -> ViewRows:
             columns = tuple(map(str, frame.columns))
         data = _frame_values(view, frame)
     elif is_zarr_array(data):
-        from mvdist.corpus.foreign_zarr import refuse_gaps
-
-        refuse_gaps(data, view)
-        data = np.asarray(data) if data.ndim == 1 else data
+        data = ForeignZarr.of(data, f"view {view!r}")
+        data = data[:] if data.ndim == 1 else data
     elif is_dask_collection(data):
         if not hasattr(data, "chunks") or np.isnan(data.shape).any():
             raise InputError(
@@ -129,14 +123,9 @@ def view_rows(view: str, data: Any) -> ViewRows:
     return ViewRows.whole(data, columns)
 
 
-def is_zarr_array(data: Any) -> bool:
-    # Whoever holds a Zarr array has imported Zarr; the others need not wait for it.
-    return "zarr" in sys.modules and isinstance(data, sys.modules["zarr"].Array)
-
-
 def _array_values(view: str, data: Any) -> Any:
     if isinstance(data, str | os.PathLike):
-        raise InputError(f"view {view!r} is a path; expected a matrix")
+        raise InputError(f"view {view!r} is a path; read files with mvdist.open_files")
     try:
         matrix = as_matrix(data)
         return matrix.astype(np.float64) if matrix.dtype == object else matrix

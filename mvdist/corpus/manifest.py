@@ -1,11 +1,12 @@
 """What one version of a stored corpus consists of. docs/storage.md gives the format."""
 
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from math import ceil
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import DamagedDataError
-from mvdist.storage.documents import Document, Journal
+from mvdist.storage.documents import Document, Journal, encode_document
 from mvdist.storage.location import Location
 
 FORMAT_VERSION = 1
@@ -31,7 +32,11 @@ class Dropped:
 
 @dataclass(frozen=True)
 class Segment:
-    """An immutable Zarr group. `patterns` counts its live rows by the views that they have."""
+    """An immutable Zarr group.
+
+    `checksum` is that of its zarr.json, which holds the chunks'. `patterns` counts its live rows
+    by the views that they have.
+    """
 
     name: str
     n_rows: int
@@ -41,6 +46,7 @@ class Segment:
     text_ids: bool
     has_labels: bool
     has_groups: bool
+    checksum: int = 0
     patterns: dict[str, int] = field(default_factory=dict)
     dropped: Dropped | None = None
 
@@ -57,9 +63,15 @@ class Segment:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`next_id` is the first fresh id; `batches` are the digests of batches that had no ids."""
+    """`next_id` is the first fresh id.
+
+    `batches` has the digest of each batch that came without ids, with its first id, the id after
+    its last, and how many of its rows are left.
+    """
 
     version: int = 0
+    operation: str = ""
+    created: datetime = field(default_factory=lambda: datetime.now(UTC))
     views: dict[str, ViewSpec] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
     next_id: int = 0
@@ -67,22 +79,51 @@ class Manifest:
 
     def commit(self, root: Location) -> None:
         content = asdict(self)
+        content["created"] = self.created.isoformat()
         # A list, because the order of a JSON object's keys is not to be relied on.
         content["views"] = [{"name": name, **spec} for name, spec in content["views"].items()]
         manifests(root).commit(self.version, content)
 
-    @classmethod
-    def read(cls, root: Location, version: int) -> "Manifest":
-        document = manifests(root).read(version)
-        if document["version"] != version:
-            raise DamagedDataError(f"{manifests(root).entry(version)} belongs to another version")
-        return cls(
-            version,
-            {view["name"]: _view_spec(view) for view in document["views"]},
-            [_segment(segment) for segment in document["segments"]],
-            document["next_id"],
-            document["batches"],
-        )
+
+def read_manifest(root: Location, version: int) -> Manifest | None:
+    """None if a compaction has removed this version."""
+    document = manifests(root).read(version)
+    if document["version"] != version:
+        raise DamagedDataError(f"{manifests(root).entry(version)} belongs to another version")
+    if document.get("expired"):
+        return None
+    return Manifest(
+        version,
+        document["operation"],
+        datetime.fromisoformat(document["created"]),
+        {view["name"]: _view_spec(view) for view in document["views"]},
+        [_segment(segment) for segment in document["segments"]],
+        document["next_id"],
+        document["batches"],
+    )
+
+
+def latest_manifest(root: Location) -> Manifest:
+    """Version 0, which is empty, if none has been committed."""
+    version = manifests(root).latest()
+    # A compaction can expire it between the listing and the reading, having added a newer one.
+    while version and (manifest := read_manifest(root, version)) is None:
+        version += 1
+    return manifest if version and manifest else Manifest()
+
+
+def readable_manifests(root: Location) -> list[Manifest]:
+    """Oldest first. Versions expire in order, so the search stops at the first that has."""
+    history = [latest_manifest(root)]
+    while history[-1].version > 1 and (earlier := read_manifest(root, history[-1].version - 1)):
+        history.append(earlier)
+    return history[::-1]
+
+
+def expire(root: Location, version: int) -> None:
+    """The name stays taken. Were it free, a slow writer could commit a version that is past."""
+    stub = encode_document({"version": version, "expired": True}, FORMAT_VERSION)
+    manifests(root).entry(version).publish(stub, replace=True)
 
 
 def manifests(root: Location) -> Journal:

@@ -1,14 +1,16 @@
 """Which row of one view belongs with which row of another."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing, warn
+
+# Arrow strings take a fraction of the memory of Python's.
+TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 def ids_of(data: Any, what: str) -> pd.Index | None:
@@ -27,7 +29,7 @@ def checked_ids(index: pd.Index, what: str) -> pd.Index:
     if index.hasnans:
         raise InputError(f"{what} has no id at row {int(np.argmax(index.isna()))}")
     ids = plain_names(index)
-    if not ids.is_unique:
+    if len(ids.unique()) < len(ids):
         raise InputError(
             f"{what} has repeated ids, such as {listing(ids[ids.duplicated()].unique(), 3)}, so "
             "its rows cannot be paired; make the ids unique, or pass arrays to pair by position"
@@ -44,10 +46,12 @@ def plain_names(index: pd.Index) -> pd.Index:
         return index.astype(np.int64)
     if index.dtype.kind == "f" and ((np.floor(index) == index) & (abs(index) < 2**53)).all():
         return index.astype(np.int64)
-    return (index if index.inferred_type == "string" else index.map(_as_text)).astype("str")
+    return (index if index.inferred_type == "string" else index.map(_as_text)).astype(TEXT_DTYPE)
 
 
 def _as_text(name: object) -> str:
+    if isinstance(name, bytes):
+        return name.decode(errors="backslashreplace")
     whole = isinstance(name, float) and name.is_integer()
     return f"{name:.0f}" if whole else str(name)
 
@@ -56,37 +60,42 @@ def alike(*indexes: pd.Index) -> list[pd.Index]:
     """Ids that can be compared: all as text if any are."""
     if all(index.dtype.kind == "i" for index in indexes):
         return list(indexes)
-    return [index.astype("str") for index in indexes]
+    return [index.astype(TEXT_DTYPE) for index in indexes]
+
+
+class Paired(NamedTuple):
+    """Views row for row. `doubt` says why a fit should not trust the ids, if it should not."""
+
+    views: dict[str, ViewRows]
+    ids: pd.Index | range
+    doubt: str | None = None
 
 
 def pair(
     views: Mapping[str, ViewRows], ids: Mapping[str, pd.Index | None], frames: Collection[str] = ()
-) -> tuple[dict[str, ViewRows], pd.Index | None]:
+) -> Paired:
     """Align the views by an outer join on their ids or, without ids, by position.
 
     `frames` names the views that have an index, even if it is only the default one.
     """
     known = {view: index for view, index in ids.items() if index is not None}
     if not known:
-        if len({len(rows) for rows in views.values()}) > 1:
+        lengths = {len(rows) for rows in views.values()}
+        if len(lengths) > 1:
             counts = ", ".join(f"{view!r} has {len(rows):,}" for view, rows in views.items())
             raise InputError(
                 f"views without ids pair by position and need the same number of rows, but "
                 f"{counts}; give them ids, or mark an absent view with a row of NaN"
             )
-        return dict(views), None
-    indexes = dict(zip(known, alike(*known.values()), strict=True))
-    joined, positions = _outer_join(list(indexes.values()))
-    aligned = {
-        view: replace(views[view], positions=found)
-        for view, found in zip(indexes, positions, strict=True)
-    }
-    _refuse_strangers(aligned, indexes)
+        return Paired(dict(views), range(lengths.pop()))
+    joined, found = _outer_join(alike(*known.values()))
+    positions = dict(zip(known, found, strict=True))
+    doubt = _stranger(positions, known)
     for view, rows in views.items():
         if view not in known:
-            found = positions_without_ids(f"view {view!r}", len(rows), view in frames, joined)
-            aligned[view] = replace(rows, positions=found)
-    return {view: aligned[view] for view in views}, joined
+            what = f"view {view!r}"
+            positions[view] = positions_without_ids(what, len(rows), view in frames, joined)
+    return Paired({view: rows.take(positions[view]) for view, rows in views.items()}, joined, doubt)
 
 
 def _outer_join(indexes: Sequence[pd.Index]) -> tuple[pd.Index, list[np.ndarray]]:
@@ -100,18 +109,17 @@ def _outer_join(indexes: Sequence[pd.Index]) -> tuple[pd.Index, list[np.ndarray]
     return joined, positions
 
 
-def _refuse_strangers(aligned: Mapping[str, ViewRows], ids: Mapping[str, pd.Index]) -> None:
-    has = {
-        view: np.asarray(rows.positions) >= 0 for view, rows in aligned.items() if len(ids[view])
-    }
+def _stranger(positions: Mapping[str, np.ndarray], ids: Mapping[str, pd.Index]) -> str | None:
+    has = {view: own >= 0 for view, own in positions.items() if len(ids[view])}
     shared = np.sum(list(has.values()), axis=0) > 1
     for view in has if len(has) > 1 else ():
         if not (has[view] & shared).any():
             other = next(name for name in has if name != view)
-            raise InputError(
+            return (
                 f"view {view!r} has no id in common with the others: it has "
                 f"{listing(ids[view][:3])}, and {other!r} has {listing(ids[other][:3])}"
             )
+    return None
 
 
 def positions_without_ids(what: str, n_rows: int, indexed: bool, ids: pd.Index) -> np.ndarray:

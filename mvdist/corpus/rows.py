@@ -9,6 +9,7 @@ from scipy import sparse
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.block import Mask, Matrix
+from mvdist.corpus.foreign_zarr import ForeignZarr
 from mvdist.errors import InputError
 
 
@@ -54,9 +55,17 @@ class ViewRows:
     def window(self, start: int, stop: int) -> "ViewRows":
         return ViewRows(self.spec, self.data, self.positions[start:stop])
 
+    def take(self, rows: NDArray[np.intp]) -> "ViewRows":
+        """These rows, with -1 for one that lacks the view."""
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        own = self.positions
+        own = np.arange(own.start, own.stop) if isinstance(own, range) else own
+        return ViewRows(self.spec, self.data, np.append(own, -1)[rows])
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Send a worker only this window of an array in memory."""
-        if not (isinstance(self.data, np.ndarray) or self.spec.sparse):
+        """Send a worker only this window of data that it cannot read by itself."""
+        if self.data is None or isinstance(self.data, ForeignZarr):
             return ViewRows, (self.spec, self.data, self.positions)
         values, found = self._fetch()
         positions = range(len(self)) if found.all() else np.where(found, np.arange(len(self)), -1)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.block import Block, Mask, Matrix
-from mvdist.corpus.chunks import TEXT, read_chunk
+from mvdist.corpus.chunks import TEXT, read_checked, read_chunk
 from mvdist.corpus.manifest import Segment, StoredView
 from mvdist.errors import DamagedDataError
 from mvdist.storage.location import Location
@@ -32,15 +32,15 @@ class SegmentReader:
         self.dropped: NDArray[np.int64] = np.empty(0, np.int64)
         if segment.dropped:
             self.dropped = read_chunk(root / segment.dropped.file, "i8", segment.dropped.checksum)
+        metadata = read_checked(self.folder / "zarr.json", segment.checksum)
+        self.checksums: dict[str, int] = json.loads(metadata)["attributes"]["checksums"]
 
-        metadata = self.folder / "zarr.json"
+    def fault_of(self, key: str) -> str | None:
         try:
-            self._checksums = json.loads(metadata.read())["attributes"]["checksums"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise DamagedDataError(
-                f"{metadata} is missing or unreadable; restore it from a copy or, on a cluster, "
-                "check that every worker sees this path"
-            ) from None
+            self._chunk(key, "u1")
+        except DamagedDataError as error:
+            return str(error)
+        return None
 
     def live(self, block: int) -> Mask:
         """Which of a block's stored rows still count."""
@@ -94,9 +94,7 @@ class SegmentReader:
         return rows[: self.segment.stored_rows(block)]
 
     def _chunk(self, key: str, dtype: str) -> NDArray[Any]:
-        if key not in self._checksums:
-            raise DamagedDataError(f"{self.folder / 'zarr.json'} has no checksum for chunk {key}")
-        return read_chunk(self.folder / key, dtype, self._checksums[key])
+        return read_chunk(self.folder / key, dtype, self.checksums[key])
 
 
 def _decode_labels(texts: NDArray[np.object_]) -> NDArray[np.object_]:

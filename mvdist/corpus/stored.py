@@ -2,31 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from mvdist.corpus.base import Corpus, Part, ViewSpec
 from mvdist.corpus.block import Block, as_text
-from mvdist.corpus.manifest import Manifest, Segment, manifests
+from mvdist.corpus.manifest import Manifest, Segment, latest_manifest, read_manifest
 from mvdist.corpus.segment_reader import SegmentReader
-from mvdist.errors import InputError
+from mvdist.errors import DamagedDataError, InputError
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import require
+
+_VERIFYING_THREADS = 8
 
 
 def open_corpus(path: PathLike, version: int | None = None) -> "StoredCorpus":
     """Open the newest version of a corpus, or the one given. Later writes do not change it."""
     root = Location.of(path)
     require(root, "corpus")
-    versions = manifests(root).numbers()
-    if not versions:
+    latest = latest_manifest(root)
+    if not latest.version:
         raise InputError(f"the corpus at {root} has no version yet: no ingest has finished")
-    if version is not None and version not in versions:
-        raise InputError(
-            f"the corpus at {root} has no version {version}; it has {versions[0]} to {versions[-1]}"
-        )
-    return StoredCorpus(root, Manifest.read(root, version or versions[-1]))
+    if version is None:
+        return StoredCorpus(root, latest)
+    if version not in range(1, latest.version + 1):
+        raise InputError(f"{root} has no version {version!r}; its newest is {latest.version}")
+    if (manifest := read_manifest(root, version)) is None:
+        raise InputError(f"version {version} of {root} was removed by a compaction")
+    return StoredCorpus(root, manifest)
 
 
 class StoredCorpus(Corpus):
@@ -61,6 +66,22 @@ class StoredCorpus(Corpus):
         for segment in self.manifest.segments:
             patterns.update(segment.patterns)
         return sum(n for pattern, n in patterns.items() if set(views) <= set(pattern.split("/")))
+
+    def verify(self) -> int:
+        """Check every chunk of this version, and return how many there are."""
+        n_chunks, faults = 0, []
+        with ThreadPoolExecutor(_VERIFYING_THREADS) as pool:
+            for segment in self.manifest.segments:
+                try:
+                    reader = SegmentReader(self.root, segment)
+                except DamagedDataError as error:
+                    faults.append(str(error))
+                    continue
+                n_chunks += len(reader.checksums)
+                faults += filter(None, pool.map(reader.fault_of, reader.checksums))
+        if faults:
+            raise DamagedDataError("\n".join(faults))
+        return n_chunks
 
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         specs = {view: self.views[view] for view in views}

@@ -3,32 +3,37 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from mvdist.corpus.manifest import Manifest, manifests
 from mvdist.corpus.stored import StoredCorpus
-from mvdist.errors import ConcurrentWriteError
+from mvdist.errors import ClusterError, ConcurrentWriteError, DamagedDataError
 from mvdist.ingestion.segment_writer import Staging
 from mvdist.storage.location import Location
 
 
-def latest_manifest(root: Location) -> Manifest:
-    version = manifests(root).latest()
-    return Manifest.read(root, version) if version else Manifest()
-
-
 @contextmanager
-def staged(root: Location) -> Iterator[Staging]:
+def staged(root: Location, base: Manifest) -> Iterator[Staging]:
     """On leaving, remove whatever was written and not committed."""
     staging = Staging(root)
     try:
         yield staging
+    except (DamagedDataError, ClusterError, FileNotFoundError) as error:
+        # A compaction clears away files that no version lists, this change's among them.
+        if manifests(root).latest() > base.version:
+            raise ConcurrentWriteError(
+                f"another writer changed {root} meanwhile; nothing was changed, so retry"
+            ) from error
+        raise
     finally:
         staging.discard()
 
 
-def commit(staging: Staging, manifest: Manifest) -> StoredCorpus:
+def commit(staging: Staging, manifest: Manifest, operation: str) -> StoredCorpus:
     """Make this the next version after the one that it was derived from."""
-    manifest = replace(manifest, version=manifest.version + 1)
+    manifest = replace(
+        manifest, version=manifest.version + 1, operation=operation, created=datetime.now(UTC)
+    )
     # After any failure but a lost race the commit may have landed, so its files must stay.
     files, staging.files = staging.files, []
     try:

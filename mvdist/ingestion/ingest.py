@@ -1,5 +1,6 @@
 """Create a corpus, or add to one."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +11,11 @@ import pandas as pd
 from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.inputs import Views, array_corpus, named_views
-from mvdist.corpus.manifest import Manifest
+from mvdist.corpus.manifest import Manifest, latest_manifest
 from mvdist.corpus.names import check_storable_names
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
-from mvdist.ingestion.change import commit, latest_manifest, staged
+from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.reconcile import compare, overlay
 from mvdist.ingestion.segment_writer import write_segments
 from mvdist.ingestion.selection import Selection, find_ids
@@ -41,26 +42,47 @@ def ingest(
     groups: Any = None,
     replace: bool = False,
     block_rows: int | None = None,
+    **file_options: Any,
 ) -> StoredCorpus:
     """Create the corpus at `path` or append to it, in one atomic step, and return it.
 
-    DataFrames are joined on their index, which gives the ids. A view, label or group that arrives
-    for a stored id completes that row, and data that is already stored changes nothing. Rows
-    without ids are appended under fresh ones, unless the very same batch was ingested before.
+    A view, label or group that arrives for a stored id completes that row, and data that is
+    already stored changes nothing. Rows without ids are appended under fresh ones, unless the
+    very same batch was ingested before.
 
     Parameters
     ----------
-    views : a list or dict of arrays or DataFrames
-    y, groups : labels and groups: one value a row, or a Series indexed by id
+    views : a list or dict of arrays, of DataFrames, whose index gives the ids, or of files
+    y, groups : labels and groups of arrays or DataFrames: one a row, or a Series indexed by id
     replace : overwrite what is stored for an id, where otherwise a different value is refused
     block_rows : rows in a Zarr chunk; by default about 32 MiB of them
+    file_options : for files, `id`, `label`, `group`, `missing` and the others of `open_files`
     """
     root = Location.of(path)
     check_writable(root, "corpus")
     if isinstance(views, Corpus):
-        raise InputError("ingest takes a list or dict of arrays or DataFrames, not a corpus")
+        if not isinstance(views, ArrayCorpus):
+            raise InputError(
+                "ingest takes arrays, DataFrames or files; to copy a corpus, copy its folder"
+            )
+        if file_options or y is not None or groups is not None:
+            raise InputError("a corpus has its own ids, labels and groups")
+        return append(root, ArrayCorpus(views.rows, block_rows, views.doubt), replace).corpus
     named = named_views(views, list(latest_manifest(root).views) or None)
-    return append(root, array_corpus(named, y, groups, block_rows), replace).corpus
+    if any(isinstance(source, str | os.PathLike) for source in named.values()):
+        from mvdist.ingestion.sources.files import open_files
+
+        if y is not None or groups is not None:
+            raise InputError("for files, name the columns with label= and group=, not y and groups")
+        batch = open_files(named, block_rows=block_rows, **file_options)
+    elif file_options:
+        raise InputError(
+            f"ingest takes {listing(file_options)} for files only, if at all; a DataFrame's ids "
+            "are its index, and its labels are y"
+        )
+    else:
+        batch = array_corpus(named, y, groups, block_rows)
+    return append(root, batch, replace).corpus
 
 
 def append(root: Location, batch: ArrayCorpus, overwrite: bool) -> Appended:
@@ -72,6 +94,8 @@ def append(root: Location, batch: ArrayCorpus, overwrite: bool) -> Appended:
         if not before.version:
             raise InputError("the views have no rows")
         return Appended(StoredCorpus(root, before))
+    if batch.doubt and not before.version:
+        raise InputError(batch.doubt)
     claim(root, "corpus")
     if batch.has_ids:
         return _append_by_id(root, before, views, batch, overwrite)
@@ -102,7 +126,7 @@ def _append_under_fresh_ids(
     ids = range(before.next_id, before.next_id + batch.n_rows)
     if ids.stop >= 2**63:
         raise InputError("the corpus's ids leave no room for fresh ones; give these rows ids")
-    with staged(root) as staging:
+    with staged(root, before) as staging:
         numbered = ArrayCorpus(replace(batch.rows, ids=ids), batch.block_rows)
         written = write_segments(staging, numbered, views)
         if written.digest in before.batches:
@@ -116,9 +140,9 @@ def _append_under_fresh_ids(
             views=views,
             segments=before.segments + written.segments,
             next_id=ids.stop,
-            batches=before.batches | {written.digest: [ids.start, ids.stop]},
+            batches=before.batches | {written.digest: [ids.start, ids.stop, len(ids)]},
         )
-        return Appended(commit(staging, after), added=batch.n_rows)
+        return Appended(commit(staging, after, "ingest"), added=batch.n_rows)
 
 
 def _append_by_id(
@@ -130,12 +154,15 @@ def _append_by_id(
 ) -> Appended:
     ids = pd.Index(batch.rows.ids)
     after = replace(before, views=views, next_id=max(before.next_id, _first_id_above(ids)))
-    old, places = find_ids(root, views, before.segments, ids)
-    with staged(root) as draft, staged(root) as staging:
+    with staged(root, before) as draft, staged(root, before) as staging:
+        old, places = find_ids(root, views, before.segments, ids)
+        # Views that share no id are in order if they complete stored rows.
+        if batch.doubt and not len(old):
+            raise InputError(f"{batch.doubt}; if that is right, ingest one view at a time")
         # The batch is read once, into a draft. If none of its ids is known, that is the segment.
         segments = write_segments(draft, batch, views).segments
         if not len(old):
-            corpus = commit(draft, replace(after, segments=before.segments + segments))
+            corpus = commit(draft, replace(after, segments=before.segments + segments), "ingest")
             return Appended(corpus, added=batch.n_rows)
 
         new = Selection.of(root, views, segments)
@@ -148,10 +175,10 @@ def _append_by_id(
         layers = [(new.where(needed), np.arange(needed.sum()))]
         if len(superseded):
             layers.append((superseded, (np.cumsum(needed) - 1)[places[differences.changed]]))
-        merged = write_segments(staging, overlay(ids[needed].to_numpy(), layers), views).segments
+        merged = write_segments(staging, overlay(ids[needed], layers), views).segments
         kept = superseded.dropped_from(before.segments, staging)
         return Appended(
-            commit(staging, replace(after, segments=kept + merged)),
+            commit(staging, replace(after, segments=kept + merged), "ingest"),
             added=batch.n_rows - len(old),
             completed=int(differences.completed.sum()),
             replaced=int(differences.replaced.sum()),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.block import Block, Mask
+from mvdist.corpus.pairing import plain_names
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.selection import Selection
@@ -60,7 +61,7 @@ def _filled(column: NDArray[np.object_] | None, n_rows: int, blank: Any) -> NDAr
 
 
 def overlay(
-    ids: NDArray[Any],
+    ids: Any,
     layers: Sequence[tuple[Selection, NDArray[np.intp]]],
     block_rows: int | None = None,
 ) -> ArrayCorpus:
@@ -82,7 +83,7 @@ def overlay(
         views[view] = ViewRows(spec, spill.finished(), positions)
     labels = _first_given(len(ids), None, [(own.facts.labels, at) for own, at in layers])
     groups = _first_given(len(ids), "", [(own.facts.groups, at) for own, at in layers])
-    return ArrayCorpus(AlignedRows(views, ids, labels, groups), block_rows)
+    return ArrayCorpus(AlignedRows(views, plain_names(pd.Index(ids)), labels, groups), block_rows)
 
 
 def _first_given(

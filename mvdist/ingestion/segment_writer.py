@@ -17,7 +17,7 @@ from zarr.codecs import BytesCodec, Crc32cCodec
 from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.block import Block, Mask
-from mvdist.corpus.chunks import TEXT, write_chunk
+from mvdist.corpus.chunks import TEXT, checksum_of, write_chunk
 from mvdist.corpus.hashing import hash_names, scramble
 from mvdist.corpus.manifest import Segment, StoredView
 from mvdist.corpus.rows import as_matrix
@@ -239,4 +239,7 @@ def _finish(
             describe(name, (size,), size, dtype)
     for key, document in documents.items():
         (folder / key).write(document.to_bytes())
-    return replace(segment, patterns=dict(sum((own.patterns for own in receipts), Counter())))
+    patterns = dict(sum((own.patterns for own in receipts), Counter()))
+    return replace(
+        segment, checksum=checksum_of(documents["zarr.json"].to_bytes()), patterns=patterns
+    )

@@ -14,7 +14,7 @@ from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.block import Block, Mask, concatenate
 from mvdist.corpus.chunks import write_chunk
 from mvdist.corpus.manifest import Dropped, Segment
-from mvdist.corpus.pairing import alike
+from mvdist.corpus.pairing import TEXT_DTYPE, alike
 from mvdist.corpus.segment_reader import SegmentReader
 from mvdist.ingestion.segment_writer import Staging, count_patterns
 from mvdist.storage.location import Location
@@ -89,7 +89,7 @@ def find_ids(
     for segment in segments:
         reader = SegmentReader(root, segment)
         # The same index object serves every block, and so does its hash table.
-        wanted = ids.astype("str") if segment.text_ids else ids
+        wanted = ids.astype(TEXT_DTYPE) if segment.text_ids else ids
         for block in range(segment.n_blocks):
             found = wanted.get_indexer(alike(pd.Index(reader.ids(block)), wanted)[0])
             rows = np.flatnonzero((found >= 0) & reader.live(block))

@@ -24,18 +24,36 @@ class Spill:
     ndim = 2
 
     def __init__(self, width: int, dtype: DTypeLike) -> None:
-        self.dtype = np.dtype(dtype)
+        self.dtype = np.dtype(dtype).newbyteorder("=")
         self.shape = (0, width)
         self._file = tempfile.TemporaryFile(prefix="mvdist-", buffering=0)  # noqa: SIM115
         self._seeking = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def append(self, rows: Matrix) -> None:
+        if not np.can_cast(rows.dtype, self.dtype):
+            self._widen(np.result_type(rows.dtype, self.dtype))
         remaining = np.ascontiguousarray(dense(rows), self.dtype).reshape(-1).view(np.uint8).data
         self._file.seek(0, 2)
-        while len(remaining):
-            remaining = remaining[self._file.write(remaining) :]
+        try:
+            while len(remaining):
+                remaining = remaining[self._file.write(remaining) :]
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"{error.strerror}: cannot write a scratch file in {tempfile.gettempdir()}; set "
+                "TMPDIR to a folder with room for the vectors",
+            ) from error
         self.shape = (self.shape[0] + rows.shape[0], self.shape[1])
+
+    def _widen(self, dtype: DTypeLike) -> None:
+        wider = Spill(self.shape[1], dtype)
+        step = max(1, 2**21 // max(1, self.shape[1]))
+        for start in range(0, self.shape[0], step):
+            wider.append(self[start : start + step])
+        self._file.close()
+        # `wider` is kept because it closes its file when it goes.
+        self.dtype, self._file, self._owner = wider.dtype, wider._file, wider
 
     def finished(self) -> "Spill":
         return self

@@ -38,6 +38,8 @@ class Estimator(BaseEstimator, ABC):
                 f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
                 f"{listing(corpus.views) or 'none'}"
             )
+        if corpus.doubt:
+            raise InputError(corpus.doubt)
         fitted = type(self)(**self.get_params(deep=False))
         fitted.views_ = dict(corpus.views)
         fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}

@@ -12,7 +12,8 @@ from dask.base import is_dask_collection
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.block import Block
-from mvdist.corpus.inputs import is_zarr_array, view_rows
+from mvdist.corpus.foreign_zarr import is_zarr_array
+from mvdist.corpus.inputs import view_rows
 from mvdist.engine.lazy import lazy_rows
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, FeatureMap, TakeColumns, apply
@@ -65,7 +66,7 @@ def scores_like(view: str, data: Any, scorer_for: Callable[[Corpus], Scorer]) ->
     indexed = isinstance(data, pd.DataFrame | pd.Series)
     rows = view_rows(view, data)
     # One view needs no pairing, so its index may repeat: it only names rows in errors.
-    ids = data.index.to_flat_index().to_numpy() if indexed else range(len(rows))
+    ids = data.index.to_flat_index() if indexed else range(len(rows))
     corpus = ArrayCorpus(AlignedRows({view: rows}, ids))
     scorer = scorer_for(corpus)
     if is_dask_collection(data) or is_zarr_array(data):

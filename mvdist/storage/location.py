@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import fsspec
 
-from mvdist.errors import InputError
+from mvdist.errors import InputError, MvdistError
 
 PathLike = str | os.PathLike[str]
 Bytes = bytes | memoryview
@@ -66,38 +66,57 @@ class Location:
         try:
             filesystem, path = fsspec.url_to_fs(self.url)
         except (ImportError, ValueError) as error:
-            raise InputError(f"cannot open {self}: {error}") from error
+            extra = '; for S3, pip install ".[s3]" in mvdist\'s folder' * self.url.startswith("s3")
+            raise InputError(f"cannot open {self}: {error}{extra}") from error
         # A cached listing would hide what other writers have committed.
         filesystem.invalidate_cache()
         return filesystem, path
 
+    @contextmanager
+    def _access(self) -> Iterator[tuple[Any, str]]:
+        """`resolve`, with any failure as an OSError that names this location."""
+        resolved = self.resolve()
+        try:
+            yield resolved
+        except (FileNotFoundError, FileExistsError, NotADirectoryError, MvdistError):
+            raise
+        except OSError as error:
+            if error.filename:
+                raise
+            kind = PermissionError if isinstance(error, PermissionError) else OSError
+            raise kind(error.errno, error.strerror or str(error), str(self)) from error
+        except Exception as error:
+            # Object stores' clients raise their own exceptions, such as for missing credentials.
+            if self.is_local:
+                raise
+            raise OSError(f"cannot reach {self}: {error}") from error
+
     def exists(self) -> bool:
-        filesystem, path = self.resolve()
-        return bool(filesystem.exists(path))
+        with self._access() as (filesystem, path):
+            return bool(filesystem.exists(path))
 
     def is_file(self) -> bool:
-        filesystem, path = self.resolve()
-        return bool(filesystem.isfile(path))
+        with self._access() as (filesystem, path):
+            return bool(filesystem.isfile(path))
 
     def names(self) -> list[str]:
         """The finished entries of this folder; none if there is no such folder."""
-        filesystem, path = self.resolve()
         try:
-            entries = filesystem.ls(path, detail=False)
+            with self._access() as (filesystem, path):
+                entries = filesystem.ls(path, detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
         names = (os.path.basename(entry) for entry in entries if entry.rstrip("/") != path)
         return sorted(name for name in names if not name.startswith(_UNFINISHED))
 
     def read(self) -> bytes:
-        filesystem, path = self.resolve()
-        return bytes(filesystem.cat_file(path))
+        with self._access() as (filesystem, path):
+            return bytes(filesystem.cat_file(path))
 
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
         """Stream to a file that nothing refers to yet, and make it durable."""
-        filesystem, path = self.resolve()
-        with filesystem.open(path, "wb") as file:
+        with self._access() as (filesystem, path), filesystem.open(path, "wb") as file:
             yield file
             if self.is_local:
                 file.flush()
@@ -111,8 +130,8 @@ class Location:
     def publish(self, data: bytes, *, replace: bool) -> None:
         """Make a whole file appear at once. Raises FileExistsError unless `replace`."""
         if not self.is_local:
-            filesystem, path = self.resolve()
-            filesystem.pipe_file(path, data, mode="overwrite" if replace else "create")
+            with self._access() as (filesystem, path):
+                filesystem.pipe_file(path, data, mode="overwrite" if replace else "create")
             return
         draft = self.unfinished_sibling()
         try:
@@ -120,13 +139,22 @@ class Location:
             (os.replace if replace else os.link)(draft.url, self.url)
         finally:
             draft.remove()
+        if os.name == "posix":
+            # The new name must outlast a power cut too.
+            folder = os.open(os.path.dirname(self.url), os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
     def move_to(self, target: "Location") -> None:
         if self.is_local:
             os.replace(self.url, target.url)
         else:
-            filesystem, path = self.resolve()
-            filesystem.mv(path, target.resolve()[1], recursive=True)
+            with self._access() as (filesystem, path):
+                for file in filesystem.find(path):
+                    filesystem.cp_file(file, target.resolve()[1] + file.removeprefix(path))
+            self.remove()
 
     def remove(self) -> None:
         """Remove this file or folder, if it is there."""

@@ -1,0 +1,78 @@
+"""NAME=FILE arguments, and the options that say how to read the files."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+import mvdist
+
+_PER_VIEW = {
+    "id": ("COLUMN", "Join rows on this column."),
+    "label": ("COLUMN", "The labels: a column, or FILE#COLUMN."),
+    "group": ("COLUMN", "Groups that validation keeps together: a column, or FILE#COLUMN."),
+    "missing": ("HOW", "For empty cells: refuse (the default), absent, mean or a number."),
+    "separator": ("CHAR", "Of a text file: one character, tab or space."),
+    "decimal": ("MARK", "Of a text file: . or ,"),
+    "header": ("LINE", "The line of the column names, or 0 for none."),
+    "encoding": ("NAME", "Of a text file that is not UTF-8 or UTF-16, such as cp1252."),
+}
+_FLAGS = {
+    "by-position": "Pair rows by position although the files seem to have ids.",
+    "gaps-are-fill": "A missing chunk of a Zarr array stands for its fill value.",
+}
+
+EPILOG = """\
+\b
+A FILE is a file, folder, glob or URL: Parquet, CSV, TSV, text, xlsx, npy, npz,
+mtx, Zarr or h5ad. After it, # picks an array, a sheet or columns:
+  cells.h5ad#obsm/X_pca   data.npz#image   t.csv#gini,farm   t.csv#4:461
+An option for files can be given for one view, as in --id genes=Sample.
+"""
+
+
+def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for name, text in reversed(_FLAGS.items()):
+        command = click.option(f"--{name}", is_flag=True, help=text)(command)
+    for name, (metavar, text) in reversed(_PER_VIEW.items()):
+        command = click.option(f"--{name}", multiple=True, metavar=metavar, help=text)(command)
+    return command
+
+
+def corpus_or_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
+    """One stored corpus, or the views of NAME=FILE arguments."""
+    first = arguments[0]
+    is_path = "=" not in first or "/" in first.partition("=")[0] or os.path.exists(first)
+    if len(arguments) > 1 or not is_path:
+        return open_named_files(arguments, options)
+    if given := [name for name, value in options.items() if value]:
+        raise click.UsageError(
+            f"--{given[0].replace('_', '-')} is for NAME=FILE, not for a corpus."
+        )
+    return mvdist.open_corpus(first)
+
+
+def open_named_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
+    views = {}
+    for argument in arguments:
+        name, _, source = argument.partition("=")
+        if not name or not source:
+            raise click.UsageError(
+                f"Give each view as NAME=FILE, with any glob in quotes; got {argument!r}."
+            )
+        if name in views:
+            raise click.UsageError(f"View {name!r} is given twice; use a folder or a quoted glob.")
+        views[name] = source
+    per_view = {name: _by_view(name, options[name], views) for name in _PER_VIEW}
+    return mvdist.open_files(views, **options | per_view)
+
+
+def _by_view(option: str, values: Sequence[str], views: dict[str, str]) -> Any:
+    by_view: dict[str | None, str] = {}
+    for value in values:
+        name, equals, own = value.partition("=")
+        key, value = (name, own) if equals and name in views else (None, value)
+        if by_view.setdefault(key, value) != value:
+            raise click.UsageError(f"--{option} is given twice; for one view, write VIEW={value}.")
+    return by_view if by_view.keys() - {None} else by_view.get(None)

@@ -1,0 +1,51 @@
+"""Delete rows by id."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.pairing import plain_names
+from mvdist.corpus.stored import StoredCorpus, open_corpus
+from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.change import commit, staged
+from mvdist.ingestion.selection import find_ids
+from mvdist.storage.location import PathLike
+
+
+def delete(path: PathLike, ids: Iterable[Any]) -> StoredCorpus:
+    """Commit a version without these rows. Their bytes stay until `compact` removes them.
+
+    Ids that the corpus does not have are reported with a warning.
+    """
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise InputError(f"ids must be a list of ids, as in delete(path, [{ids!r}])")
+    corpus = open_corpus(path)
+    before = corpus.manifest
+    wanted = plain_names(pd.Index(list(ids))).unique()
+    with staged(corpus.root, before) as staging:
+        rows, places = find_ids(corpus.root, before.views, before.segments, wanted)
+        if len(unknown := wanted.delete(places)):
+            warn(f"the corpus has no row with the id {listing(unknown, 3)}")
+        if not len(rows):
+            return corpus
+        after = replace(
+            before,
+            segments=rows.dropped_from(before.segments, staging),
+            batches=_still_stored(before.batches, wanted[places]),
+        )
+        return commit(staging, after, "delete")
+
+
+def _still_stored(batches: dict[str, list[int]], deleted: pd.Index) -> dict[str, list[int]]:
+    """Forget a batch without ids once all its rows are gone, so that it can be ingested again."""
+    if deleted.dtype.kind != "i":
+        deleted = deleted[deleted.str.fullmatch("0|[1-9][0-9]{0,17}")].astype(np.int64)
+    numbers = np.sort(deleted)
+    left = {
+        digest: [start, stop, count - int(np.ptp(np.searchsorted(numbers, [start, stop])))]
+        for digest, (start, stop, count) in batches.items()
+    }
+    return {digest: own for digest, own in left.items() if own[2] > 0}

@@ -1,0 +1,1 @@
+"""Users' files as views. Each format is read by its own library."""

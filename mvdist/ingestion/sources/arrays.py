@@ -1,0 +1,163 @@
+"""Formats that hold whole arrays: npy, npz, Matrix Market and Zarr."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
+from mvdist.corpus.rows import as_matrix
+from mvdist.errors import InputError, listing, suggestion
+from mvdist.ingestion.sources.columns import select_columns
+from mvdist.ingestion.sources.piece import MAX_ARRAY_COLUMNS, Batch, Piece, batch_rows, check_width
+from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.storage.location import Location
+
+
+def read_npy(file: Location, request: Request, stack: ExitStack) -> Piece:
+    if file.is_local and file.name.lower().endswith(".npy"):
+        array = np.load(file.url, mmap_mode="r", allow_pickle=False)
+    else:
+        array = np.load(stack.enter_context(open_bytes(file)), allow_pickle=False)
+    return array_piece(str(file), array, request)
+
+
+def read_npz(file: Location, request: Request, stack: ExitStack) -> Piece:
+    stream = stack.enter_context(open_bytes(file))
+    archive = stack.enter_context(np.load(stream, allow_pickle=False))
+    if {"format", "shape", "data"} <= set(archive):
+        stream.seek(0)
+        return array_piece(str(file), sparse.load_npz(stream), request)
+    key, request = _pick_array(str(file), list(archive), request)
+    side = {role: archive[name] for role, name in request.roles.items() if name in archive}
+    return array_piece(f"{file}#{key}", archive[key], request, side)
+
+
+def read_matrix_market(file: Location, request: Request, stack: ExitStack) -> Piece:
+    from scipy.io import mmread
+
+    return array_piece(
+        str(file), mmread(stack.enter_context(open_bytes(file)), spmatrix=False), request
+    )
+
+
+def read_zarr(file: Location, request: Request, stack: ExitStack) -> Piece:
+    import zarr
+
+    name, node = str(file), zarr.open(file.url, mode="r")
+    side = {}
+    if isinstance(node, zarr.Group):
+        # Consolidated metadata keeps an array's old shape after an append.
+        group = zarr.open_group(file.url, mode="r", use_consolidated=False)
+        if group.attrs.get("encoding-type") == "anndata":
+            from mvdist.ingestion.sources.annotated import annotated_piece
+
+            return annotated_piece(name, group, request)
+        arrays = {
+            key: own for key, own in group.members(max_depth=None) if isinstance(own, zarr.Array)
+        }
+        key, request = _pick_array(name, sorted(arrays), request)
+        for role, own in request.roles.items():
+            if own in arrays:
+                if not request.gaps_are_fill:
+                    check_chunks(arrays[own], f"{name}#{own}")
+                side[role] = arrays[own][...]
+        name, node = f"{name}#{key}", arrays[key]
+    return array_piece(name, ForeignZarr.of(node, name, request.gaps_are_fill), request, side)
+
+
+def _pick_array(file: str, keys: Sequence[str], request: Request) -> tuple[str, Request]:
+    if request.selectors and request.selectors[0] in keys:
+        return request.selectors[0], request.after_first_selector()
+    others = [key for key in keys if key not in request.roles.values()]
+    if not request.wants_values and request.label in keys:
+        return str(request.label), request
+    if len(others) == 1:
+        return others[0], request
+    if request.selectors:
+        wanted = request.selectors[0]
+        raise InputError(f"{file} has no array {wanted!r}; {suggestion(wanted, keys)}")
+    raise InputError(f"{file} has the arrays {listing(keys)}; pick one with FILE#ARRAY")
+
+
+def array_piece(
+    name: str,
+    array: Any,
+    request: Request,
+    side: Mapping[str, Any] | None = None,
+    names: Sequence[str] | None = None,
+    own_ids: bool = False,
+) -> Piece:
+    """`array` is anything that a slice of rows can be read from; `side` has one value a row."""
+    side = dict(side or {})
+    if not request.wants_values:
+        side.setdefault("label", array[:])
+        array = np.empty((array.shape[0], 0))
+    if sparse.issparse(array):
+        check_width(name, array.shape[-1], MAX_ARRAY_COLUMNS)
+        array = as_matrix(array)
+        array.check_format()
+    elif len(array.shape) == 1:
+        array = np.asarray(array[:]).reshape(-1, 1)
+    if len(array.shape) != 2 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} has shape {array.shape} and dtype {array.dtype}; expected rows by columns of "
+            "real numbers"
+        )
+    n_rows, width = array.shape
+    check_width(name, width, MAX_ARRAY_COLUMNS)
+    if request.id is not None and "id" not in side:
+        raise InputError(
+            f"{name} has no ids named {request.id!r}; leave out --id to pair rows by position"
+        )
+    for role, column in side.items():
+        if np.shape(column) not in ((n_rows,), (n_rows, 1)):
+            raise InputError(
+                f"{name} has {n_rows:,} rows, but its {role} has shape {np.shape(column)}"
+            )
+    picked = None
+    if request.selectors:
+        picked = select_columns(name, names or [*map(str, range(width))], request.selectors)
+    columns = {role: _series(column) for role, column in side.items()}
+    return Piece(
+        name,
+        "row",
+        tuple(names if picked is None else (names[own] for own in picked)) if names else None,
+        picked or range(width),
+        _batches(array, picked, columns),
+        id_column=repr(request.id or "obs_names") if "id" in side else None,
+        own_ids=own_ids,
+        whole=_in_place(array, picked),
+    )
+
+
+def _series(column: Any) -> pd.Series:
+    if isinstance(column, pd.Series | pd.Index):
+        return pd.Series(column).reset_index(drop=True)
+    values = np.ravel(column)
+    values = np.char.decode(values) if values.dtype.kind == "S" else values
+    return pd.Series(values.astype(object) if values.dtype.kind == "T" else values)
+
+
+def _in_place(array: Any, picked: list[int] | None) -> Any:
+    if isinstance(array, ForeignZarr):
+        return array.with_columns(picked)
+    in_memory = isinstance(array, np.ndarray) or sparse.issparse(array)
+    return as_matrix(array) if in_memory and picked is None else None
+
+
+def _batches(array: Any, picked: list[int] | None, side: dict[str, pd.Series]) -> Iterator[Batch]:
+    n_rows, width = array.shape
+    step = batch_rows(12 * array.nnz // max(1, n_rows) if sparse.issparse(array) else 8 * width)
+    step = max(step, getattr(array, "chunk_rows", 1))
+    for start in range(0, n_rows, step):
+        stop = min(start + step, n_rows)
+        values = as_matrix(array[start:stop])
+        yield Batch(
+            values if picked is None else values[:, picked],
+            range(start + 1, stop + 1),
+            {role: column.iloc[start:stop] for role, column in side.items()},
+        )

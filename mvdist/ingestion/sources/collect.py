@@ -1,0 +1,188 @@
+"""All the files of one source, read into one view."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.block import Mask
+from mvdist.corpus.foreign_zarr import ForeignZarr
+from mvdist.corpus.rows import ViewRows
+from mvdist.errors import InputError, warn
+from mvdist.ingestion.sources.formats import open_piece
+from mvdist.ingestion.sources.identifiers import Whereabouts, are_row_numbers, checked_file_ids
+from mvdist.ingestion.sources.missing import absent_rows, column_totals, filled
+from mvdist.ingestion.sources.piece import Batch, Piece, batch_rows
+from mvdist.ingestion.sources.request import Request, files_of
+from mvdist.ingestion.spill import SparseSpill, Spill, spill_for
+from mvdist.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Collected:
+    """A view with its ids, labels and groups. `blank` marks rows with no cell filled."""
+
+    source: Location
+    rows: ViewRows
+    ids: pd.Index | None
+    side: dict[str, NDArray[np.object_]]
+    blank: Mask
+    first: Piece
+    empty_cells_are_meant: bool = False
+
+    def without(self, rows: Mask) -> "Collected":
+        if not rows.any():
+            return self
+        kept = np.flatnonzero(~rows)
+        return replace(
+            self,
+            rows=self.rows.take(kept),
+            side={role: column[kept] for role, column in self.side.items()},
+            blank=self.blank[kept],
+        )
+
+
+def collect(view: str, source: Location, request: Request) -> Collected:
+    files = files_of(source)
+    reader = _Reader(view, request)
+    for file in files:
+        with open_piece(file, request) as piece:
+            reader.read(piece, alone=len(files) == 1)
+    return reader.finish(source)
+
+
+@dataclass
+class _Reader:
+    view: str
+    request: Request
+    pieces: list[Piece] = field(default_factory=list)
+    where: Whereabouts = field(default_factory=Whereabouts)
+    side: dict[str, list[pd.Series]] = field(default_factory=dict)
+    absent: list[Mask] = field(default_factory=lambda: [np.zeros(0, bool)])
+    blank: list[Mask] = field(default_factory=lambda: [np.zeros(0, bool)])
+    whole: Any = None
+    spill: Spill | SparseSpill | None = None
+    totals: Any = 0
+    n_to_fill: int = 0
+    only_row_numbers: bool = True
+
+    def read(self, piece: Piece, alone: bool) -> None:
+        self.pieces.append(replace(piece, batches=(), whole=None))
+        order = self._column_order(piece)
+        if alone:
+            self.whole = piece.whole
+        if isinstance(self.whole, ForeignZarr):
+            if not self.request.roles and not piece.own_ids and self.request.missing == "refuse":
+                # Left for the workers to read and check.
+                self.absent = self.blank = [np.zeros(self.whole.shape[0], bool)]
+                return
+            self.whole = None
+        own_ids = []
+        for batch in piece.batches:
+            self._add(piece, batch, order)
+            if piece.own_ids:
+                own_ids.append(batch.side["id"].dropna())
+        if piece.id_column is not None and (own_ids or not piece.own_ids):
+            self.only_row_numbers &= piece.own_ids and are_row_numbers(pd.concat(own_ids))
+
+    def _column_order(self, piece: Piece) -> NDArray[np.intp] | None:
+        first, given = (
+            ViewSpec(len(own.positions), "", own.columns) for own in (self.pieces[0], piece)
+        )
+        try:
+            return first.order_of(given, self.view)
+        except InputError as error:
+            raise InputError(
+                f"{piece.name}, {piece.unit} 1 differs from {self.pieces[0].name}: {error}"
+            ) from None
+
+    def _add(self, piece: Piece, batch: Batch, order: NDArray[np.intp] | None) -> None:
+        n_rows = len(batch.places)
+        for role in ("id", "label", "group"):
+            if role in batch.side or role in self.side:
+                earlier = (
+                    [_nothing(self.where.n_rows)]
+                    if self.where.n_rows and role not in self.side
+                    else []
+                )
+                column = batch.side[role] if role in batch.side else _nothing(n_rows)
+                self.side.setdefault(role, earlier).append(column)
+        self.where.add(piece, batch.places)
+        absent, n_to_fill = absent_rows(piece, batch, self.request.missing)
+        self.absent.append(absent)
+        self.blank.append(np.zeros(n_rows, bool) if batch.blank is None else batch.blank)
+        self.n_to_fill += n_to_fill
+        values = batch.values if order is None else batch.values[:, order]
+        if self.request.missing == "mean":
+            self.totals = self.totals + column_totals(values)
+        if self.whole is None:
+            self.spill = self.spill or spill_for(
+                values.shape[1], values.dtype, sparse.issparse(values)
+            )
+            self.spill.append(values)
+
+    def finish(self, source: Location) -> Collected:
+        first = self.pieces[0]
+        data = self.whole
+        if data is None:
+            data = (
+                self.spill.finished() if self.spill else np.empty((0, len(first.positions)), "f4")
+            )
+        if self.request.wants_values and not data.shape[1]:
+            raise InputError(f"{first.name} has no values")
+        rows = ViewRows.whole(self._filled(data) if self.n_to_fill else data, first.columns)
+        absent, blank = np.concatenate(self.absent), np.concatenate(self.blank)
+        if absent.any():
+            rows = replace(rows, positions=np.where(absent, -1, np.arange(len(absent))))
+        side = {
+            role: np.concatenate([own.to_numpy(object) for own in columns])
+            for role, columns in self.side.items()
+            if role != "id"
+        }
+        meant = self.request.missing == "absent"
+        collected = Collected(source, rows, None, side, blank, first, meant)
+        if not len(rows):
+            return replace(collected, ids=pd.Index([], dtype="int64") if self.request.id else None)
+        if self.only_row_numbers:
+            if self.request.id is not None:
+                raise InputError(
+                    f"{first.name} has no id column {self.request.id!r}, and its row names are "
+                    "only row numbers; give --id 0 if those are the ids"
+                )
+            return collected
+        return replace(collected.without(blank), ids=self._ids(np.flatnonzero(~blank)))
+
+    def _ids(self, rows: NDArray[np.intp]) -> pd.Index:
+        columns = self.side["id"]
+        if len({str(own.dtype) for own in columns}) > 1:
+            columns = [own.astype(object) for own in columns]
+        column = pd.concat(columns, ignore_index=True)
+        column = column if len(rows) == len(column) else column.iloc[rows]
+        remedy = "ids must be unique" + ", or give --by-position" * self.pieces[0].own_ids
+        from_text = all(own.from_text for own in self.pieces)
+        return checked_file_ids(column, rows, self.where, from_text, remedy)
+
+    def _filled(self, data: Any) -> Any:
+        first = self.pieces[0]
+        if self.request.missing == "mean":
+            sums, counts = self.totals
+            if not counts.all():
+                place = first.cell(1, int(np.argmin(counts)))
+                raise InputError(f"{place} is empty in every row, so it has no mean to fill in")
+            fills = sums / counts
+        else:
+            fills = np.full(data.shape[1], self.request.missing)
+        warn(f"filled {self.n_to_fill:,} empty cells of view {self.view!r}")
+        spill = spill_for(data.shape[1], data.dtype, sparse.issparse(data))
+        step = data.shape[0] if sparse.issparse(data) else batch_rows(8 * data.shape[1])
+        for start in range(0, data.shape[0], step):
+            spill.append(filled(data[start : start + step], fills))
+        return spill.finished()
+
+
+def _nothing(n_rows: int) -> pd.Series:
+    return pd.Series([None] * n_rows, dtype=object)

@@ -1,0 +1,132 @@
+"""Where a table starts in rows of text cells, and whether its first row is names or numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mvdist.errors import InputError
+from mvdist.ingestion.sources.numbers import EMPTY, looks_numeric
+from mvdist.ingestion.sources.request import Request
+
+# A line number, and that line's cells.
+Row = tuple[int, list[str]]
+
+_WHOLE = re.compile("[+-]?[0-9]+")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The table's cells are `margin` to `stop` of each row after line `last_skipped`."""
+
+    margin: int
+    stop: int
+    last_skipped: int
+    names: list[str] | None
+
+
+def usual_length(rows: Sequence[Row]) -> int:
+    """How many cells a row of the body has. Titles are at the top, so the lower half decides."""
+    lengths = Counter(len(cells) for _, cells in reversed(rows[len(rows) // 2 :]))
+    return lengths.most_common(1)[0][0]
+
+
+def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> Frame:
+    """`head` is the first rows that have a cell filled, with their cells stripped."""
+    if request.header:
+        head = [row for row in head if row[0] >= request.header]
+        if not head or head[0][0] != request.header:
+            raise InputError(f"{file} has no header at {unit} {request.header}")
+    length = usual_length(head)
+    filled = [_filled(cells) for _, cells in head if len(cells) == length]
+    stop = max(own[-1] for own in filled) + 1
+    start = 0
+    if request.header is None:
+        starts = (index for index, row in enumerate(head) if not _is_title(row[1], stop))
+        start = next(starts, 0)
+    margin = min(_filled(cells)[0] for _, cells in head[start:])
+    line, first = head[start][0], head[start][1][margin:stop]
+    body = [cells[margin:stop] for _, cells in head[start + 1 :] if len(cells) >= stop]
+    # R's write.table gives the column of row names no cell in the header.
+    names = ["", *first] if len(first) == stop - margin - 1 else first
+    if request.header is None:
+        is_header = len(names) == stop - margin and _is_header(
+            f"{file}, {unit} {line}", names, body, request
+        )
+    else:
+        is_header = request.header > 0
+    if not is_header:
+        # Only a header shows that a thinly filled row above it was not data.
+        # Words are cells too where spaces separate, so there a longer row can be a title.
+        padded = (
+            number
+            for number, cells in head[:start]
+            if len(cells) >= stop and not (request.separator == " " and len(cells) > stop)
+        )
+        return Frame(margin, stop, next(padded, line) - 1 if start else 0, None)
+    if len(names) != stop - margin or any(head[start][1][stop:]):
+        raise InputError(
+            f"{file}, {unit} {line}: the header has {len(head[start][1])} cells, but the rows "
+            f"below it have {length}"
+        )
+    return Frame(margin, stop, line, [names[0].removeprefix("# "), *names[1:]])
+
+
+def _filled(cells: Sequence[str]) -> list[int]:
+    return [index for index, cell in enumerate(cells) if cell]
+
+
+def _is_title(cells: Sequence[str], width: int) -> bool:
+    words = [cell for cell in cells if cell]
+    if 2 * sum(map(looks_numeric, words)) > len(words) or set(words) <= EMPTY:
+        return False
+    if len(words) == 1 and width > 1:
+        # But over two columns, a lone name can be the header of a table with row names.
+        return width > 2 or (len(cells) > 1 and bool(cells[0])) or " " in words[0]
+    return len(words) <= 2 < width - 2 or len(cells) < width - 1 or any(cells[width:])
+
+
+def _is_header(
+    where: str, first: Sequence[str], body: Sequence[Sequence[str]], request: Request
+) -> bool:
+    wanted = {name.strip().casefold() for name in request.roles.values() if not name.isdigit()}
+    if wanted & {cell.casefold() for cell in first}:
+        return True
+    numeric = [at for at in range(len(first)) if any(looks_numeric(row[at]) for row in body)]
+    if not numeric:
+        return not any(map(looks_numeric, first))
+    cells = [first[at] for at in numeric if first[at] not in EMPTY]
+    numbers = [cell for cell in cells if looks_numeric(cell)]
+    whole = all(map(_WHOLE.fullmatch, numbers))
+    if len(numbers) < len(cells):
+        if whole and 2 * len(numbers) <= len(cells):
+            return True
+    else:
+        rows = [[row[at] for at in numeric if row[at] not in EMPTY] for row in body]
+        fractional_body = not any(all(map(_WHOLE.fullmatch, row)) for row in rows if row)
+        # pandas numbers the columns of a frame that has no names.
+        counts = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
+        if (counts and fractional_body) or (
+            first[0] == "" and first[1:] == [*map(str, range(len(first) - 1))] and len(first) > 1
+        ):
+            return True
+        stands_out = (whole and fractional_body and len(numbers) > 1) or (
+            len(numbers) >= 8 and not any(map(_is_monotonic, rows))
+        )
+        if not ((counts and len(numbers) > 2) or (stands_out and _is_monotonic(numbers))):
+            return False
+    line = where.rpartition(" ")[2]
+    raise InputError(
+        f"{where} could be column names or values; give --header {line} if it is the header, or "
+        "--header 0 if there is none"
+    )
+
+
+def _is_monotonic(cells: Sequence[str]) -> bool:
+    """As years and wavelengths are, when they name columns."""
+    try:
+        values = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))

@@ -1,0 +1,81 @@
+"""A source's ids, checked with the file and line of any that is at fault."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.pairing import plain_names
+from mvdist.errors import InputError
+from mvdist.ingestion.sources.piece import Piece, Places
+
+_INTEGER = r"0|-?[1-9][0-9]{0,18}"
+_ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
+
+
+@dataclass
+class Whereabouts:
+    """The file and line of every row that has been read."""
+
+    n_rows: int = 0
+    _starts: list[int] = field(default_factory=list)
+    _runs: list[tuple[str, str | None, Places]] = field(default_factory=list)
+
+    def add(self, piece: Piece, places: Places) -> None:
+        self._starts.append(self.n_rows)
+        self._runs.append((f"{piece.name}, {piece.unit}", piece.id_column, places))
+        self.n_rows += len(places)
+
+    def of(self, row: int, id_column: bool = False) -> str:
+        run = bisect_right(self._starts, row) - 1
+        file, column, places = self._runs[run]
+        return f"{file} {places[row - self._starts[run]]}" + f", column {column}" * id_column
+
+
+def are_row_numbers(column: pd.Series) -> bool:
+    """As R and pandas save them when the rows have no names."""
+    first = str(column.iloc[0]) if len(column) else "0"
+    if first not in ("0", "1"):
+        return False
+    return bool((column.astype(str) == (pd.RangeIndex(len(column)) + int(first)).astype(str)).all())
+
+
+def checked_file_ids(
+    column: pd.Series, rows: np.ndarray, where: Whereabouts, from_text: bool, remedy: str
+) -> pd.Index:
+    """`column` has the ids of these `rows` of the source."""
+
+    def refuse(faulty: pd.Series | np.ndarray, fault: str) -> None:
+        if faulty.any():
+            first = int(np.argmax(faulty))
+            what = fault.format(id=repr(str(column.iloc[first])))
+            raise InputError(f"{where.of(rows[first], id_column=True)}: {what}")
+
+    refuse(column.isna(), "the id is empty")
+    rounded = "the id {id} has lost digits to rounding; save the ids as text"
+    if column.dtype.kind == "f":
+        refuse(column.abs() >= 2.0 ** (np.finfo(str(column.dtype).lower()).nmant + 1), rounded)
+    if from_text:
+        refuse(column.str.fullmatch(_ROUNDED), rounded)
+        column = _integers_if_all_are(column)
+    ids = plain_names(pd.Index(column))
+    if len(ids.unique()) < len(ids):
+        second = int(np.argmax(ids.duplicated()))
+        first = int(np.argmax(ids == ids[second]))
+        raise InputError(
+            f"{where.of(rows[second], id_column=True)}: the id {str(ids[second])!r} is repeated "
+            f"from {where.of(rows[first])}; {remedy}"
+        )
+    return ids
+
+
+def _integers_if_all_are(texts: pd.Series) -> pd.Series:
+    """Only if no spelling is lost, so that 007 and 7 stay distinct. pandas may write 7 as 7.0."""
+    plain = texts.str.removesuffix(".0") if texts.str.endswith(".0").all() else texts
+    if plain.str.fullmatch(f"(?:{_INTEGER})").all():
+        try:
+            return plain.astype("int64[pyarrow]").astype(np.int64)
+        except (ValueError, OverflowError):
+            pass
+    return texts

@@ -1,0 +1,92 @@
+"""What the user asked of one source: which files, what inside them, and how to read it."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from glob import has_magic
+from typing import Any
+
+import fsspec
+
+from mvdist.errors import InputError
+from mvdist.storage.location import Location, PathLike
+
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`selectors` are the parts after each # of a source. docs/files.md explains the rest."""
+
+    selectors: tuple[str, ...] = ()
+    id: str | None = None
+    label: str | None = None
+    group: str | None = None
+    by_position: bool = False
+    missing: str | float = "refuse"
+    gaps_are_fill: bool = False
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    encoding: str = "utf-8"
+    # False for a file that gives only labels or groups.
+    wants_values: bool = True
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that are not values, by what they are for."""
+        named = {"id": self.id, "label": self.label, "group": self.group}
+        return {role: column for role, column in named.items() if column is not None}
+
+    def after_first_selector(self) -> "Request":
+        return replace(self, selectors=self.selectors[1:])
+
+
+def split_source(source: PathLike) -> tuple[Location, tuple[str, ...]]:
+    """PATH#ARRAY#COLUMNS as its path and selectors. The longest path that exists wins."""
+    parts = os.fspath(source).split("#")
+    for count in range(len(parts), 1, -1):
+        location = Location.of("#".join(parts[:count]))
+        if location.is_local and location.exists():
+            return location, tuple(parts[count:])
+    return Location.of(parts[0]), tuple(filter(None, parts[1:]))
+
+
+def files_of(source: Location) -> list[Location]:
+    """The file itself, or those of a folder or glob, with part-2 before part-10."""
+    if source.is_file() or is_zarr(source):
+        return [source]
+    filesystem, path = source.resolve()
+    if source.exists():
+        found = [own for own in filesystem.find(path) if not _is_hidden(own[len(path) :])]
+    elif has_magic(path):
+        found = [own for own in filesystem.glob(path) if not _is_hidden(os.path.basename(own))]
+    else:
+        raise InputError(f"there is no file or folder at {source}; check the path")
+    if not found:
+        raise InputError(f"there are no files at {source}")
+    ordered = sorted(found, key=_natural_order)
+    return [
+        Location(own if source.is_local else filesystem.unstrip_protocol(own)) for own in ordered
+    ]
+
+
+def is_zarr(location: Location) -> bool:
+    return not location.is_file() and any((location / name).is_file() for name in _ZARR_METADATA)
+
+
+def open_bytes(file: Location) -> Any:
+    """A binary stream, unpacked if the name ends in .gz, .bz2, .xz or .zip."""
+    filesystem, path = file.resolve()
+    return fsspec.core.OpenFile(filesystem, path, "rb", compression="infer")
+
+
+def _is_hidden(relative_path: str) -> bool:
+    # Such as _SUCCESS, .DS_Store and Excel's lock files.
+    return any(name.startswith(("_", ".", "~$")) for name in relative_path.split("/"))
+
+
+def _natural_order(path: str) -> list[Any]:
+    return [
+        int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", path))
+    ]
