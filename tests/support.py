@@ -42,7 +42,7 @@ def qr_correlations(x, y):
 
 
 def shrunk_covariance(values, shrinkage):
-    return (1 - shrinkage) * np.cov(values.T) + shrinkage * np.eye(values.shape[1])
+    return (1 - shrinkage) * np.atleast_2d(np.cov(values.T)) + shrinkage * np.eye(values.shape[1])
 
 
 def dense_ridge(views, shrinkages, count):

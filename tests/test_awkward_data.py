@@ -89,10 +89,11 @@ def test_float32_products_survive_extreme_values(always_try_float32, factor, off
 
 
 @pytest.mark.parametrize("factor", [1e-200, 1e200])
-def test_values_that_float64_cannot_square_are_refused(factor):
+@pytest.mark.parametrize("method", ALL)
+def test_values_that_float64_cannot_square_are_refused(method, factor):
     x, y = linked_views()
     with pytest.raises(InputError, match="rescale"):
-        CCA().fit([one_column_times(factor, x), y])
+        ALL[method]().fit([one_column_times(factor, x), y])
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", ">f4", "bool"])
@@ -161,10 +162,11 @@ def test_the_refusal_starts_exactly_where_ranks_pass_n_minus_one():
 
 def test_a_real_perfect_correlation_is_reported():
     x, _ = linked_views()
-    assert_allclose(CCA(6).fit([x, x[:, ::-1]]).correlations_, 1)
+    with pytest.warns(MvdistWarning, match="correlate perfectly; check for a column"):
+        assert_allclose(CCA(6).fit([x, x[:, ::-1]]).correlations_, 1)
 
 
-@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize("repeats", [1, 12])
 @pytest.mark.parametrize("method", SHRUNK)
 def test_noise_has_no_held_out_correlation(method, repeats):
     found = [
@@ -175,6 +177,42 @@ def test_noise_has_no_held_out_correlation(method, repeats):
     assert abs(np.mean(found)) < 0.1
     assert np.sqrt(np.mean(np.square(found))) < 0.17
     assert np.abs(found).max() < 0.4
+
+
+def test_repeating_every_row_does_not_flatter_the_choice():
+    once, often = (
+        [RidgeCCA().fit(noise(seed, n)).cv_correlations_ for seed in range(8)] for n in (1, 20)
+    )
+    assert_allclose(np.mean(often), np.mean(once), atol=0.02)
+
+
+@pytest.mark.parametrize("n_rows", [1500, 60_000])
+@pytest.mark.parametrize("method", [RidgeCCA, GCCA])
+def test_one_wild_row_does_not_decide_the_held_out_correlations(method, n_rows):
+    for seed in range(6):
+        views = noise(seed, 1, n_rows, (10, 8))
+        views[0][0] = views[1][0] = -9999
+        assert np.abs(method().fit(views).cv_correlations_).max() < 0.15
+
+        x, y = linked_views(n_rows + 5000, seed=seed)
+        x[0, 0] = -9999
+        model = method().fit([x[:n_rows], y[:n_rows]])
+        assert_allclose(
+            model.cv_correlations_, model.correlations([x[n_rows:], y[n_rows:]]), atol=0.07
+        )
+
+
+@pytest.mark.parametrize("factor", [1e4, 1e-4])
+def test_a_kernel_keeps_meaningful_units_beside_one_odd_column(factor):
+    x, y = linked_views(1500, (4, 4), noise=0.5)
+    faint = 0.1 * np.random.default_rng(1).normal(size=(1500, 40))
+
+    def quality(x):
+        views = [np.hstack([x, faint[:, :20]]), np.hstack([y, faint[:, 20:]])]
+        model = KernelCCA(4, n_landmarks=100).fit([view[:1000] for view in views])
+        return model.score([view[1000:] for view in views])
+
+    assert quality(one_column_times(factor, x)) > quality(x) - 0.01
 
 
 def test_groups_keep_near_repeats_out_of_each_others_folds():

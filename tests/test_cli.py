@@ -177,9 +177,12 @@ def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client)
     assert_same_model(mvdist.load_model("jobs/models"), mvdist.RidgeCCA(3).fit([X[:290], Y[:290]]))
 
     job.write_text(text.replace("n_components", "shrinkage"))
+    assert run_mvdist("run", job).stderr.startswith("Error: shrinkage must be from 0 to 1")
+    job.write_text(text)
+    next(job.parent.parent.glob("corpus.zarr/segments/*/views/x/c/0/0")).unlink()
     result = run_mvdist("run", job)
     assert result.returncode == 1
-    assert "Error: shrinkage must be from 0 to 1" in result.stderr
+    assert "Error: chunk " in result.stderr
     assert "Traceback" not in result.stderr
 
 

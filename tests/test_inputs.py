@@ -127,6 +127,8 @@ def test_labels_that_cannot_be_paired_are_refused(views, labels, message):
 def test_per_view_parameters_go_by_order_or_name():
     by_name = RidgeCCA(shrinkage={"y": 0.5, "x": "auto"}, scale=[True, False]).fit({"x": X, "y": Y})
     assert by_name.shrinkage_["y"] == 0.5
+    series = RidgeCCA(shrinkage=pd.Series({"y": 0.9, "x": 0.1})).fit({"x": X, "y": Y})
+    assert series.shrinkage_ == {"x": 0.1, "y": 0.9}
     assert by_name.scale_ == {"x": True, "y": False}
     with pytest.raises(InputError, match="names 'z', but the views are 'x', 'y'"):
         RidgeCCA(shrinkage={"z": 0.5}).fit({"x": X, "y": Y})

@@ -84,7 +84,7 @@ def test_scores_are_written_with_their_ids(
     corpus = mvdist.ingest(tmp_path / "corpus", {"y": Y[40:]})
     path = tmp_path / "out" / f"scores.{suffix}"
     CCA(3).fit({"x": X, "y": Y}).write_scores([X, Y], path)
-    model.write_scores(corpus, path)
+    model.write_scores(corpus, path, overwrite=True)
     expected = pd.concat(model.transform([X[:70], Y[40:]]), axis=1)
     written = read_scores(path)
     assert len(written) == 90
@@ -97,7 +97,7 @@ def test_a_failed_write_keeps_the_earlier_scores(model, tmp_path, suffix):
     path = tmp_path / f"scores.{suffix}"
     model.write_scores([X, Y], path)
     with pytest.raises(InputError, match="NaN"):
-        model.write_scores([X, Y.mask(Y > 3)], path)
+        model.write_scores([X, Y.mask(Y > 3)], path, overwrite=True)
     assert len(read_scores(path)) == 90
     assert list(tmp_path.iterdir()) == [path]
 
@@ -105,10 +105,19 @@ def test_a_failed_write_keeps_the_earlier_scores(model, tmp_path, suffix):
 @pytest.mark.parametrize("suffix", ["zarr", "parquet", "csv"])
 def test_scores_never_overwrite_other_files(model, tmp_path, suffix):
     path = tmp_path / f"genes.{suffix}"
-    path.write_text("id,gene_1,gene_2\n1,2,3\n")
+    path.write_text("id,x_0,x_1,y_0,y_1\n1,2,3,4,5\n")
     with pytest.raises(InputError, match="choose another path"):
         model.write_scores([X, Y], path)
-    assert path.read_text() == "id,gene_1,gene_2\n1,2,3\n"
+    assert path.read_text() == "id,x_0,x_1,y_0,y_1\n1,2,3,4,5\n"
+
+
+@pytest.mark.parametrize("suffix", ["zarr", "parquet"])
+def test_a_file_added_to_earlier_scores_is_not_lost(model, tmp_path, suffix):
+    path = tmp_path / f"scores.{suffix}"
+    model.write_scores([X, Y], path)
+    (path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"also holds 'notes\.txt'"):
+        model.write_scores([X, Y], path)
 
 
 def test_ids_stay_text_in_a_spreadsheet(model, tmp_path):

@@ -125,8 +125,9 @@ def test_shrinkage_is_exact_beside_a_column_in_huge_units():
     assert_allclose(model.objective_, linalg.svdvals(whitened)[:3], atol=1e-8)
 
 
-def test_gcca_equals_the_rows_by_rows_definition():
-    views, shrinkage = [centred(view) for view in linked_views(80, (6, 5, 4))], (0, 0.1, 0.6)
+@pytest.mark.parametrize("widths", [(6, 5, 4), (6, 1, 4)])
+def test_gcca_equals_the_rows_by_rows_definition(widths):
+    views, shrinkage = [centred(view) for view in linked_views(80, widths)], (0, 0.1, 0.6)
     inverses = [np.linalg.inv(own) for own in map(shrunk_covariance, views, shrinkage)]
     values, vectors = np.linalg.eigh(
         sum(view @ own @ view.T for view, own in zip(views, inverses, strict=True)) / 79
@@ -165,14 +166,14 @@ def test_held_out_correlations_equal_refits_without_each_fold():
     views = linked_views(1500, (12, 10), noise=8)
     model = RidgeCCA(3).fit(views)
     block = next(iter(as_corpus(views).split(["view0", "view1"], 1)[0].read({})))
-    folds, pooled = fold_numbers(block, seed=0), []
+    folds, found = fold_numbers(block.fold_keys(), seed=0), []
     for fold in range(5):
-        training = [view[folds != fold] for view in views]
-        refit = RidgeCCA(3, shrinkage=model.shrinkage_, scale=model.scale_).fit(training)
-        units = [scores.std(axis=0, ddof=1) for scores in refit.transform(training)]
-        scores = refit.transform([view[folds == fold] for view in views])
-        pooled.append([centred(own) / unit for own, unit in zip(scores, units, strict=True)])
-    expected = pair_correlations([np.vstack(own) for own in zip(*pooled, strict=True)])
+        refit = RidgeCCA(3, shrinkage=model.shrinkage_, scale=model.scale_)
+        refit.fit([view[folds != fold] for view in views])
+        found.append(pair_correlations(refit.transform([view[folds == fold] for view in views])))
+    middle = np.argsort(found, axis=0)[1:-1]
+    weights = (np.bincount(folds.astype(int)) - 1)[middle]
+    expected = np.average(np.take_along_axis(np.array(found), middle, 0), 0, weights)
     assert_allclose(model.cv_correlations_, expected, atol=1e-10)
 
 

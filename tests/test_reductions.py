@@ -101,7 +101,7 @@ def test_folds_are_even_on_rows_that_differ_little():
     bits = (np.arange(2**14)[:, None] >> np.arange(14)) & 1
     for values in (bits, 2.0 * bits - 1):
         assert len(np.unique(digest_rows(values))) == len(values)
-        counts = np.bincount(fold_numbers(all_present(values), 0).astype(int))
+        counts = np.bincount(fold_numbers(all_present(values).fold_keys(), 0).astype(int))
         assert_allclose(counts / len(values), 0.2, atol=0.015)
 
 

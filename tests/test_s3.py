@@ -76,7 +76,7 @@ def test_models_and_scores_hold_no_credential(s3, bucket, caplog):
     with mvdist.connect(workers=1):
         model = mvdist.RidgeCCA().fit(corpus)
         for name in ("s.parquet", "s.zarr", "s.csv") * 2:
-            model.write_scores(corpus, f"{bucket}/{name}")
+            model.write_scores(corpus, f"{bucket}/{name}", overwrite=True)
     model.save(f"{bucket}/model")
     mvdist.publish_model(model, f"{bucket}/registry")
     for name in ("model", "registry"):

@@ -203,6 +203,15 @@ def test_a_refused_batch_leaves_no_trace(root, views, options, message):
     assert files(root) == before
 
 
+def test_leftover_row_numbers_are_not_taken_for_stored_ids(root):
+    x, y = X.reset_index(drop=True), Y.reset_index(drop=True)
+    ingest(root, {"x": x, "y": y[:20].reindex(x.index)})
+    for views, replace in (({"y": y[20:]}, False), ({"x": x[x["c0"] > 0] + 1}, True)):
+        with pytest.raises(InputError, match=r"index has no name.*reset_index"):
+            ingest(root, views, replace=replace)
+    assert_holds(ingest(root, {"y": y[20:].rename_axis("id")}), x=x, y=y)
+
+
 def test_a_wider_dtype_is_not_cut_down(root):
     whole = (X[:20] * 0 + 3).astype("uint8")
     ingest(root, {"x": whole})

@@ -86,7 +86,7 @@ def _train(job_file: str) -> dict[str, Any]:
 
     # The flow checks these too, but only after Prefect's slow start.
     job = read_job(job_file)
-    mvdist.open_corpus(job.corpus)
+    mvdist.make_estimator(job.method, job.params).check(mvdist.open_corpus(job.corpus))
     mvdist.check_registry(job.registry)
     notice("Starting Prefect and the train flow, which can take half a minute")
     from mvdist_flows.launch import launch

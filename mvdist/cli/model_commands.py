@@ -73,6 +73,7 @@ def fit(
     metavar="PATH",
     help="A path that ends in .parquet, .zarr or .csv.  [default: CSV on standard output]",
 )
+@click.option("--overwrite", is_flag=True, help="Replace the CSV file at PATH.")
 @scheduler_option
 @file_options
 @json_option
@@ -80,6 +81,7 @@ def transform(
     model: str,
     data: tuple[str, ...],
     out: str | None,
+    overwrite: bool,
     scheduler: str | None,
     as_json: bool,
     **options: Any,
@@ -97,7 +99,7 @@ def transform(
         stream_csv(views, scorer, sys.stdout.buffer)
         return
     with _cluster(scheduler):
-        fitted.write_scores(views, out)
+        fitted.write_scores(views, out, overwrite=overwrite)
     path, names = str(Location.of(out)), list(scorer.maps)
     facts = {
         "path": path,
@@ -123,5 +125,5 @@ def _setting(text: str) -> tuple[str, Any]:
     try:
         # YAML 1.2, in which 1e-3 is a number.
         return name.strip(), YAML(typ="safe").load(value)
-    except YAMLError:
+    except (YAMLError, ValueError):
         raise click.UsageError(f"--set cannot read the value in {text!r}.") from None

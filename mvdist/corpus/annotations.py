@@ -20,6 +20,7 @@ def aligned_labels(
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     values = np.asarray(labels, dtype=object)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim != 1:
         raise InputError(
             f"{what} must have one value a row, but its shape is {values.shape}; views go "
@@ -58,7 +59,10 @@ def plain_labels(labels: Any) -> Any:
     """Values that JSON keeps, with None for NaN."""
     if labels is None:
         return None
-    codes, distinct = pd.factorize(labels)
+    try:
+        codes, distinct = pd.factorize(labels)
+    except TypeError as error:
+        raise InputError(f"labels and groups must be numbers or text: {error}") from None
     return np.array([*map(_plain, distinct), None], dtype=object)[codes]
 
 

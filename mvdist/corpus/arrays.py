@@ -30,6 +30,8 @@ class AlignedRows:
     ids: range | pd.Index
     labels: NDArray[np.object_] | None = None
     groups: NDArray[np.object_] | None = None
+    # Integers in an unnamed index may be no more than what a filter left of the row numbers.
+    unnamed_ids: bool = False
 
     def window(self, start: int, stop: int) -> "AlignedRows":
         return AlignedRows(

@@ -31,8 +31,9 @@ class ViewSpec:
         numbered = self.columns is None and set(given.columns or ()) == set(self.column_names)
         if given.columns is None or not (self.columns or numbered):
             if given.width != self.width:
+                hint = "; pass a single row as row[None, :]" if given.width == 1 else ""
                 raise InputError(
-                    f"view {view!r} has {given.width:,} columns, expected {self.width:,}"
+                    f"view {view!r} has {given.width:,} columns, expected {self.width:,}{hint}"
                 )
             return None
         expected = self.column_names

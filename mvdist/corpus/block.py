@@ -58,7 +58,10 @@ class Block:
 
     def complete(self) -> "Block":
         """The rows that have every view."""
-        return self.take(np.logical_and.reduce(list(self.present.values())))
+        return self.take(self.is_complete())
+
+    def is_complete(self) -> Mask:
+        return np.logical_and.reduce(list(self.present.values()))
 
     def digest(self, view: str) -> Keys:
         """A hash of each row of one view; 0 where the row lacks it."""

@@ -59,6 +59,7 @@ def array_corpus(
         paired.ids,
         aligned_labels(y, "y", paired.ids, view_ids),
         group_names(aligned_labels(groups, "groups", paired.ids, view_ids)),
+        kinds == {"integer"} and all(views[view].index.name is None for view in frames),
     )
     return ArrayCorpus(rows, block_rows, paired.doubt)
 
@@ -120,6 +121,8 @@ def view_rows(view: str, data: Any) -> ViewRows:
         raise InputError(f"view {view!r} has shape {data.shape}; expected (rows, columns)")
     if data.dtype.kind not in "biuf":
         raise InputError(f"view {view!r} has dtype {data.dtype}; expected real numbers")
+    if data.dtype.itemsize > 8:
+        raise InputError(f"view {view!r} has dtype {data.dtype}; convert it to float64")
     return ViewRows.whole(data, columns)
 
 

@@ -9,23 +9,38 @@ from mvdist.corpus.block import Matrix
 from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale
-from mvdist.solvers.covariance import Array, reciprocal
+from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
 from mvdist.solvers.whitening import inverse_square_root
 
-InputScale = bool | Literal["range"]
+InputScale = bool | Literal["range", "odd"]
+
+# A column whose range is this far from the median, either way, is taken to be in other units.
+_ODD_RATIO = 300
 
 
 def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale:
-    """Divide the columns by their deviation (True) or their range ("range"), or leave them."""
+    """Divide the columns by their deviation (True) or range ("range"), or leave them (False).
+
+    "odd" leaves them too, but gives those in other units the range of the widest ordinary one.
+    """
     rows = np.asarray(sample, np.float64)
     # Measured from a row of its own, a constant column is exactly zero.
     offsets = rows - rows[0]
+    ranges = np.ptp(offsets, axis=0)
+    if not ((ranges == 0) | ((ranges > 1e-140) & (ranges < 1e140))).all():
+        raise InputError(TOO_EXTREME)
     mean = rows[0] + offsets.mean(axis=0)
-    if scale is False:
-        return Rescale(mean if kernel in SHIFT_INVARIANT else 0 * mean, np.ones_like(mean))
-    spread = np.ptp(offsets, axis=0) if scale == "range" else offsets.std(axis=0, ddof=1)
-    spread[spread <= 16 * np.spacing(np.abs(mean))] = 0
-    return Rescale(mean, reciprocal(spread))
+    ranges[ranges <= 16 * np.spacing(np.abs(mean))] = 0
+    if scale is True or scale == "range":
+        spread = ranges if scale == "range" else offsets.std(axis=0, ddof=1) * (ranges > 0)
+        return Rescale(mean, reciprocal(spread))
+    factors = np.ones_like(mean)
+    if scale == "odd" and ranges.any():
+        usual = np.quantile(ranges[ranges > 0], 0.5, method="lower")
+        ordinary = (ranges > usual / _ODD_RATIO) & (ranges < usual * _ODD_RATIO)
+        odd = ~ordinary & (ranges > 0)
+        factors[odd] = ranges[ordinary].max() / ranges[odd]
+    return Rescale(mean if kernel in SHIFT_INVARIANT else 0 * mean, factors)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from mvdist.corpus.names import check_storable_names
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.change import commit, staged
-from mvdist.ingestion.reconcile import compare, overlay
+from mvdist.ingestion.reconcile import Differences, compare, overlay
 from mvdist.ingestion.segment_writer import write_segments
 from mvdist.ingestion.selection import Selection, find_ids
 from mvdist.storage.location import Location, PathLike
@@ -166,7 +166,14 @@ def _append_by_id(
             return Appended(corpus, added=batch.n_rows)
 
         new = Selection.of(root, views, segments)
-        differences = compare(new.facts.take(places), old.facts, overwrite)
+        differences = compare(new.facts.take(places), old.facts)
+        if batch.rows.unnamed_ids and not batch.text_ids:
+            _refuse_row_numbers(ids[places], differences, before, overwrite)
+        if differences.conflict and not overwrite:
+            raise InputError(
+                f"{differences.conflict}; nothing was changed. Use replace=True (--replace) to "
+                "overwrite them"
+            )
         needed = np.ones(batch.n_rows, bool)
         needed[places] = differences.changed
         if not needed.any():
@@ -183,6 +190,21 @@ def _append_by_id(
             completed=int(differences.completed.sum()),
             replaced=int(differences.replaced.sum()),
             unchanged=int((~needed).sum()),
+        )
+
+
+def _refuse_row_numbers(
+    ids: pd.Index, differences: Differences, before: Manifest, overwrite: bool
+) -> None:
+    """An unnamed index may change neither rows whose ids were made up, nor any value unasked."""
+    changed = ids[differences.changed]
+    spans = before.batches.values()
+    made_up = any(((changed >= start) & (changed < stop)).any() for start, stop, _ in spans)
+    if made_up or (differences.conflict and not overwrite):
+        raise InputError(
+            f"the views' index has no name, and its numbers, such as {listing(changed[:3])}, are "
+            "the ids of other stored data; to append, use reset_index(drop=True) or --by-position. "
+            "If they are those ids, name the index, and use replace=True to overwrite values"
         )
 
 

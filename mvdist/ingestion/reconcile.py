@@ -12,7 +12,7 @@ from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.block import Block, Mask
 from mvdist.corpus.pairing import plain_names
 from mvdist.corpus.rows import ViewRows
-from mvdist.errors import InputError, listing
+from mvdist.errors import listing
 from mvdist.ingestion.selection import Selection
 from mvdist.ingestion.spill import spill_for
 
@@ -23,28 +23,28 @@ class Differences:
 
     completed: Mask
     replaced: Mask
+    conflict: str | None
 
     @property
     def changed(self) -> Mask:
         return self.completed | self.replaced
 
 
-def compare(new: Block, old: Block, replace: bool) -> Differences:
-    """`new` and `old` are the facts of the same ids. Different values need `replace`."""
-    gains, differs = np.zeros(len(old), bool), np.zeros(len(old), bool)
+def compare(new: Block, old: Block) -> Differences:
+    """`new` and `old` are the facts of the same ids."""
+    gains, differs, conflict = np.zeros(len(old), bool), np.zeros(len(old), bool), None
     old_fields = _fields(old)
     for field, (has, values) in _fields(new).items():
         had, before = old_fields[field]
         conflicts = has & had & (values != before)
-        if conflicts.any() and not replace:
-            raise InputError(
+        if conflicts.any() and not conflict:
+            conflict = (
                 f"{conflicts.sum():,} stored rows already have a different {field}, such as id "
-                f"{listing(old.ids[conflicts], 3)}; nothing was changed. Use replace=True "
-                "(--replace) to overwrite them"
+                f"{listing(old.ids[conflicts], 3)}"
             )
         gains |= has & ~had
         differs |= conflicts
-    return Differences(gains & ~differs, differs)
+    return Differences(gains & ~differs, differs, conflict)
 
 
 def _fields(facts: Block) -> dict[str, tuple[Mask, NDArray[Any]]]:

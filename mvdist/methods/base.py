@@ -33,6 +33,18 @@ class Estimator(BaseEstimator, ABC):
         A fit that fails leaves the estimator as it was.
         """
         corpus = as_corpus(views, y, groups)
+        self.check(corpus)
+        fitted = type(self)(**self.get_params(deep=False))
+        fitted.views_ = dict(corpus.views)
+        fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
+        fitted._fit(corpus, self._settings(corpus))
+        for name in self._fitted_state():
+            delattr(self, name)
+        self.__dict__.update(fitted._fitted_state())
+        return self
+
+    def check(self, corpus: Corpus) -> None:
+        """Raise what `fit` would for these parameters and views, without reading a row."""
         if len(corpus.views) < 2:
             raise InputError(
                 f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
@@ -40,21 +52,18 @@ class Estimator(BaseEstimator, ABC):
             )
         if corpus.doubt:
             raise InputError(corpus.doubt)
-        fitted = type(self)(**self.get_params(deep=False))
-        fitted.views_ = dict(corpus.views)
-        fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
-        fitted._fit(corpus)
-        for name in self._fitted_state():
-            delattr(self, name)
-        self.__dict__.update(fitted._fitted_state())
-        return self
+        self._settings(corpus)
 
     def save(self, path: PathLike) -> None:
         """Write arrays and JSON to a folder that is new, empty or an earlier model's."""
         write_model(Location.of(path), self._saved())
 
     @abstractmethod
-    def _fit(self, corpus: Corpus) -> None:
+    def _settings(self, corpus: Corpus) -> Any:
+        """The parameters, checked and in the form that `_fit` takes them."""
+
+    @abstractmethod
+    def _fit(self, corpus: Corpus, settings: Any) -> None:
         """Set the fitted attributes."""
 
     def _fitted_state(self) -> dict[str, Any]:

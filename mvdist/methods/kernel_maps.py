@@ -20,7 +20,7 @@ from mvdist.reductions.samples import RowSample
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.search import best, climb
 
-_SCALES: tuple[InputScale, ...] = (False, "range", True)
+_SCALES: tuple[InputScale, ...] = (False, "odd", "range", True)
 _ROWS_PER_LANDMARK = 10
 _TRIAL_ROWS = 5000
 _FEWEST_TRIAL_LANDMARKS = 100
@@ -111,6 +111,8 @@ class KernelMaps:
         settings = []
         for view, request in self.requests.items():
             scale = trial.scale if request.scale is None else request.scale
+            if request.scale is None and scale == "odd":
+                scale = "odd" if (self._scaled(view, scale).scaling.factors != 1).any() else False
             highest = self._scaled(view, scale).highest_octave
             octave = max(_LOWEST_OCTAVE, min(trial.octave, highest)) if request.finds_gamma else 0
             settings.append(_Trial(scale, octave))

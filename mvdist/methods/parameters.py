@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 
 from mvdist.errors import InputError, listing
@@ -18,6 +19,8 @@ def per_view(
     name: str, value: Any, views: Collection[str], check: Callable[[str, Any], Value]
 ) -> dict[str, Value]:
     """One value, a list in order or a dict by name, as a checked value for each view."""
+    if isinstance(value, pd.Series) and value.index.inferred_type == "string":
+        value = value.to_dict()
     if isinstance(value, Mapping):
         if set(value) != set(views):
             raise InputError(f"{name} names {listing(value)}, but the views are {listing(views)}")

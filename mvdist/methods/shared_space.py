@@ -95,10 +95,13 @@ class SharedSpace(Estimator):
         identity = [np.eye(self.n_components_)] * len(maps)
         return mean_pair_correlations(covariance.of_scores(identity))
 
-    def write_scores(self, views: Views, path: PathLike) -> None:
-        """Have the workers write ids and scores to a `.zarr`, `.parquet` or `.csv` path."""
+    def write_scores(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
+        """Have the workers write ids and scores to a `.zarr`, `.parquet` or `.csv` path.
+
+        An earlier folder of scores is replaced; a CSV file only if `overwrite`.
+        """
         corpus = self._corpus(views)
-        write_scores(corpus, self._scorer(corpus), Location.of(path))
+        write_scores(corpus, self._scorer(corpus), Location.of(path), overwrite)
 
     def _corpus(self, views: Views) -> Corpus:
         check_is_fitted(self)

@@ -1,11 +1,10 @@
 """Ids and scores as Zarr, Parquet or CSV, written by the tasks that read the rows."""
 
-import csv
-import io
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from operator import attrgetter
 from typing import IO, Any
@@ -18,27 +17,25 @@ from mvdist.corpus.block import Block
 from mvdist.corpus.names import check_storable_names
 from mvdist.engine.lazy import Output, store_rows
 from mvdist.engine.passes import map_parts
-from mvdist.errors import ClusterError, InputError
+from mvdist.errors import ClusterError, InputError, listing
 from mvdist.models.scores import Scorer
 from mvdist.storage.location import Location
 from mvdist.storage.ownership import check_writable, claim, marker
 
 _ZARR_CHUNK_BYTES = 16 * 2**20
+_OWN_ENTRY = re.compile(r"part-[0-9]{12}\.parquet|_mvdist\.json|zarr\.json|\.DS_Store")
 # A spreadsheet runs a cell that starts like this as a formula.
 _FORMULA_START = r"^(?=[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"
 
 
-def write_scores(corpus: Corpus, scorer: Scorer, target: Location) -> None:
-    """The scores appear whole or not at all, and replace nothing but earlier scores."""
+def write_scores(corpus: Corpus, scorer: Scorer, target: Location, overwrite: bool) -> None:
+    """The scores appear whole or not at all."""
     suffix = os.path.splitext(target.name)[1].lower()
     if suffix not in _WRITERS:
         raise InputError(f"cannot tell a format from {target}; end it in .zarr, .parquet or .csv")
     if not corpus.n_rows:
         raise InputError("the views have no rows")
-    if suffix == ".csv":
-        _check_replaceable_csv(target)
-    else:
-        check_writable(target, "scores")
+    _check_replaceable(target, suffix, overwrite)
     draft, earlier = target.unfinished_sibling(), target.unfinished_sibling()
     try:
         _WRITERS[suffix](corpus, scorer, draft)
@@ -61,7 +58,7 @@ def stream_csv(corpus: Corpus, scorer: Scorer, output: IO[bytes]) -> None:
 
 def _table(scorer: Scorer, block: Block) -> pd.DataFrame:
     scores = np.hstack([scorer.scores(view, block) for view in scorer.maps])
-    names = _score_names(scorer.maps, scorer.n_components)
+    names = [f"{view}_{index}" for view in scorer.maps for index in range(scorer.n_components)]
     return pd.concat([pd.DataFrame({"id": block.ids}), pd.DataFrame(scores, columns=names)], axis=1)
 
 
@@ -86,25 +83,23 @@ def _inert(texts: Any) -> Any:
     return texts.astype(object).str.replace(_FORMULA_START, "'", regex=True)
 
 
-def _check_replaceable_csv(target: Location) -> None:
-    if not target.exists():
+def _check_replaceable(target: Location, suffix: str, overwrite: bool) -> None:
+    """Nothing marks a CSV file as scores: a file of embeddings can have the very same header."""
+    if suffix == ".csv":
+        if target.exists() and not (overwrite and target.is_file()):
+            raise InputError(
+                f"{target} exists; choose another path, or replace a file with overwrite=True "
+                "(--overwrite)"
+            )
         return
-    if target.is_file():
-        filesystem, path = target.resolve()
-        with filesystem.open(path, "rb") as file:
-            line = file.readline().decode(errors="replace")
-        if not line or _is_scores_header(next(csv.reader(io.StringIO(line)), [])):
-            return
-    raise InputError(f"{target} exists and does not hold scores; choose another path")
-
-
-def _is_scores_header(names: list[str]) -> bool:
-    views = dict.fromkeys(name.rpartition("_")[0] for name in names[1:])
-    return bool(views) and names == ["id", *_score_names(views, (len(names) - 1) // len(views))]
-
-
-def _score_names(views: Iterable[str], n_components: int) -> list[str]:
-    return [f"{view}_{index}" for view in views for index in range(n_components)]
+    check_writable(target, "scores")
+    added = [
+        name
+        for name in target.names()
+        if not (_OWN_ENTRY.fullmatch(name) or (target / name / "zarr.json").is_file())
+    ]
+    if added:
+        raise InputError(f"{target} also holds {listing(added)}; choose another path")
 
 
 def _write_parquet(corpus: Corpus, scorer: Scorer, draft: Location) -> None:

@@ -9,11 +9,20 @@ from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import Keys, scramble
 
 N_FOLDS = 5
+COUNTED_KEYS = 1000
 _FOLDS = 1
 
 
-def fold_numbers(block: Block, seed: int) -> Keys:
-    return scramble(block.fold_keys(), seed, _FOLDS) % np.uint64(N_FOLDS)
+def fold_numbers(keys: Keys, seed: int) -> Keys:
+    return scramble(keys, seed, _FOLDS) % np.uint64(N_FOLDS)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The summaries, and enough of the complete rows' keys to tell whether there are few."""
+
+    parts: tuple[Any, ...]
+    keys: Keys
 
 
 @dataclass(frozen=True)
@@ -36,13 +45,15 @@ class ByFold:
     def scratch_bytes(self) -> int:
         return self.inner.scratch_bytes
 
-    def summarise(self, block: Block) -> tuple[Any, ...]:
+    def summarise(self, block: Block) -> Folds:
         if not self.n_apart:
-            return (self.inner.summarise(block),)
-        folds = np.minimum(fold_numbers(block, self.seed), self.n_apart)
-        return tuple(
-            self.inner.summarise(block.take(folds == fold)) for fold in range(self._n_summaries)
-        )
+            return Folds((self.inner.summarise(block),), np.zeros(0, np.uint64))
+        keys = block.fold_keys()
+        folds = np.minimum(fold_numbers(keys, self.seed), self.n_apart)
+        parts = (block.take(folds == fold) for fold in range(self._n_summaries))
+        some_keys = np.unique(keys[block.is_complete()])[:COUNTED_KEYS]
+        return Folds(tuple(map(self.inner.summarise, parts)), some_keys)
 
-    def merge(self, first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(map(self.inner.merge, first, second))
+    def merge(self, first: Folds, second: Folds) -> Folds:
+        parts = tuple(map(self.inner.merge, first.parts, second.parts))
+        return Folds(parts, np.union1d(first.keys, second.keys)[:COUNTED_KEYS])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mvdist.corpus.block import Block
 from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap, apply, dense
-from mvdist.solvers.covariance import Array, Covariance
+from mvdist.solvers.covariance import TOO_EXTREME, Array, Covariance
 
 _SLICE_BYTES = 64 * 2**20
 _SHIFT_ROWS = 64
@@ -103,10 +103,7 @@ class JointMoments:
             moments = _centred_product(parts, dtype)
             if moments is not None:
                 return moments
-        raise InputError(
-            "some values are too large or too small to square in float64 (beyond about 1e140 or "
-            "1e-140); rescale their columns"
-        )
+        raise InputError(TOO_EXTREME)
 
 
 def _centred_product(parts: Sequence[NDArray[Any]], dtype: type[np.floating]) -> Moments | None:

@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+TOO_EXTREME = (
+    "some values are too large or too small to square in float64 (beyond about 1e140 or 1e-140); "
+    "rescale their columns"
+)
+
 
 @dataclass(frozen=True)
 class Covariance:

@@ -83,10 +83,10 @@ class RidgeProblem:
         return gains, variances, between
 
     def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
-        """Up to `count` components: no more than the smallest rank."""
+        """Up to `count` components: no more than two of the views have the rank for."""
         spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
         ranks = [min(own.rank, max(0, self.covariance.n_rows - 1)) for own in spectra]
-        count = min(count, *ranks)
+        count = min(count, sorted(ranks)[-2])
         if not count:
             return Solution([own.axes[:, :0] for own in spectra], np.zeros(0), ranks)
         gains, variances, between = self.whitened(settings)

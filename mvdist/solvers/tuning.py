@@ -11,10 +11,10 @@ import numpy as np
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.ridge import Scale, Setting
 from mvdist.solvers.search import best, climb
-from mvdist.solvers.validation import Settings, Validation, pooled_correlations
+from mvdist.solvers.validation import Settings, Validation
 
 # The best of many settings flatters its own folds, by about 1 / sqrt(rows) on noise. Below this
-# many rows, each fold is therefore scored with a setting that was chosen without it.
+# many different rows or groups, each fold is scored with a setting that was chosen without it.
 NESTED_BELOW_ROWS = 1000
 _SMOOTH_EXPONENTS = (-7, 3)
 
@@ -48,15 +48,10 @@ def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings,
     """The best settings, and the held-out correlations that choosing in this way reaches."""
     settings = Search(validation, requests).choose()
     folds = range(len(validation.held_out))
-    few_rows = sum(fold.n_rows for fold in validation.held_out) < NESTED_BELOW_ROWS
-    nested = few_rows and len(folds) > 2
-    scatters = [
-        validation.scatter(
-            Search(validation, requests, fold).choose() if nested else settings, fold
-        )
-        for fold in folds
-    ]
-    return settings, pooled_correlations(scatters)
+    nested = validation.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
+    chosen = {f: Search(validation, requests, f).choose() if nested else settings for f in folds}
+    by_fold = {fold: validation.correlations(own, fold) for fold, own in chosen.items()}
+    return settings, validation.combined(by_fold)
 
 
 class _Choice(NamedTuple):
@@ -84,6 +79,7 @@ class Search:
         point = self.common_point()
         # Views part ways only for a clear gain: on few rows, more freedom mostly fits the folds.
         n_rows = sum(self.validation.held_out[fold].n_rows for fold in self.folds)
+        n_rows = min(n_rows, self.validation.n_independent)
         margin = 0.1 * np.sqrt(self.validation.n_components / n_rows)
         for view in range(len(self.requests)):
             point = climb(point, partial(self._changes_to, view), self.score, margin)
@@ -95,8 +91,8 @@ class Search:
 
     def score(self, point: _Point) -> float:
         settings = self._settings(point)
-        scatters = [self.validation.scatter(settings, fold, *self.hidden) for fold in self.folds]
-        return float(np.sum(pooled_correlations(scatters)))
+        by_fold = {f: self.validation.correlations(settings, f, *self.hidden) for f in self.folds}
+        return float(np.sum(self.validation.combined(by_fold)))
 
     def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]

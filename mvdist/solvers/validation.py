@@ -1,10 +1,10 @@
 """Held-out correlations of ridge settings, from the covariances of folds."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations, reciprocal
+from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations
 from mvdist.solvers.criteria import Criterion
 from mvdist.solvers.ridge import RidgeProblem, Setting
 
@@ -15,6 +15,7 @@ class Validation:
     """Fits without some folds and scores on them. No fit or decomposition is made twice.
 
     `held_out[f]` is the covariance of fold f, and `without(folds)` that of all other rows.
+    `n_independent` counts the different rows or groups.
     """
 
     def __init__(
@@ -23,13 +24,15 @@ class Validation:
         without: Callable[[Collection[int]], Covariance],
         criterion: Criterion,
         n_components: int,
+        n_independent: int,
     ) -> None:
+        self.n_independent = n_independent
         self.held_out = held_out
         self.n_components = n_components
         self._without = without
         self._criterion = criterion
         self._problems: dict[frozenset[int], RidgeProblem] = {}
-        self._scatters: dict[tuple[frozenset[int], Settings], dict[int, Array]] = {}
+        self._correlations: dict[tuple[frozenset[int], Settings], dict[int, Array]] = {}
 
     def problem(self, *left_out: int) -> RidgeProblem:
         key = frozenset(left_out)
@@ -37,25 +40,29 @@ class Validation:
             self._problems[key] = RidgeProblem(self._without(key))
         return self._problems[key]
 
-    def scatter(self, settings: Settings, fold: int, *also_left_out: int) -> Array:
-        """Of one fold's centred scores, in units of their training deviation: (k, views, views)."""
+    def correlations(self, settings: Settings, fold: int, *also_left_out: int) -> Array:
+        """On one fold, of a fit without it. There are fewer if the other rows lack the rank."""
         left_out = frozenset((fold, *also_left_out))
-        if (left_out, settings) not in self._scatters:
-            problem = self.problem(*left_out)
-            weights = problem.solve(settings, self._criterion, self.n_components).weights
-            for view, own in enumerate(weights):
-                variances = np.sum(own * (problem.covariance.block(view, view) @ own), axis=0)
-                own *= reciprocal(np.sqrt(variances.clip(min=0)))
-            self._scatters[left_out, settings] = {
-                own: self.held_out[own].of_scores(weights) * (self.held_out[own].n_rows - 1)
+        if (left_out, settings) not in self._correlations:
+            solution = self.problem(*left_out).solve(settings, self._criterion, self.n_components)
+            self._correlations[left_out, settings] = {
+                own: mean_pair_correlations(self.held_out[own].of_scores(solution.weights))
                 for own in left_out
             }
-        return self._scatters[left_out, settings][fold]
+        return self._correlations[left_out, settings][fold]
 
+    def combined(self, by_fold: Mapping[int, Array]) -> Array:
+        """The folds' mean, weighted by their rows, without each component's highest and lowest.
 
-def pooled_correlations(scatters: Sequence[Array]) -> Array:
-    """Folds are pooled, because one of a few rows has no stable correlation to average."""
-    pooled = np.zeros((max(map(len, scatters)), *scatters[0].shape[1:]))
-    for scatter in scatters:
-        pooled[: len(scatter)] += scatter
-    return mean_pair_correlations(pooled)
+        One wild row gives its fold a correlation near 1 or -1, whatever the other rows do.
+        """
+        means = []
+        for component in range(max(map(len, by_fold.values()))):
+            found = sorted(
+                (own[component], self.held_out[fold].n_rows - 1)
+                for fold, own in by_fold.items()
+                if len(own) > component
+            )
+            values, weights = np.transpose(found[1:-1] or found)
+            means.append(values @ weights / weights.sum())
+        return np.array(means)

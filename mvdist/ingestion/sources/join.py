@@ -47,6 +47,7 @@ def join(
         paired.ids,
         plain_labels(_merged("label", sources, paired.ids)),
         group_names(plain_labels(_merged("group", sources, paired.ids))),
+        all(own.first.id_column == "0" and own.first.own_ids for own in with_ids),
     )
     return ArrayCorpus(rows, block_rows, paired.doubt)
 

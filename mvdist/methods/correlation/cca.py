@@ -1,7 +1,12 @@
 """Classical canonical correlation analysis."""
 
 from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import fit_correlations, linear_requests, require_two_views
+from mvdist.methods.correlation.fitting import (
+    Objective,
+    fit_correlations,
+    linear_requests,
+    require_two_views,
+)
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.criteria import sum_of_covariances
 
@@ -32,7 +37,9 @@ class CCA(SharedSpace):
     def __init__(self, n_components: int = 2) -> None:
         self.n_components = n_components
 
-    def _fit(self, corpus: Corpus) -> None:
+    def _settings(self, corpus: Corpus) -> Objective:
         require_two_views(self, corpus)
-        requests = linear_requests(corpus.views, shrinkage=0, scale=True)
-        self.ranks_ = fit_correlations(self, corpus, requests, sum_of_covariances).ranks
+        return Objective.of(self, linear_requests(corpus.views, 0, True), sum_of_covariances)
+
+    def _fit(self, corpus: Corpus, settings: Objective) -> None:
+        self.ranks_ = fit_correlations(self, corpus, settings).ranks

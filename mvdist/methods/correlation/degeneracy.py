@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from mvdist.corpus.base import Corpus
 from mvdist.engine.passes import reduce
-from mvdist.errors import InputError
+from mvdist.errors import InputError, warn
 from mvdist.reductions.samples import DistinctRows
 from mvdist.solvers.criteria import top_singular_triplets
 from mvdist.solvers.ridge import RidgeProblem, Setting
 
+# Loose enough for float32 products.
 _PERFECT = 1 - 1e-4
+_EXACT = 1 - 1e-9
 
 
 def refuse_forced_correlations(
@@ -24,7 +26,8 @@ def refuse_forced_correlations(
     if len(unshrunk) < 2:
         return
     for (i, j), between in problem.whitened(settings)[2].items():
-        if not {i, j} <= unshrunk or top_singular_triplets(between, 1)[1][0] < _PERFECT:
+        highest = top_singular_triplets(between, 1)[1][0] if {i, j} <= unshrunk else 0
+        if highest < _PERFECT:
             continue
         needed = ranks[i] + ranks[j] + 1
         distinct = DistinctRows(needed, (views[i], views[j]))
@@ -34,4 +37,9 @@ def refuse_forced_correlations(
                 f"views {views[i]!r} and {views[j]!r} have ranks {ranks[i]:,} and {ranks[j]:,} "
                 f"but only {n_distinct:,} different rows, so without shrinkage even pure noise "
                 "would correlate perfectly; use RidgeCCA, or leave shrinkage at 'auto'"
+            )
+        if highest > _EXACT:
+            warn(
+                f"views {views[i]!r} and {views[j]!r} correlate perfectly; check for a column "
+                "that is in both, and for rows that repeat up to rounding"
             )

@@ -1,6 +1,7 @@
 """The steps that the correlation methods share: one pass, tuning, and a central solve."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from mvdist.features.nystroem import Nystroem
 from mvdist.methods.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.methods.correlation.degeneracy import refuse_forced_correlations
 from mvdist.methods.correlation.gather import gather
-from mvdist.methods.parameters import number, one_of, per_view, positive_integer
+from mvdist.methods.parameters import number, one_of, per_view, positive_integer, seed_of
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.reductions.moments import total
 from mvdist.solvers.blas import threads_for
@@ -28,6 +29,23 @@ class Chosen(NamedTuple):
     shrinkage: dict[str, float]
     scale: dict[str, Scale]
     ranks: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What to solve. Rows are held out only if `validate`."""
+
+    requests: Mapping[str, Request]
+    criterion: Criterion
+    n_components: int
+    seed: int = 0
+    validate: bool = False
+
+    @classmethod
+    def of(cls, model: Any, requests: Mapping[str, Request], criterion: Criterion) -> "Objective":
+        count = positive_integer("n_components", model.n_components)
+        seed = seed_of(getattr(model, "random_state", 0))
+        return cls(requests, criterion, count, seed, any(own.is_open for own in requests.values()))
 
 
 def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, Request]:
@@ -47,16 +65,13 @@ def require_two_views(model: SharedSpace, corpus: Corpus) -> None:
 def fit_correlations(
     model: SharedSpace,
     corpus: Corpus,
-    requests: Mapping[str, Request],
-    criterion: Criterion,
-    seed: int = 0,
+    objective: Objective,
     features: Mapping[str, Nystroem] | None = None,
-    validate: bool = False,
 ) -> Chosen:
-    """Set the model's shared attributes. Rows are held out if `validate` or anything is open."""
-    count = positive_integer("n_components", model.n_components)
-    validate = validate or any(request.is_open for request in requests.values())
-    gathered = gather(corpus, features or {}, seed if validate else None)
+    """Set the model's shared attributes."""
+    requests, criterion = objective.requests, objective.criterion
+    count, validate = objective.n_components, objective.validate
+    gathered = gather(corpus, features or {}, objective.seed if validate else None)
     moments = total(gathered.parts)
     require_complete_rows(moments.n_rows, corpus)
     covariance = moments.covariance(gathered.widths)
@@ -80,7 +95,7 @@ def fit_correlations(
     found = len(solution.objective)
     report_complete_rows(moments.n_rows, corpus)
     if found < count:
-        narrowest = list(requests)[int(np.argmin(solution.ranks))]
+        narrowest = list(requests)[solution.ranks.index(found)]
         warn(
             f"kept {found} of the {count} components asked for: view {narrowest!r} has rank {found}"
         )

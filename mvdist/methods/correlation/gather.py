@@ -12,7 +12,7 @@ from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap
-from mvdist.reductions.folds import N_FOLDS, ByFold
+from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
 from mvdist.reductions.moments import JointMoments, Moments, total
 from mvdist.solvers.covariance import Covariance
 from mvdist.solvers.criteria import Criterion
@@ -32,24 +32,36 @@ ENOUGH_HELD_OUT = 10_000
 class Gathered:
     """Moments of disjoint sets of rows, of which the first `n_folds` can be held out."""
 
-    parts: Sequence[Moments]
+    folds: Folds
     n_folds: int
     widths: Sequence[int]
+
+    @property
+    def parts(self) -> Sequence[Moments]:
+        return self.folds.parts
 
     def validation(
         self, criterion: Criterion, n_components: int, enough: int = ENOUGH_HELD_OUT
     ) -> Validation:
-        n_rows = sum(part.n_rows for part in self.parts)
+        n_rows, n_keys = sum(part.n_rows for part in self.parts), len(self.folds.keys)
+        n_independent = n_keys if n_keys < COUNTED_KEYS else n_rows
+        usable = [
+            fold
+            for fold, part in enumerate(self.parts[: self.n_folds])
+            if part.scatter.any() and n_rows - part.n_rows > 2
+        ]
+        spreads = {f: np.trace(self.parts[f].scatter) / self.parts[f].n_rows for f in usable}
         folds: list[int] = []
-        for fold, part in enumerate(self.parts[: self.n_folds]):
-            if part.scatter.any() and n_rows - part.n_rows > 2:
-                folds.append(fold)
-            if sum(self.parts[own].n_rows for own in folds) >= enough:
+        # Where only some folds are scored, one with a wild row is not among them.
+        for fold in sorted(usable, key=lambda f: spreads[f] > 2 * np.median([*spreads.values()])):
+            folds.append(fold)
+            if sum(self.parts[own].n_rows for own in folds) >= enough and n_keys == COUNTED_KEYS:
                 break
         if sum(self.parts[fold].n_rows - 1 for fold in folds) < 2:
             raise InputError(
                 "there are too few different rows or groups to hold some out; give a value for "
-                "each parameter that is 'auto', as in shrinkage=0.1, scale=True"
+                "each parameter that is 'auto', as in shrinkage=0.1, scale=True, or try another "
+                "random_state"
             )
 
         def without(left_out: Collection[int]) -> Covariance:
@@ -58,7 +70,9 @@ class Gathered:
             return total(others).covariance(self.widths)
 
         held_out = [self.parts[fold].covariance(self.widths) for fold in folds]
-        return Validation(held_out, without, criterion, min(n_components, *self.widths))
+        return Validation(
+            held_out, without, criterion, min(n_components, max(self.widths)), n_independent
+        )
 
 
 def gather(corpus: Corpus, maps: Mapping[str, FeatureMap], fold_seed: int | None) -> Gathered:

@@ -1,8 +1,8 @@
 """Generalised canonical correlation analysis."""
 
 from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import fit_correlations, linear_requests
-from mvdist.methods.parameters import PerView, one_of, seed_of
+from mvdist.methods.correlation.fitting import Objective, fit_correlations, linear_requests
+from mvdist.methods.parameters import PerView, one_of
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.criteria import maxvar
 
@@ -18,7 +18,7 @@ class GCCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : how many components to keep, at most the smallest rank
+    n_components : how many components to keep, at most the second largest rank
     criterion : "maxvar"
     shrinkage, scale, random_state : as for `RidgeCCA`
 
@@ -50,9 +50,10 @@ class GCCA(SharedSpace):
         self.scale = scale
         self.random_state = random_state
 
-    def _fit(self, corpus: Corpus) -> None:
+    def _settings(self, corpus: Corpus) -> Objective:
         criterion = _CRITERIA[one_of(*_CRITERIA)("criterion", self.criterion)]
         requests = linear_requests(corpus.views, self.shrinkage, self.scale)
-        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(
-            self, corpus, requests, criterion, seed_of(self.random_state)
-        )
+        return Objective.of(self, requests, criterion)
+
+    def _fit(self, corpus: Corpus, settings: Objective) -> None:
+        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(self, corpus, settings)

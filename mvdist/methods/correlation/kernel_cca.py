@@ -1,20 +1,23 @@
 """Kernel canonical correlation analysis on Nyström features."""
 
+from dataclasses import replace
 from functools import partial
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.nystroem import Nystroem
-from mvdist.methods.correlation.fitting import fit_correlations
+from mvdist.methods.correlation.fitting import Objective, fit_correlations
 from mvdist.methods.correlation.gather import gather_sample, require_room
 from mvdist.methods.kernel_maps import KernelMaps, KernelRequest
-from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer, seed_of
+from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.criteria import sum_of_covariances
 from mvdist.solvers.tuning import Request, Search
 
 _ENOUGH_FOR_A_TRIAL = 900
+# The objective, each view's kernel, and whether landmarks are k-means centres.
+_Settings = tuple[Objective, dict[str, KernelRequest], bool]
 
 
 class KernelCCA(SharedSpace):
@@ -35,7 +38,8 @@ class KernelCCA(SharedSpace):
     landmarks : "uniform" rows, or "kmeans" centres
     shrinkage : c, above 0 and up to 1, or "auto"
     scale : before the kernel, True standardises the columns, "range" centres them and divides by
-        their range, and False leaves them; or "auto"
+        their range, "odd" rescales only those in very different units, and False leaves them;
+        or "auto"
     random_state : seeds the sample and the folds
 
     All but `n_components`, `landmarks` and `random_state` take one value or one a view.
@@ -78,24 +82,25 @@ class KernelCCA(SharedSpace):
         self.scale = scale
         self.random_state = random_state
 
-    def _fit(self, corpus: Corpus) -> None:
-        count = positive_integer("n_components", self.n_components)
-        seed = seed_of(self.random_state)
+    def _settings(self, corpus: Corpus) -> _Settings:
         kmeans = one_of("uniform", "kmeans")("landmarks", self.landmarks) == "kmeans"
         # An unshrunk kernel is rich enough to give a correlation of 1 on any data.
         share = number("above 0 and at most 1", lambda value: 0 < value <= 1, auto=True)
         shrinkages = per_view("shrinkage", self.shrinkage, corpus.views, share)
         requests = {view: Request(False, own, smooth=True) for view, own in shrinkages.items()}
+        objective = Objective.of(self, requests, sum_of_covariances)
         kernels = self._kernel_requests(corpus)
-        validate = any(kernels[view].is_open or requests[view].is_open for view in requests)
+        if any(own.is_open for own in kernels.values()):
+            objective = replace(objective, validate=True)
         width = sum(min(own.n_landmarks, corpus.n_rows) for own in kernels.values())
-        require_room(width, corpus.n_rows, validate)
+        require_room(width, corpus.n_rows, objective.validate)
+        return objective, kernels, kmeans
 
-        quality = partial(_held_out_quality, list(requests.values()), count, seed)
-        maps, self.scale_ = KernelMaps(corpus, kernels, kmeans, seed).choose(quality)
-        self.shrinkage_, _, self.ranks_ = fit_correlations(
-            self, corpus, requests, sum_of_covariances, seed, maps, validate
-        )
+    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
+        objective, kernels, kmeans = settings
+        candidates = KernelMaps(corpus, kernels, kmeans, objective.seed)
+        maps, self.scale_ = candidates.choose(partial(_held_out_quality, objective))
+        self.shrinkage_, _, self.ranks_ = fit_correlations(self, corpus, objective, maps)
         self.n_landmarks_ = {view: own.width for view, own in maps.items()}
         self.gamma_ = {
             view: own.columns.kernel.gamma if own.columns.kernel.name in WITH_GAMMA else None
@@ -108,7 +113,7 @@ class KernelCCA(SharedSpace):
         gammas = per_view("gamma", self.gamma, views, number("positive", _positive, auto=True))
         degrees = per_view("degree", self.degree, views, positive_integer)
         offsets = per_view("coef0", self.coef0, views, number("0 or more", lambda c: c >= 0))
-        scales = per_view("scale", self.scale, views, one_of("auto", True, False, "range"))
+        scales = per_view("scale", self.scale, views, one_of("auto", True, False, "range", "odd"))
         counts = per_view("n_landmarks", self.n_landmarks, views, positive_integer)
         return {
             view: KernelRequest(
@@ -125,10 +130,11 @@ def _positive(value: float) -> bool:
     return value > 0
 
 
-def _held_out_quality(
-    requests: list[Request], count: int, seed: int, rows: Block, maps: dict[str, Nystroem]
-) -> float:
+def _held_out_quality(objective: Objective, rows: Block, maps: dict[str, Nystroem]) -> float:
     # Other folds than the fit's, so that the choice flatters its held-out rows less.
-    gathered = gather_sample(rows, maps, seed + 1)
-    search = Search(gathered.validation(sum_of_covariances, count, _ENOUGH_FOR_A_TRIAL), requests)
+    gathered = gather_sample(rows, maps, objective.seed + 1)
+    validation = gathered.validation(
+        objective.criterion, objective.n_components, _ENOUGH_FOR_A_TRIAL
+    )
+    search = Search(validation, list(objective.requests.values()))
     return search.score(search.common_point())

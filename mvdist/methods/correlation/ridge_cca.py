@@ -1,8 +1,13 @@
 """Canonical correlation analysis with shrinkage."""
 
 from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import fit_correlations, linear_requests, require_two_views
-from mvdist.methods.parameters import PerView, seed_of
+from mvdist.methods.correlation.fitting import (
+    Objective,
+    fit_correlations,
+    linear_requests,
+    require_two_views,
+)
+from mvdist.methods.parameters import PerView
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.criteria import sum_of_covariances
 
@@ -48,9 +53,10 @@ class RidgeCCA(SharedSpace):
         self.scale = scale
         self.random_state = random_state
 
-    def _fit(self, corpus: Corpus) -> None:
+    def _settings(self, corpus: Corpus) -> Objective:
         require_two_views(self, corpus)
         requests = linear_requests(corpus.views, self.shrinkage, self.scale)
-        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(
-            self, corpus, requests, sum_of_covariances, seed_of(self.random_state)
-        )
+        return Objective.of(self, requests, sum_of_covariances)
+
+    def _fit(self, corpus: Corpus, settings: Objective) -> None:
+        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(self, corpus, settings)
