@@ -11,6 +11,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -55,13 +56,27 @@ def floor(folder: Path, batch: str) -> None:
         for view in "xy":
             columns = pq.read_table(folder / f"{batch}-{view}.parquet").columns[1:]
             with open(folder / f"floor-{view}", "wb") as file:
-                for chunk in (own for column in columns for own in column.chunks):
-                    flat = chunk.flatten() if pa.types.is_nested(chunk.type) else chunk
-                    flat.to_numpy().tofile(file)
+                dump([chunk for column in columns for chunk in column.chunks], file)
 
     report(copy)
-    for view in "xy":
-        (folder / f"floor-{view}").unlink()
+
+
+def streamed_floor(folder: Path, batch: str) -> None:
+    def copy() -> None:
+        for view in "xy":
+            source = pq.ParquetFile(
+                folder / f"{batch}-{view}.parquet", buffer_size=2**16, pre_buffer=False
+            )
+            with open(folder / f"floor-{view}", "wb") as file:
+                for rows in source.iter_batches(16_384):
+                    dump(rows.columns[1:], file)
+
+    report(copy)
+
+
+def dump(arrays: list, file: IO[bytes]) -> None:
+    for array in arrays:
+        (array.flatten() if pa.types.is_nested(array.type) else array).to_numpy().tofile(file)
 
 
 def ingest(folder: Path, batch: str) -> None:
@@ -83,7 +98,10 @@ def main() -> None:
     options = parser.parse_args()
     if options.step:
         name, folder, argument = options.step
-        {"write": write, "floor": floor, "ingest": ingest}[name](Path(folder), argument)
+        steps = {"write": write, "floor": floor, "streamed": streamed_floor, "ingest": ingest}
+        steps[name](Path(folder), argument)
+        for copy in Path(folder).glob("floor-*"):
+            copy.unlink()
         return
     with tempfile.TemporaryDirectory() as scratch:
 
@@ -92,13 +110,18 @@ def main() -> None:
 
         run(step("write", options.layout))
         commands = {
-            "the floor": step("floor", "main"),
+            "Read whole, and write": step("floor", "main"),
+            "Read in batches, and write": step("streamed", "main"),
             "Ingest": step("ingest", "main"),
             "Append 1% more rows": step("ingest", "more"),
             "Ingest, 16 columns": step("ingest", "narrow"),
             "Ingest, 16 columns, ten times the rows": step("ingest", "long"),
         }
-        print_table(side_by_side(commands, options.rounds), "the floor")
+        results = side_by_side(commands, options.rounds)
+    print_table(results, "Ingest")
+    fastest = min(own.seconds for name, own in results.items() if name.startswith("Read"))
+    ratio = results["Ingest"].seconds / fastest
+    print(f"\nIngest takes {ratio:.2f} times the faster way to read and write.")
 
 
 if __name__ == "__main__":

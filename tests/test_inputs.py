@@ -1,14 +1,19 @@
 """How arrays and DataFrames become a corpus, and when they are refused."""
 
+from unittest import mock
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support import assert_holds, contents, framed, linked_views, qr_correlations
 
 from mvdist import CCA, DamagedDataError, InputError, MvdistWarning, RidgeCCA, as_corpus
+from mvdist.corpus import id_join
 
 X, Y = linked_views(60)
 
@@ -144,3 +149,20 @@ def test_a_gap_in_a_users_zarr_array_is_refused(tmp_path, options, chunk):
     (tmp_path / "deep/x" / chunk).unlink()
     with pytest.raises(DamagedDataError, match=f"chunk {chunk} of its Zarr array is missing"):
         CCA().fit([array, Y])
+
+
+@given(
+    st.lists(st.lists(st.text("ab7", max_size=3), unique=True, max_size=12), min_size=1, max_size=3)
+)
+def test_the_join_is_exact_even_when_keys_collide(views):
+    def few_keys(ids, attempt):
+        return real(ids, attempt) % np.uint64(4 ** (attempt + 1))
+
+    indexes, real = [pd.Index(ids, dtype=object) for ids in views], id_join._keys
+    with mock.patch.object(id_join, "_keys", few_keys):
+        joined, positions = id_join.outer_join(indexes)
+        everything = indexes[0].append(indexes[1:])
+        assert list(id_join.repeated(everything)) == list(np.flatnonzero(everything.duplicated()))
+    assert list(joined) == list(everything.unique())
+    for ids, found in zip(views, positions, strict=True):
+        assert list(found) == [ids.index(own) if own in ids else -1 for own in joined]

@@ -15,6 +15,7 @@ from support import assert_holds, assert_same_model, contents, framed, linked_vi
 
 import mvdist
 from mvdist import DamagedDataError, InputError, MvdistWarning, ingest, open_files
+from mvdist.ingestion import spill
 from mvdist.ingestion.sources import piece
 
 X, Y = (framed(view).astype("float32").rename_axis("key") for view in linked_views(60))
@@ -25,6 +26,7 @@ PLAIN = pd.DataFrame(X.to_numpy())
 def in_small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(piece, "BATCH_BYTES", 500)
+    monkeypatch.setattr(spill, "RUN_BYTES", 300)
 
 
 def write_vectors(path, frame, kind=None):

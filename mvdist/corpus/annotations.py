@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.corpus.id_join import places_in
 from mvdist.corpus.pairing import alike, ids_of, positions_without_ids
 from mvdist.errors import InputError
 
@@ -36,7 +37,7 @@ def aligned_labels(
         return plain[positions_without_ids(what, len(plain), True, ids)]
     if own_ids is not None and has_ids:
         own_ids, row_ids = alike(own_ids, ids)
-        found = own_ids.get_indexer(row_ids)
+        found = places_in(own_ids, row_ids)
         if (found < 0).all():
             raise InputError(f"{what} has no id in common with the views")
         return np.where(found < 0, np.array(None), plain[found])

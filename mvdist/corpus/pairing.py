@@ -1,11 +1,12 @@
 """Which row of one view belongs with which row of another."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mvdist.corpus.id_join import outer_join, repeated
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing, warn
 
@@ -29,9 +30,9 @@ def checked_ids(index: pd.Index, what: str) -> pd.Index:
     if index.hasnans:
         raise InputError(f"{what} has no id at row {int(np.argmax(index.isna()))}")
     ids = plain_names(index)
-    if len(ids.unique()) < len(ids):
+    if len(repeats := repeated(ids)):
         raise InputError(
-            f"{what} has repeated ids, such as {listing(ids[ids.duplicated()].unique(), 3)}, so "
+            f"{what} has repeated ids, such as {listing(ids[repeats[:100]].unique(), 3)}, so "
             "its rows cannot be paired; make the ids unique, or pass arrays to pair by position"
         )
     return ids
@@ -88,7 +89,7 @@ def pair(
                 f"{counts}; give them ids, or mark an absent view with a row of NaN"
             )
         return Paired(dict(views), range(lengths.pop()))
-    joined, found = _outer_join(alike(*known.values()))
+    joined, found = outer_join(alike(*known.values()))
     positions = dict(zip(known, found, strict=True))
     doubt = _stranger(positions, known)
     for view, rows in views.items():
@@ -96,17 +97,6 @@ def pair(
             what = f"view {view!r}"
             positions[view] = positions_without_ids(what, len(rows), view in frames, joined)
     return Paired({view: rows.take(positions[view]) for view, rows in views.items()}, joined, doubt)
-
-
-def _outer_join(indexes: Sequence[pd.Index]) -> tuple[pd.Index, list[np.ndarray]]:
-    """The ids in order of first appearance, and each one's position in every index or -1."""
-    codes, joined = indexes[0].append(list(indexes[1:])).factorize()
-    positions = []
-    for own in np.split(codes, np.cumsum([len(index) for index in indexes[:-1]], dtype=int)):
-        found = np.full(len(joined), -1)
-        found[own] = np.arange(len(own))
-        positions.append(found)
-    return joined, positions
 
 
 def _stranger(positions: Mapping[str, np.ndarray], ids: Mapping[str, pd.Index]) -> str | None:

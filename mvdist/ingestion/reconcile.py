@@ -14,7 +14,7 @@ from mvdist.corpus.pairing import plain_names
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import listing
 from mvdist.ingestion.selection import Selection
-from mvdist.ingestion.spill import spill_for
+from mvdist.ingestion.spill import arranged, spill_for
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def overlay(
             positions[places[wanted]] = n_spilled + np.arange(wanted.sum())
             n_spilled += int(wanted.sum())
         if n_spilled:
-            views[view] = ViewRows(spec, spill.finished(), positions)
+            views[view] = arranged(ViewRows(spec, spill.finished(), positions))
     if not views:
         # A segment lists at least one view, even if none of its rows has it.
         views[view] = ViewRows(spec, spill.finished(), positions)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.errors import InputError
@@ -125,7 +126,7 @@ class _Grid:
 def _batches(
     piece: Piece, body: Iterator[Row], width: int, plan: Plan, decimal: str
 ) -> Iterator[Batch]:
-    pick = _picker(plan.values)
+    pick, totals = _picker(plan.values), _Totals()
     while rows := list(islice(body, batch_rows(_CELL_BYTES * width))):
         lines = np.array([line for line, _ in rows])
         cells = list(chain.from_iterable(pick(own) for _, own in rows))
@@ -144,7 +145,33 @@ def _batches(
             for role, column in plan.side.items()
         }
         blank = np.array([not any(map(str.strip, own)) for _, own in rows])
+        totals.add(values[~blank], lines[~blank])
         yield Batch(values, lines, side, blank)
+    if totals.are_the_last_row():
+        raise InputError(
+            f"{piece.name}, {piece.unit} {totals.last_line} is the sum of the rows above it; "
+            "remove that row of totals"
+        )
+
+
+class _Totals:
+    """Spots the row of totals under a spreadsheet's table, which would pass for a huge item."""
+
+    def __init__(self) -> None:
+        self.n_rows = self.last_line = 0
+        self.sums: Any = 0
+        self.last: Any = 0
+
+    def add(self, values: NDArray[np.float64], lines: NDArray[np.int64]) -> None:
+        if len(lines):
+            finite = np.where(np.abs(values) < 1e300, values, 0)
+            self.n_rows, self.last_line = self.n_rows + len(lines), int(lines[-1])
+            self.sums, self.last = self.sums + finite.sum(axis=0), finite[-1]
+
+    def are_the_last_row(self) -> bool:
+        # Few rows of small counts can add up like this by chance.
+        telling = self.n_rows > 4 and np.count_nonzero(np.abs(self.last) > 2) > 1
+        return bool(telling and np.allclose(self.sums - self.last, self.last, rtol=1e-3, atol=0.01))
 
 
 def _picker(columns: Sequence[int]) -> Any:

@@ -32,22 +32,26 @@ def read_excel(file: Location, request: Request, stack: ExitStack) -> Piece:
             raise InputError(f"{file} has the sheets {titles}; pick one with FILE#SHEET")
         sheet = used[0] if used else book.worksheets[0]
     name = f"{file}#{sheet.title}" if len(sheets) > 1 else str(file)
-    # Cells that hold numbers are spelt with a point here, whatever the workbook shows.
-    return read_cells(name, "row", _rows(sheet), replace(request, decimal=".", separator=None))
+    # The decimal mark matters only for numbers that were typed as text.
+    decimal = request.decimal or "."
+    request = replace(request, decimal=decimal, separator=None)
+    return read_cells(name, "row", _rows(sheet, decimal), request)
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any, decimal: str = ".") -> Iterator[Row]:
     # The size that a sheet declares can be wrong, and would cut the rows short.
     sheet.reset_dimensions()
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [_text(value) for value in values]
+        cells = [_text(value, decimal) for value in values]
         while cells and not cells[-1]:
             cells.pop()
         yield number, cells
 
 
-def _text(value: object) -> str:
+def _text(value: object, decimal: str) -> str:
     if isinstance(value, int | float) and abs(value) >= 1e15:
         # Excel keeps 15 digits, so this must not pass for an exact id.
-        return f"{value:.16E}"
+        return f"{value:.16E}".replace(".", decimal)
+    if isinstance(value, float):
+        return str(value).replace(".", decimal)
     return "" if value is None else str(value)

@@ -57,20 +57,28 @@ def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> F
     else:
         is_header = request.header > 0
     if not is_header:
-        # Only a header shows that a thinly filled row above it was not data.
-        # Words are cells too where spaces separate, so there a longer row can be a title.
-        padded = (
-            number
-            for number, cells in head[:start]
-            if len(cells) >= stop and not (request.separator == " " and len(cells) > stop)
+        rows_of_data = (
+            own[0] for own in head[:start] if _could_be_data(own[1], head[-1][1], request)
         )
-        return Frame(margin, stop, next(padded, line) - 1 if start else 0, None)
+        return Frame(margin, stop, next(rows_of_data, line) - 1 if start else 0, None)
     if len(names) != stop - margin or any(head[start][1][stop:]):
         raise InputError(
             f"{file}, {unit} {line}: the header has {len(head[start][1])} cells, but the rows "
             f"below it have {length}"
         )
     return Frame(margin, stop, line, [names[0].removeprefix("# "), *names[1:]])
+
+
+def _could_be_data(cells: Sequence[str], typical: Sequence[str], request: Request) -> bool:
+    """Without a header below it, a row is a title only if it is short or has no place as data."""
+    if len(cells) != len(typical):
+        # Words are cells too where spaces separate.
+        return len(cells) > len(typical) and request.separator != " "
+    misplaced = (
+        looks_numeric(usual) and cell not in EMPTY and not looks_numeric(cell)
+        for cell, usual in zip(cells, typical, strict=True)
+    )
+    return not any(misplaced) or any(map(looks_numeric, cells))
 
 
 def _filled(cells: Sequence[str]) -> list[int]:

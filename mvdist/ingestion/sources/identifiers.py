@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from mvdist.corpus.id_join import repeated
 from mvdist.corpus.pairing import plain_names
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.piece import Piece, Places
@@ -60,8 +61,8 @@ def checked_file_ids(
         refuse(column.str.fullmatch(_ROUNDED), rounded)
         column = _integers_if_all_are(column)
     ids = plain_names(pd.Index(column))
-    if len(ids.unique()) < len(ids):
-        second = int(np.argmax(ids.duplicated()))
+    if len(repeats := repeated(ids)):
+        second = repeats[0]
         first = int(np.argmax(ids == ids[second]))
         raise InputError(
             f"{where.of(rows[second], id_column=True)}: the id {str(ids[second])!r} is repeated "

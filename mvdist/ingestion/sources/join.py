@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from mvdist.corpus.annotations import group_names, plain_labels
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
+from mvdist.corpus.id_join import places_in
 from mvdist.corpus.pairing import alike, pair
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.collect import Collected
+from mvdist.ingestion.spill import arranged
 
 _EITHER_WAY = "give --id COLUMN to join by id, or --by-position if the rows are in the same order"
 
@@ -43,7 +45,7 @@ def join(
         {view: own.ids for view, own in named.items()},
     )
     rows = AlignedRows(
-        paired.views,
+        {view: arranged(own) for view, own in paired.views.items()},
         paired.ids,
         plain_labels(_merged("label", sources, paired.ids)),
         group_names(plain_labels(_merged("group", sources, paired.ids))),
@@ -98,7 +100,7 @@ def _merged(
             places = np.arange(len(values))
         else:
             own_ids, all_ids = alike(source.ids, ids)
-            places = all_ids.get_indexer(own_ids)
+            places = places_in(all_ids, own_ids)
         given = (places >= 0) & pd.notna(values)
         places, values = places[given], values[given]
         earlier = merged[places]

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from mvdist.errors import InputError
 
 EMPTY = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"])
-_ANY_NUMBER = re.compile(r"[+\-\u2212]?([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)?|[+-]?(?i:inf)")
+# Spaces of three widths and apostrophes group thousands, and never mark decimals.
+_SPACERS = "[ \u00a0\u202f'\u2019]"
+_SPACED = f"[1-9][0-9]{{0,2}}({_SPACERS}[0-9]{{3}})+([.,][0-9]*)?"
+_ANY_NUMBER = re.compile(
+    f"[-+\u2212]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|{_SPACED}|(?i:inf))"
+)
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}({mark}[0-9]{{3}})+"
 
 
@@ -62,6 +67,8 @@ def parse_numbers(cells: Sequence[str], decimal: str) -> NDArray[np.float64]:
 def _with_plain_points(texts: Any, decimal: str) -> Any:
     grouping = "," if decimal == "." else "."
     texts = pc.replace_substring(texts, "\u2212", "-")
+    spaced = pc.match_substring_regex(texts, f"^[-+]?{_SPACED}$")
+    texts = pc.if_else(spaced, pc.replace_substring_regex(texts, _SPACERS, ""), texts)
     pattern = f"^{_GROUPED.format(mark=re.escape(grouping))}({re.escape(decimal)}[0-9]*)?$"
     # A grouping mark anywhere else is a mistake, and must not pass for a decimal point.
     return pc.replace_substring(

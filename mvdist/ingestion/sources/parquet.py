@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.columns import Plan, Table, plan_columns
 from mvdist.ingestion.sources.piece import MAX_TABLE_COLUMNS, Batch, Piece, batch_rows, check_width
@@ -21,6 +22,7 @@ from mvdist.storage.location import Location
 
 _HEAD_ROWS = 200
 _READ_BUFFER = 2**16
+_TEXT_TYPES = {pa.string(): TEXT_DTYPE, pa.large_string(): TEXT_DTYPE}
 
 
 def read_parquet(file: Location, request: Request, stack: ExitStack) -> Piece:
@@ -88,7 +90,9 @@ def _batches(
     for batch in parquet.iter_batches(batch_rows(4 * width), columns=list(dict.fromkeys(wanted))):
         stop = start + batch.num_rows
         side = {
-            role: batch[names[own]].to_pandas(integer_object_nulls=True)
+            role: batch[names[own]].to_pandas(
+                integer_object_nulls=True, types_mapper=_TEXT_TYPES.get
+            )
             if own < len(names)
             else pd.Series(numbering[start:stop])
             for role, own in plan.side.items()

@@ -109,4 +109,5 @@ def _numeric_share(file: str, head: list[str], separator: str) -> float:
         return -1
     body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == length]
     cells = [cell.strip() for own in body for cell in own[:_CELLS_TO_JUDGE] if cell.strip()]
-    return sum(map(looks_numeric, cells)) / max(1, len(cells))
+    # A cell with a space could be several numbers, so it is no evidence for this separator.
+    return sum(looks_numeric(cell) and " " not in cell for cell in cells) / max(1, len(cells))
