@@ -171,9 +171,10 @@ def test_held_out_correlations_equal_refits_without_each_fold():
         refit = RidgeCCA(3, shrinkage=model.shrinkage_, scale=model.scale_)
         refit.fit([view[folds != fold] for view in views])
         found.append(pair_correlations(refit.transform([view[folds == fold] for view in views])))
-    middle = np.argsort(found, axis=0)[1:-1]
-    weights = (np.bincount(folds.astype(int)) - 1)[middle]
-    expected = np.average(np.take_along_axis(np.array(found), middle, 0), 0, weights)
+    weights = np.bincount(folds.astype(int)) - 1
+    reach = 2.5 / np.sqrt(weights)[:, None]
+    median = np.median(found, axis=0)
+    expected = np.average(np.clip(found, median - reach, median + reach), 0, weights)
     assert_allclose(model.cv_correlations_, expected, atol=1e-10)
 
 

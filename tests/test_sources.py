@@ -252,3 +252,99 @@ def test_a_days_files_may_share_no_id_if_they_complete_stored_rows():
     X[30:].to_parquet("x.parquet")
     Y[20:30].to_parquet("y.parquet")
     assert_holds(ingest("c", {"x": "x.parquet", "y": "y.parquet"}, id="key"), x=X, y=Y[:30])
+
+
+def numbered(ids, name="id"):
+    return pd.DataFrame({"x": np.add(ids, 0.5), "y": np.add(ids, 0.25), name: ids})
+
+
+def save(frame, name, **options):
+    (frame.to_csv if name.endswith("csv") else frame.to_parquet)(name, **options)
+    return name
+
+
+def test_a_named_index_is_ids_even_if_it_counts_from_one():
+    patients = numbered(np.arange(1, 21)).set_index("id")
+    ingest("c", {"a": save(patients, "a.parquet")})
+    assert_holds(ingest("c", {"b": save(patients[::-1], "b.parquet")}), a=patients, b=patients)
+    patients.set_axis(pd.RangeIndex(1, 21, name="id")).to_parquet("a.parquet")
+    pq.write_table(pq.read_table("a.parquet").slice(5), "filtered.parquet")
+    with pytest.raises(InputError, match="no id column"):
+        open_files(["filtered.parquet"], id="id")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("dropped", [[], [3]])
+@pytest.mark.parametrize("select", ["", "#x,y"])
+def test_a_saved_index_does_not_hide_the_real_ids(suffix, dropped, select):
+    a, b = numbered(np.arange(100, 130)), numbered(np.arange(100, 130)[::-1], "sample_id")
+    views = [
+        save(own.drop(dropped), f"{name}.{suffix}") + select for name, own in (("a", a), ("b", b))
+    ]
+    with pytest.raises(InputError, match=r"looks? like ids; give --id"):
+        open_files(views)
+    with pytest.raises(InputError, match="no id column 'mouse'"):
+        open_files(views, id="mouse")
+    corpus = open_files(views, id={"view0": "id", "view1": "sample_id"})
+    assert_holds(corpus, view1=b.drop(dropped).set_index("sample_id"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_leftover_row_numbers_in_a_file_replace_nothing(suffix):
+    ingest("c", [save(PLAIN.add_prefix("c"), f"a.{suffix}")])
+    with pytest.raises(InputError, match="index has no name"):
+        ingest("c", [save(PLAIN.add_prefix("c").drop([2, 3, 7]) + 1, f"b.{suffix}")], replace=True)
+
+
+def test_other_kinds_of_id_stop_pairing_by_position():
+    levels = pd.MultiIndex.from_product([range(30), range(2)], names=["subject", "visit"])
+    for name, rows in (("a", slice(None)), ("b", slice(None, None, -1))):
+        X.set_axis(levels)[rows].to_parquet(f"{name}.parquet")
+        np.savez(f"{name}.npz", x=X[rows], names=X.index[rows].to_numpy(str))
+        obs = pd.DataFrame({"cell": X.index[rows].to_numpy()}, [*map(str, range(60))])
+        anndata.AnnData(X[rows].to_numpy(), obs).write_h5ad(f"{name}.h5ad")
+    for suffix in ("parquet", "npz#x", "h5ad"):
+        with pytest.raises(InputError, match="look like ids"):
+            open_files([f"a.{suffix}", f"b.{suffix}"])
+    assert open_files(["a.parquet"]).views["view0"].width == 6
+    assert_holds(open_files(["a.npz", "b.npz"], id="NAMES"), view1=X)
+
+
+def test_a_partitioned_folder_gives_its_key_and_is_not_paired_by_position():
+    table = X.reset_index().assign(topic=["a b", "7"] * 30)
+    table.to_parquet("parts", partition_cols=["topic"], index=False)
+    np.save("y.npy", Y)
+    with pytest.raises(InputError, match="partitioning has changed the rows' order"):
+        open_files(["parts#c*", "y.npy"])
+    held = contents(open_files(["parts"], id="key", label="topic"))
+    assert held["labels"] == dict(zip(X.index, ["a b", 7] * 30, strict=True))
+
+
+def test_empty_partitions_are_passed_over(tmp_path):
+    for folder in ("vectors", "texts"):
+        (tmp_path / folder).mkdir()
+    write_vectors("vectors/0.parquet", X[:0])
+    nulls = pa.table({"key": ["gone"], "vector": pa.array([None], pa.list_(pa.float32()))})
+    pq.write_table(nulls, "vectors/1.parquet")
+    write_vectors("vectors/2.parquet", X)
+    (tmp_path / "texts/0.csv").touch()
+    Y.astype(float).to_csv("texts/1.csv")
+    corpus = open_files({"x": "vectors", "y": "texts"}, id="key")
+    assert len(corpus) == 61
+    assert_holds(corpus, x=X, y=Y)
+
+
+def test_a_file_of_labels_gives_its_one_column(tmp_path):
+    np.save("x.npy", X[:3])
+    pd.Series([7, 8, 7], name="y").to_csv("saved.csv")
+    pd.DataFrame({"y": ["7", "8", "7"]}).to_parquet("typed.parquet")
+    (tmp_path / "bare.txt").write_text("cat\ndog\ncat\n")
+    (tmp_path / "two.csv").write_text("a,b\n1,2\n3,4\n5,6\n")
+    for name, expected in [
+        ("saved.csv", [7, 8, 7]),
+        ("typed.parquet", [7, 8, 7]),
+        ("bare.txt", ["cat", "dog", "cat"]),
+    ]:
+        assert [*contents(open_files(["x.npy"], label=name))["labels"].values()] == expected
+    with pytest.raises(InputError, match="pick one with FILE#COLUMN"):
+        open_files(["x.npy"], label="two.csv")

@@ -134,7 +134,7 @@ def test_a_comma_that_could_group_thousands_is_asked_about(read, decimal, value)
     assert contents(read(text, decimal=decimal))["x"].loc[0, "a"] == value
 
 
-@pytest.mark.parametrize("first", ["400,410,420", "0.5,x,1.5"])
+@pytest.mark.parametrize("first", ["400,410,420", "0.5,x,1.5", "22223,5518,9", "1.5,2.5,3.5"])
 def test_a_first_line_that_could_be_either_is_asked_about(read, first):
     text = f"{first}\n0.1,0.7,0.3\n0.9,0.2,0.4\n"
     with pytest.raises(InputError, match="line 1 could be column names or values; give --header 1"):
@@ -163,7 +163,7 @@ def test_a_first_line_that_could_be_either_is_asked_about(read, first):
         ('id,a\nm1,1\nm2,2\n"m3,3\nm4,4\n', "line 4: .* check its quotes"),
         ("id,a,b\nm1,1,2\nm2,3,4\nm3,5,6\nm4,7,8\nSumme,16,20\n,,\n", "line 6 is the sum"),
         ("name,a\nm1,1\n", "has no id column 'id'"),
-        (",a\n0,1.5\n1,2.5\n", "row names are only row numbers"),
+        (",a\n0,1.5\n1,2.5\n", "no id column 'id'.*--id 0 for its unnamed row numbers"),
         ("", "is empty"),
     ],
 )
@@ -302,3 +302,45 @@ def test_raw_internet_ads(shared):
     held = contents(open_files(views, label=1558, missing="absent"))
     assert (len(held["geometry"]), held["url"].shape) == (3279 - 920, (3279, 457))
     assert pd.Series(held["labels"]).value_counts().to_dict() == {"nonad.": 2820, "ad.": 459}
+
+
+@pytest.mark.parametrize(
+    "text", ["land,2019,2020\nx,5,9\ny,7,3\n", "0,1\n5,9\n7,3\n", ",71,5\n0,1,9\n1,7,4\n"]
+)
+def test_numeric_names_over_counts_are_asked_about(read, text):
+    with pytest.raises(InputError, match="give --header 1"):
+        read(text, id="0")
+
+
+@pytest.mark.parametrize(("header", "options"), [("weight\n", {}), ("", {"decimal": ","})])
+def test_one_column_with_decimal_commas_is_not_split(read, header, options):
+    corpus = read(f"{header}61,5\n72,25\n80\n61,75\n", **options)
+    assert_holds(corpus, x=pd.DataFrame([61.5, 72.25, 80, 61.75]))
+
+
+@pytest.mark.parametrize(
+    "text", ["a\tb\n1.234\t950\n12.500\t1.020\n", "a;b\n" + "1;7\n" * 300 + "1,125;2,375\n"]
+)
+def test_a_mark_in_doubt_is_asked_about_wherever_it_comes(read, monkeypatch, text):
+    monkeypatch.setattr(piece, "BATCH_BYTES", 2000)
+    with pytest.raises(InputError, match="could be a fraction"):
+        read(text)
+
+
+def test_a_short_first_row_is_not_a_title(read):
+    with pytest.raises(InputError, match="line 1, column 2: this row has 2 cells"):
+        read("m1,0.5\nm2,1.5,2.7,3.5\nm3,1.5,0.1,3.5\nm4,0.3,2.5,1.1\n", id="0")
+
+
+def test_numpy_and_r_may_spell_whole_numbers_with_exponents(read, tmp_path):
+    np.savetxt(tmp_path / "saved.txt", [[1e5, 0.5, 3], [7, 0.25, 0]], header="id x y")
+    corpus = open_files({"x": tmp_path / "saved.txt"}, id="id", label="y")
+    assert contents(corpus)["labels"] == {100_000: 3, 7: 0}
+    corpus = read("id,a,b\n1e+05,TRUE,0.5\n7,False,0.1\n", id="id")
+    assert_holds(corpus, x=pd.DataFrame([[1, 0.5], [0, 0.1]], [100_000, 7]))
+
+
+def test_a_real_last_row_is_not_taken_for_totals(read):
+    assert len(read("a,b,c\n3,0,0\n0,5,0\n0,0,0\n0,0,0\n3,5,0\n")) == 5
+    with pytest.raises(InputError, match="line 6 is the sum"):
+        read("a,b,c\n1,2,.4\n3,4,.2\n5,6,.6\n7,8,.4\n16,20,.4\n")

@@ -10,6 +10,8 @@ from mvdist.solvers.ridge import RidgeProblem, Setting
 
 Settings = tuple[Setting, ...]
 
+_STANDARD_ERRORS = 2.5
+
 
 class Validation:
     """Fits without some folds and scores on them. No fit or decomposition is made twice.
@@ -52,17 +54,19 @@ class Validation:
         return self._correlations[left_out, settings][fold]
 
     def combined(self, by_fold: Mapping[int, Array]) -> Array:
-        """The folds' mean, weighted by their rows, without each component's highest and lowest.
+        """The folds' mean, weighted by their rows, with each kept within reach of their median.
 
         One wild row gives its fold a correlation near 1 or -1, whatever the other rows do.
         """
-        means = []
-        for component in range(max(map(len, by_fold.values()))):
-            found = sorted(
-                (own[component], self.held_out[fold].n_rows - 1)
-                for fold, own in by_fold.items()
-                if len(own) > component
-            )
-            values, weights = np.transpose(found[1:-1] or found)
-            means.append(values @ weights / weights.sum())
-        return np.array(means)
+        if not any(map(len, by_fold.values())):
+            return np.zeros(0)
+        values = np.full((len(by_fold), max(map(len, by_fold.values()))), np.nan)
+        for row, own in zip(values, by_fold.values(), strict=True):
+            row[: len(own)] = own
+        weights = np.array([[self.held_out[fold].n_rows - 1] for fold in by_fold])
+        # Repeated rows make a fold no surer.
+        n_rows = sum(fold.n_rows for fold in self.held_out)
+        weights = weights * min(1, self.n_independent / n_rows)
+        median, reach = np.nanmedian(values, axis=0), _STANDARD_ERRORS / np.sqrt(weights)
+        values = np.clip(values, median - reach, median + reach)
+        return np.nansum(values * weights, axis=0) / np.sum(~np.isnan(values) * weights, axis=0)

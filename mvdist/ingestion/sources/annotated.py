@@ -1,6 +1,7 @@
 """AnnData, as h5ad or Zarr: X, a layer or an obsm key, with ids and labels from obs."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -48,7 +49,12 @@ def annotated_piece(file: str, group: Any, request: Request) -> Piece:
     own_ids = "id" not in side and not request.by_position
     if own_ids:
         side["id"] = obs.index
-    return array_piece(name, matrix, request, side, names, own_ids)
+    texts = (own for own in obs if obs[own].dtype.kind in "OUT" and obs[own].is_unique)
+    return replace(
+        array_piece(name, matrix, request, side, names, own_ids),
+        counts_from=(0,) if own_ids else (),
+        id_like=next(map(repr, texts), None),
+    )
 
 
 def _pick_matrix(file: str, group: Any, request: Request) -> tuple[str, Request]:
@@ -56,6 +62,8 @@ def _pick_matrix(file: str, group: Any, request: Request) -> tuple[str, Request]
     keys += [f"{kind}/{key}" for kind in ("layers", "obsm") if kind in group for key in group[kind]]
     wanted = request.selectors[0] if request.selectors else "X"
     matches = [key for key in keys if wanted in (key, key.partition("/")[2])]
+    if not matches and "X" in keys and "/" not in wanted and not wanted.startswith("X_"):
+        return "X", request
     if len(matches) != 1:
         raise InputError(f"{file} has no one matrix {wanted!r}; {suggestion(wanted, keys)}")
     return matches[0], request.after_first_selector()

@@ -1,7 +1,9 @@
 """Formats that hold whole arrays: npy, npz, Matrix Market and Zarr."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,8 +34,33 @@ def read_npz(file: Location, request: Request, stack: ExitStack) -> Piece:
         stream.seek(0)
         return array_piece(str(file), sparse.load_npz(stream), request)
     key, request = _pick_array(str(file), list(archive), request)
-    side = {role: archive[name] for role, name in request.roles.items() if name in archive}
-    return array_piece(f"{file}#{key}", archive[key], request, side)
+    array, names = archive[key], _role_arrays(list(archive), request)
+    others = [own for own in archive if own != key and own not in names.values()]
+    texts = (own for own in others if _holds_a_text_a_row(archive, own, len(array)))
+    try:
+        side = {role: archive[name] for role, name in names.items()}
+    except ValueError:
+        raise InputError(
+            f"{file} holds its {' or '.join(names)} as pickled objects, which are never loaded; "
+            "save them with .astype(str)"
+        ) from None
+    piece = array_piece(f"{file}#{key}", array, request, side)
+    return replace(piece, id_like=next(map(repr, texts), None))
+
+
+def _role_arrays(keys: Sequence[str], request: Request) -> dict[str, str]:
+    by_case = {key.casefold(): key for key in keys} | {key: key for key in keys}
+    found = {
+        role: by_case.get(own, by_case.get(own.casefold())) for role, own in request.roles.items()
+    }
+    return {role: key for role, key in found.items() if key is not None}
+
+
+def _holds_a_text_a_row(archive: Any, key: str, n_rows: int) -> bool:
+    """Judged by its header first, so that no other large array is loaded."""
+    with archive.zip.open(f"{key}.npy") as member:
+        header = re.search(rb"'descr': '.([USO]).*'shape': \(%d,\)" % n_rows, member.read(256))
+    return header is not None and (header[1] == b"O" or len(np.unique(archive[key])) == n_rows)
 
 
 def read_matrix_market(file: Location, request: Request, stack: ExitStack) -> Piece:
@@ -48,7 +75,7 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Piece:
     import zarr
 
     name, node = str(file), zarr.open(file.url, mode="r")
-    side = {}
+    side, id_like = {}, None
     if isinstance(node, zarr.Group):
         # Consolidated metadata keeps an array's old shape after an append.
         group = zarr.open_group(file.url, mode="r", use_consolidated=False)
@@ -60,19 +87,24 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Piece:
             key: own for key, own in group.members(max_depth=None) if isinstance(own, zarr.Array)
         }
         key, request = _pick_array(name, sorted(arrays), request)
-        for role, own in request.roles.items():
-            if own in arrays:
-                if not request.gaps_are_fill:
-                    check_chunks(arrays[own], f"{name}#{own}")
-                side[role] = arrays[own][...]
+        for role, own in _role_arrays(list(arrays), request).items():
+            if not request.gaps_are_fill:
+                check_chunks(arrays[own], f"{name}#{own}")
+            side[role] = arrays[own][...]
+        texts = {own: array for own, array in arrays.items() if array.dtype.kind in "TUSO"}
+        columns = {
+            own: array[...] for own, array in texts.items() if array.shape == arrays[key].shape[:1]
+        }
+        id_like = next((repr(own) for own in columns if _series(columns[own]).is_unique), None)
         name, node = f"{name}#{key}", arrays[key]
-    return array_piece(name, ForeignZarr.of(node, name, request.gaps_are_fill), request, side)
+    piece = array_piece(name, ForeignZarr.of(node, name, request.gaps_are_fill), request, side)
+    return replace(piece, id_like=id_like)
 
 
 def _pick_array(file: str, keys: Sequence[str], request: Request) -> tuple[str, Request]:
     if request.selectors and request.selectors[0] in keys:
         return request.selectors[0], request.after_first_selector()
-    others = [key for key in keys if key not in request.roles.values()]
+    others = [key for key in keys if key not in _role_arrays(keys, request).values()]
     if not request.wants_values and request.label in keys:
         return str(request.label), request
     if len(others) == 1:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.errors import InputError
@@ -21,9 +20,18 @@ from mvdist.ingestion.sources.numbers import (
     decimal_mark,
     looks_numeric,
     parse_numbers,
+    whole_number,
 )
-from mvdist.ingestion.sources.piece import MAX_TABLE_COLUMNS, Batch, Piece, batch_rows, check_width
+from mvdist.ingestion.sources.piece import (
+    MAX_TABLE_COLUMNS,
+    Batch,
+    EmptyFileError,
+    Piece,
+    batch_rows,
+    check_width,
+)
 from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.totals import TotalsRow
 
 HEAD_ROWS = 200
 _HEAD_CELLS = 500_000
@@ -34,24 +42,22 @@ _CELL_BYTES = 64
 
 def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> Piece:
     """The request has no separator for a spreadsheet, whose rows end at their last filled cell."""
-    separator = request.separator
     head = _head(file, rows, request.header or 0)
-    if separator is None:
+    if request.separator is None:
         longest = max((len(cells) for _, cells in head), default=0)
         rows = _padded(rows, longest)
         head = list(_padded(head, longest))
     filled = [(line, [cell.strip() for cell in cells]) for line, cells in head]
     filled = [row for row in filled if any(row[1])]
     if not filled:
-        raise InputError(f"{file} is empty")
+        raise EmptyFileError(f"{file} is empty")
     frame = find_frame(file, unit, filled, request)
     grid = _Grid(file, unit, frame)
     first = [grid.cropped(row) for row in filled if row[0] > frame.last_skipped]
 
     def sample(column: int) -> list[Any]:
         cells = [own[column] for _, own in first if own[column] not in EMPTY]
-        numbers = [cell for cell in cells if looks_numeric(cell)]
-        return [_rough_number(cell) for cell in numbers] or cells
+        return [*map(_rough_number, cells)] if all(map(looks_numeric, cells)) else [*cells]
 
     width = frame.stop - frame.margin
     table = Table(
@@ -63,13 +69,9 @@ def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> P
         sample,
     )
     plan = plan_columns(table, request)
-    cells = ((line, own[column]) for line, own in first for column in plan.values)
-    decimal = request.decimal or (
-        "." if separator is None else decimal_mark(file, cells, separator)
-    )
     piece = Piece(file, unit, batches=(), from_text=True, **plan.facts)
     body = (grid.cropped(row) for row in chain(head, rows) if row[0] > frame.last_skipped)
-    return replace(piece, batches=_batches(piece, body, width, plan, decimal))
+    return replace(piece, batches=_batches(piece, body, width, plan, request))
 
 
 def _head(file: str, rows: Iterator[Row], header_line: int) -> list[Row]:
@@ -90,8 +92,8 @@ def _padded(rows: Iterable[Row], length: int) -> Iterator[Row]:
 
 def _rough_number(cell: str) -> float:
     """Enough to tell whole numbers from others before the decimal mark is known."""
-    label = _label(cell.lstrip("0") or "0")
-    return label % 2**62 if isinstance(label, int) else np.nan
+    number = whole_number(cell.lstrip("0") if cell.isdigit() and int(cell[:19]) else cell)
+    return np.nan if number is None else number % 2**62
 
 
 def _is_text(cells: Iterable[str]) -> bool:
@@ -124,14 +126,18 @@ class _Grid:
 
 
 def _batches(
-    piece: Piece, body: Iterator[Row], width: int, plan: Plan, decimal: str
+    piece: Piece, body: Iterator[Row], width: int, plan: Plan, request: Request
 ) -> Iterator[Batch]:
-    pick, totals = _picker(plan.values), _Totals()
+    pick, totals = _picker(plan.values), TotalsRow()
+    decimal = request.decimal
     while rows := list(islice(body, batch_rows(_CELL_BYTES * width))):
         lines = np.array([line for line, _ in rows])
         cells = list(chain.from_iterable(pick(own) for _, own in rows))
+        if decimal is None and re.search("[.,]", "".join(cells)):
+            numbered = zip(np.repeat(lines, len(plan.values)), map(str.strip, cells), strict=True)
+            decimal = decimal_mark(piece.name, numbered, request.separator)
         try:
-            values = parse_numbers(cells, decimal).reshape(len(rows), len(plan.values))
+            values = parse_numbers(cells, decimal or ".").reshape(len(rows), len(plan.values))
         except NotANumberError as error:
             row, column = divmod(error.index, len(plan.values))
             cell = cells[error.index].strip()
@@ -147,31 +153,11 @@ def _batches(
         blank = np.array([not any(map(str.strip, own)) for _, own in rows])
         totals.add(values[~blank], lines[~blank])
         yield Batch(values, lines, side, blank)
-    if totals.are_the_last_row():
+    if totals.is_last():
         raise InputError(
             f"{piece.name}, {piece.unit} {totals.last_line} is the sum of the rows above it; "
             "remove that row of totals"
         )
-
-
-class _Totals:
-    """Spots the row of totals under a spreadsheet's table, which would pass for a huge item."""
-
-    def __init__(self) -> None:
-        self.n_rows = self.last_line = 0
-        self.sums: Any = 0
-        self.last: Any = 0
-
-    def add(self, values: NDArray[np.float64], lines: NDArray[np.int64]) -> None:
-        if len(lines):
-            finite = np.where(np.abs(values) < 1e300, values, 0)
-            self.n_rows, self.last_line = self.n_rows + len(lines), int(lines[-1])
-            self.sums, self.last = self.sums + finite.sum(axis=0), finite[-1]
-
-    def are_the_last_row(self) -> bool:
-        # Few rows of small counts can add up like this by chance.
-        telling = self.n_rows > 4 and np.count_nonzero(np.abs(self.last) > 2) > 1
-        return bool(telling and np.allclose(self.sums - self.last, self.last, rtol=1e-3, atol=0.01))
 
 
 def _picker(columns: Sequence[int]) -> Any:
@@ -182,16 +168,12 @@ def _picker(columns: Sequence[int]) -> Any:
 
 
 def _side_column(role: str, cells: list[str]) -> pd.Series:
-    if role == "id":
-        # NA is a fair id: Namibia's.
-        return pd.Series([cell or None for cell in cells], dtype=TEXT_DTYPE)
-    meanings = {cell: _label(cell) for cell in set(cells)}
-    return pd.Series([meanings[cell] for cell in cells], dtype=object)
+    if role != "id":
+        return pd.Series([None if cell in EMPTY else cell for cell in cells], dtype=object)
+    # NA is a fair id: Namibia's.
+    return pd.Series([_spelt_out(cell) or None for cell in cells], dtype=TEXT_DTYPE)
 
 
-def _label(cell: str) -> str | int | None:
-    """Cell by cell, so that a label means the same in every file. 007 stays text."""
-    if cell in EMPTY:
-        return None
-    whole = re.fullmatch(r"(0|-?[1-9][0-9]{0,18})([.,]0+)?", cell)
-    return int(whole[1]) if whole else cell
+def _spelt_out(cell: str) -> str:
+    number = whole_number(cell) if "e+" in cell else None
+    return cell if number is None else str(number)

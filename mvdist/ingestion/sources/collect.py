@@ -1,5 +1,6 @@
 """All the files of one source, read into one view."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,9 +16,10 @@ from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, warn
 from mvdist.ingestion.sources.formats import open_piece
 from mvdist.ingestion.sources.identifiers import Whereabouts, are_row_numbers, checked_file_ids
+from mvdist.ingestion.sources.labels import file_labels
 from mvdist.ingestion.sources.missing import absent_rows, column_totals, filled
-from mvdist.ingestion.sources.piece import Batch, Piece, batch_rows
-from mvdist.ingestion.sources.request import Request, files_of
+from mvdist.ingestion.sources.piece import Batch, EmptyFileError, Piece, batch_rows
+from mvdist.ingestion.sources.request import Request, files_of, partition_keys
 from mvdist.ingestion.spill import SparseSpill, Spill, spill_for
 from mvdist.storage.location import Location
 
@@ -33,6 +35,8 @@ class Collected:
     blank: Mask
     first: Piece
     empty_cells_are_meant: bool = False
+    # Partitioning by a column has changed the rows' order.
+    regrouped: bool = False
 
     def without(self, rows: Mask) -> "Collected":
         if not rows.any():
@@ -50,9 +54,18 @@ def collect(view: str, source: Location, request: Request) -> Collected:
     files = files_of(source)
     reader = _Reader(view, request)
     for file in files:
-        with open_piece(file, request) as piece:
-            reader.read(piece, alone=len(files) == 1)
-    return reader.finish(source)
+        with suppress(*[EmptyFileError] * (len(files) > 1)), open_piece(file, request) as piece:
+            reader.read(piece, _from_folder_names(source, file, request), alone=len(files) == 1)
+    if not reader.pieces:
+        raise InputError(f"the files at {source} are empty")
+    partitions = {tuple(partition_keys(source, file).items()) for file in files}
+    return replace(reader.finish(source), regrouped=len(partitions) > 1)
+
+
+def _from_folder_names(source: Location, file: Location, request: Request) -> dict[str, str]:
+    keys = {key.casefold(): value for key, value in partition_keys(source, file).items()}
+    wanted = {role: name.casefold() for role, name in request.roles.items() if role != "id"}
+    return {role: keys[name] for role, name in wanted.items() if name in keys}
 
 
 @dataclass
@@ -62,61 +75,69 @@ class _Reader:
     pieces: list[Piece] = field(default_factory=list)
     where: Whereabouts = field(default_factory=Whereabouts)
     side: dict[str, list[pd.Series]] = field(default_factory=dict)
-    absent: list[Mask] = field(default_factory=lambda: [np.zeros(0, bool)])
+    # For each batch: its rows' positions in the data or -1, and which rows have no cell filled.
+    positions: list[NDArray[np.intp]] = field(default_factory=lambda: [np.zeros(0, np.intp)])
     blank: list[Mask] = field(default_factory=lambda: [np.zeros(0, bool)])
     whole: Any = None
     spill: Spill | SparseSpill | None = None
+    n_stored: int = 0
     totals: Any = 0
     n_to_fill: int = 0
     only_row_numbers: bool = True
 
-    def read(self, piece: Piece, alone: bool) -> None:
+    @property
+    def first(self) -> Piece:
+        """The file that sets the columns. One with nothing but null vectors has none."""
+        return next((piece for piece in self.pieces if piece.positions), self.pieces[0])
+
+    def read(self, piece: Piece, constants: dict[str, str], alone: bool) -> None:
         self.pieces.append(replace(piece, batches=(), whole=None))
-        order = self._column_order(piece)
         if alone:
             self.whole = piece.whole
         if isinstance(self.whole, ForeignZarr):
             if not self.request.roles and not piece.own_ids and self.request.missing == "refuse":
                 # Left for the workers to read and check.
-                self.absent = self.blank = [np.zeros(self.whole.shape[0], bool)]
+                self.positions.append(np.arange(self.whole.shape[0]))
+                self.blank.append(np.zeros(self.whole.shape[0], bool))
                 return
             self.whole = None
-        own_ids = []
+        order, own_ids = self._column_order(piece) if piece.positions else None, []
         for batch in piece.batches:
-            self._add(piece, batch, order)
-            if piece.own_ids:
+            side = {role: _repeat(value, len(batch.places)) for role, value in constants.items()}
+            self._add(piece, replace(batch, side=side | batch.side), order)
+            if piece.counts_from:
                 own_ids.append(batch.side["id"].dropna())
-        if piece.id_column is not None and (own_ids or not piece.own_ids):
-            self.only_row_numbers &= piece.own_ids and are_row_numbers(pd.concat(own_ids))
+        if piece.id_column is not None and not piece.counts_from:
+            self.only_row_numbers = False
+        elif own_ids:
+            self.only_row_numbers &= are_row_numbers(pd.concat(own_ids), piece.counts_from)
 
     def _column_order(self, piece: Piece) -> NDArray[np.intp] | None:
         first, given = (
-            ViewSpec(len(own.positions), "", own.columns) for own in (self.pieces[0], piece)
+            ViewSpec(len(own.positions), "", own.columns) for own in (self.first, piece)
         )
         try:
             return first.order_of(given, self.view)
         except InputError as error:
             raise InputError(
-                f"{piece.name}, {piece.unit} 1 differs from {self.pieces[0].name}: {error}"
+                f"{piece.name}, {piece.unit} 1 differs from {self.first.name}: {error}"
             ) from None
 
     def _add(self, piece: Piece, batch: Batch, order: NDArray[np.intp] | None) -> None:
         n_rows = len(batch.places)
-        for role in ("id", "label", "group"):
-            if role in batch.side or role in self.side:
-                earlier = (
-                    [_nothing(self.where.n_rows)]
-                    if self.where.n_rows and role not in self.side
-                    else []
-                )
-                column = batch.side[role] if role in batch.side else _nothing(n_rows)
-                self.side.setdefault(role, earlier).append(column)
+        for role in batch.side.keys() - self.side.keys():
+            self.side[role] = [_repeat(None, self.where.n_rows)] if self.where.n_rows else []
+        for role, columns in self.side.items():
+            columns.append(batch.side[role] if role in batch.side else _repeat(None, n_rows))
         self.where.add(piece, batch.places)
         absent, n_to_fill = absent_rows(piece, batch, self.request.missing)
-        self.absent.append(absent)
+        self.positions.append(np.where(absent, -1, self.n_stored + np.arange(n_rows)))
         self.blank.append(np.zeros(n_rows, bool) if batch.blank is None else batch.blank)
         self.n_to_fill += n_to_fill
+        if not piece.positions:
+            return
         values = batch.values if order is None else batch.values[:, order]
+        self.n_stored += n_rows
         if self.request.missing == "mean":
             self.totals = self.totals + column_totals(values)
         if self.whole is None:
@@ -126,8 +147,7 @@ class _Reader:
             self.spill.append(values)
 
     def finish(self, source: Location) -> Collected:
-        first = self.pieces[0]
-        data = self.whole
+        first, data = self.first, self.whole
         if data is None:
             data = (
                 self.spill.finished() if self.spill else np.empty((0, len(first.positions)), "f4")
@@ -135,11 +155,9 @@ class _Reader:
         if self.request.wants_values and not data.shape[1]:
             raise InputError(f"{first.name} has no values")
         rows = ViewRows.whole(self._filled(data) if self.n_to_fill else data, first.columns)
-        absent, blank = np.concatenate(self.absent), np.concatenate(self.blank)
-        if absent.any():
-            rows = replace(rows, positions=np.where(absent, -1, np.arange(len(absent))))
+        rows, blank = rows.take(np.concatenate(self.positions)), np.concatenate(self.blank)
         side = {
-            role: np.concatenate([own.to_numpy(object) for own in columns])
+            role: file_labels(np.concatenate([own.to_numpy(object) for own in columns]))
             for role, columns in self.side.items()
             if role != "id"
         }
@@ -149,10 +167,7 @@ class _Reader:
             return replace(collected, ids=pd.Index([], dtype="int64") if self.request.id else None)
         if self.only_row_numbers:
             if self.request.id is not None:
-                raise InputError(
-                    f"{first.name} has no id column {self.request.id!r}, and its row names are "
-                    "only row numbers; give --id 0 if those are the ids"
-                )
+                raise InputError(f"{first.name} has no id column {self.request.id!r}")
             return collected
         return replace(collected.without(blank), ids=self._ids(np.flatnonzero(~blank)))
 
@@ -162,12 +177,12 @@ class _Reader:
             columns = [own.astype(object) for own in columns]
         column = pd.concat(columns, ignore_index=True)
         column = column if len(rows) == len(column) else column.iloc[rows]
-        remedy = "ids must be unique" + ", or give --by-position" * self.pieces[0].own_ids
+        remedy = "ids must be unique" + ", or give --by-position" * self.first.own_ids
         from_text = all(own.from_text for own in self.pieces)
         return checked_file_ids(column, rows, self.where, from_text, remedy)
 
     def _filled(self, data: Any) -> Any:
-        first = self.pieces[0]
+        first = self.first
         if self.request.missing == "mean":
             sums, counts = self.totals
             if not counts.all():
@@ -184,5 +199,5 @@ class _Reader:
         return spill.finished()
 
 
-def _nothing(n_rows: int) -> pd.Series:
-    return pd.Series([None] * n_rows, dtype=object)
+def _repeat(value: str | None, n_rows: int) -> pd.Series:
+    return pd.Series([value] * n_rows, dtype=object)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from mvdist.ingestion.sources.request import Request
 
 # What R, pandas and their Parquet writers call a column of row names.
 _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__|__null_dask_index__")
+_SAVED_AGAIN = re.compile(r"Unnamed: 0(\.[0-9]+)*")
 _NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|.*[a-z]I[Dd]")
 _ENOUGH_TO_TELL = 10
 
@@ -67,8 +69,8 @@ def _item(file: str, names: Sequence[str], item: str) -> Sequence[int]:
 class Table:
     """What a reader knows of a table from its first rows.
 
-    `sample(column)` gives those rows' filled cells: numbers if any is one, otherwise text.
-    `text` lists the columns of the second kind, and `index` is one that the file marks as ids.
+    `sample(column)` gives those rows' filled cells: numbers if all are, otherwise text.
+    `text` lists the columns without any number, and `index` those that the file marks as ids.
     """
 
     file: str
@@ -77,7 +79,7 @@ class Table:
     has_header: bool
     text: Sequence[int]
     sample: Callable[[int], Sequence[Any]]
-    index: int | None = None
+    index: Sequence[int] = ()
 
     def quoted(self, column: int) -> str:
         name = self.names[column]
@@ -99,28 +101,50 @@ def plan_columns(table: Table, request: Request) -> Plan:
         raise InputError(f"{table.file}: {error}") from None
     side = {role: column for role, column in found.items() if column is not None}
     row_names = _row_names(table)
-    if "id" not in side and row_names is not None and not request.by_position:
-        side["id"] = row_names
+    unnamed = row_names is not None and bool(_UNNAMED.fullmatch(table.names[row_names]))
+    # Numbers without a name may be ids, or only what a filter left of the row numbers.
+    real_names = row_names is not None and (not unnamed or not _is_whole(table.sample(row_names)))
     if request.id is not None and "id" not in side:
         hint = suggestion(request.id, table.names[:2000]) if table.has_header else "give its number"
-        raise InputError(f"{table.file} has no id column {request.id!r}; {hint}")
+        if not real_names or hint.startswith("did you mean"):
+            hint += f", or give --id {row_names} for its unnamed row numbers" * unnamed
+            raise InputError(f"{table.file} has no id column {request.id!r}; {hint}")
+    own_ids = "id" not in side and row_names is not None and not request.by_position
+    if own_ids and row_names is not None:
+        side["id"] = row_names
 
-    values = []
+    taken = {*side.values(), row_names, *table.index}
+    taken |= {own for own, name in enumerate(table.names[:4]) if _SAVED_AGAIN.fullmatch(name)}
+    selected = select_columns(table.file, table.names, request.selectors)
+    values = [column for column in selected if column not in taken]
+    numeric_ids = [
+        column
+        for column, name in enumerate(table.names)
+        if column not in side.values()
+        and _NAMED_LIKE_AN_ID.fullmatch(name)
+        and _is_counter(table, column, 1)
+    ]
     if request.wants_values:
-        taken = {*side.values(), row_names}
-        values = select_columns(table.file, table.names, request.selectors)
-        values = [column for column in values if column not in taken]
-        _check_values(
-            table, values, guarded="id" not in side and not request.by_position, request=request
-        )
-    unused = (column for column in table.text if column not in side.values())
-    id_like = next((column for column in unused if _is_distinct(table, column)), None)
+        guarded = found.get("id") is None and not request.by_position and not request.selectors
+        _check_values(table, values, numeric_ids if guarded else [], request)
+    else:
+        if request.label is None:
+            if len(values) != 1:
+                raise InputError(
+                    f"{table.file} has {len(values)} columns; pick one with FILE#COLUMN"
+                )
+            side["label"] = values[0]
+        values = []
+    texts = (own for own in table.text if own not in side.values() and _is_distinct(table, own))
+    levels = table.index if len(table.index) > 1 else ()
+    id_like = next(chain(numeric_ids, texts, levels), None)
     counts = values and not request.selectors and _is_counter(table, values[0], _ENOUGH_TO_TELL)
     facts = {
         "columns": _names(table, values),
         "positions": values,
         "id_column": table.quoted(side["id"]) if "id" in side else None,
-        "own_ids": found.get("id") is None and "id" in side,
+        "own_ids": own_ids,
+        "counts_from": (0, 1) if own_ids and unnamed else (),
         "id_like": None if id_like is None else table.quoted(id_like),
         "counter": table.quoted(values[0]) if counts and table.has_header else None,
     }
@@ -134,9 +158,9 @@ def _names(table: Table, values: Sequence[int]) -> tuple[str, ...] | None:
 
 
 def _row_names(table: Table) -> int | None:
-    if table.index is not None or not table.has_header or not _UNNAMED.fullmatch(table.names[0]):
-        return table.index
-    if 0 not in table.text and not _is_whole(table.sample(0)):
+    if table.index or not table.has_header or not _UNNAMED.fullmatch(table.names[0]):
+        return table.index[0] if len(table.index) == 1 else None
+    if np.asarray(table.sample(0)).dtype.kind == "f" and not _is_whole(table.sample(0)):
         raise InputError(
             f"{table.file}, {table.first_row}, column 0 has no name, as row names would, but "
             "holds measurements; give it a name in the header"
@@ -144,7 +168,9 @@ def _row_names(table: Table) -> int | None:
     return 0
 
 
-def _check_values(table: Table, values: Sequence[int], guarded: bool, request: Request) -> None:
+def _check_values(
+    table: Table, values: Sequence[int], numeric_ids: Sequence[int], request: Request
+) -> None:
     if not values:
         raise InputError(f"{table.file} has no column of values")
     if text := sorted(set(values) & set(table.text)):
@@ -156,13 +182,12 @@ def _check_values(table: Table, values: Sequence[int], guarded: bool, request: R
             f"but is neither the id nor the label; give {role} {name}, or pick columns "
             "with FILE#a,b"
         )
-    for column in values if guarded and table.has_header and not request.selectors else ():
-        if _NAMED_LIKE_AN_ID.fullmatch(table.names[column]) and _is_counter(table, column, 1):
-            name = table.quoted(column)
-            raise InputError(
-                f"{table.file}, column {name} looks like ids; give --id {name}, or --by-position "
-                "if it is a measurement"
-            )
+    if unasked := sorted(set(values) & set(numeric_ids)):
+        name = table.quoted(unasked[0])
+        raise InputError(
+            f"{table.file}, column {name} looks like ids; give --id {name}, or --by-position if "
+            "it is a measurement"
+        )
 
 
 def _is_distinct(table: Table, column: int) -> bool:

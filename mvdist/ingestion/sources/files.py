@@ -104,7 +104,7 @@ def _is_source(value: Any) -> bool:
 
 def _read_extra(role: str, source: PathLike, request: Request) -> Collected:
     location, selectors = split_source(source)
-    column = selectors[-1] if selectors else "0" if request.id is None else "1"
+    column = selectors[-1] if selectors else None
     request = replace(
         request, selectors=selectors[:-1], label=column, group=None, wants_values=False
     )

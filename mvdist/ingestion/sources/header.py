@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+
+import numpy as np
 
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.numbers import EMPTY, looks_numeric
@@ -39,6 +40,8 @@ def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> F
         if not head or head[0][0] != request.header:
             raise InputError(f"{file} has no header at {unit} {request.header}")
     length = usual_length(head)
+    # NumPy writes a header after a comment sign, which is a cell where spaces separate.
+    head = [(line, cells[cells[0] == "#" and len(cells) == length + 1 :]) for line, cells in head]
     filled = [_filled(cells) for _, cells in head if len(cells) == length]
     stop = max(own[-1] for own in filled) + 1
     start = 0
@@ -73,7 +76,8 @@ def _could_be_data(cells: Sequence[str], typical: Sequence[str], request: Reques
     """Without a header below it, a row is a title only if it is short or has no place as data."""
     if len(cells) != len(typical):
         # Words are cells too where spaces separate.
-        return len(cells) > len(typical) and request.separator != " "
+        longer = len(cells) > len(typical) and request.separator != " "
+        return longer or (len(cells) < len(typical) and any(map(looks_numeric, cells)))
     misplaced = (
         looks_numeric(usual) and cell not in EMPTY and not looks_numeric(cell)
         for cell, usual in zip(cells, typical, strict=True)
@@ -103,7 +107,7 @@ def _is_header(
         return True
     numeric = [at for at in range(len(first)) if any(looks_numeric(row[at]) for row in body)]
     if not numeric:
-        return not any(map(looks_numeric, first))
+        return not any(map(looks_numeric, first)) and list(first) not in body
     cells = [first[at] for at in numeric if first[at] not in EMPTY]
     numbers = [cell for cell in cells if looks_numeric(cell)]
     whole = all(map(_WHOLE.fullmatch, numbers))
@@ -115,14 +119,17 @@ def _is_header(
         fractional_body = not any(all(map(_WHOLE.fullmatch, row)) for row in rows if row)
         # pandas numbers the columns of a frame that has no names.
         counts = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
+        unnamed_first = first[0] == "" and len(first) > 1 and len(numbers) == len(first) - 1
         if (counts and fractional_body) or (
-            first[0] == "" and first[1:] == [*map(str, range(len(first) - 1))] and len(first) > 1
+            unnamed_first and numbers == [*map(str, range(len(numbers)))]
         ):
             return True
-        stands_out = (whole and fractional_body and len(numbers) > 1) or (
-            len(numbers) >= 8 and not any(map(_is_monotonic, rows))
+        distinct = len(set(numbers)) == len(numbers) > 1
+        row_names = unnamed_first and all(
+            _WHOLE.fullmatch(row[0]) or not looks_numeric(row[0]) for row in body
         )
-        if not ((counts and len(numbers) > 2) or (stands_out and _is_monotonic(numbers))):
+        stands_out = _is_a_scale(numbers) and not any(map(_is_a_scale, rows))
+        if not (distinct and ((whole and (fractional_body or row_names)) or stands_out)):
             return False
     line = where.rpartition(" ")[2]
     raise InputError(
@@ -131,10 +138,12 @@ def _is_header(
     )
 
 
-def _is_monotonic(cells: Sequence[str]) -> bool:
-    """As years and wavelengths are, when they name columns."""
+def _is_a_scale(cells: Sequence[str]) -> bool:
+    """In even steps, or long and in order: as years and wavelengths are when they name columns."""
     try:
-        values = [float(cell.replace(",", ".")) for cell in cells]
+        steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
     except ValueError:
         return False
-    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+    if not (len(steps) and ((steps > 0).all() or (steps < 0).all())):
+        return False
+    return len(steps) >= 7 or np.allclose(steps, steps[0] if len(steps) > 1 else 1, atol=0)

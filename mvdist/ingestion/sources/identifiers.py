@@ -34,10 +34,10 @@ class Whereabouts:
         return f"{file} {places[row - self._starts[run]]}" + f", column {column}" * id_column
 
 
-def are_row_numbers(column: pd.Series) -> bool:
+def are_row_numbers(column: pd.Series, counts_from: tuple[int, ...]) -> bool:
     """As R and pandas save them when the rows have no names."""
     first = str(column.iloc[0]) if len(column) else "0"
-    if first not in ("0", "1"):
+    if first not in map(str, counts_from):
         return False
     return bool((column.astype(str) == (pd.RangeIndex(len(column)) + int(first)).astype(str)).all())
 

@@ -27,9 +27,13 @@ def join(
     """`extras` are the sources of labels or groups alone, by that role."""
     sources = [*views.values(), *extras.values()]
     with_ids = [own for own in sources if own.ids is not None]
+    # Integers in an unnamed index may be only what a filter left of the row numbers.
+    unnamed = all(
+        1 in own.first.counts_from and pd.Index(own.ids).dtype.kind == "i" for own in with_ids
+    )
+    if unnamed and not by_position:
+        _refuse_unasked_ids(sources, bool(with_ids))
     if not with_ids:
-        if not by_position:
-            _refuse_unasked_ids(sources)
         sources = _without_blank_rows(sources)
     elif without := [own for own in sources if own.ids is None and len(own.rows)]:
         raise InputError(
@@ -49,15 +53,26 @@ def join(
         paired.ids,
         plain_labels(_merged("label", sources, paired.ids)),
         group_names(plain_labels(_merged("group", sources, paired.ids))),
-        all(own.first.id_column == "0" and own.first.own_ids for own in with_ids),
+        unnamed,
     )
     return ArrayCorpus(rows, block_rows, paired.doubt)
 
 
-def _refuse_unasked_ids(sources: list[Collected]) -> None:
+def _refuse_unasked_ids(sources: list[Collected], has_row_numbers: bool) -> None:
     files = list({own.source: own.first for own in sources}.values())
+    for own in files if has_row_numbers else ():
+        if own.id_like:
+            raise InputError(
+                f"{own.name} has unnamed row numbers, and column {own.id_like} looks like ids; "
+                f"give --id {own.id_like} or --id {own.id_column}, or --by-position"
+            )
     if len(files) < 2:
         return
+    for source in sources:
+        if source.regrouped and not has_row_numbers:
+            raise InputError(
+                f"partitioning has changed the rows' order in {source.source}; {_EITHER_WAY}"
+            )
     counters = {(own.counter or "").casefold() for own in files}
     if all(own.id_like for own in files) or (len(counters) == 1 and files[0].counter):
         found = " and ".join(
@@ -95,7 +110,7 @@ def _merged(
     givers = [own for own in sources if role in own.side]
     merged = np.full(len(ids), None, object)
     for source in givers:
-        values = plain_labels(source.side[role])
+        values = source.side[role]
         if source.ids is None:
             places = np.arange(len(values))
         else:

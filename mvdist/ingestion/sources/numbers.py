@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mvdist.errors import InputError
 
 EMPTY = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"])
+TRUTH_VALUES = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 # Spaces of three widths and apostrophes group thousands, and never mark decimals.
 _SPACERS = "[ \u00a0\u202f'\u2019]"
 _SPACED = f"[1-9][0-9]{{0,2}}({_SPACERS}[0-9]{{3}})+([.,][0-9]*)?"
@@ -23,23 +24,41 @@ _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}({mark}[0-9]{{3}})+"
 
 
 def looks_numeric(cell: str) -> bool:
-    return _ANY_NUMBER.fullmatch(cell) is not None
+    return _ANY_NUMBER.fullmatch(cell) is not None or cell in TRUTH_VALUES
 
 
-def decimal_mark(file: str, cells: Iterable[tuple[int, str]], separator: str) -> str:
-    """The mark that these numbered cells use. One that could group thousands settles nothing."""
-    doubtful = None
+def whole_number(cell: str) -> int | None:
+    """Of 7 or 7.0, and of R's and NumPy's 1e+05 where that has lost no digit; not of 007."""
+    if plain := re.fullmatch(r"(0|-?[1-9][0-9]{0,18})([.,]0+)?", cell):
+        return int(plain[1])
+    if not (short := re.fullmatch(r"-?[0-9](?:\.([0-9]+))?e\+(0[0-9]|1[0-4])", cell)):
+        return None
+    # Five decimals are what %g rounds to.
+    rounded = len(short[1] or "") == 5 < int(short[2])
+    return int(float(cell)) if float(cell).is_integer() and not rounded else None
+
+
+def decimal_mark(file: str, cells: Iterable[tuple[int, str]], separator: str | None) -> str | None:
+    """The mark that these numbered cells use, if any. One that could group settles nothing."""
+    doubtful, bare, padded = None, False, False
     for line, cell in cells:
-        marks = re.findall("[.,]", cell) if looks_numeric(cell) else []
-        if not marks:
+        if not looks_numeric(cell):
             continue
-        if not re.fullmatch(_GROUPED.format(mark=re.escape(marks[-1])), cell):
+        if not (marks := re.findall("[.,]", cell)):
+            bare = True
+        elif not re.fullmatch(_GROUPED.format(mark=re.escape(marks[-1])), cell):
             return str(marks[-1])
-        # Points are the norm, except in the semicolon files of countries that group with them.
-        if doubtful is None and (marks[-1] == "," or separator == ";"):
-            doubtful = f"{file}, line {line}: {cell!r} could be a fraction or a thousand and more"
-    if doubtful:
-        raise InputError(f"{doubtful}; give --decimal . or --decimal ,")
+        else:
+            doubtful, padded = doubtful or (line, cell), padded or cell.endswith("0")
+    if doubtful is None:
+        return None
+    # Points are the norm, except in the semicolon files of countries that group with them, and
+    # where 950 stands beside 12.500, which no one way of printing fractions gives.
+    if "," in doubtful[1] or separator == ";" or (bare and padded):
+        raise InputError(
+            f"{file}, line {doubtful[0]}: {doubtful[1]!r} could be a fraction or a thousand and "
+            "more; give --decimal . or --decimal ,"
+        )
     return "."
 
 
@@ -67,6 +86,8 @@ def parse_numbers(cells: Sequence[str], decimal: str) -> NDArray[np.float64]:
 def _with_plain_points(texts: Any, decimal: str) -> Any:
     grouping = "," if decimal == "." else "."
     texts = pc.replace_substring(texts, "\u2212", "-")
+    for word, digit in TRUTH_VALUES.items():
+        texts = pc.if_else(pc.equal(texts, word), pa.scalar(digit, texts.type), texts)
     spaced = pc.match_substring_regex(texts, f"^[-+]?{_SPACED}$")
     texts = pc.if_else(spaced, pc.replace_substring_regex(texts, _SPACERS, ""), texts)
     pattern = f"^{_GROUPED.format(mark=re.escape(grouping))}({re.escape(decimal)}[0-9]*)?$"

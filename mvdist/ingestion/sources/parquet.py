@@ -37,7 +37,7 @@ def read_parquet(file: Location, request: Request, stack: ExitStack) -> Piece:
     if len(set(schema.names)) < len(schema):
         raise InputError(f"{file} repeats a column name, so its columns cannot be told apart")
     names = [name.strip() for name in schema.names]
-    index, numbering = _saved_index(schema, names)
+    index, numbering = _saved_index(schema, names, parquet.metadata.num_rows)
     head = next(parquet.iter_batches(_HEAD_ROWS), pa.RecordBatch.from_pylist([], schema))
 
     def sample(column: int) -> list[Any]:
@@ -62,15 +62,16 @@ def read_parquet(file: Location, request: Request, stack: ExitStack) -> Piece:
     return replace(piece, batches=_batches(piece, parquet, plan, width, numbering))
 
 
-def _saved_index(schema: Any, names: list[str]) -> tuple[int | None, range]:
-    """The column that pandas saved as the index. A named range, which has none, is appended."""
+def _saved_index(schema: Any, names: list[str], n_rows: int) -> tuple[list[int], range]:
+    """The columns that pandas saved as the index. A named range, which has none, is appended."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
-    if len(saved) == 1 and isinstance(saved[0], str) and saved[0] in schema.names:
-        return schema.names.index(saved[0]), range(0)
     if len(saved) == 1 and isinstance(saved[0], dict) and saved[0]["name"] not in (None, *names):
-        names.append(str(saved[0]["name"]))
-        return len(schema), range(saved[0]["start"], saved[0]["stop"], saved[0]["step"])
-    return None, range(0)
+        numbering = range(saved[0]["start"], saved[0]["stop"], saved[0]["step"])
+        # Other programs pass this note on unchanged when they filter the rows.
+        if len(numbering) == n_rows:
+            names.append(str(saved[0]["name"]))
+            return [len(schema)], numbering
+    return [schema.names.index(own) for own in saved if own in schema.names], range(0)
 
 
 def _vector_width(parquet: Any, name: str) -> int:

@@ -41,6 +41,7 @@ class Piece:
     columns : the values' names, if they have any
     positions : the values' column numbers in the file
     id_column : where the ids come from; `own_ids` if the file gave them unasked
+    counts_from : the numbers from which those would count if they were only row numbers
     id_like : a column that looks like ids but was not asked for
     counter : the first column of values, if it holds nothing but different whole numbers
     from_text : whether the file has no types, so that ids that spell integers are integers
@@ -54,6 +55,7 @@ class Piece:
     batches: Iterable[Batch]
     id_column: str | None = None
     own_ids: bool = False
+    counts_from: tuple[int, ...] = ()
     id_like: str | None = None
     counter: str | None = None
     from_text: bool = False
@@ -62,6 +64,10 @@ class Piece:
     def cell(self, place: int, column: int) -> str:
         name = repr(self.columns[column]) if self.columns else self.positions[column]
         return f"{self.name}, {self.unit} {place}, column {name}"
+
+
+class EmptyFileError(InputError):
+    """Some writers leave an empty file for an empty partition."""
 
 
 def check_width(name: str, width: int, limit: int) -> None:

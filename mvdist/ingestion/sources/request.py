@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from glob import has_magic
 from typing import Any
+from urllib.parse import unquote
 
 import fsspec
 
@@ -69,6 +70,13 @@ def files_of(source: Location) -> list[Location]:
     return [
         Location(own if source.is_local else filesystem.unstrip_protocol(own)) for own in ordered
     ]
+
+
+def partition_keys(source: Location, file: Location) -> dict[str, str]:
+    """The columns that Spark and pandas keep in the names of subfolders, such as topic=sport."""
+    folders = file.url.removeprefix(source.url).split("/")[:-1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {key: unquote(value) for key, value in pairs if value != "__HIVE_DEFAULT_PARTITION__"}
 
 
 def is_zarr(location: Location) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from mvdist.storage.location import Location
 MAX_LINE_LENGTH = 32_000_000
 # Commas and spaces come last, because they also occur inside numbers and names.
 _SEPARATORS = "\t;|, "
+_LONE_NUMBERS = re.compile(r"(-?[0-9]+(,[0-9]+)?(\n|$))+")
 _HEAD_LENGTH = 200_000
 _CELLS_TO_JUDGE = 100
 
@@ -36,7 +38,7 @@ def read_text(file: Location, request: Request, stack: ExitStack) -> Piece:
             break
     spaced = ".csv" not in file.name.lower()
     separator = request.separator or _separator(
-        str(file), head[(request.header or 1) - 1 :], spaced
+        str(file), head[(request.header or 1) - 1 :], spaced, request.decimal
     )
     rows = _rows(str(file), chain(head, lines), separator)
     return read_cells(str(file), "line", rows, replace(request, separator=separator))
@@ -87,8 +89,16 @@ def _rows(file: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
         ) from None
 
 
-def _separator(file: str, head: list[str], spaced: bool) -> str:
+def _separator(file: str, head: list[str], spaced: bool, decimal: str | None) -> str:
     """The first that cuts the body into a table; between commas and spaces, the numbers decide."""
+    lines = list(filter(None, map(str.strip, head)))
+    # One column with decimal commas, if its header or the user says so.
+    if (
+        lines
+        and (decimal == "," or "," not in lines[0])
+        and _LONE_NUMBERS.fullmatch("\n".join(lines[1:]))
+    ):
+        return "\t"
     shares = {own: _numeric_share(file, head, own) for own in _SEPARATORS}
     for separator in _SEPARATORS[:3]:
         if shares[separator] > 0:
