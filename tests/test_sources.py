@@ -348,3 +348,11 @@ def test_a_file_of_labels_gives_its_one_column(tmp_path):
         assert [*contents(open_files(["x.npy"], label=name))["labels"].values()] == expected
     with pytest.raises(InputError, match="pick one with FILE#COLUMN"):
         open_files(["x.npy"], label="two.csv")
+
+
+def test_row_numbers_that_run_on_through_a_folder_are_no_ids(tmp_path):
+    (tmp_path / "x").mkdir()
+    for start in (0, 30):
+        PLAIN[start : start + 30].add_prefix("c").astype(float).to_csv(f"x/{start}.csv")
+    np.save("y.npy", Y)
+    assert_holds(open_files({"x": "x", "y": "y.npy"}), x=PLAIN)

@@ -163,7 +163,7 @@ def test_a_first_line_that_could_be_either_is_asked_about(read, first):
         ('id,a\nm1,1\nm2,2\n"m3,3\nm4,4\n', "line 4: .* check its quotes"),
         ("id,a,b\nm1,1,2\nm2,3,4\nm3,5,6\nm4,7,8\nSumme,16,20\n,,\n", "line 6 is the sum"),
         ("name,a\nm1,1\n", "has no id column 'id'"),
-        (",a\n0,1.5\n1,2.5\n", "no id column 'id'.*--id 0 for its unnamed row numbers"),
+        (",a\n0,1.5\n1,2.5\n", "no id column 'id'.*--id 0 takes its unnamed row numbers"),
         ("", "is empty"),
     ],
 )

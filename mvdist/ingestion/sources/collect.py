@@ -102,6 +102,7 @@ class _Reader:
                 return
             self.whole = None
         order, own_ids = self._column_order(piece) if piece.positions else None, []
+        n_before = self.where.n_rows
         for batch in piece.batches:
             side = {role: _repeat(value, len(batch.places)) for role, value in constants.items()}
             self._add(piece, replace(batch, side=side | batch.side), order)
@@ -110,7 +111,9 @@ class _Reader:
         if piece.id_column is not None and not piece.counts_from:
             self.only_row_numbers = False
         elif own_ids:
-            self.only_row_numbers &= are_row_numbers(pd.concat(own_ids), piece.counts_from)
+            # The files of a folder count afresh, or on from the one before.
+            starts = (*piece.counts_from, *(own + n_before for own in piece.counts_from))
+            self.only_row_numbers &= are_row_numbers(pd.concat(own_ids), starts)
 
     def _column_order(self, piece: Piece) -> NDArray[np.intp] | None:
         first, given = (

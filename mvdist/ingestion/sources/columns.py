@@ -107,7 +107,9 @@ def plan_columns(table: Table, request: Request) -> Plan:
     if request.id is not None and "id" not in side:
         hint = suggestion(request.id, table.names[:2000]) if table.has_header else "give its number"
         if not real_names or hint.startswith("did you mean"):
-            hint += f", or give --id {row_names} for its unnamed row numbers" * unnamed
+            hint += f" (--id {row_names} takes its unnamed row numbers)" * (
+                unnamed and not real_names
+            )
             raise InputError(f"{table.file} has no id column {request.id!r}; {hint}")
     own_ids = "id" not in side and row_names is not None and not request.by_position
     if own_ids and row_names is not None:
