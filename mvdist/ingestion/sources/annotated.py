@@ -9,9 +9,9 @@ import pandas as pd
 from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks, is_zarr_array
 from mvdist.errors import InputError, suggestion
 from mvdist.ingestion.sources.arrays import array_piece
-from mvdist.ingestion.sources.columns import find_column
 from mvdist.ingestion.sources.piece import Piece
 from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.selectors import find_column
 from mvdist.storage.location import Location
 
 

@@ -13,9 +13,9 @@ from scipy import sparse
 from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
 from mvdist.corpus.rows import as_matrix
 from mvdist.errors import InputError, listing, suggestion
-from mvdist.ingestion.sources.columns import select_columns
 from mvdist.ingestion.sources.piece import MAX_ARRAY_COLUMNS, Batch, Piece, batch_rows, check_width
 from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.selectors import select_columns
 from mvdist.storage.location import Location
 
 

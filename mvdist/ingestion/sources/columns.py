@@ -1,10 +1,8 @@
 """Which columns of a table are values, and which are the id, label and group."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,57 +10,13 @@ import pandas as pd
 
 from mvdist.errors import InputError, suggestion
 from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.selectors import find_column, select_columns
 
 # What R, pandas and their Parquet writers call a column of row names.
 _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__|__null_dask_index__")
 _SAVED_AGAIN = re.compile(r"Unnamed: 0(\.[0-9]+)*")
 _NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|.*[a-z]I[Dd]")
 _ENOUGH_TO_TELL = 10
-
-
-def find_column(names: Sequence[str], wanted: str) -> int | None:
-    """By name, then by name in another letter case, then by its number from 0."""
-    wanted = wanted.strip()
-    for fold in (str, str.casefold):
-        matches = [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
-        if len(matches) > 1:
-            raise InputError(
-                f"{len(matches)} columns are named {wanted!r}; give its number instead"
-            )
-        if matches:
-            return matches[0]
-    is_number = wanted.isascii() and wanted.isdigit() and int(wanted) < len(names)
-    return int(wanted) if is_number else None
-
-
-def select_columns(file: str, names: Sequence[str], selectors: Sequence[str]) -> list[int]:
-    """The columns of a selector such as `a,b`, `first:last`, `4:461` or `gene_*`; or all."""
-    if not selectors:
-        return list(range(len(names)))
-    if len(selectors) > 1:
-        raise InputError(f"{file} has no parts to pick with #{selectors[0]}; select columns once")
-    items = selectors if selectors[0] in names else selectors[0].split(",")
-    return list(dict.fromkeys(index for item in items for index in _item(file, names, item)))
-
-
-def _item(file: str, names: Sequence[str], item: str) -> Sequence[int]:
-    if (index := find_column(names, item)) is not None:
-        return [index]
-    first, colon, last = (part.strip() for part in item.partition(":"))
-    found: Sequence[int]
-    if colon and re.fullmatch("[0-9]*", first + last):
-        stop = int(last or len(names))
-        if stop > len(names):
-            raise InputError(f"{file} has {len(names):,} columns, so {item} runs past its end")
-        found = range(int(first or 0), stop)
-    elif colon:
-        stop = _item(file, names, last)[-1] + 1 if last else len(names)
-        found = range(_item(file, names, first)[0] if first else 0, stop)
-    else:
-        found = [index for index, name in enumerate(names) if fnmatchcase(name, item.strip())]
-    if not found:
-        raise InputError(f"{file} has no column {item!r}; {suggestion(item, names[:2000])}")
-    return found
 
 
 @dataclass(frozen=True)
@@ -81,9 +35,11 @@ class Table:
     sample: Callable[[int], Sequence[Any]]
     index: Sequence[int] = ()
 
+    def is_unnamed(self, column: int) -> bool:
+        return not self.has_header or _UNNAMED.fullmatch(self.names[column]) is not None
+
     def quoted(self, column: int) -> str:
-        name = self.names[column]
-        return repr(name) if self.has_header and not _UNNAMED.fullmatch(name) else str(column)
+        return str(column) if self.is_unnamed(column) else repr(self.names[column])
 
 
 @dataclass(frozen=True)
@@ -95,62 +51,71 @@ class Plan:
 
 
 def plan_columns(table: Table, request: Request) -> Plan:
-    try:
-        found = {role: find_column(table.names, name) for role, name in request.roles.items()}
-    except InputError as error:
-        raise InputError(f"{table.file}: {error}") from None
-    side = {role: column for role, column in found.items() if column is not None}
-    row_names = _row_names(table)
-    unnamed = row_names is not None and bool(_UNNAMED.fullmatch(table.names[row_names]))
-    # Numbers without a name may be ids, or only what a filter left of the row numbers.
-    real_names = row_names is not None and (not unnamed or not _is_whole(table.sample(row_names)))
-    if request.id is not None and "id" not in side:
-        hint = suggestion(request.id, table.names[:2000]) if table.has_header else "give its number"
-        if not real_names or hint.startswith("did you mean"):
-            hint += f" (--id {row_names} takes its unnamed row numbers)" * (
-                unnamed and not real_names
-            )
-            raise InputError(f"{table.file} has no id column {request.id!r}; {hint}")
-    own_ids = "id" not in side and row_names is not None and not request.by_position
-    if own_ids and row_names is not None:
+    side, row_names = _named_columns(table, request), _row_names(table)
+    id_was_found = "id" in side
+    if request.id is not None and not id_was_found:
+        _require_row_names_as_ids(table, row_names, request.id)
+    if not id_was_found and row_names is not None and not request.by_position:
         side["id"] = row_names
+    own_ids = "id" in side and not id_was_found
 
     taken = {*side.values(), row_names, *table.index}
     taken |= {own for own, name in enumerate(table.names[:4]) if _SAVED_AGAIN.fullmatch(name)}
     selected = select_columns(table.file, table.names, request.selectors)
     values = [column for column in selected if column not in taken]
-    numeric_ids = [
-        column
-        for column, name in enumerate(table.names)
-        if column not in side.values()
-        and _NAMED_LIKE_AN_ID.fullmatch(name)
-        and _is_counter(table, column, 1)
-    ]
+    numeric_ids, other_ids = _columns_like_ids(table, side.values())
     if request.wants_values:
-        guarded = found.get("id") is None and not request.by_position and not request.selectors
+        guarded = not (id_was_found or request.by_position or request.selectors)
         _check_values(table, values, numeric_ids if guarded else [], request)
-    else:
-        if request.label is None:
-            if len(values) != 1:
-                raise InputError(
-                    f"{table.file} has {len(values)} columns; pick one with FILE#COLUMN"
-                )
-            side["label"] = values[0]
-        values = []
-    texts = (own for own in table.text if own not in side.values() and _is_distinct(table, own))
-    levels = table.index if len(table.index) > 1 else ()
-    id_like = next(chain(numeric_ids, texts, levels), None)
+    elif request.label is None:
+        if len(values) != 1:
+            raise InputError(f"{table.file} has {len(values)} columns; pick one with FILE#COLUMN")
+        side["label"] = values[0]
+    values = values if request.wants_values else []
+
     counts = values and not request.selectors and _is_counter(table, values[0], _ENOUGH_TO_TELL)
     facts = {
         "columns": _names(table, values),
         "positions": values,
         "id_column": table.quoted(side["id"]) if "id" in side else None,
         "own_ids": own_ids,
-        "counts_from": (0, 1) if own_ids and unnamed else (),
-        "id_like": None if id_like is None else table.quoted(id_like),
+        "counts_from": (0, 1) if own_ids and table.is_unnamed(side["id"]) else (),
+        "id_like": next(map(table.quoted, numeric_ids + other_ids), None),
         "counter": table.quoted(values[0]) if counts and table.has_header else None,
     }
     return Plan(values, side, facts)
+
+
+def _named_columns(table: Table, request: Request) -> dict[str, int]:
+    try:
+        found = {role: find_column(table.names, name) for role, name in request.roles.items()}
+    except InputError as error:
+        raise InputError(f"{table.file}: {error}") from None
+    return {role: column for role, column in found.items() if column is not None}
+
+
+def _require_row_names_as_ids(table: Table, row_names: int | None, wanted: str) -> None:
+    """Row names can stand in for the id column, but not numbers that a filter may have left."""
+    hint = suggestion(wanted, table.names[:2000]) if table.has_header else "give its number"
+    if row_names is not None:
+        if table.is_unnamed(row_names) and _is_whole(table.sample(row_names)):
+            hint += f" (--id {row_names} takes its unnamed row numbers)"
+        elif not hint.startswith("did you mean"):
+            return
+    raise InputError(f"{table.file} has no id column {wanted!r}; {hint}")
+
+
+def _columns_like_ids(table: Table, used: Collection[int]) -> tuple[list[int], list[int]]:
+    """Those of numbers, which could pass for values, and the others."""
+    numeric = [
+        column
+        for column, name in enumerate(table.names)
+        if column not in used
+        and _NAMED_LIKE_AN_ID.fullmatch(name)
+        and _is_counter(table, column, 1)
+    ]
+    texts = [own for own in table.text if own not in used and _is_distinct(table, own)]
+    return numeric, texts + list(table.index if len(table.index) > 1 else ())
 
 
 def _names(table: Table, values: Sequence[int]) -> tuple[str, ...] | None:
@@ -160,7 +125,7 @@ def _names(table: Table, values: Sequence[int]) -> tuple[str, ...] | None:
 
 
 def _row_names(table: Table) -> int | None:
-    if table.index or not table.has_header or not _UNNAMED.fullmatch(table.names[0]):
+    if table.index or not table.has_header or not table.is_unnamed(0):
         return table.index[0] if len(table.index) == 1 else None
     if np.asarray(table.sample(0)).dtype.kind == "f" and not _is_whole(table.sample(0)):
         raise InputError(

@@ -54,11 +54,14 @@ def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> F
     # R's write.table gives the column of row names no cell in the header.
     names = ["", *first] if len(first) == stop - margin - 1 else first
     if request.header is None:
-        is_header = len(names) == stop - margin and _is_header(
-            f"{file}, {unit} {line}", names, body, request
-        )
+        is_header = len(names) == stop - margin and _is_header(names, body, request)
     else:
         is_header = request.header > 0
+    if is_header is None:
+        raise InputError(
+            f"{file}, {unit} {line} could be column names or values; give --header {line} if it "
+            "is the header, or --header 0 if there is none"
+        )
     if not is_header:
         rows_of_data = (
             own[0] for own in head[:start] if _could_be_data(own[1], head[-1][1], request)
@@ -100,42 +103,35 @@ def _is_title(cells: Sequence[str], width: int) -> bool:
 
 
 def _is_header(
-    where: str, first: Sequence[str], body: Sequence[Sequence[str]], request: Request
-) -> bool:
+    first: Sequence[str], body: Sequence[Sequence[str]], request: Request
+) -> bool | None:
+    """None if the row could be either."""
     wanted = {name.strip().casefold() for name in request.roles.values() if not name.isdigit()}
     if wanted & {cell.casefold() for cell in first}:
         return True
     numeric = [at for at in range(len(first)) if any(looks_numeric(row[at]) for row in body)]
     if not numeric:
         return not any(map(looks_numeric, first)) and list(first) not in body
-    cells = [first[at] for at in numeric if first[at] not in EMPTY]
+    cells, *rows = ([row[at] for at in numeric if row[at] not in EMPTY] for row in (first, *body))
     numbers = [cell for cell in cells if looks_numeric(cell)]
-    whole = all(map(_WHOLE.fullmatch, numbers))
     if len(numbers) < len(cells):
-        if whole and 2 * len(numbers) <= len(cells):
-            return True
-    else:
-        rows = [[row[at] for at in numeric if row[at] not in EMPTY] for row in body]
-        fractional_body = not any(all(map(_WHOLE.fullmatch, row)) for row in rows if row)
-        # pandas numbers the columns of a frame that has no names.
-        counts = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
-        unnamed_first = first[0] == "" and len(first) > 1 and len(numbers) == len(first) - 1
-        if (counts and fractional_body) or (
-            unnamed_first and numbers == [*map(str, range(len(numbers)))]
-        ):
-            return True
-        distinct = len(set(numbers)) == len(numbers) > 1
-        row_names = unnamed_first and all(
-            _WHOLE.fullmatch(row[0]) or not looks_numeric(row[0]) for row in body
-        )
-        stands_out = _is_a_scale(numbers) and not any(map(_is_a_scale, rows))
-        if not (distinct and ((whole and (fractional_body or row_names)) or stands_out)):
-            return False
-    line = where.rpartition(" ")[2]
-    raise InputError(
-        f"{where} could be column names or values; give --header {line} if it is the header, or "
-        "--header 0 if there is none"
-    )
+        # Words above numbers: names, or else a row of values with a mistake in it.
+        return True if _are_whole(numbers) and 2 * len(numbers) <= len(cells) else None
+
+    above_fractions = len(numbers) > 1 and not any(map(_are_whole, filter(None, rows)))
+    beside_row_names = first[0] == "" and len(numbers) == len(first) - 1 > 0
+    # pandas numbers the columns of a frame that has no names.
+    if numbers == [*map(str, range(len(numbers)))] and (above_fractions or beside_row_names):
+        return True
+    beside_row_names &= all(_are_whole(row[:1]) or not looks_numeric(row[0]) for row in body)
+    like_codes = _are_whole(numbers) and (above_fractions or beside_row_names)
+    like_a_scale = _is_a_scale(numbers) and not any(map(_is_a_scale, rows))
+    distinct = len(set(numbers)) == len(numbers) > 1
+    return None if distinct and (like_codes or like_a_scale) else False
+
+
+def _are_whole(cells: Sequence[str]) -> bool:
+    return all(map(_WHOLE.fullmatch, cells))
 
 
 def _is_a_scale(cells: Sequence[str]) -> bool:
