@@ -63,7 +63,6 @@ def _filled(column: NDArray[np.object_] | None, n_rows: int, blank: Any) -> NDAr
 def overlay(
     ids: Any,
     layers: Sequence[tuple[Selection, NDArray[np.intp]]],
-    block_rows: int | None = None,
 ) -> ArrayCorpus:
     """Rows made of stored ones. A layer says where its rows go; the first with a value wins."""
     views = {}
@@ -83,7 +82,7 @@ def overlay(
         views[view] = ViewRows(spec, spill.finished(), positions)
     labels = _first_given(len(ids), None, [(own.facts.labels, at) for own, at in layers])
     groups = _first_given(len(ids), "", [(own.facts.groups, at) for own, at in layers])
-    return ArrayCorpus(AlignedRows(views, plain_names(pd.Index(ids)), labels, groups), block_rows)
+    return ArrayCorpus(AlignedRows(views, plain_names(pd.Index(ids)), labels, groups))
 
 
 def _first_given(
