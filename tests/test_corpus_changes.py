@@ -256,6 +256,34 @@ def test_racing_processes_lose_no_acknowledged_row(tmp_path):
     assert open_corpus(tmp_path).verify()
 
 
+@pytest.mark.parametrize("rival", ["writes", "removes"])
+def test_compaction_shares_a_doomed_folder_with_its_writer(tmp_path, monkeypatch, rival):
+    ingest(tmp_path, {"x": X})
+    doomed = tmp_path / "segments" / "unlisted"
+    (doomed / "ids").mkdir(parents=True)
+    real, calls = os.rmdir, count()
+
+    def raced(*arguments, **options):
+        if not next(calls):
+            (doomed / "late").touch() if rival == "writes" else real(doomed / "ids")
+        real(*arguments, **options)
+
+    monkeypatch.setattr(os, "rmdir", raced)
+    compact(tmp_path, 0)
+    compact(tmp_path, 0)
+    assert not doomed.exists()
+    assert_holds(tmp_path, x=X)
+
+
+def test_a_folder_that_cannot_be_removed_is_reported(tmp_path, monkeypatch):
+    def refused(*arguments, **options):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(os, "rmdir", refused)
+    with pytest.raises(PermissionError):
+        Location.of(tmp_path).remove()
+
+
 @pytest.mark.parametrize("moment", [(Manifest, "commit"), (Location, "write")])
 def test_a_writer_overtaken_by_compactions_is_told_to_retry(tmp_path, monkeypatch, moment):
     ingest(tmp_path, {"x": X[:10]})

@@ -18,8 +18,9 @@ def staged(root: Location, base: Manifest) -> Iterator[Staging]:
     staging = Staging(root)
     try:
         yield staging
-    except (DamagedDataError, ClusterError, FileNotFoundError) as error:
-        # A compaction clears away files that no version lists, this change's among them.
+    except (DamagedDataError, ClusterError, FileNotFoundError, FileExistsError) as error:
+        # A compaction clears away files that no version lists, this change's among them. A folder
+        # that it removes in the middle of os.makedirs shows as either of the last two errors.
         if manifests(root).latest() > base.version:
             raise ConcurrentWriteError(
                 f"another writer changed {root} meanwhile; nothing was changed, so retry"

@@ -1,5 +1,6 @@
 """A path on a disk or an object store, with the few operations that mvdist relies on."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -157,13 +158,19 @@ class Location:
             self.remove()
 
     def remove(self) -> None:
-        """Remove this file or folder, if it is there."""
+        """Remove this file or folder. Another process may be removing it, or adding to it."""
         if not self.is_local:
             filesystem, path = self.resolve()
             # One by one, because fsspec's rm would read brackets in a name as a pattern.
             for file in filesystem.find(path):
                 filesystem.rm_file(file)
         elif os.path.isdir(self.url) and not os.path.islink(self.url):
-            shutil.rmtree(self.url)
+            shutil.rmtree(self.url, onerror=_unless_raced)
         else:
             Path(self.url).unlink(missing_ok=True)
+
+
+def _unless_raced(function: Any, path: str, failure: Any) -> None:
+    """An entry that has gone needs no removing, and one that has just come is its writer's."""
+    if failure[1].errno not in (errno.ENOENT, errno.ENOTEMPTY):
+        raise failure[1]
