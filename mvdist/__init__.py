@@ -29,6 +29,11 @@ if TYPE_CHECKING:
     from mvdist.methods.correlation.gcca import GCCA
     from mvdist.methods.correlation.kernel_cca import KernelCCA
     from mvdist.methods.correlation.ridge_cca import RidgeCCA
+    from mvdist.methods.semi_paired.i2scca import I2SCCA
+    from mvdist.methods.semi_paired.neca import NeCA
+    from mvdist.methods.semi_paired.semi_cca import SemiCCA
+    from mvdist.methods.semi_paired.semi_lrcca import SemiLRCCA
+    from mvdist.methods.semi_paired.semi_paired_cca import SemiPairedCCA
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
@@ -50,6 +55,7 @@ _LAZY = {
 __all__ = [
     "CCA",
     "GCCA",
+    "I2SCCA",
     "ClusterError",
     "ConcurrentWriteError",
     "Corpus",
@@ -59,7 +65,11 @@ __all__ = [
     "MemoryBudgetError",
     "MvdistError",
     "MvdistWarning",
+    "NeCA",
     "RidgeCCA",
+    "SemiCCA",
+    "SemiLRCCA",
+    "SemiPairedCCA",
     "__version__",
     "as_corpus",
     "check_registry",

@@ -12,6 +12,7 @@ _PER_VIEW = {
     "gamma_": "gamma",
     "scale_": "scale",
     "shrinkage_": "shrinkage",
+    "n_clusters_": "clusters",
 }
 
 
@@ -64,6 +65,8 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
         "n_components": model.n_components_,
         "n_rows": model.n_rows_,
         "n_rows_left_out": model.n_rows_left_out_,
+        "n_pairs": getattr(model, "n_pairs_", None),
+        "comparison": getattr(model, "candidates_", None),
         "correlations": _plain(model.correlations_),
         "cv_correlations": _plain(held_out),
         "views": {
@@ -77,7 +80,7 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
 def model_lines(facts: dict[str, Any]) -> list[str]:
     source = facts["corpus"]
     origin = f" of {source['path']}, version {source['version']}" if source else ""
-    left_out = facts["n_rows_left_out"]
+    left_out, n_pairs = facts["n_rows_left_out"], facts["n_pairs"]
     columns = {"training": facts["correlations"], "held-out": facts["cv_correlations"]}
     columns = {name: values for name, values in columns.items() if values}
     rows = [
@@ -87,14 +90,48 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
     version = f", version {facts['version']}" if facts["version"] else ""
     return [
         f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"
+        + (f", of which {n_pairs:,} are paired" if n_pairs else "")
         + (f" ({left_out:,} more lack a view)" if left_out else ""),
         "",
         *_view_table(facts["views"]),
         "",
+        *_comparison_lines(facts["comparison"]),
         "Correlations:",
         *table([["component", *columns], *rows]),
         "",
+        *_unpaired_hint(facts),
         f"Model: {facts['path']}{version}",
+    ]
+
+
+def _comparison_lines(candidates: list[dict[str, Any]] | None) -> list[str]:
+    if not candidates:
+        return []
+    scores = [name for name in ("correlation", "accuracy") if name in candidates[0]]
+    rows = [
+        [_candidate_name(own), *(f"{own[name]:.3f}" for name in scores), "chosen" * own["chosen"]]
+        for own in candidates
+    ]
+    lines = table([["method", *scores, ""], *rows])
+    return ["Candidates, on held-out pairs:", *map(str.rstrip, lines), ""]
+
+
+def _candidate_name(candidate: dict[str, Any]) -> str:
+    method, rounds = candidate["method"], candidate["rounds"]
+    if rounds:
+        return f"{method}, {rounds} round{'s' * (rounds > 1)} of matching"
+    return "RidgeCCA, pairs only" if method == "RidgeCCA" else method
+
+
+def _unpaired_hint(facts: dict[str, Any]) -> list[str]:
+    n_pairs = facts["n_pairs"] or facts["n_rows"]
+    n_unpaired = facts["n_rows"] + facts["n_rows_left_out"] - n_pairs
+    if facts["comparison"] or n_unpaired < n_pairs / 2:
+        return []
+    return [
+        f"{n_unpaired:,} rows are unpaired. --method SemiPairedCCA tries each way to learn from "
+        "them, and shows whether they help.",
+        "",
     ]
 
 

@@ -6,4 +6,9 @@ METHODS = {
     "RidgeCCA": "mvdist.methods.correlation.ridge_cca",
     "GCCA": "mvdist.methods.correlation.gcca",
     "KernelCCA": "mvdist.methods.correlation.kernel_cca",
+    "SemiPairedCCA": "mvdist.methods.semi_paired.semi_paired_cca",
+    "I2SCCA": "mvdist.methods.semi_paired.i2scca",
+    "NeCA": "mvdist.methods.semi_paired.neca",
+    "SemiCCA": "mvdist.methods.semi_paired.semi_cca",
+    "SemiLRCCA": "mvdist.methods.semi_paired.semi_lrcca",
 }

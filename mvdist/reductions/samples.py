@@ -1,7 +1,7 @@
 """Seeded samples of rows, which chunking and row order cannot change."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class RowSample:
-    """The `size` complete rows whose ids hash lowest."""
+    """Of the rows that have all the views in `widths`, the `size` whose ids hash lowest.
+
+    Of any other view, they keep only the presence and digest, which decide their fold.
+    """
 
     widths: Mapping[str, int]
     size: int
@@ -36,14 +39,17 @@ class RowSample:
         return self.summary_bytes
 
     def summarise(self, block: Block) -> Sample:
-        rows = block.complete()
-        return self._lowest(rows, scramble(hash_names(rows.ids), self.seed, _SAMPLES))
+        eligible = np.flatnonzero(np.all([block.present[view] for view in self.widths], axis=0))
+        ranks = scramble(hash_names(block.ids[eligible]), self.seed, _SAMPLES)
+        order = np.argsort(ranks, kind="stable")[: self.size]
+        rows = block.take(eligible[order])
+        values = {view: rows.values[view] for view in self.widths}
+        digests = {view: rows.digest(view) for view in rows.present}
+        return Sample(replace(rows, values=values, digests=digests), ranks[order])
 
     def merge(self, first: Sample, second: Sample) -> Sample:
         rows = concatenate([first.rows, second.rows])
-        return self._lowest(rows, np.concatenate([first.ranks, second.ranks]))
-
-    def _lowest(self, rows: Block, ranks: Keys) -> Sample:
+        ranks = np.concatenate([first.ranks, second.ranks])
         order = np.argsort(ranks, kind="stable")[: self.size]
         return Sample(rows.take(order), ranks[order])
 

@@ -1,0 +1,83 @@
+"""A row's weights to a few nearby anchors, which stand in for its neighbours among all rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.corpus.block import Matrix
+from mvdist.features.maps import Rescale
+from mvdist.solvers.covariance import Array, reciprocal
+from mvdist.solvers.graphs import Graph, anchor_weights
+
+# Whether a graph keeps to clusters.
+Kind = Literal["plain", "clustered"]
+# The other view of a link, and the kind of graph.
+Side = tuple[int, Kind]
+
+_NEAREST = 5
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """One view's landmarks, and the paired rows that it shares with each other view.
+
+    Both are in the coordinates that `geometry` gives. A row is in the cluster of its nearest
+    landmark.
+    """
+
+    geometry: Rescale
+    landmarks: Array
+    clusters: NDArray[np.intp]
+    pairs: Mapping[int, Array]
+    pair_clusters: Mapping[int, NDArray[np.intp]]
+    kinds: Sequence[Kind]
+
+    @classmethod
+    def of(
+        cls,
+        geometry: Rescale,
+        landmarks: Array,
+        clusters: NDArray[np.intp],
+        pairs: Mapping[int, Array],
+        kinds: Sequence[Kind],
+    ) -> "Anchors":
+        found = {
+            other: _cluster_of(anchor_weights(rows, landmarks, _NEAREST), clusters)
+            for other, rows in pairs.items()
+        }
+        return cls(geometry, landmarks, clusters, pairs, found, kinds)
+
+    @property
+    def size(self) -> int:
+        return len(self.landmarks) + len(self.kinds) * sum(map(len, self.pairs.values()))
+
+    def __call__(self, rows: Matrix) -> tuple[Graph, dict[Side, Graph]]:
+        """The weights to the landmarks, Z, and those to the paired rows, E."""
+        points = self.geometry(rows)
+        to_landmarks = anchor_weights(points, self.landmarks, _NEAREST)
+        to_pairs: dict[Side, Graph] = {}
+        for other, anchors in self.pairs.items():
+            weights = anchor_weights(points, anchors, _NEAREST)
+            if "plain" in self.kinds:
+                to_pairs[other, "plain"] = weights
+            if "clustered" in self.kinds:
+                clusters = _cluster_of(to_landmarks, self.clusters)
+                to_pairs[other, "clustered"] = _within(weights, clusters, self.pair_clusters[other])
+        return to_landmarks, to_pairs
+
+
+def _cluster_of(weights: Graph, clusters: NDArray[np.intp]) -> NDArray[np.intp]:
+    # Rounded, so that of landmarks that tie the first is taken, whatever the block's shape.
+    rows = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
+    order = np.lexsort((weights.indices, -weights.data.round(9), rows))
+    return clusters[weights.indices[order[weights.indptr[:-1]]]]
+
+
+def _within(weights: Graph, of_rows: NDArray[np.intp], of_anchors: NDArray[np.intp]) -> Graph:
+    kept = weights.copy()
+    kept.data *= np.repeat(of_rows, np.diff(kept.indptr)) == of_anchors[kept.indices]
+    return sparse.diags_array(reciprocal(kept.sum(axis=1))) @ kept

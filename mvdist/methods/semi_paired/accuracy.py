@@ -1,0 +1,52 @@
+"""Cross-view accuracy: whether a row's nearest row of another view has its label."""
+
+from collections.abc import Collection, Sequence
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.hashing import hash_names
+from mvdist.features.maps import apply
+from mvdist.methods.semi_paired.evidence import Evidence
+from mvdist.methods.semi_paired.samples import Samples
+from mvdist.reductions.pairs import count_views
+from mvdist.solvers.cosine import similarities
+from mvdist.solvers.covariance import Array
+
+_FEWEST_ROWS = 20
+
+
+class LabelledRows:
+    """A sample of each view's labelled rows. No fit sees a label, so any of them can judge it."""
+
+    def __init__(self, evidence: Evidence, samples: Samples) -> None:
+        self._features, self._ids, self._folds, labels = [], [], [], []
+        for view, name in enumerate(evidence.views):
+            rows = samples.labelled[view]
+            folds = evidence.members(rows).argmax(axis=1)
+            self._features.append(apply(evidence.features(view), rows.values[name]))
+            self._ids.append(hash_names(rows.ids))
+            self._folds.append(np.where(count_views(rows) > 1, folds, -1))
+            labels.append(np.asarray(rows.labels))
+        codes, self.classes = pd.factorize(np.concatenate(labels))
+        self._labels = np.split(codes, np.cumsum(list(map(len, labels)))[:-1])
+        self._ways = [
+            (i, j)
+            for i, j in permutations(range(len(labels)), 2)
+            if min(len(labels[i]), len(labels[j])) >= _FEWEST_ROWS
+        ]
+        # Measurements and ids are no classes.
+        self.can_judge = bool(self._ways) and 1 < len(self.classes) <= len(codes) / 4
+
+    def accuracy(self, weights: Sequence[Array], held_out: Collection[int]) -> float:
+        """Queries are the unpaired rows and the pairs of these folds. None may find itself."""
+        scores = [rows @ own for rows, own in zip(self._features, weights, strict=True)]
+        shares = []
+        for i, j in self._ways:
+            queries = np.isin(self._folds[i], [-1, *held_out])
+            cosines = similarities(scores[i][queries], scores[j])
+            cosines[self._ids[i][queries, None] == self._ids[j]] = -np.inf
+            right = self._labels[j][cosines.argmax(axis=1)] == self._labels[i][queries]
+            shares.append(right.sum() / max(1, len(right)))
+        return float(np.mean(shares))

@@ -1,0 +1,73 @@
+"""Reductions made of others, so that one pass serves them all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.block import Block
+
+
+@dataclass(frozen=True)
+class Together:
+    """A summary for each key."""
+
+    parts: Mapping[Any, Any]
+
+    @property
+    def summary_bytes(self) -> int:
+        return sum(part.summary_bytes for part in self.parts.values())
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max(part.scratch_bytes for part in self.parts.values())
+
+    def summarise(self, block: Block) -> dict[Any, Any]:
+        return {key: part.summarise(block) for key, part in self.parts.items()}
+
+    def merge(self, first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {key: part.merge(first[key], second[key]) for key, part in self.parts.items()}
+
+
+@dataclass(frozen=True)
+class Around:
+    """Base of the reductions that hand some of each block to an inner one."""
+
+    inner: Any
+
+    @property
+    def summary_bytes(self) -> int:
+        return self.inner.summary_bytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.inner.scratch_bytes
+
+    def merge(self, first: Any, second: Any) -> Any:
+        return self.inner.merge(first, second)
+
+
+@dataclass(frozen=True)
+class OnViews(Around):
+    """Only these views are seen, so a row is complete if it has them."""
+
+    views: tuple[str, ...]
+
+    def summarise(self, block: Block) -> Any:
+        values = {view: block.values[view] for view in self.views}
+        present = {view: block.present[view] for view in self.views}
+        return self.inner.summarise(Block(block.ids, values, present, block.labels, block.groups))
+
+
+@dataclass(frozen=True)
+class OnLabelled(Around):
+    """Only the rows that have a label, other than one of the `blanks`."""
+
+    blanks: tuple[Any, ...] = ()
+
+    def summarise(self, block: Block) -> Any:
+        labels = np.full(len(block), None) if block.labels is None else block.labels
+        unlabelled = pd.Series(labels, dtype=object).isin([None, *self.blanks]).to_numpy()
+        return self.inner.summarise(replace(block, labels=labels).take(~unlabelled))

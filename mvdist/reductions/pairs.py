@@ -1,0 +1,45 @@
+"""Summaries of the paired rows, which are those that have two views or more."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvdist.corpus.block import Block
+from mvdist.corpus.hashing import Keys
+from mvdist.reductions.combined import Around
+from mvdist.reductions.folds import COUNTED_KEYS
+
+
+def count_views(block: Block) -> NDArray[np.intp]:
+    return np.sum(list(block.present.values()), axis=0)
+
+
+@dataclass(frozen=True)
+class Paired:
+    """`keys` are enough of the paired rows' fold keys to tell whether there are few."""
+
+    summary: Any
+    n_paired: int
+    n_unpaired: int
+    keys: Keys
+
+
+@dataclass(frozen=True)
+class OnPairs(Around):
+    """The inner reduction of the paired rows, and a count of them and of those with one view."""
+
+    def summarise(self, block: Block) -> Paired:
+        n_views = count_views(block)
+        rows = block.take(n_views > 1)
+        keys = np.unique(rows.fold_keys())[:COUNTED_KEYS]
+        return Paired(self.inner.summarise(rows), len(rows), int(np.sum(n_views == 1)), keys)
+
+    def merge(self, first: Paired, second: Paired) -> Paired:
+        return Paired(
+            self.inner.merge(first.summary, second.summary),
+            first.n_paired + second.n_paired,
+            first.n_unpaired + second.n_unpaired,
+            np.union1d(first.keys, second.keys)[:COUNTED_KEYS],
+        )
