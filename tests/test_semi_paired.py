@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from support import assert_same_model, digit_halves, framed, linked_views, run_mvdist
+from support import assert_same_model, framed, linked_views, run_mvdist
 
 import mvdist
 from mvdist import (
@@ -95,13 +95,16 @@ def test_misleading_unpaired_rows_leave_ridge_cca_itself():
     assert_allclose(model.transform([x, y]), RidgeCCA(3).fit_transform([x, y]), atol=1e-8)
 
 
-def test_matches_help_on_handwritten_digits():
-    views = digit_halves()
-    test = [view[1000:] for view in views]
-    model = SemiPairedCCA(10, scale="view").fit(unpair([view[:1000] for view in views], 100))
+def test_matching_recovers_hidden_pairs():
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(2500, 15))
+    views = [factors @ rng.normal(size=(15, 30)) + rng.normal(size=(2500, 30)) for _ in "xy"]
+    test = [view[500:] for view in views]
+    model = SemiPairedCCA(15, scale=True).fit(unpair([view[:500] for view in views], 40))
+    baseline, ceiling = (RidgeCCA(15).fit([v[:n] for v in views]).score(test) for n in (40, 500))
     assert model.rounds_ > 0
-    assert 100 < model.n_matched_ <= 900
-    assert model.score(test) > RidgeCCA(10).fit([view[:100] for view in views]).score(test) + 0.02
+    assert 300 < model.n_matched_ <= 460
+    assert model.score(test) > (baseline + ceiling) / 2
 
 
 @pytest.mark.parametrize("graph", ["exact", "anchors"])

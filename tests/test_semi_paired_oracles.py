@@ -19,6 +19,7 @@ from mvdist.features import anchors
 from mvdist.methods.semi_paired import anchor_graphs, samples
 from mvdist.solvers.clusters import clustered_graph
 from mvdist.solvers.graphs import Neighbours
+from mvdist.solvers.nearest import Nearest
 
 FIXED = {"n_components": 3, "shrinkage": 0.1, "scale": True}
 
@@ -83,7 +84,7 @@ def test_anchor_graphs_give_their_own_dense_solution(method, pattern, chosen_anc
     (estimator, terms), views = METHODS[method], PATTERNS[pattern]
     model = estimator(**FIXED, graph="anchors").fit(views)
     clusters = [own.clusters for own in chosen_anchors] if method == "I2SCCA" else None
-    graph = dense.anchored([own.landmarks for own in chosen_anchors], clusters)
+    graph = dense.anchored([own.landmarks.anchors for own in chosen_anchors], clusters)
     assert model.graph_ == "anchors"
     assert_solves(model, views, dense.solve(views, 0.1, 3, **terms | {"graph": graph}))
 
@@ -137,8 +138,8 @@ def test_pairs_beyond_the_anchors_count_as_plain_pairs(chosen_anchors, monkeypat
     views = PATTERNS["two"]
     model = NeCA(**FIXED, graph="anchors").fit(views)
     x, y = (dense.standardised(view)[has(view)] for view in views)
-    e_x = dense.adaptive_weights(cdist(x, chosen_anchors[0].pairs[1], "sqeuclidean"), 5)
-    e_y = dense.adaptive_weights(cdist(y, chosen_anchors[1].pairs[0], "sqeuclidean"), 5)
+    e_x = dense.adaptive_weights(cdist(x, chosen_anchors[0].pairs[1].anchors, "sqeuclidean"), 5)
+    e_y = dense.adaptive_weights(cdist(y, chosen_anchors[1].pairs[0].anchors, "sqeuclidean"), 5)
     weights = 12 * (e_x @ e_y.T) / np.sum(e_x @ e_y.T)
     weights[np.arange(30), np.arange(30)] += 18 / 30
     joint = dense.couple_covariance(x, y, weights) * 30 / 29
@@ -167,3 +168,19 @@ def test_the_learned_graph_finds_planted_clusters(n_clusters):
     n_found, found = connected_components(clustered_graph(neighbours, n_clusters))
     assert n_found == 5
     assert adjusted_rand_score(labels, found) > 0.95
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-60, 0), (1e60, 0), (1, 300)])
+@pytest.mark.parametrize("n_anchors", [6, 333])
+def test_screening_in_single_precision_loses_no_near_anchor(unit, offset, n_anchors):
+    points = np.random.default_rng(0).normal(offset, size=(200 + n_anchors, 9))
+    points[[0, -1]] *= 1e3
+    expected = dense.adaptive_weights(cdist(points[:200], points[200:], "sqeuclidean"), 5)
+    weights = Nearest(unit * points[200:], 5)(unit * points[:200])
+    assert_allclose(weights.toarray(), expected, atol=1e-9)
+
+
+def test_anchors_that_tie_share_the_weight():
+    corners = np.vstack([np.eye(8), np.full((3, 8), 9.0)]) / 3
+    weights = Nearest(corners, 5)(np.zeros((1, 8))).toarray()
+    assert_allclose(weights, [[1 / 8] * 8 + [0] * 3])

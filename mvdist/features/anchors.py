@@ -11,7 +11,8 @@ from scipy import sparse
 from mvdist.corpus.block import Matrix
 from mvdist.features.maps import Rescale
 from mvdist.solvers.covariance import Array, reciprocal
-from mvdist.solvers.graphs import Graph, anchor_weights
+from mvdist.solvers.graphs import Graph
+from mvdist.solvers.nearest import Nearest
 
 # Whether a graph keeps to clusters.
 Kind = Literal["plain", "clustered"]
@@ -30,9 +31,9 @@ class Anchors:
     """
 
     geometry: Rescale
-    landmarks: Array
+    landmarks: Nearest
     clusters: NDArray[np.intp]
-    pairs: Mapping[int, Array]
+    pairs: Mapping[int, Nearest]
     pair_clusters: Mapping[int, NDArray[np.intp]]
     kinds: Sequence[Kind]
 
@@ -45,11 +46,10 @@ class Anchors:
         pairs: Mapping[int, Array],
         kinds: Sequence[Kind],
     ) -> "Anchors":
-        found = {
-            other: _cluster_of(anchor_weights(rows, landmarks, _NEAREST), clusters)
-            for other, rows in pairs.items()
-        }
-        return cls(geometry, landmarks, clusters, pairs, found, kinds)
+        nearest = Nearest(landmarks, _NEAREST)
+        found = {other: _cluster_of(nearest(rows), clusters) for other, rows in pairs.items()}
+        to_pairs = {other: Nearest(rows, _NEAREST) for other, rows in pairs.items()}
+        return cls(geometry, nearest, clusters, to_pairs, found, kinds)
 
     @property
     def size(self) -> int:
@@ -58,14 +58,14 @@ class Anchors:
     def __call__(self, rows: Matrix) -> tuple[Graph, dict[Side, Graph]]:
         """The weights to the landmarks, Z, and those to the paired rows, E."""
         points = self.geometry(rows)
-        to_landmarks = anchor_weights(points, self.landmarks, _NEAREST)
+        to_landmarks = self.landmarks(points)
+        clusters = _cluster_of(to_landmarks, self.clusters)
         to_pairs: dict[Side, Graph] = {}
-        for other, anchors in self.pairs.items():
-            weights = anchor_weights(points, anchors, _NEAREST)
+        for other, nearest in self.pairs.items():
+            weights = nearest(points)
             if "plain" in self.kinds:
                 to_pairs[other, "plain"] = weights
             if "clustered" in self.kinds:
-                clusters = _cluster_of(to_landmarks, self.clusters)
                 to_pairs[other, "clustered"] = _within(weights, clusters, self.pair_clusters[other])
         return to_landmarks, to_pairs
 

@@ -14,7 +14,7 @@ Graph = Any
 
 _CELLS_AT_ONCE = 2**21
 # Squared distances this close, relative to the squared lengths, differ only by rounding.
-_TIE = 1e-10
+TIE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def squared_distances(rows: Array, others: Array) -> Array:
     squared = rows @ (-2 * others.T)
     squared += lengths
     squared += np.einsum("ij,ij->i", others, others)
-    squared[squared <= _TIE * lengths] = 0
+    squared[squared <= TIE * lengths] = 0
     return squared
 
 
@@ -69,26 +69,3 @@ def heat_graph(neighbours: Neighbours) -> Graph:
     kernel = directed.maximum(directed.T) + sparse.eye_array(directed.shape[0])
     inverse_root = sparse.diags_array(kernel.sum(axis=1) ** -0.5)
     return sparse.csr_array(inverse_root @ kernel @ inverse_root)
-
-
-def anchor_weights(rows: Array, anchors: Array, count: int) -> Graph:
-    """Adaptive weights, which sum to 1, from each row to its `count` nearest anchors.
-
-    An anchor weighs as much as it is nearer than the first that is left out. If none is nearer,
-    all that tie share the weight, so that neither their order nor rounding can matter.
-    """
-    count = min(count, len(anchors) - 1)
-    lengths = np.einsum("ij,ij->i", anchors, anchors)
-    # A row's own length changes no difference between its distances.
-    distances = rows @ (-2 * anchors.T)
-    distances += lengths
-    limit = np.partition(distances, count, axis=1)[:, count]
-    slack = _TIE * (np.einsum("ij,ij->i", rows, rows) + np.median(lengths))
-    near = np.flatnonzero(distances <= (limit + slack)[:, None])
-    row, column = np.divmod(near, len(anchors))
-    gaps = limit[row] - distances.ravel()[near]
-    gaps[gaps <= slack[row]] = 0
-    gaps[np.bincount(row, gaps)[row] == 0] = 1
-    weights = sparse.csr_array((gaps / np.bincount(row, gaps)[row], (row, column)), distances.shape)
-    weights.eliminate_zeros()
-    return weights
