@@ -136,8 +136,9 @@ def test_noise_has_no_held_out_correlation_even_if_pairs_return_as_unpaired_rows
     for seed in range(8):
         noise = np.random.default_rng(seed).normal(size=(2, 150, 10))
         repeated = [np.vstack([own, own[:100]]) for own in noise]
-        found.append(SemiPairedCCA(3).fit(unpair(repeated, 100)).cv_correlations_)
-    assert abs(np.mean(found)) < 0.06
+        found.append(SemiPairedCCA(3).fit(unpair(repeated, 100)))
+    assert abs(np.mean([model.cv_correlations_ for model in found])) < 0.06
+    assert sum((own.method_, own.rounds_) != ("RidgeCCA", 0) for own in found) <= 1
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_long_views_switch_to_anchors(monkeypatch):
 @pytest.mark.parametrize("tied", [False, True])
 def test_blocks_row_order_and_containers_change_only_rounding(graph, tied, tmp_path):
     views = unpair([1.0 * (view[:, :7] > 0.5) for view in CLUSTERED], 60) if tied else SEMI
-    estimator = partial(I2SCCA, 3, graph=graph, n_clusters=6)
+    estimator = partial(I2SCCA, 3, graph=graph, n_clusters=9)
     expected = estimator().fit(views)
     order = np.random.default_rng(0).permutation(len(views[0]))
     shuffled = mvdist.as_corpus([view[order] for view in views], block_rows=37)
@@ -229,8 +230,10 @@ def test_forced_correlations_and_impossible_sizes_are_refused(passes):
     with dask.config.set({"mvdist.memory": "1GB"}), pytest.raises(MemoryBudgetError):
         SemiPairedCCA().fit([sparse.eye_array(50, 5000), sparse.eye_array(50, 5000)])
     assert not passes
-    with pytest.raises(InputError, match="ranks 20 and 20 but only 30 pairs"):
+    with pytest.raises(InputError, match="ranks 20 and 20 but only 30 rows"):
         SemiCCA(shrinkage=0).fit(SEMI)
+    with pytest.raises(InputError, match="ranks 20 and 20 but only 38 rows"):
+        SemiLRCCA(shrinkage=0).fit(unpair([view[:25] for view in CLUSTERED], 12))
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -241,26 +244,30 @@ def test_ten_pairs_give_correlations_within_one(estimator):
     assert np.nanmax(np.abs(model.cv_correlations_)) <= 1
 
 
-def test_labels_judge_by_accuracy():
+def test_labels_judge_by_accuracy_only_when_asked():
     names = np.array(list("abcdef"), object)[SEMI_LABELS]
     names[::3] = None
-    model = SemiPairedCCA(5, scale=True).fit(SEMI, names)
-    table = model.comparison_
-    assert model.judge_ == "accuracy"
+    assert SemiPairedCCA(5).fit(SEMI, names).candidates_ == chooser().candidates_
+    by_accuracy = partial(SemiPairedCCA, 5, scale=True, judge="accuracy")
+    table = by_accuracy().fit(SEMI, names).comparison_
     assert table.accuracy[table.chosen].item() == table.accuracy.max() > table.accuracy[0]
     minus_one = np.where(np.arange(len(names)) % 3, SEMI_LABELS, -1)
-    marked = SemiPairedCCA(5, scale=True, unlabelled=-1).fit(SEMI, minus_one)
-    assert marked.comparison_.equals(table)
+    assert by_accuracy(unlabelled=-1).fit(SEMI, minus_one).comparison_.equals(table)
     with pytest.raises(InputError, match="unlabelled=-1"):
-        SemiPairedCCA().fit(SEMI, minus_one)
+        by_accuracy().fit(SEMI, minus_one)
 
 
-def test_labels_that_are_no_classes_do_not_judge():
-    views, measured = [view[:, :3] for view in SEMI], np.linspace(0, 1, len(SEMI_LABELS))
-    assert SemiPairedCCA(scale=True).fit(views, measured).judge_ == "correlation"
-    for labels in (None, measured):
+def test_accuracy_needs_classes_and_angles():
+    measured = np.linspace(0, 1, len(SEMI_LABELS))
+    for count, labels in ((2, None), (2, measured), (1, SEMI_LABELS)):
         with pytest.raises(InputError, match="judge='accuracy' needs"):
-            SemiPairedCCA(judge="accuracy").fit(views, labels)
+            SemiPairedCCA(count, judge="accuracy").fit(SEMI, labels)
+
+
+def test_a_number_of_clusters_that_is_out_of_reach_is_reported():
+    with pytest.warns(MvdistWarning, match="clusters, not 200"):
+        model = I2SCCA(n_clusters=200, scale=True, shrinkage=0.1).fit(SEMI)
+    assert max(model.n_clusters_.values()) <= 150
 
 
 @pytest.mark.slow

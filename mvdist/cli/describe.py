@@ -84,7 +84,7 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
     columns = {"training": facts["correlations"], "held-out": facts["cv_correlations"]}
     columns = {name: values for name, values in columns.items() if values}
     rows = [
-        [number, *(None if value is None else f"{value:.3f}" for value in values)]
+        [number, *map(_rounded, values)]
         for number, values in enumerate(zip(*columns.values(), strict=True), 1)
     ]
     version = f", version {facts['version']}" if facts["version"] else ""
@@ -107,13 +107,13 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
 def _comparison_lines(candidates: list[dict[str, Any]] | None) -> list[str]:
     if not candidates:
         return []
-    scores = [name for name in ("correlation", "accuracy") if name in candidates[0]]
+    scores = [name for name in ("correlation", "accuracy", "to_beat") if name in candidates[0]]
     rows = [
-        [_candidate_name(own), *(f"{own[name]:.3f}" for name in scores), "chosen" * own["chosen"]]
+        [_candidate_name(own), *(_rounded(own[name]) for name in scores), "chosen" * own["chosen"]]
         for own in candidates
     ]
-    lines = table([["method", *scores, ""], *rows])
-    return ["Candidates, on held-out pairs:", *map(str.rstrip, lines), ""]
+    lines = table([["method", *(name.replace("_", " ") for name in scores), ""], *rows])
+    return ["Candidates, tuned on held-out pairs:", *map(str.rstrip, lines), ""]
 
 
 def _candidate_name(candidate: dict[str, Any]) -> str:
@@ -133,6 +133,10 @@ def _unpaired_hint(facts: dict[str, Any]) -> list[str]:
         "them, and shows whether they help.",
         "",
     ]
+
+
+def _rounded(value: float | None) -> str | None:
+    return None if value is None else f"{value:.3f}"
 
 
 def _view_table(views: dict[str, dict[str, Any]]) -> list[str]:

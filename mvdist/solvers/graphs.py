@@ -14,7 +14,7 @@ Graph = Any
 
 _CELLS_AT_ONCE = 2**21
 # Squared distances this close, relative to the squared lengths, differ only by rounding.
-TIE = 1e-10
+EQUAL_DISTANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def squared_distances(rows: Array, others: Array) -> Array:
     squared = rows @ (-2 * others.T)
     squared += lengths
     squared += np.einsum("ij,ij->i", others, others)
-    squared[squared <= TIE * lengths] = 0
+    squared[squared <= EQUAL_DISTANCE * lengths] = 0
     return squared
 
 

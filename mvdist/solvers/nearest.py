@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.solvers.covariance import Array
-from mvdist.solvers.graphs import TIE, Graph
+from mvdist.solvers.graphs import EQUAL_DISTANCE, Graph
 
 _GROUPS = 64
 _CELLS_IN_CACHE = 2**16
@@ -40,7 +40,7 @@ class Nearest:
             distances[window] = np.einsum("ij,ij->i", steps, steps)
         starts = np.searchsorted(row, np.arange(len(rows) + 1))
         limits = distances[np.lexsort((distances, row))][starts[:-1] + self._count][row]
-        gaps, slack = limits - distances, TIE * limits
+        gaps, slack = limits - distances, EQUAL_DISTANCE * limits
         weights = np.where(gaps > slack, gaps, 0)
         all_tie = np.bincount(row, weights)[row] == 0
         weights[all_tie] = (gaps >= -slack)[all_tie]

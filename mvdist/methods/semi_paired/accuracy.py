@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.corpus.hashing import hash_names
+from mvdist.errors import InputError
 from mvdist.features.maps import apply
 from mvdist.methods.semi_paired.evidence import Evidence
 from mvdist.methods.semi_paired.samples import Samples
@@ -29,15 +30,21 @@ class LabelledRows:
             self._ids.append(hash_names(rows.ids))
             self._folds.append(np.where(count_views(rows) > 1, folds, -1))
             labels.append(np.asarray(rows.labels))
-        codes, self.classes = pd.factorize(np.concatenate(labels))
+        codes, classes = pd.factorize(np.concatenate(labels))
         self._labels = np.split(codes, np.cumsum(list(map(len, labels)))[:-1])
         self._ways = [
             (i, j)
             for i, j in permutations(range(len(labels)), 2)
             if min(len(labels[i]), len(labels[j])) >= _FEWEST_ROWS
         ]
+        self.n_rows = len(codes)
         # Measurements and ids are no classes.
-        self.can_judge = bool(self._ways) and 1 < len(self.classes) <= len(codes) / 4
+        if not (self._ways and 1 < len(classes) <= len(codes) / 4):
+            raise InputError(
+                "judge='accuracy' needs two or more classes of several rows each, and two views "
+                f"with {_FEWEST_ROWS} labelled rows"
+            )
+        self.classes = list(classes)
 
     def accuracy(self, weights: Sequence[Array], held_out: Collection[int]) -> float:
         """Queries are the unpaired rows and the pairs of these folds. None may find itself."""

@@ -60,7 +60,7 @@ class SemiPaired(SharedSpace):
         self._fit_terms(Study(corpus, plan, Samples(corpus, plan)), terms)
 
     def _fit_terms(self, study: Study, terms: Terms) -> None:
-        if not study.plan.n_apart:
+        if not study.plan.validate:
             scales = tuple(own[0] for own in study.scale_options)
             self._adopt(study, recipe_at(study, terms, scales), None)
             return
@@ -104,18 +104,22 @@ class SemiPaired(SharedSpace):
             self.graph_ = graphs.route
             if recipe.terms.graph == "clustered":
                 self.n_clusters_ = {views[name.view]: graphs.n_clusters[name] for name in names}
+                asked_for = study.plan.graphs.n_clusters
+                if asked_for and set(self.n_clusters_.values()) != {asked_for}:
+                    warn(f"the graphs have {self.n_clusters_} clusters, not {asked_for}")
 
 
 def _refuse_forced_correlations(study: Study, recipe: Recipe) -> None:
-    if recipe.terms.smoothness or recipe.terms.shared_neighbours:
-        return
+    """Unshrunk views must meet if they have as many directions as there are rows to hold them."""
     evidence, ranks = study.evidence, study.ranks
     for (i, j), folds in evidence.pairs.items():
-        n_pairs = sum(link.n_pairs for link in folds)
+        n_rows = sum(link.n_pairs for link in folds)
+        if recipe.terms.smoothness or recipe.terms.shared_neighbours:
+            n_rows = evidence.covariances[i].n_rows + evidence.covariances[j].n_rows - n_rows
         unshrunk = not (recipe.settings[i].shrinkage or recipe.settings[j].shrinkage)
-        if unshrunk and ranks[i] + ranks[j] >= n_pairs:
+        if unshrunk and ranks[i] + ranks[j] >= n_rows:
             raise InputError(
                 f"views {evidence.views[i]!r} and {evidence.views[j]!r} have ranks {ranks[i]:,} "
-                f"and {ranks[j]:,} but only {n_pairs:,} pairs, so without shrinkage even pure "
-                "noise would correlate perfectly; leave shrinkage at 'auto'"
+                f"and {ranks[j]:,} but only {n_rows:,} rows to fit them to, so without shrinkage "
+                "even pure noise would correlate perfectly; leave shrinkage at 'auto'"
             )

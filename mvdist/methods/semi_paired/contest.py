@@ -20,6 +20,7 @@ from mvdist.solvers.tuning import NESTED_BELOW_ROWS
 from mvdist.solvers.validation import Validation
 
 Hidden = frozenset[int]
+NONE: Hidden = frozenset()
 
 # Ridges are powers of √10, in units of the view's typical variance.
 _STEPS = range(-12, 7)
@@ -32,22 +33,23 @@ class Contest:
     def __init__(self, study: Study) -> None:
         self.study, self.plan = study, study.plan
         self._evidence = evidence = study.evidence
+        self.n_components = min(self.plan.n_components, sorted(study.ranks)[-2])
         self._folds = self._folds_to_score()
         self.validation = Validation(
             [self._pooled([fold]) for fold in self._folds],
             self._without,
             sum_of_covariances,
-            min(self.plan.n_components, max(evidence.widths)),
+            self.n_components,
             evidence.n_independent,
         )
         self.correlations = cache(self._correlate)
 
     def decide(self, choose: Callable[[Hidden], Recipe]) -> tuple[Recipe, Array]:
         """The recipe chosen on all folds, and the held-out correlations of choosing so."""
-        winner, folds = choose(frozenset()), self.folds(frozenset())
+        winner, folds = choose(NONE), self.folds(NONE)
         nested = self.validation.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
         chosen = {fold: choose(frozenset([fold])) if nested else winner for fold in folds}
-        by_fold = {fold: self.correlations(own, fold, frozenset()) for fold, own in chosen.items()}
+        by_fold = {fold: self.correlations(own, fold, NONE) for fold, own in chosen.items()}
         return winner, self.validation.combined(by_fold)
 
     def folds(self, hidden: Hidden) -> list[int]:
@@ -63,7 +65,7 @@ class Contest:
 
     def mean_of(self, correlations: Array) -> float:
         """Over the components that the views have the rank for. One that is lacking counts as 0."""
-        return float(correlations.sum()) / min(self.plan.n_components, sorted(self.study.ranks)[-2])
+        return float(correlations.sum()) / self.n_components
 
     def tuned(self, terms: Terms, score: Callable[[Recipe], float]) -> Recipe:
         """With each view's scale, and then one strength of shrinkage, chosen if they are open."""
@@ -93,7 +95,7 @@ class Contest:
         evidence = self._evidence
         sizes = np.array([[link.n_pairs for link in own] for own in evidence.pairs.values()])
         folds: list[int] = []
-        for fold in range(self.plan.n_apart):
+        for fold in range(evidence.n_folds):
             varies = any(own[fold].scatter.any() for own in evidence.pairs.values())
             if varies and (sizes.sum(axis=1) - sizes[:, fold]).max() > 2:
                 folds.append(fold)
@@ -102,8 +104,8 @@ class Contest:
                 break
         if (sizes[:, folds].max(axis=0, initial=0) - 1).sum() < 2:
             raise InputError(
-                "there are too few different pairs or groups to hold some out; give a value for "
-                "each parameter that is 'auto', as in shrinkage=0.1, scale=True"
+                "there are too few different pairs or groups to hold some out; use a method such "
+                "as I2SCCA with nothing left to choose, as in shrinkage=0.1, scale=True"
             )
         return folds
 

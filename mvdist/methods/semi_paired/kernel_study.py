@@ -8,7 +8,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.features.landmarks import uniform_landmarks
 from mvdist.features.nystroem import Nystroem, input_scaling
 from mvdist.methods.kernel_maps import KernelRequest
-from mvdist.methods.semi_paired.contest import Contest
+from mvdist.methods.semi_paired.contest import NONE, Contest
 from mvdist.methods.semi_paired.plan import Plan
 from mvdist.methods.semi_paired.recipes import Scales, Terms
 from mvdist.methods.semi_paired.samples import Samples
@@ -51,5 +51,5 @@ def _nystroem(samples: Samples, view: int, standardise: bool, request: KernelReq
 
 def _plain_correlation(study: Study) -> float:
     contest = Contest(study)
-    score = partial(contest.correlation, hidden=frozenset())
+    score = partial(contest.correlation, hidden=NONE)
     return score(contest.tuned(Terms("KernelCCA"), score))

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from mvdist.corpus.base import Corpus
-from mvdist.engine.memory import require_local_memory, summary_budget
+from mvdist.engine.memory import require_local_memory
 from mvdist.features.anchors import Kind
 from mvdist.methods.correlation.fitting import linear_requests
 from mvdist.methods.parameters import number, one_of, positive_integer, seed_of
@@ -41,13 +41,13 @@ class GraphRequest:
 
 @dataclass(frozen=True)
 class Plan:
-    """`n_apart` folds can be held out: none, if nothing is left to choose."""
+    """Pairs are held out only if `validate`, which is so if something is left to choose."""
 
     n_components: int
     seed: int
     requests: Sequence[Request]
     graphs: GraphRequest
-    n_apart: int
+    validate: bool
 
     @classmethod
     def of(
@@ -62,19 +62,17 @@ class Plan:
         n_linkings = len(graphs.kinds) * graphs.affinities
         n_linkings *= 4 if any(own.scale is None for own in requests) and not widths else 1
         widths = widths or [spec.width for spec in corpus.views.values()]
-        n_apart = _require_room(widths, n_linkings, validate)
-        return cls(count, seed_of(model.random_state), requests, graphs, n_apart)
+        _require_room(widths, n_linkings, validate)
+        return cls(count, seed_of(model.random_state), requests, graphs, validate)
 
 
 def smoothness_of(model: Any) -> float:
     return number("0 or more", lambda value: value >= 0)("smoothness", model.smoothness)
 
 
-def _require_room(widths: Sequence[int], n_linkings: int, validate: bool) -> int:
+def _require_room(widths: Sequence[int], n_linkings: int, validate: bool) -> None:
     link_bytes = 8 * sum((first + second) ** 2 for first, second in combinations(widths, 2))
-    fold_bytes = link_bytes * (1 + n_linkings)
-    n_apart = (N_FOLDS if N_FOLDS * fold_bytes <= summary_budget() else 1) * validate
-    n_parts = min(n_apart + 1, N_FOLDS)
+    # All five folds, whatever the width: a choice made on a fifth of a few pairs is mostly luck.
+    n_parts, fold_bytes = N_FOLDS if validate else 1, link_bytes * (1 + n_linkings)
     # The links and the sums that they are made of; pooled covariances, and the solver's workspace.
     require_local_memory(2 * n_parts * fold_bytes + 8 * sum(widths) ** 2 * (2 * n_parts + 6))
-    return n_apart

@@ -17,7 +17,8 @@ class SemiCCA(SemiPaired):
     Parameters
     ----------
     n_components : how many components to keep
-    shrinkage : c, from 0 (CCA) to 1 (PCA), or "auto"; one value or one a view
+    shrinkage : c, from 0 (CCA) to 1 (PCA, with each component in one view only), or "auto"; one
+        value or one a view
     scale : True standardises the columns over all rows, and "view" or False leaves their relative
         sizes; or "auto"; one value or one a view
     random_state : seeds the folds

@@ -10,9 +10,8 @@ from mvdist.errors import InputError
 from mvdist.methods.parameters import PerView, one_of
 from mvdist.methods.semi_paired.accuracy import LabelledRows
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.contest import Contest
+from mvdist.methods.semi_paired.contest import NONE, Contest
 from mvdist.methods.semi_paired.plan import GraphRequest, Plan
-from mvdist.methods.semi_paired.recipes import Recipe
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.methods.semi_paired.study import Study
 from mvdist.methods.semi_paired.tournament import Tournament
@@ -31,17 +30,16 @@ class SemiPairedCCA(SemiPaired):
     Parameters
     ----------
     n_components : how many components to keep
-    judge : "correlation" of held-out pairs, or cross-view "accuracy" of the labels. "auto" is
-        accuracy if two views have 20 rows each with class labels. No fit sees a label
-    unlabelled : -1 if that marks a row without a label, or None if -1 is a class. With "auto", a
-        label of -1 is refused
+    judge : "correlation" of held-out pairs, or cross-view "accuracy" of the rows' class labels,
+        which may prefer a model with lower correlations. No fit sees a label
+    unlabelled : -1 if that marks a row without a label, or None if -1 is a class. With "auto",
+        judging by accuracy refuses a label of -1
     n_clusters, scale, graph, n_neighbors, n_anchors, random_state : as for `I2SCCA`
 
     Attributes
     ----------
     method_, rounds_ : the winner, and how many rounds of matching it had
     n_matched_ : how many matches its last round added
-    judge_ : "correlation" or "accuracy"
     comparison_ : a DataFrame of the candidates and their held-out scores, pairs-only first
 
     `SemiPaired` lists the others.
@@ -51,7 +49,7 @@ class SemiPairedCCA(SemiPaired):
         self,
         n_components: int = 2,
         *,
-        judge: str = "auto",
+        judge: str = "correlation",
         unlabelled: int | str | None = "auto",
         n_clusters: int | str = "auto",
         scale: PerView[bool | str] = "auto",
@@ -75,54 +73,47 @@ class SemiPairedCCA(SemiPaired):
         check_is_fitted(self)
         return pd.DataFrame(self.candidates_)
 
-    def _settings(self, corpus: Corpus) -> tuple[Plan, str | None]:
-        judge = one_of("auto", "correlation", "accuracy")("judge", self.judge)
+    def _settings(self, corpus: Corpus) -> tuple[Plan, bool]:
+        by_label = one_of("correlation", "accuracy")("judge", self.judge) == "accuracy"
         if str(self.unlabelled) not in ("None", "auto", "-1"):
             raise InputError(f"unlabelled must be -1, None or 'auto', got {self.unlabelled!r}")
-        if judge == "accuracy" and not corpus.has_labels:
+        plan = Plan.of(self, corpus, GraphRequest.of(self, "plain", "clustered"))
+        if by_label and not corpus.has_labels:
             raise InputError("judge='accuracy' needs labels; pass y, or ingest with --label")
-        return Plan.of(self, corpus, GraphRequest.of(self, "plain", "clustered")), judge
+        if by_label and plan.n_components < 2:
+            raise InputError("judge='accuracy' needs two or more components, to measure angles in")
+        return plan, by_label
 
     def _fit(self, corpus: Corpus, settings: Any) -> None:
-        plan, judge = settings
-        by_label = corpus.has_labels and judge != "correlation"
+        plan, by_label = settings
         blanks = _MINUS_ONE if self.unlabelled in _MINUS_ONE else ()
         study = Study(corpus, plan, Samples(corpus, plan, blanks=blanks if by_label else None))
         contest = Contest(study)
-        labelled = self._labelled_rows(study, required=judge == "accuracy") if by_label else None
-        tournament = Tournament(contest, labelled)
+        tournament = Tournament(contest, self._labelled_rows(study) if by_label else None)
         winner, held_out = contest.decide(tournament.winner)
         self._adopt(study, winner, held_out)
         self.method_, self.rounds_ = winner.terms.method, winner.rounds
         matches = study.matches(winner).values() if winner.rounds else ()
         self.n_matched_ = sum(link.n_pairs for link in matches)
-        self.judge_ = "accuracy" if labelled else "correlation"
-        entrants = tournament.entrants(frozenset())
         self.candidates_ = [
-            self._row(own)
-            | {"correlation": contest.correlation(own, frozenset())}
-            | {self.judge_: tournament.score(own, frozenset()), "chosen": own == winner}
-            for own in entrants
+            {
+                "method": own.terms.method,
+                "rounds": own.rounds,
+                "scale": list(own.scales),
+                "shrinkage": [setting.shrinkage for setting in own.settings],
+                "correlation": contest.correlation(own, NONE),
+                **({"accuracy": tournament.score(own, NONE)} if by_label else {}),
+                "to_beat": tournament.to_beat(own, NONE) if index else None,
+                "chosen": own == winner,
+            }
+            for index, own in enumerate(tournament.entrants(NONE))
         ]
 
-    def _labelled_rows(self, study: Study, required: bool) -> LabelledRows | None:
+    def _labelled_rows(self, study: Study) -> LabelledRows:
         labelled = LabelledRows(study.evidence, study.samples)
         if self.unlabelled == "auto" and any(own in _MINUS_ONE for own in labelled.classes):
             raise InputError(
                 "some labels are -1, which may be a class or may mean no label; set unlabelled=-1 "
                 "if it means no label, or unlabelled=None if it is a class"
             )
-        if required and not labelled.can_judge:
-            raise InputError(
-                "judge='accuracy' needs two or more classes of several rows each, and two views "
-                "with 20 labelled rows"
-            )
-        return labelled if labelled.can_judge else None
-
-    def _row(self, recipe: Recipe) -> dict[str, Any]:
-        return {
-            "method": recipe.terms.method,
-            "rounds": recipe.rounds,
-            "scale": list(recipe.scales),
-            "shrinkage": [setting.shrinkage for setting in recipe.settings],
-        }
+        return labelled

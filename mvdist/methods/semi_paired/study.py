@@ -47,7 +47,7 @@ class Study:
         maps: Mapping[str, Nystroem] | None = None,
     ) -> None:
         self.corpus, self.plan, self.samples = corpus, plan, samples
-        self.evidence = Evidence(corpus, maps or {}, plan.seed, plan.n_apart)
+        self.evidence = Evidence(corpus, maps or {}, plan.seed, N_FOLDS * plan.validate)
         self._spread = cache(self._measure_spread)
         self._pooled = lru_cache(N_FOLDS)(self._pool)
         self._fit = cache(self._solve)
@@ -58,8 +58,9 @@ class Study:
         for request, covariance in zip(self.plan.requests, self.evidence.covariances, strict=True):
             deviations = covariance.deviations(0)
             alike = deviations.max() < _ALIKE * deviations[deviations > 0].min()
-            open_options: tuple[Scale, ...] = (True,) if alike else (True, "view")
-            options.append(open_options if request.scale is None else (request.scale,))
+            # Without shrinkage, a scale that the user gave still decides who is a neighbour.
+            scales = request.scales if request.scale is None else (request.scale,)
+            options.append((True,) if alike and scales == (True, "view") else scales)
         return options
 
     @cached_property

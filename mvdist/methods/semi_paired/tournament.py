@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from mvdist.methods.semi_paired.accuracy import LabelledRows
-from mvdist.methods.semi_paired.contest import Contest, Hidden
+from mvdist.methods.semi_paired.contest import NONE, Contest, Hidden
 from mvdist.methods.semi_paired.recipes import I2S_CCA, NECA, SEMI_CCA, SEMI_LRCCA, Recipe, Terms
 from mvdist.solvers.search import TIE, best
 from mvdist.solvers.tuning import Search
@@ -15,9 +15,8 @@ from mvdist.solvers.tuning import Search
 _PAIRS_ONLY = Terms("RidgeCCA", pairs_only=True)
 _RIVALS = (I2S_CCA, NECA, replace(NECA, method="PRNeCA", pca=True), SEMI_LRCCA, SEMI_CCA)
 _ROUNDS = (1, 2, 4)
-# Leads, in standard errors over the folds. A rival needs the first to displace plain ridge CCA.
-_CLEAR_LEAD = 0.5
-_FAR_AHEAD = 4.0
+# Leads, in standard errors. What a rival needs to displace ridge CCA lies between the first two.
+_LEAST_LEAD, _MOST_LEAD, _FAR_AHEAD = 0.5, 3.0, 4.0
 
 
 class Tournament:
@@ -30,8 +29,18 @@ class Tournament:
 
     def winner(self, hidden: Hidden) -> Recipe:
         entrants = self.entrants(hidden)
-        baseline, leader = entrants[0], best(entrants, partial(self.score, hidden=hidden))
-        return leader if self._leads(leader, baseline, _CLEAR_LEAD, hidden) else baseline
+        leader = best(entrants, partial(self.score, hidden=hidden))
+        return leader if self.score(leader, hidden) > self.to_beat(leader, hidden) else entrants[0]
+
+    def to_beat(self, rival: Recipe, hidden: Hidden) -> float:
+        """Ridge CCA's score and a margin, which grows with the share of that score that is noise.
+
+        The best of several rivals leads by luck alone, and a wrong choice costs about the noise.
+        """
+        baseline = self.entrants(hidden)[0]
+        score, noise = self.score(baseline, hidden), self._noise(baseline, hidden)
+        n_errors = np.clip(10 * noise / max(score, TIE), _LEAST_LEAD, _MOST_LEAD)
+        return float(score + n_errors * self._error(rival, baseline, hidden))
 
     def score(self, recipe: Recipe, hidden: Hidden) -> float:
         if self._labelled is None:
@@ -58,16 +67,28 @@ class Tournament:
         """One that is far behind on all the folds cannot win on all but one, so it is spared."""
         if not hidden:
             return _RIVALS
-        entrants, winner = self.entrants(frozenset()), self.winner(frozenset())
-        rivals = entrants[1 : len(_RIVALS) + 1]
+        winner, rivals = self.winner(NONE), self.entrants(NONE)[1 : len(_RIVALS) + 1]
+        lead = self.score(winner, NONE)
         return [
-            own.terms for own in rivals if not self._leads(winner, own, _FAR_AHEAD, frozenset())
+            own.terms
+            for own in rivals
+            if lead - self.score(own, NONE) <= _FAR_AHEAD * self._error(winner, own, NONE)
         ]
 
-    def _leads(self, leader: Recipe, other: Recipe, n_errors: float, hidden: Hidden) -> bool:
-        leads = np.subtract(self._by_fold(leader, hidden), self._by_fold(other, hidden))
-        error = leads.std(ddof=1) / np.sqrt(len(leads)) if len(leads) > 1 else 0
-        return self.score(leader, hidden) - self.score(other, hidden) > n_errors * error
+    def _error(self, first: Recipe, second: Recipe, hidden: Hidden) -> float:
+        """Of the difference of two scores. A few folds can agree by chance, so it has a floor."""
+        leads = np.subtract(self._by_fold(first, hidden), self._by_fold(second, hidden))
+        scatter = leads.std(ddof=1) / np.sqrt(len(leads)) if len(leads) > 1 else 0.0
+        return max(scatter, self._noise(second, hidden) / 2)
+
+    def _noise(self, recipe: Recipe, hidden: Hidden) -> float:
+        """The sampling error of one score."""
+        score, validation = self.score(recipe, hidden), self._contest.validation
+        if self._labelled:
+            return float(np.sqrt(score * (1 - score) / self._labelled.n_rows))
+        n_pairs = sum(validation.held_out[fold].n_rows for fold in self._contest.folds(hidden))
+        n_pairs = min(n_pairs, validation.n_independent)
+        return float((1 - score**2) / np.sqrt(n_pairs * self._contest.n_components))
 
     def _judge(self, recipe: Recipe, hidden: Hidden) -> list[float]:
         contest, scores = self._contest, []
