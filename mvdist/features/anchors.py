@@ -27,7 +27,7 @@ class Anchors:
     """One view's landmarks, and the paired rows that it shares with each other view.
 
     Both are in the coordinates that `geometry` gives. A row is in the cluster of its nearest
-    landmark.
+    landmark, so a tiny one among the `n_clusters` may get no row.
     """
 
     geometry: Rescale
@@ -36,6 +36,7 @@ class Anchors:
     pairs: Mapping[int, Nearest]
     pair_clusters: Mapping[int, NDArray[np.intp]]
     kinds: Sequence[Kind]
+    n_clusters: int
 
     @classmethod
     def of(
@@ -45,11 +46,12 @@ class Anchors:
         clusters: NDArray[np.intp],
         pairs: Mapping[int, Array],
         kinds: Sequence[Kind],
+        n_clusters: int,
     ) -> "Anchors":
         nearest = Nearest(landmarks, _NEAREST)
         found = {other: _cluster_of(nearest(rows), clusters) for other, rows in pairs.items()}
         to_pairs = {other: Nearest(rows, _NEAREST) for other, rows in pairs.items()}
-        return cls(geometry, nearest, clusters, to_pairs, found, kinds)
+        return cls(geometry, nearest, clusters, to_pairs, found, kinds, n_clusters)
 
     @property
     def size(self) -> int:

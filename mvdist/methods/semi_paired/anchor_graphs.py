@@ -55,7 +55,7 @@ def anchor_neighbourhoods(
         names = [GraphName(view, scale, kind) for kind in request.kinds]
         roughness |= dict.fromkeys(names, _roughness(evidence, view, own.pop(LANDMARKS)))
         if "clustered" in request.kinds:
-            counts[GraphName(view, scale, "clustered")] = len(set(anchors[view, scale].clusters))
+            counts[GraphName(view, scale, "clustered")] = anchors[view, scale].n_clusters
     if not request.affinities:
         return Neighbourhoods("anchors", roughness, {}, counts)
 
@@ -84,18 +84,18 @@ def choose_anchors(
     geometry = samples.geometry(view, scale)
     rows = geometry(samples.values(view))
     landmarks = kmeans_landmarks(rows, min(request.n_anchors, len(rows) // _ROWS_PER_LANDMARK))
-    clusters = np.zeros(len(landmarks), np.intp)
+    n_clusters, clusters = 1, np.zeros(len(landmarks), np.intp)
     rows = uniform_landmarks(rows, _CLUSTERED_ROWS)
     if "clustered" in request.kinds and len(rows) > 2:
         graph = clustered_graph(Neighbours.find(rows, request.n_neighbors), request.n_clusters)
-        labels = connected_components(graph, directed=False)[1]
+        n_clusters, labels = connected_components(graph, directed=False)
         clusters = labels[squared_distances(landmarks, rows).argmin(axis=1)]
     pairs = {
         sum(ends) - view: geometry(samples.of_link[ends].values[evidence.views[view]])
         for ends in evidence.ends
         if view in ends and request.affinities
     }
-    return Anchors.of(geometry, landmarks, clusters, pairs, request.kinds)
+    return Anchors.of(geometry, landmarks, clusters, pairs, request.kinds, n_clusters)
 
 
 def _by_reach(summaries: Mapping[Any, Mapping[Any, Array]]) -> dict[Reach, Array]:
