@@ -25,10 +25,17 @@ if TYPE_CHECKING:
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.sources.files import open_files
     from mvdist.methods.catalogue import check_registry, load_model, make_estimator, publish_model
+    from mvdist.methods.classes.cca_clustering import CCAClustering
+    from mvdist.methods.classes.cluster_cca import ClusterCCA
     from mvdist.methods.correlation.cca import CCA
     from mvdist.methods.correlation.gcca import GCCA
     from mvdist.methods.correlation.kernel_cca import KernelCCA
+    from mvdist.methods.correlation.rgcca import RGCCA
     from mvdist.methods.correlation.ridge_cca import RidgeCCA
+    from mvdist.methods.correlation.sparse_cca import SparseCCA
+    from mvdist.methods.latent.bayesian_cca import BayesianCCA
+    from mvdist.methods.latent.probabilistic_cca import ProbabilisticCCA
+    from mvdist.methods.latent.robust_cca import RobustCCA
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
@@ -50,6 +57,10 @@ _LAZY = {
 __all__ = [
     "CCA",
     "GCCA",
+    "RGCCA",
+    "BayesianCCA",
+    "CCAClustering",
+    "ClusterCCA",
     "ClusterError",
     "ConcurrentWriteError",
     "Corpus",
@@ -59,7 +70,10 @@ __all__ = [
     "MemoryBudgetError",
     "MvdistError",
     "MvdistWarning",
+    "ProbabilisticCCA",
     "RidgeCCA",
+    "RobustCCA",
+    "SparseCCA",
     "__version__",
     "as_corpus",
     "check_registry",
