@@ -5,5 +5,6 @@ METHODS = {
     "CCA": "mvdist.methods.correlation.cca",
     "RidgeCCA": "mvdist.methods.correlation.ridge_cca",
     "GCCA": "mvdist.methods.correlation.gcca",
+    "RGCCA": "mvdist.methods.correlation.rgcca",
     "KernelCCA": "mvdist.methods.correlation.kernel_cca",
 }

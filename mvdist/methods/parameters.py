@@ -70,6 +70,16 @@ def one_of(*choices: str | bool) -> Callable[[str, Any], Any]:
     return check
 
 
+def stopping_rule(model: Any) -> tuple[float, int]:
+    """An iterative method's `tol` and `max_iter`."""
+    tolerance = number("0 or more", lambda value: value >= 0)("tol", model.tol)
+    return tolerance, positive_integer("max_iter", model.max_iter)
+
+
+def count_or_auto(name: str, value: Any) -> int | None:
+    return None if isinstance(value, str) and value == "auto" else positive_integer(name, value)
+
+
 def seed_of(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)

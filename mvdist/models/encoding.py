@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
@@ -33,6 +34,8 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name}
+    if isinstance(value, pd.DataFrame):
+        return encode(value.to_dict(), arrays)
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
     if isinstance(value, tuple):

@@ -1,6 +1,7 @@
 """Eigenproblems on whitened views. Each returns unit-scale directions and its objective."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy import linalg
@@ -19,6 +20,16 @@ Criterion = Callable[
 ]
 
 
+@runtime_checkable
+class ShrinkageAware(Protocol):
+    """Becomes a criterion once it knows 1 less each view's shrinkage."""
+
+    def given(self, retained: Sequence[float]) -> Criterion: ...
+
+
+AnyCriterion = Criterion | ShrinkageAware
+
+
 def sum_of_covariances(
     variances: Sequence[Array], between: Mapping[tuple[int, int], Array], n_components: int
 ) -> tuple[list[Array], Array]:
@@ -31,7 +42,7 @@ def sum_of_covariances(
         left, singular_values, right = top_singular_triplets(between[0, 1], n_components)
         return [left, right], singular_values
     diagonal = [np.zeros_like(own) for own in variances]
-    eigenvalues, directions = _top_of_joint(diagonal, between, n_components)
+    eigenvalues, directions = top_of_joint(diagonal, between, n_components)
     return [np.sqrt(n_views) * u for u in directions], eigenvalues / (n_views - 1)
 
 
@@ -39,7 +50,7 @@ def maxvar(
     variances: Sequence[Array], between: Mapping[tuple[int, int], Array], n_components: int
 ) -> tuple[list[Array], Array]:
     """Find the unit-variance scores that all views predict best, and each view's prediction."""
-    eigenvalues, directions = _top_of_joint(variances, between, n_components)
+    eigenvalues, directions = top_of_joint(variances, between, n_components)
     return [u * np.sqrt(eigenvalues.clip(min=0)) for u in directions], eigenvalues
 
 
@@ -58,9 +69,10 @@ def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Arra
     return left[:, :count], values[:count], right[:count].T
 
 
-def _top_of_joint(
+def top_of_joint(
     diagonal: Sequence[Array], between: Mapping[tuple[int, int], Array], count: int
 ) -> tuple[Array, list[Array]]:
+    """The joint matrix's largest eigenvalues, and their vectors cut into views."""
     edges = np.cumsum([0, *map(len, diagonal)])
     joint = np.diag(np.concatenate(diagonal))
     for (i, j), block in between.items():

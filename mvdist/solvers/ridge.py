@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 
 from mvdist.solvers.covariance import Array, Covariance, reciprocal
-from mvdist.solvers.criteria import Criterion
+from mvdist.solvers.criteria import AnyCriterion, ShrinkageAware
 from mvdist.solvers.whitening import Spectrum, spectrum
 
-Scale = bool | Literal["view"]
+# "block" and "inertia" are True and False, followed by division by the root of the total variance.
+Scale = bool | Literal["view", "block", "inertia"]
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,14 @@ class RidgeProblem:
 
     def spectrum(self, view: int, scale: Scale) -> Spectrum:
         if (view, scale) not in self._spectra:
-            factors = np.ones(self.covariance.widths[view])
+            deviations = self.covariance.deviations(view)
+            factors = (
+                reciprocal(deviations) if scale in (True, "block") else np.ones_like(deviations)
+            )
             if scale == "view":
                 factors /= np.sqrt(self.typical_variance(view))
-            elif scale:
-                factors = reciprocal(self.covariance.deviations(view))
+            elif scale in ("block", "inertia"):
+                factors /= np.linalg.norm(deviations * factors) or 1
             self._spectra[view, scale] = spectrum(self.covariance.block(view, view), factors)
         return self._spectra[view, scale]
 
@@ -82,7 +86,7 @@ class RidgeProblem:
         }
         return gains, variances, between
 
-    def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
+    def solve(self, settings: Sequence[Setting], criterion: AnyCriterion, count: int) -> Solution:
         """Up to `count` components: no more than two of the views have the rank for."""
         spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
         ranks = [min(own.rank, max(0, self.covariance.n_rows - 1)) for own in spectra]
@@ -90,12 +94,14 @@ class RidgeProblem:
         if not count:
             return Solution([own.axes[:, :0] for own in spectra], np.zeros(0), ranks)
         gains, variances, between = self.whitened(settings)
+        if isinstance(criterion, ShrinkageAware):
+            criterion = criterion.given([setting.retained for setting in settings])
         directions, objective = criterion(variances, between, count)
         weights = [
             own.axes @ (gain[:, None] * direction)
             for own, gain, direction in zip(spectra, gains, directions, strict=True)
         ]
-        signs = _signs(weights[0] * self.covariance.deviations(0)[:, None])
+        signs = leading_signs(weights[0] * self.covariance.deviations(0)[:, None])
         return Solution([view_weights * signs for view_weights in weights], objective, ranks)
 
     def _rotated(self, i: int, first: Setting, j: int, second: Setting) -> Array:
@@ -106,7 +112,7 @@ class RidgeProblem:
         return self._between[key]
 
 
-def _signs(standardised_weights: Array) -> Array:
+def leading_signs(standardised_weights: Array) -> Array:
     """Make each component's largest weight positive. Of near ties, the first column decides."""
     sizes = np.abs(standardised_weights)
     leading = np.argmax(sizes >= 0.999 * sizes.max(axis=0), axis=0)

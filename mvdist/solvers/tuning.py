@@ -27,9 +27,17 @@ class Request:
     shrinkage: float | None
     # Kernel features have no gap in their spectrum, so the search can climb and need not scan.
     smooth: bool = False
+    # Whether the view is then brought to a total variance of 1.
+    block: bool = False
 
     @property
     def scales(self) -> tuple[Scale, ...]:
+        if self.block:
+            return tuple("block" if own is True else "inertia" for own in self._column_scales)
+        return self._column_scales
+
+    @property
+    def _column_scales(self) -> tuple[Scale, ...]:
         if self.shrinkage == 0:
             # Without shrinkage the scale cannot matter, and standardised columns round least.
             return (True,)
@@ -52,6 +60,11 @@ def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings,
     chosen = {f: Search(validation, requests, f).choose() if nested else settings for f in folds}
     by_fold = {fold: validation.correlations(own, fold) for fold, own in chosen.items()}
     return settings, validation.combined(by_fold)
+
+
+def clear_gain(n_components: int, n_rows: int) -> float:
+    """A gain in the sum of the held-out correlations that is worth one more degree of freedom."""
+    return 0.1 * np.sqrt(n_components / n_rows)
 
 
 class _Choice(NamedTuple):
@@ -80,7 +93,7 @@ class Search:
         # Views part ways only for a clear gain: on few rows, more freedom mostly fits the folds.
         n_rows = sum(self.validation.held_out[fold].n_rows for fold in self.folds)
         n_rows = min(n_rows, self.validation.n_independent)
-        margin = 0.1 * np.sqrt(self.validation.n_components / n_rows)
+        margin = clear_gain(self.validation.n_components, n_rows)
         for view in range(len(self.requests)):
             point = climb(point, partial(self._changes_to, view), self.score, margin)
         return self._settings(point)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations
-from mvdist.solvers.criteria import Criterion
+from mvdist.solvers.criteria import AnyCriterion
 from mvdist.solvers.ridge import RidgeProblem, Setting
 
 Settings = tuple[Setting, ...]
@@ -24,7 +24,7 @@ class Validation:
         self,
         held_out: Sequence[Covariance],
         without: Callable[[Collection[int]], Covariance],
-        criterion: Criterion,
+        criterion: AnyCriterion,
         n_components: int,
         n_independent: int,
     ) -> None:
@@ -54,19 +54,24 @@ class Validation:
         return self._correlations[left_out, settings][fold]
 
     def combined(self, by_fold: Mapping[int, Array]) -> Array:
-        """The folds' mean, weighted by their rows, with each kept within reach of their median.
+        return combine_folds(by_fold, [fold.n_rows for fold in self.held_out], self.n_independent)
 
-        One wild row gives its fold a correlation near 1 or -1, whatever the other rows do.
-        """
-        if not any(map(len, by_fold.values())):
-            return np.zeros(0)
-        values = np.full((len(by_fold), max(map(len, by_fold.values()))), np.nan)
-        for row, own in zip(values, by_fold.values(), strict=True):
-            row[: len(own)] = own
-        weights = np.array([[self.held_out[fold].n_rows - 1] for fold in by_fold])
-        # Repeated rows make a fold no surer.
-        n_rows = sum(fold.n_rows for fold in self.held_out)
-        weights = weights * min(1, self.n_independent / n_rows)
-        median, reach = np.nanmedian(values, axis=0), _STANDARD_ERRORS / np.sqrt(weights)
-        values = np.clip(values, median - reach, median + reach)
-        return np.nansum(values * weights, axis=0) / np.sum(~np.isnan(values) * weights, axis=0)
+
+def combine_folds(by_fold: Mapping[int, Array], n_rows: Sequence[int], n_independent: int) -> Array:
+    """The folds' mean, weighted by their rows, with each kept within reach of their median.
+
+    One wild row gives its fold a correlation near 1 or -1, whatever the other rows do.
+    """
+    if not any(map(len, by_fold.values())):
+        return np.zeros(0)
+    values = np.full((len(by_fold), max(map(len, by_fold.values()))), np.nan)
+    for row, own in zip(values, by_fold.values(), strict=True):
+        row[: len(own)] = own
+    weights = np.array([[n_rows[fold] - 1] for fold in by_fold])
+    # Repeated rows make a fold no surer.
+    weights = weights * min(1, n_independent / sum(n_rows))
+    # NumPy's median of an array with NaN takes ten times as long.
+    median = (np.nanmedian if np.isnan(values).any() else np.median)(values, axis=0)
+    reach = _STANDARD_ERRORS / np.sqrt(weights)
+    values = np.clip(values, median - reach, median + reach)
+    return np.nansum(values * weights, axis=0) / np.sum(~np.isnan(values) * weights, axis=0)

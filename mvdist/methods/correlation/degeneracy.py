@@ -1,17 +1,24 @@
 """Refuse a fit whose correlations would be 1 whatever the data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mvdist.corpus.base import Corpus
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, warn
 from mvdist.reductions.samples import DistinctRows
+from mvdist.solvers.covariance import Array
 from mvdist.solvers.criteria import top_singular_triplets
 from mvdist.solvers.ridge import RidgeProblem, Setting
 
 # Loose enough for float32 products.
 _PERFECT = 1 - 1e-4
 _EXACT = 1 - 1e-9
+
+
+def refuse_constant_views(views: Iterable[str], spreads: Iterable[Array]) -> None:
+    for view, own in zip(views, spreads, strict=True):
+        if not own.any():
+            raise InputError(f"view {view!r} is constant, so nothing can correlate with it")
 
 
 def refuse_forced_correlations(

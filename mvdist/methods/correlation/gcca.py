@@ -1,26 +1,43 @@
 """Generalised canonical correlation analysis."""
 
-from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import Objective, fit_correlations, linear_requests
-from mvdist.methods.parameters import PerView, one_of
-from mvdist.methods.shared_space import SharedSpace
-from mvdist.solvers.criteria import maxvar
+from dataclasses import replace
 
-_CRITERIA = {"maxvar": maxvar}
+from mvdist.corpus.base import Corpus
+from mvdist.errors import InputError
+from mvdist.methods.correlation.fitting import (
+    Objective,
+    fit_correlations,
+    fit_gathered,
+    linear_requests,
+)
+from mvdist.methods.correlation.links import connection_matrix
+from mvdist.methods.correlation.partial_rows import gather_partial_rows
+from mvdist.methods.parameters import PerView, one_of, stopping_rule
+from mvdist.methods.shared_space import SharedSpace
+from mvdist.solvers.ascent import SCHEMES
+from mvdist.solvers.criteria import Criterion, maxvar
+from mvdist.solvers.stagewise import Stagewise, genvar, minvar
 
 
 class GCCA(SharedSpace):
-    """CCA of any number of views, by the MAXVAR criterion.
+    """CCA of any number of views, by one of Kettenring's five criteria.
 
-    With B = (1 - c) S + c I in each view, the shared scores T are the top eigenvectors of
-    Σ X B⁻¹ X' / (n - 1), with unit variance, and a view's weights are B⁻¹ X' T / (n - 1).
-    `objective_` holds the eigenvalues. It takes one pass, cross-validation included.
+    With B = (1 - c) S + c I in each view, MAXVAR's shared scores T are the top eigenvectors of
+    Σ X B⁻¹ X' / (n - 1), with unit variance, and a view's weights are B⁻¹ X' T / (n - 1). The
+    other criteria judge Φ, the covariances between the views' scores when w'Bw = 1, and keep a
+    view's later weights B-orthogonal to its earlier ones. It takes one pass, validation included.
 
     Parameters
     ----------
-    n_components : how many components to keep, at most the second largest rank
-    criterion : "maxvar"
+    n_components : how many components to keep, at most the second largest rank for "maxvar" and
+        the smallest rank otherwise
+    criterion : what `objective_` holds. "maxvar": the eigenvalues. "sumcor", "ssqcor": the sum of
+        Φ's entries off the diagonal, or of their squares. "genvar", "minvar": Φ's determinant or
+        smallest eigenvalue, which are minimised.
+    partial_rows : whether "maxvar" also learns from rows that have two views but not all
     shrinkage, scale, random_state : as for `RidgeCCA`
+    tol, max_iter : "sumcor", "ssqcor" and "genvar" stop when a cycle over the views moves no
+        whitened direction by `tol`, or with a warning after `max_iter` cycles
 
     Attributes
     ----------
@@ -40,20 +57,47 @@ class GCCA(SharedSpace):
         n_components: int = 2,
         *,
         criterion: str = "maxvar",
+        partial_rows: bool = False,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        tol: float = 1e-8,
+        max_iter: int = 10_000,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.criterion = criterion
+        self.partial_rows = partial_rows
         self.shrinkage = shrinkage
         self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
         self.random_state = random_state
 
     def _settings(self, corpus: Corpus) -> Objective:
-        criterion = _CRITERIA[one_of(*_CRITERIA)("criterion", self.criterion)]
+        links = connection_matrix(None, corpus.views)
+        ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
+        criteria = _criteria(ascent)
+        name = one_of(*criteria)("criterion", self.criterion)
+        if one_of(True, False)("partial_rows", self.partial_rows) and name != "maxvar":
+            raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
         requests = linear_requests(corpus.views, self.shrinkage, self.scale)
-        return Objective.of(self, requests, criterion)
+        objective = Objective.of(self, requests, criteria[name])
+        return replace(objective, trial=_criteria(replace(ascent, trial=True))[name])
 
     def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(self, corpus, settings)
+        if self.partial_rows:
+            gathered = gather_partial_rows(corpus, settings.seed if settings.validate else None)
+            chosen = fit_gathered(self, corpus, settings, gathered)
+        else:
+            chosen = fit_correlations(self, corpus, settings)
+        self.shrinkage_, self.scale_, self.ranks_ = chosen
+
+
+def _criteria(ascent: Stagewise) -> dict[str, Criterion]:
+    return {
+        "maxvar": maxvar,
+        "sumcor": ascent,
+        "ssqcor": replace(ascent, scheme=SCHEMES["factorial"]),
+        "genvar": genvar(ascent),
+        "minvar": minvar,
+    }
