@@ -7,4 +7,5 @@ METHODS = {
     "GCCA": "mvdist.methods.correlation.gcca",
     "RGCCA": "mvdist.methods.correlation.rgcca",
     "KernelCCA": "mvdist.methods.correlation.kernel_cca",
+    "SparseCCA": "mvdist.methods.correlation.sparse_cca",
 }
