@@ -8,4 +8,7 @@ METHODS = {
     "RGCCA": "mvdist.methods.correlation.rgcca",
     "KernelCCA": "mvdist.methods.correlation.kernel_cca",
     "SparseCCA": "mvdist.methods.correlation.sparse_cca",
+    "ProbabilisticCCA": "mvdist.methods.latent.probabilistic_cca",
+    "RobustCCA": "mvdist.methods.latent.robust_cca",
+    "BayesianCCA": "mvdist.methods.latent.bayesian_cca",
 }

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
+from mvdist.features.density import Density
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale
 
@@ -20,6 +21,7 @@ _RECORDS: dict[str, Any] = {
     "rescale": Rescale,
     "kernel": Kernel,
     "kernel_columns": KernelColumns,
+    "density": Density,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 

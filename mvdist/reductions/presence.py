@@ -1,11 +1,12 @@
 """Moments of rows that need not have every view, kept apart by which views they have."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mvdist.corpus.block import Block, Mask
+from mvdist.corpus.block import Block
+from mvdist.corpus.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
 from mvdist.reductions.folds import COUNTED_KEYS, ByFold, Folds
 from mvdist.reductions.moments import JointMoments, Moments
@@ -15,14 +16,6 @@ ByPattern = dict[Pattern, Moments]
 
 # Six views have 63 patterns. More views could have millions, and hardly ever do.
 _PLANNED_PATTERNS = 64
-
-
-def patterns_in(block: Block, views: Sequence[str]) -> Iterator[tuple[Pattern, Mask]]:
-    """Each set of views that occurs in the block, other than none, and the rows that have it."""
-    present = np.column_stack([block.present[view] for view in views])
-    for own in present[:1] if present.all() else np.unique(present, axis=0):
-        if own.any():
-            yield tuple(np.flatnonzero(own).tolist()), (present == own).all(axis=1)
 
 
 def merge_patterns(first: ByPattern, second: ByPattern) -> ByPattern:
@@ -51,16 +44,17 @@ class ByPresence:
 
     def summarise(self, block: Block) -> ByPattern:
         views = list(self.widths)
-        rows = {own: mask for own, mask in patterns_in(block, views) if len(own) >= self.fewest}
-        self._require_room(rows)
+        found = {
+            tuple(map(views.index, names)): (names, rows)
+            for names, rows in patterns_in(block, views)
+            if len(names) >= self.fewest
+        }
+        self._require_room(found)
         summary = {}
-        for pattern in sorted(rows):
-            own, widths = (
-                block.take(rows[pattern]),
-                {views[v]: self.widths[views[v]] for v in pattern},
-            )
-            narrowed = replace(own, present={view: own.present[view] for view in widths})
-            summary[pattern] = JointMoments(widths).summarise(narrowed)
+        for pattern, (names, rows) in sorted(found.items()):
+            own = block.take(rows)
+            own = replace(own, present={view: own.present[view] for view in names})
+            summary[pattern] = JointMoments({v: self.widths[v] for v in names}).summarise(own)
         return summary
 
     def merge(self, first: ByPattern, second: ByPattern) -> ByPattern:

@@ -4,7 +4,8 @@ It only multiplies by covariances, so they need not exist as matrices. Weights a
 (problems, width), and a product serves every problem of a batch.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple, Protocol
 
@@ -17,6 +18,8 @@ from mvdist.solvers.thresholding import bounded_directions
 Rows = frozenset[int]
 
 _NULL = 1e-11
+# By then the optimum is decided, so momentum reaches the one that PMA does, only sooner.
+_PLAIN_CYCLES = 15
 
 
 class Covariances(Protocol):
@@ -100,7 +103,7 @@ def decompose(
 
     `bounds` is (problems, views), and `stop` the tolerance and the most cycles.
     """
-    views, (tolerance, max_iter) = range(len(starts)), stop
+    views = range(len(starts))
     factors, rows = _factors(covariances, trainings), [own.rows for own in trainings]
     found = [own.copy() for own in starts]
     reached = np.zeros((*starts[0].shape[:2], len(views), len(views)))
@@ -121,13 +124,38 @@ def decompose(
         found[view][:, k] = step
         return np.vecdot(change, change).max()
 
+    def cycle(k: int) -> float:
+        return max(improve(k, view) for view in views)
+
     for k in range(reached.shape[1]):
-        moves = (max([improve(k, view) for view in views]) for _ in range(max_iter))
-        converged &= any(move <= tolerance**2 for move in moves)
+        converged &= _settle(partial(cycle, k), [own[:, k] for own in found], *stop)
     objective = np.sum([reached[..., i, j] for i, j in combinations(views, 2)], axis=0)
     for own, scaling in zip(found, factors, strict=True):
         own *= scaling[:, None]
     return Decomposition(found, objective, converged)
+
+
+def _settle(
+    cycle: Callable[[], float], weights: Sequence[Array], tolerance: float, max_iter: int
+) -> bool:
+    """Repeat a cycle that changes the weights in place and returns its largest squared move."""
+    earlier: list[Array] = []
+    run = 0
+    for done in range(max_iter):
+        if done < _PLAIN_CYCLES:
+            if cycle() <= tolerance**2:
+                return True
+            continue
+        latest = [own.copy() for own in weights]
+        for own, before in zip(weights, earlier, strict=False):
+            own += run / (run + 3) * (own - before)
+        ahead, earlier = [own.copy() for own in weights], latest
+        if cycle() <= tolerance**2:
+            return True
+        # Nesterov's momentum starts afresh when the cycle pulls against it.
+        pulls = zip(weights, ahead, latest, strict=True)
+        run = run + 1 if sum(np.vdot(new - a, new - b) for new, a, b in pulls) > 0 else 0
+    return False
 
 
 def _factors(covariances: Covariances, trainings: Sequence[Training]) -> list[Array]:

@@ -18,6 +18,9 @@ from mvdist.solvers.validation import combine_folds
 _FIRST_LEVELS = (0.25, 0.5, 0.75, 1.0)
 # Fine, because just past the norm of the real weights every other column gains a faint one.
 _STEPS = ((-1 / 2, -3 / 8, -1 / 4, -1 / 8, 1 / 8), *((-1 / n, 1 / n) for n in (16, 32, 64)))
+# Wider, the nested searches stop at the first grid. That saves most of the time, and can only
+# understate the held-out correlations.
+_WIDEST_FULLY_NESTED = 5000
 _TRIAL_EFFORT = (3, 2)
 _TRIAL_STOP = (0.0, 5)
 # In clear gains, what a view pays for going from one column to all of them.
@@ -68,12 +71,14 @@ class PenaltySearch:
         ]
         self._prepare(dict.fromkeys(searches, grid))
         points = {own: best(grid, partial(self._score, own)) for own in searches}
+        if sum(self.covariances.widths) > _WIDEST_FULLY_NESTED:
+            searches = [()]
         for steps in _STEPS:
-            lines = {own: self._lines(point, steps) for own, point in points.items()}
+            lines = {own: self._lines(points[own], steps) for own in searches}
             self._prepare({own: list(chain(*lines[own])) for own in searches})
-            for own, point in points.items():
+            for own in searches:
                 winners = [best(line, partial(self._score, own)) for line in lines[own]]
-                points[own] = point._replace(
+                points[own] = points[own]._replace(
                     levels=tuple(w.levels[v] for v, w in enumerate(winners))
                 )
         chosen = {f: (self.everything - {f}, points[(f,) if nested else ()]) for f in self.held_out}

@@ -1,0 +1,1 @@
+"""Methods that are given classes, or find them."""

@@ -1,0 +1,1 @@
+"""Models in which the views are noisy images of one hidden vector."""

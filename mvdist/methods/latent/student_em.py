@@ -1,0 +1,108 @@
+"""EM for two views with a Student-t density: a pass for the weights, then the closed form."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mvdist.corpus.base import Corpus
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError
+from mvdist.features.density import Density
+from mvdist.features.maps import Projection, dense
+from mvdist.methods.complete_rows import require_complete_rows
+from mvdist.methods.correlation.degeneracy import refuse_constant_views
+from mvdist.methods.latent.whitened import refuse_unbounded, whitened_pair
+from mvdist.reductions.moments import Moments
+from mvdist.reductions.reweighted import Reweighted, WeightedSums
+from mvdist.reductions.samples import RowSample
+from mvdist.solvers.blas import threads_for
+from mvdist.solvers.covariance import TOO_EXTREME, Array, Covariance, reciprocal
+from mvdist.solvers.factors import Factors, Frame, closed_form
+
+_SAMPLE_ROWS = 2000
+_FIRST_DEGREES = 4.0
+_DEGREES_TRIED = tuple(2.0 ** (np.arange(41) / 4))
+# Of the variance that a single typical value gives a column.
+_FLOOR = 0.01
+
+
+class Iterate(NamedTuple):
+    frames: Sequence[Frame]
+    factors: Factors
+    degrees: float
+    log_likelihood: float
+    n_rows: int
+
+
+def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterator[Iterate]:
+    """Models of rising likelihood, a pass each, without end."""
+    views, widths = list(corpus.views), [spec.width for spec in corpus.views.values()]
+    tried = (fixed_degrees,) if fixed_degrees else _DEGREES_TRIED
+    degrees = fixed_degrees or _FIRST_DEGREES
+    density, centre, spreads = _start(corpus)
+    sums = reduce(corpus, views, Reweighted(density, centre, degrees, ()), "Weighing rows")
+    # A column that is mostly one value would shrink to it, while the likelihood grew without end.
+    first = _moments(sums, centre, widths)[1].matrix.diagonal()
+    floors = _FLOOR * np.where(spreads > 0, np.minimum(spreads**2 / sums.n_rows, first), first)
+    checked = False
+    while True:
+        centre, covariance = _moments(sums, centre, widths)
+        np.fill_diagonal(covariance.matrix, np.maximum(covariance.matrix.diagonal(), floors))
+        with threads_for(max(widths)):
+            frames, between = whitened_pair(corpus, centre, covariance)
+            if not checked:
+                refuse_unbounded(corpus, covariance, frames)
+            factors, checked = closed_form(between, min(count, *between.shape)), True
+            density = Density.of(views, frames, factors)
+        # A better ν spends a pass on new weights, so that no step can lose likelihood.
+        weighed_with = None
+        while weighed_with != degrees:
+            sums = reduce(
+                corpus, views, Reweighted(density, centre, degrees, tried), "Weighing rows"
+            )
+            weighed_with, degrees = degrees, float(tried[sums.log_likelihoods.argmax()])
+        _refuse_collapse(sums)
+        yield Iterate(frames, factors, degrees, float(sums.log_likelihoods.max()), sums.n_rows)
+
+
+def _start(corpus: Corpus) -> tuple[Density, Array, Array]:
+    """Independent columns with a sample's medians and spreads, which no outlier can move."""
+    widths = {view: spec.width for view, spec in corpus.views.items()}
+    sampling = RowSample(widths, min(_SAMPLE_ROWS, corpus.n_rows), 0)
+    sample = reduce(corpus, list(widths), sampling, "Sampling").rows
+    require_complete_rows(len(sample), corpus)
+    medians, spreads, maps = [], [], {}
+    for view in widths:
+        rows = np.asarray(dense(sample.values[view]), np.float64)
+        medians.append(np.median(rows, axis=0))
+        gaps = np.ma.masked_less_equal(np.abs(rows - medians[-1]), 8 * np.spacing(np.abs(rows)))
+        spreads.append(np.ma.filled(np.ma.median(gaps, axis=0), 0))
+        if ((spreads[-1] > 1e140) | ((spreads[-1] > 0) & (spreads[-1] < 1e-140))).any():
+            raise InputError(TOO_EXTREME)
+        maps[view] = Projection(medians[-1], np.diag(reciprocal(spreads[-1])))
+    if len(sample) < _SAMPLE_ROWS:
+        refuse_constant_views(widths, spreads)
+    loadings = {view: np.zeros((width, 0)) for view, width in widths.items()}
+    return (
+        Density(maps, loadings, dict.fromkeys(widths, 0.0)),
+        np.hstack(medians),
+        np.hstack(spreads),
+    )
+
+
+def _moments(sums: WeightedSums, centre: Array, widths: Sequence[int]) -> tuple[Array, Covariance]:
+    # Dividing by the weights' sum, and not by n, reaches the same maximum in far fewer passes.
+    products = sums.products / sums.products[0, 0]
+    gap = products[0, 1:]
+    scatter = sums.n_rows * (products[1:, 1:] - np.outer(gap, gap))
+    return centre + gap, Moments(sums.n_rows, centre + gap, scatter).covariance(widths)
+
+
+def _refuse_collapse(sums: WeightedSums) -> None:
+    if sums.n_negligible > sums.n_rows / 2:
+        raise InputError(
+            f"{sums.n_negligible:,} of the {sums.n_rows:,} rows count as outliers, because the "
+            "model closes in on rows that repeat or are mostly zero; drop those, raise "
+            "degrees_of_freedom, or use RidgeCCA"
+        )

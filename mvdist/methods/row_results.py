@@ -1,0 +1,36 @@
+"""A fitted model's result for each row, from whichever views the row has."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike, NDArray
+
+from mvdist.corpus.arrays import ArrayCorpus
+from mvdist.corpus.base import Corpus
+from mvdist.corpus.block import Block
+from mvdist.corpus.foreign_zarr import is_zarr_array
+from mvdist.corpus.inputs import Views
+from mvdist.engine.lazy import lazy_rows
+
+
+def row_results(
+    given: Views,
+    corpus: Corpus,
+    views: Sequence[str],
+    of_block: Callable[[Block], NDArray[Any]],
+    row_shape: tuple[int, ...] = (),
+    dtype: DTypeLike = np.float64,
+) -> Any:
+    """In kind: an array for arrays, pandas by id for frames, and lazily for what is not in memory."""
+    if isinstance(given, Corpus) or not isinstance(corpus, ArrayCorpus):
+        return lazy_rows(corpus, views, of_block, row_shape, dtype)
+    sources = list(given.values() if isinstance(given, Mapping) else given)
+    if corpus.is_lazy or any(map(is_zarr_array, sources)):
+        return lazy_rows(corpus, views, of_block, row_shape, dtype)
+    blocks = (block for part in corpus.split(views, 1) for block in part.read({}))
+    results = np.concatenate([np.empty((0, *row_shape), dtype), *map(of_block, blocks)])
+    if not any(isinstance(own, pd.DataFrame | pd.Series) for own in sources):
+        return results
+    return (pd.DataFrame if row_shape else pd.Series)(results, index=corpus.rows.ids)
