@@ -1,7 +1,7 @@
 """What every estimator promises. New methods join by being listed in mvdist.methods.METHODS."""
 
 import pickle
-from functools import cache
+from functools import cache, partial
 
 import dask
 import dask.array as da
@@ -20,7 +20,11 @@ from mvdist import InputError, MvdistWarning
 from mvdist.methods import METHODS
 
 X, Y = linked_views(161)
-QUICK = {"KernelCCA": {"n_landmarks": 20}}
+LABELS = (X[:, 0] > 0) + 2 * (Y[:, 1] > 0)
+QUICK = {"KernelCCA": {"n_landmarks": 20}, "BayesianCCA": {"n_components": 2}}
+SUPERVISED = {"ClusterCCA"}
+# These learn from a row that lacks a view, and their own tests say how.
+USE_EVERY_ROW = {"ProbabilisticCCA", "ClusterCCA"}
 
 
 @pytest.fixture(params=METHODS)
@@ -32,9 +36,17 @@ def new(method):
     return mvdist.make_estimator(method, QUICK.get(method))
 
 
+def labels(method, rows=slice(None)):
+    return LABELS[rows] if method in SUPERVISED else None
+
+
+def labels_by_id(method, frame):
+    return pd.Series(LABELS, frame.index) if method in SUPERVISED else None
+
+
 @cache
 def fitted(method):
-    return new(method).fit([X, Y])
+    return new(method).fit([X, Y], labels(method))
 
 
 def test_it_is_exported_and_documented(method):
@@ -48,7 +60,7 @@ def test_the_scikit_learn_contract(method):
     assert clone(model).get_params() == model.get_params()
     assert repr(model).startswith(f"{method}(n_components=3")
     before = dict(vars(model))
-    assert model.fit([X, Y]) is model
+    assert model.fit([X, Y], labels(method)) is model
     assert {name: value for name, value in vars(model).items() if name[-1] != "_"} == before
     assert not hasattr(clone(model), "correlations_")
     assert_same_model(pickle.loads(pickle.dumps(model)), model, 0)
@@ -63,30 +75,40 @@ def test_an_unfitted_model_says_so(method, tmp_path):
 
 
 def test_a_failed_refit_leaves_the_model(method):
-    model = new(method).fit([X, Y])
-    with pytest.raises(InputError):
-        model.fit([X[:, :2], np.ones_like(Y)])
+    model = new(method).fit([X, Y], labels(method))
+    with pytest.raises(InputError, match="constant"):
+        model.fit([X[:, :2], np.ones_like(Y)], labels(method))
     assert_array_equal(model.transform([X, Y]), fitted(method).transform([X, Y]))
 
 
 def test_correlations_are_those_of_the_training_scores(method):
     model = fitted(method)
     assert model.n_components_ == 2
-    assert_allclose(model.correlations_, pair_correlations(model.transform([X, Y])))
-    assert model.score([X, Y]) == pytest.approx(model.correlations_.mean())
+    left, right = model.transform([X, Y])
+    if method in SUPERVISED:
+        rows, partners = np.nonzero(LABELS[:, None] == LABELS)
+        left, right = left[rows], right[partners]
+    assert_allclose(model.correlations_, pair_correlations([left, right]))
+    assert model.score([X, Y], labels(method)) == pytest.approx(model.correlations_.mean())
     assert (np.diff(model.objective_) <= 0).all()
-    assert_allclose(np.mean(model.transform([X, Y]), axis=1), 0, atol=1e-9)
+    if method == "RobustCCA":
+        # EM stops a little short of the weighted mean.
+        assert_allclose(np.average([left, right], 1, model.row_weights([X, Y])), 0, atol=1e-4)
+    else:
+        assert_allclose(np.mean([left, right], axis=1), 0, atol=1e-9)
 
 
 def test_inputs_are_not_modified(method):
     views = [X.copy(), Y.copy()]
     for view in views:
         view.flags.writeable = False
-    assert_array_equal(new(method).fit_transform(views), fitted(method).transform([X, Y]))
+    assert_array_equal(
+        new(method).fit_transform(views, labels(method)), fitted(method).transform([X, Y])
+    )
 
 
 def test_a_saved_model_loads_whole(method, tmp_path):
-    model = new(method).fit({"image": framed(X), "text": framed(Y)})
+    model = new(method).fit({"image": framed(X), "text": framed(Y)}, labels(method))
     model.save(tmp_path / "model")
     loaded = mvdist.load_model(tmp_path / "model")
     assert type(loaded) is type(model)
@@ -111,7 +133,7 @@ CONTAINERS = {
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_container_gives_the_same_model(method, container):
     views = [CONTAINERS[container](view) for view in (X, Y)]
-    model = new(method).fit(views)
+    model = new(method).fit(views, labels(method))
     assert_same_model(model, fitted(method))
     for scores, expected in zip(model.transform(views), model.transform([X, Y]), strict=True):
         assert_allclose(np.asarray(scores), expected, atol=1e-10)
@@ -120,21 +142,23 @@ def test_every_container_gives_the_same_model(method, container):
 @pytest.mark.parametrize(("block_rows", "threads"), [(1, 2), (7, 1), (20, 5), (160, 2)])
 def test_blocks_and_threads_change_only_rounding(method, block_rows, threads):
     with dask.config.set(num_workers=threads):
-        model = new(method).fit(mvdist.as_corpus([X, Y], block_rows=block_rows))
+        model = new(method).fit(mvdist.as_corpus([X, Y], labels(method), block_rows=block_rows))
     assert_same_model(model, fitted(method))
 
 
 def test_appends_change_only_rounding(method, tmp_path):
-    mvdist.ingest(tmp_path, [X[:100], Y[:100]], block_rows=33)
-    model = new(method).fit(mvdist.ingest(tmp_path, [X[100:], Y[100:]]))
+    mvdist.ingest(tmp_path, [X[:100], Y[:100]], labels(method, slice(100)), block_rows=33)
+    model = new(method).fit(
+        mvdist.ingest(tmp_path, [X[100:], Y[100:]], labels(method, slice(100, None)))
+    )
     assert_same_model(model, fitted(method))
     assert model.provenance_["corpus"] == {"path": str(tmp_path), "version": 2}
 
 
 def test_worker_processes_give_the_same_model(method, two_workers, tmp_path):
     expected = fitted(method)
-    stored = mvdist.ingest(tmp_path, [X, Y], block_rows=16)
-    lazy = mvdist.as_corpus([da.from_array(X, chunks=50), Y], block_rows=16)
+    stored = mvdist.ingest(tmp_path, [X, Y], labels(method), block_rows=16)
+    lazy = mvdist.as_corpus([da.from_array(X, chunks=50), Y], labels(method), block_rows=16)
     with mvdist.connect(two_workers.scheduler_address):
         for corpus in (stored, lazy):
             assert_same_model(new(method).fit(corpus), expected)
@@ -145,23 +169,28 @@ def test_worker_processes_give_the_same_model(method, two_workers, tmp_path):
 @pytest.mark.parametrize("shuffled", [0, 1])
 def test_frames_pair_by_index_and_columns_by_name(method, frame, shuffled):
     views = [frame(X), frame(Y)]
-    expected = new(method).fit(views)
+    y = labels_by_id(method, views[0])
+    expected = new(method).fit(views, y)
     views[shuffled] = views[shuffled].sample(frac=1, random_state=0)
-    model = new(method).fit(views)
+    model = new(method).fit(views, y)
     assert_same_model(model, expected)
     reordered = [view.iloc[:, ::-1] for view in views]
     for scores, view in zip(model.transform(reordered), views, strict=True):
         assert scores.index.equals(view.index)
     assert_allclose(model.transform(reordered), model.transform(views))
-    assert model.score(reordered) == pytest.approx(expected.correlations_.mean())
+    assert model.score(reordered, y) == pytest.approx(expected.correlations_.mean())
 
 
 def test_rows_that_lack_a_view_are_left_out_and_counted(method):
     x, y = np.vstack([X, X[:5], np.full((4, 6), np.nan)]), np.vstack([Y, Y[:5] * np.nan, Y[:4]])
-    with pytest.warns(MvdistWarning, match="left out 9 of 170 rows"):
-        model = new(method).fit([x, y])
-    assert (model.n_rows_, model.n_rows_left_out_) == (161, 9)
-    assert_same_model(model, fitted(method))
+    if method in USE_EVERY_ROW:
+        model = new(method).fit([x, y], labels(method, np.r_[:161, :5, :4]))
+        assert (model.n_rows_, model.n_rows_left_out_) == (170, 0)
+    else:
+        with pytest.warns(MvdistWarning, match="left out 9 of 170 rows"):
+            model = new(method).fit([x, y])
+        assert (model.n_rows_, model.n_rows_left_out_) == (161, 9)
+        assert_same_model(model, fitted(method))
     for scores, view in zip(model.transform([x, y]), (x, y), strict=True):
         assert_array_equal(np.isnan(scores), np.isnan(view)[:, :2])
 
@@ -170,7 +199,8 @@ def test_rows_that_lack_a_view_are_left_out_and_counted(method):
 def test_a_stray_value_is_named(method, value, word):
     y = Y.copy()
     y[150, 3] = value
-    for call in (new(method).fit, fitted(method).transform, fitted(method).score):
+    fit = partial(new(method).fit, y=labels(method))
+    for call in (fit, fitted(method).transform, fitted(method).score):
         with pytest.raises(InputError, match=f"view 'view1' has {word} at row 150, column 3"):
             call([X, y])
 
@@ -182,14 +212,14 @@ def test_wrong_calls_show_the_right_one(method):
     with pytest.raises(InputError, match="'view0' has 161, 'view1' has 160"):
         new(method).fit([X, Y[1:]])
     with pytest.raises(InputError, match="no rows"):
-        new(method).fit([X[:0], Y[:0]])
+        new(method).fit([X[:0], Y[:0]], labels(method, slice(0)))
 
 
 def test_every_parameter_is_checked(method):
     for name in new(method).get_params():
         for value in ("nonsense", -1.5, [1] * 7):
             with pytest.raises(InputError, match=name):
-                new(method).set_params(**{name: value}).fit([X, Y])
+                new(method).set_params(**{name: value}).fit([X, Y], labels(method))
 
 
 def test_transform_answers_in_kind(method, tmp_path, passes):

@@ -12,12 +12,28 @@ from scipy import sparse
 
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import digest_rows, hash_names
+from mvdist.features.density import Density
 from mvdist.features.maps import Projection
+from mvdist.reductions.classes import ClassCounts, ClassMoments
+from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import ByFold, fold_numbers
+from mvdist.reductions.mapped import Mapped
 from mvdist.reductions.moments import JointMoments
+from mvdist.reductions.presence import ByPresence, PartialRowsByFold
+from mvdist.reductions.reweighted import Reweighted
 from mvdist.reductions.samples import DistinctRows, RowSample
+from mvdist.reductions.score_products import ColumnProducts, FoldScores, ScoreProducts
 
 WIDTHS = {"a": 3, "b": 2}
+SQUARE = {view: Projection(np.zeros(n), np.eye(n) + 1) for view, n in WIDTHS.items()}
+SCORES = FoldScores(
+    {view: np.eye(2, n) / 1e3 for view, n in WIDTHS.items()},
+    {view: np.array([0.5, -1]) for view in WIDTHS},
+    {"a": np.ones(3)},
+    np.arange(10).reshape(5, 2) % 3 > 0,
+    seed=3,
+)
+DENSITY = Density(SQUARE, {view: np.ones((n, 1)) for view, n in WIDTHS.items()}, {"a": 0, "b": 1})
 REDUCTIONS = {
     "moments": JointMoments(WIDTHS),
     "mapped": JointMoments.of_maps(
@@ -27,6 +43,14 @@ REDUCTIONS = {
     "one fold": ByFold(JointMoments(WIDTHS), seed=3, n_apart=1),
     "sample": RowSample(WIDTHS, size=7, seed=3),
     "distinct": DistinctRows(9, ("a", "b")),
+    "presence": PartialRowsByFold(ByPresence(WIDTHS, 1, 10**6), seed=3, n_apart=1),
+    "cross moments": CrossMoments(WIDTHS, ((0, 1), (1, 1))),
+    "column products": ColumnProducts(SCORES, "a", 3),
+    "score products": ScoreProducts(SCORES),
+    "reweighted": Reweighted(DENSITY, np.ones(5), 4, (2, 4)),
+    "class counts": ClassCounts(list(WIDTHS)),
+    "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),
+    "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
 }
 
 
@@ -39,7 +63,8 @@ def blocks(draw):
     present = {view: rng.random(n_rows) < 0.85 for view in WIDTHS}
     for view in WIDTHS:
         values[view][~present[view]] = np.nan
-    return Block(rng.permutation(n_rows), values, present)
+    labels = np.array([None, 1, 2, "x"], object)[rng.integers(4, size=n_rows)]
+    return Block(rng.permutation(n_rows), values, present, labels)
 
 
 def assert_equal_summaries(actual, expected):

@@ -61,8 +61,10 @@ class Density:
 
     def spread(self, views: Collection[str]) -> Array:
         """The covariance of z given these views."""
-        known = sum(self.loadings[view].T @ self.loadings[view] for view in views)
-        return np.linalg.inv(np.eye(self.n_components) + known)
+        precision = np.eye(self.n_components)
+        for view in views:
+            precision += self.loadings[view].T @ self.loadings[view]
+        return np.linalg.inv(precision).astype(np.float64, copy=False)
 
     def of_rows(self, block: Block) -> RowFacts:
         n_rows = len(block)

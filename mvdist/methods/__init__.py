@@ -11,4 +11,6 @@ METHODS = {
     "ProbabilisticCCA": "mvdist.methods.latent.probabilistic_cca",
     "RobustCCA": "mvdist.methods.latent.robust_cca",
     "BayesianCCA": "mvdist.methods.latent.bayesian_cca",
+    "ClusterCCA": "mvdist.methods.classes.cluster_cca",
+    "CCAClustering": "mvdist.methods.classes.cca_clustering",
 }

@@ -23,7 +23,7 @@ def row_results(
     row_shape: tuple[int, ...] = (),
     dtype: DTypeLike = np.float64,
 ) -> Any:
-    """In kind: an array for arrays, pandas by id for frames, and lazily for what is not in memory."""
+    """An array for arrays, pandas by id for frames, and lazily for what is not in memory."""
     if isinstance(given, Corpus) or not isinstance(corpus, ArrayCorpus):
         return lazy_rows(corpus, views, of_block, row_shape, dtype)
     sources = list(given.values() if isinstance(given, Mapping) else given)

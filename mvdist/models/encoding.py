@@ -9,6 +9,7 @@ import pandas as pd
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
+from mvdist.features.centres import Points
 from mvdist.features.density import Density
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale
@@ -22,6 +23,7 @@ _RECORDS: dict[str, Any] = {
     "kernel": Kernel,
     "kernel_columns": KernelColumns,
     "density": Density,
+    "points": Points,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 

@@ -17,7 +17,7 @@ _NEGLIGIBLE_WEIGHT = 0.01
 
 @dataclass(frozen=True)
 class WeightedSums:
-    """`products` is Σ u y y' for y = (1, x - centre), and there is a likelihood for each ν tried."""
+    """`products` is Σ u y y' for y = (1, x - centre). Each of `tried` has a likelihood."""
 
     n_rows: int
     n_negligible: int

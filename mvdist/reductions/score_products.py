@@ -62,7 +62,7 @@ class FoldScores:
 
 @dataclass(frozen=True)
 class ColumnProducts:
-    """Σ score × column of one view, (other views × scores, width). Centred scores centre it."""
+    """Each other view's scores times one view's columns, stacked. Centred scores centre it."""
 
     scores: FoldScores
     view: str
@@ -91,7 +91,7 @@ class ColumnProducts:
 
 @dataclass(frozen=True)
 class ScoreProducts:
-    """Σ score × score, (scores, views, views)."""
+    """The products of the views' scores, (scores, views, views)."""
 
     scores: FoldScores
 

@@ -22,12 +22,9 @@ Criterion = Callable[
 
 @runtime_checkable
 class ShrinkageAware(Protocol):
-    """Becomes a criterion once it knows 1 less each view's shrinkage."""
+    """A criterion that depends on 1 less each view's shrinkage, and is told it before a solve."""
 
     def given(self, retained: Sequence[float]) -> Criterion: ...
-
-
-AnyCriterion = Criterion | ShrinkageAware
 
 
 def sum_of_covariances(

@@ -29,7 +29,7 @@ class Likelihood:
     def maximise(
         self, count: int, tolerance: float, max_iter: int
     ) -> tuple[Factors, list[float], bool]:
-        """The model, the log-likelihood after each iteration, and whether a row's gain fell to `tolerance`.
+        """The model, each iteration's log-likelihood, and whether a row's gain became small.
 
         An iteration leaps along two EM steps (Varadhan and Roland), unless that would lose.
         """

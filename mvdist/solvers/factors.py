@@ -1,4 +1,4 @@
-"""The model of probabilistic CCA, z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v), and its closed form."""
+"""The model of probabilistic CCA: z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Factors:
 
 
 def closed_form(between: Array, count: int) -> Factors:
-    """The most likely model of two whitened views (Bach and Jordan): A = U √ρ."""
+    """The most likely model of two whitened views (Bach and Jordan): A = U √P."""
     if not count:
         return Factors.white([between[:, :0], between.T[:, :0]])
     left, correlations, right = top_singular_triplets(between, count)

@@ -85,5 +85,6 @@ class OverlapCovariance(Covariance):
         mean, scatter = np.zeros((count, len(weights))), np.zeros((count, *[len(weights)] * 2))
         for place, view in enumerate(pattern):
             mean[:, view] = group.mean[own.span(place)] @ weights[view]
-        scatter[:, *np.ix_(pattern, pattern)] = own.of_scores([weights[v] for v in pattern])
+        rows, columns = np.ix_(pattern, pattern)
+        scatter[:, rows, columns] = own.of_scores([weights[v] for v in pattern])
         return mean, scatter

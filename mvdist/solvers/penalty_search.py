@@ -14,7 +14,7 @@ from mvdist.solvers.search import best
 from mvdist.solvers.tuning import NESTED_BELOW_ROWS, clear_gain
 from mvdist.solvers.validation import combine_folds
 
-# A level α is the L1 norm of width^α equal weights, so one grid suits narrow and wide views.
+# A level p is the L1 norm of width^p equal weights, so one grid suits narrow and wide views.
 _FIRST_LEVELS = (0.25, 0.5, 0.75, 1.0)
 # Fine, because just past the norm of the real weights every other column gains a faint one.
 _STEPS = ((-1 / 2, -3 / 8, -1 / 4, -1 / 8, 1 / 8), *((-1 / n, 1 / n) for n in (16, 32, 64)))

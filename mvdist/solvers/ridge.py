@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mvdist.solvers.covariance import Array, Covariance, reciprocal
-from mvdist.solvers.criteria import AnyCriterion, ShrinkageAware
+from mvdist.solvers.criteria import Criterion, ShrinkageAware
 from mvdist.solvers.whitening import Spectrum, spectrum
 
 # "block" and "inertia" are True and False, followed by division by the root of the total variance.
@@ -86,7 +86,7 @@ class RidgeProblem:
         }
         return gains, variances, between
 
-    def solve(self, settings: Sequence[Setting], criterion: AnyCriterion, count: int) -> Solution:
+    def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
         """Up to `count` components: no more than two of the views have the rank for."""
         spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
         ranks = [min(own.rank, max(0, self.covariance.n_rows - 1)) for own in spectra]

@@ -91,20 +91,18 @@ class Stagewise:
     def _from_pair(self, between: Between, i: int, j: int) -> list[Array]:
         left, _, right = top_singular_triplets(between[i, j], 1)
         pair = {i: left, j: right}
-        return [
-            pair[view] if view in pair else sum(oriented(between, view, u) @ pair[u] for u in pair)
-            for view in range(len(self.connection))
-        ]
+
+        def response(view: int) -> Array:
+            return oriented(between, view, i) @ left + oriented(between, view, j) @ right
+
+        return [pair[v] if v in pair else response(v) for v in range(len(self.connection))]
 
 
-@dataclass(frozen=True)
-class Regressing:
-    """`Stagewise` with RGCCA's deflation, which depends on each view's shrinkage."""
-
-    stagewise: Stagewise
+class Regressing(Stagewise):
+    """With RGCCA's deflation, which depends on each view's shrinkage."""
 
     def given(self, retained: Sequence[float]) -> Criterion:
-        return replace(self.stagewise, retained=retained)
+        return replace(self, retained=retained)
 
 
 def genvar(stagewise: Stagewise) -> Criterion:

@@ -1,5 +1,7 @@
 """The best direction within a bound on its L1 norm."""
 
+from typing import Any
+
 import numpy as np
 
 from mvdist.solvers.covariance import Array, reciprocal
@@ -34,7 +36,7 @@ def _bounded(pulls: Array, bounds: Array) -> Array:
     return np.copysign(kept, pulls, out=kept) + 0.0
 
 
-def _cut(depths: Array, squared_bounds: Array, n_tied: Array) -> Array:
+def _cut(depths: Array, squared_bounds: Array, n_tied: Any) -> Array:
     """The depth at which a soft threshold gives L1 / L2 = bound, exactly; 1 if none is needed."""
     n_rows, width = depths.shape
     ordered = np.sort(depths, axis=1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations
-from mvdist.solvers.criteria import AnyCriterion
+from mvdist.solvers.criteria import Criterion
 from mvdist.solvers.ridge import RidgeProblem, Setting
 
 Settings = tuple[Setting, ...]
@@ -24,7 +24,7 @@ class Validation:
         self,
         held_out: Sequence[Covariance],
         without: Callable[[Collection[int]], Covariance],
-        criterion: AnyCriterion,
+        criterion: Criterion,
         n_components: int,
         n_independent: int,
     ) -> None:

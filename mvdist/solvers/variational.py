@@ -1,11 +1,10 @@
 """Variational Bayesian CCA (Wang) of two whitened views, from their covariance alone.
 
-Column j of A_v is N(0, I / α_vj) with α ~ Gamma(a, b), and the noise precision T_v is
+Column j of A_v is N(0, I / alpha_vj) with alpha ~ Gamma(a, b), and the noise precision T_v is
 Wishart(d_v + 1, I / ε).
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 from scipy.special import expit, gammaln, multigammaln
@@ -15,31 +14,19 @@ from mvdist.solvers.factors import Factors, closed_form
 
 # a, b and ε.
 _VAGUE = 1e-3
-_COMPARISON_STEPS = 20
 # The 99th percentile of the Tracy-Widom law of real matrices.
 _ONE_IN_A_HUNDRED = 2.02
 
 
 def supported_start(between: Array, n_rows: int, most: int) -> Factors:
-    """The closed form, with the components whose pruning would lower the bound.
+    """The closed form, with the components that correlate beyond chance.
 
-    The priors would prune the others too, but in a number of steps that grows with the rows.
-    Later components are weaker, so bisection finds the first that does not pay.
+    Left to the priors, the others would take a number of steps that grows with the rows, and with
+    under about six rows a column those of pure noise would stay.
     """
-    full = closed_form(between, most).loadings
-
-    def bound(count: int, last: float) -> float:
-        start = Factors.white(
-            [own[:, :count] * np.append(np.ones(count - 1), last) for own in full]
-        )
-        return next(islice(steps(between, n_rows, start), _COMPARISON_STEPS, None))[1]
-
-    # With under about six rows a column, vague priors would keep components of pure noise.
-    low, high = 0, n_beyond_chance(np.square(full[0]).sum(axis=0), between.shape, n_rows)
-    while low < high:
-        count = (low + high + 1) // 2
-        low, high = (count, high) if bound(count, 1) > bound(count, 0) else (low, count - 1)
-    return Factors.white([own[:, :low] for own in full])
+    loadings = closed_form(between, most).loadings
+    count = n_beyond_chance(np.square(loadings[0]).sum(axis=0), between.shape, n_rows)
+    return Factors.white([own[:, :count] for own in loadings])
 
 
 def n_beyond_chance(correlations: Array, ranks: Sequence[int], n_rows: int) -> int:
@@ -47,6 +34,8 @@ def n_beyond_chance(correlations: Array, ranks: Sequence[int], n_rows: int) -> i
 
     The logit of noise's largest squared correlation has about a Tracy-Widom law (Johnstone).
     """
+    # Stricter on more rows, so that in the end no false component is kept.
+    margin = max(_ONE_IN_A_HUNDRED, 0.4 * np.log(n_rows))
     for index, correlation in enumerate(correlations):
         size = max(1, n_rows - 2 - index)
         angles = 2 * np.arcsin(np.sqrt(np.minimum((np.array(ranks) - index - 0.5) / size, 1)))
@@ -54,7 +43,7 @@ def n_beyond_chance(correlations: Array, ranks: Sequence[int], n_rows: int) -> i
             return index
         centre = 2 * np.log(np.tan(angles.sum() / 2))
         spread = np.cbrt(16 / size**2 / np.sin(angles.sum()) ** 2 / np.sin(angles).prod())
-        if correlation**2 <= expit(centre + _ONE_IN_A_HUNDRED * spread):
+        if correlation**2 <= expit(centre + margin * spread):
             return index
     return len(correlations)
 
@@ -74,7 +63,7 @@ def steps(between: Array, n_rows: int, start: Factors) -> Iterator[tuple[Factors
 
 
 class _View:
-    """q(A) q(α) q(T) of one view. `gains` is E[T] E[A], and `energy` is E[A'TA]."""
+    """q(A) q(alpha) q(T) of one view. `gains` is E[T] E[A], and `energy` is E[A'TA]."""
 
     def __init__(self, loadings: Array, noise: Array, n_rows: int) -> None:
         width = len(loadings)
@@ -92,7 +81,7 @@ class _View:
     def update(self, products: Array, squares: Array) -> float:
         """Given Σ x z' and Σ z z'. Returns this view's share of the lower bound."""
         axes, precisions = self._axes, self._precisions
-        # Row r of Q'A has the covariance (g_r S_zz + diag α)⁻¹ = basis diag(shares[r]) basis'.
+        # Row r of Q'A has the covariance (g_r S_zz + diag alpha)⁻¹ = basis diag(shares[r]) basis'.
         roots = self._relevance**-0.5
         values, vectors = np.linalg.eigh(squares * np.outer(roots, roots))
         basis, shares = roots[:, None] * vectors, 1 / (1 + np.outer(precisions, values))

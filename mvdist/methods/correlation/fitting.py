@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from mvdist.methods.shared_space import SharedSpace
 from mvdist.reductions.moments import total
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations
-from mvdist.solvers.criteria import AnyCriterion, Criterion
+from mvdist.solvers.criteria import Criterion
 from mvdist.solvers.ridge import RidgeProblem, Scale, Setting, Solution
 from mvdist.solvers.tuning import Request, tune
 from mvdist.solvers.validation import Settings, Validation
@@ -37,16 +37,14 @@ class Objective:
     """What to solve. Rows are held out only if `validate`, and `trial` may stand in for them."""
 
     requests: Mapping[str, Request]
-    criterion: AnyCriterion
+    criterion: Criterion
     n_components: int
     seed: int = 0
     validate: bool = False
-    trial: AnyCriterion | None = None
+    trial: Criterion | None = None
 
     @classmethod
-    def of(
-        cls, model: Any, requests: Mapping[str, Request], criterion: AnyCriterion
-    ) -> "Objective":
+    def of(cls, model: Any, requests: Mapping[str, Request], criterion: Criterion) -> "Objective":
         count = positive_integer("n_components", model.n_components)
         seed = seed_of(getattr(model, "random_state", 0))
         return cls(requests, criterion, count, seed, any(own.is_open for own in requests.values()))
@@ -87,8 +85,7 @@ def fit_gathered(
     """The same, after the pass."""
     moments = total(gathered.parts)
     require_complete_rows(moments.n_rows, corpus)
-    # Validation hands the criterion to the ridge problem, which takes either kind.
-    trial = cast(Criterion, objective.trial or objective.criterion)
+    trial = objective.trial or objective.criterion
     solved = solve(
         moments.covariance(gathered.widths),
         objective,

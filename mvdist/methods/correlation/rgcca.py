@@ -9,7 +9,7 @@ from mvdist.methods.correlation.links import connection_matrix
 from mvdist.methods.parameters import PerView, one_of, stopping_rule
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.ascent import SCHEMES
-from mvdist.solvers.stagewise import Regressing, Stagewise
+from mvdist.solvers.stagewise import Regressing
 
 
 class RGCCA(SharedSpace):
@@ -72,12 +72,12 @@ class RGCCA(SharedSpace):
     def _settings(self, corpus: Corpus) -> Objective:
         scheme = SCHEMES[one_of(*SCHEMES)("scheme", self.scheme)]
         links = connection_matrix(self.connection, corpus.views)
-        ascent = Stagewise(scheme, links, *stopping_rule(self))
+        ascent = Regressing(scheme, links, *stopping_rule(self))
         block = one_of(True, False)("scale_blocks", self.scale_blocks)
         requests = linear_requests(corpus.views, self.shrinkage, self.scale)
         requests = {view: replace(own, block=block) for view, own in requests.items()}
-        objective = Objective.of(self, requests, Regressing(ascent))
-        return replace(objective, trial=Regressing(replace(ascent, trial=True)))
+        objective = Objective.of(self, requests, ascent)
+        return replace(objective, trial=replace(ascent, trial=True))
 
     def _fit(self, corpus: Corpus, settings: Objective) -> None:
         self.shrinkage_, scales, self.ranks_ = fit_correlations(self, corpus, settings)

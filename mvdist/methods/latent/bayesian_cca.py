@@ -28,9 +28,9 @@ _PRUNED = 0.1
 class BayesianCCA(LatentSpace):
     """Probabilistic CCA of two views that finds the number of components (Wang).
 
-    Each column of loadings has its own Gaussian prior, whose precision is learnt too, and the
-    variational lower bound decides how many stay. The priors are on the whitened views, so no
-    change of units or basis changes the result. It takes one pass.
+    It starts from the canonical pairs that correlate beyond chance. Each column of loadings has
+    its own Gaussian prior, whose precision is learnt too and can prune it. The priors are on the
+    whitened views, so no change of units or basis changes the result. It takes one pass.
 
     Parameters
     ----------

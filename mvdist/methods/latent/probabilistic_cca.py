@@ -81,9 +81,9 @@ class ProbabilisticCCA(LatentSpace):
             ranks = [frame.rank for frame in frames]
             if apart := unlinked(counts > np.add.outer(ranks, ranks), views):
                 raise InputError(
-                    f"two views need more rows in common than their ranks ({', '.join(map(str, ranks))}) "
-                    f"add up to, or even pure noise would correlate perfectly, and that leaves {apart}; "
-                    "use RidgeCCA or GCCA"
+                    "two views need more rows in common than their ranks "
+                    f"({', '.join(map(str, ranks))}) add up to, or even pure noise would correlate "
+                    f"perfectly, and that leaves {apart}; use RidgeCCA or GCCA"
                 )
             if complete in patterns and patterns[complete].n_rows > sum(sorted(ranks)[-2:]):
                 refuse_unbounded(corpus, patterns[complete].covariance(widths), frames)

@@ -22,14 +22,14 @@ _Settings = tuple[int, float | None, float, int]
 class RobustCCA(LatentSpace):
     """Probabilistic CCA of two views with Student-t tails (Archambeau, Delannay and Verleysen).
 
-    A row at a squared Mahalanobis distance δ in D dimensions weighs (ν + D) / (ν + δ). EM takes a
-    pass a step, and three more in all. `objective_` holds the robust correlations, whereas
+    A row at a squared Mahalanobis distance δ in D dimensions weighs (nu + D) / (nu + δ). EM takes
+    a pass a step, and three more in all. `objective_` holds the robust correlations, whereas
     `correlations_` count every row alike. Covariances are scale matrices of the t density.
 
     Parameters
     ----------
     n_components : the length of z, at most the smaller rank
-    degrees_of_freedom : ν, or "auto" for the most likely from 1 to 1,024. A large one is Gaussian.
+    degrees_of_freedom : nu, or "auto" for the most likely from 1 to 1,024
     tol, max_iter : EM stops when a step changes the log-likelihood by less than `tol` a row, or
         with a warning after `max_iter` steps
 
@@ -62,7 +62,7 @@ class RobustCCA(LatentSpace):
         self.max_iter = max_iter
 
     def row_weights(self, views: Views) -> Any:
-        """About 1 for an ordinary row and near 0 for an outlier, in the containers of `posterior`."""
+        """About 1 for an ordinary row and near 0 for an outlier, given as `posterior` is."""
         check_is_fitted(self)
         return self._of_rows(views, methodcaller("weights", self.degrees_of_freedom_))
 

@@ -55,7 +55,7 @@ def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterato
                 refuse_unbounded(corpus, covariance, frames)
             factors, checked = closed_form(between, min(count, *between.shape)), True
             density = Density.of(views, frames, factors)
-        # A better ν spends a pass on new weights, so that no step can lose likelihood.
+        # Better degrees spend a pass on new weights, so that no step can lose likelihood.
         weighed_with = None
         while weighed_with != degrees:
             sums = reduce(

@@ -1,0 +1,76 @@
+"""The moments of every pair of rows, one from each view, that share a class. No pair is formed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce as fold
+
+import numpy as np
+
+from mvdist.corpus.base import Corpus
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError
+from mvdist.methods.correlation.fitting import Objective
+from mvdist.reductions.classes import ClassCounts, ClassMoments, ClassSpread
+from mvdist.reductions.folds import COUNTED_KEYS, Folds
+from mvdist.reductions.moments import Moments
+from mvdist.solvers.covariance import Array, Covariance
+from mvdist.solvers.validation import Validation
+
+
+def class_moments(corpus: Corpus, widths: Mapping[str, int]) -> tuple[ClassMoments, int]:
+    """Count the classes. Returns the second pass, and how many rows it will use."""
+    counts = reduce(corpus, list(widths), ClassCounts(list(widths)), "Counting classes")
+    shared = {label: own for label, own in counts.items() if own[:2].all()}
+    if len(shared) < 2:
+        raise InputError(
+            f"ClusterCCA needs two or more classes that have rows in both views, but found "
+            f"{len(shared)}; check that the views name their classes alike"
+        )
+    sizes = np.array(list(shared.values())).T
+    # A row is paired with every row of its class in the other view.
+    return ClassMoments(widths, list(shared), sizes[1::-1]), int(sizes[2].sum())
+
+
+def of_pairs(spreads: Sequence[ClassSpread], moments: ClassMoments) -> tuple[Array, Covariance]:
+    """The pairs' mean and covariance. Its `n_rows` counts the rows of the view with fewer."""
+    pairs, widths = spreads[0].counts * spreads[1].counts, list(moments.widths.values())
+    if not pairs.any():
+        return np.zeros(sum(widths)), Moments().covariance(widths)
+    means = np.hstack([own.means for own in spreads])
+    origin = means[pairs.argmax()]
+    mean = origin + np.average(means - origin, 0, pairs)
+    gaps = (means - mean) * np.sqrt(pairs)[:, None]
+    joint = Covariance(0, gaps.T @ gaps, tuple(widths))
+    for view, (own, weights) in enumerate(zip(spreads, moments.weights, strict=True)):
+        # The factor is 1 for all rows. A fold keeps the classes' overall proportions here.
+        joint.block(view, view)[:] += own.within * (pairs.sum() / (weights @ own.counts))
+    covariance = Moments(int(pairs.sum()), mean, joint.matrix).covariance(widths)
+    return mean, replace(covariance, n_rows=int(min(own.counts @ (pairs > 0) for own in spreads)))
+
+
+def validation(
+    folds: Folds, moments: ClassMoments, n_folds: int, objective: Objective
+) -> Validation:
+    def without(left_out: Collection[int]) -> Covariance:
+        others = [part for index, part in enumerate(folds.parts) if index not in left_out]
+        return of_pairs(fold(moments.merge, others), moments)[1]
+
+    own = {index: of_pairs(folds.parts[index], moments)[1] for index in range(n_folds)}
+    usable = [
+        index
+        for index, covariance in own.items()
+        if covariance.n_rows > 1 and covariance.block(0, 1).any() and without([index]).n_rows > 2
+    ]
+    if sum(own[index].n_rows - 1 for index in usable) < 2:
+        raise InputError(
+            "there are too few rows in each class to hold some out; give a value for each "
+            "parameter that is 'auto', as in shrinkage=0.1, scale=True"
+        )
+    n_rows = int(moments.weights.sum(axis=1).min())
+    return Validation(
+        [own[index] for index in usable],
+        lambda left_out: without([usable[index] for index in left_out]),
+        objective.criterion,
+        objective.n_components,
+        min(n_rows, len(folds.keys)) if len(folds.keys) < COUNTED_KEYS else n_rows,
+    )
