@@ -113,6 +113,12 @@ def test_too_few_shared_rows_are_refused_however_many_others_there_are():
         ProbabilisticCCA().fit([x, y])
 
 
+def test_views_that_agree_perfectly_are_reported():
+    x, y = linked_views()
+    with pytest.warns(MvdistWarning, match="correlate perfectly"):
+        assert np.isfinite(ProbabilisticCCA(tol=1e-4).fit([x, x, y]).posterior([x, x, y])).all()
+
+
 def test_row_results_answer_in_kind(tmp_path, passes):
     x, y = linked_views()
     frames = {"a": framed(x), "b": framed(y)}

@@ -46,7 +46,7 @@ REDUCTIONS = {
     "presence": PartialRowsByFold(ByPresence(WIDTHS, 1, 10**6), seed=3, n_apart=1),
     "cross moments": CrossMoments(WIDTHS, ((0, 1), (1, 1))),
     "column products": ColumnProducts(SCORES, "a", 3),
-    "score products": ScoreProducts(SCORES),
+    "score products": ScoreProducts(SCORES, 2),
     "reweighted": Reweighted(DENSITY, np.ones(5), 4, (2, 4)),
     "class counts": ClassCounts(list(WIDTHS)),
     "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),

@@ -82,12 +82,12 @@ def planted(n_rows, widths, seed=0):
 @pytest.mark.parametrize("widths", [(400, 30), (100, 60, 20)])
 def test_the_defaults_select_the_planted_columns(widths):
     views = planted(2200, widths)
-    model = SparseCCA(1).fit([framed(view[:200]) for view in views])
-    for (names,) in model.selected_.values():
+    model = SparseCCA().fit([framed(view[:200]) for view in views])
+    for names, _ in model.selected_.values():
         assert len({f"c{column}" for column in range(8)} & set(names)) >= 7
         assert len(names) <= 16
     assert model.cv_correlations_[0] == pytest.approx(
-        model.score([v[200:] for v in views]), abs=0.05
+        model.correlations([v[200:] for v in views])[0], abs=0.05
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from scipy import sparse
@@ -91,23 +92,30 @@ class ColumnProducts:
 
 @dataclass(frozen=True)
 class ScoreProducts:
-    """The products of the views' scores, (scores, views, views)."""
+    """The products within each run of `n_components` scores, of all views side by side."""
 
     scores: FoldScores
+    n_components: int
+
+    @property
+    def _shape(self) -> tuple[int, int, int]:
+        side = len(self.scores.weights) * self.n_components
+        return self.scores.count // self.n_components, side, side
 
     @property
     def summary_bytes(self) -> int:
-        return 8 * self.scores.count * len(self.scores.weights) ** 2
+        return 8 * prod(self._shape)
 
     @property
     def scratch_bytes(self) -> int:
         return self.scores.bytes
 
     def summarise(self, block: Block) -> Array:
-        total = np.zeros((self.scores.count, *[len(self.scores.weights)] * 2))
+        total = np.zeros(self._shape)
         for own in self.scores.slices(block):
-            scores = np.array(self.scores(own))
-            total += np.einsum("unm,vnm->muv", scores, scores)
+            runs = [view.reshape(len(own), -1, self.n_components) for view in self.scores(own)]
+            scores = np.concatenate(runs, axis=2).swapaxes(0, 1)
+            total += scores.mT @ scores
         return total
 
     def merge(self, first: Array, second: Array) -> Array:

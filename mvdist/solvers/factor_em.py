@@ -13,6 +13,8 @@ from mvdist.solvers.overlaps import Group, Pattern, columns_of, filled, overlap_
 
 _STARTING_LOADINGS = (0.05, 0.95)
 _LEAP_GROWTH = 4
+# Views that agree perfectly would otherwise leave no noise to invert.
+_LEAST_NOISE = 1e-9
 
 
 class Likelihood:
@@ -107,7 +109,7 @@ class Likelihood:
             noise = (self._joint.block(view, view) - own @ products[span].T) / counts[view]
             means.append(self._mean[span] + own @ (centres[-1] - centres[view]))
             loadings.append(own @ root)
-            noises.append((noise + noise.T) / 2)
+            noises.append((noise + noise.T) / 2 + _LEAST_NOISE * np.eye(len(noise)))
         return Factors(means, loadings, noises)
 
     def _start(self, count: int) -> Factors:

@@ -36,7 +36,10 @@ class Covariances(Protocol):
         """The covariances of this view's columns with each other view's scores."""
 
     def of_scores(self, weights: Sequence[Array], rows: Sequence[Rows]) -> Array:
-        """The covariances between the views' scores, (problems, views, views)."""
+        """Of weights (problems, components, width), the covariances between all scores.
+
+        They are (problems, views, components, views, components).
+        """
 
 
 class Training(NamedTuple):

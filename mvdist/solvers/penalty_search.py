@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.solvers.covariance import Array, mean_pair_correlations
+from mvdist.solvers.covariance import Array
 from mvdist.solvers.penalised import Covariances, Rows, Training, decompose, leading_directions
+from mvdist.solvers.redundancy import component_correlations, fresh_correlations
 from mvdist.solvers.search import best
 from mvdist.solvers.tuning import NESTED_BELOW_ROWS, clear_gain
 from mvdist.solvers.validation import combine_folds
@@ -30,6 +31,11 @@ _PRICE_OF_COLUMNS = 4
 class Point(NamedTuple):
     scales: tuple[bool, ...]
     levels: tuple[float, ...]
+
+
+class _Scored(NamedTuple):
+    correlations: Array
+    fresh: Array
 
 
 _Hidden = tuple[int, ...]
@@ -54,7 +60,7 @@ class PenaltySearch:
     batch: int
     seed: int
     _starts: dict[Training, list[Array]] = field(default_factory=dict)
-    _found: dict[_Fit, dict[int, Array]] = field(default_factory=dict)
+    _found: dict[_Fit, dict[int, _Scored]] = field(default_factory=dict)
     _sizes: dict[_Fit, float] = field(default_factory=dict)
 
     def run(self) -> tuple[Point, Array]:
@@ -83,7 +89,9 @@ class PenaltySearch:
                 )
         chosen = {f: (self.everything - {f}, points[(f,) if nested else ()]) for f in self.held_out}
         self._evaluate(chosen.values())
-        return points[()], self._combined({f: self._found[own][f] for f, own in chosen.items()})
+        return points[()], self._combined(
+            {f: self._found[own][f].correlations for f, own in chosen.items()}
+        )
 
     def bounds(self, point: Point) -> list[float]:
         return [
@@ -119,11 +127,12 @@ class PenaltySearch:
 
     def _score(self, hidden: _Hidden, point: Point) -> float:
         fits = self._fits(hidden, point)
-        by_fold = {fold: self._found[fit][fold] for fold, fit in fits.items()}
+        # Plain correlations would reward dealing one factor's columns out over several components.
+        fresh = self._combined({fold: self._found[fit][fold].fresh for fold, fit in fits.items()})
         size = (sum(point.levels) + np.mean([self._sizes[fit] for fit in fits.values()])) / 2
         # Many faint weights cost a correlation next to nothing, so the sparser point wins a draw.
         gain = clear_gain(self.n_components, min(self.n_independent, sum(self.held_out.values())))
-        return self._combined(by_fold).sum() - _PRICE_OF_COLUMNS * gain * size
+        return fresh @ np.abs(fresh) - _PRICE_OF_COLUMNS * gain * size
 
     def _combined(self, by_fold: Mapping[int, Array]) -> Array:
         n_rows = [self.held_out.get(fold, 0) for fold in range(max(self.held_out) + 1)]
@@ -151,9 +160,9 @@ class PenaltySearch:
         self._sizes |= dict(zip(fits, np.sum(kept, axis=0).mean(axis=1), strict=True))
         tests = [(i, f) for i, (rows, _) in enumerate(fits) for f in self.held_out if f not in rows]
         scores = self.covariances.of_scores(
-            [own[[i for i, _ in tests]].reshape(-1, own.shape[2]) for own in weights],
-            [frozenset({fold}) for _, fold in tests for _ in range(self.n_components)],
+            [own[[index for index, _ in tests]] for own in weights],
+            [frozenset({fold}) for _, fold in tests],
         )
-        correlations = mean_pair_correlations(scores).reshape(len(tests), -1)
-        for (index, fold), own in zip(tests, correlations, strict=True):
+        found = map(_Scored, component_correlations(scores), fresh_correlations(scores))
+        for (index, fold), own in zip(tests, found, strict=True):
             self._found.setdefault(fits[index], {})[fold] = own

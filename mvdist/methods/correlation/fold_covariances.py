@@ -84,21 +84,25 @@ class FoldCovariances:
         )
 
     def of_scores(self, weights: Sequence[Array], rows: Sequence[Rows]) -> Array:
+        count = weights[0].shape[1]
+        sums = np.empty((len(rows), len(weights), count, len(weights), count))
         if (0, 0) in self._pairs:
-            sums = np.empty((len(rows), len(weights), len(weights)))
             for own, places in _places(rows).items():
                 for (i, j), block in self.moments(own).blocks.items():
-                    product = np.vecdot(weights[i][places] @ block, weights[j][places])
-                    sums[places, i, j] = sums[places, j, i] = product
+                    product = np.tensordot(weights[i][places], block, 1) @ weights[j][places].mT
+                    sums[places, i, :, j], sums[places, j, :, i] = product, product.mT
         else:
-            products = ScoreProducts(self._scores(dict(enumerate(weights)), rows))
-            sums = reduce(self._corpus, self._views, products, "Scoring")
+            flat = {view: own.reshape(-1, own.shape[2]) for view, own in enumerate(weights)}
+            scores = self._scores(flat, [own for own in rows for _ in range(count)])
+            sums = reduce(
+                self._corpus, self._views, ScoreProducts(scores, count), "Scoring"
+            ).reshape(sums.shape)
         # A score on columns that are constant in these rows is constant, whatever rounding says.
+        varies = np.empty(sums.shape[:3], bool)
         for own, places in _places(rows).items():
             for view, values in enumerate(weights):
-                flat = places[np.abs(values[places]) @ self.deviations(own, view) == 0]
-                sums[flat, view, view] = 0
-        return sums / self._divisors(rows)[:, None, None]
+                varies[places, view] = np.abs(values[places]) @ self.deviations(own, view) > 0
+        return np.einsum("mukvl,muk,mvl,m->mukvl", sums, varies, varies, 1 / self._divisors(rows))
 
     def _divisors(self, rows: Sequence[Rows]) -> Array:
         return np.array([self.moments(own).n_rows - 1.0 for own in rows])

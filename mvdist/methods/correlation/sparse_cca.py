@@ -23,7 +23,7 @@ from mvdist.methods.parameters import (
 )
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.blas import threads_for
-from mvdist.solvers.covariance import mean_pair_correlations
+from mvdist.solvers.redundancy import component_correlations
 
 
 class SparseCCA(SharedSpace):
@@ -122,7 +122,9 @@ class SparseCCA(SharedSpace):
         report_complete_rows(n_rows, corpus)
         report_components(found, settings.n_components, views, ranks)
         self.n_rows_, self.n_rows_left_out_ = n_rows, corpus.n_rows - n_rows
-        self.correlations_ = mean_pair_correlations(covariances.of_scores(weights, [rows] * found))
+        self.correlations_ = component_correlations(
+            covariances.of_scores([own[None] for own in weights], [rows])
+        )[0]
         if validate:
             self.cv_correlations_ = padded(held_out, found)
         self.penalty_ = dict(zip(views, np.minimum(bounds / roots, 1).tolist(), strict=True))
