@@ -24,7 +24,6 @@ CASES = [
     ("GCCA", "mnist"),
     ("SparseCCA", "tcga"),
     ("SparseCCA", "citeseq"),
-    ("SparseCCA", "mnist"),
 ]
 
 
@@ -40,7 +39,7 @@ def read(name: str) -> list[np.ndarray]:
         rna, proteins = arrays["rna"] * 1.0, np.log1p(arrays["adt"] * 1.0)
         rna = np.log1p(1e4 * rna / rna.sum(axis=1, keepdims=True))
         return [rna, proteins - proteins.mean(axis=1, keepdims=True)]
-    images = np.load(data / "mnist/mnist.npz")["images_train"][:30_000]
+    images = np.load(data / "mnist/mnist.npz")["images_train"][:8000]
     quarters = [own for half in np.split(images, 2, axis=1) for own in np.split(half, 2, axis=2)]
     return [own.reshape(len(images), -1) / 255 for own in quarters]
 

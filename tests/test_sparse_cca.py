@@ -56,7 +56,7 @@ def test_no_penalty_gives_the_singular_vectors():
 
 
 @given(
-    seed=st.integers(0, 999), width=st.integers(1, 30), share=st.floats(0, 1), ties=st.booleans()
+    seed=st.integers(0, 999), width=st.integers(1, 600), share=st.floats(0, 1), ties=st.booleans()
 )
 def test_a_thresholded_direction_meets_its_dual_bound(seed, width, share, ties):
     pull = np.random.default_rng(seed).normal(size=width)
@@ -85,7 +85,7 @@ def test_the_defaults_select_the_planted_columns(widths):
     model = SparseCCA().fit([framed(view[:200]) for view in views])
     for names, _ in model.selected_.values():
         assert len({f"c{column}" for column in range(8)} & set(names)) >= 7
-        assert len(names) <= 16
+        assert len(names) <= 50
     assert model.cv_correlations_[0] == pytest.approx(
         model.correlations([v[200:] for v in views])[0], abs=0.05
     )

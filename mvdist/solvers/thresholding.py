@@ -8,6 +8,7 @@ from mvdist.solvers.covariance import Array, reciprocal
 
 # Duplicate columns differ by rounding, which must not decide between them.
 _TIED = 1e-9
+_PROBES = np.arange(1, 17)
 _CELLS_IN_CACHE = 1 << 16
 
 
@@ -42,15 +43,16 @@ def _cut(depths: Array, squared_bounds: Array, n_tied: Any) -> Array:
     ordered = np.sort(depths, axis=1)
     sums, squares = np.cumsum(ordered, axis=1), np.cumsum(ordered**2, axis=1)
     rows = np.arange(n_rows)
-    # The ratio grows with the number of entries kept, so that number is found by bisection.
-    low, high = np.clip(n_tied, 1, width), np.full(n_rows, width)
-    while (low < high).any():
-        count = (low + high) // 2
-        edge = ordered[rows, np.minimum(count, width - 1)]
-        total, square = sums[rows, count - 1], squares[rows, count - 1]
+    # The ratio grows with the number of entries kept, so probes close in on that number.
+    low, span, each = np.clip(n_tied, 1, width), width, rows[:, None]
+    while span > 1:
+        span = -(-span // len(_PROBES))
+        count = np.minimum(low[:, None] + span * _PROBES - 1, width)
+        edge = ordered[each, np.minimum(count, width - 1)]
+        total, square = sums[each, count - 1], squares[each, count - 1]
         l1, l2_squared = count * edge - total, count * edge**2 - 2 * edge * total + square
-        enough = (l1**2 >= squared_bounds * l2_squared) | (count == high)
-        low, high = np.where(enough, low, count + 1), np.where(enough, count, high)
+        too_few = (l1**2 < squared_bounds[:, None] * l2_squared) & (count < width)
+        low = low + span * too_few.sum(axis=1)
     mean = sums[rows, low - 1] / low
     variance = np.maximum(squares[rows, low - 1] / low - mean**2, 0)
     slack = low - squared_bounds
