@@ -2,9 +2,11 @@
 
 from functools import cache, partial
 
+import dask
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from support import assert_same_model, digit_halves, linked_views, qr_correlations
 
 import mvdist
@@ -140,6 +142,46 @@ def test_only_real_components_are_kept(method, dtype):
     assert model.n_components_ == len(model.correlations_) == 3
     assert model.transform([low_rank, None])[0].shape == (150, 3)
     assert len(getattr(model, "cv_correlations_", model.correlations_)) == 3
+
+
+OTHERS = ["RGCCA", "SparseCCA", "ProbabilisticCCA", "RobustCCA", "BayesianCCA", "ClusterCCA"]
+
+
+def other_fit(method, views):
+    given = {"RGCCA": {"shrinkage": 0}, "SparseCCA": {"penalty": 1}, "ClusterCCA": {"shrinkage": 0}}
+    labels = (linked_views()[0][:, :2] > 0) @ [1, 2]
+    return mvdist.make_estimator(method, given.get(method)).fit(views, labels)
+
+
+@pytest.mark.parametrize("method", OTHERS)
+def test_means_units_and_constants_leave_the_other_methods_unchanged(method):
+    x, y = linked_views()
+    constants = [np.full(300, 1e9 / 7), np.where(np.arange(300) % 2, 0.1 + 0.2, 0.3)]
+    views = [np.column_stack([*constants, one_column_times(1e9, x + 1e7)]), y * 1e-10]
+    model, expected = other_fit(method, views), other_fit(method, [x, y])
+    assert_allclose(model.correlations_, expected.correlations_, atol=1e-6)
+    assert not model.weights_["view0"][:2].any()
+    for factor in (1e-200, 1e200):
+        with pytest.raises(InputError, match="rescale"):
+            other_fit(method, [one_column_times(factor, x), y])
+
+
+@pytest.mark.parametrize("method", [*OTHERS, "CCAClustering"])
+def test_the_other_methods_refuse_what_cannot_fit_before_any_pass(passes, method):
+    views = [sparse.csr_array((1000, 10**7))] * 2
+    with (
+        dask.config.set({"mvdist.memory": "4GiB"}),
+        pytest.raises(mvdist.MemoryBudgetError, match=r"needs about .* has 4.00 GiB"),
+    ):
+        mvdist.make_estimator(method).fit(views, np.arange(1000) % 3)
+    assert not passes
+
+
+@pytest.mark.parametrize("method", ["ProbabilisticCCA", "RobustCCA", "BayesianCCA"])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_likelihood_without_a_maximum_is_refused(method, repeats):
+    with pytest.raises(InputError, match=r"pure noise would correlate perfectly.*RidgeCCA"):
+        mvdist.make_estimator(method).fit(noise(0, repeats))
 
 
 def noise(seed, repeats, n_rows=60, widths=(40, 35)):

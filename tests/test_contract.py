@@ -1,5 +1,6 @@
 """What every estimator promises. New methods join by being listed in mvdist.methods.METHODS."""
 
+import json
 import pickle
 from functools import cache, partial
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -17,6 +19,7 @@ from support import assert_same_model, framed, linked_views, pair_correlations
 
 import mvdist
 from mvdist import InputError, MvdistWarning
+from mvdist.cli.model_commands import fit as fit_command
 from mvdist.methods import METHODS
 
 X, Y = linked_views(161)
@@ -235,6 +238,15 @@ def test_transform_answers_in_kind(method, tmp_path, passes):
         assert isinstance(lazy["view1"], da.Array)
         assert not passes
         assert_allclose(lazy["view1"].compute(), expected[1])
+
+
+def test_the_command_line_fits_and_describes_it(method, tmp_path):
+    corpus = mvdist.ingest(tmp_path / "corpus", [X, Y], labels(method))
+    settings = [f"--set={name}={value}" for name, value in QUICK.get(method, {}).items()]
+    arguments = [corpus.path, "--method", method, "--out", str(tmp_path / "model"), "--json"]
+    result = CliRunner().invoke(fit_command, [*arguments, *settings], catch_exceptions=False)
+    assert_allclose(json.loads(result.stdout)["correlations"], fitted(method).correlations_)
+    assert_same_model(mvdist.load_model(tmp_path / "model"), fitted(method))
 
 
 def test_transform_refuses_other_views(method):
