@@ -5,9 +5,12 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
+from mvdist.features.centres import Points
+from mvdist.features.density import Density
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale
 
@@ -19,6 +22,8 @@ _RECORDS: dict[str, Any] = {
     "rescale": Rescale,
     "kernel": Kernel,
     "kernel_columns": KernelColumns,
+    "density": Density,
+    "points": Points,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 
@@ -33,6 +38,8 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name}
+    if isinstance(value, pd.DataFrame):
+        return encode(value.to_dict(), arrays)
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
     if isinstance(value, tuple):

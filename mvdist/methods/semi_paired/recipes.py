@@ -10,7 +10,7 @@ import numpy as np
 from mvdist.features.anchors import Kind
 from mvdist.solvers.covariance import Array, Covariance, reciprocal
 from mvdist.solvers.pencil import solve_pencil
-from mvdist.solvers.ridge import Scale, Setting, _signs
+from mvdist.solvers.ridge import Scale, Setting, leading_signs
 
 Scales = tuple[Scale, ...]
 
@@ -102,5 +102,5 @@ def solve_recipe(
     weights = [own[:, None] * u for own, u in zip(factors, directions, strict=True)]
     # The first view decides the signs, unless a component leaves it out.
     standardised = [own * deviations[view][:, None] for view, own in enumerate(weights)]
-    signs = _signs(np.vstack([standardised[0], *(1e-6 * own for own in standardised[1:])]))
+    signs = leading_signs(np.vstack([standardised[0], *(1e-6 * own for own in standardised[1:])]))
     return [own * signs for own in weights], objective
