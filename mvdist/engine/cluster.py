@@ -2,41 +2,96 @@
 
 import logging
 import os
+import pkgutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
-from distributed import Client, LocalCluster
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, LocalCluster, Security
+from distributed.deploy import Cluster
 
 from mvdist.errors import ClusterError, InputError
 
-_CONNECT_SECONDS = 15
-
 
 @contextmanager
-def connect(scheduler: str | None = None, workers: int | None = None) -> Iterator[Client]:
+def connect(
+    scheduler: str | None = None,
+    workers: int | None = None,
+    *,
+    cluster_class: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    security: Security | None = None,
+) -> Iterator[Client]:
     """Run the passes inside this block on a cluster.
 
     Parameters
     ----------
-    scheduler : the address of a running Dask scheduler. Without one, a cluster of processes is
-        started on this machine, listening on loopback only, and stopped on leaving.
-    workers : how many processes to start; by default Dask chooses from the cores
+    scheduler : the address of a running Dask scheduler. Without one, a cluster is started, and
+        stopped on leaving: by default of processes on this machine, listening on loopback only.
+    workers : how many to start; by default the cluster chooses
+    cluster_class, options : what to start instead, such as "dask_jobqueue.SLURMCluster", and its
+        arguments
+    security : the TLS files for a `tls://` address; by default those of Dask's settings
     """
-    if scheduler is not None and workers is not None:
-        raise InputError("give a scheduler's address or a number of workers, not both")
+    if scheduler is not None and (workers is not None or cluster_class is not None):
+        raise InputError("give a scheduler's address or a cluster to start, not both")
+    if (options and not cluster_class) or (security and not scheduler):
+        raise InputError("options go with cluster_class, and security with a scheduler's address")
+    patience = parse_timedelta(dask.config.get("mvdist.connect-timeout", "15 seconds"))
     with ExitStack() as stack:
-        target = scheduler or stack.enter_context(_local_cluster(workers))
+        target: str | Cluster
+        if cluster_class:
+            target = stack.enter_context(_named_cluster(cluster_class, options or {}, workers))
+        else:
+            target = scheduler or stack.enter_context(_local_cluster(workers))
         try:
-            client = Client(target, set_as_default=False, timeout=_CONNECT_SECONDS)
-        except (OSError, ValueError, TypeError) as error:
+            client = Client(target, set_as_default=False, timeout=patience, security=security)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(
-                f"no Dask scheduler answers at {scheduler} ({error}); check the address, which "
-                "looks like tcp://host:8786"
+                f"no Dask scheduler answers at {scheduler or cluster_class} "
+                f"({str(error) or 'timed out'}); check the address, which looks like "
+                "tcp://host:8786, and for tls:// the certificates"
             ) from error
-        stack.callback(client.close)
+        stack.callback(_close, client)
         with client.as_current():
             yield client
+
+
+def find_cluster_class(name: str) -> type[Cluster]:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"cannot import the cluster class {name!r} ({error}); check its name, and install its "
+            "package"
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, Cluster)):
+        raise InputError(f"{name!r} is not a Dask cluster class, as dask_jobqueue.SLURMCluster is")
+    return found
+
+
+def _close(client: Client) -> None:
+    # A scheduler that does not take its leave must not hide the result, or the first error.
+    with suppress(OSError):
+        client.close()
+
+
+@contextmanager
+def _named_cluster(name: str, options: Mapping[str, Any], workers: int | None) -> Iterator[Cluster]:
+    cluster_class = find_cluster_class(name)
+    try:
+        cluster = cluster_class(**options)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} does not take these options: {error}") from error
+    except (OSError, RuntimeError) as error:
+        raise ClusterError(f"{name} did not start: {error}") from error
+    with cluster:
+        if workers is not None:
+            cluster.scale(workers)
+        yield cluster
 
 
 @contextmanager

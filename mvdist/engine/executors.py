@@ -1,6 +1,5 @@
 """Where a task graph runs: on the current Dask client if there is one, else on threads."""
 
-import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -9,11 +8,11 @@ from typing import Any
 import dask
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
-from dask.utils import parse_timedelta
-from distributed import Client, KilledWorker, get_worker, wait
+from distributed import Client, KilledWorker, get_worker
 
 from mvdist.engine.memory import local_memory, require_local_memory, require_memory
 from mvdist.engine.progress import Tick, progress
+from mvdist.engine.watch import ask_scheduler, lost_scheduler, watched_result
 from mvdist.errors import ClusterError
 from mvdist.solvers.blas import blas_threads
 
@@ -26,6 +25,9 @@ def current_client() -> Client | None:
     with suppress(ValueError):
         get_worker()
         return None
+    # A client that was asked for and has closed is an error, and no reason to use threads.
+    with suppress(ValueError):
+        return Client.current(allow_global=False)
     with suppress(ValueError):
         client = Client.current(allow_global=True)
         return client if client.status != "closed" else None
@@ -73,7 +75,7 @@ class Threads:
 class Cluster:
     def __init__(self, client: Client, task_bytes: int, n_blocks: int) -> None:
         self.client = client
-        workers = client.scheduler_info(n_workers=-1)["workers"]
+        workers = ask_scheduler(client, "identity", n_workers=-1)["workers"]
         for address, worker in workers.items():
             if worker["memory_limit"]:
                 needed = task_bytes * min(worker["nthreads"], n_blocks)
@@ -90,28 +92,15 @@ class Cluster:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             future = self.client.compute(graph)
         try:
-            self._wait_while_staffed(future)
-            return future.result()
+            return watched_result(self.client, future)
         except KilledWorker as error:
             raise ClusterError(
                 "workers died repeatedly on one task; their logs will say why, and too little "
                 "memory is the usual cause"
             ) from error
         except CancelledError as error:
+            if self.client.status != "running":
+                raise lost_scheduler() from error
             raise ClusterError(f"the cluster dropped the pass: {error}") from error
         finally:
             future.release()
-
-    def _wait_while_staffed(self, future: Any) -> None:
-        patience = parse_timedelta(dask.config.get("mvdist.worker-timeout", "2 minutes"))
-        staffed_at = time.monotonic()
-        while not future.done():
-            with suppress(TimeoutError):
-                wait(future, timeout=min(patience, 2))
-            if future.done() or self.client.nthreads():
-                staffed_at = time.monotonic()
-            elif time.monotonic() - staffed_at > patience:
-                raise ClusterError(
-                    f"the cluster has had no workers for {patience:g} s; start some, or raise "
-                    "the Dask setting mvdist.worker-timeout"
-                )

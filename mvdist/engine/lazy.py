@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.engine.executors import choose_executor
+from mvdist.engine.graph import opaque, task_of
 from mvdist.engine.memory import Footprint
-from mvdist.engine.passes import opaque, task_of
 from mvdist.engine.progress import Tick, ignore
 
 _CHUNK_BYTES = 32 * 2**20

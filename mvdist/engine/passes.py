@@ -1,29 +1,21 @@
-"""One pass over a corpus: tasks fold their own blocks, and summaries merge in a fixed tree."""
+"""One pass over a corpus, for a summary of its rows or for its effects."""
 
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import reduce as fold
-from math import ceil
-from operator import add, call
+from operator import add
 from typing import Any, Protocol, TypeVar
 
-import dask
-from dask.delayed import Delayed
-
-from mvdist.corpus.base import Corpus, Part
+from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
-from mvdist.engine.executors import choose_executor
+from mvdist.engine.graph import Plan, merged, opaque, planned
 from mvdist.engine.memory import Footprint
-from mvdist.engine.progress import Tick
+from mvdist.engine.remembering import Remembering
 from mvdist.errors import InputError
 
 Summary = TypeVar("Summary")
 Result = TypeVar("Result")
-
-# Enough blocks that scheduling and merging cost little, few enough that a retry does too.
-_BLOCKS_PER_TASK = 16
-_MAX_TASKS_PER_SLOT = 256
 
 
 class Reduction(Protocol[Summary]):
@@ -49,8 +41,18 @@ def reduce(
     """Summarise these views of every row."""
     if not corpus.n_rows:
         raise InputError("the views have no rows")
+    if isinstance(corpus, Remembering):
+        return corpus.summary(views, reduction, title)
+    with summarising([corpus], views, reduction, title) as plan:
+        return plan.compute(merged(plan.tasks(corpus), opaque(reduction.merge)))
+
+
+def summarising(
+    corpora: Sequence[Corpus], views: Sequence[str], reduction: Reduction[Any], title: str
+) -> AbstractContextManager[Plan]:
+    """A plan whose tasks each give the summary of one part."""
     footprint = Footprint(reduction.summary_bytes, reduction.scratch_bytes)
-    return _run(corpus, views, _Summarise(reduction), reduction.merge, footprint, title, False)
+    return planned(corpora, views, _Summarise(reduction), footprint, title)
 
 
 def map_parts(
@@ -68,55 +70,8 @@ def map_parts(
     """
     if not corpus.n_rows:
         return []
-    return _run(corpus, views, _Listed(work), add, Footprint(), title, local)
-
-
-def task_of(work: Delayed, part: Part, *arguments: Any, name: str) -> Delayed:
-    """A task that calls `work(blocks, *arguments)` on the blocks of one part."""
-    return dask.delayed(_read_part)(
-        work, opaque(part.read), dict(part.inputs), *arguments, dask_key_name=_key(name)
-    )
-
-
-def opaque(value: object) -> Delayed:
-    """A graph node that Dask neither hashes nor searches, and sends once however many use it."""
-    return dask.delayed(value, name=_key("input"), traverse=False)
-
-
-def _run(
-    corpus: Corpus,
-    views: Sequence[str],
-    work: Callable[[int, Iterator[Block]], Summary],
-    merge: Callable[[Summary, Summary], Summary],
-    footprint: Footprint,
-    title: str,
-    local: bool,
-) -> Summary:
-    executor = choose_executor(footprint.per_task(corpus.block_bytes), corpus.n_blocks, local)
-    rounds = min(_MAX_TASKS_PER_SLOT, ceil(corpus.n_blocks / executor.slots / _BLOCKS_PER_TASK))
-    parts = corpus.split(views, ceil(corpus.n_blocks / (rounds * executor.slots)))
-    with executor.progress(title, corpus.n_rows) as tick:
-        shared_work, shared_merge = opaque(_Ticking(work, tick)), opaque(merge)
-        level, first_row = [], 0
-        for part in parts:
-            level.append(task_of(shared_work, part, first_row, name="read"))
-            first_row += part.n_rows
-        while len(level) > 1:
-            merged = [
-                dask.delayed(call)(shared_merge, left, right, dask_key_name=_key("merge"))
-                for left, right in zip(level[::2], level[1::2], strict=False)
-            ]
-            level = merged + level[2 * len(merged) :]
-        return executor.compute(level[0])
-
-
-def _key(name: str) -> str:
-    # Never reused, so that a cluster cannot answer from an earlier pass over changed data.
-    return f"mvdist_{name}-{uuid.uuid4().hex}"
-
-
-def _read_part(work: Any, read: Any, inputs: Mapping[str, Any], *arguments: Any) -> Any:
-    return work(read(inputs), *arguments)
+    with planned([corpus], views, _Listed(work), Footprint(), title, local) as plan:
+        return plan.compute(merged(plan.tasks(corpus), opaque(add)))
 
 
 @dataclass(frozen=True)
@@ -133,20 +88,3 @@ class _Listed:
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> list[Any]:
         return [self.work(first_row, blocks)]
-
-
-@dataclass(frozen=True)
-class _Ticking:
-    work: Callable[[int, Iterator[Block]], Any]
-    tick: Tick
-
-    def __call__(self, blocks: Iterator[Block], first_row: int) -> Any:
-        return self.work(first_row, self._counted(blocks))
-
-    def _counted(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            n_rows = len(block)
-            yield block
-            # Let go of this block before the next is read.
-            del block
-            self.tick(n_rows)

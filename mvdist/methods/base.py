@@ -33,11 +33,12 @@ class Estimator(BaseEstimator, ABC):
         A fit that fails leaves the estimator as it was.
         """
         corpus = as_corpus(views, y, groups)
-        self.check(corpus)
+        self._check_views(corpus)
+        settings = self._settings(corpus)
         fitted = type(self)(**self.get_params(deep=False))
         fitted.views_ = dict(corpus.views)
         fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
-        fitted._fit(corpus, self._settings(corpus))
+        fitted._fit(corpus, settings)
         for name in self._fitted_state():
             delattr(self, name)
         self.__dict__.update(fitted._fitted_state())
@@ -45,6 +46,14 @@ class Estimator(BaseEstimator, ABC):
 
     def check(self, corpus: Corpus) -> None:
         """Raise what `fit` would for these parameters and views, without reading a row."""
+        self._check_views(corpus)
+        self._settings(corpus)
+
+    def save(self, path: PathLike) -> None:
+        """Write arrays and JSON to a folder that is new, empty or an earlier model's."""
+        write_model(Location.of(path), self._saved())
+
+    def _check_views(self, corpus: Corpus) -> None:
         if len(corpus.views) < 2:
             raise InputError(
                 f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
@@ -52,11 +61,6 @@ class Estimator(BaseEstimator, ABC):
             )
         if corpus.doubt:
             raise InputError(corpus.doubt)
-        self._settings(corpus)
-
-    def save(self, path: PathLike) -> None:
-        """Write arrays and JSON to a folder that is new, empty or an earlier model's."""
-        write_model(Location.of(path), self._saved())
 
     @abstractmethod
     def _settings(self, corpus: Corpus) -> Any:
