@@ -19,9 +19,12 @@ if TYPE_CHECKING:
     from mvdist.corpus.base import Corpus
     from mvdist.corpus.inputs import as_corpus
     from mvdist.corpus.stored import open_corpus
-    from mvdist.engine.cluster import connect
+    from mvdist.engine.cluster import connect, find_cluster_class
+    from mvdist.engine.progress import watch_progress
+    from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
+    from mvdist.ingestion.held import accept_segment, drop_segment, held_segments
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.sources.files import open_files
     from mvdist.methods.catalogue import check_registry, load_model, make_estimator, publish_model
@@ -29,6 +32,9 @@ if TYPE_CHECKING:
     from mvdist.methods.correlation.gcca import GCCA
     from mvdist.methods.correlation.kernel_cca import KernelCCA
     from mvdist.methods.correlation.ridge_cca import RidgeCCA
+    from mvdist.models.versions import current_version, list_models, promote, prune_models, rollback
+    from mvdist.retraining.report import Retrained
+    from mvdist.retraining.run import retrain, training_rows
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
@@ -44,6 +50,20 @@ _LAZY = {
     "load_model": "mvdist.methods.catalogue",
     "make_estimator": "mvdist.methods.catalogue",
     "publish_model": "mvdist.methods.catalogue",
+    "accept_segment": "mvdist.ingestion.held",
+    "drop_segment": "mvdist.ingestion.held",
+    "held_segments": "mvdist.ingestion.held",
+    "ingest_new_files": "mvdist.ingestion.arrivals",
+    "current_version": "mvdist.models.versions",
+    "list_models": "mvdist.models.versions",
+    "promote": "mvdist.models.versions",
+    "prune_models": "mvdist.models.versions",
+    "rollback": "mvdist.models.versions",
+    "retrain": "mvdist.retraining.run",
+    "training_rows": "mvdist.retraining.run",
+    "Retrained": "mvdist.retraining.report",
+    "watch_progress": "mvdist.engine.progress",
+    "find_cluster_class": "mvdist.engine.cluster",
     **_METHODS,
 }
 
@@ -59,19 +79,33 @@ __all__ = [
     "MemoryBudgetError",
     "MvdistError",
     "MvdistWarning",
+    "Retrained",
     "RidgeCCA",
     "__version__",
+    "accept_segment",
     "as_corpus",
     "check_registry",
     "compact",
     "connect",
+    "current_version",
     "delete",
+    "drop_segment",
+    "find_cluster_class",
+    "held_segments",
     "ingest",
+    "ingest_new_files",
+    "list_models",
     "load_model",
     "make_estimator",
     "open_corpus",
     "open_files",
+    "promote",
+    "prune_models",
     "publish_model",
+    "retrain",
+    "rollback",
+    "training_rows",
+    "watch_progress",
 ]
 
 

@@ -105,6 +105,8 @@ def test_a_scheduler_is_given_the_work(folder, client):
         ("info .", "not an mvdist corpus or model"),
         ("demo --out .", "did not make"),
         ("run absent.yaml", "cannot read it"),
+        ("models rollback corpus.zarr", "not a registry"),
+        ("held drop corpus.zarr 12ab", "does not name one held segment"),
     ],
 )
 def test_a_mistake_gives_one_line(folder, command, message):
@@ -135,7 +137,7 @@ def test_the_demo_stays_on_loopback_and_leaves_no_process(tmp_path, monkeypatch,
     for name in ("CI", "DO_NOT_TRACK", "PREFECT_SERVER_ANALYTICS_ENABLED"):
         monkeypatch.delenv(name, raising=False)
     audited = {
-        "PYTHONPATH": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")]),
         "SOCKET_LOG": str(tmp_path / "sockets"),
         "PREFECT_API_URL": "http://127.0.0.1:1/api",
     }
@@ -174,11 +176,13 @@ def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client)
         result = run_mvdist("run", "jobs/job.yaml", "--json")
     assert json.loads(result.stdout)["version"] == 1
     assert any(task["key"].startswith("mvdist_read") for task in stream.data)
-    assert_same_model(mvdist.load_model("jobs/models"), mvdist.RidgeCCA(3).fit([X[:290], Y[:290]]))
+    with pytest.warns(mvdist.MvdistWarning, match="lack a view"):
+        expected = mvdist.RidgeCCA(3).fit(mvdist.training_rows("corpus.zarr"))
+    assert_same_model(mvdist.load_model("jobs/models"), expected)
 
     job.write_text(text.replace("n_components", "shrinkage"))
     assert run_mvdist("run", job).stderr.startswith("Error: shrinkage must be from 0 to 1")
-    job.write_text(text)
+    job.write_text(text.replace("registry: models", "registry: others"))
     next(job.parent.parent.glob("corpus.zarr/segments/*/views/x/c/0/0")).unlink()
     result = run_mvdist("run", job)
     assert result.returncode == 1

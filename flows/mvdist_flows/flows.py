@@ -1,47 +1,76 @@
-"""The train flow. Prefect sees a few coarse tasks; Dask sees the blocks."""
+"""The flows. Each takes the path of a job file, and reads it afresh in every run."""
 
-from contextlib import nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-from prefect import flow, get_run_logger, task
-from prefect.artifacts import create_table_artifact
-from prefect.cache_policies import NO_CACHE
+from prefect import flow, get_run_logger
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
 
 import mvdist
-from mvdist_flows.job import Job, read_job
+from mvdist_flows.artifacts import record_run
+from mvdist_flows.job import read_job
+from mvdist_flows.tasks import ingest_sources, update_registry, with_retries, write_scores
 
 
-@flow(name="train")
-def train(job_file: str) -> dict[str, Any]:
-    """Fit the job's method to the newest version of its corpus, and publish the model."""
+class NeedsAttention(mvdist.MvdistError):
+    """The run did its work, but a segment is held back or the candidate was rejected."""
+
+    def __init__(self, report: mvdist.Retrained) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return self.report.headline
+
+
+def _run_name() -> str:
+    return f"{Path(flow_run.parameters['job_file']).stem} {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+@flow(flow_run_name=_run_name, persist_result=False)
+def ingest(job_file: str) -> dict[str, int]:
+    """Add the job's new source files to its corpus."""
     job = read_job(job_file)
-    mvdist.check_registry(job.registry)
-    model = fit(job)
-    version = publish(model, job.registry)
-    return {"version": version, "correlations": model.correlations_.tolist()}
+    if not (job.sources and job.corpus):
+        raise mvdist.InputError(f"job file {job_file}: ingest needs the keys sources and corpus")
+    return with_retries(ingest_sources, job)(job)
 
 
-# Prefect's default policy would hash the arguments, and could answer for a corpus that has grown.
-@task(cache_policy=NO_CACHE, persist_result=False)
-def fit(job: Job) -> Any:
-    log = get_run_logger()
-    corpus = mvdist.open_corpus(job.corpus)
-    model = mvdist.make_estimator(job.method, job.params)
-    cluster = job.cluster and mvdist.connect(job.cluster.scheduler, job.cluster.workers)
-    with cluster or nullcontext() as client:
-        where = f"{len(client.nthreads())} Dask workers" if client else "local threads"
-        log.info("Fitting %r to %s rows on %s", model, f"{len(corpus):,}", where)
-        return model.fit(corpus)
+@flow(flow_run_name=_run_name, persist_result=False)
+def retrain(job_file: str) -> Any:
+    """Ingest new files, check them, update the model, and promote it if it passes the gate."""
+    return _update(job_file, refresh=False)
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
-def publish(model: Any, registry: str) -> int:
-    columns = {"component": range(1, model.n_components_ + 1)}
-    for heading, name in (("training", "correlations_"), ("held-out", "cv_correlations_")):
-        if hasattr(model, name):
-            columns[heading] = getattr(model, name).round(4).tolist()
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    create_table_artifact(rows, key="correlations", description=f"{type(model).__name__}")
-    version = mvdist.publish_model(model, registry)
-    get_run_logger().info("Published version %d", version)
-    return version
+@flow(flow_run_name=_run_name, persist_result=False)
+def train(job_file: str) -> Any:
+    """As retrain, but a kernel model draws new landmarks from all the rows."""
+    return _update(job_file, refresh=True)
+
+
+@flow(flow_run_name=_run_name, persist_result=False)
+def transform(job_file: str) -> dict[str, int]:
+    """Write the current model's scores for every row of the corpus."""
+    job = read_job(job_file)
+    if not job.scores:
+        raise mvdist.InputError(f"job file {job_file}: transform needs the key scores")
+    return with_retries(write_scores, job)(job)
+
+
+def _update(job_file: str, refresh: bool) -> Any:
+    job, log = read_job(job_file), get_run_logger()
+    if job.sources and job.corpus:
+        with_retries(ingest_sources, job)(job)
+    report = with_retries(update_registry, job)(job, refresh)
+    record_run(report, Path(job_file).stem)
+    for line in (report.headline, *report.details()):
+        log.info("%s", line)
+    for advice, commands in report.remedies():
+        log.warning("%s\n%s", advice, "\n".join(commands))
+    # A failed state is what alerts look for. Its name says that no code failed.
+    if report.needs_attention:
+        name = "Held" if report.held else "Rejected"
+        return Failed(name=name, message=report.headline, data=NeedsAttention(report))
+    return Completed(name=report.outcome.title(), message=report.headline, data=report)

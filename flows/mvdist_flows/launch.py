@@ -1,35 +1,86 @@
-"""Run a flow from a terminal."""
+"""Run or serve a flow from a terminal."""
 
 import logging
-from collections.abc import Callable
+import os
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.schedules import Cron, Schedule
 from prefect.settings import get_current_settings
+from prefect.types.entrypoint import EntrypointType
 
 import mvdist
+from mvdist_flows import flows
+
+_NEEDS_A_SERVER = (
+    "a schedule needs a running Prefect server, and PREFECT_API_URL names none. Start one with "
+    "'PREFECT_SERVER_ANALYTICS_ENABLED=false prefect server start', leave it running, and set "
+    "PREFECT_API_URL=http://127.0.0.1:4200/api here. Without a server, have cron call 'mvdist run'"
+)
 
 
-def launch(flow: Callable[..., Any], *arguments: Any) -> Any:
+def launch(flow: str, job_file: str) -> Any:
     """Run on the configured Prefect server, or on an embedded one that stops with the process."""
     if get_current_settings().api.url:
-        _check_server()
-    # A failure is raised to the caller, so the console need not repeat it. The server's log has it.
+        _check_server("start it, or unset that setting to use an embedded one")
+    # The caller shows the result or the failure. The server's log has them too.
     for handler in logging.getLogger().handlers:
-        handler.addFilter(_is_not_a_failed_run)
-    return flow(*arguments)
+        handler.addFilter(_is_news)
+    try:
+        return getattr(flows, flow)(os.path.abspath(job_file))
+    except flows.NeedsAttention as stopped:
+        return stopped.report
 
 
-def _check_server() -> None:
+def checked_schedule(cron: str, timezone: str) -> Schedule:
+    """The schedule, if it is valid and there is a server to keep it."""
+    try:
+        ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError):
+        raise mvdist.InputError(
+            f"there is no time zone {timezone!r}; give one such as UTC or Europe/Oslo"
+        ) from None
+    try:
+        schedule = Cron(cron, timezone=timezone)
+    except ValueError:
+        raise mvdist.InputError(
+            f"{cron!r} is not a cron schedule; give minute, hour, day, month and weekday in "
+            "quotes, as in '0 2 * * *'"
+        ) from None
+    if not get_current_settings().api.url:
+        raise mvdist.InputError(_NEEDS_A_SERVER)
+    _check_server("start it with 'prefect server start', or correct that setting")
+    return schedule
+
+
+def serve(job_file: str, schedule: Schedule, name: str) -> None:
+    """Run the retrain flow on a schedule, a process for each run, until this one is stopped."""
+    flows.retrain.serve(
+        name=name,
+        schedule=schedule,
+        parameters={"job_file": os.path.abspath(job_file)},
+        # A run that is due while another goes on would find the same rows.
+        global_limit=ConcurrencyLimitConfig(
+            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+        ),
+        entrypoint_type=EntrypointType.MODULE_PATH,
+        print_starting_message=False,
+    )
+
+
+def _check_server(remedy: str) -> None:
     with get_client(sync_client=True) as client:
         error = client.api_healthcheck()
     if error is not None:
         raise mvdist.MvdistError(
-            f"the Prefect server that PREFECT_API_URL names does not answer ({error}); start it, "
-            "or unset that setting to use an embedded one"
+            f"the Prefect server that PREFECT_API_URL names does not answer ({error}); {remedy}"
         )
 
 
-def _is_not_a_failed_run(record: logging.LogRecord) -> bool:
-    of_a_run = record.name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine")
+def _is_news(record: logging.LogRecord) -> bool:
+    if record.name == "prefect.flow_runs":
+        return False
+    of_a_run = record.name in ("prefect.task_runs", "prefect.engine")
     return not (of_a_run and record.levelno >= logging.ERROR)

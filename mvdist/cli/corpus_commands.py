@@ -77,6 +77,7 @@ def compact(corpus: str, grace: str, as_json: bool) -> None:
         "segments_rewritten": result.n_rewritten,
         "versions_removed": result.n_expired,
         "versions_waiting": result.n_waiting,
+        "segments_apart": result.n_apart,
     }
     line = f"Segments rewritten: {result.n_rewritten:,}. Versions removed: {result.n_expired:,}."
     if result.n_waiting:
@@ -84,6 +85,8 @@ def compact(corpus: str, grace: str, as_json: bool) -> None:
             f" Versions kept for running readers: {result.n_waiting:,}; compact again after "
             f"{grace} to remove them."
         )
+    if result.n_apart:
+        line += f" Segments not merged, as they have not passed the gate: {result.n_apart:,}."
     _show(result.corpus, counts, line, as_json)
 
 

@@ -1,10 +1,13 @@
-"""mvdist demo and mvdist run: the commands that start a Prefect flow."""
+"""mvdist demo, run and serve: the commands that start a Prefect flow."""
 
 import os
+import re
 import shlex
 from contextlib import chdir
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import click
 
@@ -12,6 +15,7 @@ import mvdist
 from mvdist.cli.describe import model_facts, model_lines
 from mvdist.cli.output import json_option, notice, show
 
+_NEEDS_ATTENTION = 3
 _DEMO_JOB = """\
 corpus: corpus.zarr
 method: RidgeCCA
@@ -23,11 +27,51 @@ cluster: {workers: 2}
 
 @click.command()
 @click.argument("job")
+@click.option(
+    "--flow",
+    type=click.Choice(["retrain", "train", "ingest", "transform"]),
+    default="retrain",
+    show_default=True,
+    help="train is retrain with new landmarks.",
+)
 @json_option
-def run(job: str, as_json: bool) -> None:
-    """Run the training flow that the YAML file JOB describes."""
-    facts = _train(job)
-    show(facts, model_lines(facts), as_json)
+def run(job: str, flow: str, as_json: bool) -> int:
+    """Run a flow on the YAML file JOB.
+
+    The exit status is 3 if a segment is held back or the candidate is rejected.
+    """
+    result, registry = _launch(flow, job)
+    if isinstance(result, dict):
+        line = ", ".join(f"{name.removeprefix('n_')} {count:,}" for name, count in result.items())
+        show(result, [f"{'Rows' if flow == 'ingest' else 'Scores written'}: {line}"], as_json)
+        return 0
+    show(*_outcome(result, registry), as_json)
+    return _NEEDS_ATTENTION if result.needs_attention else 0
+
+
+@click.command()
+@click.argument("job")
+@click.option("--cron", required=True, metavar="SCHEDULE", help='When to run, as in "0 2 * * *".')
+@click.option("--timezone", default="UTC", show_default=True, help="Of the schedule.")
+@click.option("--name", help="Of the Prefect deployment.  [default: from JOB's name and path]")
+def serve(job: str, cron: str, timezone: str, name: str | None) -> None:
+    """Retrain JOB on a schedule, on this machine, until stopped.
+
+    It needs a running Prefect server, which PREFECT_API_URL names.
+    """
+    _check(job)
+    from mvdist_flows import launch
+
+    schedule = launch.checked_schedule(cron, timezone)
+    # Two jobs with the same file name must not take over each other's deployment.
+    path = Path(job).absolute()
+    name = name or f"{re.sub(r'[^A-Za-z0-9]+', '-', path.stem)}-{crc32(bytes(path)):08x}"
+    deployment = shlex.quote(f"retrain/{name}")
+    notice(
+        f"Serving the deployment {deployment} at '{cron}' ({timezone}). Runs start only while this "
+        f"command is running. For one now: prefect deployment run {deployment}"
+    )
+    launch.serve(job, schedule, name)
 
 
 @click.command()
@@ -63,7 +107,7 @@ def demo(out: str, as_json: bool) -> None:
     os.environ["PREFECT_HOME"] = str(folder / ".prefect")
     # Prefect also reads .env and prefect.toml in the working folder.
     with chdir(folder):
-        facts = _train(str(job))
+        facts, lines = _outcome(*_launch("retrain", str(job)))
 
     corpus, models, kernel, scores, job_file = (
         shlex.quote(os.path.join(out, name))
@@ -75,23 +119,39 @@ def demo(out: str, as_json: bool) -> None:
         f"  mvdist info {corpus}",
         f"  mvdist fit {corpus} --method KernelCCA -k 5 --out {kernel}",
         f"  mvdist transform {models} {corpus} --out {scores}",
+        f"  mvdist models list {models}",
         f"  mvdist run {job_file}",
     ]
-    show(facts, [*model_lines(facts), *next_steps], as_json)
+    show(facts, [*lines, *next_steps], as_json)
 
 
-def _train(job_file: str) -> dict[str, Any]:
-    from mvdist.storage.location import Location
+def _check(job_file: str, fits: bool = True) -> str:
+    """The flow checks these too, but only after Prefect's slow start. Returns the registry."""
     from mvdist_flows.job import read_job
 
-    # The flow checks these too, but only after Prefect's slow start.
     job = read_job(job_file)
-    mvdist.make_estimator(job.method, job.params).check(mvdist.open_corpus(job.corpus))
+    if fits and job.corpus and not job.sources:
+        mvdist.make_estimator(job.method, job.params).check(mvdist.open_corpus(job.corpus))
     mvdist.check_registry(job.registry)
-    notice("Starting Prefect and the train flow, which can take half a minute")
-    from mvdist_flows.launch import launch
-    from mvdist_flows.training import train
+    return job.registry
 
-    version = launch(train, os.path.abspath(job_file))["version"]
-    model = mvdist.load_model(job.registry, version)
-    return model_facts(model, str(Location.of(job.registry)), version)
+
+def _launch(flow: str, job_file: str) -> tuple[Any, str]:
+    registry = _check(job_file, fits=flow in ("retrain", "train"))
+    notice(f"Starting Prefect and the {flow} flow, which can take half a minute")
+    from mvdist_flows.launch import launch
+
+    return launch(flow, job_file), registry
+
+
+def _outcome(report: Any, registry: str) -> tuple[dict[str, Any], list[str]]:
+    """The report, after the current model if this run made it."""
+    facts = {"version": report.current} | asdict(report)
+    lines = [report.headline, *report.details()]
+    for advice, commands in report.remedies():
+        lines += ["", advice, *(f"  {command}" for command in commands)]
+    if report.outcome == "promoted":
+        model = mvdist.load_model(registry, report.current)
+        described = model_facts(model, report.registry, report.current)
+        return described | facts, [*model_lines(described), "", *lines]
+    return facts, lines

@@ -27,10 +27,6 @@ def info(path: str, verify: bool, as_json: bool) -> None:
             lines += ["", f"All {facts['n_chunks_verified']:,} chunks are whole."]
         show(facts, lines, as_json)
         return
-    version = None
-    if kind == "registry":
-        from mvdist.models.registry import Registry
-
-        version = Registry(folder).entry()["version"]
+    version = mvdist.current_version(path) if kind == "registry" else None
     facts = model_facts(mvdist.load_model(path, version), str(folder), version)
     show(facts, model_lines(facts), as_json)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from mvdist.cli import corpus_commands, flow_commands, info, model_commands
+from mvdist.cli import corpus_commands, flow_commands, info, model_commands, registry_commands
 from mvdist.cli.output import notice
 from mvdist.errors import MvdistError, MvdistWarning
 from mvdist.version import __version__
@@ -23,6 +23,9 @@ from mvdist.version import __version__
         corpus_commands.delete,
         corpus_commands.compact,
         flow_commands.run,
+        flow_commands.serve,
+        registry_commands.models,
+        registry_commands.held,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

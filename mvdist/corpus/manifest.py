@@ -35,7 +35,7 @@ class Segment:
     """An immutable Zarr group.
 
     `checksum` is that of its zarr.json, which holds the chunks'. `patterns` counts its live rows
-    by the views that they have.
+    by the views that they have. `supersedes` says that some may have been stored before.
     """
 
     name: str
@@ -49,6 +49,11 @@ class Segment:
     checksum: int = 0
     patterns: dict[str, int] = field(default_factory=dict)
     dropped: Dropped | None = None
+    supersedes: bool = False
+
+    @property
+    def n_live(self) -> int:
+        return sum(self.patterns.values())
 
     @property
     def n_blocks(self) -> int:
@@ -66,7 +71,8 @@ class Manifest:
     """`next_id` is the first fresh id.
 
     `batches` has the digest of each batch that came without ids, with its first id, the id after
-    its last, and how many of its rows are left.
+    its last, and how many of its rows are left. `files` has a stamp for each source file that
+    need not be read again.
     """
 
     version: int = 0
@@ -76,6 +82,11 @@ class Manifest:
     segments: list[Segment] = field(default_factory=list)
     next_id: int = 0
     batches: dict[str, list[int]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def segment_names(self) -> set[str]:
+        return {segment.name for segment in self.segments}
 
     def commit(self, root: Location) -> None:
         content = asdict(self)
@@ -100,6 +111,7 @@ def read_manifest(root: Location, version: int) -> Manifest | None:
         [_segment(segment) for segment in document["segments"]],
         document["next_id"],
         document["batches"],
+        document.get("files", {}),
     )
 
 

@@ -35,14 +35,15 @@ def open_corpus(path: PathLike, version: int | None = None) -> "StoredCorpus":
 
 
 class StoredCorpus(Corpus):
-    """The live rows of a manifest's segments."""
+    """The live rows of a manifest's segments; with their numbers only if `values`."""
 
-    def __init__(self, root: Location, manifest: Manifest) -> None:
+    def __init__(self, root: Location, manifest: Manifest, values: bool = True) -> None:
+        self._values = values
         self.root = root
         self.manifest = manifest
         self.views = manifest.views
         segments = manifest.segments
-        self.n_rows = sum(sum(segment.patterns.values()) for segment in segments)
+        self.n_rows = sum(segment.n_live for segment in segments)
         self.n_blocks = sum(segment.n_blocks for segment in segments)
         self.block_bytes = max((segment.block_bytes for segment in segments), default=0)
         self.text_ids = any(segment.text_ids for segment in segments)
@@ -59,6 +60,12 @@ class StoredCorpus(Corpus):
 
     def origin(self) -> dict[str, Any]:
         return {"path": self.path, "version": self.version}
+
+    def only(self, segments: Sequence[Segment], values: bool = True) -> "StoredCorpus":
+        """These of its segments, with ids of the same type as in the whole."""
+        part = StoredCorpus(self.root, replace(self.manifest, segments=list(segments)), values)
+        part.text_ids = self.text_ids
+        return part
 
     def count_rows(self, *views: str) -> int:
         """How many rows have all of these views. It reads no chunk."""
@@ -95,7 +102,7 @@ class StoredCorpus(Corpus):
         runs = (blocks[start : start + blocks_per_part] for start in starts)
         return [
             Part(
-                _StoredReader(self.root, specs, self.text_ids, run),
+                _StoredReader(self.root, specs, self.text_ids, run, self._values),
                 sum(segment.live_rows(block) for segment, block in run),
             )
             for run in runs
@@ -108,12 +115,14 @@ class _StoredReader:
     views: dict[str, ViewSpec]
     text_ids: bool
     blocks: list[tuple[Segment, int]]
+    values: bool
 
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
         for segment, run in groupby(self.blocks, key=lambda entry: entry[0]):
             reader = SegmentReader(self.root, segment)
             for _, block in run:
-                yield self._uniform(reader.read(block, self.views).take(reader.live(block)))
+                live = reader.live(block)
+                yield self._uniform(reader.read(block, self.views, values=self.values).take(live))
 
     def _uniform(self, block: Block) -> Block:
         """Once any segment has text ids, all ids are text."""

@@ -9,6 +9,8 @@ from dask.utils import parse_timedelta
 
 from mvdist.corpus.manifest import Manifest, Segment, expire, readable_manifests
 from mvdist.corpus.stored import StoredCorpus, open_corpus
+from mvdist.corpus.summary_files import erase_other_summaries
+from mvdist.corpus.verdicts import Verdicts
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.reconcile import overlay
@@ -23,19 +25,24 @@ _MERGE_BYTES = 2**31
 
 @dataclass(frozen=True)
 class Compacted:
-    """`n_waiting` old versions stay readable until a compaction after their grace period."""
+    """`n_waiting` old versions stay readable until a compaction after their grace period.
+
+    `n_apart` segments were not merged, because the gate holds them or has yet to see them.
+    """
 
     corpus: StoredCorpus
     n_rewritten: int
     n_expired: int
     n_waiting: int
+    n_apart: int
 
 
 def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted:
     """Rewrite segments that are small or hold deleted rows, and retire the earlier versions.
 
     Retired versions stay readable for `grace` (seconds, or text such as "2h"). The first
-    compaction after that removes their files; with a grace of 0, this one does.
+    compaction after that removes their files; with a grace of 0, this one does. Once a corpus is
+    used for retraining, a segment is merged with others only after it has passed the gate.
     """
     seconds = _seconds(grace)
     root = open_corpus(path).root
@@ -44,11 +51,16 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
     files = {f"{kind}/{name}" for kind in ("segments", "dropped") for name in (root / kind).names()}
     history = readable_manifests(root)
     before = history[-1]
-    worn = _worth_rewriting(before.segments)
+    verdicts = Verdicts.read(root)
+    apart = [own for own in before.segments if verdicts.in_use and own.name not in verdicts.passed]
+    runs = [*_runs(_worth_rewriting([own for own in before.segments if own not in apart]))]
+    # Deleted rows must be erased wherever they lie.
+    runs += [[own] for own in apart if own.dropped]
+    worn = [segment for run in runs for segment in run]
     unretired = len(history) > 1 and before.operation != "compact"
     if worn or unretired or files - _files_of(history):
         with staged(root, before) as staging:
-            merged = [new for run in _runs(worn) for new in _merge(staging, before, run)]
+            merged = [new for run in runs for new in _merge(staging, before, run, verdicts)]
             kept = [segment for segment in before.segments if segment not in worn]
             history.append(
                 commit(staging, replace(before, segments=kept + merged), "compact").manifest
@@ -65,8 +77,11 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
         expire(root, manifest.version)
     for file in files - _files_of(history[n_expired:]):
         (root / file).remove()
+        if file.startswith("segments/"):
+            verdicts.forget(file.removeprefix("segments/"))
+    erase_other_summaries(root, history[-1].segments)
     n_waiting = len(history) - n_expired - 1
-    return Compacted(StoredCorpus(root, history[-1]), len(worn), n_expired, n_waiting)
+    return Compacted(StoredCorpus(root, history[-1]), len(worn), n_expired, n_waiting, len(apart))
 
 
 def _seconds(grace: str | float | timedelta) -> float:
@@ -107,7 +122,19 @@ def _runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
         yield run
 
 
-def _merge(staging: Staging, manifest: Manifest, segments: Sequence[Segment]) -> list[Segment]:
+def _merge(
+    staging: Staging, manifest: Manifest, segments: Sequence[Segment], verdicts: Verdicts
+) -> list[Segment]:
+    """The segments all have the same verdict, or none, and hand it on."""
     rows = Selection.of(staging.root, manifest.views, segments)
     merged = overlay(rows.facts.ids, [(rows, np.arange(len(rows)))])
-    return write_segments(staging, merged, manifest.views).segments
+    written = write_segments(staging, merged, manifest.views).segments
+    first = segments[0].name
+    for segment in written:
+        if first in verdicts.passed:
+            staging.files.append(verdicts.file(segment.name, "passed"))
+            verdicts.record(segment.name, "passed", "compacted from segments that had passed")
+        elif first in verdicts.held:
+            staging.files.append(verdicts.file(segment.name, "held"))
+            verdicts.record(segment.name, "held", verdicts.why_held(first))
+    return [replace(own, supersedes=any(old.supersedes for old in segments)) for own in written]

@@ -34,12 +34,12 @@ def delete(path: PathLike, ids: Iterable[Any]) -> StoredCorpus:
         after = replace(
             before,
             segments=rows.dropped_from(before.segments, staging),
-            batches=_still_stored(before.batches, wanted[places]),
+            batches=still_stored(before.batches, wanted[places]),
         )
         return commit(staging, after, "delete")
 
 
-def _still_stored(batches: dict[str, list[int]], deleted: pd.Index) -> dict[str, list[int]]:
+def still_stored(batches: dict[str, list[int]], deleted: pd.Index) -> dict[str, list[int]]:
     """Forget a batch without ids once all its rows are gone, so that it can be ingested again."""
     if deleted.dtype.kind != "i":
         deleted = deleted[deleted.str.fullmatch("0|[1-9][0-9]{0,17}")].astype(np.int64)

@@ -85,10 +85,13 @@ def ingest(
     return append(root, batch, replace).corpus
 
 
-def append(root: Location, batch: ArrayCorpus, overwrite: bool) -> Appended:
+def append(
+    root: Location, batch: ArrayCorpus, overwrite: bool, before: Manifest | None = None
+) -> Appended:
+    """Add to `before`, which is the newest version unless given."""
     if overwrite and not batch.has_ids:
         raise InputError("replace needs ids, to say which rows are meant, and these have none")
-    before = latest_manifest(root)
+    before = before or latest_manifest(root)
     views = _merged_views(before.views, batch)
     if not batch.n_rows:
         if not before.version:
@@ -183,6 +186,7 @@ def _append_by_id(
         if len(superseded):
             layers.append((superseded, (np.cumsum(needed) - 1)[places[differences.changed]]))
         merged = write_segments(staging, overlay(ids[needed], layers), views).segments
+        merged = [replace(own, supersedes=bool(len(superseded))) for own in merged]
         kept = superseded.dropped_from(before.segments, staging)
         return Appended(
             commit(staging, replace(after, segments=kept + merged), "ingest"),

@@ -10,6 +10,7 @@ from mvdist.methods import METHODS
 from mvdist.methods.base import Estimator
 from mvdist.models.files import read_model
 from mvdist.models.registry import Registry
+from mvdist.models.versions import changed
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable, require
 
@@ -30,7 +31,7 @@ def load_model(path: PathLike, version: int | None = None) -> Any:
     """Load a saved model, or a registry's current or given version. No file runs as code."""
     folder = Location.of(path)
     if require(folder, "model", "registry") == "registry":
-        folder = folder / Registry(folder).entry(version)["model"]
+        folder = folder / Registry.read(folder).version(version).folder
     elif version is not None:
         raise InputError(f"{folder} is one model; only a registry has versions")
     saved = read_model(folder)
@@ -45,5 +46,8 @@ def check_registry(registry: PathLike) -> None:
 
 
 def publish_model(model: Estimator, registry: PathLike) -> int:
-    """Add a fitted model to a registry as its current version, and return that version."""
-    return Registry(Location.of(registry)).publish(model._saved())
+    """Make a fitted model a registry's current version, without the gate, and return its number."""
+    saved = model._saved()
+    record = {"method": saved.method, "corpus": model.provenance_["corpus"]}
+    state = Registry.read(Location.of(registry))
+    return changed(state, lambda own: own.add(saved, record, promote=True)).current

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
+from mvdist.corpus.hashing import digest_rows
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
+from mvdist.engine.remembering import keep
 from mvdist.features.kernels import WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
 from mvdist.features.maps import Rescale, dense
@@ -30,6 +32,9 @@ _FIRST_OCTAVES = (0, -2, 2, 4, 6)
 _LOWEST_OCTAVE = -8
 _HIGHEST_OCTAVE = 16
 _CLEAR_GAIN = 1e-3
+
+_Quality = Callable[[Block, dict[str, Nystroem]], float]
+_Chosen = tuple[dict[str, Nystroem], dict[str, InputScale]]
 
 
 @dataclass(frozen=True)
@@ -62,29 +67,55 @@ class _Trial(NamedTuple):
 
 
 class KernelMaps:
-    """Draws the sample in one pass; after that it reads no row."""
+    """Draws the sample in one pass, when it is first needed; after that it reads no row."""
 
     def __init__(
         self, corpus: Corpus, requests: Mapping[str, KernelRequest], kmeans: bool, seed: int
     ) -> None:
+        self.corpus = corpus
         self.requests = requests
         self.kmeans = kmeans
+        self.seed = seed
         self._most = max(request.n_landmarks for request in requests.values())
-        size = max(_TRIAL_ROWS, self._most * (_ROWS_PER_LANDMARK if kmeans else len(requests)))
-        widths = {view: spec.width for view, spec in corpus.views.items()}
-        sampling = RowSample(widths, min(size, corpus.n_rows), seed)
-        require_local_memory(4 * sampling.summary_bytes)
-        sample = reduce(corpus, list(widths), sampling, "Sampling").rows
-        require_complete_rows(len(sample), corpus)
-        self.sample = replace(sample, values={view: dense(sample.values[view]) for view in widths})
-        trial_rows = min(len(sample), _TRIAL_ROWS)
-        self._trial_landmarks = max(trial_rows // _ROWS_PER_LANDMARK, _FEWEST_TRIAL_LANDMARKS)
         self._scalings: dict[tuple[str, InputScale], _Scaled] = {}
 
-    def choose(
-        self, quality: Callable[[Block, dict[str, Nystroem]], float]
-    ) -> tuple[dict[str, Nystroem], dict[str, InputScale]]:
-        """The maps whose smaller versions have the highest `quality`, and each view's scale."""
+    @cached_property
+    def sample(self) -> Block:
+        per_landmark = _ROWS_PER_LANDMARK if self.kmeans else len(self.requests)
+        size = min(max(_TRIAL_ROWS, self._most * per_landmark), self.corpus.n_rows)
+        widths = {view: spec.width for view, spec in self.corpus.views.items()}
+        sampling = RowSample(widths, size, self.seed)
+        require_local_memory(4 * sampling.summary_bytes)
+        sample = reduce(self.corpus, list(widths), sampling, "Sampling").rows
+        require_complete_rows(len(sample), self.corpus)
+        return replace(sample, values={view: dense(sample.values[view]) for view in widths})
+
+    @property
+    def _trial_landmarks(self) -> int:
+        trial_rows = min(len(self.sample), _TRIAL_ROWS)
+        return max(trial_rows // _ROWS_PER_LANDMARK, _FEWEST_TRIAL_LANDMARKS)
+
+    def choose(self, quality: _Quality) -> _Chosen:
+        """The maps whose smaller versions have the highest `quality`, and each view's scale.
+
+        A retrain keeps those of the version before it.
+        """
+
+        def draw() -> tuple[_Chosen, Block]:
+            chosen = self._search(quality)
+            return chosen, self._rows_in(chosen[0])
+
+        return keep(self.corpus, (dict(self.requests), self.kmeans, self.seed), draw)
+
+    def _rows_in(self, maps: Mapping[str, Nystroem]) -> Block:
+        """The rows that the landmarks give away. Any row can be a k-means centre's only one."""
+        used = np.full(len(self.sample), self.kmeans)
+        for view, own in maps.items():
+            scaled = digest_rows(own.scaling(self.sample.values[view]))
+            used |= np.isin(scaled, digest_rows(own.columns.landmarks))
+        return self.sample.take(used)
+
+    def _search(self, quality: _Quality) -> _Chosen:
         rows = self.sample.take(slice(_TRIAL_ROWS))
 
         @cache

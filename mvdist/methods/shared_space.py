@@ -1,7 +1,7 @@
 """Estimators that map each view into one shared space."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views, as_corpus, named_views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
-from mvdist.features.maps import Chain, Projection
+from mvdist.features.maps import Chain, Projection, Rescale
 from mvdist.methods.base import Estimator
 from mvdist.methods.complete_rows import report_complete_rows
 from mvdist.models.score_files import write_scores
@@ -42,6 +42,9 @@ class SharedSpace(Estimator):
     objective_: Array
     n_rows_: int
     n_rows_left_out_: int
+
+    # Other fitted arrays, or dicts of them, whose last axis changes sign with the components.
+    _signed: ClassVar[tuple[str, ...]] = ()
 
     @property
     def weights_(self) -> dict[str, Any]:
@@ -103,6 +106,16 @@ class SharedSpace(Estimator):
         corpus = self._corpus(views)
         write_scores(corpus, self._scorer(corpus), Location.of(path), overwrite)
 
+    def _flip(self, signs: Array) -> None:
+        """Multiply each component by 1 or -1, in every view."""
+        self.maps_ = {view: _flipped(chain, signs) for view, chain in self.maps_.items()}
+        for name in self._signed:
+            value = getattr(self, name)
+            if isinstance(value, Mapping):
+                setattr(self, name, {view: own * signs for view, own in value.items()})
+            else:
+                setattr(self, name, value * signs)
+
     def _corpus(self, views: Views) -> Corpus:
         check_is_fitted(self)
         return views if isinstance(views, Corpus) else as_corpus(self._known_views(views))
@@ -117,3 +130,16 @@ class SharedSpace(Estimator):
 
     def _scorer(self, corpus: Corpus) -> Scorer:
         return Scorer.matching(self.maps_, self.views_, corpus)
+
+
+def _flipped(chain: Chain, signs: Array) -> Chain:
+    """The signs go into the last projection if they can, so that `weights_` shows them."""
+    steps = list(chain.steps)
+    for index, step in reversed(list(enumerate(steps))):
+        if isinstance(step, Projection):
+            steps[index] = Projection(step.mean, step.weights * signs)
+            return Chain(tuple(steps))
+        if not isinstance(step, Rescale):
+            break
+        steps[index] = Rescale(step.shift * signs, step.factors)
+    return Chain((*chain.steps, Rescale(np.zeros(len(signs)), signs)))

@@ -1,8 +1,8 @@
 """Immutable numbered models, and a journal whose last entry says which one is current."""
 
 import uuid
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from mvdist.errors import ConcurrentWriteError, InputError
 from mvdist.models.files import SavedModel, write_model
@@ -14,29 +14,137 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class Version:
+    """`folder` is relative to the registry. `record` has the lineage and metrics."""
+
+    number: int
+    folder: str
+    created: str
+    record: Document = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Registry:
+    """A registry as journal entry `entry` left it. A change fails if there is a later entry.
+
+    Attributes
+    ----------
+    current, newest : version numbers, or 0 if there is none
+    oldest : the versions before this one were pruned, except for the current one
+    pinned : whether a rollback keeps retraining from changing the current version
+    """
+
     root: Location
+    entry: int = 0
+    current: int = 0
+    newest: int = 0
+    oldest: int = 1
+    pinned: bool = False
 
-    @property
-    def _journal(self) -> Journal:
-        return Journal(self.root / "journal", FORMAT_VERSION)
+    @classmethod
+    def read(cls, root: Location) -> "Registry":
+        number = _journal(root).latest()
+        if not number:
+            return cls(root)
+        entry = _journal(root).read(number)
+        entry = {"newest": entry["version"], "oldest": 1, "pinned": False} | entry
+        return cls(root, number, *(entry[key] for key in ("version", "newest", "oldest", "pinned")))
 
-    def entry(self, version: int | None = None) -> Document:
-        """The last entry for this `version`, or for the current one, with its `model` folder."""
-        for number in reversed(self._journal.numbers()):
-            entry = self._journal.read(number)
-            if version in (None, entry["version"]):
-                return entry
-        lacking = "model yet" if version is None else f"version {version}"
-        raise InputError(f"the registry at {self.root} has no {lacking}")
+    def version(self, number: int | None = None) -> Version:
+        """The given version, or the current one."""
+        wanted = self.current if number is None else number
+        if not self.newest:
+            raise InputError(f"the registry at {self.root} has no model yet")
+        if wanted != self.current and wanted not in range(self.oldest, self.newest + 1):
+            fate = "was pruned" if wanted in range(1, self.oldest) else "does not exist"
+            raise InputError(
+                f"the registry at {self.root} has no version {wanted!r}: it {fate}, and the newest "
+                f"is {self.newest}"
+            )
+        # Each later version took at least one entry.
+        entries = self._entries(self.entry - (self.newest - wanted))
+        return next(own for own in map(_added, entries) if own and own.number == wanted)
 
-    def publish(self, model: SavedModel) -> int:
-        """The model is whole before an entry points to it. Racing writers each get a version."""
+    def versions(self) -> list[Version]:
+        """Oldest first."""
+        added = filter(None, map(_added, self._entries(self.entry)))
+        return [own for own in added if self._has(own.number)][::-1]
+
+    def once_current(self) -> set[int]:
+        return {entry["version"] for entry in self._entries(self.entry)}
+
+    def add(
+        self, model: SavedModel, record: Document, promote: bool, extras: Mapping[str, bytes] = {}
+    ) -> "Registry":
+        """Add a version, with `extras` as further files. It is whole before an entry names it."""
         claim(self.root, "registry")
-        folder = f"models/{uuid.uuid4().hex}"
-        write_model(self.root / folder, model)
-        while True:
-            version = self._journal.latest() + 1
-            with suppress(ConcurrentWriteError):
-                self._journal.commit(version, {"version": version, "model": folder})
-                return version
+        number, folder = self.newest + 1, f"models/{self.entry + 1:08d}-{uuid.uuid4().hex}"
+        try:
+            write_model(self.root / folder, model)
+            for name, content in extras.items():
+                (self.root / folder / name).publish(content, replace=False)
+        except (OSError, InputError) as error:
+            (self.root / folder).remove()
+            # Whoever commits an entry clears away the other folders that were meant for it.
+            if _journal(self.root).latest() > self.entry:
+                raise ConcurrentWriteError(f"another writer changed {self.root}; retry") from error
+            raise
+        after = replace(self, newest=number)
+        after = replace(after, current=number, pinned=False) if promote else after
+        added = {"version": number, "model": folder, "record": record}
+        try:
+            return after._commit("publish", folder if promote else self.version().folder, added)
+        except ConcurrentWriteError:
+            (self.root / folder).remove()
+            raise
+
+    def point_at(self, number: int, pinned: bool) -> "Registry":
+        after = replace(self, current=number, pinned=pinned)
+        return after._commit("rollback" if pinned else "promote", self.version(number).folder)
+
+    def prune(self, keep: int) -> "Registry":
+        """Remove all but the newest `keep` versions and the current one."""
+        oldest = max(self.oldest, self.newest - keep + 1)
+        after = replace(self, oldest=oldest)._commit("prune", self.version().folder)
+        needed = {
+            folder for own in after.versions() for folder in (own.folder, own.record.get("kept_in"))
+        }
+        for name in (self.root / "models").names():
+            # A folder that is meant for a later entry is still being written.
+            if f"models/{name}" not in needed and _meant_for(name) <= after.entry:
+                (self.root / "models" / name).remove()
+        return after
+
+    def _has(self, number: int) -> bool:
+        return number == self.current or number >= self.oldest
+
+    def _entries(self, last: int) -> Iterator[Document]:
+        return map(_journal(self.root).read, range(last, 0, -1))
+
+    def _commit(self, action: str, folder: str, added: Document | None = None) -> "Registry":
+        state = {"newest": self.newest, "oldest": self.oldest, "pinned": self.pinned}
+        content = {"action": action, "version": self.current, "model": folder, "added": added}
+        _journal(self.root).commit(self.entry + 1, content | state)
+        for name in (self.root / "models").names():
+            if _meant_for(name) == self.entry + 1 and f"models/{name}" != (added or {}).get(
+                "model"
+            ):
+                (self.root / "models" / name).remove()
+        return replace(self, entry=self.entry + 1)
+
+
+def _journal(root: Location) -> Journal:
+    return Journal(root / "journal", FORMAT_VERSION)
+
+
+def _added(entry: Document) -> Version | None:
+    # An entry that names no action added the version that it points to.
+    added = entry["added"] if "action" in entry else entry
+    if added is None:
+        return None
+    return Version(added["version"], added["model"], entry["created"], added.get("record", {}))
+
+
+def _meant_for(folder: str) -> int:
+    entry, dash, _ = folder.partition("-")
+    return int(entry) if dash and entry.isdecimal() else 0

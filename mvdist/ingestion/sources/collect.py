@@ -50,8 +50,10 @@ class Collected:
         )
 
 
-def collect(view: str, source: Location, request: Request) -> Collected:
-    files = files_of(source)
+def collect(
+    view: str, source: Location, request: Request, files: list[Location] | None = None
+) -> Collected:
+    files = files or files_of(source)
     reader = _Reader(view, request)
     for file in files:
         with suppress(*[EmptyFileError] * (len(files) > 1)), open_piece(file, request) as piece:

@@ -14,7 +14,7 @@ from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.collect import Collected, collect
 from mvdist.ingestion.sources.join import join
 from mvdist.ingestion.sources.missing import checked_policy
-from mvdist.ingestion.sources.request import Request, split_source
+from mvdist.ingestion.sources.request import Request, SomeFiles, split_source
 from mvdist.storage.location import PathLike
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -79,8 +79,12 @@ def open_files(
     def read_view(view: str) -> Collected:
         if not isinstance(sources[view], str | os.PathLike):
             raise InputError(f"view {view!r} is not a path; give every view as a path, or none")
-        location, selectors = split_source(sources[view])
-        return collect(view, location, replace(_request(base, options, view), selectors=selectors))
+        source = sources[view]
+        location, selectors = split_source(source)
+        request = replace(_request(base, options, view), selectors=selectors)
+        return collect(
+            view, location, request, source.files if isinstance(source, SomeFiles) else None
+        )
 
     with ThreadPoolExecutor(_PARALLEL_SOURCES) as pool:
         collected = dict(zip(sources, pool.map(read_view, sources), strict=True))

@@ -43,6 +43,21 @@ class Request:
         return replace(self, selectors=self.selectors[1:])
 
 
+class NoFilesError(InputError):
+    """A folder or glob has no file."""
+
+
+@dataclass(frozen=True)
+class SomeFiles:
+    """A source of which only these files are to be read."""
+
+    source: PathLike
+    files: list[Location]
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.source)
+
+
 def split_source(source: PathLike) -> tuple[Location, tuple[str, ...]]:
     """PATH#ARRAY#COLUMNS as its path and selectors. The longest path that exists wins."""
     parts = os.fspath(source).split("#")
@@ -65,7 +80,7 @@ def files_of(source: Location) -> list[Location]:
     else:
         raise InputError(f"there is no file or folder at {source}; check the path")
     if not found:
-        raise InputError(f"there are no files at {source}")
+        raise NoFilesError(f"there are no files at {source}")
     ordered = sorted(found, key=_natural_order)
     return [
         Location(own if source.is_local else filesystem.unstrip_protocol(own)) for own in ordered

@@ -10,6 +10,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.passes import reduce
+from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
@@ -81,7 +82,9 @@ def gather(corpus: Corpus, maps: Mapping[str, FeatureMap], fold_seed: int | None
         return _one_pass(corpus, JointMoments.of_maps(maps), fold_seed)
     exact = JointMoments({view: spec.width for view, spec in corpus.views.items()})
     single = all(spec.dtype in ("float16", "float32") for spec in corpus.views.values())
-    if single and corpus.n_rows * exact.width**2 >= _FLOAT32_WORK:
+    large = corpus.n_rows * exact.width**2 >= _FLOAT32_WORK
+    # Kept, because a change of precision would make a retrain read every row again.
+    if single and keep(corpus, "float32 products", lambda: (large, None)):
         fast = _one_pass(corpus, replace(exact, dtype=np.float32), fold_seed)
         if _float32_suffices(fast):
             return fast
@@ -97,19 +100,24 @@ def gather_sample(rows: Block, maps: Mapping[str, FeatureMap], fold_seed: int) -
 
 def require_room(width: int, n_rows: int, validate: bool) -> int:
     """Refuse a width whose central solve would not fit, and return how many folds to keep."""
-    matrix_bytes = 8 * width**2
-    n_folds = N_FOLDS if N_FOLDS * matrix_bytes <= summary_budget() else 1
+    n_folds = N_FOLDS if N_FOLDS * 8 * width**2 <= summary_budget() else 1
     n_folds *= validate
-    n_fits = 1 + n_folds + (comb(n_folds, 2) if n_rows < NESTED_BELOW_ROWS else 0)
-    # The moments and LAPACK's workspace; a covariance and its axes for each fit.
-    require_local_memory(matrix_bytes * (3 + 2 * n_folds + 3 * n_fits))
+    _require_solve(width, n_folds, n_rows)
     return n_folds
+
+
+def _require_solve(width: int, n_folds: int, n_independent: int) -> None:
+    n_fits = 1 + n_folds + (comb(n_folds, 2) if n_independent < NESTED_BELOW_ROWS else 0)
+    # The moments and LAPACK's workspace; a covariance and its axes for each fit.
+    require_local_memory(8 * width**2 * (3 + 2 * n_folds + 3 * n_fits))
 
 
 def _one_pass(corpus: Corpus, moments: JointMoments, fold_seed: int | None) -> Gathered:
     n_folds = require_room(moments.width, corpus.n_rows, validate=fold_seed is not None)
     by_fold = ByFold(moments, fold_seed or 0, n_folds)
     parts = reduce(corpus, list(moments.widths), by_fold, "Covariances")
+    # Only the pass can tell that many rows are few groups, and so need nested validation.
+    _require_solve(moments.width, n_folds, len(parts.keys))
     return Gathered(parts, n_folds, list(moments.widths.values()))
 
 

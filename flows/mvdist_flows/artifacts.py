@@ -1,0 +1,53 @@
+"""A run's decision and metrics, for Prefect's UI."""
+
+import re
+from itertools import zip_longest
+from typing import Any
+
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+
+import mvdist
+
+
+def record_run(report: mvdist.Retrained, name: str) -> None:
+    """Each job has keys of its own, under which Prefect keeps the history."""
+    key = re.sub("[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
+    create_markdown_artifact(decision(report), key=f"{key}-gate", description="The gate's decision")
+    if report.record:
+        description = f"Correlations of version {report.candidate}"
+        create_table_artifact(_metrics(report), key=f"{key}-metrics", description=description)
+
+
+def decision(report: mvdist.Retrained) -> str:
+    paragraphs = [f"### {_text(report.headline)}", *map(_text, report.details())]
+    for advice, commands in report.remedies():
+        paragraphs += [_text(advice), _code("\n".join(commands))]
+    return "\n\n".join(paragraphs)
+
+
+def _metrics(report: mvdist.Retrained) -> list[dict[str, Any]]:
+    record = report.record
+    columns = {
+        "training": record["correlations"],
+        "held out": record["held_out_correlations"],
+        f"with version {record['parent']}": record.get("movement", {}).get("agreement"),
+    }
+    columns = {heading: values for heading, values in columns.items() if values}
+    return [
+        {"component": number}
+        | {
+            name: "" if own is None else f"{own:.4f}"
+            for name, own in zip(columns, row, strict=True)
+        }
+        for number, row in enumerate(zip_longest(*columns.values()), 1)
+    ]
+
+
+def _text(text: str) -> str:
+    """Names and ids come from users' files, so every mark in them is escaped."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+
+
+def _code(text: str) -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}\n{text}\n{fence}"

@@ -1,0 +1,87 @@
+"""The coarse tasks. Prefect sees these; Dask sees the blocks."""
+
+import errno
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import Task, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+
+import mvdist
+from mvdist_flows.cluster import running_on
+from mvdist_flows.progress import shown_progress
+from mvdist_flows.schema import Job
+
+_LASTING = (errno.EROFS, errno.ENAMETOOLONG)
+
+
+def may_pass(error: object) -> bool:
+    """Whether the same call could succeed later without anybody changing the job or its data."""
+    if isinstance(error, PermissionError | NotADirectoryError | IsADirectoryError):
+        return False
+    if isinstance(error, OSError):
+        return error.errno not in _LASTING
+    return isinstance(error, mvdist.ClusterError | mvdist.ConcurrentWriteError)
+
+
+def with_retries(step: Task[Any, Any], job: Job) -> Task[Any, Any]:
+    return step.with_options(
+        retries=job.retries.count,
+        retry_delay_seconds=job.retries.delay,
+        retry_condition_fn=lambda task, task_run, state: may_pass(state.data),
+    )
+
+
+# Prefect's default policy would hash the arguments, and could answer for a corpus that has grown.
+@task(name="ingest new files", cache_policy=NO_CACHE, persist_result=False)
+def ingest_sources(job: Job) -> dict[str, int]:
+    with shown_progress(), _logged_warnings():
+        result = mvdist.ingest_new_files(
+            job.corpus or "", job.sources, overwrite=job.ingest.replace, **job.ingest.file_options
+        )
+    counts = {own: getattr(result, own) for own in ("added", "completed", "replaced", "unchanged")}
+    outcome = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    get_run_logger().info("Rows: %s", outcome or "no new file has arrived")
+    return counts
+
+
+@task(name="check, fit and publish", cache_policy=NO_CACHE, persist_result=False)
+def update_registry(job: Job, refresh: bool) -> mvdist.Retrained:
+    estimator = mvdist.make_estimator(job.method, job.params)
+    with _logged_warnings():
+        rows = job.rows()
+        # Mistakes are found before a cluster is waited for.
+        estimator.check(_opened(rows))
+        mvdist.check_registry(job.registry)
+        with running_on(job.cluster) as where, shown_progress():
+            get_run_logger().info("Retraining %s on %s", job.method, where)
+            gate = job.gate.model_dump()
+            return mvdist.retrain(estimator, rows, job.registry, refresh=refresh, **gate)
+
+
+@task(name="write scores", cache_policy=NO_CACHE, persist_result=False)
+def write_scores(job: Job) -> dict[str, int]:
+    version = mvdist.current_version(job.registry)
+    model = mvdist.load_model(job.registry, version)
+    with _logged_warnings():
+        corpus = _opened(job.rows())
+        with running_on(job.cluster) as where, shown_progress():
+            get_run_logger().info("Scoring with version %d on %s", version, where)
+            model.write_scores(corpus, job.scores)
+    return {"version": version, "n_rows": len(corpus)}
+
+
+def _opened(rows: Any) -> mvdist.Corpus:
+    return mvdist.open_corpus(rows) if isinstance(rows, str) else rows
+
+
+@contextmanager
+def _logged_warnings() -> Iterator[None]:
+    """On a worker nobody reads standard error."""
+    log = get_run_logger()
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", mvdist.MvdistWarning)
+        warnings.showwarning = lambda message, *where, **more: log.warning("%s", message)
+        yield

@@ -1,0 +1,110 @@
+"""mvdist models and mvdist held: what an operator decides."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import mvdist
+from mvdist.cli.output import json_option, show, table
+
+
+@click.group()
+def models() -> None:
+    """List a registry's versions, and choose the current one."""
+
+
+@models.command("list")
+@click.argument("registry")
+@json_option
+def list_versions(registry: str, as_json: bool) -> None:
+    """List the versions in REGISTRY. --json adds their lineage."""
+    versions = mvdist.list_models(registry)
+    headings = ["version", "status", "created (UTC)", "method", "rows", "held out", "moved", "from"]
+    lines = table([headings, *map(_row, versions)]) if versions else ["There is no version yet."]
+    show({"versions": versions}, lines, as_json)
+
+
+@models.command()
+@click.argument("registry")
+@click.argument("version", type=int, required=False)
+@json_option
+def rollback(registry: str, version: int | None, as_json: bool) -> None:
+    """Go back to VERSION, or to the one that was current before, and stay there."""
+    current = mvdist.rollback(registry, version)
+    lines = [
+        f"Version {current} is current, and pinned: runs will add versions but not promote them.",
+        "'mvdist models promote' lifts the pin.",
+    ]
+    show({"version": current, "pinned": True}, lines, as_json)
+
+
+@models.command()
+@click.argument("registry")
+@click.argument("version", type=int)
+@json_option
+def promote(registry: str, version: int, as_json: bool) -> None:
+    """Make VERSION current without the gate, and let later runs replace it."""
+    current = mvdist.promote(registry, version)
+    line = f"Version {current} is current. The next candidate that passes the gate will replace it."
+    show({"version": current, "pinned": False}, [line], as_json)
+
+
+@models.command()
+@click.argument("registry")
+@click.option("--keep", type=int, required=True, help="How many of the newest versions stay.")
+@json_option
+def prune(registry: str, keep: int, as_json: bool) -> None:
+    """Remove old versions for good. The current one always stays."""
+    removed = mvdist.prune_models(registry, keep)
+    show({"removed": removed}, [f"Versions removed: {len(removed):,}."], as_json)
+
+
+@click.group()
+def held() -> None:
+    """List the segments that the gate holds back, and accept or drop them."""
+
+
+@held.command("list")
+@click.argument("corpus")
+@json_option
+def list_held(corpus: str, as_json: bool) -> None:
+    """List CORPUS's held segments, with the reasons."""
+    segments = mvdist.held_segments(corpus)
+    lines = [str(own) for own in segments] or ["No segment is held."]
+    show({"held": [asdict(own) for own in segments]}, lines, as_json)
+
+
+@held.command()
+@click.argument("corpus")
+@click.argument("segment")
+@json_option
+def accept(corpus: str, segment: str, as_json: bool) -> None:
+    """Let the next run train on SEGMENT. The start of its name is enough."""
+    mvdist.accept_segment(corpus, segment)
+    show({"accepted": segment}, [f"The next run will train on segment {segment}."], as_json)
+
+
+@held.command()
+@click.argument("corpus")
+@click.argument("segment")
+@json_option
+def drop(corpus: str, segment: str, as_json: bool) -> None:
+    """Delete the rows that SEGMENT added, and restore those that it changed."""
+    result = mvdist.drop_segment(corpus, segment)
+    line = f"Rows: {result.n_deleted:,} deleted, {result.n_restored:,} restored"
+    show({"deleted": result.n_deleted, "restored": result.n_restored}, [line], as_json)
+
+
+def _row(version: dict[str, Any]) -> list[Any]:
+    held_out, movement = version.get("held_out_correlations"), version.get("movement")
+    return [
+        version["version"],
+        version["status"],
+        version["created"][:16].replace("T", " "),
+        version.get("method"),
+        version.get("n_training_rows"),
+        f"{sum(held_out) / len(held_out):.4f}" if held_out and None not in held_out else None,
+        movement and f"{movement['distance']:.3f}",
+        version.get("parent"),
+    ]

@@ -1,0 +1,90 @@
+"""Ingest only the files that have arrived since the last time."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from mvdist.corpus.manifest import latest_manifest
+from mvdist.corpus.stored import StoredCorpus
+from mvdist.errors import InputError
+from mvdist.ingestion.change import commit, staged
+from mvdist.ingestion.ingest import Appended, append
+from mvdist.ingestion.sources.files import open_files
+from mvdist.ingestion.sources.request import NoFilesError, SomeFiles, files_of, split_source
+from mvdist.storage.location import Location, PathLike
+from mvdist.storage.ownership import check_writable
+
+
+def ingest_new_files(
+    path: PathLike, views: Mapping[str, PathLike], *, overwrite: bool = False, **file_options: Any
+) -> Appended:
+    """`ingest`, passing over the files that this function has read before and that are unchanged.
+
+    So a folder that keeps growing costs only its new files, and deleted rows stay deleted although
+    their files are still there. The record of a file is committed together with its rows.
+    """
+    root = Location.of(path)
+    check_writable(root, "corpus")
+    before = latest_manifest(root)
+    sources, stamps, rewritten = {}, {}, []
+    for view, source in views.items():
+        location, selectors = split_source(source)
+        try:
+            files = files_of(location)
+        except NoFilesError:
+            # A folder that is cleared after each run is no mistake.
+            if view not in before.views:
+                raise
+            files = []
+        arrived = []
+        for file in files:
+            key, stamp = _hashed(view, str(file), selectors), _stamp(file)
+            if before.files.get(key) != stamp:
+                arrived.append(file)
+                stamps[key] = stamp
+                rewritten += [file] * (key in before.files)
+        if arrived:
+            sources[view] = SomeFiles(source, arrived)
+    if not sources:
+        return Appended(StoredCorpus(root, before))
+
+    batch = open_files(sources, **_for_views(file_options, views.keys() - sources.keys()))
+    if not batch.has_ids and rewritten:
+        raise InputError(
+            f"{rewritten[0]} has changed since it was ingested, and without ids its old rows "
+            "cannot be told from new ones; give each batch a file of its own, or name an id column"
+        )
+    if not batch.has_ids and len(sources) < len(views):
+        raise InputError(
+            f"view {min(views.keys() - sources.keys())!r} has no new file, and without ids the "
+            "other views' new rows could never be paired with it; run again once it has arrived"
+        )
+    noted = replace(before, files=before.files | stamps)
+    result = append(root, batch, overwrite, noted)
+    if result.corpus.version > before.version:
+        return result
+    with staged(root, before) as staging:
+        return replace(result, corpus=commit(staging, noted, "ingest"))
+
+
+def _for_views(options: Mapping[str, Any], idle: set[str]) -> dict[str, Any]:
+    """Without the entries for views that have no new file."""
+    return {
+        name: {view: own for view, own in value.items() if view not in idle} or None
+        if isinstance(value, Mapping)
+        else value
+        for name, value in options.items()
+    }
+
+
+def _stamp(file: Location) -> str:
+    """Changes when the file does, or any file of a Zarr store."""
+    filesystem, path = file.resolve()
+    found = filesystem.find(path, detail=True)
+    facts = ("size", "mtime", "ETag", "etag", "updated")
+    return _hashed([[str(found[name].get(fact)) for fact in facts] for name in sorted(found)])
+
+
+def _hashed(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:20]

@@ -1,0 +1,1 @@
+"""Keeping a model fresh: incremental fits, the gate, and stable axes."""

@@ -1,0 +1,97 @@
+"""Judge a batch's measures against those of sound rows.
+
+A sound batch may be small, or all of one class, so neither its correlation nor its mean says much.
+Each rule asks for a difference that is both large and beyond noise.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from mvdist.corpus.block import Block
+from mvdist.models.scores import Scorer
+from mvdist.retraining.measures import Subject, Yardstick
+from mvdist.solvers.covariance import Array
+
+FEWEST_ROWS = 10
+_CHANCE = 1e-4
+# How many times the usual squared difference between the views' scores is too many.
+_DISAGREEMENT = 2.0
+# A class that has a tenth of the rows has its median among the middle 90% of them. A batch whose
+# median is outside such a share is held if it is also this many times too large or too small.
+_SIZE_LIMITS = ((0.05, 1.6), (0.005, 1.2))
+_SIZES = ("length", "distance from the mean")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A yardstick, and what it gives on sound rows."""
+
+    yardstick: Yardstick
+    usual: dict[Subject, Array]
+
+    @classmethod
+    def of(cls, scorer: Scorer, rows: Block) -> "Profile | None":
+        if len(rows) < FEWEST_ROWS:
+            return None
+        yardstick = Yardstick.of(scorer, rows)
+        return cls(yardstick, yardstick.measure(scorer, rows))
+
+    def faults(self, batch: Mapping[Subject, Array]) -> list[str]:
+        found = []
+        for subject, values in batch.items():
+            judge = _size_fault if len(subject) == 1 else _pairing_fault
+            if len(values) and (fault := judge(values, self.usual[subject])):
+                names = " and ".join(map(repr, subject))
+                found.append(f"{'view' if len(subject) == 1 else 'views'} {names}: {fault}")
+        return found
+
+
+def _pairing_fault(batch: Array, usual: Array) -> str | None:
+    if not np.isfinite(batch).all():
+        return "their scores overflow"
+    # One wild row must neither blind the rule nor condemn a batch.
+    cap = 3 * np.quantile(usual[:, 2], 0.99, method="lower") + 4 * np.median(usual[:, 2])
+    batch, usual = (own * (cap / np.maximum(own[:, 2:], cap)) for own in (batch, usual))
+    (gap, product, square), (usual_gap, usual_product, usual_square) = batch.mean(0), usual.mean(0)
+    if not (square > 0 and usual_square > 0):
+        return None
+    ratio = gap / max(usual_gap, 1e-6 * usual_square)
+    freedom = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else np.inf
+    freedom = min(freedom, 1e3)
+    noise = stats.f.isf(_CHANCE, len(batch) * freedom, len(usual) * freedom)
+    if ratio > max(_DISAGREEMENT, noise):
+        return f"their scores' mean squared difference is {ratio:.3g} times the usual"
+
+    # Where the views agree only weakly, even unrelated rows stay under twice the usual difference.
+    agreement, usual_agreement = product / square, usual_product / usual_square
+    spread = np.std(usual[:, 1] - usual_agreement * usual[:, 2]) / usual_square
+    error = spread * np.sqrt(1 / len(batch) + 1 / len(usual))
+    lost = usual_agreement - agreement
+    unrelated_ratio = usual_square / max(usual_square - usual_product, 1e-6 * usual_square)
+    if (
+        lost > max(0.6 * usual_agreement, stats.t.isf(_CHANCE, len(usual) - 1) * error)
+        and ratio > 1 + (unrelated_ratio - 1) / 4
+    ):
+        return f"their scores agree at {agreement:.2f}, against the usual {usual_agreement:.2f}"
+    return None
+
+
+def _size_fault(batch: Array, usual: Array) -> str | None:
+    for name, own, sound in zip(_SIZES, batch.T, usual.T, strict=True):
+        median, usual_median = np.median(own), np.median(sound)
+        if not usual_median > 0:
+            continue
+        ratio = median / usual_median
+        for tail, factor in _SIZE_LIMITS:
+            beyond = sound >= median if ratio > 1 else sound <= median
+            unusual = beyond.mean() <= tail and not 1 / factor <= ratio <= factor
+            if unusual and (_differ(own, sound) or not 0.1 < ratio < 10):
+                return f"its rows' {name} is {ratio:.3g} times the usual"
+    return None
+
+
+def _differ(batch: Array, usual: Array) -> bool:
+    return bool(stats.mannwhitneyu(batch, usual, method="asymptotic").pvalue < 10 * _CHANCE)

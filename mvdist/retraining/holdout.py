@@ -1,0 +1,75 @@
+"""The share of the rows that no version is trained on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvdist.corpus.base import Corpus, Part
+from mvdist.corpus.block import Block, Mask
+from mvdist.corpus.hashing import scramble
+
+_HOLDOUT = 101
+
+
+def is_held_out(block: Block, share: float) -> Mask:
+    """Decided as folds are, so groups and repeats stay together. The block has every view.
+
+    No seed enters, and a smaller share is a subset of a larger one.
+    """
+    return scramble(block.fold_keys(), 0, _HOLDOUT) < np.uint64(share * 2**64)
+
+
+class TrainingRows(Corpus):
+    """A corpus without its held-out rows.
+
+    `tally` has, for each of the corpus's blocks, its rows and how many of them are held out.
+    """
+
+    def __init__(self, whole: Corpus, share: float, tally: NDArray[np.int64]) -> None:
+        self.whole, self.share, self.tally = whole, share, tally
+        self.views, self.doubt = whole.views, whole.doubt
+        self.n_rows = whole.n_rows - int(tally[:, 1].sum())
+        self.n_blocks, self.block_bytes = whole.n_blocks, whole.block_bytes
+        self.text_ids = whole.text_ids
+        self.has_labels, self.has_groups = whole.has_labels, whole.has_groups
+
+    def origin(self) -> dict[str, Any] | None:
+        return self.whole.origin()
+
+    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+        parts = self.whole.split(list(self.views), blocks_per_part)
+        return [
+            replace(part, read=_Reader(part.read, self.share, tuple(views)), n_rows=n_rows)
+            for part, tally in zip(parts, self._tallies(parts), strict=True)
+            if (n_rows := part.n_rows - int(tally[:, 1].sum()))
+        ]
+
+    def of_pieces(self, pieces: Sequence[Corpus]) -> list["TrainingRows"]:
+        """The same for corpora that, one after another, make up the whole."""
+        tallies = zip(pieces, self._tallies(pieces), strict=True)
+        return [TrainingRows(piece, self.share, tally) for piece, tally in tallies]
+
+    def _tallies(self, runs: Sequence[Part | Corpus]) -> list[NDArray[np.int64]]:
+        ends = np.cumsum([run.n_rows for run in runs])
+        return np.split(self.tally, np.searchsorted(self.tally[:, 0].cumsum(), ends, "right"))[:-1]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    read: Any
+    share: float
+    views: tuple[str, ...]
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
+        for block in self.read(inputs):
+            training = ~is_held_out(block, self.share)
+            if training.any():
+                yield replace(
+                    block,
+                    values={view: block.values[view] for view in self.views},
+                    present={view: block.present[view] for view in self.views},
+                    digests={v: own for v, own in block.digests.items() if v in self.views},
+                ).take(training)

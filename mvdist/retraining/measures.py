@@ -1,0 +1,141 @@
+"""Numbers for each row that tell a sound batch from a broken one, under the current model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from mvdist.corpus.block import Block, Matrix
+from mvdist.corpus.hashing import Keys, hash_names, scramble
+from mvdist.features.maps import Rescale, apply
+from mvdist.models.scores import Scorer
+from mvdist.solvers.covariance import Array, reciprocal
+
+# The names of one view, or of a pair.
+Subject = tuple[str, ...]
+
+_MEASURED_ROWS = 5000
+_MEASURING = 102
+# A component in which the views agree almost exactly must not drown the others in its rounding.
+_LEAST_GAP = 0.02
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What is usual among the held-out rows of one version.
+
+    Attributes
+    ----------
+    columns, scores : for each view, what standardises its columns and its scores
+    correlations : for each pair of views, (components,)
+    """
+
+    columns: dict[str, Rescale]
+    scores: dict[str, Rescale]
+    correlations: dict[Subject, Array]
+
+    @classmethod
+    def of(cls, scorer: Scorer, rows: Block) -> "Yardstick":
+        raw = {view: scorer.scores(view, rows) for view in scorer.maps}
+        scores = {view: _standardising(own) for view, own in raw.items()}
+        correlations: dict[Subject, Array] = {
+            (a, b): np.mean(scores[a](raw[a]) * scores[b](raw[b]), axis=0)
+            for a, b in combinations(raw, 2)
+        }
+        return cls({view: _standardising(rows.values[view]) for view in raw}, scores, correlations)
+
+    def measure(self, scorer: Scorer, rows: Block) -> dict[Subject, Array]:
+        """Columns of measures, with NaN where a row lacks a view.
+
+        For a view: the row's length, and its distance from the usual mean. For a pair: the squared
+        difference between the views' scores, their product, and their mean square.
+        """
+        measures: dict[Subject, Array] = {}
+        with np.errstate(all="ignore"):
+            scores = {view: own(scorer.scores(view, rows)) for view, own in self.scores.items()}
+            for view, standardise in self.columns.items():
+                sizes = apply(_Sizes(standardise), rows.values[view])
+                measures[view,] = np.where(rows.present[view][:, None], sizes, np.nan)
+            for (a, b), usual in self.correlations.items():
+                first, second, weights = (
+                    scores[a],
+                    scores[b] * np.copysign(1, usual),
+                    _weights(usual),
+                )
+                terms = (first - second) ** 2, first * second, (first**2 + second**2) / 2
+                measures[a, b] = np.column_stack([term @ weights for term in terms])
+        return measures
+
+
+def _weights(correlations: Array) -> Array:
+    """As in the likelihood ratio of paired to unrelated normal scores: strong components count."""
+    weights = np.abs(correlations) / np.maximum(1 - correlations**2, _LEAST_GAP)
+    return weights / (weights.sum() or 1)
+
+
+def _standardising(values: Matrix) -> Rescale:
+    values = values.astype(np.float64)
+    mean = values.mean(axis=0)
+    if sparse.issparse(values):
+        variances = values.power(2).mean(axis=0) - mean**2
+        # What the subtraction leaves of a constant column is rounding.
+        variances[variances < 1e-10 * mean**2] = 0
+    else:
+        variances = (values - values[0]).var(axis=0)
+    return Rescale(mean, reciprocal(np.sqrt(variances)))
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    standardise: Rescale
+    width: int = 2
+
+    def __call__(self, rows: Matrix) -> Array:
+        rows = rows.astype(np.float64)
+        if not sparse.issparse(rows):
+            return np.column_stack(
+                [np.linalg.norm(x, axis=1) for x in (rows, self.standardise(rows))]
+            )
+        mean, weights, squares = self.standardise.shift, self.standardise.factors**2, rows.power(2)
+        distances = squares @ weights - 2 * (rows @ (mean * weights)) + mean**2 @ weights
+        return np.sqrt(np.column_stack([squares.sum(axis=1), np.maximum(distances, 0)]))
+
+
+Measured = dict[Subject, tuple[Keys, Array]]
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """For each view and pair, the measures of a sample of the rows that have it."""
+
+    yardstick: Yardstick
+    scorer: Scorer
+    scratch_bytes: int = 0
+
+    @property
+    def summary_bytes(self) -> int:
+        return 32 * _MEASURED_ROWS * len(self.yardstick.scores) ** 2
+
+    def summarise(self, block: Block) -> Measured:
+        ranks, measured = scramble(hash_names(block.ids), 0, _MEASURING), {}
+        for subject, values in self.yardstick.measure(self.scorer, block).items():
+            has = np.logical_and.reduce([block.present[view] for view in subject])
+            measured[subject] = _lowest(ranks[has], values[has])
+        return measured
+
+    def merge(self, first: Measured, second: Measured) -> Measured:
+        return {
+            subject: _lowest(np.r_[ranks, second[subject][0]], np.r_[values, second[subject][1]])
+            for subject, (ranks, values) in first.items()
+        }
+
+
+def values_of(measured: Measured) -> Mapping[Subject, Array]:
+    return {subject: values for subject, (_, values) in measured.items()}
+
+
+def _lowest(ranks: Keys, values: Array) -> tuple[Keys, Array]:
+    order = np.argsort(ranks, kind="stable")[:_MEASURED_ROWS]
+    return ranks[order], values[order]

@@ -1,0 +1,71 @@
+"""What a run takes from a version in the registry, and leaves beside the next one."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from mvdist.corpus.base import Corpus
+from mvdist.errors import InputError, listing
+from mvdist.methods.catalogue import load_model
+from mvdist.models.registry import Registry, Version
+from mvdist.models.scores import Scorer
+from mvdist.retraining.faults import Profile
+from mvdist.retraining.incremental import Choice
+from mvdist.retraining.packing import Packed, UnpackableError, unpack
+
+_PROFILE, _KEPT = "profile.bin", "kept.bin"
+
+# What fits kept, by the folder that holds it.
+Kept = dict[str, dict[str, Choice]]
+
+
+@dataclass(frozen=True)
+class Current:
+    version: Version
+    model: Any
+    scorer: Scorer
+    profile: Profile | None
+
+    @classmethod
+    def of(cls, registry: Registry, corpus: Corpus) -> "Current | None":
+        if not registry.current:
+            return None
+        version = registry.version()
+        model = load_model(registry.root.url, version.number)
+        if differing := [
+            view
+            for view, spec in model.views_.items()
+            if view not in corpus.views or corpus.views[view].column_names != spec.column_names
+        ]:
+            raise InputError(
+                f"the current model in {registry.root} was fitted to other columns in view "
+                f"{listing(differing)} than this corpus has; give the job a registry of its own"
+            )
+        profile = _read(registry, version.folder, _PROFILE)
+        return cls(version, model, model._scorer(corpus), profile)
+
+
+def earlier_choices(registry: Registry) -> Kept:
+    """Those of the current version, and then those of a newer one that is not in use."""
+    numbers = (registry.current, registry.newest) if registry.current else ()
+    versions = map(registry.version, numbers)
+    folders = dict.fromkeys(own.record.get("kept_in") or own.folder for own in versions)
+    return {folder: kept for folder in folders if (kept := _read(registry, folder, _KEPT))}
+
+
+def side_files(
+    profile: Profile | None, choices: dict[str, Choice], earlier: Kept
+) -> tuple[dict[str, bytes], str | None]:
+    """The files to put beside a model, and the folder that has its choices already, if one does."""
+    files = {_PROFILE: Packed(profile).to_bytes(_PROFILE)}
+    for folder, own in earlier.items():
+        if own.keys() == choices.keys() and all(own[key] is choices[key] for key in own):
+            return files, folder
+    return files | ({_KEPT: Packed(choices).to_bytes(_KEPT)} if choices else {}), None
+
+
+def _read(registry: Registry, folder: str, name: str) -> Any:
+    """None if it is absent or damaged, for a run can make it again."""
+    with suppress(FileNotFoundError, UnpackableError):
+        return unpack((registry.root / folder / name).read(), name)
+    return None

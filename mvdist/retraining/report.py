@@ -1,0 +1,99 @@
+"""What a run did, for people and for programs."""
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from mvdist.ingestion.held import HeldSegment
+
+Outcome = Literal["promoted", "rejected", "waiting", "unchanged"]
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """The result of `retrain`.
+
+    Attributes
+    ----------
+    outcome : what became of the candidate. It is "waiting" if it passed the gate while a rollback
+        pins the registry, and "unchanged" if there was nothing new to fit.
+    registry, corpus : their paths, without any password
+    current : the number of the current version after the run
+    candidate : the number of the version that the run added, or None
+    record : that version's lineage and metrics, as `list_models` gives them
+    held : every segment that is held back, by this run or an earlier one
+    notes : sentences on what the run could not do, or did differently
+    """
+
+    outcome: Outcome
+    registry: str
+    corpus: str | None
+    current: int
+    pinned: bool
+    candidate: int | None = None
+    record: dict[str, Any] = field(default_factory=dict)
+    held: list[HeldSegment] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.held) or self.outcome == "rejected"
+
+    @property
+    def headline(self) -> str:
+        stays = f"version {self.current} stays current" if self.current else "there is no model yet"
+        sentence = {
+            "promoted": f"Promoted version {self.candidate}.",
+            "rejected": f"Version {self.candidate} is worse on held-out rows; {stays}.",
+            "waiting": f"Version {self.candidate} passed the gate, but after a rollback {stays}.",
+            "unchanged": f"Nothing new to train on; {stays}.",
+        }[self.outcome]
+        if not self.held:
+            return sentence
+        names = ", ".join(own.name[:8] for own in self.held[:5]) + ", ..." * (len(self.held) > 5)
+        return f"Held back segment{'s' * (len(self.held) > 1)} {names}. {sentence}"
+
+    def details(self) -> list[str]:
+        """A sentence each on the fit, the comparison and the axes, and then the notes."""
+        record, lines = self.record, []
+        if record:
+            read = f"read {record['n_rows_read']:,}" if record["n_rows_read"] else "read none"
+            lines.append(
+                f"{record['method']} was fitted to {record['n_training_rows']:,} rows, and its "
+                f"passes {read}; {record['n_held_out_rows']:,} more rows are held out."
+            )
+        if gate := record.get("comparison"):
+            lines.append(
+                f"On {gate['n_rows']:,} held-out rows its mean correlation is "
+                f"{gate['candidate']:.4f}, against {gate['current']:.4f} for version "
+                f"{record['parent']}; it may fall short by {gate['margin']:.4f}."
+            )
+        if moved := record.get("movement"):
+            lines.append(
+                f"Its scores differ from version {record['parent']}'s by {moved['distance']:.3f} "
+                "of their deviation."
+            )
+        return lines + self.notes
+
+    def remedies(self) -> list[tuple[str, list[str]]]:
+        """What is left for an operator to decide, each with the commands to choose from."""
+        remedies = [
+            (
+                f"{own} Drop it, or accept it if it is sound:",
+                [_command("held", verb, self.corpus, own.name) for verb in ("drop", "accept")],
+            )
+            for own in self.held
+        ]
+        if self.outcome in ("rejected", "waiting"):
+            advice = f"To use version {self.candidate} all the same:"
+            remedies.append(
+                (advice, [_command("models", "promote", self.registry, self.candidate)])
+            )
+        if self.pinned:
+            advice = f"To let later runs replace version {self.current} again:"
+            remedies.append((advice, [_command("models", "promote", self.registry, self.current)]))
+        return remedies
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["mvdist", *map(str, words)])

@@ -1,0 +1,168 @@
+"""One retraining run: screen new segments, fit, compare, publish."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import Any
+
+from mvdist.corpus.base import Corpus
+from mvdist.corpus.inputs import Views, as_corpus
+from mvdist.corpus.manifest import read_manifest
+from mvdist.corpus.stored import StoredCorpus, open_corpus
+from mvdist.engine.passes import reduce
+from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
+from mvdist.ingestion.held import held_segments
+from mvdist.methods.parameters import number
+from mvdist.methods.shared_space import SharedSpace
+from mvdist.models.registry import Registry
+from mvdist.retraining.candidate import Candidate
+from mvdist.retraining.holdout import TrainingRows
+from mvdist.retraining.published import Current, earlier_choices, side_files
+from mvdist.retraining.report import Outcome, Retrained
+from mvdist.retraining.screening import screen
+from mvdist.retraining.segments import Segments, Unversioned
+from mvdist.retraining.survey import Survey
+from mvdist.storage.location import Location, PathLike
+from mvdist.storage.ownership import check_writable
+
+_ATTEMPTS = 5
+_SHARE = number("above 0 and at most 0.5", lambda value: 0 < value <= 0.5)
+
+
+def retrain(
+    estimator: SharedSpace,
+    corpus: PathLike | Views,
+    registry: PathLike,
+    *,
+    holdout: float = 0.1,
+    tolerance: float = 0.001,
+    refresh: bool = False,
+) -> Retrained:
+    """Bring a registry up to date with a corpus, reading only what is new if the method allows.
+
+    Parameters
+    ----------
+    estimator : the method and its parameters; it is not changed
+    corpus : the path of a corpus, or any views. Only a stored corpus is incremental and screened.
+    holdout : the share of the rows that no version is trained on
+    tolerance : how far below the current model's mean held-out correlation a candidate may be,
+        beyond noise
+    refresh : draw new landmarks, where otherwise the current model's are kept
+    """
+    if not isinstance(estimator, SharedSpace):
+        raise InputError(f"retrain takes an mvdist estimator, not a {type(estimator).__name__}")
+    tolerance = number("0 or more", lambda value: value >= 0)("tolerance", tolerance)
+    run = _Run(estimator, Location.of(registry), _SHARE("holdout", holdout), tolerance, refresh)
+    check_writable(run.root, "registry")
+    for _ in range(_ATTEMPTS):
+        rows = _opened(corpus)
+        try:
+            return run.once(rows)
+        except ConcurrentWriteError:
+            # The candidate has to face the version that got there first.
+            pass
+        except DamagedDataError:
+            if rows is corpus or not _was_compacted_away(rows):
+                raise
+    raise ConcurrentWriteError(f"other writers kept changing {run.root} or its corpus; retry")
+
+
+def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
+    """The rows that `retrain` fits: all but the held-out share and the held segments."""
+    rows, share = _opened(corpus), _SHARE("holdout", holdout)
+    if isinstance(rows, StoredCorpus):
+        held = {own.name for own in held_segments(rows)}
+        rows = rows.only([own for own in rows.manifest.segments if own.name not in held])
+    surveyed = reduce(rows, list(rows.views), Survey.of(rows.views, share), "Finding held-out rows")
+    return TrainingRows(rows, share, surveyed.tally)
+
+
+@dataclass(frozen=True)
+class _Run:
+    estimator: SharedSpace
+    root: Location
+    share: float
+    tolerance: float
+    refresh: bool
+
+    def once(self, corpus: Corpus) -> Retrained:
+        self.estimator.check(corpus)
+        registry = Registry.read(self.root)
+        current, survey = Current.of(registry, corpus), Survey.of(corpus.views, self.share)
+        report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
+        source: Segments | Unversioned = Unversioned(corpus)
+        if isinstance(corpus, StoredCorpus):
+            sound, notes = screen(corpus, self.root, current, survey)
+            source = Segments(sound, self.root)
+            report = replace(report, corpus=corpus.path, held=held_segments(corpus), notes=notes)
+        if not source.corpus.n_rows:
+            if report.held:
+                return report
+            raise InputError("the corpus has no rows")
+
+        surveyed, _ = source.summary(survey, "Finding held-out rows")
+        lineage = self._lineage(source, surveyed.digest)
+        if self._was_fitted(registry, lineage["fingerprint"]):
+            return report
+
+        earlier = {} if self.refresh else earlier_choices(registry)
+        candidate = Candidate.fitted(self.estimator, source, self.share, surveyed, earlier)
+        if current:
+            candidate.align_with(current, survey)
+            candidate.compare_with(current, self.tolerance)
+        source.sweep()
+        outcome: Outcome = "waiting" if registry.pinned else "promoted"
+        outcome = outcome if candidate.passes else "rejected"
+        files, kept_in = side_files(candidate.profile, candidate.rows.choices, earlier)
+        record = {"outcome": outcome, "parent": registry.current or None, "kept_in": kept_in}
+        record = _plain(record | lineage | candidate.record)
+        after = registry.add(candidate.model._saved(), record, outcome == "promoted", files)
+        report = replace(report, outcome=outcome, current=after.current, candidate=after.newest)
+        return replace(report, record=record, notes=report.notes + candidate.notes)
+
+    def _lineage(self, source: Segments | Unversioned, rows_digest: int) -> dict[str, Any]:
+        """The fingerprint follows the rows and not their segments, so compaction is not news."""
+        job = {
+            "method": type(self.estimator).__name__,
+            "params": _plain(self.estimator.get_params(deep=False)),
+            "holdout": self.share,
+            "tolerance": self.tolerance,
+        }
+        corpus = source.corpus
+        identity = json.dumps([job, list(corpus.views), corpus.n_rows, rows_digest])
+        segments = [own.name for own in source.segments] if isinstance(source, Segments) else None
+        fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:32]
+        return job | {"corpus": corpus.origin(), "segments": segments, "fingerprint": fingerprint}
+
+    def _was_fitted(self, registry: Registry, fingerprint: str) -> bool:
+        numbers = {registry.current, registry.newest} - {0}
+        return any(
+            record.get("fingerprint") == fingerprint
+            and not (self.refresh and record["kept_landmarks"])
+            for record in (registry.version(own).record for own in numbers)
+        )
+
+
+def _opened(corpus: PathLike | Views) -> Corpus:
+    return open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else as_corpus(corpus)
+
+
+def _was_compacted_away(rows: Corpus) -> bool:
+    return isinstance(rows, StoredCorpus) and read_manifest(rows.root, rows.version) is None
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON takes it."""
+    if hasattr(value, "to_dict"):
+        value = value.to_dict()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(own) for own in value]
+    if isinstance(value, float) and not isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else repr(value)

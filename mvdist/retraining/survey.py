@@ -1,0 +1,76 @@
+"""What a run must know of the rows before it fits: which they are, and a held-out sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.block import Block
+from mvdist.corpus.hashing import Keys, hash_names, scramble
+from mvdist.reductions.samples import RowSample, Sample
+from mvdist.retraining.holdout import is_held_out
+
+# Two models are compared on the same rows, so this many resolve a difference of about 0.002.
+_SAMPLE_ROWS = 5000
+_SAMPLE_CELLS = 2**25
+# A guess that is fixed, because the size of the sample must not follow the rows.
+_SPARSE_CELLS = 1000
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """`digest` stands for the rows in any order and chunking. `tally` is as in `TrainingRows`."""
+
+    digest: int
+    tally: NDArray[np.int64]
+    held_out: Sample
+
+
+@dataclass(frozen=True)
+class Survey:
+    share: float
+    sampling: RowSample
+
+    @classmethod
+    def of(cls, views: Mapping[str, ViewSpec], share: float) -> "Survey":
+        cells = {
+            view: min(spec.width, _SPARSE_CELLS) if spec.sparse else spec.width
+            for view, spec in views.items()
+        }
+        size = min(_SAMPLE_ROWS, max(1, _SAMPLE_CELLS // sum(cells.values())))
+        return cls(share, RowSample(cells, size, 0))
+
+    @property
+    def summary_bytes(self) -> int:
+        return self.sampling.summary_bytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.sampling.scratch_bytes
+
+    def summarise(self, block: Block) -> Surveyed:
+        held_out, keys = is_held_out(block, self.share), row_keys(block)
+        for column, blank in ((block.labels, None), (block.groups, "")):
+            if column is not None:
+                given = column != blank
+                texts = np.array([repr(own) for own in column[given]], object)
+                keys[given] = scramble(keys[given] + hash_names(texts))
+        tally = np.array([[len(block), held_out.sum()]], np.int64)
+        return Surveyed(int(keys.sum()), tally, self.sampling.summarise(block.take(held_out)))
+
+    def merge(self, first: Surveyed, second: Surveyed) -> Surveyed:
+        return Surveyed(
+            (first.digest + second.digest) % 2**64,
+            np.concatenate([first.tally, second.tally]),
+            self.sampling.merge(first.held_out, second.held_out),
+        )
+
+
+def row_keys(block: Block) -> Keys:
+    """A hash of each row's id and values."""
+    keys = hash_names(block.ids)
+    for view in sorted(block.present):
+        keys = scramble(keys + block.digest(view))
+    return keys
