@@ -1,0 +1,19 @@
+#!/bin/bash
+# The run that drives the workers and solves the eigenproblem. To repeat it every night, put
+# "0 2 * * * /shared/mvdist/retrain.sbatch" in scrontab, under these options as #SCRON lines.
+#SBATCH --job-name=mvdist-retrain
+#SBATCH --dependency=singleton
+#SBATCH --cpus-per-task=4
+#SBATCH --mem=16G
+#SBATCH --time=06:00:00
+# A held segment or a rejected candidate gives the exit status 3, which SLURM counts as a failure.
+#SBATCH --mail-type=FAIL
+set -euo pipefail
+
+# Prefect's embedded server keeps its state in SQLite, which is not safe on a shared disk. It
+# listens on this node's loopback, which other users' jobs share, so it gets a password.
+PREFECT_HOME=$(mktemp -d)
+PREFECT_API_AUTH_STRING=run:$(openssl rand -hex 16)
+export PREFECT_HOME PREFECT_API_AUTH_STRING PREFECT_SERVER_API_AUTH_STRING=$PREFECT_API_AUTH_STRING
+trap 'rm -rf "$PREFECT_HOME"' EXIT
+/shared/mvdist/venv/bin/mvdist run /shared/mvdist/job.yaml
