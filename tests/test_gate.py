@@ -165,8 +165,10 @@ def test_with_too_few_rows_a_run_says_what_it_could_not_check(tmp_path):
     assert report.record["movement"]["agreement"][0] > 0.9
 
 
-def test_a_worse_candidate_is_kept_but_not_promoted(site):
-    site.estimator = mvdist.KernelCCA(1, n_landmarks=2, gamma=0.1, scale=False)
+# With the larger gamma, a few rows decide the candidate's correlation.
+@pytest.mark.parametrize("gamma", [0.1, 1])
+def test_a_worse_candidate_is_kept_but_not_promoted(site, gamma):
+    site.estimator = mvdist.KernelCCA(1, n_landmarks=2, gamma=gamma, scale=False)
     report = site.run()
     assert (report.outcome, report.current, report.needs_attention) == ("rejected", 1, True)
     assert isinstance(site.model(), mvdist.RidgeCCA)

@@ -12,6 +12,22 @@ def test_paths_are_relative_to_the_file(tmp_path):
     assert (job.corpus, job.registry) == (str(tmp_path.parent / "c.zarr"), "s3://bucket/models")
 
 
+def test_sources_and_files_of_labels_are_relative_too(tmp_path):
+    sources = "sources: {a: 'in/*.npz#x'}\ningest: {label: 'diet.csv#diet', group: cage.no}"
+    (tmp_path / "job.yaml").write_text(SMALLEST + sources)
+    job = read_job(tmp_path / "job.yaml")
+    assert job.sources == {"a": f"{tmp_path}/in/*.npz#x"}
+    assert (job.ingest.label, job.ingest.group) == (f"{tmp_path}/diet.csv#diet", "cage.no")
+
+
+def test_an_error_repeats_no_secret(tmp_path):
+    for text in ("registry: sftp://me:word@host/r", "cluster: {options: {token: word}}"):
+        (tmp_path / "job.yaml").write_text(SMALLEST + text)
+        with pytest.raises(InputError) as caught:
+            read_job(tmp_path / "job.yaml")
+        assert "word" not in str(caught.value).removeprefix(f"job file {tmp_path}")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_it_reads_as_editors_save_it(tmp_path, encoding):
     text = f"# café\n{SMALLEST}params:\n  shrinkage: 1e-3\n"
@@ -33,6 +49,21 @@ def test_it_reads_as_editors_save_it(tmp_path, encoding):
         (SMALLEST + "params: {n_component: 2}", "did you mean 'n_components'"),
         (SMALLEST + "corpus: other", "line 3 .* duplicate key"),
         (SMALLEST + "params: {a: ", "line 3 is not valid YAML"),
+        (
+            SMALLEST + "gate: {hold_out: 0.2}",
+            "gate: unknown key 'hold_out'; did you mean 'holdout'",
+        ),
+        (SMALLEST + "gate: {holdout: 10}", "gate.holdout: .* less than or equal to 0.5"),
+        (SMALLEST + "retries: {delay: soon}", "retries.delay: expected a duration"),
+        (SMALLEST + "cluster: {clas: a.B}", "did you mean 'class'"),
+        (SMALLEST + "cluster: {class: dask_jobque.SLURMCluster}", "cannot import the cluster"),
+        (SMALLEST + "cluster: {class: subprocess.Popen}", "is not a Dask cluster class"),
+        (SMALLEST + "cluster: {options: {cores: 2}}", "arguments of a class"),
+        (SMALLEST + "cluster: {scheduler: a, tls: {ca_file: a, cert: b, key: c}}", "with tls://"),
+        (SMALLEST + "ingest: {id: item}", "how to read the sources"),
+        (SMALLEST + "sources: {a: b}\ningest: {ids: item}", "did you mean 'id'"),
+        (SMALLEST + "scores: out.csv", "must end in .parquet or .zarr"),
+        ("registry: r", "'corpus' is required"),
         ("corpus: c", "'registry' is required"),
         ("", "expected keys and values"),
     ],

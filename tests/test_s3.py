@@ -13,6 +13,7 @@ import s3fs
 import zarr
 from moto.server import ThreadedMotoServer
 from numpy.testing import assert_allclose
+from retraining_support import Site, batch, scrambled
 from support import assert_holds, assert_same_model, framed, linked_views, run_mvdist
 
 import mvdist
@@ -91,6 +92,28 @@ def test_models_and_scores_hold_no_credential(s3, bucket, caplog):
     assert f"{bucket}/corpus, version 1" in shown.stdout
     texts = [*s3.cat(s3.find(bucket)).values(), pickle.dumps(corpus)]
     texts += [own.encode() for own in (caplog.text, shown.stdout, shown.stderr)]
+    assert not any(word.encode() in text for text in texts for word in (KEY, SECRET))
+
+
+def test_retraining_and_the_registry_work_there(s3, bucket):
+    site = Site(bucket)
+    site.add(batch(0, 1000), block_rows=1000)
+    site.run()
+    for view, rows in batch(1000).items():
+        rows.rename(columns=str).to_parquet(f"{bucket}/incoming/{view}/1.parquet")
+    sources = {view: f"{bucket}/incoming/{view}" for view in "xy"}
+    results = [mvdist.ingest_new_files(site.corpus, sources, id="id") for _ in range(2)]
+    assert [(own.added, own.unchanged) for own in results] == [(400, 0), (0, 0)]
+    bad = site.add(scrambled(batch(2000, 100)))
+    report = site.run()
+    assert (report.current, [own.name for own in report.held]) == (2, [bad])
+    assert report.record["n_rows_read"] <= 400
+    site.assert_as_from_scratch()
+    assert mvdist.rollback(site.registry) == 1
+    mvdist.promote(site.registry, 2)
+    assert mvdist.prune_models(site.registry, 1) == [1]
+    assert site.model().n_rows_ == report.record["n_training_rows"]
+    texts = s3.cat(s3.find(bucket)).values()
     assert not any(word.encode() in text for text in texts for word in (KEY, SECRET))
 
 

@@ -16,6 +16,13 @@ from distributed.deploy import Cluster
 from mvdist.errors import ClusterError, InputError
 
 
+class _ImpatientClient(Client):
+    """Dask's own timeout does not cover the handshake, which a frozen scheduler never answers."""
+
+    def start(self, **options: Any) -> None:
+        super().start(callback_timeout=options["timeout"] + 1, **options)
+
+
 @contextmanager
 def connect(
     scheduler: str | None = None,
@@ -48,7 +55,9 @@ def connect(
         else:
             target = scheduler or stack.enter_context(_local_cluster(workers))
         try:
-            client = Client(target, set_as_default=False, timeout=patience, security=security)
+            client = _ImpatientClient(
+                target, set_as_default=False, timeout=patience, security=security
+            )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(
                 f"no Dask scheduler answers at {scheduler or cluster_class} "

@@ -57,11 +57,14 @@ def compare(new: Scores, old: Scores, groups: Keys, tolerance: float) -> Compari
     """The noise is that of the difference, with each group, or row and its repeats, as one draw."""
     (candidate, new_influence), (current, old_influence) = _correlations(new), _correlations(old)
     _, group_of = np.unique(groups, return_inverse=True)
-    sums = np.bincount(group_of, new_influence - old_influence)
-    noise = 0.0
-    if len(sums) > 1:
-        error = np.sqrt(len(sums)) * sums.std(ddof=1) / len(groups)
-        noise = stats.t.isf(_CHANCE, len(sums) - 1) * error
+    noise, n_groups = 0.0, group_of.max() + 1
+    if n_groups > 1:
+        paired, alone = (
+            np.sqrt(n_groups) * np.bincount(group_of, influence).std(ddof=1) / len(groups)
+            for influence in (new_influence - old_influence, old_influence)
+        )
+        # An erratic candidate must not earn a wider margin than one like the current model would.
+        noise = stats.t.isf(_CHANCE, n_groups - 1) * min(paired, np.sqrt(2) * alone)
     margin = float(tolerance + noise)
     return Comparison(float(candidate.mean()), float(current.mean()), margin, len(groups))
 

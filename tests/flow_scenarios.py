@@ -1,0 +1,47 @@
+"""Flows in one process, against the server in PREFECT_API_URL. Each prints how it ended.
+
+python flow_scenarios.py FOLDER
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from retraining_support import batch
+
+import mvdist
+from mvdist_flows import flows
+
+
+def main(folder):
+    calls, retrain = [], mvdist.retrain
+
+    def run(name, flow, text, failures=()):
+        def unsteady(*arguments, **options):
+            calls.append(name)
+            if calls.count(name) <= len(failures):
+                raise failures[calls.count(name) - 1]
+            return retrain(*arguments, **options)
+
+        mvdist.retrain = unsteady
+        (folder / "job.yaml").write_text(text)
+        state = flow(str(folder / "job.yaml"), return_state=True)
+        print(json.dumps([name, state.name, calls.count(name)]))
+
+    for view, rows in batch(0, 1000).items():
+        rows.rename(columns=str).to_parquet(folder / f"{view}.parquet")
+    in_place = "sources: {x: x.parquet, y: y.parquet}\ningest: {id: id}\nregistry: models\n"
+    job = in_place + "corpus: corpus\nscores: scores.parquet\nretries: {count: 2, delay: 0}\n"
+    run("ingest", flows.ingest, job)
+    run("bad input", flows.retrain, job, [mvdist.InputError("bad")])
+    run("lasting fault", flows.retrain, job, [mvdist.ClusterError("gone")] * 3)
+    run("passing faults", flows.retrain, job, [mvdist.ClusterError("gone"), TimeoutError()])
+    run("nothing new", flows.train, job)
+    run("transform", flows.transform, job)
+    worse = "method: KernelCCA\nparams: {n_components: 1, n_landmarks: 2, gamma: 1, scale: false}"
+    run("worse", flows.retrain, job + worse)
+    run("in place", flows.retrain, in_place.replace("models", "others"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
