@@ -92,7 +92,7 @@ def test_a_held_segment_stays_apart_until_it_is_dropped(site):
     first, again = site.run(), site.run()
     assert (first.outcome, again.outcome, again.held) == ("unchanged", "unchanged", first.held)
     assert mvdist.compact(site.corpus, 0).corpus.manifest.segment_names > {bad}
-    assert f"{bad} (400 rows, from id '5000'" in command("held", "list", site.corpus)
+    assert f"{bad[:8]} (400 rows; ids such as '5000'" in command("held", "list", site.corpus)
 
     mvdist.delete(site.corpus, [5000])
     mvdist.compact(site.corpus, 0)

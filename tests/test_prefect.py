@@ -134,7 +134,7 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
         third = server.run_now(nightly)
         assert (third["state_type"], third["state_name"]) == ("FAILED", "Held")
         assert bad[:8] in third["state"]["message"]
-        assert f"mvdist held drop {site.corpus} {bad}" in server.artifacts(third)["markdown"]
+        assert f"mvdist held drop {site.corpus} {bad[:8]}" in server.artifacts(third)["markdown"]
         assert mvdist.current_version(site.registry) == 2
         assert "Receive client connection" in (tmp_path / "scheduler.log").read_text()
 
@@ -177,14 +177,15 @@ import mvdist
 from mvdist.ingestion.held import HeldSegment
 from mvdist_flows.artifacts import decision
 
-held = HeldSegment("abc", 3, ["![a](b)", "<i>\\n# c"], "view '*d*' & `e`")
+held = HeldSegment("abc", 3, ["![a](b)", "<i>\\n# c", "www.example.com"], "view '*d*' & `e`")
 print(decision(mvdist.Retrained("unchanged", "r", "a ``` $(b)", 1, False, held=[held])))
 """
     page = subprocess.check_output([sys.executable, "-c", script], env=server.env, text=True)
     tokens = MarkdownIt().parse(page)
     inline = [child for token in tokens for child in token.children or ()]
-    assert {child.type for child in inline} == {"text"}
-    assert "'![a](b)', '<i>" in inline[-1].content
+    assert {child.type for child in inline} == {"text", "code_inline"}
+    assert "'![a](b)', '<i>" in inline[-3].content
+    assert inline[-2].content == "'www.example.com')"
     (commands,) = (token.content for token in tokens if token.type == "fence")
     assert shlex.split(commands)[:5] == ["mvdist", "held", "drop", "a ``` $(b)", "abc"]
 

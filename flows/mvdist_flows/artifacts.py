@@ -12,7 +12,9 @@ import mvdist
 def record_run(report: mvdist.Retrained, name: str) -> None:
     """Each job has keys of its own, under which Prefect keeps the history."""
     key = re.sub("[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
-    create_markdown_artifact(decision(report), key=f"{key}-gate", description="The gate's decision")
+    create_markdown_artifact(
+        decision(report), key=f"{key}-gate", description=_text(report.headline)
+    )
     if report.record:
         description = f"Correlations of version {report.candidate}"
         create_table_artifact(_metrics(report), key=f"{key}-metrics", description=description)
@@ -44,10 +46,20 @@ def _metrics(report: mvdist.Retrained) -> list[dict[str, Any]]:
 
 
 def _text(text: str) -> str:
-    """Names and ids come from users' files, so every mark in them is escaped."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+    """Names and ids come from users' files, so none of their marks may act as Markdown."""
+    return " ".join(map(_word, text.split()))
+
+
+def _word(word: str) -> str:
+    # An address becomes a link even if its marks are escaped.
+    if re.search(r"://|www\.|@", word, re.IGNORECASE):
+        return f"{_fence(word)} {word} {_fence(word)}"
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
 
 
 def _code(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}\n{text}\n{fence}"
+    return f"{_fence(text)}\n{text}\n{_fence(text)}"
+
+
+def _fence(text: str) -> str:
+    return "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))

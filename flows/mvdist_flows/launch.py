@@ -5,6 +5,7 @@ import os
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from httpx import HTTPError, HTTPStatusError
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.schedules import Cron, Schedule
@@ -71,12 +72,20 @@ def serve(job_file: str, schedule: Schedule, name: str) -> None:
 
 
 def _check_server(remedy: str) -> None:
-    with get_client(sync_client=True) as client:
-        error = client.api_healthcheck()
-    if error is not None:
+    try:
+        # Not the health check, which a server answers whatever the password.
+        with get_client(sync_client=True) as client:
+            client.api_version()
+    except HTTPError as error:
+        if isinstance(error, HTTPStatusError) and error.response.status_code in (401, 403):
+            raise mvdist.MvdistError(
+                "the Prefect server refuses this client; set PREFECT_API_AUTH_STRING, or "
+                "PREFECT_API_KEY for Prefect Cloud"
+            ) from None
         raise mvdist.MvdistError(
-            f"the Prefect server that PREFECT_API_URL names does not answer ({error}); {remedy}"
-        )
+            f"the Prefect server that PREFECT_API_URL names does not answer "
+            f"({type(error).__name__}); {remedy}"
+        ) from None
 
 
 def _is_news(record: logging.LogRecord) -> bool:

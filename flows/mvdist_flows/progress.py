@@ -16,16 +16,19 @@ _SECONDS_BETWEEN_UPDATES = 2
 
 
 @contextmanager
-def shown_progress() -> Iterator[None]:
+def shown_progress(activity: str) -> Iterator[None]:
     """A thread of its own talks to Prefect, so that a slow server cannot stall a pass."""
-    latest = shown = (0.0, "Starting")
+    latest = shown = (0.0, f"{activity}: starting")
     artifact: Any = create_progress_artifact(latest[0], description=latest[1])
     stopped = Event()
 
     def note(title: str, done: int, n_rows: int) -> None:
         nonlocal latest
         if n_rows:
-            latest = 100 * done / n_rows, f"{title}: {done:,} of {n_rows:,} rows"
+            latest = (
+                100 * done / n_rows,
+                f"{activity}: {title.lower()}, {done:,} of {n_rows:,} rows",
+            )
 
     def show() -> None:
         nonlocal shown
@@ -44,7 +47,7 @@ def shown_progress() -> Iterator[None]:
     try:
         with mvdist.watch_progress(note):
             yield
-        latest = 100.0, "All passes are done"
+        latest = 100.0, f"{activity}: done"
     finally:
         stopped.set()
         thread.join()

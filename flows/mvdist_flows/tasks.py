@@ -28,6 +28,7 @@ def may_pass(error: object) -> bool:
 
 def with_retries(step: Task[Any, Any], job: Job) -> Task[Any, Any]:
     return step.with_options(
+        task_run_name=step.name,
         retries=job.retries.count,
         retry_delay_seconds=job.retries.delay,
         retry_condition_fn=lambda task, task_run, state: may_pass(state.data),
@@ -37,7 +38,7 @@ def with_retries(step: Task[Any, Any], job: Job) -> Task[Any, Any]:
 # Prefect's default policy would hash the arguments, and could answer for a corpus that has grown.
 @task(name="ingest new files", cache_policy=NO_CACHE, persist_result=False)
 def ingest_sources(job: Job) -> dict[str, int]:
-    with shown_progress(), _logged_warnings():
+    with shown_progress("Ingest"), _logged_warnings():
         result = mvdist.ingest_new_files(
             job.corpus or "", job.sources, overwrite=job.ingest.replace, **job.ingest.file_options
         )
@@ -55,7 +56,7 @@ def update_registry(job: Job, refresh: bool) -> mvdist.Retrained:
         # Mistakes are found before a cluster is waited for.
         estimator.check(_opened(rows))
         mvdist.check_registry(job.registry)
-        with running_on(job.cluster) as where, shown_progress():
+        with running_on(job.cluster) as where, shown_progress("Retraining"):
             get_run_logger().info("Retraining %s on %s", job.method, where)
             gate = job.gate.model_dump()
             return mvdist.retrain(estimator, rows, job.registry, refresh=refresh, **gate)
@@ -67,7 +68,7 @@ def write_scores(job: Job) -> dict[str, int]:
     model = mvdist.load_model(job.registry, version)
     with _logged_warnings():
         corpus = _opened(job.rows())
-        with running_on(job.cluster) as where, shown_progress():
+        with running_on(job.cluster) as where, shown_progress("Scores"):
             get_run_logger().info("Scoring with version %d on %s", version, where)
             model.write_scores(corpus, job.scores)
     return {"version": version, "n_rows": len(corpus)}

@@ -27,9 +27,13 @@ class HeldSegment:
     first_ids: list[str]
     reason: str
 
+    @property
+    def short_name(self) -> str:
+        return self.name[:8]
+
     def __str__(self) -> str:
-        ids = listing(self.first_ids)
-        return f"Segment {self.name} ({self.n_rows:,} rows, from id {ids}) is held: {self.reason}."
+        rows = f"{self.n_rows:,} rows; ids such as {listing(self.first_ids)}"
+        return f"Segment {self.short_name} ({rows}) is held: {self.reason}."
 
 
 @dataclass(frozen=True)

@@ -44,14 +44,14 @@ class Profile:
         for subject, values in batch.items():
             judge = _size_fault if len(subject) == 1 else _pairing_fault
             if len(values) and (fault := judge(values, self.usual[subject])):
-                names = " and ".join(map(repr, subject))
-                found.append(f"{'view' if len(subject) == 1 else 'views'} {names}: {fault}")
+                found.append(fault.format(" and ".join(map(repr, subject))))
         return found
 
 
 def _pairing_fault(batch: Array, usual: Array) -> str | None:
+    """A clause with {} for the views' names, as `_size_fault` gives too."""
     if not np.isfinite(batch).all():
-        return "their scores overflow"
+        return "the scores of {} overflow"
     # One wild row must neither blind the rule nor condemn a batch.
     cap = 3 * np.quantile(usual[:, 2], 0.99, method="lower") + 4 * np.median(usual[:, 2])
     batch, usual = (own * (cap / np.maximum(own[:, 2:], cap)) for own in (batch, usual))
@@ -63,7 +63,7 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
     freedom = min(freedom, 1e3)
     noise = stats.f.isf(_CHANCE, len(batch) * freedom, len(usual) * freedom)
     if ratio > max(_DISAGREEMENT, noise):
-        return f"their scores' mean squared difference is {ratio:.3g} times the usual"
+        return f"the mean squared difference between {{}} is {ratio:.3g} times the usual"
 
     # Where the views agree only weakly, even unrelated rows stay under twice the usual difference.
     agreement, usual_agreement = product / square, usual_product / usual_square
@@ -75,7 +75,7 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
         lost > max(0.6 * usual_agreement, stats.t.isf(_CHANCE, len(usual) - 1) * error)
         and ratio > 1 + (unrelated_ratio - 1) / 4
     ):
-        return f"their scores agree at {agreement:.2f}, against the usual {usual_agreement:.2f}"
+        return f"{{}} agree at {agreement:.2f}, against the usual {usual_agreement:.2f}"
     return None
 
 
@@ -89,7 +89,7 @@ def _size_fault(batch: Array, usual: Array) -> str | None:
             beyond = sound >= median if ratio > 1 else sound <= median
             unusual = beyond.mean() <= tail and not 1 / factor <= ratio <= factor
             if unusual and (_differ(own, sound) or not 0.1 < ratio < 10):
-                return f"its rows' {name} is {ratio:.3g} times the usual"
+                return f"the rows' {name} in {{}} is {ratio:.3g} times the usual"
     return None
 
 

@@ -46,11 +46,11 @@ class Retrained:
             "promoted": f"Promoted version {self.candidate}.",
             "rejected": f"Version {self.candidate} is worse on held-out rows; {stays}.",
             "waiting": f"Version {self.candidate} passed the gate, but after a rollback {stays}.",
-            "unchanged": f"Nothing new to train on; {stays}.",
+            "unchanged": f"Nothing {'else is new' if self.held else 'new to train on'}; {stays}.",
         }[self.outcome]
         if not self.held:
             return sentence
-        names = ", ".join(own.name[:8] for own in self.held[:5]) + ", ..." * (len(self.held) > 5)
+        names = ", ".join(own.short_name for own in self.held[:5]) + ", ..." * (len(self.held) > 5)
         return f"Held back segment{'s' * (len(self.held) > 1)} {names}. {sentence}"
 
     def details(self) -> list[str]:
@@ -80,12 +80,15 @@ class Retrained:
         remedies = [
             (
                 f"{own} Drop it, or accept it if it is sound:",
-                [_command("held", verb, self.corpus, own.name) for verb in ("drop", "accept")],
+                [
+                    _command("held", verb, self.corpus, own.short_name)
+                    for verb in ("drop", "accept")
+                ],
             )
             for own in self.held
         ]
         if self.outcome in ("rejected", "waiting"):
-            advice = f"To use version {self.candidate} all the same:"
+            advice = f"To use version {self.candidate} instead:"
             remedies.append(
                 (advice, [_command("models", "promote", self.registry, self.candidate)])
             )

@@ -93,7 +93,7 @@ def _judge(
     verdicts, number = Verdicts.read(source.corpus.root), current.version.number
     for segment, measured in zip(new, results, strict=True):
         if faults := profile.faults(values_of(measured)):
-            verdicts.record(segment.name, "held", f"under version {number}, {'; '.join(faults)}")
+            verdicts.record(segment.name, "held", f"by version {number}, {'; '.join(faults)}")
         else:
             verdicts.record(segment.name, "passed", f"checked by version {number}")
 
