@@ -77,6 +77,15 @@ def test_every_method_can_be_retrained(tmp_path, method):
     if not report.record["kept_landmarks"]:
         site.assert_as_from_scratch()
 
+    # Whatever else a model computes from its components must turn with them.
+    model, turned = site.model(), site.model()
+    signs = np.resize([-1.0, 1.0], model.n_components_)
+    turned._flip(signs)
+    assert_allclose(turned.transform(views)["y"], model.transform(views)["y"] * signs)
+    for name, factor in {"predict": 1, "score_samples": 1, "posterior": signs}.items():
+        if hasattr(model, name):
+            assert_allclose(getattr(turned, name)(views), getattr(model, name)(views) * factor)
+
 
 @lenient
 @pytest.mark.parametrize("change", ["completed", "replaced", "deleted", "grouped"])

@@ -75,7 +75,7 @@ def _check_server(remedy: str) -> None:
     try:
         # Not the health check, which a server answers whatever the password.
         with get_client(sync_client=True) as client:
-            client.api_version()
+            client.read_flows(limit=1)
     except HTTPError as error:
         if isinstance(error, HTTPStatusError) and error.response.status_code in (401, 403):
             raise mvdist.MvdistError(
