@@ -16,6 +16,8 @@ from mvdist.retraining.measures import Subject, Yardstick
 from mvdist.solvers.covariance import Array
 
 FEWEST_ROWS = 10
+_FOLDS = 4
+_DOUBT = 10
 _CHANCE = 1e-4
 # How many times the usual squared difference between the views' scores is too many.
 _DISAGREEMENT = 2.0
@@ -36,8 +38,14 @@ class Profile:
     def of(cls, scorer: Scorer, rows: Block) -> "Profile | None":
         if len(rows) < FEWEST_ROWS:
             return None
-        yardstick = Yardstick.of(scorer, rows)
-        return cls(yardstick, yardstick.measure(scorer, rows))
+        # Rows look too ordinary by a yardstick that was made from them, and new rows would not.
+        folds = np.arange(len(rows)) % _FOLDS
+        parts = [
+            Yardstick.of(scorer, rows.take(folds != fold)).measure(scorer, rows.take(folds == fold))
+            for fold in range(_FOLDS)
+        ]
+        usual = {subject: np.vstack([part[subject] for part in parts]) for subject in parts[0]}
+        return cls(Yardstick.of(scorer, rows), usual)
 
     def faults(self, batch: Mapping[Subject, Array]) -> list[str]:
         found = []
@@ -59,8 +67,9 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
     if not (square > 0 and usual_square > 0):
         return None
     ratio = gap / max(usual_gap, 1e-6 * usual_square)
-    freedom = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else np.inf
-    freedom = min(freedom, 1e3)
+    # The degrees of freedom of one row's gap, of which a few rows tend to show too many.
+    shown = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else 1
+    freedom = 1 / (1 / shown + _DOUBT / len(usual))
     noise = stats.f.isf(_CHANCE, len(batch) * freedom, len(usual) * freedom)
     if ratio > max(_DISAGREEMENT, noise):
         return f"the mean squared difference between {{}} is {ratio:.3g} times the usual"
