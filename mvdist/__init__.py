@@ -19,9 +19,12 @@ if TYPE_CHECKING:
     from mvdist.corpus.base import Corpus
     from mvdist.corpus.inputs import as_corpus
     from mvdist.corpus.stored import open_corpus
-    from mvdist.engine.cluster import connect
+    from mvdist.engine.cluster import connect, find_cluster_class
+    from mvdist.engine.progress import watch_progress
+    from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
+    from mvdist.ingestion.held import accept_segment, drop_segment, held_segments
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.sources.files import open_files
     from mvdist.methods.catalogue import check_registry, load_model, make_estimator, publish_model
@@ -41,6 +44,9 @@ if TYPE_CHECKING:
     from mvdist.methods.semi_paired.semi_cca import SemiCCA
     from mvdist.methods.semi_paired.semi_lrcca import SemiLRCCA
     from mvdist.methods.semi_paired.semi_paired_cca import SemiPairedCCA
+    from mvdist.models.versions import current_version, list_models, promote, prune_models, rollback
+    from mvdist.retraining.report import Retrained
+    from mvdist.retraining.run import retrain, training_rows
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
@@ -56,6 +62,20 @@ _LAZY = {
     "load_model": "mvdist.methods.catalogue",
     "make_estimator": "mvdist.methods.catalogue",
     "publish_model": "mvdist.methods.catalogue",
+    "accept_segment": "mvdist.ingestion.held",
+    "drop_segment": "mvdist.ingestion.held",
+    "held_segments": "mvdist.ingestion.held",
+    "ingest_new_files": "mvdist.ingestion.arrivals",
+    "current_version": "mvdist.models.versions",
+    "list_models": "mvdist.models.versions",
+    "promote": "mvdist.models.versions",
+    "prune_models": "mvdist.models.versions",
+    "rollback": "mvdist.models.versions",
+    "retrain": "mvdist.retraining.run",
+    "training_rows": "mvdist.retraining.run",
+    "Retrained": "mvdist.retraining.report",
+    "watch_progress": "mvdist.engine.progress",
+    "find_cluster_class": "mvdist.engine.cluster",
     **_METHODS,
 }
 
@@ -78,6 +98,7 @@ __all__ = [
     "MvdistWarning",
     "NeCA",
     "ProbabilisticCCA",
+    "Retrained",
     "RidgeCCA",
     "RobustCCA",
     "SemiCCA",
@@ -85,17 +106,30 @@ __all__ = [
     "SemiPairedCCA",
     "SparseCCA",
     "__version__",
+    "accept_segment",
     "as_corpus",
     "check_registry",
     "compact",
     "connect",
+    "current_version",
     "delete",
+    "drop_segment",
+    "find_cluster_class",
+    "held_segments",
     "ingest",
+    "ingest_new_files",
+    "list_models",
     "load_model",
     "make_estimator",
     "open_corpus",
     "open_files",
+    "promote",
+    "prune_models",
     "publish_model",
+    "retrain",
+    "rollback",
+    "training_rows",
+    "watch_progress",
 ]
 
 

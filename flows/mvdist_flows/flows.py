@@ -1,0 +1,76 @@
+"""The flows. Each takes the path of a job file, and reads it afresh in every run."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import flow, get_run_logger
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+import mvdist
+from mvdist_flows.artifacts import record_run
+from mvdist_flows.job import read_job
+from mvdist_flows.tasks import ingest_sources, update_registry, with_retries, write_scores
+
+
+class NeedsAttention(mvdist.MvdistError):
+    """The run did its work, but a segment is held back or the candidate was rejected."""
+
+    def __init__(self, report: mvdist.Retrained) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return self.report.headline
+
+
+def _run_name() -> str:
+    return f"{Path(flow_run.parameters['job_file']).stem} {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+@flow(flow_run_name=_run_name, persist_result=False)
+def ingest(job_file: str) -> dict[str, int]:
+    """Add the job's new source files to its corpus."""
+    job = read_job(job_file)
+    if not (job.sources and job.corpus):
+        raise mvdist.InputError(f"job file {job_file}: ingest needs the keys sources and corpus")
+    return with_retries(ingest_sources, job)(job)
+
+
+@flow(flow_run_name=_run_name, persist_result=False)
+def retrain(job_file: str) -> Any:
+    """Ingest new files, check them, update the model, and promote it if it passes the gate."""
+    return _update(job_file, refresh=False)
+
+
+@flow(flow_run_name=_run_name, persist_result=False)
+def train(job_file: str) -> Any:
+    """As retrain, but a kernel model draws new landmarks from all the rows."""
+    return _update(job_file, refresh=True)
+
+
+@flow(flow_run_name=_run_name, persist_result=False)
+def transform(job_file: str) -> dict[str, int]:
+    """Write the current model's scores for every row of the corpus."""
+    job = read_job(job_file)
+    if not job.scores:
+        raise mvdist.InputError(f"job file {job_file}: transform needs the key scores")
+    return with_retries(write_scores, job)(job)
+
+
+def _update(job_file: str, refresh: bool) -> Any:
+    job, log = read_job(job_file), get_run_logger()
+    if job.sources and job.corpus:
+        with_retries(ingest_sources, job)(job)
+    report = with_retries(update_registry, job)(job, refresh)
+    record_run(report, Path(job_file).stem)
+    for line in (report.headline, *report.details()):
+        log.info("%s", line)
+    for advice, commands in report.remedies():
+        log.warning("%s\n%s", advice, "\n".join(commands))
+    # A failed state is what alerts look for. Its name says that no code failed.
+    if report.needs_attention:
+        name = "Held" if report.held else "Rejected"
+        return Failed(name=name, message=report.headline, data=NeedsAttention(report))
+    return Completed(name=report.outcome.title(), message=report.headline, data=report)
