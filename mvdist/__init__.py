@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from mvdist.methods.semi_paired.semi_cca import SemiCCA
     from mvdist.methods.semi_paired.semi_lrcca import SemiLRCCA
     from mvdist.methods.semi_paired.semi_paired_cca import SemiPairedCCA
+    from mvdist.methods.split_views import SplitViews
     from mvdist.models.versions import current_version, list_models, promote, prune_models, rollback
     from mvdist.retraining.report import Retrained
     from mvdist.retraining.run import retrain, training_rows
@@ -59,6 +60,7 @@ _LAZY = {
     "delete": "mvdist.ingestion.delete",
     "compact": "mvdist.ingestion.compact",
     "check_registry": "mvdist.methods.catalogue",
+    "SplitViews": "mvdist.methods.split_views",
     "load_model": "mvdist.methods.catalogue",
     "make_estimator": "mvdist.methods.catalogue",
     "publish_model": "mvdist.methods.catalogue",
@@ -105,6 +107,7 @@ __all__ = [
     "SemiLRCCA",
     "SemiPairedCCA",
     "SparseCCA",
+    "SplitViews",
     "__version__",
     "accept_segment",
     "as_corpus",

@@ -25,9 +25,11 @@ from mvdist.methods import METHODS
 X, Y = linked_views(161)
 LABELS = (X[:, 0] > 0) + 2 * (Y[:, 1] > 0)
 QUICK = {"KernelCCA": {"n_landmarks": 20}, "BayesianCCA": {"n_components": 2, "tol": 1e-4}}
+SEMI_PAIRED = {name for name, module in METHODS.items() if "semi_paired" in module}
+QUICK |= {name: {"scale": True} for name in SEMI_PAIRED}
 SUPERVISED = {"ClusterCCA"}
 # These learn from a row that lacks a view, and their own tests say how.
-USE_EVERY_ROW = {"ProbabilisticCCA", "ClusterCCA"}
+USE_EVERY_ROW = {"ProbabilisticCCA", "ClusterCCA", *SEMI_PAIRED}
 
 
 @pytest.fixture(params=METHODS)

@@ -41,13 +41,14 @@ def test_cca_gives_cancor_on_raw_mfeat(oracle, oracle_table, pair):
     assert_allclose(model.correlations_, case["correlations"], rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("route", ["covariance", "rows"])
 @pytest.mark.parametrize("index", range(5))
-def test_ridge_cca_gives_rcc(oracle, oracle_table, index):
+def test_ridge_cca_gives_rcc(oracle, oracle_table, index, route):
     case = oracle("rcc_nutrimouse")["cases"][index]
     views = {"x": oracle_table("nutrimouse_gene"), "y": oracle_table("nutrimouse_lipid")}
     ridge, lambdas = case["method"] == "ridge", np.array(case["lambda"])
     shrinkage = lambdas / (1 + lambdas) if ridge else lambdas
-    model = RidgeCCA(21, shrinkage=shrinkage, scale=not ridge).fit(views)
+    model = RidgeCCA(21, shrinkage=shrinkage, scale=not ridge, route=route).fit(views)
     regularised = model.objective_ * np.sqrt(np.prod(1 - shrinkage))
     assert_allclose(regularised, case["regularised_correlations"], rtol=0, atol=1e-8)
     if ridge:

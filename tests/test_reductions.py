@@ -12,17 +12,24 @@ from scipy import sparse
 
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import digest_rows, hash_names
+from mvdist.features.anchors import Anchors
 from mvdist.features.density import Density
-from mvdist.features.maps import Projection
+from mvdist.features.maps import Projection, Rescale
+from mvdist.methods.semi_paired.evidence import moments_by_link
+from mvdist.models.scores import Scorer
+from mvdist.reductions.anchors import AnchorProducts, AnchorSums
 from mvdist.reductions.classes import ClassCounts, ClassMoments
+from mvdist.reductions.combined import After, OnLabelled, Together, WithoutFold
 from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import ByFold, fold_numbers
 from mvdist.reductions.mapped import Mapped
 from mvdist.reductions.moments import JointMoments
+from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.reweighted import Reweighted
 from mvdist.reductions.samples import DistinctRows, RowSample
 from mvdist.reductions.score_products import ColumnProducts, FoldScores, ScoreProducts
+from mvdist.reductions.sketches import Sketch
 
 WIDTHS = {"a": 3, "b": 2}
 SQUARE = {view: Projection(np.zeros(n), np.eye(n) + 1) for view, n in WIDTHS.items()}
@@ -34,7 +41,26 @@ SCORES = FoldScores(
     seed=3,
 )
 DENSITY = Density(SQUARE, {view: np.ones((n, 1)) for view, n in WIDTHS.items()}, {"a": 0, "b": 1})
+POINTS = np.random.default_rng(0).normal(size=(12, 3))
+CENTRING = Rescale(np.zeros(3), np.full(3, 1e-5))
+ANCHORS = Anchors.of(
+    Rescale(np.zeros(3), np.ones(3)),
+    POINTS[:7],
+    np.arange(7) % 2,
+    {1: POINTS[5:]},
+    ["clustered"],
+    2,
+)
+SMALL = Scorer({view: Projection(np.zeros(n), np.eye(n, 2) / 1e5) for view, n in WIDTHS.items()})
 REDUCTIONS = {
+    "by link": OnPairs(ByFold(moments_by_link(WIDTHS, {}), seed=3)),
+    "labelled": Together({"a": OnLabelled(RowSample({"a": 3}, size=7, seed=3), blanks=(2,))}),
+    "anchor sums": AnchorSums("a", ANCHORS, CENTRING),
+    "anchor products": AnchorProducts("a", ANCHORS, CENTRING, {(1, "clustered"): POINTS[5:] ** 2}),
+    "sketch": WithoutFold(
+        Sketch({"a": np.ones(3)}, SMALL.scores, ("a", "b"), 2, own=False), seed=3
+    ),
+    "scored": After(JointMoments({"a": 2, "b": 2}), SMALL.scored),
     "moments": JointMoments(WIDTHS),
     "mapped": JointMoments.of_maps(
         {view: Projection(np.full(n, 5.0), np.eye(n, 4) + 1) for view, n in WIDTHS.items()}

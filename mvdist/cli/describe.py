@@ -12,6 +12,7 @@ _PER_VIEW = {
     "gamma_": "gamma",
     "scale_": "scale",
     "shrinkage_": "shrinkage",
+    "penalty_": "penalty",
     "n_clusters_": "clusters",
 }
 
@@ -65,12 +66,13 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
         "n_components": model.n_components_,
         "n_rows": model.n_rows_,
         "n_rows_left_out": model.n_rows_left_out_,
+        "route": getattr(model, "route_", None),
         "n_pairs": getattr(model, "n_pairs_", None),
         "comparison": getattr(model, "candidates_", None),
         "correlations": _plain(model.correlations_),
         "cv_correlations": _plain(held_out),
         "views": {
-            view: {"columns": spec.width} | {name: own[view] for name, own in chosen.items()}
+            view: {"columns": spec.width} | {name: own.get(view) for name, own in chosen.items()}
             for view, spec in model.views_.items()
         },
         **model.provenance_,
@@ -91,7 +93,12 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
     return [
         f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"
         + (f", of which {n_pairs:,} are paired" if n_pairs else "")
-        + (f" ({left_out:,} more lack a view)" if left_out else ""),
+        + (f" ({left_out:,} more lack a view)" if left_out else "")
+        + (
+            f", by the route {facts['route']!r}"
+            if facts["route"] not in (None, "covariance")
+            else ""
+        ),
         "",
         *_view_table(facts["views"]),
         "",

@@ -56,7 +56,8 @@ def fit(
     check_writable(target, "model")
     views = corpus_or_files(data, options)
     model = mvdist.make_estimator(
-        method or ("GCCA" if len(views.views) > 2 else "RidgeCCA"), params
+        method or ("GCCA" if len(views.views) - bool(params.get("confounds")) > 2 else "RidgeCCA"),
+        params,
     )
     with _cluster(scheduler):
         model.fit(views)
@@ -88,13 +89,12 @@ def transform(
 ) -> None:
     """Write MODEL's scores for the rows of CORPUS or of files, with their ids."""
     from mvdist.models.score_files import stream_csv
-    from mvdist.models.scores import Scorer
     from mvdist.storage.location import Location
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
     fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
-    scorer = Scorer.matching(fitted.maps_, fitted.views_, views)
+    scorer = fitted._scorer(views)
     if out is None:
         stream_csv(views, scorer, sys.stdout.buffer)
         return

@@ -98,6 +98,18 @@ class Corpus(ABC):
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         """Cover the rows in order, with parts of at most so many blocks of these views."""
 
+    @property
+    def row_bytes(self) -> float:
+        """About what one row of all the views takes in memory."""
+        dense = sum(
+            spec.width * np.dtype(spec.dtype).itemsize
+            for spec in self.views.values()
+            if not spec.sparse
+        )
+        if not any(spec.sparse for spec in self.views.values()):
+            return dense
+        return max(dense, self.block_bytes * self.n_blocks / max(1, self.n_rows))
+
     def origin(self) -> dict[str, Any] | None:
         """The path and version that a model records, if the corpus is stored."""
         return None

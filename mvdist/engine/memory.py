@@ -35,7 +35,8 @@ def require_memory(needed: int, available: int, where: str, remedy: str) -> None
     if needed > available:
         raise MemoryBudgetError(
             f"this job needs about {format_bytes(needed)} {where}, which has "
-            f"{format_bytes(available)}; use fewer columns or landmarks, or {remedy}"
+            f"{format_bytes(available)}; use fewer columns, landmarks or components, or {remedy}. "
+            "RidgeCCA, GCCA, RGCCA, KernelCCA and SparseCCA take wide views"
         )
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.corpus.block import Matrix
-from mvdist.features.maps import Rescale
+from mvdist.features.maps import FeatureMap
 from mvdist.solvers.covariance import Array, reciprocal
 from mvdist.solvers.graphs import Graph
 from mvdist.solvers.nearest import Nearest
@@ -30,7 +30,7 @@ class Anchors:
     landmark, so a tiny one among the `n_clusters` may get no row.
     """
 
-    geometry: Rescale
+    geometry: FeatureMap
     landmarks: Nearest
     clusters: NDArray[np.intp]
     pairs: Mapping[int, Nearest]
@@ -41,7 +41,7 @@ class Anchors:
     @classmethod
     def of(
         cls,
-        geometry: Rescale,
+        geometry: FeatureMap,
         landmarks: Array,
         clusters: NDArray[np.intp],
         pairs: Mapping[int, Array],

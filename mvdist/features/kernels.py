@@ -1,10 +1,15 @@
 """Kernels between rows and landmarks, in float64."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy import sparse
+from sklearn.metrics.pairwise import manhattan_distances
+from sklearn.utils.extmath import row_norms
 
+from mvdist.corpus.block import Matrix
+from mvdist.features.maps import dense
 from mvdist.solvers.covariance import Array, reciprocal
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
@@ -24,42 +29,42 @@ class Kernel:
     degree: int = 3
     coef0: float = 1.0
 
-    def __call__(self, rows: Array, landmarks: Array) -> Array:
+    def __call__(self, rows: Matrix, landmarks: Matrix) -> Array:
         if self.name in ("rbf", "laplacian"):
             values = self._distances(rows, landmarks)
             values *= -self.gamma
             return np.exp(values, out=values)
         if self.name == "cosine":
-            return _unit_rows(rows) @ _unit_rows(landmarks).T
-        products = rows @ landmarks.T
+            return _products(rows, landmarks) * np.outer(*map(_inverse_lengths, (rows, landmarks)))
+        products = _products(rows, landmarks)
         if self.name == "polynomial":
             return (self.gamma * products + self.coef0) ** self.degree
         return products
 
-    def natural_gamma(self, rows: Array) -> float:
+    def natural_gamma(self, rows: Matrix) -> float:
         """The reciprocal of the median distance, or squared length, that gamma multiplies."""
         if self.name == "polynomial":
-            sizes = np.sum(rows**2, axis=1)
+            sizes = row_norms(rows, squared=True)
         else:
-            sizes = self._distances(rows, rows)[np.triu_indices(len(rows), 1)]
+            sizes = self._distances(rows, rows)[np.triu_indices(rows.shape[0], 1)]
         sizes = sizes[sizes > 0]
         return float(1 / np.median(sizes)) if len(sizes) else 1.0
 
-    def largest_gamma(self, rows: Array, n_landmarks: int) -> float:
+    def largest_gamma(self, rows: Matrix, n_landmarks: int) -> float:
         """Beyond this, a typical one of these distinct rows is near no landmark at all."""
-        if self.name == "polynomial" or len(rows) < 2:
+        if self.name == "polynomial" or rows.shape[0] < 2:
             return 64 * self.natural_gamma(rows)
         distances = self._distances(rows, rows[: max(2, n_landmarks)])
         np.fill_diagonal(distances, np.inf)
         return _REACH / max(float(np.median(distances.min(axis=1))), np.finfo(float).tiny * 1e9)
 
-    def _distances(self, rows: Array, landmarks: Array) -> Array:
+    def _distances(self, rows: Matrix, landmarks: Matrix) -> Array:
         if self.name == "laplacian":
-            return cdist(rows, landmarks, "cityblock")
-        squared = rows @ landmarks.T
+            return manhattan_distances(*map(_with_short_indices, (rows, landmarks)))
+        squared = _products(rows, landmarks)
         squared *= -2
-        squared += np.einsum("ij,ij->i", rows, rows)[:, None]
-        squared += np.einsum("ij,ij->i", landmarks, landmarks)
+        squared += row_norms(rows, squared=True)[:, None]
+        squared += row_norms(landmarks, squared=True)
         return np.maximum(squared, 0, out=squared)
 
 
@@ -68,15 +73,27 @@ class KernelColumns:
     """A row's kernel value with every landmark."""
 
     kernel: Kernel
-    landmarks: Array
+    landmarks: Matrix
 
-    def __call__(self, rows: Array) -> Array:
+    def __call__(self, rows: Matrix) -> Array:
         return self.kernel(rows, self.landmarks)
 
     @property
     def width(self) -> int:
-        return len(self.landmarks)
+        return self.landmarks.shape[0]
 
 
-def _unit_rows(rows: Array) -> Array:
-    return rows * reciprocal(np.linalg.norm(rows, axis=1, keepdims=True))
+def _products(rows: Matrix, landmarks: Matrix) -> Any:
+    return dense(rows @ landmarks.T)
+
+
+def _inverse_lengths(rows: Matrix) -> Array:
+    return reciprocal(row_norms(rows))
+
+
+def _with_short_indices(rows: Matrix) -> Matrix:
+    """scikit-learn's sparse distances need int32 indices, and sort them in place."""
+    if sparse.issparse(rows):
+        rows = rows.copy()
+        rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)
+    return rows

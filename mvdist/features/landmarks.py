@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mvdist.corpus.block import Matrix
 from mvdist.corpus.hashing import digest_rows
 from mvdist.solvers.covariance import Array
 
@@ -9,7 +10,7 @@ _KMEANS_CHUNK_ROWS = 4096
 _KMEANS_ROUNDS = 10
 
 
-def uniform_landmarks(sample: Array, count: int) -> Array:
+def uniform_landmarks(sample: Matrix, count: int) -> Matrix:
     """The first distinct rows. A repeat would add no feature."""
     _, first_seen = np.unique(digest_rows(sample), return_index=True)
     return sample[np.sort(first_seen)[:count]]

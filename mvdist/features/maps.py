@@ -1,5 +1,6 @@
 """Linear feature maps, and chains of maps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -80,6 +81,22 @@ class Rescale:
 
 
 @dataclass(frozen=True)
+class ScaleColumns:
+    """rows * factors, in float64. Sparse rows stay sparse."""
+
+    factors: Array
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        if sparse.issparse(rows):
+            return rows @ sparse.diags_array(self.factors)
+        return rows * self.factors
+
+    @property
+    def width(self) -> int:
+        return len(self.factors)
+
+
+@dataclass(frozen=True)
 class Projection:
     """(rows - mean) @ weights. Centring comes first, so that a large mean costs no digits."""
 
@@ -94,3 +111,11 @@ class Projection:
     @property
     def width(self) -> int:
         return self.weights.shape[1]
+
+
+@dataclass(frozen=True)
+class Confounding:
+    """For each view, the map from the rows of the view `confounds` to their part in its scores."""
+
+    confounds: str
+    maps: Mapping[str, FeatureMap]

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from mvdist.corpus.block import Matrix
 from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
-from mvdist.features.maps import Chain, Projection, Rescale
+from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
 from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
 from mvdist.solvers.whitening import inverse_square_root
 
@@ -18,39 +20,51 @@ InputScale = bool | Literal["range", "odd"]
 _ODD_RATIO = 300
 
 
-def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale:
+def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale | ScaleColumns:
     """Divide the columns by their deviation (True) or range ("range"), or leave them (False).
 
     "odd" leaves them too, but gives those in other units the range of the widest ordinary one.
+    Sparse rows are never centred.
     """
-    rows = np.asarray(sample, np.float64)
-    # Measured from a row of its own, a constant column is exactly zero.
-    offsets = rows - rows[0]
-    ranges = np.ptp(offsets, axis=0)
+    mean, deviations, ranges = _column_facts(sample)
     if not ((ranges == 0) | ((ranges > 1e-140) & (ranges < 1e140))).all():
         raise InputError(TOO_EXTREME)
-    mean = rows[0] + offsets.mean(axis=0)
     ranges[ranges <= 16 * np.spacing(np.abs(mean))] = 0
-    if scale is True or scale == "range":
-        spread = ranges if scale == "range" else offsets.std(axis=0, ddof=1) * (ranges > 0)
-        return Rescale(mean, reciprocal(spread))
     factors = np.ones_like(mean)
+    if scale is True or scale == "range":
+        factors = reciprocal(ranges if scale == "range" else deviations * (ranges > 0))
+    elif kernel not in SHIFT_INVARIANT:
+        mean = 0 * mean
     if scale == "odd" and ranges.any():
         usual = np.quantile(ranges[ranges > 0], 0.5, method="lower")
         ordinary = (ranges > usual / _ODD_RATIO) & (ranges < usual * _ODD_RATIO)
         odd = ~ordinary & (ranges > 0)
         factors[odd] = ranges[ordinary].max() / ranges[odd]
-    return Rescale(mean if kernel in SHIFT_INVARIANT else 0 * mean, factors)
+    return ScaleColumns(factors) if sparse.issparse(sample) else Rescale(mean, factors)
+
+
+def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
+    """The means, standard deviations and ranges."""
+    rows, n_rows = sample.astype(np.float64), sample.shape[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if sparse.issparse(rows):
+            mean, variances = mean_variance_axis(rows, axis=0)
+            lowest, highest = min_max_axis(rows, axis=0)
+            return mean, np.sqrt(variances * n_rows / (n_rows - 1)), highest - lowest
+        # Measured from a row of its own, a constant column is exactly zero.
+        first = rows[0].copy()
+        rows -= first
+        return first + rows.mean(axis=0), rows.std(axis=0, ddof=1), np.ptp(rows, axis=0)
 
 
 @dataclass(frozen=True)
 class Nystroem:
-    scaling: Rescale
+    scaling: Rescale | ScaleColumns
     columns: KernelColumns
     whitening: Projection
 
     @classmethod
-    def fit(cls, scaling: Rescale, kernel: Kernel, landmarks: Array) -> "Nystroem":
+    def fit(cls, scaling: Rescale | ScaleColumns, kernel: Kernel, landmarks: Matrix) -> "Nystroem":
         """`landmarks` are already scaled."""
         with np.errstate(over="ignore", invalid="ignore"):
             gram = kernel(landmarks, landmarks)

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
+from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import digest_rows
+from mvdist.corpus.rows import as_matrix
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.engine.remembering import keep
 from mvdist.features.kernels import WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
-from mvdist.features.maps import Rescale, dense
+from mvdist.features.maps import Rescale, ScaleColumns, dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
 from mvdist.methods.complete_rows import require_complete_rows
 from mvdist.reductions.samples import RowSample
@@ -25,6 +26,9 @@ from mvdist.solvers.search import best, climb
 _SCALES: tuple[InputScale, ...] = (False, "odd", "range", True)
 _ROWS_PER_LANDMARK = 10
 _TRIAL_ROWS = 5000
+_TRIAL_BYTES = 2**28
+# Up to this width, dense rows are about as small as their kernel values.
+_DENSE_WIDTH = 1000
 _FEWEST_TRIAL_LANDMARKS = 100
 _DISTANCE_ROWS = 500
 # Gamma is the natural one times a power of two.
@@ -55,8 +59,12 @@ class KernelRequest:
         return self.scale is None or self.finds_gamma
 
 
+def stays_sparse(spec: ViewSpec) -> bool:
+    return spec.sparse and spec.width > _DENSE_WIDTH
+
+
 class _Scaled(NamedTuple):
-    scaling: Rescale
+    scaling: Rescale | ScaleColumns
     gamma: float
     highest_octave: int
 
@@ -82,13 +90,20 @@ class KernelMaps:
     @cached_property
     def sample(self) -> Block:
         per_landmark = _ROWS_PER_LANDMARK if self.kmeans else len(self.requests)
-        size = min(max(_TRIAL_ROWS, self._most * per_landmark), self.corpus.n_rows)
-        widths = {view: spec.width for view, spec in self.corpus.views.items()}
-        sampling = RowSample(widths, size, self.seed)
+        specs = self.corpus.views
+        widths = {view: spec.width for view, spec in specs.items()}
+        thin = {view for view, spec in specs.items() if stays_sparse(spec)}
+        row_bytes = self.corpus.row_bytes + 8 * sum(widths[view] for view in widths.keys() - thin)
+        for_trials = np.clip(_TRIAL_BYTES // row_bytes, _DISTANCE_ROWS, _TRIAL_ROWS)
+        size = min(max(int(for_trials), self._most * per_landmark), self.corpus.n_rows)
+        sampling = RowSample(widths, size, self.seed, row_bytes)
         require_local_memory(4 * sampling.summary_bytes)
         sample = reduce(self.corpus, list(widths), sampling, "Sampling").rows
         require_complete_rows(len(sample), self.corpus)
-        return replace(sample, values={view: dense(sample.values[view]) for view in widths})
+        values = {
+            v: as_matrix(own) if v in thin else dense(own) for v, own in sample.values.items()
+        }
+        return replace(sample, values=values)
 
     @property
     def _trial_landmarks(self) -> int:
@@ -173,7 +188,7 @@ class KernelMaps:
             kernel = replace(request.kernel, gamma=gamma * 2.0 ** settings[index].octave)
             # Each view starts elsewhere in the sample. A row that is a landmark in two views stands
             # out in both, and that alone passes for a correlation.
-            own = np.roll(rows.values[view], -index * len(rows) // len(settings), axis=0)
+            own = rows.values[view][np.roll(range(len(rows)), -index * len(rows) // len(settings))]
             landmarks = pick(scaling(own), min(request.n_landmarks, limit))
             maps[view] = Nystroem.fit(scaling, kernel, landmarks)
         return maps

@@ -1,6 +1,7 @@
 """Estimators that map each view into one shared space."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,11 +12,13 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views, as_corpus, named_views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
-from mvdist.features.maps import Chain, Projection, Rescale
+from mvdist.features.maps import Chain, Confounding, Projection, Rescale
 from mvdist.methods.base import Estimator
 from mvdist.methods.complete_rows import report_complete_rows
+from mvdist.methods.row_results import row_results
 from mvdist.models.score_files import write_scores
 from mvdist.models.scores import Scorer, scores_like
+from mvdist.reductions.combined import After
 from mvdist.reductions.moments import JointMoments
 from mvdist.solvers.covariance import Array, mean_pair_correlations
 from mvdist.storage.location import Location, PathLike
@@ -73,10 +76,8 @@ class SharedSpace(Estimator):
         if isinstance(views, Corpus):
             scorer = self._scorer(views)
             return {view: scorer.lazy_scores(views, view) for view in scorer.maps}
-        scores = {
-            view: scores_like(view, data, self._scorer)
-            for view, data in self._known_views(views).items()
-        }
+        given = self._known_views(views)
+        scores = {view: self._scores(view, given) for view in given if view in self.maps_}
         return scores if isinstance(views, Mapping) else [scores.get(view) for view in self.maps_]
 
     def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
@@ -89,10 +90,11 @@ class SharedSpace(Estimator):
     def correlations(self, views: Views) -> Array:
         """Each component's correlation on these rows, averaged over the pairs of views given."""
         corpus = self._corpus(views)
-        maps = self._scorer(corpus).maps
-        if len(maps) < 2:
+        scorer = self._scorer(corpus)
+        if len(maps := scorer.maps) < 2:
             raise InputError(f"a correlation needs two or more views, but got only {listing(maps)}")
-        moments = reduce(corpus, list(maps), JointMoments.of_maps(maps), "Scoring")
+        joint = JointMoments(dict.fromkeys(maps, self.n_components_))
+        moments = reduce(corpus, scorer.views, After(joint, scorer.scored), "Scoring")
         report_complete_rows(moments.n_rows, corpus)
         covariance = moments.covariance([self.n_components_] * len(maps))
         identity = [np.eye(self.n_components_)] * len(maps)
@@ -109,6 +111,10 @@ class SharedSpace(Estimator):
     def _flip(self, signs: Array) -> None:
         """Multiply each component by 1 or -1, in every view."""
         self.maps_ = {view: _flipped(chain, signs) for view, chain in self.maps_.items()}
+        if self._confounding:
+            parts = self._confounding.maps
+            flipped = {view: _flipped(Chain((own,)), signs).steps[0] for view, own in parts.items()}
+            self.confounding_ = replace(self._confounding, maps=flipped)
         for name in self._signed:
             value = getattr(self, name)
             if isinstance(value, Mapping):
@@ -116,20 +122,37 @@ class SharedSpace(Estimator):
             else:
                 setattr(self, name, value * signs)
 
+    @property
+    def _confounding(self) -> Confounding | None:
+        return getattr(self, "confounding_", None)
+
+    def _scores(self, view: str, given: Mapping[str, Any]) -> Any:
+        if not self._confounding:
+            return scores_like(view, given[view], self._scorer)
+        needed = {name: given.get(name) for name in (view, self._confounding.confounds)}
+        corpus = as_corpus(needed)
+        if corpus.doubt:
+            raise InputError(corpus.doubt)
+        shape = (self.n_components_,)
+        scores = row_results(needed, corpus, *self._scorer(corpus).of_view(view), shape)
+        if isinstance(given[view], pd.DataFrame | pd.Series) and isinstance(scores, pd.DataFrame):
+            return scores.reindex(given[view].index)
+        return scores.to_numpy() if isinstance(scores, pd.DataFrame) else scores
+
     def _corpus(self, views: Views) -> Corpus:
         check_is_fitted(self)
         return views if isinstance(views, Corpus) else as_corpus(self._known_views(views))
 
     def _known_views(self, views: Views) -> dict[str, Any]:
-        given = named_views(views, list(self.maps_))
-        if unknown := given.keys() - self.maps_.keys():
+        given = named_views(views, list(self.views_))
+        if unknown := given.keys() - self.views_.keys():
             raise InputError(
-                f"the model has no view {listing(sorted(unknown))}; it has {listing(self.maps_)}"
+                f"the model has no view {listing(sorted(unknown))}; it has {listing(self.views_)}"
             )
         return given
 
     def _scorer(self, corpus: Corpus) -> Scorer:
-        return Scorer.matching(self.maps_, self.views_, corpus)
+        return Scorer.matching(self.maps_, self.views_, corpus, self._confounding)
 
 
 def _flipped(chain: Chain, signs: Array) -> Chain:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
 from mvdist.features.centres import Points
 from mvdist.features.density import Density
 from mvdist.features.kernels import Kernel, KernelColumns
-from mvdist.features.maps import Chain, Projection, Rescale
+from mvdist.features.maps import Chain, Confounding, Projection, Rescale, ScaleColumns
 
 # These names and their classes' fields are part of the file format.
 _RECORDS: dict[str, Any] = {
@@ -24,6 +25,8 @@ _RECORDS: dict[str, Any] = {
     "kernel_columns": KernelColumns,
     "density": Density,
     "points": Points,
+    "confounding": Confounding,
+    "scale_columns": ScaleColumns,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 
@@ -38,6 +41,8 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name}
+    if isinstance(value, sparse.csr_array):
+        return {"csr": encode([(value.data, value.indices, value.indptr), value.shape], arrays)}
     if isinstance(value, pd.DataFrame):
         return encode(value.to_dict(), arrays)
     if isinstance(value, list):
@@ -60,6 +65,8 @@ def decode(value: Any, arrays: Mapping[str, Any]) -> Any:
     ((kind, content),) = value.items()
     if kind == "array":
         return arrays[content]
+    if kind == "csr":
+        return sparse.csr_array(*decode(content, arrays))
     if kind == "tuple":
         return tuple(decode(content, arrays))
     if kind == "dict":

@@ -51,7 +51,7 @@ def stream_csv(corpus: Corpus, scorer: Scorer, output: IO[bytes]) -> None:
     """Write CSV to one stream. The tasks run on this machine, whose scratch files they use."""
     with tempfile.TemporaryDirectory(prefix="mvdist-scores-") as scratch:
         work = partial(_write_csv_part, scorer, scratch)
-        for path in map_parts(corpus, list(scorer.maps), work, "Scoring", local=True):
+        for path in map_parts(corpus, scorer.views, work, "Scoring", local=True):
             with open(path, "rb") as part:
                 shutil.copyfileobj(part, output)
 
@@ -105,7 +105,7 @@ def _check_replaceable(target: Location, suffix: str, overwrite: bool) -> None:
 def _write_parquet(corpus: Corpus, scorer: Scorer, draft: Location) -> None:
     claim(draft, "scores")
     work = partial(_write_parquet_part, scorer, draft)
-    written = map_parts(corpus, list(scorer.maps), work, "Scoring")
+    written = map_parts(corpus, scorer.views, work, "Scoring")
     if not set(written) <= set(draft.names()):
         raise ClusterError(_UNSHARED)
 
@@ -150,7 +150,7 @@ def _write_zarr(corpus: Corpus, scorer: Scorer, draft: Location) -> None:
             dtype="f8",
             fill_value=np.nan,
         )
-        outputs.append(Output([view], scorer.of_view(view), array))
+        outputs.append(Output(*scorer.of_view(view), array))
     store_rows(corpus, outputs, "Scoring")
     if any(own.array.nchunks_initialized != own.array.nchunks for own in outputs):
         raise ClusterError(_UNSHARED)

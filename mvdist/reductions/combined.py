@@ -1,6 +1,6 @@
 """Reductions made of others, so that one pass serves them all."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.corpus.block import Block
+from mvdist.reductions.folds import fold_numbers
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,23 @@ class OnLabelled(Around):
         labels = np.full(len(block), None) if block.labels is None else block.labels
         unlabelled = pd.Series(labels, dtype=object).isin([None, *self.blanks]).to_numpy()
         return self.inner.summarise(replace(block, labels=labels).take(~unlabelled))
+
+
+@dataclass(frozen=True)
+class WithoutFold(Around):
+    """Only the rows outside the first fold."""
+
+    seed: int
+
+    def summarise(self, block: Block) -> Any:
+        return self.inner.summarise(block.take(fold_numbers(block.fold_keys(), self.seed) > 0))
+
+
+@dataclass(frozen=True)
+class After(Around):
+    """What a function makes of each block."""
+
+    change: Callable[[Block], Block]
+
+    def summarise(self, block: Block) -> Any:
+        return self.inner.summarise(self.change(block))

@@ -8,6 +8,7 @@ import numpy as np
 
 from mvdist.corpus.block import Block
 from mvdist.features.maps import FeatureMap, apply
+from mvdist.reductions.combined import Around
 
 
 def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
@@ -20,20 +21,8 @@ def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
 
 
 @dataclass(frozen=True)
-class Mapped:
-    inner: Any
+class Mapped(Around):
     maps: Mapping[str, FeatureMap]
-
-    @property
-    def summary_bytes(self) -> int:
-        return self.inner.summary_bytes
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self.inner.scratch_bytes
 
     def summarise(self, block: Block) -> Any:
         return self.inner.summarise(mapped(block, self.maps))
-
-    def merge(self, first: Any, second: Any) -> Any:
-        return self.inner.merge(first, second)

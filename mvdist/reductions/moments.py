@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, Matrix
 from mvdist.errors import InputError
-from mvdist.features.maps import FeatureMap, apply, dense
+from mvdist.features.maps import FeatureMap, apply
 from mvdist.solvers.covariance import TOO_EXTREME, Array, Covariance
 
 _SLICE_BYTES = 64 * 2**20
 _SHIFT_ROWS = 64
+# A sparse column with a larger share of its cells set multiplies faster as a dense one.
+_FULL = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -94,16 +97,46 @@ class JointMoments:
 
     def _of_slice(self, block: Block) -> Moments:
         parts = [
-            apply(self.maps[view], block.values[view])
-            if view in self.maps
-            else dense(block.values[view])
+            apply(self.maps[view], block.values[view]) if view in self.maps else block.values[view]
             for view in self.widths
         ]
-        for dtype in (self.dtype, np.float64):
-            moments = _centred_product(parts, dtype)
-            if moments is not None:
-                return moments
-        raise InputError(TOO_EXTREME)
+        if any(map(sparse.issparse, parts)):
+            return _with_sparse_columns(parts)
+        return _of_dense(parts, self.dtype)
+
+
+def _of_dense(parts: Sequence[NDArray[Any]], dtype: type[np.floating]) -> Moments:
+    for precision in (dtype, np.float64):
+        moments = _centred_product(parts, precision)
+        if moments is not None:
+            return moments
+    raise InputError(TOO_EXTREME)
+
+
+def _with_sparse_columns(parts: Sequence[Matrix]) -> Moments:
+    """Columns that are mostly zero stay sparse, and their products are centred afterwards.
+
+    Their means are too small to cancel digits. The few full columns are handled as dense ones.
+    """
+    n_rows, full, thin, is_full = parts[0].shape[0], [], [], []
+    for part in parts:
+        is_full.append(np.ones(part.shape[1], bool))
+        if sparse.issparse(part):
+            part = part.astype(np.float64)
+            is_full[-1] = np.bincount(part.indices, minlength=part.shape[1]) > _FULL * n_rows
+            # The dense product says why such values cannot be used.
+            sizes = np.abs(part.data)
+            is_full[-1][part.indices[(sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))]] = True
+            thin.append(part[:, ~is_full[-1]])
+            part = part[:, is_full[-1]].toarray()
+        full.append(part)
+    dense_rows, sparse_rows = np.hstack(full), sparse.hstack(thin, format="csr")
+    of_dense, mean = _of_dense([dense_rows], np.float64), sparse_rows.sum(axis=0) / n_rows
+    within = (sparse_rows.T @ sparse_rows).toarray() - np.outer(n_rows * mean, mean)
+    between = sparse_rows.T @ (dense_rows - of_dense.mean)
+    scatter = np.block([[within, between], [between.T, of_dense.scatter]])
+    order = np.argsort(np.argsort(np.concatenate(is_full), kind="stable"))
+    return Moments(n_rows, np.r_[mean, of_dense.mean][order], scatter[np.ix_(order, order)])
 
 
 def _centred_product(parts: Sequence[NDArray[Any]], dtype: type[np.floating]) -> Moments | None:

@@ -29,10 +29,12 @@ class RowSample:
     widths: Mapping[str, int]
     size: int
     seed: int
+    # As stored, for rows that may be sparse. By default they count as dense float64.
+    row_bytes: float | None = None
 
     @property
     def summary_bytes(self) -> int:
-        return 8 * self.size * sum(self.widths.values())
+        return int(self.size * (self.row_bytes or 8 * sum(self.widths.values())))
 
     @property
     def scratch_bytes(self) -> int:

@@ -120,8 +120,9 @@ class Measuring:
 
     def summarise(self, block: Block) -> Measured:
         ranks, measured = scramble(hash_names(block.ids), 0, _MEASURING), {}
+        confounds = self.scorer.only([]).views
         for subject, values in self.yardstick.measure(self.scorer, block).items():
-            has = np.logical_and.reduce([block.present[view] for view in subject])
+            has = np.logical_and.reduce([block.present[view] for view in (*subject, *confounds)])
             measured[subject] = _lowest(ranks[has], values[has])
         return measured
 

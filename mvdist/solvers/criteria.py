@@ -32,10 +32,11 @@ def sum_of_covariances(
 ) -> tuple[list[Array], Array]:
     """Maximise the mean covariance between views, given that Σ u'u is the number of views.
 
-    For two views this is CCA, and the objective is a singular value.
+    For two views this is CCA, and the objective is a singular value. A block of a view with itself
+    among `between` adds that view's own term.
     """
     n_views = len(variances)
-    if n_views == 2:
+    if n_views == 2 and len(between) == 1:
         left, singular_values, right = top_singular_triplets(between[0, 1], n_components)
         return [left, right], singular_values
     diagonal = [np.zeros_like(own) for own in variances]

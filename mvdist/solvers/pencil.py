@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from mvdist.solvers.covariance import Array, reciprocal
-from mvdist.solvers.criteria import _top_eigenpairs, sum_of_covariances
+from mvdist.solvers.criteria import sum_of_covariances
 from mvdist.solvers.links import Ends
 from mvdist.solvers.whitening import RANK_TOLERANCE
 
@@ -28,11 +28,8 @@ def solve_pencil(
     if count < 1:
         return [own[:, :0] for own in whiteners], np.zeros(0)
     blocks = {(i, j): whiteners[i].T @ own @ whiteners[j] for (i, j), own in between.items()}
-    if within:
-        blocks |= {(i, i): whiteners[i].T @ own @ whiteners[i] for i, own in enumerate(within)}
-        directions, objective = _top_of_blocks(blocks, ranks, count)
-    else:
-        directions, objective = sum_of_covariances(list(map(np.zeros, ranks)), blocks, count)
+    blocks |= {(i, i): whiteners[i].T @ own @ whiteners[i] for i, own in enumerate(within)}
+    directions, objective = sum_of_covariances(list(map(np.zeros, ranks)), blocks, count)
     kept = objective > _NULL * objective[0]
     weights = [own @ u[:, kept] for own, u in zip(whiteners, directions, strict=True)]
     return weights, objective[kept]
@@ -46,14 +43,3 @@ def _whitener(metric: Array) -> Array:
     if rank:
         whitener[pivots[:rank] - 1] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
     return factors[:, None] * whitener
-
-
-def _top_of_blocks(
-    blocks: Mapping[Ends, Array], sizes: Sequence[int], count: int
-) -> tuple[list[Array], Array]:
-    edges = np.cumsum([0, *sizes])
-    lower = np.zeros((edges[-1], edges[-1]))
-    for (i, j), block in blocks.items():
-        lower[edges[j] : edges[j + 1], edges[i] : edges[i + 1]] = block.T
-    values, vectors = _top_eigenpairs(lower, count)
-    return np.split(np.sqrt(len(sizes)) * vectors, edges[1:-1]), values / (len(sizes) - 1)

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 
-from mvdist.solvers.covariance import Array, Covariance, reciprocal
+from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.criteria import Criterion, ShrinkageAware
+from mvdist.solvers.scaling import Scale, column_factors, typical_variance
 from mvdist.solvers.whitening import Spectrum, spectrum
-
-# "block" and "inertia" are True and False, followed by division by the root of the total variance.
-Scale = bool | Literal["view", "block", "inertia"]
 
 
 @dataclass(frozen=True)
@@ -54,20 +51,11 @@ class RidgeProblem:
         self._between: dict[tuple[int, Scale, int, Scale], Array] = {}
 
     def typical_variance(self, view: int) -> float:
-        """The median over the columns that vary, which one column in odd units cannot move."""
-        variances = np.diag(self.covariance.block(view, view))
-        return float(np.median(variances[variances > 0])) if variances.any() else 1.0
+        return typical_variance(np.diag(self.covariance.block(view, view)))
 
     def spectrum(self, view: int, scale: Scale) -> Spectrum:
         if (view, scale) not in self._spectra:
-            deviations = self.covariance.deviations(view)
-            factors = (
-                reciprocal(deviations) if scale in (True, "block") else np.ones_like(deviations)
-            )
-            if scale == "view":
-                factors /= np.sqrt(self.typical_variance(view))
-            elif scale in ("block", "inertia"):
-                factors /= np.linalg.norm(deviations * factors) or 1
+            factors = column_factors(self.covariance.deviations(view), scale)
             self._spectra[view, scale] = spectrum(self.covariance.block(view, view), factors)
         return self._spectra[view, scale]
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mvdist.solvers.covariance import Array
-from mvdist.solvers.ridge import Scale, Setting
+from mvdist.solvers.ridge import Setting
+from mvdist.solvers.scaling import Scale
 from mvdist.solvers.search import best, climb
 from mvdist.solvers.validation import Settings, Validation
 
@@ -54,12 +55,25 @@ class Request:
 
 def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings, Array]:
     """The best settings, and the held-out correlations that choosing in this way reaches."""
-    settings = Search(validation, requests).choose()
-    folds = range(len(validation.held_out))
-    nested = validation.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
-    chosen = {f: Search(validation, requests, f).choose() if nested else settings for f in folds}
-    by_fold = {fold: validation.correlations(own, fold) for fold, own in chosen.items()}
-    return settings, validation.combined(by_fold)
+    return tune_among([validation], requests)[1:]
+
+
+def tune_among(
+    validations: Sequence[Validation], requests: Sequence[Request]
+) -> tuple[int, Settings, Array]:
+    """The same, and which is best of several forms of the same folds."""
+
+    def choose(*hidden: int) -> tuple[int, Settings]:
+        searches = [Search(own, requests, *hidden) for own in validations]
+        found = enumerate(search.choose() for search in searches)
+        return best(found, lambda own: searches[own[0]].score_of(own[1]))
+
+    winner, first = choose(), validations[0]
+    folds = range(len(first.held_out))
+    nested = first.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
+    chosen = {fold: choose(fold) if nested else winner for fold in folds}
+    by_fold = {f: validations[form].correlations(own, f) for f, (form, own) in chosen.items()}
+    return *winner, first.combined(by_fold)
 
 
 def clear_gain(n_components: int, n_rows: int) -> float:
@@ -103,7 +117,9 @@ class Search:
         return best(map(self._best_common_strength, options), self.score)
 
     def score(self, point: _Point) -> float:
-        settings = self._settings(point)
+        return self.score_of(self._settings(point))
+
+    def score_of(self, settings: Settings) -> float:
         by_fold = {f: self.validation.correlations(settings, f, *self.hidden) for f in self.folds}
         return float(np.sum(self.validation.combined(by_fold)))
 

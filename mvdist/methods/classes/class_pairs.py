@@ -9,7 +9,7 @@ import numpy as np
 from mvdist.corpus.base import Corpus
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
-from mvdist.methods.correlation.fitting import Objective
+from mvdist.methods.correlation.objective import Objective
 from mvdist.reductions.classes import ClassCounts, ClassMoments, ClassSpread
 from mvdist.reductions.folds import COUNTED_KEYS, Folds
 from mvdist.reductions.moments import Moments

@@ -15,8 +15,9 @@ from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, warn
 from mvdist.methods.classes.class_pairs import class_moments, of_pairs, validation
 from mvdist.methods.classes.unpaired import labelled_corpus
-from mvdist.methods.correlation.fitting import Objective, adopt, linear_requests, solve
+from mvdist.methods.correlation.fitting import adopt, solve
 from mvdist.methods.correlation.gather import require_room
+from mvdist.methods.correlation.objective import Objective, linear_requests
 from mvdist.methods.parameters import PerView
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.reductions.mapped import Mapped
@@ -70,11 +71,11 @@ class ClusterCCA(SharedSpace):
         """Fit to views and their labels, or to a corpus that has labels."""
         return super().fit(labelled_corpus(views, y, groups))
 
-    def check(self, corpus: Corpus) -> None:
+    def _check_views(self, corpus: Corpus) -> None:
         # Views with no id in common are what this method is for.
         trusted = copy(corpus)
         trusted.doubt = None
-        super().check(trusted)
+        super()._check_views(trusted)
 
     def correlations(self, views: Views, y: Any = None) -> Array:
         """Over the pairs that share a class if there are labels, and else row by row."""
@@ -129,7 +130,7 @@ class ClusterCCA(SharedSpace):
                 f"left out {self.n_rows_left_out_:,} of {corpus.n_rows:,} rows, which have no "
                 "label or no row of their class in the other view"
             )
-        self.shrinkage_, self.scale_, self.ranks_ = adopt(self, objective, solved, mean)
+        self.shrinkage_, self.scale_, self.ranks_ = adopt(self, objective, solved, mean, {})
         if self.n_components_ == objective.n_components < asked.n_components:
             warn(
                 f"kept {self.n_components_} of the {asked.n_components} components asked for: "

@@ -1,17 +1,17 @@
 """Classical canonical correlation analysis."""
 
 from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import (
+from mvdist.methods.correlation.linear import LinearSpace
+from mvdist.methods.correlation.objective import (
     Objective,
-    fit_correlations,
     linear_requests,
-    require_two_views,
+    two_views,
 )
-from mvdist.methods.shared_space import SharedSpace
+from mvdist.methods.wide.fitting import fit_linear
 from mvdist.solvers.criteria import sum_of_covariances
 
 
-class CCA(SharedSpace):
+class CCA(LinearSpace):
     """Canonical correlation analysis of two views, without shrinkage, as R's `cancor`.
 
     Maximises corr(X a, Y b), with each component uncorrelated with the earlier ones. Scores have
@@ -21,10 +21,11 @@ class CCA(SharedSpace):
     Parameters
     ----------
     n_components : how many components to keep, at most the smaller rank
+    confounds : as for `RidgeCCA`; this is then partial CCA
 
     Attributes
     ----------
-    ranks_ : each view's rank. `SharedSpace` lists the other attributes.
+    ranks_ : each view's rank. `LinearSpace` and `SharedSpace` list the others.
 
     Examples
     --------
@@ -34,12 +35,13 @@ class CCA(SharedSpace):
     array([0.796, 0.201])
     """
 
-    def __init__(self, n_components: int = 2) -> None:
+    def __init__(self, n_components: int = 2, *, confounds: str | None = None) -> None:
         self.n_components = n_components
+        self.confounds = confounds
 
     def _settings(self, corpus: Corpus) -> Objective:
-        require_two_views(self, corpus)
-        return Objective.of(self, linear_requests(corpus.views, 0, True), sum_of_covariances)
+        views = two_views(self, corpus)
+        return Objective.of(self, linear_requests(views, 0, True), sum_of_covariances)
 
     def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.ranks_ = fit_correlations(self, corpus, settings).ranks
+        self.ranks_ = fit_linear(self, corpus, settings).ranks

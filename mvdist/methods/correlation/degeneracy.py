@@ -1,6 +1,6 @@
 """Refuse a fit whose correlations would be 1 whatever the data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from mvdist.corpus.base import Corpus
 from mvdist.engine.passes import reduce
@@ -15,20 +15,28 @@ _PERFECT = 1 - 1e-4
 _EXACT = 1 - 1e-9
 
 
-def refuse_constant_views(views: Iterable[str], spreads: Iterable[Array]) -> None:
+def refuse_constant_views(
+    views: Iterable[str], spreads: Iterable[Array], confounds: str | None = None
+) -> None:
     for view, own in zip(views, spreads, strict=True):
         if not own.any():
-            raise InputError(f"view {view!r} is constant, so nothing can correlate with it")
+            when = " once the confounds are removed" if confounds else ""
+            raise InputError(f"view {view!r} is constant{when}, so nothing can correlate with it")
 
 
 def refuse_forced_correlations(
-    corpus: Corpus, problem: RidgeProblem, settings: Sequence[Setting], ranks: Sequence[int]
+    corpus: Corpus,
+    problem: RidgeProblem,
+    settings: Sequence[Setting],
+    ranks_by_view: Mapping[str, int],
+    n_confounds: int = 0,
 ) -> None:
     """n different rows span n - 1 directions, so unshrunk views with more between them must meet.
 
-    Repeats add no direction. Counting them takes a pass, which only a perfect correlation earns.
+    Repeats add no direction, and each confound takes one. Counting the different rows takes a pass,
+    which only a perfect correlation earns.
     """
-    views = list(corpus.views)
+    views, ranks = list(ranks_by_view), list(ranks_by_view.values())
     unshrunk = {view for view, setting in enumerate(settings) if setting.shrinkage == 0}
     if len(unshrunk) < 2:
         return
@@ -36,14 +44,15 @@ def refuse_forced_correlations(
         highest = top_singular_triplets(between, 1)[1][0] if {i, j} <= unshrunk else 0
         if highest < _PERFECT:
             continue
-        needed = ranks[i] + ranks[j] + 1
+        needed = ranks[i] + ranks[j] + n_confounds + 1
         distinct = DistinctRows(needed, (views[i], views[j]))
-        n_distinct = len(reduce(corpus, views, distinct, "Counting different rows"))
+        n_distinct = len(reduce(corpus, list(corpus.views), distinct, "Counting different rows"))
         if n_distinct < needed:
+            less = f" less {n_confounds:,} confounds" if n_confounds else ""
             raise InputError(
                 f"views {views[i]!r} and {views[j]!r} have ranks {ranks[i]:,} and {ranks[j]:,} "
-                f"but only {n_distinct:,} different rows, so without shrinkage even pure noise "
-                "would correlate perfectly; use RidgeCCA, or leave shrinkage at 'auto'"
+                f"but only {n_distinct:,} different rows{less}, so without shrinkage even pure "
+                "noise would correlate perfectly; use RidgeCCA, or leave shrinkage at 'auto'"
             )
         if highest > _EXACT:
             warn(

@@ -4,22 +4,23 @@ from dataclasses import replace
 
 from mvdist.corpus.base import Corpus
 from mvdist.errors import InputError
-from mvdist.methods.correlation.fitting import (
-    Objective,
-    fit_correlations,
-    fit_gathered,
-    linear_requests,
-)
+from mvdist.methods.correlation.fitting import fit_gathered
+from mvdist.methods.correlation.linear import LinearSpace
 from mvdist.methods.correlation.links import connection_matrix
+from mvdist.methods.correlation.objective import (
+    Objective,
+    linear_requests,
+    modelled_views,
+)
 from mvdist.methods.correlation.partial_rows import gather_partial_rows
 from mvdist.methods.parameters import PerView, one_of, stopping_rule
-from mvdist.methods.shared_space import SharedSpace
+from mvdist.methods.wide.fitting import fit_linear
 from mvdist.solvers.ascent import SCHEMES
 from mvdist.solvers.criteria import Criterion, maxvar
 from mvdist.solvers.stagewise import Stagewise, genvar, minvar
 
 
-class GCCA(SharedSpace):
+class GCCA(LinearSpace):
     """CCA of any number of views, by one of Kettenring's five criteria.
 
     With B = (1 - c) S + c I in each view, MAXVAR's shared scores T are the top eigenvectors of
@@ -35,13 +36,13 @@ class GCCA(SharedSpace):
         Φ's entries off the diagonal, or of their squares. "genvar", "minvar": Φ's determinant or
         smallest eigenvalue, which are minimised.
     partial_rows : whether "maxvar" also learns from rows that have two views but not all
-    shrinkage, scale, random_state : as for `RidgeCCA`
+    shrinkage, scale, confounds, route, random_state : as for `RidgeCCA`
     tol, max_iter : "sumcor", "ssqcor" and "genvar" stop when a cycle over the views moves no
         whitened direction by `tol`, or with a warning after `max_iter` cycles
 
     Attributes
     ----------
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the other attributes.
+    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
 
     Examples
     --------
@@ -62,6 +63,8 @@ class GCCA(SharedSpace):
         scale: PerView[bool | str] = "auto",
         tol: float = 1e-8,
         max_iter: int = 10_000,
+        confounds: str | None = None,
+        route: str = "auto",
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -71,25 +74,31 @@ class GCCA(SharedSpace):
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
+        self.confounds = confounds
+        self.route = route
         self.random_state = random_state
 
     def _settings(self, corpus: Corpus) -> Objective:
-        links = connection_matrix(None, corpus.views)
+        views = modelled_views(self, corpus)
+        links = connection_matrix(None, views)
         ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
         criteria = _criteria(ascent)
         name = one_of(*criteria)("criterion", self.criterion)
         if one_of(True, False)("partial_rows", self.partial_rows) and name != "maxvar":
             raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
-        requests = linear_requests(corpus.views, self.shrinkage, self.scale)
+        if self.partial_rows and (self.confounds or self.route not in ("auto", "covariance")):
+            raise InputError("partial_rows takes no confounds, and no route but 'covariance'")
+        requests = linear_requests(views, self.shrinkage, self.scale)
         objective = Objective.of(self, requests, criteria[name])
         return replace(objective, trial=_criteria(replace(ascent, trial=True))[name])
 
     def _fit(self, corpus: Corpus, settings: Objective) -> None:
         if self.partial_rows:
-            gathered = gather_partial_rows(corpus, settings.seed if settings.validate else None)
+            gathered = gather_partial_rows(corpus, settings.fold_seed)
+            self.route_ = "covariance"
             chosen = fit_gathered(self, corpus, settings, gathered)
         else:
-            chosen = fit_correlations(self, corpus, settings)
+            chosen = fit_linear(self, corpus, settings)
         self.shrinkage_, self.scale_, self.ranks_ = chosen
 
 

@@ -5,11 +5,13 @@ from functools import partial
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
+from mvdist.errors import InputError
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.nystroem import Nystroem
-from mvdist.methods.correlation.fitting import Objective, fit_correlations
+from mvdist.methods.correlation.fitting import fit_correlations
 from mvdist.methods.correlation.gather import gather_sample, require_room
-from mvdist.methods.kernel_maps import KernelMaps, KernelRequest
+from mvdist.methods.correlation.objective import Objective, modelled_views
+from mvdist.methods.kernel_maps import KernelMaps, KernelRequest, stays_sparse
 from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.criteria import sum_of_covariances
@@ -40,9 +42,10 @@ class KernelCCA(SharedSpace):
     scale : before the kernel, True standardises the columns, "range" centres them and divides by
         their range, "odd" rescales only those in very different units, and False leaves them;
         or "auto"
+    confounds : the name of a further view, to regress out of the others' features
     random_state : seeds the sample and the folds
 
-    All but `n_components`, `landmarks` and `random_state` take one value or one a view.
+    All but `n_components`, `landmarks`, `confounds` and `random_state` can differ by view.
 
     Attributes
     ----------
@@ -69,6 +72,7 @@ class KernelCCA(SharedSpace):
         landmarks: str = "uniform",
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -80,16 +84,22 @@ class KernelCCA(SharedSpace):
         self.landmarks = landmarks
         self.shrinkage = shrinkage
         self.scale = scale
+        self.confounds = confounds
         self.random_state = random_state
 
     def _settings(self, corpus: Corpus) -> _Settings:
         kmeans = one_of("uniform", "kmeans")("landmarks", self.landmarks) == "kmeans"
         # An unshrunk kernel is rich enough to give a correlation of 1 on any data.
         share = number("above 0 and at most 1", lambda value: 0 < value <= 1, auto=True)
-        shrinkages = per_view("shrinkage", self.shrinkage, corpus.views, share)
+        views = modelled_views(self, corpus)
+        shrinkages = per_view("shrinkage", self.shrinkage, views, share)
         requests = {view: Request(False, own, smooth=True) for view, own in shrinkages.items()}
         objective = Objective.of(self, requests, sum_of_covariances)
-        kernels = self._kernel_requests(corpus)
+        if kmeans and any(stays_sparse(corpus.views[view]) for view in views):
+            raise InputError(
+                "k-means centres of wide sparse rows are dense; use landmarks='uniform'"
+            )
+        kernels = self._kernel_requests(views)
         if any(own.is_open for own in kernels.values()):
             objective = replace(objective, validate=True)
         width = sum(min(own.n_landmarks, corpus.n_rows) for own in kernels.values())
@@ -107,8 +117,7 @@ class KernelCCA(SharedSpace):
             for view, own in maps.items()
         }
 
-    def _kernel_requests(self, corpus: Corpus) -> dict[str, KernelRequest]:
-        views = corpus.views
+    def _kernel_requests(self, views: list[str]) -> dict[str, KernelRequest]:
         names = per_view("kernel", self.kernel, views, one_of(*KERNELS))
         gammas = per_view("gamma", self.gamma, views, number("positive", _positive, auto=True))
         degrees = per_view("degree", self.degree, views, positive_integer)
@@ -132,9 +141,7 @@ def _positive(value: float) -> bool:
 
 def _held_out_quality(objective: Objective, rows: Block, maps: dict[str, Nystroem]) -> float:
     # Other folds than the fit's, so that the choice flatters its held-out rows less.
-    gathered = gather_sample(rows, maps, objective.seed + 1)
-    validation = gathered.validation(
-        objective.criterion, objective.n_components, _ENOUGH_FOR_A_TRIAL
-    )
+    gathered = gather_sample(rows, maps, objective.seed + 1, objective.confounds)
+    validation = objective.validation(gathered, _ENOUGH_FOR_A_TRIAL)
     search = Search(validation, list(objective.requests.values()))
     return search.score(search.common_point())

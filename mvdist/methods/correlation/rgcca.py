@@ -4,15 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import Objective, fit_correlations, linear_requests
+from mvdist.methods.correlation.linear import LinearSpace
 from mvdist.methods.correlation.links import connection_matrix
+from mvdist.methods.correlation.objective import (
+    Objective,
+    linear_requests,
+    modelled_views,
+)
 from mvdist.methods.parameters import PerView, one_of, stopping_rule
-from mvdist.methods.shared_space import SharedSpace
+from mvdist.methods.wide.fitting import fit_linear
 from mvdist.solvers.ascent import SCHEMES
 from mvdist.solvers.stagewise import Regressing
 
 
-class RGCCA(SharedSpace):
+class RGCCA(LinearSpace):
     """CCA of any number of views along chosen links (Tenenhaus and Tenenhaus), as R's `rgcca`.
 
     Maximises Σ c_uv g(cov(X_u w_u, X_v w_v)) over ordered pairs of views, subject to
@@ -27,14 +32,14 @@ class RGCCA(SharedSpace):
         DataFrame or a dict of dicts by their names. None links every pair.
     scheme : g, which is x for "horst", x² for "factorial" and |x| for "centroid"
     scale_blocks : whether each view is brought to a total variance of 1, after `scale`
-    shrinkage, scale, random_state : as for `RidgeCCA`. `shrinkage` is τ.
+    shrinkage, scale, confounds, route, random_state : as for `RidgeCCA`. `shrinkage` is τ.
     tol, max_iter : a component is done when a cycle over the views moves no whitened direction by
         `tol`, or with a warning after `max_iter` cycles
 
     Attributes
     ----------
     criterion_ : (components,) the maximum, in the order found, which is `objective_` too
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the other attributes.
+    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
 
     Examples
     --------
@@ -57,6 +62,8 @@ class RGCCA(SharedSpace):
         scale: PerView[bool | str] = "auto",
         tol: float = 1e-8,
         max_iter: int = 10_000,
+        confounds: str | None = None,
+        route: str = "auto",
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -67,20 +74,23 @@ class RGCCA(SharedSpace):
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
+        self.confounds = confounds
+        self.route = route
         self.random_state = random_state
 
     def _settings(self, corpus: Corpus) -> Objective:
+        views = modelled_views(self, corpus)
         scheme = SCHEMES[one_of(*SCHEMES)("scheme", self.scheme)]
-        links = connection_matrix(self.connection, corpus.views)
+        links = connection_matrix(self.connection, views)
         ascent = Regressing(scheme, links, *stopping_rule(self))
         block = one_of(True, False)("scale_blocks", self.scale_blocks)
-        requests = linear_requests(corpus.views, self.shrinkage, self.scale)
+        requests = linear_requests(views, self.shrinkage, self.scale)
         requests = {view: replace(own, block=block) for view, own in requests.items()}
         objective = Objective.of(self, requests, ascent)
         return replace(objective, trial=replace(ascent, trial=True))
 
     def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.shrinkage_, scales, self.ranks_ = fit_correlations(self, corpus, settings)
+        self.shrinkage_, scales, self.ranks_ = fit_linear(self, corpus, settings)
         of_columns: dict[Any, bool] = {"block": True, "inertia": False}
         self.scale_ = {view: of_columns.get(own, own) for view, own in scales.items()}
         self.criterion_ = self.objective_.copy()

@@ -1,18 +1,18 @@
 """Canonical correlation analysis with shrinkage."""
 
 from mvdist.corpus.base import Corpus
-from mvdist.methods.correlation.fitting import (
+from mvdist.methods.correlation.linear import LinearSpace
+from mvdist.methods.correlation.objective import (
     Objective,
-    fit_correlations,
     linear_requests,
-    require_two_views,
+    two_views,
 )
 from mvdist.methods.parameters import PerView
-from mvdist.methods.shared_space import SharedSpace
+from mvdist.methods.wide.fitting import fit_linear
 from mvdist.solvers.criteria import sum_of_covariances
 
 
-class RidgeCCA(SharedSpace):
+class RidgeCCA(LinearSpace):
     """CCA of two views whose covariances are shrunk towards the identity.
 
     Maximises a'S_xy b subject to w'((1 - c) S + c I) w = 1 in each view; `objective_` is that
@@ -25,11 +25,15 @@ class RidgeCCA(SharedSpace):
     shrinkage : c, from 0 (CCA) to 1 (partial least squares), or "auto"; one value or one a view
     scale : before shrinkage, True standardises the columns, False leaves them, and "view"
         divides them all by their median deviation; or "auto"; one value or one a view
-    random_state : seeds the folds
+    confounds : the name of a further view, such as of age and site, to regress out of the others.
+        Scores then need it too
+    route : "covariance"; or, for wide views, "rows" (exact, for few rows) or "subspace"
+        (approximate, in several passes). "auto" goes by the shape
+    random_state : seeds the folds and the subspaces
 
     Attributes
     ----------
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the other attributes.
+    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
 
     Examples
     --------
@@ -46,17 +50,21 @@ class RidgeCCA(SharedSpace):
         *,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        confounds: str | None = None,
+        route: str = "auto",
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
+        self.confounds = confounds
+        self.route = route
         self.random_state = random_state
 
     def _settings(self, corpus: Corpus) -> Objective:
-        require_two_views(self, corpus)
-        requests = linear_requests(corpus.views, self.shrinkage, self.scale)
+        views = two_views(self, corpus)
+        requests = linear_requests(views, self.shrinkage, self.scale)
         return Objective.of(self, requests, sum_of_covariances)
 
     def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.shrinkage_, self.scale_, self.ranks_ = fit_correlations(self, corpus, settings)
+        self.shrinkage_, self.scale_, self.ranks_ = fit_linear(self, corpus, settings)

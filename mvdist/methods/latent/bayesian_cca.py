@@ -8,12 +8,12 @@ import numpy as np
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views
 from mvdist.errors import warn
+from mvdist.methods.accumulating import Accumulating
 from mvdist.methods.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.methods.correlation.gather import gather
 from mvdist.methods.latent.base import LatentSpace
 from mvdist.methods.latent.whitened import refuse_unbounded, require_a_pair, whitened_pair
 from mvdist.methods.parameters import count_or_auto, stopping_rule
-from mvdist.reductions.moments import total
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.convergence import warn_unconverged
 from mvdist.solvers.covariance import Array, mean_pair_correlations
@@ -25,7 +25,7 @@ _Settings = tuple[int | None, float, int]
 _PRUNED = 0.1
 
 
-class BayesianCCA(LatentSpace):
+class BayesianCCA(Accumulating, LatentSpace):
     """Probabilistic CCA of two views that finds the number of components (Wang).
 
     It starts from the canonical pairs that correlate beyond chance. Each column of loadings has
@@ -75,7 +75,7 @@ class BayesianCCA(LatentSpace):
     def _fit(self, corpus: Corpus, settings: _Settings) -> None:
         most, tolerance, max_iter = settings
         gathered = gather(corpus, {}, None)
-        moments = total(gathered.parts)
+        moments = gathered.moments
         n_rows, covariance = moments.n_rows, moments.covariance(gathered.widths)
         require_complete_rows(n_rows, corpus)
         with threads_for(max(gathered.widths)):

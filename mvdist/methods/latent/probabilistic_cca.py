@@ -9,6 +9,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.engine.memory import summary_budget
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
+from mvdist.methods.accumulating import Accumulating
 from mvdist.methods.complete_rows import report_complete_rows
 from mvdist.methods.correlation.fitting import report_components
 from mvdist.methods.correlation.links import unlinked
@@ -26,7 +27,7 @@ from mvdist.solvers.overlaps import Group, Pattern, overlap_counts
 _Settings = tuple[ByPresence, int, float, int]
 
 
-class ProbabilisticCCA(LatentSpace):
+class ProbabilisticCCA(Accumulating, LatentSpace):
     """CCA as a Gaussian model of two or more views (Bach and Jordan), by maximum likelihood.
 
     z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v), with a full Ψ_v. Two complete views have a

@@ -49,5 +49,5 @@ def whitened_pair(corpus: Corpus, mean: Array, covariance: Covariance) -> tuple[
 def refuse_unbounded(corpus: Corpus, covariance: Covariance, frames: Sequence[Frame]) -> None:
     """Where too few rows force a perfect correlation, the likelihood has no maximum."""
     settings = [Setting.fixed(True, 0)] * len(frames)
-    ranks = [frame.rank for frame in frames]
+    ranks = {view: frame.rank for view, frame in zip(corpus.views, frames, strict=True)}
     refuse_forced_correlations(corpus, RidgeProblem(covariance), settings, ranks)

@@ -25,7 +25,7 @@ from mvdist.solvers.clusters import clustered_graph
 from mvdist.solvers.covariance import Array, reciprocal
 from mvdist.solvers.graphs import Neighbours, squared_distances
 from mvdist.solvers.links import Link
-from mvdist.solvers.ridge import Scale
+from mvdist.solvers.scaling import Scale
 
 _ROWS_PER_LANDMARK = 5
 _CLUSTERED_ROWS = 2000

@@ -15,6 +15,7 @@ from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.criteria import sum_of_covariances
 from mvdist.solvers.links import link_correlations, of_folds, pool
 from mvdist.solvers.ridge import Setting
+from mvdist.solvers.scaling import typical_variance
 from mvdist.solvers.search import best, climb
 from mvdist.solvers.tuning import NESTED_BELOW_ROWS
 from mvdist.solvers.validation import Validation
@@ -123,7 +124,7 @@ def recipe_at(study: Study, terms: Terms, scales: Scales, step: int = 0) -> Reci
         unit = 1.0
         if scale is False and not (terms.pca or study.evidence.maps):
             variances = np.diag(study.evidence.covariances[view].matrix)
-            unit = 10.0 ** round(log10(np.median(variances[variances > 0])))
+            unit = 10.0 ** round(log10(typical_variance(variances)))
         ridge = Setting.additive(scale, unit * 10 ** (step / 2))
         settings.append(
             ridge if request.shrinkage is None else Setting.fixed(scale, request.shrinkage)

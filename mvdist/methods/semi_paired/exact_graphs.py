@@ -19,7 +19,7 @@ from mvdist.solvers.clusters import clustered_graph, count_clusters
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.graphs import Graph, Neighbours, heat_graph
 from mvdist.solvers.links import neighbour_sums, weighted_products
-from mvdist.solvers.ridge import Scale
+from mvdist.solvers.scaling import Scale
 
 
 def exact_neighbourhoods(

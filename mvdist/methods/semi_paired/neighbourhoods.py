@@ -9,7 +9,7 @@ import numpy as np
 from mvdist.features.anchors import Kind
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.links import Ends, Link, shared_neighbour_links
-from mvdist.solvers.ridge import Scale
+from mvdist.solvers.scaling import Scale
 
 
 class GraphName(NamedTuple):

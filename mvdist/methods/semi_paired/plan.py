@@ -8,7 +8,7 @@ from typing import Any
 from mvdist.corpus.base import Corpus
 from mvdist.engine.memory import require_local_memory
 from mvdist.features.anchors import Kind
-from mvdist.methods.correlation.fitting import linear_requests
+from mvdist.methods.correlation.objective import linear_requests
 from mvdist.methods.parameters import number, one_of, positive_integer, seed_of
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.solvers.tuning import Request

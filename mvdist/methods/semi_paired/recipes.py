@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mvdist.features.anchors import Kind
-from mvdist.solvers.covariance import Array, Covariance, reciprocal
+from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.pencil import solve_pencil
-from mvdist.solvers.ridge import Scale, Setting, leading_signs
+from mvdist.solvers.ridge import Setting, leading_signs
+from mvdist.solvers.scaling import Scale, column_factors
 
 Scales = tuple[Scale, ...]
 
@@ -63,13 +64,6 @@ class Spread(NamedTuple):
     largest: float
 
 
-def column_factors(variances: Array, scale: Scale) -> Array:
-    if scale is True:
-        return reciprocal(np.sqrt(variances))
-    varies = variances > 0
-    return varies / np.sqrt(np.median(variances[varies]) if scale and varies.any() else 1.0)
-
-
 def solve_recipe(
     recipe: Recipe,
     pooled: Covariance,
@@ -84,7 +78,7 @@ def solve_recipe(
         own = pooled.block(view, view)
         variances = np.diag(own if terms.pairs_only else spread.covariance)
         deviations.append(np.sqrt(variances))
-        factors.append(column_factors(variances, spread.scale))
+        factors.append(column_factors(deviations[view], spread.scale))
         if terms.pca:
             factors[view] /= np.sqrt(spread.largest)
         scaling = np.outer(factors[view], factors[view])

@@ -12,14 +12,14 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
-from mvdist.features.maps import Rescale, dense
+from mvdist.features.maps import FeatureMap, dense
 from mvdist.features.nystroem import input_scaling
 from mvdist.methods.semi_paired.evidence import require_links
 from mvdist.methods.semi_paired.plan import Plan
 from mvdist.reductions.combined import OnLabelled, Together
 from mvdist.reductions.samples import RowSample
 from mvdist.solvers.links import Ends
-from mvdist.solvers.ridge import Scale
+from mvdist.solvers.scaling import Scale
 
 SAMPLE_ROWS = 5000
 # The most rows of a view for which exact graphs are the default, and for which they are allowed.
@@ -58,7 +58,7 @@ class Samples:
     def values(self, view: int) -> np.ndarray:
         return self.of_view[view].values[self.views[view]]
 
-    def geometry(self, view: int, scale: Scale) -> Rescale:
+    def geometry(self, view: int, scale: Scale) -> FeatureMap:
         """The coordinates that distances are measured in.
 
         They come from the sample and not from the moments, whose rounding could break a tie

@@ -15,13 +15,13 @@ from mvdist.methods.semi_paired.exact_graphs import exact_neighbourhoods
 from mvdist.methods.semi_paired.matching import Candidates
 from mvdist.methods.semi_paired.neighbourhoods import GraphName, Neighbourhoods
 from mvdist.methods.semi_paired.plan import Plan
-from mvdist.methods.semi_paired.recipes import Recipe, Spread, column_factors, solve_recipe
+from mvdist.methods.semi_paired.recipes import Recipe, Spread, solve_recipe
 from mvdist.methods.semi_paired.samples import MOST_EXACT_ROWS, USUAL_EXACT_ROWS, Samples
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.links import Links, of_folds, pool
-from mvdist.solvers.ridge import Scale
+from mvdist.solvers.scaling import Scale, column_factors
 from mvdist.solvers.whitening import spectrum
 
 # Standardising columns whose deviations are this alike would change next to nothing.
@@ -66,9 +66,7 @@ class Study:
     @cached_property
     def ranks(self) -> list[int]:
         return [
-            min(
-                own.n_rows - 1, spectrum(own.matrix, column_factors(np.diag(own.matrix), True)).rank
-            )
+            min(own.n_rows - 1, spectrum(own.matrix, column_factors(own.deviations(0), True)).rank)
             for own in self.evidence.covariances
         ]
 
@@ -132,7 +130,7 @@ class Study:
     def _measure_spread(self, view: int, scale: Scale) -> Spread:
         matrix = self.evidence.covariances[view].matrix
         scale = "view" if self.evidence.maps else scale
-        factors = column_factors(np.diag(matrix), scale)
+        factors = column_factors(np.sqrt(np.diag(matrix)), scale)
         return Spread(matrix, scale, np.linalg.eigvalsh(matrix * np.outer(factors, factors))[-1])
 
 
