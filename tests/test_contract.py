@@ -24,7 +24,15 @@ from mvdist.methods import METHODS
 
 X, Y = linked_views(161)
 LABELS = (X[:, 0] > 0) + 2 * (Y[:, 1] > 0)
-QUICK = {"KernelCCA": {"n_landmarks": 20}, "BayesianCCA": {"n_components": 2, "tol": 1e-4}}
+QUICK = {
+    "KernelCCA": {"n_landmarks": 20},
+    "BayesianCCA": {"n_components": 2, "tol": 1e-4},
+    # Each still leaves something to the held-out rows.
+    "RGCCA": {"shrinkage": 0.1},
+    "SparseCCA": {"penalty": [0.8, "auto"], "scale": True},
+    "ClusterCCA": {"shrinkage": 0.1},
+    "CCAClustering": {"shrinkage": 0.1},
+}
 SUPERVISED = {"ClusterCCA"}
 # These learn from a row that lacks a view, and their own tests say how.
 USE_EVERY_ROW = {"ProbabilisticCCA", "ClusterCCA"}
@@ -242,7 +250,9 @@ def test_transform_answers_in_kind(method, tmp_path, passes):
 
 def test_the_command_line_fits_and_describes_it(method, tmp_path):
     corpus = mvdist.ingest(tmp_path / "corpus", [X, Y], labels(method))
-    settings = [f"--set={name}={value}" for name, value in QUICK.get(method, {}).items()]
+    settings = [
+        f"--set={name}={json.dumps(value)}" for name, value in QUICK.get(method, {}).items()
+    ]
     arguments = [corpus.path, "--method", method, "--out", str(tmp_path / "model"), "--json"]
     result = CliRunner().invoke(fit_command, [*arguments, *settings], catch_exceptions=False)
     assert_allclose(json.loads(result.stdout)["correlations"], fitted(method).correlations_)

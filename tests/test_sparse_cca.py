@@ -124,9 +124,9 @@ def test_workers_make_the_passes_of_three_stored_views(client, tmp_path):
     views[1] = sparse.csr_array(views[1])
     corpus, options = mvdist.ingest(tmp_path, views, block_rows=70), {"penalty": 0.5, "tol": 1e-2}
     with pytest.warns(MvdistWarning, match="left out 3"):
-        expected = SparseCCA(**options).fit(corpus)
+        expected = SparseCCA(1, **options).fit(corpus)
         with dask.config.set({"mvdist.summary-budget": "1kB"}):
-            model = SparseCCA(**options).fit(corpus)
+            model = SparseCCA(1, **options).fit(corpus)
     assert model.route_ == "passes"
     assert_same_model(model, expected)
 
