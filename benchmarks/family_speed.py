@@ -1,4 +1,4 @@
-"""GCCA and SparseCCA beside cca-zoo's, on real data: time, memory and held-out correlation.
+"""GCCA, SparseCCA and wide RidgeCCA beside cca-zoo's: time, memory and held-out correlation.
 
     MVDIST_SHARED=FOLDER python benchmarks/family_speed.py --peer-python PYTHON [--rounds 3]
 
@@ -16,10 +16,15 @@ from pathlib import Path
 import numpy as np
 from harness import report, side_by_side
 
-COMPONENTS = {"GCCA": 5, "SparseCCA": 2}
-GIVEN = {"GCCA": 0.1, "SparseCCA": 0.3}
-GRIDS = {"GCCA": (0.001, 0.01, 0.1, 0.5), "SparseCCA": (0.15, 0.3, 0.6, 1.0)}
+COMPONENTS = {"GCCA": 5, "RidgeCCA": 5, "SparseCCA": 2}
+GIVEN = {"GCCA": 0.1, "RidgeCCA": 0.9, "SparseCCA": 0.3}
+GRIDS = {
+    "GCCA": (0.001, 0.01, 0.1, 0.5),
+    "RidgeCCA": (0.1, 0.5, 0.9, 0.99),
+    "SparseCCA": (0.15, 0.3, 0.6, 1.0),
+}
 CASES = [
+    ("RidgeCCA", "citeseq"),
     ("GCCA", "mfeat"),
     ("GCCA", "mnist"),
     ("SparseCCA", "tcga"),
@@ -65,18 +70,18 @@ def correlation(model, views: list[np.ndarray]) -> float:
 def own(method: str, tuned: bool):
     import mvdist
 
-    name = "shrinkage" if method == "GCCA" else "penalty"
+    name = "penalty" if method == "SparseCCA" else "shrinkage"
     given = {} if tuned else {name: GIVEN[method], "scale": False}
     return getattr(mvdist, method)(COMPONENTS[method], **given).fit
 
 
 def peer(method: str, tuned: bool):
-    from cca_zoo.linear import GCCA
+    from cca_zoo import linear
     from cca_zoo.sparse import PMDCCA
 
     def fit(value: float, views: list[np.ndarray]):
-        if method == "GCCA":
-            return GCCA(COMPONENTS[method], shrinkage=value).fit(views)
+        if method != "SparseCCA":
+            return getattr(linear, method)(COMPONENTS[method], shrinkage=value).fit(views)
         return PMDCCA(COMPONENTS[method], l1_bound=value, random_state=0).fit(views)
 
     def search(views: list[np.ndarray]):
@@ -101,6 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--methods", nargs="+", default=list(COMPONENTS))
     parser.add_argument("--step", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.step:
@@ -111,7 +117,8 @@ def main() -> None:
     )
     print("|---" * 7 + "|")
     pythons = {"mvdist": sys.executable, "cca-zoo": options.peer_python}
-    for case in ((*case, mode) for case in CASES for mode in ("given", "tuned")):
+    cases = [case for case in CASES if case[0] in options.methods]
+    for case in ((*case, mode) for case in cases for mode in ("given", "tuned")):
         commands = {who: [path, __file__, "--step", who, *case] for who, path in pythons.items()}
         ours, theirs = side_by_side(commands, options.rounds).values()
         cells = (
