@@ -22,8 +22,8 @@ def ingest(**options):
 
 
 def test_only_new_files_are_read_so_deleted_rows_stay_deleted(folder):
-    options = {"id": {"x": "id", "y": "id"}}
-    X[:30].to_parquet("x/1.parquet")
+    options = {"id": {"x": "id", "y": "id"}, "label": "diet"}
+    X[:30].assign(diet="fish").to_parquet("x/1.parquet")
     with pytest.raises(mvdist.InputError, match="there are no files"):
         ingest(**options)
     Y[:20].to_parquet("y/1.parquet")
@@ -37,7 +37,7 @@ def test_only_new_files_are_read_so_deleted_rows_stay_deleted(folder):
     assert (result.added, result.completed, result.unchanged) == (30, 10, 0)
     for file in folder.glob("y/*"):
         file.unlink()
-    X[30:].to_parquet("x/2.parquet")
+    X[30:].assign(diet="sun").to_parquet("x/2.parquet")
     assert ingest(**options).completed == 30
     assert_holds("corpus", x=X.drop("item3"), y=Y.drop("item3"))
 

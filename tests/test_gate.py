@@ -208,7 +208,8 @@ def test_a_rollback_outlasts_later_runs(site):
     mvdist.promote(site.registry, 1)
     site.add(batch(6000))
     assert site.run().current == 4
-    assert mvdist.rollback(site.registry) == 2
+    # Not to version 2, which has been found wanting once.
+    assert mvdist.rollback(site.registry) == 1
     with pytest.raises(mvdist.InputError, match="no version 9: it does not exist"):
         mvdist.rollback(site.registry, 9)
 

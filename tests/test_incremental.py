@@ -182,6 +182,7 @@ def test_landmarks_are_kept_until_a_refresh(kernel_site):
         assert site.run().record["kept_landmarks"]
     assert set(read) == {new}
     assert_array_equal(landmarks(site.model()), landmarks(site.model(1)))
+    assert mvdist.prune_models(site.registry, 1) == [1]
 
     # The same rows, with neither their segments nor their summaries.
     mvdist.compact(site.corpus, 0)
@@ -191,7 +192,7 @@ def test_landmarks_are_kept_until_a_refresh(kernel_site):
     assert_same_scores(site.model(3), site.model(2))
 
     assert site.run(tolerance=1, refresh=True).current == 4
-    assert not np.array_equal(landmarks(site.model()), landmarks(site.model(1)))
+    assert not np.array_equal(landmarks(site.model()), landmarks(site.model(2)))
     site.assert_as_from_scratch()
     assert site.run(tolerance=1, refresh=True).outcome == "unchanged"
 

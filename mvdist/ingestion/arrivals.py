@@ -45,19 +45,21 @@ def ingest_new_files(
                 stamps[key] = stamp
                 rewritten += [file] * (key in before.files)
         if arrived:
-            sources[view] = SomeFiles(source, arrived)
+            sources[view] = arrived
     if not sources:
         return Appended(StoredCorpus(root, before))
 
-    batch = open_files(sources, **_for_views(file_options, views.keys() - sources.keys()))
+    idle = views.keys() - sources.keys()
+    some = {view: SomeFiles(views[view], files, bool(idle)) for view, files in sources.items()}
+    batch = open_files(some, **_for_views(file_options, idle))
     if not batch.has_ids and rewritten:
         raise InputError(
             f"{rewritten[0]} has changed since it was ingested, and without ids its old rows "
             "cannot be told from new ones; give each batch a file of its own, or name an id column"
         )
-    if not batch.has_ids and len(sources) < len(views):
+    if not batch.has_ids and idle:
         raise InputError(
-            f"view {min(views.keys() - sources.keys())!r} has no new file, and without ids the "
+            f"view {min(idle)!r} has no new file, and without ids the "
             "other views' new rows could never be paired with it; run again once it has arrived"
         )
     noted = replace(before, files=before.files | stamps)

@@ -73,6 +73,17 @@ class Registry:
     def once_current(self) -> set[int]:
         return {entry["version"] for entry in self._entries(self.entry)}
 
+    def succession(self) -> list[int]:
+        """The versions that led up to the current one, without those that a rollback undid."""
+        line: list[int] = []
+        for entry in reversed(list(self._entries(self.entry))):
+            if entry["version"] in line:
+                line = line[: line.index(entry["version"])]
+            elif entry.get("action") == "rollback":
+                line = [own for own in line[:-1] if own < entry["version"]]
+            line.append(entry["version"])
+        return list(filter(self._has, line))
+
     def add(
         self, model: SavedModel, record: Document, promote: bool, extras: Mapping[str, bytes] = {}
     ) -> "Registry":

@@ -42,10 +42,10 @@ def rollback(registry: PathLike, version: int | None = None) -> int:
     def step_back(state: Registry) -> Registry:
         if version is not None:
             return state.point_at(version, pinned=True)
-        earlier = state.once_current() & set(range(state.oldest, state.version().number))
+        earlier = state.succession()[:-1]
         if not earlier:
             raise InputError(f"{state.root} has no version that was current before {state.current}")
-        return state.point_at(max(earlier), pinned=True)
+        return state.point_at(earlier[-1], pinned=True)
 
     return changed(_opened(registry), step_back).current
 

@@ -58,7 +58,8 @@ def side_files(
 ) -> tuple[dict[str, bytes], str | None]:
     """The files to put beside a model, and the folder that has its choices already, if one does."""
     files = {_PROFILE: Packed(profile).to_bytes(_PROFILE)}
-    for folder, own in earlier.items():
+    # Only landmarks are large enough to be worth sharing between versions.
+    for folder, own in earlier.items() if any(len(c.rows) for c in choices.values()) else ():
         if own.keys() == choices.keys() and all(own[key] is choices[key] for key in own):
             return files, folder
     return files | ({_KEPT: Packed(choices).to_bytes(_KEPT)} if choices else {}), None

@@ -88,7 +88,9 @@ def open_files(
 
     with ThreadPoolExecutor(_PARALLEL_SOURCES) as pool:
         collected = dict(zip(sources, pool.map(read_view, sources), strict=True))
-    for role in ("label", "group"):
+    # The column may be in a view that has no new file.
+    partial = any(isinstance(own, SomeFiles) and own.others_idle for own in sources.values())
+    for role in () if partial else ("label", "group"):
         if options[role] is not None and not any(
             role in own.side or not len(own.rows) for own in collected.values()
         ):

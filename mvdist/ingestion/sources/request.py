@@ -49,10 +49,11 @@ class NoFilesError(InputError):
 
 @dataclass(frozen=True)
 class SomeFiles:
-    """A source of which only these files are to be read."""
+    """A source of which only these files are to be read. `others_idle` if some view has none."""
 
     source: PathLike
     files: list[Location]
+    others_idle: bool
 
     def __fspath__(self) -> str:
         return os.fspath(self.source)
