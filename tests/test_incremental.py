@@ -139,6 +139,8 @@ def test_another_parameter_reuses_summaries_and_another_seed_does_not(site):
     site.estimator.set_params(random_state=1)
     report = site.run(tolerance=1)
     assert report.record["n_rows_read"] == report.record["n_training_rows"]
+    assert not report.record["incremental"]
+    assert "read earlier rows again" in report.notes[0]
     site.assert_as_from_scratch()
 
 

@@ -39,9 +39,7 @@ class Candidate:
     ) -> "Candidate":
         training = TrainingRows(source.corpus, share, surveyed.tally)
         rows = IncrementalRows(training, source, list(earlier.values()))
-        candidate = cls(clone(estimator).fit(rows), rows, surveyed.held_out.rows)
-        candidate._describe_fit(source)
-        return candidate
+        return cls(clone(estimator).fit(rows), rows, surveyed.held_out.rows)
 
     @property
     def profile(self) -> Profile | None:
@@ -77,8 +75,10 @@ class Candidate:
         comparison = compare(new, old, rows.fold_keys(), tolerance)
         self.passes, self.record["comparison"] = comparison.passes, asdict(comparison)
 
-    def _describe_fit(self, source: Segments | Unversioned) -> None:
+    def describe_fit(self, n_new_rows: int, caches: bool) -> None:
+        """A fit is incremental by what it read, for a pass's settings can follow the rows too."""
         rows, method = self.rows, type(self.model).__name__
+        n_repeated = sum(n_read > n_new_rows for n_read in rows.rows_read)
         reused = [
             own
             for key, own in rows.choices.items()
@@ -90,13 +90,13 @@ class Candidate:
         self.record = {
             "n_training_rows": rows.n_rows,
             "n_held_out_rows": rows.whole.n_rows - rows.n_rows,
-            "n_rows_read": rows.n_rows_read,
-            "incremental": not rows.n_whole_passes,
+            "n_rows_read": sum(rows.rows_read),
+            "incremental": not (rows.n_whole_passes or n_repeated),
             "kept_landmarks": bool(reused),
             "correlations": self.model.correlations_,
             "held_out_correlations": held_out,
         }
-        if not source.caches:
+        if not caches:
             self.notes.append(
                 "These rows are not an mvdist corpus, so each run reads them all, and no batch "
                 "can be held back."
@@ -105,6 +105,11 @@ class Candidate:
             self.notes.append(
                 f"{method} cannot be updated from summaries alone, so it was refitted: "
                 f"{rows.n_whole_passes:,} of its passes read every row."
+            )
+        elif n_repeated and not rows.lost_a_row:
+            self.notes.append(
+                f"{method} was refitted: {n_repeated:,} of its passes read earlier rows again, as "
+                "their settings have changed or their summaries are gone."
             )
         if rows.lost_a_row:
             self.notes.append(

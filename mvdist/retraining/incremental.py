@@ -56,7 +56,7 @@ class IncrementalRows(TrainingRows, Remembering):
     choices : what the fit kept or chose, by a fingerprint of its settings
     chosen_anew : the fingerprints of those that it chose
     lost_a_row : whether an earlier choice was given up because it held a deleted row
-    n_rows_read : added up over the passes
+    rows_read : by each pass
     n_whole_passes : passes that no later run can take from the cache
     """
 
@@ -72,7 +72,8 @@ class IncrementalRows(TrainingRows, Remembering):
         self.choices: dict[str, Choice] = {}
         self.chosen_anew: set[str] = set()
         self.lost_a_row = False
-        self.n_rows_read = self.n_whole_passes = 0
+        self.rows_read: list[int] = []
+        self.n_whole_passes = 0
 
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         self._count_whole_pass()
@@ -84,7 +85,7 @@ class IncrementalRows(TrainingRows, Remembering):
             return reduce(self._rows, views, reduction, title)
         self._n_cached_passes += 1
         summary, n_read = self._source.training_summary(self._rows, views, reduction, title)
-        self.n_rows_read += n_read
+        self.rows_read.append(n_read)
         self.n_whole_passes += not (self._source.caches and _packed(summary))
         return summary
 
@@ -126,7 +127,7 @@ class IncrementalRows(TrainingRows, Remembering):
 
     def _count_whole_pass(self) -> None:
         self.n_whole_passes += 1
-        self.n_rows_read += self.n_rows
+        self.rows_read.append(self.n_rows)
 
 
 def _packed(value: Any) -> Packed | None:

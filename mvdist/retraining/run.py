@@ -109,6 +109,8 @@ class _Run:
 
         earlier = {} if self.refresh else earlier_choices(registry)
         candidate = Candidate.fitted(self.estimator, source, self.share, surveyed, earlier)
+        fitted_before = current.version.record.get("segments", {}) if current else {}
+        candidate.describe_fit(source.n_rows_since(fitted_before), source.caches)
         if current:
             candidate.align_with(current, survey)
             candidate.compare_with(current, self.tolerance)
@@ -132,7 +134,7 @@ class _Run:
         }
         corpus = source.corpus
         identity = json.dumps([job, list(corpus.views), corpus.n_rows, rows_digest])
-        segments = [own.name for own in source.segments] if isinstance(source, Segments) else None
+        segments = source.states()
         fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:32]
         return job | {"corpus": corpus.origin(), "segments": segments, "fingerprint": fingerprint}
 

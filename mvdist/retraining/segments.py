@@ -1,6 +1,6 @@
 """The rows of one run, and the cache of their summaries if the corpus has versions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mvdist.corpus.base import Corpus
@@ -31,6 +31,14 @@ class Unversioned:
         self, rows: TrainingRows, views: Sequence[str], reduction: Reduction[Any], title: str
     ) -> tuple[Any, int]:
         return reduce(rows, views, reduction, title), rows.n_rows
+
+    def states(self) -> dict[str, str]:
+        """For each segment, a name for its live rows."""
+        return {}
+
+    def n_rows_since(self, states: Mapping[str, str]) -> int:
+        """How many rows lie in segments that were not in these states."""
+        return self.corpus.n_rows
 
     def sweep(self) -> None:
         pass
@@ -66,6 +74,12 @@ class Segments:
             for piece, training in zip(whole, rows.of_pieces([p.rows for p in whole]), strict=True)
         ]
         return self.cache.total(pieces, views, reduction, title)
+
+    def states(self) -> dict[str, str]:
+        return {segment.name: state_of(segment) for segment in self.segments}
+
+    def n_rows_since(self, states: Mapping[str, str]) -> int:
+        return sum(own.n_live for own in self.segments if states.get(own.name) != state_of(own))
 
     def sweep(self) -> None:
         self.cache.sweep()
