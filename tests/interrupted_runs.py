@@ -12,8 +12,7 @@ from itertools import count
 
 import dask
 
-import mvdist
-from mvdist import retrain
+from mvdist import RidgeCCA, retrain
 
 CHANGES = ("os.link", "os.rename", "os.remove", "os.rmdir")
 FINISHED, FAILED, SURVIVED = 0, 10, 11
@@ -21,20 +20,22 @@ FINISHED, FAILED, SURVIVED = 0, 10, 11
 
 def run_with_a_fault(folder, step, fault):
     changes = count()
+    # The limit below would cut Python's cached bytecode short as well.
+    sys.dont_write_bytecode = True
 
     def strike(event, arguments):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if (writes or event in CHANGES) and str(arguments[0]).startswith(folder):  # noqa: SIM102
-            if next(changes) == step:
-                if fault == "kill":
-                    os.kill(os.getpid(), signal.SIGKILL)
-                # From here on every file is cut short by the system, as on a full disk.
-                resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40))
+        is_change = (writes or event in CHANGES) and str(arguments[0]).startswith(folder)
+        if is_change and next(changes) == step:
+            if fault == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            # From here on every file is cut short by the system, as on a full disk.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40))
 
     sys.addaudithook(strike)
     try:
         with dask.config.set(num_workers=1):
-            retrain(mvdist.RidgeCCA(3), f"{folder}/corpus", f"{folder}/models")
+            retrain(RidgeCCA(3), f"{folder}/corpus", f"{folder}/models")
     except OSError:
         return FAILED
     return FINISHED if next(changes) <= step else SURVIVED
@@ -42,8 +43,7 @@ def run_with_a_fault(folder, step, fault):
 
 if __name__ == "__main__":
     site, fault = sys.argv[1:]
-    mvdist.RidgeCCA(3)
-    # Both runs must look for their summaries under the same path.
+    # Each run happens at the same path, which is part of the name of its cache.
     for step in count():
         folder = f"{site}-{step:03d}"
         shutil.copytree(site, f"{site}-saved")

@@ -113,7 +113,11 @@ def test_a_wrong_address_is_named(address):
 
 def test_a_cluster_class_is_started_scaled_and_stopped():
     quiet = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    options = quiet | {"n_workers": 0, "processes": False, "worker_dashboard_address": None}
+    options = quiet | {
+        "n_workers": 0,
+        "processes": False,
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
     with mvdist.connect(
         workers=2, cluster_class="distributed.LocalCluster", options=options
     ) as own:

@@ -171,7 +171,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 1000
 
 
-def test_names_from_files_stay_text_in_an_artifact(server):
+def test_names_from_files_stay_text_in_an_artifact(tmp_path):
     script = """
 import mvdist
 from mvdist.ingestion.held import HeldSegment
@@ -180,7 +180,8 @@ from mvdist_flows.artifacts import decision
 held = HeldSegment("abc", 3, ["![a](b)", "<i>\\n# c", "www.example.com"], "view '*d*' & `e`")
 print(decision(mvdist.Retrained("unchanged", "r", "a ``` $(b)", 1, False, held=[held])))
 """
-    page = subprocess.check_output([sys.executable, "-c", script], env=server.env, text=True)
+    env = os.environ | {"PREFECT_HOME": str(tmp_path)}
+    page = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
     tokens = MarkdownIt().parse(page)
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text", "code_inline"}

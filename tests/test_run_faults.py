@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 from pathlib import Path
 from threading import Barrier
 
@@ -36,7 +37,7 @@ def test_a_run_can_be_stopped_at_every_write(site, tmp_path, fault):
     assert result.returncode == 0, result.stderr.decode()
     copies = sorted(tmp_path.glob("site-*"))
     second = mvdist.load_model(copies[-1] / "models", 2)
-    versions, rows_read = [], []
+    versions, segments_left = [], []
     for copy in copies:
         shutil.rmtree(tmp_path / "site")
         copy.rename(tmp_path / "site")
@@ -47,13 +48,12 @@ def test_a_run_can_be_stopped_at_every_write(site, tmp_path, fault):
         assert (report.current, [own.name for own in report.held]) == (2, [bad])
         assert_same_scores(site.model(), second)
         assert len(list(Path(site.registry, "models").iterdir())) == 2
-        rows_read.append(report.record.get("n_rows_read", 0))
+        segments_left.append(ceil(report.record.get("n_rows_read", 0) / 200))
     assert len(copies) > 20
     assert versions == sorted(versions)
     assert set(versions) == {1, 2}
-    # The next run had both new segments left to read, then one, then none.
-    assert rows_read == sorted(rows_read, reverse=True)
-    assert len(set(rows_read)) == 3
+    assert segments_left == sorted(segments_left, reverse=True)
+    assert set(segments_left) == {2, 1, 0}
 
 
 def test_two_runs_at_once_publish_one_version(site, monkeypatch):

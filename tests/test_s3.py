@@ -95,6 +95,7 @@ def test_models_and_scores_hold_no_credential(s3, bucket, caplog):
     assert not any(word.encode() in text for text in texts for word in (KEY, SECRET))
 
 
+@pytest.mark.slow
 def test_retraining_and_the_registry_work_there(s3, bucket):
     site = Site(bucket)
     site.add(batch(0, 1000), block_rows=1000)
