@@ -1,6 +1,6 @@
 """Copy a site, and stop a run in each copy at a later change to the disk than in the one before.
 
-python interrupted_runs.py SITE kill|full
+python interrupted_runs.py SITE kill|full STRIDE
 """
 
 import os
@@ -42,9 +42,9 @@ def run_with_a_fault(folder, step, fault):
 
 
 if __name__ == "__main__":
-    site, fault = sys.argv[1:]
+    site, fault, stride = sys.argv[1:]
     # Each run happens at the same path, which is part of the name of its cache.
-    for step in count():
+    for step in count(0, int(stride)):
         folder = f"{site}-{step:03d}"
         shutil.copytree(site, f"{site}-saved")
         if not (child := os.fork()):

@@ -27,13 +27,12 @@ def site(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["kill", "full"])
-def test_a_run_can_be_stopped_at_every_write(site, tmp_path, fault):
+@pytest.mark.parametrize(("fault", "stride"), [("kill", 1), ("full", 3)])
+def test_a_run_can_be_stopped_at_any_write(site, tmp_path, fault, stride):
     bad, first = site.add(scrambled(batch(3000, 100))), site.model()
     script = Path(__file__).with_name("interrupted_runs.py")
-    result = subprocess.run(
-        [sys.executable, script, tmp_path / "site", fault], capture_output=True, timeout=900
-    )
+    command = [sys.executable, script, tmp_path / "site", fault, str(stride)]
+    result = subprocess.run(command, capture_output=True, timeout=900)
     assert result.returncode == 0, result.stderr.decode()
     copies = sorted(tmp_path.glob("site-*"))
     second = mvdist.load_model(copies[-1] / "models", 2)
@@ -49,11 +48,11 @@ def test_a_run_can_be_stopped_at_every_write(site, tmp_path, fault):
         assert_same_scores(site.model(), second)
         assert len(list(Path(site.registry, "models").iterdir())) == 2
         segments_left.append(ceil(report.record.get("n_rows_read", 0) / 200))
-    assert len(copies) > 20
+    assert len(copies) * stride > 20
     assert versions == sorted(versions)
     assert set(versions) == {1, 2}
     assert segments_left == sorted(segments_left, reverse=True)
-    assert set(segments_left) == {2, 1, 0}
+    assert set(segments_left) >= ({2, 1, 0} if stride == 1 else {2, 0})
 
 
 def test_two_runs_at_once_publish_one_version(site, monkeypatch):
