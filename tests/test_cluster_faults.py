@@ -96,7 +96,9 @@ def test_a_slow_pass_is_never_cut_off(client, tmp_path, monkeypatch):
     assert len(hours) >= 5
 
 
-@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "tpc://127.0.0.1:{}", "silent"])
+@pytest.mark.parametrize(
+    "address", ["tcp://127.0.0.1:{}", "tpc://127.0.0.1:{}", "tls://127.0.0.1:{}", "silent"]
+)
 def test_a_wrong_address_is_named(address):
     with socket.socket() as taken, dask.config.set({"mvdist.connect-timeout": "0.5s"}):
         taken.bind(("127.0.0.1", 0))

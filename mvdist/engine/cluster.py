@@ -20,7 +20,12 @@ class _ImpatientClient(Client):
     """Dask's own timeout does not cover the handshake, which a frozen scheduler never answers."""
 
     def start(self, **options: Any) -> None:
-        super().start(callback_timeout=options["timeout"] + 1, **options)
+        try:
+            super().start(callback_timeout=options["timeout"] + 1, **options)
+        except Exception:
+            # Left half open, it would hold up the interpreter's exit.
+            _close(self)
+            raise
 
 
 @contextmanager
