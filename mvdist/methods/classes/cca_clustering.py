@@ -72,6 +72,8 @@ class CCAClustering(SharedSpace):
     2
     """
 
+    _signed = ("cluster_centers_",)
+
     def __init__(
         self,
         n_clusters: int = 3,

@@ -34,6 +34,7 @@ class LatentSpace(SharedSpace):
     """
 
     density_: Density
+    _signed = ("loadings_",)
 
     def posterior(self, views: Views) -> Any:
         """E z (rows, components), given all of these views that each row has.
@@ -54,6 +55,11 @@ class LatentSpace(SharedSpace):
         """The log-likelihood of the views that each row has, in the containers of `posterior`."""
         degrees = getattr(self, "degrees_of_freedom_", None)
         return self._of_rows(views, methodcaller("log_likelihood", degrees))
+
+    def _flip(self, signs: Array) -> None:
+        super()._flip(signs)
+        loadings = {view: own * signs for view, own in self.density_.loadings.items()}
+        self.density_ = replace(self.density_, loadings=loadings)
 
     def _of_rows(
         self, views: Views, result: Callable[[RowFacts], Array], row_shape: tuple[int, ...] = ()
