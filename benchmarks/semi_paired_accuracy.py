@@ -99,13 +99,13 @@ def measure(task: Task, share: float, seed: int, chosen: dict[str, Any]) -> Iter
 
 def print_spread(results: pd.DataFrame, rows: Sequence[str], columns: str) -> None:
     """The mean and standard deviation over the splits, as a Markdown table."""
-    by_split = results.groupby([*rows, columns, "split"], sort=False)["accuracy"].mean()
-    spread = by_split.groupby([*rows, columns], sort=False).agg(
-        lambda own: f"{own.mean():.1f} ± {own.std():.1f}"
-    )
-    table = spread.unstack(sort=False).reset_index()
-    for line in (table.columns, ["---"] * table.shape[1], *table.to_numpy()):
-        print("|", " | ".join(map(str, line)), "|")
+    headings = list(results[columns].unique())
+    for line in ([*rows, *headings], ["---"] * (len(rows) + len(headings))):
+        print("|", " | ".join(line), "|")
+    for names, own in results.groupby(list(rows), sort=False):
+        by_split = own.pivot_table("accuracy", "split", columns)
+        cells = [f"{by_split[name].mean():.1f} ± {by_split[name].std():.1f}" for name in headings]
+        print("|", " | ".join([*names, *cells]), "|")
 
 
 def table(n_splits: int) -> None:
@@ -120,6 +120,9 @@ def table(n_splits: int) -> None:
         for row in measure(mfeat(*views), 0.1, seed, chosen)
     )
     print_spread(results.melt(["method", "split"], None, "score", "accuracy"), ["method"], "score")
+    by_split = results.pivot_table("cross-view", "split", "method")
+    gains = by_split["SemiPairedCCA"] - by_split["RidgeCCA"]
+    print(f"\nSemiPairedCCA gains {gains.mean():.2f} ± {gains.std():.2f} points over RidgeCCA")
 
 
 def curves(n_splits: int, plot: str | None) -> None:

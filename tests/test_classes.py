@@ -153,3 +153,21 @@ def test_clustering_says_what_it_cannot_do(monkeypatch):
     monkeypatch.setattr(centres, "_START_ROWS", 10)
     with pytest.warns(MvdistWarning, match="did not converge in 1 iter"):
         CCAClustering(max_iter=1, shrinkage=0).fit(views)
+
+
+def test_a_row_and_its_own_partner_do_not_pass_for_their_class():
+    labels = np.arange(1000) // 10
+    training, fresh = np.split(np.array(linked_views(2000, (6, 6), noise=0.3)), 2, axis=1)
+    model = mvdist.ClusterCCA().fit(list(training), labels)
+    assert model.cv_correlations_.mean() == pytest.approx(
+        model.score(list(fresh), labels), abs=0.08
+    )
+
+
+def test_a_cluster_that_an_outlier_has_taken_is_reported():
+    rng = np.random.default_rng(0)
+    views = [5 * np.eye(3)[np.arange(600) % 3] + rng.normal(size=(600, 3)) for _ in "xy"]
+    for view in views:
+        view[0] *= 100
+    with pytest.warns(mvdist.MvdistWarning, match="holds only 1 of 600 rows"):
+        mvdist.CCAClustering(3).fit(views)

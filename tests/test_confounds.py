@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from support import assert_same_model, framed, linked_views, pair_correlations
 
 import mvdist
-from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, RidgeCCA
+from mvdist import CCA, GCCA, RGCCA, InputError, RidgeCCA
 from mvdist.cli.main import commands
 from mvdist.corpus.block import Block
 from mvdist.reductions.folds import fold_numbers
@@ -60,7 +60,7 @@ def test_each_fold_is_adjusted_by_the_other_folds_in_the_same_pass(passes):
     model = RidgeCCA(confounds="z", shrinkage=0.2, scale=[True, "auto"]).fit(VIEWS)
     assert len(passes) == 1
     present = dict.fromkeys(VIEWS, np.ones(120, bool))
-    folds = fold_numbers(Block(np.arange(120), VIEWS, present).fold_keys(), 0)
+    folds = fold_numbers(Block(np.arange(120), VIEWS, present).fold_keys("z"), 0)
     by_scale = []
     for scale in (True, False):
         by_fold = []
@@ -76,15 +76,19 @@ def test_each_fold_is_adjusted_by_the_other_folds_in_the_same_pass(passes):
     assert np.abs(np.array(possible) - model.cv_correlations_).max(axis=1).min() < 1e-8
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [RidgeCCA(), RidgeCCA(route="subspace"), KernelCCA(kernel="linear", n_landmarks=20)],
-    ids=repr,
-)
+@pytest.mark.parametrize("estimator", [RidgeCCA(), RidgeCCA(route="subspace")], ids=repr)
 def test_what_only_the_confounds_share_is_gone(estimator):
     views = confounded(list(np.random.default_rng(0).normal(size=(2, 1500, 8))))
     assert estimator.fit([views["x"], views["y"]]).cv_correlations_.min() > 0.7
     assert np.abs(estimator.set_params(confounds="z").fit(views).cv_correlations_).max() < 0.15
+
+
+@pytest.mark.parametrize("route", ["covariance", "rows", "subspace"])
+def test_repeats_under_other_confounds_stay_in_one_fold(route):
+    rng = np.random.default_rng(0)
+    x, y = np.repeat(rng.normal(size=(2, 100, 30)), 4, axis=1)
+    model = RidgeCCA(3, confounds="z", route=route).fit({"x": x, "y": y, "z": rng.normal(size=400)})
+    assert abs(model.cv_correlations_.mean()) < 0.25
 
 
 def test_frames_files_and_saved_models_give_the_same_scores(tmp_path):

@@ -265,3 +265,18 @@ def test_stopping_early_warns(method):
     views = linked_views(widths=(6, 5, 4) if method is ProbabilisticCCA else (6, 5))
     with pytest.warns(MvdistWarning, match="did not converge in 2 iterations"):
         method(max_iter=2).fit(views)
+
+
+def test_outliers_that_capture_the_model_are_reported():
+    views = np.random.default_rng(0).normal(size=(2, 400, 10))
+    views[:, :40] -= 999
+    with pytest.warns(mvdist.MvdistWarning, match="40 sampled rows lie far from the rest"):
+        mvdist.RobustCCA().fit(list(views))
+
+
+def test_a_model_without_components_has_no_scores_to_write(tmp_path):
+    views = list(np.random.default_rng(0).normal(size=(2, 200, 3)))
+    with pytest.warns(mvdist.MvdistWarning, match="no shared component"):
+        model = mvdist.BayesianCCA().fit(views)
+    with pytest.raises(mvdist.InputError, match="no scores to write"):
+        model.write_scores(views, tmp_path / "scores.zarr")

@@ -77,7 +77,7 @@ def test_the_route_follows_the_shape(widths, n_rows, route, wide):
 @pytest.mark.parametrize("estimator", [GCCA, RGCCA])
 def test_the_span_of_the_rows_is_exact(estimator, scale, container):
     views = [view * (view > 0.5) for view in linked_views(40, (150, 90, 4))]
-    views[0][:, :3] = views[0][:, :3] * [0, 20, 1] + [7, 0, 1e4]
+    views[0][:, :3] = views[0][:, :3] * [0, 1e7, 1] + [7, 0, 1e4]
     given = {"n_components": 3, "shrinkage": [0.3, 0.6, 0.1], "scale": scale}
     expected = estimator(**given).fit(views)
     model = estimator(**given, route="rows").fit(list(map(container, views)))
@@ -86,7 +86,7 @@ def test_the_span_of_the_rows_is_exact(estimator, scale, container):
     assert_same_model(model, expected, 1e-7)
     assert_allclose(model.objective_, expected.objective_, rtol=1e-8)
     assert_allclose(
-        model.predict([None, *views[1:]]), expected.predict([None, *views[1:]]), atol=1e-6
+        model.predict([None, *views[1:]]), expected.predict([None, *views[1:]]), 1e-6, 1e-6
     )
 
 
@@ -141,6 +141,13 @@ def test_many_sparse_columns_are_fitted_as_they_are(never_dense, passes):
     assert len(passes) == 20
     assert_allclose(model.cv_correlations_, model.correlations(test), atol=0.04)
     assert model.score(test) > 0.85
+
+
+@pytest.mark.parametrize("n_groups", [2, 4, 8])
+def test_subspaces_find_a_fold_among_few_groups(n_groups):
+    views = linked_views(400, (20, 5))
+    model = RidgeCCA(1, scale=True, route="subspace").fit(views, groups=np.arange(400) % n_groups)
+    assert_allclose(model.cv_correlations_, model.correlations_, atol=0.03)
 
 
 def test_few_complete_rows_among_many_take_the_exact_route():

@@ -74,13 +74,17 @@ class Block:
         digests = [self.digest(view) for view in views or self.present]
         return np.sum(digests, axis=0, dtype=np.uint64)
 
-    def fold_keys(self) -> Keys:
-        """Equal for rows that validation must not split: a group or, outside groups, repeats."""
+    def fold_keys(self, ignored: str | None = None) -> Keys:
+        """Equal for rows that validation must not split: a group or, outside groups, repeats.
+
+        Rows that differ only in the view `ignored` count as repeats.
+        """
+        views = [view for view in self.present if view != ignored]
         if self.groups is None:
-            return self.content_keys()
+            return self.content_keys(views)
         keys = hash_names(self.groups)
         loose = self.groups == ""
-        keys[loose] = self.take(loose).content_keys()
+        keys[loose] = self.take(loose).content_keys(views)
         return keys
 
 

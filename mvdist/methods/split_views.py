@@ -27,8 +27,8 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     Parameters
     ----------
     estimator : an mvdist estimator
-    views : a list, or a dict by name, with each view's columns: a slice, a list of positions or of
-        names, or a count, which takes the next so many
+    views : a list, or a dict by name, with each view's columns: a slice, a list of names, or a
+        count, which takes the next so many. A list of numbers always means positions
 
     Attributes
     ----------
@@ -61,6 +61,7 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         table = self._known(X) if started else _table(X)
         columns = self.columns_ if started else _positions(self.views, table)
         estimator = self.estimator_ if started else clone(self.estimator)
+        estimator.set_params(**self.estimator.get_params())
         # No method with partial_fit uses labels, and without any dask-ml passes a stray tuple.
         self.estimator_ = estimator.partial_fit(*_split(table, columns), groups=_rows(groups))
         return self if started else self._remember(table, columns)
@@ -108,6 +109,8 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
 def _table(data: Any) -> Any:
     table = data if isinstance(data, pd.DataFrame) or is_dask_collection(data) else as_matrix(data)
+    if is_dask_collection(table) and not hasattr(table, "chunks"):
+        raise InputError("call .to_dask_array(lengths=True) on a Dask DataFrame first")
     if table.ndim != 2:
         raise InputError(f"SplitViews takes one table of rows by columns, got shape {table.shape}")
     return table
@@ -132,6 +135,7 @@ def _positions(views: Any, table: Any) -> dict[str, Any]:
     named = views if isinstance(views, Mapping) else {f"view{i}": v for i, v in enumerate(views)}
     every, found, start = np.arange(table.shape[1]), {}, 0
     for view, own in named.items():
+        own = [own] if isinstance(own, str) else own
         if isinstance(own, int | np.integer):
             own = range(start, start + own)
         elif np.ndim(own) == 1 and any(isinstance(name, str) for name in own):

@@ -29,6 +29,8 @@ _FORMULA_START = r"^(?=[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"
 
 
 def write_scores(corpus: Corpus, scorer: Scorer, target: Location, overwrite: bool) -> None:
+    if not scorer.n_components:
+        raise InputError("the model has no components, so there are no scores to write")
     """The scores appear whole or not at all."""
     suffix = os.path.splitext(target.name)[1].lower()
     if suffix not in _WRITERS:

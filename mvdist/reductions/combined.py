@@ -79,9 +79,11 @@ class WithoutFold(Around):
     """Only the rows outside the first fold."""
 
     seed: int
+    confounds: str | None = None
 
     def summarise(self, block: Block) -> Any:
-        return self.inner.summarise(block.take(fold_numbers(block.fold_keys(), self.seed) > 0))
+        folds = fold_numbers(block.fold_keys(self.confounds), self.seed)
+        return self.inner.summarise(block.take(folds > 0))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,16 @@ def fold_numbers(keys: Keys, seed: int) -> Keys:
     return scramble(keys, seed, _FOLDS) % np.uint64(N_FOLDS)
 
 
+def fair_seed(keys: Keys, seed: int) -> int:
+    """This seed or one just above it, under which the first fold has a fair share of the keys."""
+
+    def is_fair(own: int) -> bool:
+        n_first = int(np.sum(fold_numbers(keys, own) == 0))
+        return max(1, len(keys) // 8) <= n_first <= max(1, len(keys) // 3)
+
+    return next(filter(is_fair, range(seed, seed + 100)), seed)
+
+
 @dataclass(frozen=True)
 class Folds:
     """The summaries, and enough of the complete rows' keys to tell whether there are few."""
@@ -27,11 +37,15 @@ class Folds:
 
 @dataclass(frozen=True)
 class ByFold:
-    """One summary for each of the first `n_apart` folds, and one for any others together."""
+    """One summary for each of the first `n_apart` folds, and one for any others together.
+
+    The same measurements under other `confounds` are a repeat, and share its fold.
+    """
 
     inner: Any
     seed: int
     n_apart: int = N_FOLDS
+    confounds: str | None = None
 
     @property
     def _n_summaries(self) -> int:
@@ -48,7 +62,7 @@ class ByFold:
     def summarise(self, block: Block) -> Folds:
         if not self.n_apart:
             return Folds((self.inner.summarise(block),), np.zeros(0, np.uint64))
-        keys = block.fold_keys()
+        keys = block.fold_keys(self.confounds)
         folds = np.minimum(fold_numbers(keys, self.seed), self.n_apart)
         parts = (block.take(folds == fold) for fold in range(self._n_summaries))
         some_keys = np.unique(keys[block.is_complete()])[:COUNTED_KEYS]

@@ -30,6 +30,8 @@ from mvdist.reductions.samples import RowSample
 from mvdist.solvers.covariance import Array, reciprocal
 
 _SAMPLE_ROWS = 200_000
+# Of a cluster's even share of the rows.
+_TINY = 0.02
 _OF_THE_SPACE = (
     "maps_ n_components_ correlations_ cv_correlations_ objective_ n_rows_ n_rows_left_out_ "
     "shrinkage_ scale_ ranks_ gamma_ n_landmarks_"
@@ -151,6 +153,12 @@ class CCAClustering(SharedSpace):
         self.cluster_centers_, settled = kmeans(points, *settings[1:])
         if not settled:
             warn(f"k-means did not converge in {settings.max_iter:,} iterations; raise max_iter")
+        sizes = np.bincount(self.points_.nearest(scores, self.cluster_centers_))
+        if sizes.min() < _TINY * len(points) / settings.n_clusters:
+            warn(
+                f"a cluster holds only {sizes.min():,} of {len(points):,} rows; if those are "
+                "outliers, they have taken a cluster and a component from the others, so drop them"
+            )
 
 
 def _clusters(maps: Mapping[str, FeatureMap], points: Points, centres: Array, block: Block) -> Any:

@@ -7,11 +7,13 @@ from functools import reduce as fold
 import numpy as np
 
 from mvdist.corpus.base import Corpus
+from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
 from mvdist.methods.correlation.objective import Objective
 from mvdist.reductions.classes import ClassCounts, ClassMoments, ClassSpread
-from mvdist.reductions.folds import COUNTED_KEYS, Folds
+from mvdist.reductions.combined import OnViews, Together
+from mvdist.reductions.folds import COUNTED_KEYS, ByFold, Folds
 from mvdist.reductions.moments import Moments
 from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.validation import Validation
@@ -29,6 +31,22 @@ def class_moments(corpus: Corpus, widths: Mapping[str, int]) -> tuple[ClassMomen
     sizes = np.array(list(shared.values())).T
     # A row is paired with every row of its class in the other view.
     return ClassMoments(widths, list(shared), sizes[1::-1]), int(sizes[2].sum())
+
+
+def by_fold(corpus: Corpus, moments: ClassMoments, seed: int, n_folds: int) -> Folds:
+    """Each view has folds of its own.
+
+    In shared folds a row would always meet its own partner, among a fifth as many others, and their
+    correlation would pass for that of the class.
+    """
+    parts = {}
+    for index, (view, width) in enumerate(moments.widths.items()):
+        alone = ClassMoments({view: width}, moments.classes, moments.weights[index : index + 1])
+        parts[view] = OnViews(ByFold(alone, seed + index, n_folds), (view,))
+    require_local_memory(3 * Together(parts).summary_bytes)
+    first, second = reduce(corpus, list(parts), Together(parts), "Covariances").values()
+    both = tuple(x + y for x, y in zip(first.parts, second.parts, strict=True))
+    return Folds(both, min(first.keys, second.keys, key=len))
 
 
 def of_pairs(spreads: Sequence[ClassSpread], moments: ClassMoments) -> tuple[Array, Covariance]:

@@ -10,10 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views
-from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, warn
-from mvdist.methods.classes.class_pairs import class_moments, of_pairs, validation
+from mvdist.methods.classes.class_pairs import by_fold, class_moments, of_pairs, validation
 from mvdist.methods.classes.unpaired import labelled_corpus
 from mvdist.methods.correlation.fitting import adopt, solve
 from mvdist.methods.correlation.gather import require_room
@@ -21,7 +20,6 @@ from mvdist.methods.correlation.objective import Objective, linear_requests
 from mvdist.methods.parameters import PerView
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.reductions.mapped import Mapped
-from mvdist.reductions.presence import PartialRowsByFold
 from mvdist.solvers.covariance import Array, mean_pair_correlations
 from mvdist.solvers.criteria import sum_of_covariances
 
@@ -109,9 +107,7 @@ class ClusterCCA(SharedSpace):
         asked, n_folds = settings
         widths = {view: spec.width for view, spec in corpus.views.items()}
         moments, self.n_rows_ = class_moments(corpus, widths)
-        by_fold = PartialRowsByFold(moments, asked.seed, n_folds)
-        require_local_memory(3 * by_fold.summary_bytes)
-        folds = reduce(corpus, list(widths), by_fold, "Covariances")
+        folds = by_fold(corpus, moments, asked.seed, n_folds)
         mean, covariance = of_pairs(fold(moments.merge, folds.parts), moments)
         self.classes_ = list(moments.classes)
         objective = replace(asked, n_components=min(asked.n_components, len(self.classes_) - 1))

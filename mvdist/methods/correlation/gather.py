@@ -116,7 +116,7 @@ def gather(
     n_folds = min(most_folds, require_room(exact.width, corpus.n_rows, fold_seed is not None))
 
     def one_pass(moments: JointMoments) -> Gathered:
-        by_fold = ByFold(moments, fold_seed or 0, n_folds)
+        by_fold = ByFold(moments, fold_seed or 0, n_folds, confounds)
         parts = reduce(corpus, list(moments.widths), by_fold, "Covariances")
         # Only the pass can tell that many rows are few groups, and so need nested validation.
         _require_solve(moments.width, n_folds, len(parts.keys))
@@ -135,12 +135,12 @@ def gather(
 
 
 def gather_sample(
-    rows: Block, maps: Mapping[str, FeatureMap], fold_seed: int | None, confounds: str | None
+    rows: Block, maps: Mapping[str, FeatureMap], fold_seed: int | None, confounds: str | None = None
 ) -> Gathered:
     """The same for rows that are already at hand."""
     moments = _joint({view: own.shape[1] for view, own in rows.values.items()}, maps, confounds)
     n_folds = N_FOLDS * (fold_seed is not None)
-    parts = ByFold(moments, fold_seed or 0, n_folds).summarise(rows)
+    parts = ByFold(moments, fold_seed or 0, n_folds, confounds).summarise(rows)
     return Gathered(parts, n_folds, list(moments.widths.values()), confounds is not None)
 
 

@@ -10,7 +10,7 @@ from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.nystroem import Nystroem
 from mvdist.methods.correlation.fitting import fit_correlations
 from mvdist.methods.correlation.gather import gather_sample, require_room
-from mvdist.methods.correlation.objective import Objective, modelled_views
+from mvdist.methods.correlation.objective import Objective
 from mvdist.methods.kernel_maps import KernelMaps, KernelRequest, stays_sparse
 from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer
 from mvdist.methods.shared_space import SharedSpace
@@ -42,10 +42,9 @@ class KernelCCA(SharedSpace):
     scale : before the kernel, True standardises the columns, "range" centres them and divides by
         their range, "odd" rescales only those in very different units, and False leaves them;
         or "auto"
-    confounds : the name of a further view, to regress out of the others' features
     random_state : seeds the sample and the folds
 
-    All but `n_components`, `landmarks`, `confounds` and `random_state` can differ by view.
+    All but `n_components`, `landmarks` and `random_state` take one value or one a view.
 
     Attributes
     ----------
@@ -72,7 +71,6 @@ class KernelCCA(SharedSpace):
         landmarks: str = "uniform",
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
-        confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -84,14 +82,13 @@ class KernelCCA(SharedSpace):
         self.landmarks = landmarks
         self.shrinkage = shrinkage
         self.scale = scale
-        self.confounds = confounds
         self.random_state = random_state
 
     def _settings(self, corpus: Corpus) -> _Settings:
         kmeans = one_of("uniform", "kmeans")("landmarks", self.landmarks) == "kmeans"
         # An unshrunk kernel is rich enough to give a correlation of 1 on any data.
         share = number("above 0 and at most 1", lambda value: 0 < value <= 1, auto=True)
-        views = modelled_views(self, corpus)
+        views = list(corpus.views)
         shrinkages = per_view("shrinkage", self.shrinkage, views, share)
         requests = {view: Request(False, own, smooth=True) for view, own in shrinkages.items()}
         objective = Objective.of(self, requests, sum_of_covariances)
@@ -141,7 +138,7 @@ def _positive(value: float) -> bool:
 
 def _held_out_quality(objective: Objective, rows: Block, maps: dict[str, Nystroem]) -> float:
     # Other folds than the fit's, so that the choice flatters its held-out rows less.
-    gathered = gather_sample(rows, maps, objective.seed + 1, objective.confounds)
+    gathered = gather_sample(rows, maps, objective.seed + 1)
     validation = objective.validation(gathered, _ENOUGH_FOR_A_TRIAL)
     search = Search(validation, list(objective.requests.values()))
     return search.score(search.common_point())

@@ -33,8 +33,6 @@ class LinearSpace(Accumulating, SharedSpace):
     score_covariance_: Array
     column_covariances_: dict[str, Array]
 
-    _signed = ("column_covariances_",)
-
     def predict(self, views: Views, target: str | None = None) -> Any:
         """The `target` view's columns, from all of the other views that each row has.
 
@@ -44,6 +42,8 @@ class LinearSpace(Accumulating, SharedSpace):
         gives a Dask array. With confounds, the prediction is for their mean values.
         """
         check_is_fitted(self)
+        if not hasattr(self, "score_covariance_"):
+            raise InputError("predict needs a fit to complete rows, without partial_rows")
         corpus = self._corpus(views)
         absent = [view for view in self.maps_ if view not in corpus.views]
         target = absent[0] if target is None and len(absent) == 1 else target
@@ -65,8 +65,10 @@ class LinearSpace(Accumulating, SharedSpace):
 
     def _flip(self, signs: Array) -> None:
         super()._flip(signs)
-        every = np.tile(signs, len(self.maps_))
-        self.score_covariance_ = self.score_covariance_ * np.outer(every, every)
+        if hasattr(self, "score_covariance_"):
+            every, columns = np.tile(signs, len(self.maps_)), self.column_covariances_
+            self.score_covariance_ = self.score_covariance_ * np.outer(every, every)
+            self.column_covariances_ = {view: own * signs for view, own in columns.items()}
 
 
 def _predict(

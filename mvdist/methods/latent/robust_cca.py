@@ -1,4 +1,4 @@
-"""Canonical correlation analysis that outliers do not move."""
+"""Canonical correlation analysis that gives outliers little weight."""
 
 from itertools import islice
 from operator import methodcaller
@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views
+from mvdist.errors import warn
 from mvdist.methods.correlation.fitting import report_components
 from mvdist.methods.latent.base import LatentSpace
 from mvdist.methods.latent.student_em import iterates
@@ -16,6 +17,7 @@ from mvdist.methods.latent.whitened import require_a_pair
 from mvdist.methods.parameters import number, positive_integer, stopping_rule
 from mvdist.solvers.convergence import warn_unconverged
 
+_STILL_COUNTS = 0.1
 _Settings = tuple[int, float | None, float, int]
 
 
@@ -82,6 +84,12 @@ class RobustCCA(LatentSpace):
         else:
             warn_unconverged("EM", max_iter)
         self._adopt(last.frames, last.factors)
+        far = self.density_.of_rows(last.far_rows).weights(last.degrees)
+        if n_absorbed := np.count_nonzero(far > _STILL_COUNTS):
+            warn(
+                f"{n_absorbed:,} sampled rows lie far from the rest, but are so many and so alike "
+                "that the model follows them; look for a code for missing values or a faulty batch"
+            )
         report_components(self.n_components_, asked, corpus.views, list(self.ranks_.values()))
         self.degrees_of_freedom_, self.n_iter_ = last.degrees, len(history) - 1
         self.log_likelihoods_, self.log_likelihood_ = np.array(history[1:]), last.log_likelihood

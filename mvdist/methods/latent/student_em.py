@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvdist.corpus.base import Corpus
+from mvdist.corpus.block import Block
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
 from mvdist.features.density import Density
@@ -25,6 +26,8 @@ _FIRST_DEGREES = 4.0
 _DEGREES_TRIED = tuple(2.0 ** (np.arange(41) / 4))
 # Of the variance that a single typical value gives a column.
 _FLOOR = 0.01
+# A gross outlier's squared distance from the medians, as a multiple of the usual one.
+_FAR = 100
 
 
 class Iterate(NamedTuple):
@@ -33,6 +36,7 @@ class Iterate(NamedTuple):
     degrees: float
     log_likelihood: float
     n_rows: int
+    far_rows: Block
 
 
 def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterator[Iterate]:
@@ -40,7 +44,9 @@ def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterato
     views, widths = list(corpus.views), [spec.width for spec in corpus.views.values()]
     tried = (fixed_degrees,) if fixed_degrees else _DEGREES_TRIED
     degrees = fixed_degrees or _FIRST_DEGREES
-    density, centre, spreads = _start(corpus)
+    density, centre, spreads, sample = _start(corpus)
+    weights = density.of_rows(sample).weights(_FIRST_DEGREES)
+    far_rows = sample.take(weights < np.median(weights) / _FAR)
     sums = reduce(corpus, views, Reweighted(density, centre, degrees, ()), "Weighing rows")
     # A column that is mostly one value would shrink to it, while the likelihood grew without end.
     first = _moments(sums, centre, widths)[1].matrix.diagonal()
@@ -63,10 +69,12 @@ def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterato
             )
             weighed_with, degrees = degrees, float(tried[sums.log_likelihoods.argmax()])
         _refuse_collapse(sums)
-        yield Iterate(frames, factors, degrees, float(sums.log_likelihoods.max()), sums.n_rows)
+        yield Iterate(
+            frames, factors, degrees, float(sums.log_likelihoods.max()), sums.n_rows, far_rows
+        )
 
 
-def _start(corpus: Corpus) -> tuple[Density, Array, Array]:
+def _start(corpus: Corpus) -> tuple[Density, Array, Array, Block]:
     """Independent columns with a sample's medians and spreads, which no outlier can move."""
     widths = {view: spec.width for view, spec in corpus.views.items()}
     sampling = RowSample(widths, min(_SAMPLE_ROWS, corpus.n_rows), 0)
@@ -88,6 +96,7 @@ def _start(corpus: Corpus) -> tuple[Density, Array, Array]:
         Density(maps, loadings, dict.fromkeys(widths, 0.0)),
         np.hstack(medians),
         np.hstack(spreads),
+        sample,
     )
 
 

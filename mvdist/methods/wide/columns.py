@@ -12,7 +12,7 @@ from mvdist.features.maps import Confounding, Projection
 from mvdist.models.scores import Scorer
 from mvdist.reductions.combined import WithoutFold
 from mvdist.reductions.cross_moments import BlockMoments, CrossMoments
-from mvdist.reductions.folds import ByFold
+from mvdist.reductions.folds import ByFold, Folds
 from mvdist.reductions.sketches import Sketch
 from mvdist.solvers.confounds import EXPLAINED, Regression
 from mvdist.solvers.covariance import Array
@@ -20,13 +20,13 @@ from mvdist.solvers.covariance import Array
 
 def column_moments(
     corpus: Corpus, views: Sequence[str], confounds: str | None, fold_seed: int | None
-) -> Sequence[BlockMoments]:
+) -> Folds:
     """Of the first fold and of the others, or of all rows if there is no seed for the folds."""
     names = [*views, confounds] if confounds else list(views)
     pairs = tuple((len(views), index) for index in range(len(names))) if confounds else ()
     moments = CrossMoments({view: corpus.views[view].width for view in names}, pairs)
-    by_fold = ByFold(moments, fold_seed or 0, int(fold_seed is not None))
-    return reduce(corpus, names, by_fold, "Columns").parts
+    by_fold = ByFold(moments, fold_seed or 0, int(fold_seed is not None), confounds)
+    return reduce(corpus, names, by_fold, "Columns")
 
 
 class Columns:
@@ -66,7 +66,7 @@ class Columns:
         means = {view: self.means[view] for view in targets}
         sketch: Any = Sketch(means, scorer.scores, tuple(weights), scorer.n_components, own)
         if self._fold_seed is not None:
-            sketch = WithoutFold(sketch, self._fold_seed)
+            sketch = WithoutFold(sketch, self._fold_seed, self.confounds)
         sums = reduce(self.corpus, self.names, sketch, "Products")
         for view in targets:
             sums[view] /= self.n_rows - 1

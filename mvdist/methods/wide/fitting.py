@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mvdist.corpus.base import Corpus
+from mvdist.engine.memory import require_local_memory
 from mvdist.errors import InputError
 from mvdist.methods.complete_rows import require_complete_rows
 from mvdist.methods.correlation.degeneracy import refuse_constant_views
@@ -14,8 +15,9 @@ from mvdist.methods.correlation.objective import Objective
 from mvdist.methods.wide.columns import Columns, column_moments
 from mvdist.methods.wide.narrowing import InRowSpans, InSubspaces
 from mvdist.methods.wide.routes import choose_route
-from mvdist.methods.wide.subspaces import require_subspace_room
+from mvdist.methods.wide.subspaces import subspace_vectors
 from mvdist.reductions.cross_moments import BlockMoments
+from mvdist.reductions.folds import fair_seed
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.ridge import leading_signs
 from mvdist.solvers.scaling import Scale
@@ -30,10 +32,17 @@ def fit_linear(model: Any, corpus: Corpus, objective: Objective) -> Chosen:
     if not wide:
         return fit_correlations(model, corpus, objective)
     by_subspace = model.route_ == "subspace"
-    if by_subspace:
-        require_subspace_room(sum(widths.values()), objective.n_components)
-    parts = column_moments(corpus, views, confounds, objective.fold_seed if by_subspace else None)
-    moments = sum(parts, BlockMoments())
+    # Beside any subspaces: the columns' moments, and the weights and their products.
+    n_vectors = (
+        10 + 4 * objective.n_components + subspace_vectors(objective.n_components) * by_subspace
+    )
+    require_local_memory(8 * sum(widths.values()) * n_vectors)
+    folds = column_moments(corpus, views, confounds, objective.fold_seed if by_subspace else None)
+    # Only the first fold is held out, and of a few groups it may have got none.
+    if len(folds.keys) and (seed := fair_seed(folds.keys, objective.seed)) != objective.seed:
+        objective = replace(objective, seed=seed)
+        folds = column_moments(corpus, views, confounds, seed)
+    moments = sum(folds.parts, BlockMoments())
     require_complete_rows(moments.n_rows, corpus)
     columns = Columns(corpus, views, confounds, moments)
     refuse_constant_views(views, columns.deviations.values(), confounds)
@@ -44,9 +53,9 @@ def fit_linear(model: Any, corpus: Corpus, objective: Objective) -> Chosen:
     if model.route_ == "rows":
         narrowing = InRowSpans(columns, objective, wide)
     elif objective.validate:
-        if parts[1].n_rows < 3:
+        if folds.parts[1].n_rows < 3:
             raise InputError(TOO_FEW_TO_HOLD_OUT)
-        training = Columns(corpus, views, confounds, parts[1], objective.seed)
+        training = Columns(corpus, views, confounds, folds.parts[1], objective.seed)
         narrowing = InSubspaces(columns, training, objective)
     else:
         narrowing = InSubspaces(columns, None, objective)

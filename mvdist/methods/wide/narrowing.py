@@ -44,12 +44,11 @@ class InRowSpans:
     def narrowed(self, scales: Mapping[str, Scale]) -> Narrowed:
         if (key := tuple(scales.values())) not in self._narrowed:
             columns, values = self._columns, self._rows.values
-            spans = {
-                view: RowSpan(
-                    values[view], columns.means[view], column_factors(columns.deviations[view], own)
-                )
-                for view, own in scales.items()
-            }
+            spans = {}
+            for view, scale in scales.items():
+                spreads = columns.deviations[view]
+                factors = column_factors(spreads, scale)
+                spans[view] = RowSpan(values[view], columns.means[view], spreads, factors)
             rows = replace(self._rows, values=values | {v: s.coordinates for v, s in spans.items()})
             gathered = gather_sample(rows, {}, self._objective.fold_seed, self._objective.confounds)
             self._narrowed[key] = Narrowed(gathered, spans)

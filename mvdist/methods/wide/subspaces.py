@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mvdist.engine.memory import require_local_memory
 from mvdist.features.spans import Subspace
 from mvdist.methods.wide.columns import Columns
 from mvdist.solvers.covariance import Array
@@ -21,10 +20,10 @@ def sizes(n_components: int) -> tuple[int, int]:
     return block, max(2, -(-_FEWEST_DIRECTIONS // block))
 
 
-def require_subspace_room(total_width: int, n_components: int) -> None:
+def subspace_vectors(n_components: int) -> int:
+    """The basis; a block, its weights and products; and a factorisation's copy of one."""
     block, n_blocks = sizes(n_components)
-    # The basis; a block, its weights and products, and the factorisation's copies of one.
-    require_local_memory(8 * total_width * block * (n_blocks + 5))
+    return block * (n_blocks + 3)
 
 
 def find_subspaces(
