@@ -7,9 +7,10 @@ import numpy as np
 
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import Keys, scramble
+from mvdist.solvers.validation import NESTED_BELOW_ROWS
 
 N_FOLDS = 5
-COUNTED_KEYS = 1000
+COUNTED_KEYS = NESTED_BELOW_ROWS
 _FOLDS = 1
 
 

@@ -12,8 +12,8 @@ from mvdist.solvers.covariance import Array
 from mvdist.solvers.penalised import Covariances, Rows, Training, decompose, leading_directions
 from mvdist.solvers.redundancy import component_correlations, fresh_correlations
 from mvdist.solvers.search import best
-from mvdist.solvers.tuning import NESTED_BELOW_ROWS, clear_gain
-from mvdist.solvers.validation import combine_folds
+from mvdist.solvers.tuning import clear_gain
+from mvdist.solvers.validation import NESTED_BELOW_ROWS, combine_folds
 
 # A level p is the L1 norm of width^p equal weights, so one grid suits narrow and wide views.
 _FIRST_LEVELS = (0.25, 0.5, 0.75, 1.0)

@@ -12,11 +12,8 @@ from mvdist.solvers.covariance import Array
 from mvdist.solvers.ridge import Setting
 from mvdist.solvers.scaling import Scale
 from mvdist.solvers.search import best, climb
-from mvdist.solvers.validation import Settings, Validation
+from mvdist.solvers.validation import Settings, Validation, decide
 
-# The best of many settings flatters its own folds, by about 1 / sqrt(rows) on noise. Below this
-# many different rows or groups, each fold is scored with a setting that was chosen without it.
-NESTED_BELOW_ROWS = 1000
 _SMOOTH_EXPONENTS = (-7, 3)
 
 
@@ -63,17 +60,15 @@ def tune_among(
 ) -> tuple[int, Settings, Array]:
     """The same, and which is best of several forms of the same folds."""
 
-    def choose(*hidden: int) -> tuple[int, Settings]:
+    def choose(hidden: frozenset[int]) -> tuple[int, Settings]:
         searches = [Search(own, requests, *hidden) for own in validations]
         found = enumerate(search.choose() for search in searches)
         return best(found, lambda own: searches[own[0]].score_of(own[1]))
 
-    winner, first = choose(), validations[0]
-    folds = range(len(first.held_out))
-    nested = first.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
-    chosen = {fold: choose(fold) if nested else winner for fold in folds}
-    by_fold = {f: validations[form].correlations(own, f) for f, (form, own) in chosen.items()}
-    return *winner, first.combined(by_fold)
+    winner, held_out = decide(
+        validations[0], choose, lambda own, fold: validations[own[0]].correlations(own[1], fold)
+    )
+    return *winner, held_out
 
 
 def clear_gain(n_components: int, n_rows: int) -> float:

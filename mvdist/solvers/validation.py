@@ -1,6 +1,7 @@
 """Held-out correlations of ridge settings, from the covariances of folds."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,7 +10,11 @@ from mvdist.solvers.criteria import Criterion
 from mvdist.solvers.ridge import RidgeProblem, Setting
 
 Settings = tuple[Setting, ...]
+Choice = TypeVar("Choice")
 
+# The best of many settings flatters its own folds, by about 1 / sqrt(rows) on noise. Below this
+# many different rows or groups, each fold is scored with a setting that was chosen without it.
+NESTED_BELOW_ROWS = 1000
 _STANDARD_ERRORS = 2.5
 
 
@@ -55,6 +60,18 @@ class Validation:
 
     def combined(self, by_fold: Mapping[int, Array]) -> Array:
         return combine_folds(by_fold, [fold.n_rows for fold in self.held_out], self.n_independent)
+
+
+def decide(
+    validation: Validation,
+    choose: Callable[[frozenset[int]], Choice],
+    correlations: Callable[[Choice, int], Array],
+) -> tuple[Choice, Array]:
+    """What `choose` gives with no fold hidden, and the held-out correlations of choosing so."""
+    winner, folds = choose(frozenset()), range(len(validation.held_out))
+    nested = validation.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
+    chosen = {fold: choose(frozenset([fold])) if nested else winner for fold in folds}
+    return winner, validation.combined({f: correlations(own, f) for f, own in chosen.items()})
 
 
 def combine_folds(by_fold: Mapping[int, Array], n_rows: Sequence[int], n_independent: int) -> Array:

@@ -19,8 +19,7 @@ from mvdist.reductions.moments import JointMoments, Moments, total
 from mvdist.solvers.confounds import Regression
 from mvdist.solvers.covariance import Covariance
 from mvdist.solvers.criteria import Criterion
-from mvdist.solvers.tuning import NESTED_BELOW_ROWS
-from mvdist.solvers.validation import Validation
+from mvdist.solvers.validation import NESTED_BELOW_ROWS, Validation
 from mvdist.solvers.whitening import condition_number
 
 # Float32 products leave an error of about 1e-9 times this in the correlations.

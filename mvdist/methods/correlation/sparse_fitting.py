@@ -15,7 +15,7 @@ from mvdist.solvers.covariance import Array
 from mvdist.solvers.penalised import Training, decompose, leading_directions
 from mvdist.solvers.penalty_search import PenaltySearch
 from mvdist.solvers.ridge import leading_signs
-from mvdist.solvers.tuning import NESTED_BELOW_ROWS
+from mvdist.solvers.validation import NESTED_BELOW_ROWS
 
 # Spare directions and cycles that bring the start close to the singular vectors, where PMA starts.
 _START_EFFORT = (10, 6)

@@ -17,8 +17,7 @@ from mvdist.solvers.links import link_correlations, of_folds, pool
 from mvdist.solvers.ridge import Setting
 from mvdist.solvers.scaling import typical_variance
 from mvdist.solvers.search import best, climb
-from mvdist.solvers.tuning import NESTED_BELOW_ROWS
-from mvdist.solvers.validation import Validation
+from mvdist.solvers.validation import Validation, decide
 
 Hidden = frozenset[int]
 NONE: Hidden = frozenset()
@@ -46,12 +45,7 @@ class Contest:
         self.correlations = cache(self._correlate)
 
     def decide(self, choose: Callable[[Hidden], Recipe]) -> tuple[Recipe, Array]:
-        """The recipe chosen on all folds, and the held-out correlations of choosing so."""
-        winner, folds = choose(NONE), self.folds(NONE)
-        nested = self.validation.n_independent < NESTED_BELOW_ROWS and len(folds) > 2
-        chosen = {fold: choose(frozenset([fold])) if nested else winner for fold in folds}
-        by_fold = {fold: self.correlations(own, fold, NONE) for fold, own in chosen.items()}
-        return winner, self.validation.combined(by_fold)
+        return decide(self.validation, choose, lambda own, fold: self.correlations(own, fold, NONE))
 
     def folds(self, hidden: Hidden) -> list[int]:
         return [fold for fold in range(len(self._folds)) if fold not in hidden]
