@@ -344,3 +344,16 @@ def test_a_real_last_row_is_not_taken_for_totals(read):
     assert len(read("a,b,c\n3,0,0\n0,5,0\n0,0,0\n0,0,0\n3,5,0\n")) == 5
     with pytest.raises(InputError, match="line 6 is the sum"):
         read("a,b,c\n1,2,.4\n3,4,.2\n5,6,.6\n7,8,.4\n16,20,.4\n")
+
+
+def test_formulas_that_were_never_calculated_are_not_an_absent_view(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for row in (["item", "a", "b"], ["p", 1, 2], ["q", None, None], ["r", 3, 5]):
+        book.active.append(row)
+    book.active["B3"].number_format = "0.00"
+    book.save(path)
+    assert list(contents(open_files({"x": path}, id="item"))["x"].index) == ["p", "r"]
+    book.active["B3"] = book.active["C3"] = "=B2+1"
+    book.save(path)
+    with pytest.raises(InputError, match="formula without a saved result in B3"):
+        open_files({"x": path}, id="item")

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from mvdist.errors import InputError, listing
@@ -15,13 +16,7 @@ from mvdist.storage.location import Location
 
 
 def read_excel(file: Location, request: Request, stack: ExitStack) -> Piece:
-    from openpyxl import load_workbook
-
-    with warnings.catch_warnings():
-        # They concern styles and extensions, which hold no values.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        book = load_workbook(stack.enter_context(open_bytes(file)), read_only=True, data_only=True)
-    stack.callback(book.close)
+    book = _open(file, stack, results=True)
     sheets = {sheet.title.casefold(): sheet for sheet in book.worksheets}
     if request.selectors and request.selectors[0].casefold() in sheets:
         sheet, request = sheets[request.selectors[0].casefold()], request.after_first_selector()
@@ -35,14 +30,44 @@ def read_excel(file: Location, request: Request, stack: ExitStack) -> Piece:
     # The decimal mark matters only for numbers that were typed as text.
     decimal = request.decimal or "."
     request = replace(request, decimal=decimal, separator=None)
-    return read_cells(name, "row", _rows(sheet, decimal), request)
+    blanks: set[str] = set()
+    piece = read_cells(name, "row", _rows(sheet, decimal, blanks), request)
+    if blanks:
+        _refuse_formulas(name, _open(file, stack, results=False)[sheet.title], blanks)
+    return piece
 
 
-def _rows(sheet: Any, decimal: str = ".") -> Iterator[Row]:
+def _open(file: Location, stack: ExitStack, *, results: bool) -> Any:
+    from openpyxl import load_workbook
+
+    with warnings.catch_warnings():
+        # They concern styles and extensions, which hold no values.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        book = load_workbook(stack.enter_context(open_bytes(file)), True, data_only=results)
+    stack.callback(book.close)
+    return book
+
+
+def _refuse_formulas(name: str, sheet: Any, blanks: set[str]) -> None:
+    """A row of formulas that were never calculated would pass for an item that lacks the view."""
+    sheet.reset_dimensions()
+    for cell in chain.from_iterable(sheet.iter_rows()):
+        if cell.data_type == "f" and cell.coordinate in blanks:
+            raise InputError(
+                f"{name} has a formula without a saved result in {cell.coordinate}; open it in a "
+                "spreadsheet and save it again"
+            )
+
+
+def _rows(sheet: Any, decimal: str = ".", blanks: set[str] | None = None) -> Iterator[Row]:
+    """`blanks` collects the cells that are in the file but hold neither number nor text."""
     # The size that a sheet declares can be wrong, and would cut the rows short.
     sheet.reset_dimensions()
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [_text(value, decimal) for value in values]
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if blanks is not None:
+            empty = (cell for cell in row if cell.value is None and cell.data_type == "n")
+            blanks.update(cell.coordinate for cell in empty if hasattr(cell, "coordinate"))
+        cells = [_text(cell.value, decimal) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         yield number, cells
