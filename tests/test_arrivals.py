@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from retraining_support import batch
 from support import assert_holds, framed, linked_views
 
 import mvdist
@@ -52,6 +53,27 @@ def test_a_rewritten_file_is_read_again(folder):
     with pytest.raises(mvdist.InputError, match="already have a different value"):
         ingest(id="id")
     assert_holds(ingest(id="id", overwrite=True).corpus, x=X, y=Y + 1)
+
+
+@pytest.mark.parametrize("ids", ["id", None])
+def test_mending_one_file_of_a_dropped_batch_brings_back_all_its_views(folder, ids):
+    def write(name, views):
+        for view, rows in views.items():
+            rows = rows.add_prefix("c").reset_index(drop=not ids)
+            rows.to_parquet(f"{view}/{name}.parquet")
+        return ingest(id=ids)
+
+    write(1, batch(0, 500))
+    mvdist.retrain(mvdist.CCA(), "corpus", "models")
+    late = batch(500, 50)
+    write(2, late | {"y": late["y"] * 5})
+    (held,) = mvdist.retrain(mvdist.CCA(), "corpus", "models").held
+    mvdist.drop_segment("corpus", held.name)
+    mvdist.compact("corpus", 0)
+    assert ingest(id=ids).added == 0
+    result = write(2, {"y": late["y"]})
+    assert (result.added, result.unchanged) == (50, 0)
+    assert mvdist.CCA().fit(result.corpus).n_rows_ == 550
 
 
 def test_without_ids_rows_are_never_doubled_or_mispaired(folder):

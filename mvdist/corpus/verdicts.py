@@ -43,6 +43,16 @@ class Verdicts:
         except DamagedDataError:
             return "the record of the reason is damaged"
 
+    def record_rewrite(self, segment: str, former: str) -> None:
+        document = encode_document({"names": sorted(self.names_of(former))}, FORMAT_VERSION)
+        self.file(segment, "former").publish(document, replace=False)
+
+    def names_of(self, segment: str) -> set[str]:
+        """Its own, and those that it had before compactions, if it had not passed by then."""
+        if not (file := self.file(segment, "former")).exists():
+            return {segment}
+        return {segment, *read_document(file, FORMAT_VERSION)["names"]}
+
     def forget(self, segment: str) -> None:
-        for kind in ("passed", "held"):
+        for kind in ("passed", "held", "former"):
             self.file(segment, kind).remove()

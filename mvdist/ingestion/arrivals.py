@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mvdist.corpus.manifest import latest_manifest
+from mvdist.corpus.manifest import Manifest, latest_manifest
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
+from mvdist.ingestion.file_records import FileRecord
 from mvdist.ingestion.ingest import Appended, append
 from mvdist.ingestion.sources.files import open_files
 from mvdist.ingestion.sources.request import NoFilesError, SomeFiles, files_of, split_source
@@ -23,29 +24,29 @@ def ingest_new_files(
 
     So a folder that keeps growing costs only its new files, and deleted rows stay deleted although
     their files are still there. The record of a file is committed together with its rows.
+    If a file of a dropped batch is rewritten, the whole batch is read again.
     """
     root = Location.of(path)
     check_writable(root, "corpus")
     before = latest_manifest(root)
-    sources, stamps, rewritten = {}, {}, []
-    for view, source in views.items():
-        location, selectors = split_source(source)
-        try:
-            files = files_of(location)
-        except NoFilesError:
-            # A folder that is cleared after each run is no mistake.
-            if view not in before.views:
-                raise
-            files = []
-        arrived = []
-        for file in files:
-            key, stamp = _hashed(view, str(file), selectors), _stamp(file)
-            if before.files.get(key) != stamp:
-                arrived.append(file)
-                stamps[key] = stamp
-                rewritten += [file] * (key in before.files)
-        if arrived:
-            sources[view] = arrived
+    records = {key: FileRecord.read(text) for key, text in before.files.items()}
+    listed = _listed(views, before)
+    stamps = {key: _stamp(file) for key, (_, file) in listed.items()}
+    changed = [
+        records[key] for key in stamps if key in records and records[key].stamp != stamps[key]
+    ]
+    mended = {record.segments for record in changed if record.n_dropped}
+    stamps = {
+        key: stamp
+        for key, stamp in stamps.items()
+        if key not in records or records[key].stamp != stamp or records[key].segments in mended
+    }
+    rewritten = [
+        listed[key][1] for key in stamps if key in records and not records[key].left_no_rows
+    ]
+    sources: dict[str, list[Location]] = {}
+    for view, file in (listed[key] for key in stamps):
+        sources.setdefault(view, []).append(file)
     if not sources:
         return Appended(StoredCorpus(root, before))
 
@@ -62,12 +63,27 @@ def ingest_new_files(
             f"view {min(idle)!r} has no new file, and without ids the "
             "other views' new rows could never be paired with it; run again once it has arrived"
         )
-    noted = replace(before, files=before.files | stamps)
-    result = append(root, batch, overwrite, noted)
+    result = append(root, batch, overwrite, before, stamps)
     if result.corpus.version > before.version:
         return result
     with staged(root, before) as staging:
+        noted = replace(before, files=before.files | stamps)
         return replace(result, corpus=commit(staging, noted, "ingest"))
+
+
+def _listed(views: Mapping[str, PathLike], before: Manifest) -> dict[str, tuple[str, Location]]:
+    """Each file with its view, under the key of its record."""
+    listed = {}
+    for view, source in views.items():
+        location, selectors = split_source(source)
+        try:
+            for file in files_of(location):
+                listed[_hashed(view, str(file), selectors)] = view, file
+        except NoFilesError:
+            # A folder that is cleared after each run is no mistake.
+            if view not in before.views:
+                raise
+    return listed
 
 
 def _for_views(options: Mapping[str, Any], idle: set[str]) -> dict[str, Any]:

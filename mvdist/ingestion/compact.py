@@ -27,7 +27,7 @@ _MERGE_BYTES = 2**31
 class Compacted:
     """`n_waiting` old versions stay readable until a compaction after their grace period.
 
-    `n_apart` segments were not merged, because the gate holds them or has yet to see them.
+    `n_apart` segments were not merged, because the gate holds them or has not checked them.
     """
 
     corpus: StoredCorpus
@@ -134,7 +134,10 @@ def _merge(
         if first in verdicts.passed:
             staging.files.append(verdicts.file(segment.name, "passed"))
             verdicts.record(segment.name, "passed", "compacted from segments that had passed")
-        elif first in verdicts.held:
+        elif verdicts.in_use:
+            staging.files.append(verdicts.file(segment.name, "former"))
+            verdicts.record_rewrite(segment.name, first)
+        if first in verdicts.held:
             staging.files.append(verdicts.file(segment.name, "held"))
             verdicts.record(segment.name, "held", verdicts.why_held(first))
     return [replace(own, supersedes=any(old.supersedes for old in segments)) for own in written]

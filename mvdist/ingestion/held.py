@@ -1,5 +1,6 @@
 """Segments that the gate holds back: list them, accept one, or take it back out."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +13,14 @@ from mvdist.corpus.verdicts import Verdicts
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.delete import still_stored
+from mvdist.ingestion.file_records import with_dropped
 from mvdist.ingestion.reconcile import overlay
 from mvdist.ingestion.segment_writer import write_segments
 from mvdist.ingestion.selection import Selection, find_ids
 from mvdist.storage.location import PathLike
 
 _SHOWN_IDS = 3
+_SHORT = 8
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class HeldSegment:
 
     @property
     def short_name(self) -> str:
-        return self.name[:8]
+        return self.name[:_SHORT]
 
     def __str__(self) -> str:
         rows = f"{self.n_rows:,} rows; ids such as {listing(self.first_ids)}"
@@ -56,10 +59,23 @@ def held_segments(corpus: PathLike | StoredCorpus) -> list[HeldSegment]:
     ]
 
 
+def n_superseded(corpus: StoredCorpus, segment: Segment) -> int:
+    """How many stored rows its batch changed; all of its rows, if that can no longer be told."""
+    with suppress(InputError):
+        earlier = _before_the_batch(corpus, segment)
+        views = corpus.manifest.views
+        ids = pd.Index(Selection.of(corpus.root, views, [segment]).facts.ids)
+        return len(find_ids(corpus.root, views, earlier.segments, ids)[0])
+    return segment.n_live
+
+
 def accept_segment(path: PathLike, name: str) -> None:
-    """Let the next run train on a held segment."""
+    """Let the next run train on a held segment, or vouch for one that could not be checked."""
     corpus = open_corpus(path)
-    Verdicts.read(corpus.root).record(_held(corpus, name).name, "passed", "accepted by hand")
+    verdicts = Verdicts.read(corpus.root)
+    unjudged = corpus.manifest.segment_names - verdicts.passed - verdicts.held
+    named = [own for own in unjudged if len(name) >= _SHORT and own.startswith(name)]
+    verdicts.record(named[0] if named else _held(corpus, name).name, "passed", "accepted by hand")
 
 
 def drop_segment(path: PathLike, name: str) -> Withdrawn:
@@ -67,7 +83,7 @@ def drop_segment(path: PathLike, name: str) -> Withdrawn:
     corpus = open_corpus(path)
     root, before, segment = corpus.root, corpus.manifest, _held(corpus, name)
     ids = pd.Index(Selection.of(root, before.views, [segment]).facts.ids)
-    earlier = _before_the_batch(corpus, segment)
+    earlier, verdicts = _before_the_batch(corpus, segment), Verdicts.read(root)
     with staged(root, before) as staging:
         old, places = find_ids(root, before.views, earlier.segments, ids)
         segments = [own for own in before.segments if own != segment]
@@ -75,14 +91,15 @@ def drop_segment(path: PathLike, name: str) -> Withdrawn:
             restored = overlay(old.facts.ids, [(old, np.arange(len(old)))])
             written = write_segments(staging, restored, before.views).segments
             segments += [replace(own, supersedes=True) for own in written]
-            verdicts = Verdicts.read(root)
             if {pick.segment.name for pick in old.picks} <= verdicts.passed:
                 for own in written:
                     staging.files.append(verdicts.file(own.name, "passed"))
                     verdicts.record(own.name, "passed", "restored from segments that had passed")
         batches = still_stored(before.batches, ids.delete(places))
-        after = commit(staging, replace(before, segments=segments, batches=batches), "drop")
-    return Withdrawn(after, len(ids) - len(old), len(old))
+        files = with_dropped(before.files, verdicts.names_of(segment.name))
+        after = replace(before, segments=segments, batches=batches, files=files)
+        corpus = commit(staging, after, "drop")
+    return Withdrawn(corpus, len(ids) - len(old), len(old))
 
 
 def _held(corpus: StoredCorpus, name: str) -> Segment:

@@ -1,7 +1,7 @@
 """Create a corpus, or add to one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,12 @@ import pandas as pd
 from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.inputs import Views, array_corpus, named_views
-from mvdist.corpus.manifest import Manifest, latest_manifest
+from mvdist.corpus.manifest import Manifest, Segment, latest_manifest
 from mvdist.corpus.names import check_storable_names
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.change import commit, staged
+from mvdist.ingestion.file_records import FileRecord
 from mvdist.ingestion.reconcile import Differences, compare, overlay
 from mvdist.ingestion.segment_writer import write_segments
 from mvdist.ingestion.selection import Selection, find_ids
@@ -86,9 +87,13 @@ def ingest(
 
 
 def append(
-    root: Location, batch: ArrayCorpus, overwrite: bool, before: Manifest | None = None
+    root: Location,
+    batch: ArrayCorpus,
+    overwrite: bool,
+    before: Manifest | None = None,
+    stamps: Mapping[str, str] = {},
 ) -> Appended:
-    """Add to `before`, which is the newest version unless given."""
+    """Add to `before`, which is the newest version unless given. `stamps` are of its files."""
     if overwrite and not batch.has_ids:
         raise InputError("replace needs ids, to say which rows are meant, and these have none")
     before = before or latest_manifest(root)
@@ -101,8 +106,14 @@ def append(
         raise InputError(batch.doubt)
     claim(root, "corpus")
     if batch.has_ids:
-        return _append_by_id(root, before, views, batch, overwrite)
-    return _append_under_fresh_ids(root, before, views, batch)
+        return _append_by_id(root, before, views, batch, overwrite, stamps)
+    return _append_under_fresh_ids(root, before, views, batch, stamps)
+
+
+def _noting(after: Manifest, stamps: Mapping[str, str], new: Sequence[Segment]) -> Manifest:
+    names = tuple(segment.name for segment in new)
+    records = {key: str(FileRecord(stamp, names)) for key, stamp in stamps.items()}
+    return replace(after, files=after.files | records)
 
 
 def _merged_views(stored: Mapping[str, ViewSpec], batch: ArrayCorpus) -> dict[str, ViewSpec]:
@@ -124,7 +135,11 @@ def _merged_views(stored: Mapping[str, ViewSpec], batch: ArrayCorpus) -> dict[st
 
 
 def _append_under_fresh_ids(
-    root: Location, before: Manifest, views: dict[str, ViewSpec], batch: ArrayCorpus
+    root: Location,
+    before: Manifest,
+    views: dict[str, ViewSpec],
+    batch: ArrayCorpus,
+    stamps: Mapping[str, str],
 ) -> Appended:
     ids = range(before.next_id, before.next_id + batch.n_rows)
     if ids.stop >= 2**63:
@@ -145,6 +160,7 @@ def _append_under_fresh_ids(
             next_id=ids.stop,
             batches=before.batches | {written.digest: [ids.start, ids.stop, len(ids)]},
         )
+        after = _noting(after, stamps, written.segments)
         return Appended(commit(staging, after, "ingest"), added=batch.n_rows)
 
 
@@ -154,6 +170,7 @@ def _append_by_id(
     views: dict[str, ViewSpec],
     batch: ArrayCorpus,
     overwrite: bool,
+    stamps: Mapping[str, str],
 ) -> Appended:
     ids = pd.Index(batch.rows.ids)
     after = replace(before, views=views, next_id=max(before.next_id, _first_id_above(ids)))
@@ -165,6 +182,7 @@ def _append_by_id(
         # The batch is read once, into a draft. If none of its ids is known, that is the segment.
         segments = write_segments(draft, batch, views).segments
         if not len(old):
+            after = _noting(after, stamps, segments)
             corpus = commit(draft, replace(after, segments=before.segments + segments), "ingest")
             return Appended(corpus, added=batch.n_rows)
 
@@ -187,6 +205,7 @@ def _append_by_id(
             layers.append((superseded, (np.cumsum(needed) - 1)[places[differences.changed]]))
         merged = write_segments(staging, overlay(ids[needed], layers), views).segments
         merged = [replace(own, supersedes=bool(len(superseded))) for own in merged]
+        after = _noting(after, stamps, merged)
         kept = superseded.dropped_from(before.segments, staging)
         return Appended(
             commit(staging, replace(after, segments=kept + merged), "ingest"),
