@@ -41,6 +41,11 @@ def main(folder):
     worse = "method: KernelCCA\nparams: {n_components: 1, n_landmarks: 2, gamma: 1, scale: false}"
     run("worse", flows.retrain, job + worse)
     run("in place", flows.retrain, in_place.replace("models", "others"))
+    for view, rows in batch(0, 30).items():
+        rows.rename(columns=str).to_parquet(folder / f"{view}.parquet")
+    small = in_place.replace("models", "small")
+    mvdist.publish_model(mvdist.CCA().fit(mvdist.open_corpus(folder / "corpus")), folder / "small")
+    run("too few rows", flows.retrain, small)
 
 
 if __name__ == "__main__":

@@ -136,9 +136,57 @@ def test_replacing_every_row_does_not_get_round_the_gate(site):
     assert (report.outcome, report.current, len(report.held)) == ("unchanged", 1, 1)
 
 
+def test_nothing_is_fitted_while_a_held_batch_withholds_many_earlier_rows(site):
+    bad = site.add(scrambled(batch(0, 2980)), replace=True)
+    report = site.run()
+    assert (report.n_withheld, statuses(site)) == (2980, ["current"])
+    assert "Nothing is fitted while 2,980 earlier rows" in report.headline
+    mvdist.drop_segment(site.corpus, bad)
+
+    # Only the rows that it changed count, not those that it added.
+    site.add(scrambled(batch(2990, 1000)), replace=True)
+    assert site.run().outcome == "promoted"
+
+
+def test_a_corpus_that_has_become_too_small_to_compare_on_promotes_nothing(site):
+    mvdist.delete(site.corpus, range(30, 3000))
+    report = site.run()
+    assert (report.outcome, report.current) == ("rejected", 1)
+    assert "could not be compared" in report.headline
+
+
+@pytest.mark.parametrize("wild_views", ["y", "xy"])
+def test_a_wild_held_out_row_blinds_neither_check(site, wild_views):
+    rows = batch(4000, 60)
+    for view in wild_views:
+        rows[view][0] = -9999.0
+    held_out = rows["x"].index.difference(contents(mvdist.training_rows(rows))["x"].index)[:1]
+    site.add({v: pd.concat([own, rows[v].loc[held_out]]) for v, own in batch(5000, 1000).items()})
+    first = site.run()
+    assert (first.current, first.held) == (2, [])
+    measured = first.record["held_out_correlations"]
+    assert_allclose(measured, first.record["correlations"], atol=0.06)
+
+    bad = [
+        site.add(FAULTS[fault](batch(n, 30)))
+        for fault, n in (("scrambled", 7000), ("rotated", 8000))
+    ]
+    site.add(batch(9000))
+    site.estimator = mvdist.KernelCCA(1, n_landmarks=2, gamma=0.1, scale=False)
+    report = site.run()
+    assert ([own.name for own in report.held], report.outcome) == (bad, "rejected")
+
+
 def test_a_new_job_does_not_wave_a_batch_past_an_older_one(site, tmp_path):
     site.add(scrambled(batch(5000)))
-    mvdist.retrain(mvdist.CCA(), site.corpus, tmp_path / "other")
+    other = Site(tmp_path, mvdist.CCA())
+    other.corpus = site.corpus
+    assert "could not check" in other.run().notes[0]
+    other.run()
+    # Under a new name, they are still the rows that it was fitted to.
+    mvdist.delete(site.corpus, [5000])
+    mvdist.compact(site.corpus, 0)
+    assert not other.run().held
     assert site.run().held
 
 
@@ -157,7 +205,8 @@ def test_with_too_few_rows_a_run_says_what_it_could_not_check(tmp_path):
     for start in (0, 30):
         site.add(batch(start, 30))
         report = site.run()
-    assert report.current == 2
+    assert (report.current, report.needs_attention, report.record["unchecked"]) == (2, True, True)
+    assert report.headline == "Promoted version 2. Not everything could be checked."
     assert [own.split(":")[0] for own in report.notes] == [
         "New segments were not checked",
         "The models were not compared",
@@ -172,7 +221,9 @@ def test_a_worse_candidate_is_kept_but_not_promoted(site, gamma):
     report = site.run()
     assert (report.outcome, report.current, report.needs_attention) == ("rejected", 1, True)
     assert isinstance(site.model(), mvdist.RidgeCCA)
-    assert site.run().outcome == "unchanged"
+    again = site.run()
+    assert (again.outcome, again.remedies()) == ("unchanged", report.remedies())
+    assert "version 2 was rejected" in again.headline
     assert statuses(site) == ["current", "rejected"]
     command(*shlex.split(report.remedies()[0][1][0])[1:])
     assert isinstance(site.model(), mvdist.KernelCCA)
@@ -212,6 +263,23 @@ def test_a_rollback_outlasts_later_runs(site):
     assert mvdist.rollback(site.registry) == 1
     with pytest.raises(mvdist.InputError, match="no version 9: it does not exist"):
         mvdist.rollback(site.registry, 9)
+
+
+@pytest.mark.parametrize(("chosen", "promoted"), [(1, 3), (2, 4)])
+def test_a_waiting_version_follows_once_the_pin_is_lifted(site, chosen, promoted):
+    site.add(batch(4000))
+    site.run()
+    mvdist.rollback(site.registry)
+    site.add(batch(5000))
+    site.run()
+    assert "version 3 is waiting" in site.run().headline
+    mvdist.promote(site.registry, chosen)
+    report = site.run()
+    assert (report.outcome, report.record["parent"]) == ("promoted", chosen)
+    assert mvdist.current_version(site.registry) == report.current == promoted
+    # One that has been in use was set aside on purpose.
+    mvdist.promote(site.registry, chosen)
+    assert site.run().current == chosen
 
 
 def test_versions_have_their_lineage_and_can_be_pruned(site, tmp_path):

@@ -1,5 +1,6 @@
 """A retrain reads what is new, and gives what a fit from scratch would."""
 
+import inspect
 import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -74,6 +75,7 @@ def test_every_method_can_be_retrained(tmp_path, method):
         assert set(read) == {new}
     else:
         assert "refitted" in " ".join(report.notes)
+        assert not {"changed.", "gone."} & set(" ".join(report.notes).split())
     if not report.record["kept_landmarks"]:
         site.assert_as_from_scratch()
 
@@ -84,7 +86,10 @@ def test_every_method_can_be_retrained(tmp_path, method):
     assert_allclose(turned.transform(views)["y"], model.transform(views)["y"] * signs)
     for name, factor in {"predict": 1, "score_samples": 1, "posterior": signs}.items():
         if hasattr(model, name):
-            assert_allclose(getattr(turned, name)(views), getattr(model, name)(views) * factor)
+            takes_target = "target" in inspect.signature(getattr(model, name)).parameters
+            arguments = (views, "y") if takes_target else (views,)
+            expected = getattr(model, name)(*arguments) * factor
+            assert_allclose(getattr(turned, name)(*arguments), expected)
 
 
 @lenient
@@ -140,7 +145,7 @@ def test_another_parameter_reuses_summaries_and_another_seed_does_not(site):
     report = site.run(tolerance=1)
     assert report.record["n_rows_read"] == report.record["n_training_rows"]
     assert not report.record["incremental"]
-    assert "read earlier rows again" in report.notes[0]
+    assert "read earlier rows again, as the job has changed" in report.notes[0]
     site.assert_as_from_scratch()
 
 
@@ -215,6 +220,11 @@ def test_a_deleted_row_does_not_stay_a_landmark(kernel_site):
     assert "landmark's row was deleted" in site.run(tolerance=1).notes[0]
     assert min(chosen) not in landmark_ids(site.model())
     site.assert_as_from_scratch()
+
+
+def test_a_refit_names_its_route(site):
+    site.estimator = mvdist.RidgeCCA(3, route="subspace", shrinkage=0.1, scale=False)
+    assert "RidgeCCA on its 'subspace' route cannot be updated" in site.run().notes[0]
 
 
 def test_a_store_without_versions_is_never_cached(tmp_path):

@@ -167,6 +167,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
         ["transform", "Completed", 0],
         ["worse", "Rejected", 1],
         ["in place", "Promoted", 1],
+        ["too few rows", "Unchecked", 1],
     ], result.stderr
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 1000
 

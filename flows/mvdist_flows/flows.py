@@ -15,7 +15,7 @@ from mvdist_flows.tasks import ingest_sources, update_registry, with_retries, wr
 
 
 class NeedsAttention(mvdist.MvdistError):
-    """The run did its work, but a segment is held back or the candidate was rejected."""
+    """The run did its work, but it held a segment, rejected the candidate or could not check."""
 
     def __init__(self, report: mvdist.Retrained) -> None:
         super().__init__(report)
@@ -71,6 +71,8 @@ def _update(job_file: str, refresh: bool) -> Any:
         log.warning("%s\n%s", advice, "\n".join(commands))
     # A failed state is what alerts look for. Its name says that no code failed.
     if report.needs_attention:
-        name = "Held" if report.held else "Rejected"
+        name = (
+            "Held" if report.held else "Rejected" if report.outcome == "rejected" else "Unchecked"
+        )
         return Failed(name=name, message=report.headline, data=NeedsAttention(report))
     return Completed(name=report.outcome.title(), message=report.headline, data=report)

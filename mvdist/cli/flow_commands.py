@@ -38,7 +38,8 @@ cluster: {workers: 2}
 def run(job: str, flow: str, as_json: bool) -> int:
     """Run a flow on the YAML file JOB.
 
-    The exit status is 3 if a segment is held back or the candidate is rejected.
+    The exit status is 3 if a segment is held back, the candidate is rejected, or the gate could
+    not check.
     """
     result, registry = _launch(flow, job)
     if isinstance(result, dict):

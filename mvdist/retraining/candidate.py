@@ -4,13 +4,15 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from mvdist.corpus.block import Block
 from mvdist.retraining.comparison import align, compare, held_out_correlations, shared_scores
-from mvdist.retraining.faults import FEWEST_ROWS, Profile
+from mvdist.retraining.faults import Profile
 from mvdist.retraining.holdout import TrainingRows, is_held_out
 from mvdist.retraining.incremental import IncrementalRows
+from mvdist.retraining.pairs import FEWEST_ROWS
 from mvdist.retraining.published import Current, Kept
 from mvdist.retraining.segments import Segments, Unversioned
 from mvdist.retraining.survey import Survey, Surveyed
@@ -25,6 +27,7 @@ class Candidate:
     rows: IncrementalRows
     held_out: Block
     passes: bool = True
+    unchecked: bool = False
     record: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -46,13 +49,15 @@ class Candidate:
         return Profile.of(self.model._scorer(self.rows), self.held_out)
 
     def align_with(self, current: Current, survey: Survey) -> None:
-        rows = self.held_out
-        if len(rows) < FEWEST_ROWS:
-            rows = self.rows.summary(list(self.rows.views), survey.sampling, "Sampling").rows
-        if len(rows) < 2:
-            self.notes.append("The signs were not aligned: too few rows have every view.")
+        scorer, rows = self.model._scorer(self.rows), self.held_out
+        if not (scorer.n_components and current.scorer.n_components):
             return
-        signs, movement = align(*shared_scores(self.model._scorer(self.rows), current.scorer, rows))
+        if not any(has.sum() >= FEWEST_ROWS for has in scorer.scored(rows).present.values()):
+            rows = self.rows.summary(list(self.rows.views), survey.sampling, "Sampling").rows
+        if not (aligned := align(*shared_scores(scorer, current.scorer, rows))):
+            self.notes.append("The signs were not aligned: too few rows have a score in both.")
+            return
+        signs, movement = aligned
         self.model._flip(np.append(signs, np.ones(self.model.n_components_ - len(signs))))
         self.record["movement"] = asdict(movement)
 
@@ -65,17 +70,23 @@ class Candidate:
             )
         # If the share has been raised, the current model has seen the rows that were added to it.
         rows = self.held_out.take(is_held_out(self.held_out, share or self.rows.share))
-        if len(rows) < FEWEST_ROWS:
-            self.notes.append(
-                f"The models were not compared: that takes {FEWEST_ROWS} held-out rows with every "
-                f"view, and there are {len(rows)}."
-            )
-            return
         new, old = shared_scores(self.model._scorer(self.rows), current.scorer, rows)
-        comparison = compare(new, old, rows.fold_keys(), tolerance)
-        self.passes, self.record["comparison"] = comparison.passes, asdict(comparison)
+        if comparison := compare(new, old, rows.fold_keys(), tolerance, self._classes(rows)):
+            self.passes, self.record["comparison"] = comparison.passes, asdict(comparison)
+            return
+        self.unchecked = True
+        # A corpus may be too small to begin with, but one that has become so has lost something.
+        self.passes = current.version.record.get("held_out_correlations") is None
+        self.notes.append(
+            f"The models were not compared: that takes {FEWEST_ROWS} held-out rows that share a "
+            "pair of views."
+        )
 
-    def describe_fit(self, n_new_rows: int, caches: bool) -> None:
+    def _classes(self, rows: Block) -> NDArray[Any] | None:
+        """Only a model that learnt from classes can be judged on rows that share no more."""
+        return rows.labels if hasattr(self.model, "classes_") else None
+
+    def describe_fit(self, n_new_rows: int, caches: bool, why_read_again: str) -> None:
         """A fit is incremental by what it read, for a pass's settings can follow the rows too."""
         rows, method = self.rows, type(self.model).__name__
         n_repeated = sum(n_read > n_new_rows for n_read in rows.rows_read)
@@ -84,18 +95,18 @@ class Candidate:
             for key, own in rows.choices.items()
             if len(own.rows) and key not in rows.chosen_anew
         ]
-        held_out = None
-        if len(self.held_out) >= FEWEST_ROWS:
-            held_out = held_out_correlations(self.model._scorer(rows), self.held_out)
+        scorer, classes = self.model._scorer(rows), self._classes(self.held_out)
         self.record = {
-            "n_training_rows": rows.n_rows,
+            "n_training_rows": self.model.n_rows_,
             "n_held_out_rows": rows.whole.n_rows - rows.n_rows,
             "n_rows_read": sum(rows.rows_read),
             "incremental": not (rows.n_whole_passes or n_repeated),
             "kept_landmarks": bool(reused),
             "correlations": self.model.correlations_,
-            "held_out_correlations": held_out,
+            "held_out_correlations": held_out_correlations(scorer, self.held_out, classes),
         }
+        if (route := getattr(self.model, "route_", "covariance")) != "covariance":
+            method += f" on its {route!r} route"
         if not caches:
             self.notes.append(
                 "These rows are not an mvdist corpus, so each run reads them all, and no batch "
@@ -109,7 +120,7 @@ class Candidate:
         elif n_repeated and not rows.lost_a_row:
             self.notes.append(
                 f"{method} was refitted: {n_repeated:,} of its passes read earlier rows again, as "
-                "their settings have changed or their summaries are gone."
+                f"{why_read_again}."
             )
         if rows.lost_a_row:
             self.notes.append(

@@ -1,18 +1,18 @@
 """A candidate beside the current model, on the same rows: which is better, and how far apart."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import Keys
 from mvdist.models.scores import Scorer
+from mvdist.retraining.pairs import Pairs, Scores, pairs_among, usable
+from mvdist.retraining.wild_rows import tamed
 from mvdist.solvers.covariance import Array, reciprocal
-
-Scores = Mapping[str, Array]
 
 # How often noise alone may turn away a candidate that is as good as the current model.
 _CHANCE = 0.002
@@ -45,33 +45,49 @@ def shared_scores(candidate: Scorer, current: Scorer, rows: Block) -> tuple[Scor
     """For the views and leading components that both models have."""
     count = min(candidate.n_components, current.n_components)
     views = [view for view in current.maps if view in candidate.maps]
-    new, old = ({v: own.scores(v, rows)[:, :count] for v in views} for own in (candidate, current))
-    return new, old
+    return _scores(candidate.only(views), rows, count), _scores(current.only(views), rows, count)
 
 
-def held_out_correlations(scorer: Scorer, rows: Block) -> Array:
-    return _correlations({view: scorer.scores(view, rows) for view in scorer.maps})[0]
+def held_out_correlations(scorer: Scorer, rows: Block, labels: NDArray[Any] | None) -> Array | None:
+    scores = _scores(scorer, rows, scorer.n_components)
+    pairs = pairs_among(usable(scores), labels)
+    return _correlations(scores, pairs, len(rows))[0][: scorer.n_components] if pairs else None
 
 
-def compare(new: Scores, old: Scores, groups: Keys, tolerance: float) -> Comparison:
-    """The noise is that of the difference, with each group, or row and its repeats, as one draw."""
-    (candidate, new_influence), (current, old_influence) = _correlations(new), _correlations(old)
-    _, group_of = np.unique(groups, return_inverse=True)
+def compare(
+    new: Scores, old: Scores, groups: Keys, tolerance: float, labels: NDArray[Any] | None = None
+) -> Comparison | None:
+    """The noise is that of the difference, with each group, or row and its repeats, as one draw.
+
+    Rows that are wild by the candidate alone stay in, for that is its own fault. None if no pair
+    of views has enough rows.
+    """
+    if not (pairs := pairs_among(usable(old, new), labels)):
+        return None
+    candidate, new_influence = _correlations(new, pairs, len(groups))
+    current, old_influence = _correlations(old, pairs, len(groups))
+    used = np.unique(np.concatenate([first for first, _ in pairs.values()]))
+    _, group_of = np.unique(groups[used], return_inverse=True)
     noise, n_groups = 0.0, group_of.max() + 1
     if n_groups > 1:
         paired, alone = (
-            np.sqrt(n_groups) * np.bincount(group_of, influence).std(ddof=1) / len(groups)
+            np.sqrt(n_groups) * np.bincount(group_of, influence[used]).std(ddof=1)
             for influence in (new_influence - old_influence, old_influence)
         )
         # An erratic candidate must not earn a wider margin than one like the current model would.
         noise = stats.t.isf(_CHANCE, n_groups - 1) * min(paired, np.sqrt(2) * alone)
     margin = float(tolerance + noise)
-    return Comparison(float(candidate.mean()), float(current.mean()), margin, len(groups))
+    return Comparison(float(candidate.mean()), float(current.mean()), margin, len(used))
 
 
-def align(new: Scores, old: Scores) -> tuple[Array, Movement]:
-    """The signs that turn the candidate's components towards the current ones."""
-    agreement = np.mean([np.mean(_unit(new[v]) * _unit(old[v]), axis=0) for v in new], axis=0)
+def align(new: Scores, old: Scores) -> tuple[Array, Movement] | None:
+    """The signs that turn the candidate's components towards the current ones, if rows tell."""
+    rows = {view: has for view, has in usable(old, new).items() if has.sum() > 1}
+    if not rows:
+        return None
+    new, old = ({view: own[view][has] for view, has in rows.items()} for own in (new, old))
+    by_view = [np.mean(_unit(new[view]) * _unit(old[view]), axis=0) for view in rows]
+    agreement = np.average(by_view, axis=0, weights=[has.sum() for has in rows.values()])
     signs = np.where(agreement < 0, -1.0, 1.0)
     changes = np.array([np.mean((new[view] * signs - old[view]) ** 2) for view in new])
     variances = np.array([old[view].var(axis=0).mean() for view in new])
@@ -79,18 +95,34 @@ def align(new: Scores, old: Scores) -> tuple[Array, Movement]:
     return signs, Movement(distance, np.abs(agreement).tolist())
 
 
-def _correlations(scores: Scores) -> tuple[Array, Array]:
-    """Each component's, averaged over pairs of views, and each row's influence on their mean.
+def _scores(scorer: Scorer, rows: Block, count: int) -> Scores:
+    """At least one component. A model that has none counts as a constant."""
+    scored = scorer.scored(rows)
+    return {
+        view: np.where(
+            scored.present[view][:, None], own[:, : max(count, 1)] if own.shape[1] else 0.0, np.nan
+        )
+        for view, own in scored.values.items()
+    }
+
+
+def _correlations(scores: Scores, pairs: Pairs, n_rows: int) -> tuple[Array, Array]:
+    """Each component's, averaged over pairs of views by their rows, and what each row adds to the
+    error of their mean.
 
     Their size counts, because some criteria leave the sign between two views open.
     """
-    correlations, influences = [], []
-    for first, second in combinations(map(_unit, scores.values()), 2):
+    weighted, influence = [], np.zeros(n_rows)
+    for (a, b), (in_a, in_b) in pairs.items():
+        first, second = _unit(scores[a][in_a]), _unit(scores[b][in_b])
         signed = np.mean(first * second, axis=0)
-        correlations.append(np.abs(signed))
-        influences.append(np.sign(signed) * (first * second - signed * (first**2 + second**2) / 2))
-    return np.mean(correlations, axis=0), np.mean(influences, axis=(0, 2))
+        weighted.append(np.abs(signed) * len(in_a))
+        terms = np.sign(signed) * (first * second - signed * (first**2 + second**2) / 2)
+        influence[in_a] += terms.mean(axis=1)
+    total = sum(len(first) for first, _ in pairs.values())
+    return np.sum(weighted, axis=0) / total, influence / total
 
 
 def _unit(scores: Array) -> Array:
+    scores = tamed(scores)
     return (scores - scores.mean(axis=0)) * reciprocal(scores.std(axis=0))

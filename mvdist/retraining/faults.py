@@ -12,10 +12,11 @@ from scipy import stats
 
 from mvdist.corpus.block import Block
 from mvdist.models.scores import Scorer
-from mvdist.retraining.measures import Subject, Yardstick
+from mvdist.retraining.measures import Subject, Yardstick, rows_with, subjects_of
+from mvdist.retraining.pairs import FEWEST_ROWS
+from mvdist.retraining.wild_rows import BULK
 from mvdist.solvers.covariance import Array
 
-FEWEST_ROWS = 10
 _FOLDS = 4
 _DOUBT = 10
 _CHANCE = 1e-4
@@ -29,40 +30,68 @@ _SIZES = ("length", "distance from the mean")
 
 @dataclass(frozen=True)
 class Profile:
-    """A yardstick, and what it gives on sound rows."""
+    """A yardstick, and what it gives on sound rows, for the views and pairs that have enough."""
 
     yardstick: Yardstick
     usual: dict[Subject, Array]
 
     @classmethod
     def of(cls, scorer: Scorer, rows: Block) -> "Profile | None":
-        if len(rows) < FEWEST_ROWS:
+        has = {
+            subject: own
+            for subject in subjects_of(scorer)
+            if (own := rows_with(subject, scorer, rows)).sum() >= FEWEST_ROWS
+            and (len(subject) == 1 or scorer.n_components)
+        }
+        if not has:
             return None
         # Rows look too ordinary by a yardstick that was made from them, and new rows would not.
-        folds = np.arange(len(rows)) % _FOLDS
-        parts = [
-            Yardstick.of(scorer, rows.take(folds != fold)).measure(scorer, rows.take(folds == fold))
-            for fold in range(_FOLDS)
-        ]
-        usual = {subject: np.vstack([part[subject] for part in parts]) for subject in parts[0]}
-        return cls(Yardstick.of(scorer, rows), usual)
+        folds = np.empty(len(rows), int)
+        # Dealt in order of their views, so that no fold takes all the rows of a rare pair.
+        folds[np.lexsort(list(has.values()))] = np.arange(len(rows)) % _FOLDS
+        parts: dict[Subject, list[Array]] = {subject: [] for subject in has}
+        for inside in (folds == fold for fold in range(_FOLDS)):
+            yardstick = Yardstick.of(scorer, rows.take(~inside), has)
+            for subject, values in yardstick.measure(scorer, rows.take(inside)).items():
+                parts[subject].append(values[has[subject][inside]])
+        usual = {subject: np.vstack(own) for subject, own in parts.items()}
+        return cls(Yardstick.of(scorer, rows, has), usual)
 
     def faults(self, batch: Mapping[Subject, Array]) -> list[str]:
         found = []
-        for subject, values in batch.items():
+        for subject, usual in self.usual.items():
             judge = _size_fault if len(subject) == 1 else _pairing_fault
-            if len(values) and (fault := judge(values, self.usual[subject])):
+            if len(batch[subject]) and (fault := judge(batch[subject], usual)):
                 found.append(fault.format(" and ".join(map(repr, subject))))
         return found
+
+    def covers(self, batch: Mapping[Subject, Array]) -> bool:
+        """Whether each of the batch's views can be judged alone and, if it is paired, in a pair."""
+        given = [subject for subject, values in batch.items() if len(values)]
+        needed = {(view, len(subject)) for subject in given for view in subject}
+        judged = {(view, len(own)) for own in given if own in self.usual for view in own}
+        return bool(given) and needed == judged
+
+
+def _without_wild_rows(batch: Array, usual: Array) -> tuple[Array, Array]:
+    """They must neither blind the rule nor, if sound rows have as many, condemn a batch."""
+    cap = 5 * np.quantile(usual[:, 2], BULK, method="lower") + 4 * np.median(usual[:, 2])
+    if not cap > 0:
+        return batch, usual
+    wild, usually_wild = batch[:, 2] > cap, usual[:, 2] > cap
+    share = (usually_wild.sum() + 1) / len(usual)
+    if usually_wild.any() and wild.sum() <= stats.binom.isf(_CHANCE, len(batch), share):
+        batch = batch[~wild]
+    return batch * (cap / np.maximum(batch[:, 2:], cap)), usual[~usually_wild]
 
 
 def _pairing_fault(batch: Array, usual: Array) -> str | None:
     """A clause with {} for the views' names, as `_size_fault` gives too."""
     if not np.isfinite(batch).all():
         return "the scores of {} overflow"
-    # One wild row must neither blind the rule nor condemn a batch.
-    cap = 3 * np.quantile(usual[:, 2], 0.99, method="lower") + 4 * np.median(usual[:, 2])
-    batch, usual = (own * (cap / np.maximum(own[:, 2:], cap)) for own in (batch, usual))
+    batch, usual = _without_wild_rows(batch, usual)
+    if not len(batch):
+        return None
     (gap, product, square), (usual_gap, usual_product, usual_square) = batch.mean(0), usual.mean(0)
     if not (square > 0 and usual_square > 0):
         return None

@@ -1,16 +1,17 @@
 """Numbers for each row that tell a sound batch from a broken one, under the current model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 
-from mvdist.corpus.block import Block, Matrix
+from mvdist.corpus.block import Block, Mask, Matrix
 from mvdist.corpus.hashing import Keys, hash_names, scramble
 from mvdist.features.maps import Rescale, apply
 from mvdist.models.scores import Scorer
+from mvdist.retraining.wild_rows import is_wild
 from mvdist.solvers.covariance import Array, reciprocal
 
 # The names of one view, or of a pair.
@@ -37,17 +38,26 @@ class Yardstick:
     correlations: dict[Subject, Array]
 
     @classmethod
-    def of(cls, scorer: Scorer, rows: Block) -> "Yardstick":
-        raw = {view: scorer.scores(view, rows) for view in scorer.maps}
-        scores = {view: _standardising(own) for view, own in raw.items()}
-        correlations: dict[Subject, Array] = {
-            (a, b): np.mean(scores[a](raw[a]) * scores[b](raw[b]), axis=0)
-            for a, b in combinations(raw, 2)
-        }
-        return cls({view: _standardising(rows.values[view]) for view in raw}, scores, correlations)
+    def of(cls, scorer: Scorer, rows: Block, subjects: Collection[Subject]) -> "Yardstick":
+        """The subjects include the views of each pair."""
+        views = [view for view in scorer.maps if (view,) in subjects]
+        raw, tame = {view: scorer.scores(view, rows) for view in views}, {}
+        for view in views:
+            has = tame[view] = rows_with((view,), scorer, rows)
+            # A kernel's scores are bounded, so there only its length shows a wild row.
+            lengths = _lengths(rows.values[view][has])
+            has[has] = ~is_wild(np.column_stack([raw[view][has], lengths]))
+        scores = {view: _standardising(raw[view][tame[view]]) for view in views}
+        correlations: dict[Subject, Array] = {}
+        for a, b in (own for own in subjects if len(own) == 2):
+            both = tame[a] & tame[b]
+            first, second = (_standardising(raw[v][both])(raw[v][both]) for v in (a, b))
+            correlations[a, b] = np.sum(first * second, axis=0) / max(both.sum(), 1)
+        columns = {view: _standardising(rows.values[view][tame[view]]) for view in views}
+        return cls(columns, scores, correlations)
 
     def measure(self, scorer: Scorer, rows: Block) -> dict[Subject, Array]:
-        """Columns of measures, with NaN where a row lacks a view.
+        """Columns of measures, which mean nothing in a row that lacks a view.
 
         For a view: the row's length, and its distance from the usual mean. For a pair: the squared
         difference between the views' scores, their product, and their mean square.
@@ -56,8 +66,7 @@ class Yardstick:
         with np.errstate(all="ignore"):
             scores = {view: own(scorer.scores(view, rows)) for view, own in self.scores.items()}
             for view, standardise in self.columns.items():
-                sizes = apply(_Sizes(standardise), rows.values[view])
-                measures[view,] = np.where(rows.present[view][:, None], sizes, np.nan)
+                measures[view,] = apply(_Sizes(standardise), rows.values[view])
             for (a, b), usual in self.correlations.items():
                 first, second, weights = (
                     scores[a],
@@ -69,6 +78,20 @@ class Yardstick:
         return measures
 
 
+def subjects_of(scorer: Scorer) -> list[Subject]:
+    return [*combinations(scorer.maps, 1), *combinations(scorer.maps, 2)]
+
+
+def rows_with(subject: Subject, scorer: Scorer, rows: Block) -> Mask:
+    """Those that can be scored in these views, which takes any confounds too."""
+    return np.all([rows.present[view] for view in scorer.only(subject).views], axis=0)
+
+
+def _lengths(rows: Matrix) -> Array:
+    rows = rows.astype(np.float64)
+    return np.sqrt((rows * rows).sum(axis=1))
+
+
 def _weights(correlations: Array) -> Array:
     """As in the likelihood ratio of paired to unrelated normal scores: strong components count."""
     weights = np.abs(correlations) / np.maximum(1 - correlations**2, _LEAST_GAP)
@@ -76,6 +99,8 @@ def _weights(correlations: Array) -> Array:
 
 
 def _standardising(values: Matrix) -> Rescale:
+    if not values.shape[0]:
+        return Rescale(np.zeros(values.shape[1]), np.zeros(values.shape[1]))
     values = values.astype(np.float64)
     mean = values.mean(axis=0)
     if sparse.issparse(values):
@@ -108,7 +133,10 @@ Measured = dict[Subject, tuple[Keys, Array]]
 
 @dataclass(frozen=True)
 class Measuring:
-    """For each view and pair, the measures of a sample of the rows that have it."""
+    """For each view and pair, the measures of a sample of the rows that have it.
+
+    Where the yardstick lacks it, those rows have no columns.
+    """
 
     yardstick: Yardstick
     scorer: Scorer
@@ -116,13 +144,14 @@ class Measuring:
 
     @property
     def summary_bytes(self) -> int:
-        return 32 * _MEASURED_ROWS * len(self.yardstick.scores) ** 2
+        return 32 * _MEASURED_ROWS * len(self.scorer.maps) ** 2
 
     def summarise(self, block: Block) -> Measured:
         ranks, measured = scramble(hash_names(block.ids), 0, _MEASURING), {}
-        confounds = self.scorer.only([]).views
-        for subject, values in self.yardstick.measure(self.scorer, block).items():
-            has = np.logical_and.reduce([block.present[view] for view in (*subject, *confounds)])
+        measures = self.yardstick.measure(self.scorer, block)
+        for subject in subjects_of(self.scorer):
+            has = rows_with(subject, self.scorer, block)
+            values = measures.get(subject, np.empty((len(block), 0)))
             measured[subject] = _lowest(ranks[has], values[has])
         return measured
 

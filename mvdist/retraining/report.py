@@ -19,10 +19,14 @@ class Retrained:
         pins the registry, and "unchanged" if there was nothing new to fit.
     registry, corpus : their paths, without any password
     current : the number of the current version after the run
-    candidate : the number of the version that the run added, or None
+    candidate : the number of the version that the run added or promoted, or None
     record : that version's lineage and metrics, as `list_models` gives them
     held : every segment that is held back, by this run or an earlier one
     notes : sentences on what the run could not do, or did differently
+    unchecked : whether there were too few held-out rows to judge a new segment or the candidate
+    n_withheld : how many earlier rows held batches changed, if so many that nothing was fitted
+    unused : the number and outcome of a version that an earlier run fitted to these same rows,
+        and that was rejected or is waiting
     """
 
     outcome: Outcome
@@ -34,24 +38,40 @@ class Retrained:
     record: dict[str, Any] = field(default_factory=dict)
     held: list[HeldSegment] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unchecked: bool = False
+    n_withheld: int = 0
+    unused: tuple[int, Outcome] | None = None
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.held) or self.outcome == "rejected"
+        return bool(self.held) or self.outcome == "rejected" or self.unchecked
 
     @property
     def headline(self) -> str:
-        stays = f"version {self.current} stays current" if self.current else "there is no model yet"
-        sentence = {
-            "promoted": f"Promoted version {self.candidate}.",
-            "rejected": f"Version {self.candidate} is worse on held-out rows; {stays}.",
-            "waiting": f"Version {self.candidate} passed the gate, but after a rollback {stays}.",
-            "unchanged": f"Nothing {'else is new' if self.held else 'new to train on'}; {stays}.",
-        }[self.outcome]
+        sentence = self._fate() + " Not everything could be checked." * self.unchecked
         if not self.held:
             return sentence
         names = ", ".join(own.short_name for own in self.held[:5]) + ", ..." * (len(self.held) > 5)
         return f"Held back segment{'s' * (len(self.held) > 1)} {names}. {sentence}"
+
+    def _fate(self) -> str:
+        stays = f"version {self.current} stays current" if self.current else "there is no model yet"
+        if self.n_withheld:
+            return (
+                f"Nothing is fitted while {self.n_withheld:,} earlier rows are held with their new "
+                f"values; {stays}."
+            )
+        if self.unused:
+            number, outcome = self.unused
+            fate = "was rejected" if outcome == "rejected" else "is waiting after a rollback"
+            stays = f"version {number} {fate}, and {stays}"
+        lack = "is worse" if "comparison" in self.record else "could not be compared"
+        return {
+            "promoted": f"Promoted version {self.candidate}.",
+            "rejected": f"Version {self.candidate} {lack} on held-out rows; {stays}.",
+            "waiting": f"Version {self.candidate} passed the gate, but after a rollback {stays}.",
+            "unchanged": f"Nothing {'else is new' if self.held else 'new to train on'}; {stays}.",
+        }[self.outcome]
 
     def details(self) -> list[str]:
         """A sentence each on the fit, the comparison and the axes, and then the notes."""
@@ -87,11 +107,10 @@ class Retrained:
             )
             for own in self.held
         ]
-        if self.outcome in ("rejected", "waiting"):
-            advice = f"To use version {self.candidate} instead:"
-            remedies.append(
-                (advice, [_command("models", "promote", self.registry, self.candidate)])
-            )
+        number, outcome = self.unused or (self.candidate, self.outcome)
+        if outcome in ("rejected", "waiting"):
+            advice = f"To use version {number} instead:"
+            remedies.append((advice, [_command("models", "promote", self.registry, number)]))
         if self.pinned:
             advice = f"To let later runs replace version {self.current} again:"
             remedies.append((advice, [_command("models", "promote", self.registry, self.current)]))

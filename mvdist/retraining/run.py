@@ -16,7 +16,7 @@ from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
 from mvdist.ingestion.held import held_segments
 from mvdist.methods.parameters import number
 from mvdist.methods.shared_space import SharedSpace
-from mvdist.models.registry import Registry
+from mvdist.models.registry import Registry, Version
 from mvdist.retraining.candidate import Candidate
 from mvdist.retraining.holdout import TrainingRows
 from mvdist.retraining.published import Current, earlier_choices, side_files
@@ -94,23 +94,33 @@ class _Run:
         report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
         source: Segments | Unversioned = Unversioned(corpus)
         if isinstance(corpus, StoredCorpus):
-            sound, notes = screen(corpus, self.root, current, survey)
-            source = Segments(sound, self.root)
-            report = replace(report, corpus=corpus.path, held=held_segments(corpus), notes=notes)
+            screened = screen(corpus, self.root, current, survey)
+            source = Segments(screened.sound, self.root)
+            report = replace(
+                report,
+                corpus=corpus.path,
+                held=held_segments(corpus),
+                notes=screened.notes,
+                unchecked=bool(screened.unchecked),
+                n_withheld=screened.n_withheld,
+            )
+        if report.n_withheld or (report.held and not source.corpus.n_rows):
+            return report
         if not source.corpus.n_rows:
-            if report.held:
-                return report
             raise InputError("the corpus has no rows")
 
-        surveyed, _ = source.summary(survey, "Finding held-out rows")
+        surveyed, n_read = source.summary(survey, "Finding held-out rows")
         lineage = self._lineage(source, surveyed.digest)
-        if self._was_fitted(registry, lineage["fingerprint"]):
-            return report
+        fitted = self._fitted_before(registry, lineage["fingerprint"])
+        if fitted and (again := _without_a_fit(registry, fitted, report)):
+            return again
 
         earlier = {} if self.refresh else earlier_choices(registry)
         candidate = Candidate.fitted(self.estimator, source, self.share, surveyed, earlier)
-        fitted_before = current.version.record.get("segments", {}) if current else {}
-        candidate.describe_fit(source.n_rows_since(fitted_before), source.caches)
+        before = current.version.record if current else {}
+        n_new_rows = source.n_rows_since(before.get("segments", {}))
+        reason = _why_read_again(before, lineage, cache_is_gone=n_read > n_new_rows)
+        candidate.describe_fit(n_new_rows, source.caches, reason)
         if current:
             candidate.align_with(current, survey)
             candidate.compare_with(current, self.tolerance)
@@ -119,7 +129,8 @@ class _Run:
         outcome = outcome if candidate.passes else "rejected"
         files, kept_in = side_files(candidate.profile, candidate.rows.choices, earlier)
         record = {"outcome": outcome, "parent": registry.current or None, "kept_in": kept_in}
-        record = _plain(record | lineage | candidate.record)
+        report = replace(report, unchecked=report.unchecked or candidate.unchecked)
+        record = _plain(record | {"unchecked": report.unchecked} | lineage | candidate.record)
         after = registry.add(candidate.model._saved(), record, outcome == "promoted", files)
         report = replace(report, outcome=outcome, current=after.current, candidate=after.newest)
         return replace(report, record=record, notes=report.notes + candidate.notes)
@@ -138,13 +149,37 @@ class _Run:
         fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:32]
         return job | {"corpus": corpus.origin(), "segments": segments, "fingerprint": fingerprint}
 
-    def _was_fitted(self, registry: Registry, fingerprint: str) -> bool:
-        numbers = {registry.current, registry.newest} - {0}
-        return any(
-            record.get("fingerprint") == fingerprint
-            and not (self.refresh and record["kept_landmarks"])
-            for record in (registry.version(own).record for own in numbers)
-        )
+    def _fitted_before(self, registry: Registry, fingerprint: str) -> Version | None:
+        for version in map(registry.version, filter(None, (registry.current, registry.newest))):
+            record = version.record
+            if record.get("fingerprint") == fingerprint and not (
+                self.refresh and record["kept_landmarks"]
+            ):
+                return version
+        return None
+
+
+def _without_a_fit(registry: Registry, fitted: Version, report: Retrained) -> Retrained | None:
+    """How a run ends whose candidate exists already. None if it has to face the gate again."""
+    record = fitted.record
+    if fitted.number == registry.current or fitted.number in registry.once_current():
+        return report
+    if record["outcome"] == "rejected" or registry.pinned:
+        return replace(report, unused=(fitted.number, record["outcome"]))
+    if record["parent"] != registry.current:
+        return None
+    # It passed against this very model, and only the pin kept it waiting.
+    number = registry.point_at(fitted.number, pinned=False).current
+    report = replace(report, outcome="promoted", current=number, candidate=number, record=record)
+    return replace(report, unchecked=record.get("unchecked", False))
+
+
+def _why_read_again(before: dict[str, Any], lineage: dict[str, Any], cache_is_gone: bool) -> str:
+    if any(before.get(key) != lineage[key] for key in ("method", "params", "holdout")):
+        return "the job has changed"
+    return (
+        "their summaries are gone" if cache_is_gone else "what is gathered depends on all the rows"
+    )
 
 
 def _opened(corpus: PathLike | Views) -> Corpus:
