@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import uuid
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -44,7 +45,13 @@ class Server:
 
     def call(self, method, path, **body):
         url = f"{self.env['PREFECT_API_URL']}/{path}"
-        response = httpx.request(method, url, json=body, trust_env=False, timeout=300)
+
+        def answered():
+            response = httpx.request(method, url, json=body, trust_env=False, timeout=300)
+            # The server's answer while its SQLite file is locked. Prefect's own client retries too.
+            return response.status_code != 503 and response
+
+        response = wait_until(answered, path)
         return (
             response.raise_for_status().json() if response.content else response.raise_for_status()
         )
@@ -60,7 +67,8 @@ class Server:
         )[0]
 
     def run_now(self, deployment):
-        run = self.call("POST", f"deployments/{deployment['id']}/create_flow_run")
+        path = f"deployments/{deployment['id']}/create_flow_run"
+        run = self.call("POST", path, idempotency_key=uuid.uuid4().hex)
         return self.finished_run(id={"any_": [run["id"]]})
 
     def artifacts(self, run):
