@@ -10,6 +10,7 @@ from mvdist.corpus.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
 from mvdist.reductions.folds import COUNTED_KEYS, ByFold, Folds
 from mvdist.reductions.moments import JointMoments, Moments
+from mvdist.reductions.pairs import count_views
 from mvdist.solvers.overlaps import Group, OverlapCovariance, Pattern, filled
 
 ByPattern = dict[Pattern, Moments]
@@ -113,5 +114,5 @@ class PartialRowsByFold(ByFold):
         folds = super().summarise(block)
         if not self.n_apart:
             return folds
-        used = block.take(np.sum(list(block.present.values()), axis=0) >= self.fewest)
+        used = block.take(count_views(block) >= self.fewest)
         return replace(folds, keys=np.unique(used.fold_keys())[:COUNTED_KEYS])

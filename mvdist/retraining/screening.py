@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from operator import add
 from typing import Any
 
-from mvdist.corpus.block import Block
 from mvdist.corpus.manifest import Segment
 from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.corpus.verdicts import Verdicts
 from mvdist.engine.graph import merged, opaque, task
-from mvdist.engine.passes import Reduction, summarising
+from mvdist.engine.passes import summarising
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.held import n_superseded
+from mvdist.reductions.combined import Together
 from mvdist.retraining.faults import Profile
 from mvdist.retraining.measures import Measured, Measuring, values_of
 from mvdist.retraining.published import Current
@@ -112,7 +112,7 @@ def _judge(
 ) -> list[str]:
     """Returns the names of the segments that are left without a verdict."""
     # The survey shares this pass, so that the fit's is the only other one over new rows.
-    both = _Both(survey, Measuring(profile.yardstick, current.scorer))
+    both = Together({"survey": survey, "measures": Measuring(profile.yardstick, current.scorer)})
     pieces, views = [source.piece(segment) for segment in new], list(source.corpus.views)
     with summarising([own.rows for own in pieces], views, both, "Checking new segments") as plan:
         merge, nodes = opaque(both.merge), []
@@ -134,26 +134,6 @@ def _judge(
     return unchecked
 
 
-def _set_aside(entry: Entry, both: tuple[Any, Measured]) -> list[Measured]:
-    entry.offer(both[0])
-    return [both[1]]
-
-
-@dataclass(frozen=True)
-class _Both:
-    first: Reduction[Any]
-    second: Reduction[Any]
-
-    @property
-    def summary_bytes(self) -> int:
-        return self.first.summary_bytes + self.second.summary_bytes
-
-    @property
-    def scratch_bytes(self) -> int:
-        return max(self.first.scratch_bytes, self.second.scratch_bytes)
-
-    def summarise(self, block: Block) -> tuple[Any, Any]:
-        return self.first.summarise(block), self.second.summarise(block)
-
-    def merge(self, first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:
-        return self.first.merge(first[0], second[0]), self.second.merge(first[1], second[1])
+def _set_aside(entry: Entry, both: dict[str, Any]) -> list[Measured]:
+    entry.offer(both["survey"])
+    return [both["measures"]]

@@ -9,6 +9,7 @@ from mvdist.corpus.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
 from mvdist.features.maps import Chain, Projection
+from mvdist.methods.correlation.fitting import padded, report_components
 from mvdist.methods.semi_paired.contest import Contest, Hidden, recipe_at
 from mvdist.methods.semi_paired.evidence import FEWEST_PAIRS, moments_by_link
 from mvdist.methods.semi_paired.plan import Plan
@@ -79,11 +80,7 @@ class SemiPaired(SharedSpace):
         found, asked = len(self.objective_), study.plan.n_components
         if not found:
             raise InputError("the paired rows of the views have no covariance at all")
-        if found < asked:
-            cause = "the pairs inform no more"
-            if found in ranks:
-                cause = f"view {views[ranks.index(found)]!r} has rank {found}"
-            warn(f"kept {found} of the {asked} components asked for: {cause}")
+        report_components(found, asked, views, ranks)
 
         self.maps_ = {}
         for view, origin, own in zip(views, evidence.origins, weights, strict=True):
@@ -95,7 +92,7 @@ class SemiPaired(SharedSpace):
         pairs = of_folds(evidence.pairs, range(evidence.n_folds))
         self.correlations_ = link_correlations(pairs, weights)
         if held_out is not None:
-            self.cv_correlations_ = np.append(held_out, np.full(found, np.nan))[:found]
+            self.cv_correlations_ = padded(held_out, found)
         self.ranks_ = dict(zip(views, ranks, strict=True))
         self.scale_ = dict(zip(views, recipe.scales, strict=True))
         self.shrinkage_ = {v: own.shrinkage for v, own in zip(views, recipe.settings, strict=True)}

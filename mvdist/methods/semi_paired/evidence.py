@@ -68,7 +68,7 @@ class Evidence:
     def __init__(
         self, corpus: Corpus, maps: Mapping[str, Nystroem], seed: int, n_apart: int
     ) -> None:
-        self.views, self.maps, self._seed, self._n_apart = list(corpus.views), maps, seed, n_apart
+        self.views, self.maps, self._seed = list(corpus.views), maps, seed
         widths = {view: maps.get(view, spec).width for view, spec in corpus.views.items()}
         self.widths = list(widths.values())
         by_view = Together({view: _moments_of((view,), widths, maps) for view in widths})
@@ -101,7 +101,7 @@ class Evidence:
 
     def members(self, rows: Block) -> Array:
         """(rows, folds), with a 1 for the fold that each row is in."""
-        folds = np.minimum(fold_numbers(rows.fold_keys(), self._seed), self._n_apart)
+        folds = np.minimum(fold_numbers(rows.fold_keys(), self._seed), self.n_folds - 1)
         return np.eye(self.n_folds)[folds]
 
     def _origin(self, view: int, totals: Mapping[Ends, Moments]) -> Array:
