@@ -16,8 +16,8 @@ class RidgeCCA(LinearSpace):
     """CCA of two views whose covariances are shrunk towards the identity.
 
     Maximises a'S_xy b subject to w'((1 - c) S + c I) w = 1 in each view; `objective_` is that
-    maximum. The ridge S + λI of mixOmics' `rcc` is c = λ / (1 + λ). One pass serves the fit and
-    all of its cross-validation.
+    maximum. The ridge S + λI of mixOmics' `rcc` is c = λ / (1 + λ). Unless a view is wide, one
+    pass serves the fit and all of its cross-validation.
 
     Parameters
     ----------
