@@ -1,4 +1,4 @@
-"""What every estimator promises. New methods join by being listed in mvdist.methods.METHODS."""
+"""What every method with a shared space promises. New ones join by being in SHARED_SPACES."""
 
 import json
 import pickle
@@ -20,7 +20,7 @@ from support import assert_same_model, framed, linked_views, pair_correlations
 import mvdist
 from mvdist import InputError, MvdistWarning
 from mvdist.cli.model_commands import fit as fit_command
-from mvdist.methods import METHODS
+from mvdist.methods import SHARED_SPACES as METHODS
 
 X, Y = linked_views(161)
 LABELS = (X[:, 0] > 0) + 2 * (Y[:, 1] > 0)

@@ -18,7 +18,7 @@ from support import contents, qr_correlations
 import mvdist
 from mvdist.engine.passes import reduce
 from mvdist.features.maps import Projection
-from mvdist.methods import METHODS
+from mvdist.methods import SHARED_SPACES
 from mvdist.methods.correlation import gather
 from mvdist.reductions.moments import JointMoments, Moments
 from mvdist.retraining.packing import Packed, UnpackableError, unpack
@@ -60,7 +60,7 @@ def test_it_equals_a_dense_fit_to_the_training_rows(site):
 
 
 @lenient
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SHARED_SPACES)
 def test_every_method_can_be_retrained(tmp_path, method):
     site = Site(tmp_path, mvdist.make_estimator(method))
     if "n_landmarks" in site.estimator.get_params():

@@ -88,7 +88,7 @@ def transform(
     **options: Any,
 ) -> None:
     """Write MODEL's scores for the rows of CORPUS or of files, with their ids."""
-    from mvdist.models.score_files import stream_csv
+    from mvdist.models.score_files import score_table
     from mvdist.storage.location import Location
 
     if out is None and (as_json or scheduler):
@@ -96,7 +96,7 @@ def transform(
     fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
     scorer = fitted._scorer(views)
     if out is None:
-        stream_csv(views, scorer, sys.stdout.buffer)
+        score_table(views, scorer).stream_csv(sys.stdout.buffer)
         return
     with _cluster(scheduler):
         fitted.write_scores(views, out, overwrite=overwrite)

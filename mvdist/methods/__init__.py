@@ -1,7 +1,7 @@
 """Estimators: thin shells that name their maps, reductions and solver."""
 
 # Each public estimator and its module. A line here exports it and lets files and commands name it.
-METHODS = {
+SHARED_SPACES = {
     "CCA": "mvdist.methods.correlation.cca",
     "RidgeCCA": "mvdist.methods.correlation.ridge_cca",
     "GCCA": "mvdist.methods.correlation.gcca",
@@ -19,3 +19,5 @@ METHODS = {
     "ClusterCCA": "mvdist.methods.classes.cluster_cca",
     "CCAClustering": "mvdist.methods.classes.cca_clustering",
 }
+CLASSIFIERS: dict[str, str] = {}
+METHODS = SHARED_SPACES | CLASSIFIERS

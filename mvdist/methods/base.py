@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus, ViewSpec
-from mvdist.corpus.inputs import Views, as_corpus
+from mvdist.corpus.inputs import Views, as_corpus, named_views
 from mvdist.errors import InputError, listing
 from mvdist.models.files import SavedModel, write_model
 from mvdist.storage.location import Location, PathLike
@@ -69,6 +69,19 @@ class Estimator(BaseEstimator, ABC):
     @abstractmethod
     def _fit(self, corpus: Corpus, settings: Any) -> None:
         """Set the fitted attributes."""
+
+    def _corpus(self, views: Views, y: Any = None) -> Corpus:
+        """Rows for the fitted model."""
+        check_is_fitted(self)
+        return as_corpus(views if isinstance(views, Corpus) else self._known_views(views), y)
+
+    def _known_views(self, views: Views) -> dict[str, Any]:
+        given = named_views(views, list(self.views_))
+        if unknown := given.keys() - self.views_.keys():
+            raise InputError(
+                f"the model has no view {listing(sorted(unknown))}; it has {listing(self.views_)}"
+            )
+        return given
 
     def _fitted_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus
-from mvdist.corpus.inputs import Views, as_corpus, named_views
+from mvdist.corpus.inputs import Views, as_corpus
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale
@@ -138,18 +138,6 @@ class SharedSpace(Estimator):
         if isinstance(given[view], pd.DataFrame | pd.Series) and isinstance(scores, pd.DataFrame):
             return scores.reindex(given[view].index)
         return scores.to_numpy() if isinstance(scores, pd.DataFrame) else scores
-
-    def _corpus(self, views: Views) -> Corpus:
-        check_is_fitted(self)
-        return views if isinstance(views, Corpus) else as_corpus(self._known_views(views))
-
-    def _known_views(self, views: Views) -> dict[str, Any]:
-        given = named_views(views, list(self.views_))
-        if unknown := given.keys() - self.views_.keys():
-            raise InputError(
-                f"the model has no view {listing(sorted(unknown))}; it has {listing(self.views_)}"
-            )
-        return given
 
     def _scorer(self, corpus: Corpus) -> Scorer:
         return Scorer.matching(self.maps_, self.views_, corpus, self._confounding)

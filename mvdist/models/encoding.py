@@ -41,6 +41,8 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name}
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        return {"objects": encode(value.tolist(), arrays)}
     if isinstance(value, sparse.csr_array):
         return {"csr": encode([(value.data, value.indices, value.indptr), value.shape], arrays)}
     if isinstance(value, pd.DataFrame):
@@ -65,6 +67,8 @@ def decode(value: Any, arrays: Mapping[str, Any]) -> Any:
     ((kind, content),) = value.items()
     if kind == "array":
         return arrays[content]
+    if kind == "objects":
+        return np.array(decode(content, arrays), dtype=object)
     if kind == "csr":
         return sparse.csr_array(*decode(content, arrays))
     if kind == "tuple":

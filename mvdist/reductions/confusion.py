@@ -1,0 +1,31 @@
+"""How often each label meets each prediction."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from mvdist.corpus.block import Block
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Counts of (label, prediction) over the labelled rows."""
+
+    predict: Callable[[Block], NDArray[Any]]
+    summary_bytes: int = 2**20
+    scratch_bytes: int = 64 * 2**20
+
+    def summarise(self, block: Block) -> Counter[tuple[Any, Any]]:
+        if block.labels is None or not len(rows := block.take(pd.notna(block.labels))):
+            return Counter()
+        assert rows.labels is not None
+        return Counter(zip(rows.labels, self.predict(rows), strict=True))
+
+    def merge(
+        self, first: Counter[tuple[Any, Any]], second: Counter[tuple[Any, Any]]
+    ) -> Counter[tuple[Any, Any]]:
+        return first + second
