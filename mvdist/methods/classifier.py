@@ -104,6 +104,8 @@ class Classifier(ClassifierMixin, Estimator):
         return counts
 
     def _decider(self, corpus: Corpus) -> Decider:
+        if corpus.doubt:
+            raise InputError(corpus.doubt)
         return Decider.matching(self._rule(), self.classes_, self.views_, corpus)
 
     def _predictions(self, corpus: Corpus) -> Table:
