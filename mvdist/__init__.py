@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from mvdist.corpus.stored import open_corpus
     from mvdist.engine.cluster import connect, find_cluster_class
     from mvdist.engine.progress import watch_progress
+    from mvdist.evaluation.evaluating import evaluate
+    from mvdist.evaluation.linear_export import export_linear
+    from mvdist.evaluation.matching import match
+    from mvdist.evaluation.results import Evaluation
     from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
@@ -78,6 +82,10 @@ _LAZY = {
     "Retrained": "mvdist.retraining.report",
     "watch_progress": "mvdist.engine.progress",
     "find_cluster_class": "mvdist.engine.cluster",
+    "match": "mvdist.evaluation.matching",
+    "export_linear": "mvdist.evaluation.linear_export",
+    "evaluate": "mvdist.evaluation.evaluating",
+    "Evaluation": "mvdist.evaluation.results",
     **_METHODS,
 }
 
@@ -93,6 +101,7 @@ __all__ = [
     "ConcurrentWriteError",
     "Corpus",
     "DamagedDataError",
+    "Evaluation",
     "InputError",
     "KernelCCA",
     "MemoryBudgetError",
@@ -117,6 +126,8 @@ __all__ = [
     "current_version",
     "delete",
     "drop_segment",
+    "evaluate",
+    "export_linear",
     "find_cluster_class",
     "held_segments",
     "ingest",
@@ -124,6 +135,7 @@ __all__ = [
     "list_models",
     "load_model",
     "make_estimator",
+    "match",
     "open_corpus",
     "open_files",
     "promote",

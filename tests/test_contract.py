@@ -111,6 +111,15 @@ def test_correlations_are_those_of_the_training_scores(method):
         assert_allclose(np.mean([left, right], axis=1), 0, atol=1e-9)
 
 
+def test_it_matches_and_knows_its_training_rows(method):
+    model = fitted(method)
+    with pytest.warns(MvdistWarning, match="These rows were in the training set"):
+        result = mvdist.evaluate(model, [X, Y], k=5)
+    matches = mvdist.match(model, [X, Y], k=5)
+    assert result.retrieval["value"][0] == (matches["id"] == matches["match"]).sum() / len(X)
+    assert mvdist.evaluate(model, [X + 1, Y + 1]).seen == 0
+
+
 def test_inputs_are_not_modified(method):
     views = [X.copy(), Y.copy()]
     for view in views:

@@ -21,12 +21,14 @@ from mvdist.reductions.anchors import AnchorProducts, AnchorSums
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import After, OnLabelled, Together, WithoutFold
 from mvdist.reductions.cross_moments import CrossMoments
+from mvdist.reductions.fingerprints import Fingerprinting, Recognising
 from mvdist.reductions.folds import ByFold, fold_numbers
 from mvdist.reductions.mapped import Mapped
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.reweighted import Reweighted
+from mvdist.reductions.rivals import Rivals
 from mvdist.reductions.samples import DistinctRows, RowSample
 from mvdist.reductions.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.reductions.sketches import Sketch
@@ -76,6 +78,9 @@ REDUCTIONS = {
     "reweighted": Reweighted(DENSITY, np.ones(5), 4, (2, 4)),
     "class counts": ClassCounts(list(WIDTHS)),
     "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),
+    "fingerprints": Fingerprinting(JointMoments(WIDTHS)),
+    "recognised": Recognising({"a": np.arange(3, dtype="u8"), "": np.arange(2, dtype="u8")}),
+    "rivals": Rivals("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
 }
 

@@ -53,6 +53,18 @@ def corpus_or_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
     return mvdist.open_corpus(first)
 
 
+def corpora_or_files(groups: Sequence[Sequence[str]], options: dict[str, Any]) -> list[Any]:
+    """The same for each group of arguments, with the options that concern it; None if empty."""
+    names = [{own.partition("=")[0] for own in group if "=" in own} for group in groups]
+    opened = []
+    for group, own in zip(groups, names, strict=True):
+        others = tuple(f"{name}=" for name in set().union(*names) - own)
+        kept = {name: [v for v in options[name] if not v.startswith(others)] for name in _PER_VIEW}
+        mine = options | kept if own or not others else {}
+        opened.append(corpus_or_files(group, mine) if group else None)
+    return opened
+
+
 def open_named_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
     views = {}
     for argument in arguments:

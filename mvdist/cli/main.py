@@ -7,7 +7,14 @@ from typing import Any, NoReturn
 
 import click
 
-from mvdist.cli import corpus_commands, flow_commands, info, model_commands, registry_commands
+from mvdist.cli import (
+    answer_commands,
+    corpus_commands,
+    flow_commands,
+    info,
+    model_commands,
+    registry_commands,
+)
 from mvdist.cli.output import notice
 from mvdist.errors import MvdistError, MvdistWarning
 from mvdist.version import __version__
@@ -20,6 +27,10 @@ from mvdist.version import __version__
         info.info,
         model_commands.fit,
         model_commands.transform,
+        answer_commands.predict,
+        answer_commands.match,
+        answer_commands.evaluate,
+        answer_commands.export,
         corpus_commands.delete,
         corpus_commands.compact,
         flow_commands.run,

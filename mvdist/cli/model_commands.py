@@ -12,13 +12,14 @@ from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
 from mvdist.cli.output import json_option, show
 from mvdist.methods import METHODS
 
+data_argument = click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead of local threads."
 )
 
 
 @click.command(epilog=EPILOG)
-@click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
+@data_argument
 @click.option("--out", required=True, metavar="MODEL", help="The folder to save the model in.")
 @click.option(
     "--method",
@@ -59,7 +60,7 @@ def fit(
         method or ("GCCA" if len(views.views) - bool(params.get("confounds")) > 2 else "RidgeCCA"),
         params,
     )
-    with _cluster(scheduler):
+    with cluster(scheduler):
         model.fit(views)
     model.save(out)
     facts = model_facts(model, str(target))
@@ -68,7 +69,7 @@ def fit(
 
 @click.command(epilog=EPILOG)
 @click.argument("model")
-@click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
+@data_argument
 @click.option(
     "--out",
     metavar="PATH",
@@ -98,7 +99,7 @@ def transform(
     if out is None:
         score_table(views, scorer).stream_csv(sys.stdout.buffer)
         return
-    with _cluster(scheduler):
+    with cluster(scheduler):
         fitted.write_scores(views, out, overwrite=overwrite)
     path, names = str(Location.of(out)), list(scorer.maps)
     facts = {
@@ -112,7 +113,7 @@ def transform(
     )
 
 
-def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
+def cluster(scheduler: str | None) -> AbstractContextManager[Any]:
     return mvdist.connect(scheduler) if scheduler else nullcontext()
 
 

@@ -17,7 +17,8 @@ from mvdist.engine.executors import choose_executor
 from mvdist.engine.memory import Footprint
 from mvdist.engine.progress import Tick
 
-Work = Callable[[int, Iterator[Block]], Any]
+# Called with the number of the first row, the blocks, and any arguments of `Plan.tasks`.
+Work = Callable[..., Any]
 
 # Enough blocks that scheduling and merging cost little, few enough that a retry does too.
 _BLOCKS_PER_TASK = 16
@@ -31,11 +32,11 @@ class Plan:
     blocks_per_part: int
     compute: Callable[[Delayed], Any]
 
-    def tasks(self, corpus: Corpus) -> list[Delayed]:
+    def tasks(self, corpus: Corpus, *arguments: Delayed) -> list[Delayed]:
         """A task for each part, in the order of the rows."""
         tasks, first_row = [], 0
         for part in corpus.split(self.views, self.blocks_per_part):
-            tasks.append(task_of(self.work, part, first_row, name="read"))
+            tasks.append(task_of(self.work, part, first_row, *arguments, name="read"))
             first_row += part.n_rows
         return tasks
 
@@ -97,8 +98,8 @@ class _Ticking:
     work: Work
     tick: Tick
 
-    def __call__(self, blocks: Iterator[Block], first_row: int) -> Any:
-        return self.work(first_row, self._counted(blocks))
+    def __call__(self, blocks: Iterator[Block], first_row: int, *arguments: Any) -> Any:
+        return self.work(first_row, self._counted(blocks), *arguments)
 
     def _counted(self, blocks: Iterator[Block]) -> Iterator[Block]:
         for block in blocks:

@@ -9,7 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
-from mvdist.engine.graph import Plan, merged, opaque, planned
+from mvdist.engine.executors import choose_executor
+from mvdist.engine.graph import Plan, merged, opaque, planned, task, task_of
 from mvdist.engine.memory import Footprint
 from mvdist.engine.remembering import Remembering
 from mvdist.errors import InputError
@@ -74,6 +75,38 @@ def map_parts(
         return plan.compute(merged(plan.tasks(corpus), opaque(add)))
 
 
+def fold_for_each(
+    corpus: Corpus,
+    views: Sequence[str],
+    work: Callable[[Iterator[Block], Any], Summary],
+    inputs: Sequence[Any],
+    merge: Callable[[Summary, Summary], Summary],
+    footprint: Footprint,
+    title: str,
+) -> list[Summary]:
+    """For each input, `work(blocks, input)` on runs of blocks, merged in the order of the rows.
+
+    It suits work that goes faster for what it has found in earlier blocks.
+    """
+    with planned([corpus] * len(inputs), views, _Given(work), footprint, title) as plan:
+        merging = opaque(merge)
+        totals = [merged(plan.tasks(corpus, opaque(own)), merging) for own in inputs]
+        return plan.compute(task(list, totals, name="gather"))
+
+
+def in_waves(
+    corpus: Corpus, views: Sequence[str], of_block: Callable[[Block], Result], n_rows: int
+) -> Iterator[list[Result]]:
+    """A function of every block, in order, brought here for about `n_rows` rows at a time."""
+    parts = corpus.split(views, 1) if corpus.n_rows else []
+    step = max(1, n_rows * len(parts) // max(1, corpus.n_rows))
+    work = opaque(_Mapped(of_block))
+    for start in range(0, len(parts), step):
+        tasks = [task_of(work, part, name="map") for part in parts[start : start + step]]
+        executor = choose_executor(Footprint().per_task(corpus.block_bytes), len(tasks))
+        yield executor.compute(merged(tasks, opaque(add)))
+
+
 @dataclass(frozen=True)
 class _Summarise:
     reduction: Reduction[Any]
@@ -88,3 +121,19 @@ class _Listed:
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> list[Any]:
         return [self.work(first_row, blocks)]
+
+
+@dataclass(frozen=True)
+class _Given:
+    work: Callable[[Iterator[Block], Any], Any]
+
+    def __call__(self, first_row: int, blocks: Iterator[Block], given: Any) -> Any:
+        return self.work(blocks, given)
+
+
+@dataclass(frozen=True)
+class _Mapped:
+    of_block: Callable[[Block], Any]
+
+    def __call__(self, blocks: Iterator[Block]) -> list[Any]:
+        return list(map(self.of_block, blocks))

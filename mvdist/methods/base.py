@@ -9,7 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.inputs import Views, as_corpus, named_views
 from mvdist.errors import InputError, listing
+from mvdist.methods.witness import Witnessed
 from mvdist.models.files import SavedModel, write_model
+from mvdist.models.tables import Table
+from mvdist.reductions.fingerprints import Prints
 from mvdist.storage.location import Location, PathLike
 from mvdist.version import __version__
 
@@ -21,10 +24,12 @@ class Estimator(BaseEstimator, ABC):
     ----------
     views_ : the width and column names of each view, by name
     provenance_ : the package version, and the path and version of a stored corpus
+    fingerprints_ : hashes of some of the training rows, by which `evaluate` knows them
     """
 
     views_: dict[str, ViewSpec]
     provenance_: dict[str, Any]
+    fingerprints_: Prints
 
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
         """Fit to a corpus, or to a list or dict of arrays or DataFrames.
@@ -38,7 +43,9 @@ class Estimator(BaseEstimator, ABC):
         fitted = type(self)(**self.get_params(deep=False))
         fitted.views_ = dict(corpus.views)
         fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
-        fitted._fit(corpus, settings)
+        rows = Witnessed(corpus)
+        fitted._fit(rows, settings)
+        fitted.fingerprints_ = rows.prints
         for name in self._fitted_state():
             delattr(self, name)
         self.__dict__.update(fitted._fitted_state())
@@ -69,6 +76,13 @@ class Estimator(BaseEstimator, ABC):
     @abstractmethod
     def _fit(self, corpus: Corpus, settings: Any) -> None:
         """Set the fitted attributes."""
+
+    def _predictions(self, corpus: Corpus) -> Table:
+        """What `mvdist predict` writes."""
+        raise InputError(
+            f"{type(self).__name__} gives no classes or clusters; transform writes its scores, and "
+            "match the most similar rows"
+        )
 
     def _corpus(self, views: Views, y: Any = None) -> Corpus:
         """Rows for the fitted model."""

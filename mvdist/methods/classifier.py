@@ -65,7 +65,10 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, views: Views, y: Any = None) -> float:
         """Accuracy on the labelled rows. A row that cannot be decided counts as wrong."""
-        confusion = self._confusion(self._corpus(views, y))
+        corpus = self._corpus(views, y)
+        decider = self._decider(corpus)
+        confusion = reduce(corpus, decider.views, Confusion(decider.labels), "Predicting")
+        self._require_known_labels(confusion)
         right = sum(count for (label, guess), count in confusion.items() if label == guess)
         return right / confusion.total()
 
@@ -112,9 +115,7 @@ class Classifier(ClassifierMixin, Estimator):
         decider = self._decider(corpus)
         return Table(corpus, decider.views, decider.table, "predictions", "Predicting")
 
-    def _confusion(self, corpus: Corpus) -> Counter[tuple[Any, Any]]:
-        decider = self._decider(corpus)
-        confusion = reduce(corpus, decider.views, Confusion(decider.labels), "Predicting")
+    def _require_known_labels(self, confusion: Counter[tuple[Any, Any]]) -> None:
         labels = {label for label, _ in confusion}
         if not labels:
             raise InputError("accuracy needs labels, as in score([X, Y], y), but no row has one")
@@ -123,7 +124,6 @@ class Classifier(ClassifierMixin, Estimator):
                 f"none of the labels {listing(sorted(labels, key=str))} is among the model's "
                 f"classes {listing(self.classes_.tolist())}"
             )
-        return confusion
 
     def _by_class(self, views: Views) -> Any:
         """The rule's values, with the classes as the columns of a DataFrame."""

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
@@ -64,15 +64,32 @@ class Table:
             raise ClusterError(UNSHARED)
 
 
+def write_frames(
+    frames: Iterator[pd.DataFrame], target: Location, kind: Kind, overwrite: bool
+) -> None:
+    """The same formats for a table that this machine makes piece by piece."""
+
+    def parquet(draft: Location) -> None:
+        claim(draft, kind)
+        _write_parquet_file(frames, draft / _part_name(0))
+
+    def csv(draft: Location) -> None:
+        with draft.writing() as output:
+            stream_frames(frames, output)
+
+    write_whole(target, kind, {"parquet": parquet, "csv": csv}, overwrite)
+
+
+def stream_frames(frames: Iterator[pd.DataFrame], output: IO[bytes], header: bool = True) -> None:
+    for index, frame in enumerate(frames):
+        output.write(csv_text(frame, header and not index).encode())
+
+
 def write_whole(
     target: Location, kind: Kind, writers: Mapping[str, Writer], overwrite: bool
 ) -> None:
     """Call the writer for the target's suffix. The result appears whole or not at all."""
-    suffix = os.path.splitext(target.name)[1].lower().removeprefix(".")
-    if suffix not in writers:
-        known = " or ".join(f".{own}" for own in writers)
-        raise InputError(f"cannot tell a format from {target}; end it in {known}")
-    _check_replaceable(target, kind, suffix, overwrite)
+    suffix = check_target(target, kind, writers, overwrite)
     draft, earlier = target.unfinished_sibling(), target.unfinished_sibling()
     try:
         writers[suffix](draft)
@@ -82,6 +99,16 @@ def write_whole(
         earlier.remove()
     finally:
         draft.remove()
+
+
+def check_target(target: Location, kind: Kind, suffixes: Collection[str], overwrite: bool) -> str:
+    """The target's suffix, if it is one of these and nothing there would be lost."""
+    suffix = os.path.splitext(target.name)[1].lower().removeprefix(".")
+    if suffix not in suffixes:
+        known = " or ".join(f".{own}" for own in suffixes)
+        raise InputError(f"cannot tell a format from {target}; end it in {known}")
+    _check_replaceable(target, kind, suffix, overwrite)
+    return suffix
 
 
 def csv_text(table: pd.DataFrame, header: bool = True) -> str:
@@ -99,9 +126,8 @@ def _write_csv_part(
     of_block: Callable[[Block], pd.DataFrame], folder: str, first_row: int, blocks: Iterator[Block]
 ) -> str:
     path = os.path.join(folder, f"{first_row}.csv")
-    with open(path, "w", encoding="utf-8", newline="") as file:
-        for index, block in enumerate(blocks):
-            file.write(csv_text(of_block(block), header=first_row == index == 0))
+    with open(path, "wb") as file:
+        stream_frames(map(of_block, blocks), file, header=not first_row)
     return path
 
 
@@ -130,14 +156,21 @@ def _write_parquet_part(
     first_row: int,
     blocks: Iterator[Block],
 ) -> str:
+    _write_parquet_file(map(of_block, blocks), folder / _part_name(first_row))
+    return _part_name(first_row)
+
+
+def _part_name(first_row: int) -> str:
+    return f"part-{first_row:012d}.parquet"
+
+
+def _write_parquet_file(frames: Iterator[pd.DataFrame], path: Location) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    name = f"part-{first_row:012d}.parquet"
-    tables = (pa.Table.from_pandas(of_block(block), preserve_index=False) for block in blocks)
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
     first = next(tables)
-    with (folder / name).writing() as file, pq.ParquetWriter(file, first.schema) as writer:
+    with path.writing() as file, pq.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
-    return name

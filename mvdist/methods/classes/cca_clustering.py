@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus
@@ -25,6 +26,7 @@ from mvdist.methods.parameters import (
 )
 from mvdist.methods.row_results import row_results
 from mvdist.methods.shared_space import SharedSpace
+from mvdist.models.tables import Table
 from mvdist.reductions.mapped import Mapped, mapped
 from mvdist.reductions.samples import RowSample
 from mvdist.solvers.covariance import Array, reciprocal
@@ -114,6 +116,11 @@ class CCAClustering(SharedSpace):
     def fit_predict(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
         return self.fit(views, y, groups=groups).predict(views)
 
+    def _predictions(self, corpus: Corpus) -> Table:
+        maps = self._scorer(corpus).maps
+        of_block = partial(_cluster_table, maps, self.points_, self.cluster_centers_)
+        return Table(corpus, list(maps), of_block, "predictions", "Predicting")
+
     def _settings(self, corpus: Corpus) -> _Settings:
         n_clusters = positive_integer("n_clusters", self.n_clusters)
         if not 2 <= n_clusters <= max(2, corpus.n_rows or n_clusters):
@@ -163,3 +170,9 @@ class CCAClustering(SharedSpace):
 
 def _clusters(maps: Mapping[str, FeatureMap], points: Points, centres: Array, block: Block) -> Any:
     return points.nearest(mapped(block, maps), centres)
+
+
+def _cluster_table(
+    maps: Mapping[str, FeatureMap], points: Points, centres: Array, block: Block
+) -> pd.DataFrame:
+    return pd.DataFrame({"id": block.ids, "cluster": _clusters(maps, points, centres, block)})

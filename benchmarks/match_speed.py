@@ -1,0 +1,82 @@
+"""`match` beside FAISS's exact index, and against brute force in float64.
+
+    python benchmarks/match_speed.py FOLDER [--rows 1000000] [--queries 10000] [--rounds 3]
+
+It needs faiss-cpu. mvdist reads a stored corpus and scores its rows in the time shown. FAISS is
+given the finished vectors in memory, and only its search is timed.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+from harness import print_table, report, side_by_side
+
+WIDTH, K, CHECKED = 64, 10, 200
+
+
+def prepare(folder, n_rows, n_queries):
+    import mvdist
+
+    rng = np.random.default_rng(0)
+    noise = np.linspace(0.3, 2, WIDTH, dtype="f4")
+    texts = rng.standard_normal((n_rows, WIDTH), "f4")
+    images = texts[:n_queries] + noise * rng.standard_normal((n_queries, WIDTH), "f4")
+    model = mvdist.CCA(WIDTH).fit({"image": images, "text": texts[:n_queries]})
+    model.save(folder / "model")
+    mvdist.ingest(folder / "gallery", {"text": texts})
+    np.save(folder / "images.npy", images)
+    arrays, vectors = mvdist.export_linear(model), {}
+    for view, rows in (("image", images), ("text", texts)):
+        vectors[view] = (rows - arrays[f"{view}_mean"]) @ arrays[f"{view}_matrix"]
+        vectors[view] /= np.linalg.norm(vectors[view], axis=1, keepdims=True)
+        np.save(folder / f"{view}-vectors.npy", vectors[view].astype("f4"))
+    best = [
+        np.argsort(-(vectors["text"] @ query))[:K].copy() for query in vectors["image"][:CHECKED]
+    ]
+    np.save(folder / "brute-force.npy", best)
+
+
+def with_mvdist(folder):
+    import mvdist
+
+    model, gallery = mvdist.load_model(folder / "model"), mvdist.open_corpus(folder / "gallery")
+    queries, match = {"image": np.load(folder / "images.npy")}, mvdist.match
+    report(lambda: match(model, queries, gallery=gallery, k=K)["match"].tolist())
+
+
+def with_faiss(folder):
+    import faiss
+
+    index, queries = faiss.IndexFlatIP(WIDTH), np.load(folder / "image-vectors.npy")
+    index.add(np.load(folder / "text-vectors.npy"))
+    report(lambda: index.search(queries, K)[1].ravel().tolist())
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--queries", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["prepare", "mvdist", "FAISS"])
+    asked = parser.parse_args()
+    if asked.only == "prepare":
+        return report(lambda: prepare(asked.folder, asked.rows, asked.queries))
+    if asked.only:
+        return {"mvdist": with_mvdist, "FAISS": with_faiss}[asked.only](asked.folder)
+    command = [sys.executable, *sys.argv, "--only"]
+    if not (asked.folder / "brute-force.npy").exists():
+        side_by_side({"prepare": [*command, "prepare"]}, 1)
+    results = side_by_side({name: [*command, name] for name in ("FAISS", "mvdist")}, asked.rounds)
+    print_table(results, "FAISS")
+    found = {name: np.reshape(own.answer, (-1, K)) for name, own in results.items()}
+    exact = (found["mvdist"][:CHECKED] == np.load(asked.folder / "brute-force.npy")).all(axis=1)
+    print(f"\n{exact.sum()} of {CHECKED} queries have brute force's matches, in order")
+    same = (found["mvdist"] == found["FAISS"]).all(axis=1)
+    return print(f"{same.sum():,} of {len(same):,} have FAISS's, which are in float32")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,204 @@
+"""mvdist match, predict, evaluate and export"""
+
+import json
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import mvdist
+from mvdist.cli.file_options import EPILOG, corpora_or_files, corpus_or_files, file_options
+from mvdist.cli.model_commands import cluster, data_argument, scheduler_option
+from mvdist.cli.output import json_option, show
+from mvdist.errors import MvdistWarning
+
+_out_option = click.option(
+    "--out",
+    metavar="PATH",
+    help="A path that ends in .parquet or .csv.  [default: CSV on standard output]",
+)
+_overwrite_option = click.option("--overwrite", is_flag=True, help="Replace the file at PATH.")
+_similarity_option = click.option(
+    "--similarity",
+    default="auto",
+    help="weighted, distance or cosine.  [default: distance up to 5 components, then weighted]",
+)
+_hubs_option = click.option(
+    "--hubs", is_flag=True, help="Mark down rows that many queries are near."
+)
+
+
+@click.command(epilog=EPILOG)
+@click.argument("model")
+@data_argument
+@click.option("--source", metavar="VIEW", help="The queries' view.  [default: the first of two]")
+@click.option("--target", metavar="VIEW", help="The view to search.")
+@click.option("-k", default=10, show_default=True, help="How many matches a row gets.")
+@click.option(
+    "--gallery",
+    multiple=True,
+    metavar="CORPUS|NAME=FILE",
+    help="Search these rows instead. Files that are given apart may differ in length.",
+)
+@click.option(
+    "--unpaired",
+    type=click.Choice(["both", "queries"]),
+    is_flag=False,
+    flag_value="both",
+    help="Propose partners: match the rows that lack the target with those that lack the source "
+    "or, with --unpaired=queries, with every row.",
+)
+@_similarity_option
+@_hubs_option
+@_out_option
+@_overwrite_option
+@scheduler_option
+@file_options
+@json_option
+def match(
+    model: str,
+    data: tuple[str, ...],
+    source: str | None,
+    target: str | None,
+    k: int,
+    gallery: tuple[str, ...],
+    unpaired: str | None,
+    similarity: str,
+    hubs: bool,
+    out: str | None,
+    overwrite: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """For each row of one view, write the most similar rows of another."""
+    from mvdist.evaluation.matching import Matching
+    from mvdist.models.tables import stream_frames, write_frames
+    from mvdist.storage.location import Location
+
+    if out is None and as_json:
+        raise click.UsageError("--json needs --out.")
+    fitted = mvdist.load_model(model)
+    views, searched = corpora_or_files([data, gallery], options)
+    with cluster(scheduler):
+        matching = Matching.of(
+            fitted,
+            views,
+            searched,
+            source,
+            target,
+            k=k,
+            similarity=similarity,
+            hubs=hubs,
+            unpaired=unpaired if unpaired == "queries" else bool(unpaired),
+        )
+        if out is None:
+            stream_frames(matching.tables(), sys.stdout.buffer)
+            return
+        write_frames(matching.tables(), Location.of(out), "matches", overwrite)
+    facts = {
+        "path": str(Location.of(out)),
+        "source": matching.source.view,
+        "target": matching.target.view,
+        "k": k,
+        "similarity": matching.similarity.kind,
+    }
+    line = "Wrote each {source} row's best {k} of {target}, by {similarity} similarity, to {path}"
+    show(facts, [line.format(**facts)], as_json)
+
+
+@click.command(epilog=EPILOG)
+@click.argument("model")
+@data_argument
+@_out_option
+@_overwrite_option
+@scheduler_option
+@file_options
+@json_option
+def predict(
+    model: str,
+    data: tuple[str, ...],
+    out: str | None,
+    overwrite: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Write MODEL's classes, clusters or flags for the rows of CORPUS or of files, by id."""
+    from mvdist.storage.location import Location
+
+    if out is None and (as_json or scheduler):
+        raise click.UsageError("--json and --scheduler need --out.")
+    fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
+    table = fitted._predictions(views)
+    if out is None:
+        table.stream_csv(sys.stdout.buffer)
+        return
+    with cluster(scheduler):
+        table.write(path := Location.of(out), overwrite)
+    facts = {"path": str(path), "n_rows": len(views), "views": list(table.views)}
+    show(facts, [f"Wrote the predictions for {len(views):,} rows to {path}"], as_json)
+
+
+@click.command(epilog=EPILOG)
+@click.argument("model")
+@data_argument
+@click.option(
+    "-k",
+    multiple=True,
+    default=(1, 5, 10),
+    help="A rank for recall. Repeatable.  [default: 1 5 10]",
+)
+@_similarity_option
+@_hubs_option
+@click.option("--queries", default=10_000, show_default=True, help="The most queries to sample.")
+@click.option("--out", metavar="PATH", help="Also write the result to a .json file.")
+@_overwrite_option
+@scheduler_option
+@file_options
+@json_option
+def evaluate(
+    model: str,
+    data: tuple[str, ...],
+    k: tuple[int, ...],
+    similarity: str,
+    hubs: bool,
+    queries: int,
+    out: str | None,
+    overwrite: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Measure MODEL on the rows of CORPUS or of files, beside chance."""
+    from mvdist.models.tables import check_target, write_whole
+    from mvdist.storage.location import Location
+
+    if out is not None:
+        check_target(Location.of(out), "scores", ["json"], overwrite)
+    fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
+    with cluster(scheduler), warnings.catch_warnings():
+        # The result opens with the same words.
+        warnings.filterwarnings("ignore", ".*in the training set", MvdistWarning)
+        result = mvdist.evaluate(
+            fitted, views, k=k, similarity=similarity, hubs=hubs, n_queries=queries
+        )
+    facts = result.to_dict()
+    if out is not None:
+        text = json.dumps(facts, indent=2).encode()
+        write_whole(Location.of(out), "scores", {"json": lambda file: file.write(text)}, overwrite)
+    show(facts, repr(result).split("\n"), as_json)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--out", required=True, metavar="PATH", help="A path that ends in .npz.")
+@click.option("--scores", is_flag=True, help="Give transform's scores, without match's weights.")
+@_overwrite_option
+@json_option
+def export(model: str, out: str, scores: bool, overwrite: bool, as_json: bool) -> None:
+    """Write a linear MODEL as a mean and a matrix for each view."""
+    fitted = mvdist.load_model(model)
+    arrays = mvdist.export_linear(fitted, out, weighted=not scores, overwrite=overwrite)
+    show({"path": out, "arrays": list(arrays)}, [f"Wrote {', '.join(arrays)} to {out}"], as_json)

@@ -1,0 +1,40 @@
+"""The rows of one fit, whose first pass also takes their fingerprints."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mvdist.corpus.base import Corpus, Part
+from mvdist.corpus.block import Block
+from mvdist.engine.passes import reduce
+from mvdist.engine.remembering import Remembering, Value, keep
+from mvdist.reductions.fingerprints import Fingerprinting, Prints
+
+
+class Witnessed(Remembering):
+    """`prints` stays empty if no pass reads every view."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._title: str | None = None
+        self.prints: Prints = {}
+        self.views, self.doubt, self.n_rows = corpus.views, corpus.doubt, corpus.n_rows
+        self.n_blocks, self.block_bytes = corpus.n_blocks, corpus.block_bytes
+        self.text_ids = corpus.text_ids
+        self.has_labels, self.has_groups = corpus.has_labels, corpus.has_groups
+
+    def origin(self) -> dict[str, Any] | None:
+        return self._corpus.origin()
+
+    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+        return self._corpus.split(views, blocks_per_part)
+
+    def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
+        # A first pass keeps its form if repeated, as `partial_fit` merges it with earlier ones.
+        if set(views) != set(self.views) or self._title not in (None, title):
+            return reduce(self._corpus, views, reduction, title)
+        self._title = title
+        summary, self.prints = reduce(self._corpus, views, Fingerprinting(reduction), title)
+        return summary
+
+    def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
+        return keep(self._corpus, settings, choose)
