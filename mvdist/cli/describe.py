@@ -1,9 +1,9 @@
 """What the commands say of a corpus or a model."""
 
-from math import isfinite
 from typing import Any
 
-from mvdist.cli.output import table
+from mvdist.cli.output import cell, table
+from mvdist.errors import listing
 
 # Fitted attributes that hold one value a view, and their headings.
 _PER_VIEW = {
@@ -55,59 +55,84 @@ def corpus_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, Any]:
-    held_out = getattr(model, "cv_correlations_", None)
-    chosen = {name: getattr(model, own) for own, name in _PER_VIEW.items() if hasattr(model, own)}
-    return {
+    from mvdist.methods.classifier import Classifier
+    from mvdist.storage.documents import plain
+
+    chosen = {
+        name: own
+        for attribute, name in _PER_VIEW.items()
+        if isinstance(own := getattr(model, attribute, None), dict)
+    }
+    facts = {
         "kind": "model",
         "path": path,
         "version": version,
         "method": type(model).__name__,
-        "params": {name: _plain(value) for name, value in model.get_params().items()},
-        "n_components": model.n_components_,
+        "params": model.get_params(deep=False),
         "n_rows": model.n_rows_,
         "n_rows_left_out": model.n_rows_left_out_,
-        "route": getattr(model, "route_", None),
-        "n_pairs": getattr(model, "n_pairs_", None),
-        "comparison": getattr(model, "candidates_", None),
-        "correlations": _plain(model.correlations_),
-        "cv_correlations": _plain(held_out),
         "views": {
             view: {"columns": spec.width} | {name: own.get(view) for name, own in chosen.items()}
             for view, spec in model.views_.items()
         },
         **model.provenance_,
     }
+    if isinstance(model, Classifier):
+        return plain(facts | {"classes": model.classes_, "findings": model._findings()})
+    space = {
+        "n_components": model.n_components_,
+        "route": getattr(model, "route_", None),
+        "n_pairs": getattr(model, "n_pairs_", None),
+        "comparison": getattr(model, "candidates_", None),
+        "correlations": model.correlations_,
+        "cv_correlations": getattr(model, "cv_correlations_", None),
+    }
+    return plain(facts | space)
 
 
 def model_lines(facts: dict[str, Any]) -> list[str]:
-    source = facts["corpus"]
+    source, route, classifies = facts["corpus"], facts.get("route"), "classes" in facts
     origin = f" of {source['path']}, version {source['version']}" if source else ""
-    left_out, n_pairs = facts["n_rows_left_out"], facts["n_pairs"]
+    left_out, n_pairs = facts["n_rows_left_out"], facts.get("n_pairs")
+    lack = "a label or a view" if classifies else "a view"
+    version = f", version {facts['version']}" if facts["version"] else ""
+    return [
+        f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"
+        + (f", of which {n_pairs:,} are paired" if n_pairs else "")
+        + (f" ({left_out:,} more lack {lack})" if left_out else "")
+        + (f", by the route {route!r}" if route not in (None, "covariance") else ""),
+        "",
+        *_view_table(facts["views"]),
+        "",
+        *(_classifier_lines if classifies else _space_lines)(facts),
+        f"Model: {facts['path']}{version}",
+    ]
+
+
+def _classifier_lines(facts: dict[str, Any]) -> list[str]:
+    lines = [f"Classes: {listing(facts['classes'], 20)}"] if facts["classes"] else []
+    for heading, value in facts["findings"].items():
+        title = heading[:1].upper() + heading[1:]
+        if isinstance(value, dict) and value:
+            lines += [f"{title}:", *table(list(value.items()))]
+        else:
+            lines.append(f"{title}: {cell(value)}")
+    return [*lines, ""]
+
+
+def _space_lines(facts: dict[str, Any]) -> list[str]:
     columns = {"training": facts["correlations"], "held-out": facts["cv_correlations"]}
     columns = {name: values for name, values in columns.items() if values}
     rows = [
         [number, *map(_rounded, values)]
         for number, values in enumerate(zip(*columns.values(), strict=True), 1)
     ]
-    version = f", version {facts['version']}" if facts["version"] else ""
     return [
-        f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"
-        + (f", of which {n_pairs:,} are paired" if n_pairs else "")
-        + (f" ({left_out:,} more lack a view)" if left_out else "")
-        + (
-            f", by the route {facts['route']!r}"
-            if facts["route"] not in (None, "covariance")
-            else ""
-        ),
-        "",
-        *_view_table(facts["views"]),
-        "",
         *_comparison_lines(facts["comparison"]),
         "Correlations:",
         *table([["component", *columns], *rows]),
         "",
         *_unpaired_hint(facts),
-        f"Model: {facts['path']}{version}",
     ]
 
 
@@ -149,11 +174,3 @@ def _rounded(value: float | None) -> str | None:
 def _view_table(views: dict[str, dict[str, Any]]) -> list[str]:
     headings = next(iter(views.values()))
     return table([["view", *headings], *([view, *own.values()] for view, own in views.items())])
-
-
-def _plain(value: Any) -> Any:
-    """As strict JSON takes it: lists for arrays, and null for NaN."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not isfinite(value) else value

@@ -27,7 +27,7 @@ def printable(text: str) -> str:
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:
     """Indented columns under the first row; all but the first are aligned right."""
-    cells = [[_cell(value) for value in row] for row in rows]
+    cells = [[cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
@@ -35,7 +35,7 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     ]
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):

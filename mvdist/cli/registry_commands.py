@@ -98,13 +98,14 @@ def drop(corpus: str, segment: str, as_json: bool) -> None:
 
 def _row(version: dict[str, Any]) -> list[Any]:
     held_out, movement = version.get("held_out_correlations"), version.get("movement")
+    held_out = held_out or [version.get("held_out_accuracy")]
     return [
         version["version"],
         version["status"],
         version["created"][:16].replace("T", " "),
         version.get("method"),
         version.get("n_training_rows"),
-        f"{sum(held_out) / len(held_out):.4f}" if held_out and None not in held_out else None,
+        f"{sum(held_out) / len(held_out):.4f}" if None not in held_out else None,
         movement and f"{movement['distance']:.3f}",
         version.get("parent"),
     ]

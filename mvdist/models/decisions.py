@@ -43,6 +43,9 @@ class Decider:
     def views(self) -> list[str]:
         return list(self.orders)
 
+    def only(self, view: str) -> "Decider":
+        return replace(self, orders={view: self.orders[view]})
+
     def in_order(self, block: Block) -> Block:
         values = {
             view: block.values[view] if order is None else block.values[view][:, order]

@@ -4,14 +4,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 
 from mvdist.corpus.block import Block
-from mvdist.retraining.comparison import align, compare, held_out_correlations, shared_scores
-from mvdist.retraining.faults import Profile
+from mvdist.retraining.comparison import align, shared_scores
 from mvdist.retraining.holdout import TrainingRows, is_held_out
 from mvdist.retraining.incremental import IncrementalRows
+from mvdist.retraining.judges import ClassJudge, SpaceJudge, judge_of
 from mvdist.retraining.pairs import FEWEST_ROWS
 from mvdist.retraining.published import Current, Kept
 from mvdist.retraining.segments import Segments, Unversioned
@@ -45,16 +44,18 @@ class Candidate:
         return cls(clone(estimator).fit(rows), rows, surveyed.held_out.rows)
 
     @property
-    def profile(self) -> Profile | None:
-        return Profile.of(self.model._scorer(self.rows), self.held_out)
+    def judge(self) -> SpaceJudge | ClassJudge:
+        return judge_of(self.model, self.rows)
 
     def align_with(self, current: Current, survey: Survey) -> None:
-        scorer, rows = self.model._scorer(self.rows), self.held_out
-        if not (scorer.n_components and current.scorer.n_components):
+        if not isinstance(current.judge, SpaceJudge):
+            return
+        scorer, earlier, rows = self.model._scorer(self.rows), current.judge.scorer, self.held_out
+        if not (scorer.n_components and earlier.n_components):
             return
         if not any(has.sum() >= FEWEST_ROWS for has in scorer.scored(rows).present.values()):
             rows = self.rows.summary(list(self.rows.views), survey.sampling, "Sampling").rows
-        if not (aligned := align(*shared_scores(scorer, current.scorer, rows))):
+        if not (aligned := align(*shared_scores(scorer, earlier, rows))):
             self.notes.append("The signs were not aligned: too few rows have a score in both.")
             return
         signs, movement = aligned
@@ -62,6 +63,7 @@ class Candidate:
         self.record["movement"] = asdict(movement)
 
     def compare_with(self, current: Current, tolerance: float) -> None:
+        judge = self.judge
         number, share = current.version.number, current.version.record.get("holdout")
         if share is None:
             self.notes.append(
@@ -70,21 +72,17 @@ class Candidate:
             )
         # If the share has been raised, the current model has seen the rows that were added to it.
         rows = self.held_out.take(is_held_out(self.held_out, share or self.rows.share))
-        new, old = shared_scores(self.model._scorer(self.rows), current.scorer, rows)
-        if comparison := compare(new, old, rows.fold_keys(), tolerance, self._classes(rows)):
+        if comparison := judge.against(current.judge, rows, tolerance):
             self.passes, self.record["comparison"] = comparison.passes, asdict(comparison)
             return
-        self.unchecked = True
         # A corpus may be too small to begin with, but one that has become so has lost something.
-        self.passes = current.version.record.get("held_out_correlations") is None
+        self.passes = current.version.record.get(judge.figure) is None
+        self.unchecked = judge.comparable
         self.notes.append(
-            f"The models were not compared: that takes {FEWEST_ROWS} held-out rows that share a "
-            "pair of views."
+            f"The models were not compared: that takes {judge.needs}."
+            if judge.comparable
+            else "The models were not compared, as no labels can judge the candidate."
         )
-
-    def _classes(self, rows: Block) -> NDArray[Any] | None:
-        """Only a model that learnt from classes can be judged on rows that share no more."""
-        return rows.labels if hasattr(self.model, "classes_") else None
 
     def describe_fit(self, n_new_rows: int, caches: bool, why_read_again: str) -> None:
         """A fit is incremental by what it read, for a pass's settings can follow the rows too."""
@@ -95,15 +93,13 @@ class Candidate:
             for key, own in rows.choices.items()
             if len(own.rows) and key not in rows.chosen_anew
         ]
-        scorer, classes = self.model._scorer(rows), self._classes(self.held_out)
         self.record = {
             "n_training_rows": self.model.n_rows_,
             "n_held_out_rows": rows.whole.n_rows - rows.n_rows,
             "n_rows_read": sum(rows.rows_read),
             "incremental": not (rows.n_whole_passes or n_repeated),
             "kept_landmarks": bool(reused),
-            "correlations": self.model.correlations_,
-            "held_out_correlations": held_out_correlations(scorer, self.held_out, classes),
+            **self.judge.figures(self.held_out),
         }
         if (route := getattr(self.model, "route_", "covariance")) != "covariance":
             method += f" on its {route!r} route"

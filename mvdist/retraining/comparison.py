@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, Mask
 from mvdist.corpus.hashing import Keys
 from mvdist.models.scores import Scorer
 from mvdist.retraining.pairs import Pairs, Scores, pairs_among, usable
@@ -20,12 +20,13 @@ _CHANCE = 0.002
 
 @dataclass(frozen=True)
 class Comparison:
-    """Mean held-out correlations. The candidate may fall short by `margin`."""
+    """A measure on held-out rows. The candidate may fall short by `margin`."""
 
     candidate: float
     current: float
     margin: float
     n_rows: int
+    measure: str = "mean correlation"
 
     @property
     def passes(self) -> bool:
@@ -67,17 +68,27 @@ def compare(
     candidate, new_influence = _correlations(new, pairs, len(groups))
     current, old_influence = _correlations(old, pairs, len(groups))
     used = np.unique(np.concatenate([first for first, _ in pairs.values()]))
-    _, group_of = np.unique(groups[used], return_inverse=True)
-    noise, n_groups = 0.0, group_of.max() + 1
-    if n_groups > 1:
-        paired, alone = (
-            np.sqrt(n_groups) * np.bincount(group_of, influence[used]).std(ddof=1)
-            for influence in (new_influence - old_influence, old_influence)
-        )
-        # An erratic candidate must not earn a wider margin than one like the current model would.
-        noise = stats.t.isf(_CHANCE, n_groups - 1) * min(paired, np.sqrt(2) * alone)
-    margin = float(tolerance + noise)
+    margin = tolerance + _noise(new_influence[used], old_influence[used], groups[used], 0)
     return Comparison(float(candidate.mean()), float(current.mean()), margin, len(used))
+
+
+def compare_hits(new: Mask, old: Mask, groups: Keys, tolerance: float) -> Comparison:
+    """The same for accuracy. Even a model without a miss is uncertain by one row."""
+    influences = ((own - own.mean()) / len(own) for own in (new, old))
+    margin = tolerance + _noise(next(influences), next(influences), groups, 1 / len(new))
+    return Comparison(float(new.mean()), float(old.mean()), margin, len(new), "accuracy")
+
+
+def _noise(new: Array, old: Array, groups: Keys, least: float) -> float:
+    """From what each row adds to the error of each model's measure."""
+    _, group_of = np.unique(groups, return_inverse=True)
+    if (n_groups := group_of.max() + 1) < 2:
+        return 0.0
+    paired, alone = (
+        np.sqrt(n_groups) * np.bincount(group_of, own).std(ddof=1) for own in (new - old, old)
+    )
+    # An erratic candidate must not earn a wider margin than one like the current model would.
+    return float(stats.t.isf(_CHANCE, n_groups - 1) * min(paired, np.sqrt(2) * max(alone, least)))
 
 
 def align(new: Scores, old: Scores) -> tuple[Array, Movement] | None:

@@ -12,14 +12,21 @@ from scipy import stats
 
 from mvdist.corpus.block import Block
 from mvdist.models.scores import Scorer
-from mvdist.retraining.measures import Subject, Yardstick, rows_with, subjects_of
+from mvdist.retraining.measures import (
+    Measured,
+    Measuring,
+    Subject,
+    Yardstick,
+    rows_with,
+    subjects_of,
+)
 from mvdist.retraining.pairs import FEWEST_ROWS
 from mvdist.retraining.wild_rows import BULK
 from mvdist.solvers.covariance import Array
 
 _FOLDS = 4
 _DOUBT = 10
-_CHANCE = 1e-4
+CHANCE = 1e-4
 # How many times the usual squared difference between the views' scores is too many.
 _DISAGREEMENT = 2.0
 # A class that has a tenth of the rows has its median among the middle 90% of them. A batch whose
@@ -57,6 +64,14 @@ class Profile:
         usual = {subject: np.vstack(own) for subject, own in parts.items()}
         return cls(Yardstick.of(scorer, rows, has), usual)
 
+    def measuring(self, scorer: Scorer) -> Measuring:
+        return Measuring(self.yardstick, scorer)
+
+    def judge(self, measured: Measured) -> tuple[list[str], bool]:
+        """A batch's faults, and whether all of it could be judged."""
+        batch = {subject: values for subject, (_, values) in measured.items()}
+        return self.faults(batch), self._covers(batch)
+
     def faults(self, batch: Mapping[Subject, Array]) -> list[str]:
         found = []
         for subject, usual in self.usual.items():
@@ -65,7 +80,7 @@ class Profile:
                 found.append(fault.format(" and ".join(map(repr, subject))))
         return found
 
-    def covers(self, batch: Mapping[Subject, Array]) -> bool:
+    def _covers(self, batch: Mapping[Subject, Array]) -> bool:
         """Whether each of the batch's views can be judged alone and, if it is paired, in a pair."""
         given = [subject for subject, values in batch.items() if len(values)]
         needed = {(view, len(subject)) for subject in given for view in subject}
@@ -80,7 +95,7 @@ def _without_wild_rows(batch: Array, usual: Array) -> tuple[Array, Array]:
         return batch, usual
     wild, usually_wild = batch[:, 2] > cap, usual[:, 2] > cap
     share = (usually_wild.sum() + 1) / len(usual)
-    if usually_wild.any() and wild.sum() <= stats.binom.isf(_CHANCE, len(batch), share):
+    if usually_wild.any() and wild.sum() <= stats.binom.isf(CHANCE, len(batch), share):
         batch = batch[~wild]
     return batch * (cap / np.maximum(batch[:, 2:], cap)), usual[~usually_wild]
 
@@ -99,7 +114,7 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
     # The degrees of freedom of one row's gap, of which a few rows tend to show too many.
     shown = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else 1
     freedom = 1 / (1 / shown + _DOUBT / len(usual))
-    noise = stats.f.isf(_CHANCE, len(batch) * freedom, len(usual) * freedom)
+    noise = stats.f.isf(CHANCE, len(batch) * freedom, len(usual) * freedom)
     if ratio > max(_DISAGREEMENT, noise):
         return f"the mean squared difference between {{}} is {ratio:.3g} times the usual"
 
@@ -110,7 +125,7 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
     lost = usual_agreement - agreement
     unrelated_ratio = usual_square / max(usual_square - usual_product, 1e-6 * usual_square)
     if (
-        lost > max(0.6 * usual_agreement, stats.t.isf(_CHANCE, len(usual) - 1) * error)
+        lost > max(0.6 * usual_agreement, stats.t.isf(CHANCE, len(usual) - 1) * error)
         and ratio > 1 + (unrelated_ratio - 1) / 4
     ):
         return f"{{}} agree at {agreement:.2f}, against the usual {usual_agreement:.2f}"
@@ -132,4 +147,4 @@ def _size_fault(batch: Array, usual: Array) -> str | None:
 
 
 def _differ(batch: Array, usual: Array) -> bool:
-    return bool(stats.mannwhitneyu(batch, usual, method="asymptotic").pvalue < 10 * _CHANCE)
+    return bool(stats.mannwhitneyu(batch, usual, method="asymptotic").pvalue < 10 * CHANCE)

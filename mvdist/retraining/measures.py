@@ -1,6 +1,6 @@
 """Numbers for each row that tell a sound batch from a broken one, under the current model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -160,10 +160,6 @@ class Measuring:
             subject: _lowest(np.r_[ranks, second[subject][0]], np.r_[values, second[subject][1]])
             for subject, (ranks, values) in first.items()
         }
-
-
-def values_of(measured: Measured) -> Mapping[Subject, Array]:
-    return {subject: values for subject, (_, values) in measured.items()}
 
 
 def _lowest(ranks: Keys, values: Array) -> tuple[Keys, Array]:

@@ -7,10 +7,12 @@ from typing import Any
 from mvdist.corpus.base import Corpus
 from mvdist.errors import InputError, listing
 from mvdist.methods.catalogue import load_model
+from mvdist.methods.classifier import Classifier
 from mvdist.models.registry import Registry, Version
-from mvdist.models.scores import Scorer
+from mvdist.retraining.class_faults import ClassProfile
 from mvdist.retraining.faults import Profile
 from mvdist.retraining.incremental import Choice
+from mvdist.retraining.judges import ClassJudge, SpaceJudge, judge_of
 from mvdist.retraining.packing import Packed, UnpackableError, unpack
 
 _PROFILE, _KEPT = "profile.bin", "kept.bin"
@@ -23,11 +25,11 @@ Kept = dict[str, dict[str, Choice]]
 class Current:
     version: Version
     model: Any
-    scorer: Scorer
-    profile: Profile | None
+    judge: SpaceJudge | ClassJudge
+    profile: Profile | ClassProfile | None
 
     @classmethod
-    def of(cls, registry: Registry, corpus: Corpus) -> "Current | None":
+    def of(cls, registry: Registry, corpus: Corpus, estimator: Any) -> "Current | None":
         if not registry.current:
             return None
         version = registry.version()
@@ -41,8 +43,13 @@ class Current:
                 f"the current model in {registry.root} was fitted to other columns in view "
                 f"{listing(differing)} than this corpus has; give the job a registry of its own"
             )
+        if isinstance(model, Classifier) != isinstance(estimator, Classifier):
+            raise InputError(
+                f"the current model in {registry.root} is a {type(model).__name__}, which cannot "
+                f"be compared with a {type(estimator).__name__}; give the job a registry of its own"
+            )
         profile = _read(registry, version.folder, _PROFILE)
-        return cls(version, model, model._scorer(corpus), profile)
+        return cls(version, model, judge_of(model, corpus), profile)
 
 
 def earlier_choices(registry: Registry) -> Kept:
@@ -54,7 +61,7 @@ def earlier_choices(registry: Registry) -> Kept:
 
 
 def side_files(
-    profile: Profile | None, choices: dict[str, Choice], earlier: Kept
+    profile: Profile | ClassProfile | None, choices: dict[str, Choice], earlier: Kept
 ) -> tuple[dict[str, bytes], str | None]:
     """The files to put beside a model, and the folder that has its choices already, if one does."""
     files = {_PROFILE: Packed(profile).to_bytes(_PROFILE)}

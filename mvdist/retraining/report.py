@@ -83,8 +83,9 @@ class Retrained:
                 f"passes {read}; {record['n_held_out_rows']:,} more rows are held out."
             )
         if gate := record.get("comparison"):
+            measure = gate.get("measure", "mean correlation")
             lines.append(
-                f"On {gate['n_rows']:,} held-out rows its mean correlation is "
+                f"On {gate['n_rows']:,} held-out rows its {measure} is "
                 f"{gate['candidate']:.4f}, against {gate['current']:.4f} for version "
                 f"{record['parent']}; it may fall short by {gate['margin']:.4f}."
             )

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass, replace
-from math import isfinite
 from typing import Any
 
 from mvdist.corpus.base import Corpus
@@ -14,8 +13,8 @@ from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.engine.passes import reduce
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
 from mvdist.ingestion.held import held_segments
+from mvdist.methods.base import Estimator
 from mvdist.methods.parameters import number
-from mvdist.methods.shared_space import SharedSpace
 from mvdist.models.registry import Registry, Version
 from mvdist.retraining.candidate import Candidate
 from mvdist.retraining.holdout import TrainingRows
@@ -24,6 +23,7 @@ from mvdist.retraining.report import Outcome, Retrained
 from mvdist.retraining.screening import screen
 from mvdist.retraining.segments import Segments, Unversioned
 from mvdist.retraining.survey import Survey
+from mvdist.storage.documents import plain
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable
 
@@ -32,7 +32,7 @@ _SHARE = number("above 0 and at most 0.5", lambda value: 0 < value <= 0.5)
 
 
 def retrain(
-    estimator: SharedSpace,
+    estimator: Estimator,
     corpus: PathLike | Views,
     registry: PathLike,
     *,
@@ -47,11 +47,11 @@ def retrain(
     estimator : the method and its parameters; it is not changed
     corpus : the path of a corpus, or any views. Only a stored corpus is incremental and screened.
     holdout : the share of the rows that no version is trained on
-    tolerance : how far below the current model's mean held-out correlation a candidate may be,
-        beyond noise
+    tolerance : how far below the current model's mean held-out correlation, or accuracy, a
+        candidate may be, beyond noise
     refresh : draw new landmarks, where otherwise the current model's are kept
     """
-    if not isinstance(estimator, SharedSpace):
+    if not isinstance(estimator, Estimator):
         raise InputError(f"retrain takes an mvdist estimator, not a {type(estimator).__name__}")
     tolerance = number("0 or more", lambda value: value >= 0)("tolerance", tolerance)
     run = _Run(estimator, Location.of(registry), _SHARE("holdout", holdout), tolerance, refresh)
@@ -81,7 +81,7 @@ def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
 
 @dataclass(frozen=True)
 class _Run:
-    estimator: SharedSpace
+    estimator: Estimator
     root: Location
     share: float
     tolerance: float
@@ -90,7 +90,10 @@ class _Run:
     def once(self, corpus: Corpus) -> Retrained:
         self.estimator.check(corpus)
         registry = Registry.read(self.root)
-        current, survey = Current.of(registry, corpus), Survey.of(corpus.views, self.share)
+        current, survey = (
+            Current.of(registry, corpus, self.estimator),
+            Survey.of(corpus.views, self.share),
+        )
         report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
         source: Segments | Unversioned = Unversioned(corpus)
         if isinstance(corpus, StoredCorpus):
@@ -127,10 +130,11 @@ class _Run:
         source.sweep()
         outcome: Outcome = "waiting" if registry.pinned else "promoted"
         outcome = outcome if candidate.passes else "rejected"
-        files, kept_in = side_files(candidate.profile, candidate.rows.choices, earlier)
+        profile = candidate.judge.profile(candidate.held_out)
+        files, kept_in = side_files(profile, candidate.rows.choices, earlier)
         record = {"outcome": outcome, "parent": registry.current or None, "kept_in": kept_in}
         report = replace(report, unchecked=report.unchecked or candidate.unchecked)
-        record = _plain(record | {"unchecked": report.unchecked} | lineage | candidate.record)
+        record = plain(record | {"unchecked": report.unchecked} | lineage | candidate.record)
         after = registry.add(candidate.model._saved(), record, outcome == "promoted", files)
         report = replace(report, outcome=outcome, current=after.current, candidate=after.newest)
         return replace(report, record=record, notes=report.notes + candidate.notes)
@@ -139,7 +143,7 @@ class _Run:
         """The fingerprint follows the rows and not their segments, so compaction is not news."""
         job = {
             "method": type(self.estimator).__name__,
-            "params": _plain(self.estimator.get_params(deep=False)),
+            "params": plain(self.estimator.get_params(deep=False)),
             "holdout": self.share,
             "tolerance": self.tolerance,
         }
@@ -188,18 +192,3 @@ def _opened(corpus: PathLike | Views) -> Corpus:
 
 def _was_compacted_away(rows: Corpus) -> bool:
     return isinstance(rows, StoredCorpus) and read_manifest(rows.root, rows.version) is None
-
-
-def _plain(value: Any) -> Any:
-    """As strict JSON takes it."""
-    if hasattr(value, "to_dict"):
-        value = value.to_dict()
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(own) for key, own in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(own) for own in value]
-    if isinstance(value, float) and not isfinite(value):
-        return None
-    return value if value is None or isinstance(value, str | int | float) else repr(value)

@@ -14,8 +14,6 @@ from mvdist.engine.passes import summarising
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.held import n_superseded
 from mvdist.reductions.combined import Together
-from mvdist.retraining.faults import Profile
-from mvdist.retraining.measures import Measured, Measuring, values_of
 from mvdist.retraining.published import Current
 from mvdist.retraining.segments import Segments
 from mvdist.retraining.summaries import Entry
@@ -99,20 +97,20 @@ def _fitted_to(corpus: StoredCorpus, current: Current) -> set[str]:
 
 def _profile_now(
     earlier: StoredCorpus, registry: Location, current: Current, survey: Survey
-) -> Profile | None:
+) -> Any:
     """For a version that has none, such as one that was published by hand."""
     if not earlier.n_rows:
         return None
     surveyed, _ = Segments(earlier, registry).summary(survey, "Finding held-out rows")
-    return Profile.of(current.scorer, surveyed.held_out.rows)
+    return current.judge.profile(surveyed.held_out.rows)
 
 
 def _judge(
-    source: Segments, new: Sequence[Segment], profile: Profile, current: Current, survey: Survey
+    source: Segments, new: Sequence[Segment], profile: Any, current: Current, survey: Survey
 ) -> list[str]:
     """Returns the names of the segments that are left without a verdict."""
     # The survey shares this pass, so that the fit's is the only other one over new rows.
-    both = Together({"survey": survey, "measures": Measuring(profile.yardstick, current.scorer)})
+    both = Together({"survey": survey, "measures": current.judge.measuring(profile)})
     pieces, views = [source.piece(segment) for segment in new], list(source.corpus.views)
     with summarising([own.rows for own in pieces], views, both, "Checking new segments") as plan:
         merge, nodes = opaque(both.merge), []
@@ -124,16 +122,16 @@ def _judge(
         results = plan.compute(merged(nodes, opaque(add)))
     verdicts, number = Verdicts.read(source.corpus.root), current.version.number
     unchecked = []
-    for segment, measures in zip(new, map(values_of, results), strict=True):
-        if faults := profile.faults(measures):
+    for segment, (faults, covered) in zip(new, map(profile.judge, results), strict=True):
+        if faults:
             verdicts.record(segment.name, "held", f"by version {number}, {'; '.join(faults)}")
-        elif profile.covers(measures):
+        elif covered:
             verdicts.record(segment.name, "passed", f"checked by version {number}")
         else:
             unchecked.append(segment.name)
     return unchecked
 
 
-def _set_aside(entry: Entry, both: dict[str, Any]) -> list[Measured]:
+def _set_aside(entry: Entry, both: dict[str, Any]) -> list[Any]:
     entry.offer(both["survey"])
     return [both["measures"]]

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import isfinite
 from typing import Any
 
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
@@ -79,3 +80,18 @@ class Journal:
 
     def entry(self, number: int) -> Location:
         return self.folder / f"{number:08d}.json"
+
+
+def plain(value: Any) -> Any:
+    """As strict JSON takes it."""
+    if hasattr(value, "to_dict"):
+        value = value.to_dict()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(own) for own in value]
+    if isinstance(value, float) and not isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else repr(value)
