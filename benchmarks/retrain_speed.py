@@ -40,15 +40,19 @@ def views(both):
 
 def measured(work):
     """The seconds, the bytes that were read from each kind of file, and the result."""
-    counts, read, lock = Counter(), Location.read, Lock()
+    counts, lock = Counter(), Lock()
 
-    def counted(location):
-        data = read(location)
-        with lock:
-            counts["chunks" if "/segments/" in location.url else "other"] += len(data)
-        return data
+    def counting(read):
+        def counted(location):
+            data = read(location)
+            with lock:
+                counts["chunks" if "/segments/" in location.url else "other"] += len(data)
+            return data
 
-    with patch.object(Location, "read", counted):
+        return counted
+
+    readers = {name: counting(getattr(Location, name)) for name in ("read", "read_array")}
+    with patch.multiple(Location, **readers):
         start = time.perf_counter()
         result = work()
         return time.perf_counter() - start, counts, result

@@ -66,12 +66,12 @@ def assert_same_scores(actual, expected):
 @contextmanager
 def segments_read():
     """The names of the segments whose values this process reads, once for each chunk."""
-    names, read = [], Location.read
+    names, read = [], Location.read_array
 
     def recorded(location):
         if "/views/" in location.url:
             names.append(location.url.split("/segments/")[1].partition("/")[0])
         return read(location)
 
-    with patch.object(Location, "read", recorded):
+    with patch.object(Location, "read_array", recorded):
         yield names

@@ -29,23 +29,24 @@ def write_chunk(location: Location, values: NDArray[Any]) -> int:
     return checksum
 
 
-def read_checked(location: Location, checksum: int, trailer: bytes = b"") -> bytes:
-    """A file whose bytes before the trailer were committed with this checksum."""
+def read_checked(location: Location, checksum: int, trailer: bytes = b"") -> NDArray[np.uint8]:
+    """A file's bytes before the trailer, which were committed with this checksum."""
     kind = "chunk" if trailer else "file"
     try:
-        data = location.read()
+        data = location.read_array()
     except FileNotFoundError:
         raise DamagedDataError(
             f"{kind} {location} is missing; restore it from a copy, open the corpus again if it "
             "has been compacted, or check that every worker sees this path"
         ) from None
-    payload = np.frombuffer(data, np.uint8)[: len(data) - len(trailer)]
-    if not data.endswith(trailer) or checksum_of(payload) != checksum:
+    payload = data[: len(data) - len(trailer)]
+    if data[len(payload) :].tobytes() != trailer or checksum_of(payload) != checksum:
         raise DamagedDataError(
             f"{kind} {location} fails its checksum, so it was cut short or altered; restore it "
             "from a copy"
         )
-    return data
+    payload.flags.writeable = False
+    return payload
 
 
 def checksum_of(data: Any) -> int:
@@ -54,8 +55,7 @@ def checksum_of(data: Any) -> int:
 
 def read_chunk(location: Location, dtype: str, checksum: int) -> NDArray[Any]:
     """The flat, read-only values of a chunk that was committed with this checksum."""
-    data = read_checked(location, checksum, checksum.to_bytes(4, "little"))
-    payload = np.frombuffer(data, np.uint8)[:-4]
+    payload = read_checked(location, checksum, checksum.to_bytes(4, "little"))
     if dtype == TEXT:
         return np.asarray(VLenUTF8().decode(payload))
     return payload.view(np.dtype(dtype).newbyteorder("<"))

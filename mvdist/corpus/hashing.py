@@ -55,3 +55,9 @@ def _hash_cells(cells: NDArray[Any], multipliers: Keys) -> Keys:
     bits *= multipliers
     bits ^= bits >> np.uint64(29)
     return bits
+
+
+def lowest_distinct(keys: Keys, count: int) -> Keys:
+    # Several times as fast as np.unique, which hashes.
+    ordered = np.sort(keys)
+    return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(keys)]][:count].copy()

@@ -32,7 +32,7 @@ class SegmentReader:
         self.dropped: NDArray[np.int64] = np.empty(0, np.int64)
         if segment.dropped:
             self.dropped = read_chunk(root / segment.dropped.file, "i8", segment.dropped.checksum)
-        metadata = read_checked(self.folder / "zarr.json", segment.checksum)
+        metadata = read_checked(self.folder / "zarr.json", segment.checksum).tobytes()
         self.checksums: dict[str, int] = json.loads(metadata)["attributes"]["checksums"]
 
     def fault_of(self, key: str) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 from mvdist.corpus.base import Corpus, Part, ViewSpec
 from mvdist.corpus.block import Block, as_text
 from mvdist.corpus.manifest import Manifest, Segment, latest_manifest, read_manifest
+from mvdist.corpus.read_ahead import read_ahead
 from mvdist.corpus.segment_reader import SegmentReader
 from mvdist.errors import DamagedDataError, InputError
 from mvdist.storage.location import Location, PathLike
@@ -118,6 +119,9 @@ class _StoredReader:
     values: bool
 
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
+        return read_ahead(self._read())
+
+    def _read(self) -> Iterator[Block]:
         for segment, run in groupby(self.blocks, key=lambda entry: entry[0]):
             reader = SegmentReader(self.root, segment)
             for _, block in run:

@@ -17,8 +17,8 @@ class Footprint:
     scratch: int = 0
 
     def per_task(self, block_bytes: int) -> int:
-        # The running summary, the newest block's and their merge; a block and two working copies.
-        return 3 * self.summary + self.scratch + 3 * block_bytes
+        # The running summary, the newest and their merge; two blocks and two working copies.
+        return 3 * self.summary + self.scratch + 4 * block_bytes
 
 
 def local_memory() -> int:

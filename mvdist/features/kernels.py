@@ -1,16 +1,20 @@
-"""Kernels between rows and landmarks, in float64."""
+"""Kernels between rows and landmarks, in float64.
+
+Dense rows go through the array API standard, except for the Laplacian kernel.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 from scipy import sparse
 from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.extmath import row_norms
 
 from mvdist.corpus.block import Matrix
 from mvdist.features.maps import dense
-from mvdist.solvers.covariance import Array, reciprocal
+from mvdist.solvers.covariance import Array
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
 WITH_GAMMA = ("rbf", "laplacian", "polynomial")
@@ -33,9 +37,10 @@ class Kernel:
         if self.name in ("rbf", "laplacian"):
             values = self._distances(rows, landmarks)
             values *= -self.gamma
-            return np.exp(values, out=values)
+            return array_namespace(values).exp(values)
         if self.name == "cosine":
-            return _products(rows, landmarks) * np.outer(*map(_inverse_lengths, (rows, landmarks)))
+            first, second = map(_inverse_lengths, (rows, landmarks))
+            return _products(rows, landmarks) * (first[:, None] * second)
         products = _products(rows, landmarks)
         if self.name == "polynomial":
             return (self.gamma * products + self.coef0) ** self.degree
@@ -44,7 +49,7 @@ class Kernel:
     def natural_gamma(self, rows: Matrix) -> float:
         """The reciprocal of the median distance, or squared length, that gamma multiplies."""
         if self.name == "polynomial":
-            sizes = row_norms(rows, squared=True)
+            sizes = _squared_lengths(rows)
         else:
             sizes = self._distances(rows, rows)[np.triu_indices(rows.shape[0], 1)]
         sizes = sizes[sizes > 0]
@@ -63,9 +68,10 @@ class Kernel:
             return manhattan_distances(*map(_with_short_indices, (rows, landmarks)))
         squared = _products(rows, landmarks)
         squared *= -2
-        squared += row_norms(rows, squared=True)[:, None]
-        squared += row_norms(landmarks, squared=True)
-        return np.maximum(squared, 0, out=squared)
+        squared += _squared_lengths(rows)[:, None]
+        squared += _squared_lengths(landmarks)
+        squared[squared < 0] = 0
+        return squared
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,15 @@ def _products(rows: Matrix, landmarks: Matrix) -> Any:
 
 
 def _inverse_lengths(rows: Matrix) -> Array:
-    return reciprocal(row_norms(rows))
+    squares = _squared_lengths(rows)
+    squares[squares == 0] = np.inf
+    return squares**-0.5
+
+
+def _squared_lengths(rows: Matrix) -> Array:
+    if sparse.issparse(rows):
+        return row_norms(rows, squared=True)
+    return array_namespace(rows).vecdot(rows, rows)
 
 
 def _with_short_indices(rows: Matrix) -> Matrix:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -27,6 +28,14 @@ class FeatureMap(Protocol):
 
 def dense(rows: Matrix) -> NDArray[np.number]:
     return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def _less(rows: Any, shift: Array) -> Array:
+    """In float64, and in the array API standard, so that it runs wherever the arrays are."""
+    xp = array_namespace(rows)
+    shifted = xp.astype(rows, xp.float64)
+    shifted -= shift
+    return shifted
 
 
 def apply(feature_map: FeatureMap, rows: Matrix) -> Array:
@@ -71,7 +80,7 @@ class Rescale:
     factors: Array
 
     def __call__(self, rows: Matrix) -> Array:
-        shifted = np.subtract(dense(rows), self.shift, dtype=np.float64)
+        shifted = _less(dense(rows), self.shift)
         shifted *= self.factors
         return shifted
 
@@ -106,7 +115,7 @@ class Projection:
     def __call__(self, rows: Matrix) -> Array:
         if sparse.issparse(rows):
             return rows @ self.weights - self.mean @ self.weights
-        return np.subtract(rows, self.mean, dtype=np.float64) @ self.weights
+        return _less(rows, self.mean) @ self.weights
 
     @property
     def width(self) -> int:

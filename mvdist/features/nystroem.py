@@ -12,12 +12,15 @@ from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
 from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
-from mvdist.solvers.whitening import inverse_square_root
+from mvdist.solvers.whitening import inverse_root_and_spectrum
 
 InputScale = bool | Literal["range", "odd"]
 
 # A column whose range is this far from the median, either way, is taken to be in other units.
 _ODD_RATIO = 300
+# Whitening the moments halves a pass's work, but multiplies rounding by the square of the ratio
+# between the kernel matrix's eigenvalues.
+_LATE_SPREAD = 1e5
 
 
 def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale | ScaleColumns:
@@ -59,9 +62,12 @@ def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True)
 class Nystroem:
+    """If `can_whiten_late`, the moments of `unwhitened` can be whitened instead of every row."""
+
     scaling: Rescale | ScaleColumns
     columns: KernelColumns
     whitening: Projection
+    can_whiten_late: bool = False
 
     @classmethod
     def fit(cls, scaling: Rescale | ScaleColumns, kernel: Kernel, landmarks: Matrix) -> "Nystroem":
@@ -70,8 +76,15 @@ class Nystroem:
             gram = kernel(landmarks, landmarks)
         if not np.isfinite(gram).all():
             raise InputError(f"the {kernel.name} kernel overflows; lower gamma or set scale=True")
-        whitening = Projection(gram.mean(axis=0), inverse_square_root(gram))
-        return cls(scaling, KernelColumns(kernel, landmarks), whitening)
+        root, values = inverse_root_and_spectrum(gram)
+        # Centring takes away most of the first eigenvalue.
+        late = len(values) == len(gram) > 1 and bool(values[1] < _LATE_SPREAD * values[-1])
+        whitening = Projection(gram.mean(axis=0), root)
+        return cls(scaling, KernelColumns(kernel, landmarks), whitening, late)
+
+    @property
+    def unwhitened(self) -> Chain:
+        return Chain((self.scaling, self.columns))
 
     def __call__(self, rows: Matrix) -> Array:
         return self.whitening(self.columns(self.scaling(rows)))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import Keys
+from mvdist.corpus.hashing import Keys, lowest_distinct
 from mvdist.reductions.combined import Around
 
 # Part of the model format: a shorter list is known to hold every row.
@@ -32,14 +32,14 @@ class Fingerprinting(Around):
     def summarise(self, block: Block) -> tuple[Any, Prints]:
         # The inner reduction may want the same hashes for its folds.
         block = replace(block, digests={view: block.digest(view) for view in block.present})
-        prints = {name: _lowest(keys) for name, keys in _keys(block).items()}
+        prints = {name: lowest_distinct(keys, N_KEPT) for name, keys in _keys(block).items()}
         return self.inner.summarise(block), prints
 
     def merge(self, first: tuple[Any, Prints], second: tuple[Any, Prints]) -> tuple[Any, Prints]:
         prints = {}
         for name, keys in first[1].items():
             others = second[1][name]
-            prints[name] = _lowest(np.concatenate([keys, others[others <= _ceiling(keys)]]))
+            prints[name] = lowest_distinct(np.r_[keys, others[others <= _ceiling(keys)]], N_KEPT)
         return self.inner.merge(first[0], second[0]), prints
 
 
@@ -75,12 +75,6 @@ def share_seen(counts: NDArray[np.int64], n_rows: int) -> float | None:
 def _keys(block: Block) -> Prints:
     keys = {view: block.digest(view)[has] for view, has in block.present.items()}
     return keys | {WHOLE: block.content_keys()[block.is_complete()]}
-
-
-def _lowest(keys: Keys) -> Keys:
-    # Several times as fast as np.unique, which hashes.
-    ordered = np.sort(keys)
-    return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(keys)]][:N_KEPT].copy()
 
 
 def _ceiling(keys: Keys) -> np.uint64:

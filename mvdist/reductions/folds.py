@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import Keys, scramble
+from mvdist.corpus.hashing import Keys, lowest_distinct, scramble
 from mvdist.solvers.validation import NESTED_BELOW_ROWS
 
 N_FOLDS = 5
@@ -66,9 +66,9 @@ class ByFold:
         keys = block.fold_keys(self.confounds)
         folds = np.minimum(fold_numbers(keys, self.seed), self.n_apart)
         parts = (block.take(folds == fold) for fold in range(self._n_summaries))
-        some_keys = np.unique(keys[block.is_complete()])[:COUNTED_KEYS]
+        some_keys = lowest_distinct(keys[block.is_complete()], COUNTED_KEYS)
         return Folds(tuple(map(self.inner.summarise, parts)), some_keys)
 
     def merge(self, first: Folds, second: Folds) -> Folds:
         parts = tuple(map(self.inner.merge, first.parts, second.parts))
-        return Folds(parts, np.union1d(first.keys, second.keys)[:COUNTED_KEYS])
+        return Folds(parts, lowest_distinct(np.r_[first.keys, second.keys], COUNTED_KEYS))

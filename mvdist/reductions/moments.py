@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from scipy import sparse
 
 from mvdist.corpus.block import Block, Matrix
 from mvdist.errors import InputError
-from mvdist.features.maps import FeatureMap, apply
+from mvdist.features.maps import FeatureMap, Projection, apply
 from mvdist.solvers.covariance import TOO_EXTREME, Array, Covariance
+from mvdist.solvers.products import centred_products
 
 _SLICE_BYTES = 64 * 2**20
-_SHIFT_ROWS = 64
 # A sparse column with a larger share of its cells set multiplies faster as a dense one.
 _FULL = 1 / 16
 
@@ -36,10 +36,28 @@ class Moments:
         n_rows = self.n_rows + other.n_rows
         gap = other.mean - self.mean
         weighted = gap * np.sqrt(self.n_rows * other.n_rows / n_rows)
-        scatter = np.outer(weighted, weighted)
+        scatter = np.einsum("i,j->ij", weighted, weighted)
         scatter += self.scatter
         scatter += other.scatter
         return Moments(n_rows, self.mean + gap * (other.n_rows / n_rows), scatter)
+
+    def projected(self, projections: Sequence[Projection | int]) -> "Moments":
+        """Those of the rows after a projection of each view. A width leaves that view as it is."""
+        if not self.n_rows:
+            return self
+        edges = np.cumsum([0, *(own if isinstance(own, int) else own.width for own in projections)])
+        spans = [slice(*ends) for ends in pairwise(edges)]
+        mean, scatter = self.mean.copy(), self.scatter.copy()
+        for i, own in enumerate(projections):
+            if isinstance(own, Projection):
+                mean[spans[i]] = own(mean[spans[i]])
+                # Only the blocks on and below the diagonal are kept up.
+                row, column = (spans[i], slice(edges[i + 1])), (slice(edges[i], None), spans[i])
+                scatter[row] = own.weights.T @ scatter[row]
+                scatter[column] = scatter[column] @ own.weights
+        for first, second in combinations(spans, 2):
+            scatter[first, second] = scatter[second, first].T
+        return Moments(self.n_rows, mean, scatter)
 
     def covariance(self, widths: Sequence[int]) -> Covariance:
         if self.n_rows < 2:
@@ -106,10 +124,9 @@ class JointMoments:
 
 
 def _of_dense(parts: Sequence[NDArray[Any]], dtype: type[np.floating]) -> Moments:
-    for precision in (dtype, np.float64):
-        moments = _centred_product(parts, precision)
-        if moments is not None:
-            return moments
+    for precision in (dtype.__name__, "float64"):
+        if found := centred_products(parts, precision):
+            return Moments(len(parts[0]), *found)
     raise InputError(TOO_EXTREME)
 
 
@@ -137,40 +154,3 @@ def _with_sparse_columns(parts: Sequence[Matrix]) -> Moments:
     scatter = np.block([[within, between], [between.T, of_dense.scatter]])
     order = np.argsort(np.argsort(np.concatenate(is_full), kind="stable"))
     return Moments(n_rows, np.r_[mean, of_dense.mean][order], scatter[np.ix_(order, order)])
-
-
-def _centred_product(parts: Sequence[NDArray[Any]], dtype: type[np.floating]) -> Moments | None:
-    """None if the squares leave the range of this dtype."""
-    n_rows, limits = len(parts[0]), np.finfo(dtype)
-    edges = np.cumsum([0, *(part.shape[1] for part in parts)])
-    spans = [slice(start, stop) for start, stop in pairwise(edges)]
-    with np.errstate(all="ignore"):
-        shifts, shifted = zip(*(_near_zero(part, dtype) for part in parts), strict=True)
-        sums = np.concatenate([np.ones(n_rows, dtype) @ own for own in shifted], dtype=np.float64)
-        scatter = np.outer(sums / -np.sqrt(n_rows), sums / np.sqrt(n_rows))
-        for i, own in enumerate(shifted):
-            # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
-            product = own.T @ own
-            squares = np.diag(product)
-            faint = squares < limits.tiny / limits.eps * n_rows
-            if not (squares < limits.max * limits.eps).all() or own[:, faint].any():
-                return None
-            scatter[spans[i], spans[i]] += product
-            for j, other in enumerate(shifted[:i]):
-                scatter[spans[i], spans[j]] += own.T @ other
-                scatter[spans[j], spans[i]] = scatter[spans[i], spans[j]].T
-    return Moments(n_rows, np.concatenate(shifts) + sums / n_rows, scatter)
-
-
-def _near_zero(rows: NDArray[Any], dtype: type[np.floating]) -> tuple[Array, NDArray[Any]]:
-    """A shift, and the rows less it, whose mean is too small to cancel digits of their scatter.
-
-    A constant column becomes exactly zero. Rows that are about centred already are not copied.
-    """
-    spread = rows[:: max(1, len(rows) // _SHIFT_ROWS)].astype(np.float64)
-    mean = spread[0] + (spread - spread[0]).mean(axis=0)
-    usable = rows.dtype == dtype and rows.flags.forc and rows.flags.aligned
-    if usable and (np.abs(mean) <= np.abs(spread - mean).mean(axis=0)).all():
-        return np.zeros_like(mean), rows
-    shift = mean.astype(dtype)
-    return shift.astype(np.float64), np.subtract(rows, shift, dtype=dtype)

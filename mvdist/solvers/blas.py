@@ -3,15 +3,16 @@
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 
+import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be found.
 from threadpoolctl import ThreadpoolController
 
 # On smaller matrices, threads that spin between short calls cost more than they gain, and far more
 # on a busy machine.
 _WORTH_THREADS = 400
 
-_blas = cache(ThreadpoolController)
+# Found at import: the search takes longer than a small fit, and grows with each loaded library.
+_libraries = ThreadpoolController().select(user_api="blas")
 _blas_owner = threading.Lock()
 
 
@@ -22,9 +23,8 @@ def blas_threads(limit: int) -> Iterator[None]:
         yield
         return
     try:
-        libraries = _blas().select(user_api="blas")
-        allowed = min((library["num_threads"] for library in libraries.info()), default=limit)
-        with libraries.limit(limits=min(limit, allowed)):
+        allowed = min((library["num_threads"] for library in _libraries.info()), default=limit)
+        with _libraries.limit(limits=min(limit, allowed)):
             yield
     finally:
         _blas_owner.release()

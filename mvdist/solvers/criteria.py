@@ -8,10 +8,12 @@ from scipy import linalg
 
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.krylov import top_by_lanczos
 
 # NumPy and SciPy each bring a thread pool whose idle threads spin. On short calls that alternate
 # between the two, that costs more than the threads gain.
 _WORTH_THREADS = 1500
+_WORTH_ITERATING = 1500
 
 # The arguments: each whitened view's variances (its covariance is diagonal), the covariances
 # between views i < j, and the number of components.
@@ -81,6 +83,8 @@ def top_of_joint(
 
 def _top_eigenpairs(lower: Array, count: int) -> tuple[Array, Array]:
     size = len(lower)
+    if size >= max(_WORTH_ITERATING, 20 * count) and (found := top_by_lanczos(lower, count)):
+        return found
     with threads_for(size, _WORTH_THREADS):
         values, vectors = linalg.eigh(lower, subset_by_index=(size - count, size - 1))
     if len(values) != count:

@@ -12,6 +12,8 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 
 import fsspec
+import numpy as np
+from numpy.typing import NDArray
 
 from mvdist.errors import InputError, MvdistError
 
@@ -113,6 +115,13 @@ class Location:
     def read(self) -> bytes:
         with self._access() as (filesystem, path):
             return bytes(filesystem.cat_file(path))
+
+    def read_array(self) -> NDArray[np.uint8]:
+        """The same for a large file. NumPy's huge pages make this several times as fast."""
+        with self._access() as (filesystem, path):
+            if self.is_local:
+                return np.fromfile(path, np.uint8)
+            return np.frombuffer(filesystem.cat_file(path), np.uint8)
 
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:

@@ -1,6 +1,6 @@
 """The one pass of a correlation method, and the folds that it leaves for validation."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
@@ -14,6 +14,7 @@ from mvdist.engine.passes import reduce
 from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap
+from mvdist.features.nystroem import Nystroem
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
 from mvdist.reductions.moments import JointMoments, Moments, total
 from mvdist.solvers.confounds import Regression
@@ -131,6 +132,19 @@ def gather(
         if _float32_suffices(fast):
             return fast
     return one_pass(exact)
+
+
+def gather_features(
+    features: Mapping[str, Nystroem], of_maps: Callable[[Mapping[str, FeatureMap]], Gathered]
+) -> Gathered:
+    """What `of_maps` gathers of the Nyström features, whitened afterwards where that is safe."""
+    late = {view: own for view, own in features.items() if own.can_whiten_late}
+    gathered = of_maps({**features, **{view: own.unwhitened for view, own in late.items()}})
+    if not late:
+        return gathered
+    steps = [own.whitening if view in late else own.width for view, own in features.items()]
+    parts = tuple(part.projected(steps) for part in gathered.parts)
+    return replace(gathered, folds=replace(gathered.folds, parts=parts))
 
 
 def gather_sample(

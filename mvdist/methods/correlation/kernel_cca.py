@@ -8,8 +8,8 @@ from mvdist.corpus.block import Block
 from mvdist.errors import InputError
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.nystroem import Nystroem
-from mvdist.methods.correlation.fitting import fit_correlations
-from mvdist.methods.correlation.gather import gather_sample, require_room
+from mvdist.methods.correlation.fitting import fit_gathered
+from mvdist.methods.correlation.gather import gather, gather_features, gather_sample, require_room
 from mvdist.methods.correlation.objective import Objective
 from mvdist.methods.kernel_maps import KernelMaps, KernelRequest, stays_sparse
 from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer
@@ -107,7 +107,8 @@ class KernelCCA(SharedSpace):
         objective, kernels, kmeans = settings
         candidates = KernelMaps(corpus, kernels, kmeans, objective.seed)
         maps, self.scale_ = candidates.choose(partial(_held_out_quality, objective))
-        self.shrinkage_, _, self.ranks_ = fit_correlations(self, corpus, objective, maps)
+        gathered = gather_features(maps, partial(gather, corpus, fold_seed=objective.fold_seed))
+        self.shrinkage_, _, self.ranks_ = fit_gathered(self, corpus, objective, gathered, maps)
         self.n_landmarks_ = {view: own.width for view, own in maps.items()}
         self.gamma_ = {
             view: own.columns.kernel.gamma if own.columns.kernel.name in WITH_GAMMA else None
