@@ -8,8 +8,10 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 
@@ -22,14 +24,41 @@ class Measured:
     answer: Any
 
 
-def report(work: Callable[[], Any]) -> None:
-    """In the contender's process: time the work, after its imports and set-up."""
+def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda own: own) -> None:
+    """In the contender's process: time the work, after its imports and set-up.
+
+    `judge` makes the answer of its result, and is not timed.
+    """
     start = time.perf_counter()
     answer = work()
     seconds = time.perf_counter() - start
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    print(json.dumps({"seconds": seconds, "peak_mb": peak / 1e6, "answer": answer}))
+    print(json.dumps({"seconds": seconds, "peak_mb": peak / 1e6, "answer": judge(answer)}))
+
+
+@contextmanager
+def pinned_workers(count: int) -> Iterator[Any]:
+    """A client of so many worker processes, each held to a core, with mvdist imported."""
+    from distributed import Client, LocalCluster
+
+    import mvdist
+
+    def pin(core: int) -> None:
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), {core})
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local["worker_dashboard_address"] = local["dashboard_address"]
+    with (
+        LocalCluster(n_workers=count, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        cores = sorted(os.sched_getaffinity(0))
+        for worker, core in zip(client.nthreads(), cycle(cores)):
+            client.run(pin, core, workers=[worker])
+        client.run(lambda: bool(mvdist.CCA))
+        yield client
 
 
 def run(command: Sequence[object]) -> Any:
@@ -52,10 +81,12 @@ def side_by_side(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[
     return results
 
 
-def print_table(results: Mapping[str, Measured], reference: str) -> None:
+def print_table(results: Mapping[str, Measured], reference: str, memory: bool = True) -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print(f"| Contender | Seconds (range) | Times {reference} | Peak MB |\n|---|---|---|---|")
+    print(f"| Contender | Seconds (range) | Times {reference} |" + " Peak MB |" * memory)
+    print("|---" * (3 + memory) + "|")
     for name, own in results.items():
-        spread = f"{own.seconds:.2f} ({own.fastest:.2f} to {own.slowest:.2f})"
+        digits = 2 if own.seconds > 0.2 else 3
+        spread = f"{own.seconds:.{digits}f} ({own.fastest:.{digits}f} to {own.slowest:.{digits}f})"
         ratio = own.seconds / results[reference].seconds
-        print(f"| {name} | {spread} | {ratio:.2f} | {own.peak_mb:,.0f} |")
+        print(f"| {name} | {spread} | {ratio:.2f} |" + f" {own.peak_mb:,.0f} |" * memory)

@@ -17,6 +17,7 @@ from mvdist.version import __version__
 
 if TYPE_CHECKING:
     from mvdist.corpus.base import Corpus
+    from mvdist.corpus.computed import from_function
     from mvdist.corpus.inputs import as_corpus
     from mvdist.corpus.stored import open_corpus
     from mvdist.engine.cluster import connect, find_cluster_class
@@ -51,11 +52,12 @@ if TYPE_CHECKING:
     from mvdist.methods.split_views import SplitViews
     from mvdist.models.versions import current_version, list_models, promote, prune_models, rollback
     from mvdist.retraining.report import Retrained
-    from mvdist.retraining.run import retrain, training_rows
+    from mvdist.retraining.run import held_out_rows, retrain, training_rows
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
     "Corpus": "mvdist.corpus.base",
+    "from_function": "mvdist.corpus.computed",
     "as_corpus": "mvdist.corpus.inputs",
     "open_corpus": "mvdist.corpus.stored",
     "connect": "mvdist.engine.cluster",
@@ -78,6 +80,7 @@ _LAZY = {
     "prune_models": "mvdist.models.versions",
     "rollback": "mvdist.models.versions",
     "retrain": "mvdist.retraining.run",
+    "held_out_rows": "mvdist.retraining.run",
     "training_rows": "mvdist.retraining.run",
     "Retrained": "mvdist.retraining.report",
     "watch_progress": "mvdist.engine.progress",
@@ -129,6 +132,8 @@ __all__ = [
     "evaluate",
     "export_linear",
     "find_cluster_class",
+    "from_function",
+    "held_out_rows",
     "held_segments",
     "ingest",
     "ingest_new_files",

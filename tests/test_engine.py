@@ -170,3 +170,22 @@ def test_a_long_pass_shows_progress_in_a_terminal_only(request, monkeypatch, on_
         reduce(mvdist.as_corpus(linked_views(), block_rows=10), ["view0"], Visits(0.05), "Visiting")
     steps = set(re.findall(r"Visiting: +(\d+)%", sys.stderr.getvalue()))
     assert len(steps) >= 2 if stream is Terminal else not steps
+
+
+def test_a_function_makes_its_blocks_on_the_workers(client):
+    def rows(start, stop):
+        angles = np.arange(start, stop)[:, None] * np.sqrt([2.0, 3, 5])
+        return {"a": np.sin(angles), "b": np.sin(angles) ** 3 + np.cos(angles**2)}
+
+    model = mvdist.CCA().fit(mvdist.from_function(rows, 1001, block_rows=100))
+    assert_same_model(model, mvdist.CCA().fit(rows(0, 1001)))
+
+
+def test_a_function_that_changes_its_blocks_is_refused():
+    x = np.random.default_rng(0).normal(size=(20, 3))
+    for rows, message in [
+        (lambda start, stop: [x[start:stop], x[:10]], r"rows\(10, 15\) gave 10 rows of view"),
+        (lambda start, stop: [x[start:stop], x[start:stop, start // 10 :]], "other views, columns"),
+    ]:
+        with pytest.raises(mvdist.InputError, match=message):
+            mvdist.CCA().fit(mvdist.from_function(rows, 15, block_rows=10))

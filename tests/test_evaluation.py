@@ -131,6 +131,8 @@ def test_batches_and_retraining_know_their_rows(tmp_path):
         mvdist.retrain(mvdist.CCA(), corpus, tmp_path / "models")
     model = mvdist.load_model(tmp_path / "models", 2)
     assert seen(model, corpus) == model.n_rows_ / 600
+    result = mvdist.evaluate(model, mvdist.held_out_rows(corpus))
+    assert (result.seen, result.n_rows) == (0, 600 - model.n_rows_)
 
 
 def test_the_command_says_that_rows_were_trained_on(tmp_path, monkeypatch):

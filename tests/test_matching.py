@@ -1,6 +1,9 @@
 """Matches against brute force, and the export of a linear model."""
 
 import io
+import runpy
+import sys
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -199,3 +202,12 @@ def test_a_kernel_model_has_no_export():
     model = mvdist.KernelCCA(n_landmarks=10, gamma=0.1, shrinkage=0.1, scale=False).fit([X, Y])
     with pytest.raises(InputError, match="not linear"):
         mvdist.export_linear(model)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+def test_the_worked_example_finds_the_lost_partners(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path)])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "match_embeddings.py"))
+    best = pd.read_parquet(tmp_path / "partners.parquet").query("rank == 1")
+    assert len(best) == 200
+    assert (best["id"].str[-4:] == best["match"].str[-4:]).mean() > 0.9

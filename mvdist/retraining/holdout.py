@@ -23,15 +23,17 @@ def is_held_out(block: Block, share: float) -> Mask:
 
 
 class TrainingRows(Corpus):
-    """A corpus without its held-out rows.
+    """A corpus without its held-out rows or, if `inverted`, with them alone.
 
     `tally` has, for each of the corpus's blocks, its rows and how many of them are held out.
     """
 
-    def __init__(self, whole: Corpus, share: float, tally: NDArray[np.int64]) -> None:
-        self.whole, self.share, self.tally = whole, share, tally
+    def __init__(
+        self, whole: Corpus, share: float, tally: NDArray[np.int64], inverted: bool = False
+    ) -> None:
+        self.whole, self.share, self.tally, self.inverted = whole, share, tally, inverted
         self.views, self.doubt = whole.views, whole.doubt
-        self.n_rows = whole.n_rows - int(tally[:, 1].sum())
+        self.n_rows = self._n_kept(tally)
         self.n_blocks, self.block_bytes = whole.n_blocks, whole.block_bytes
         self.text_ids = whole.text_ids
         self.has_labels, self.has_groups = whole.has_labels, whole.has_groups
@@ -42,15 +44,23 @@ class TrainingRows(Corpus):
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         parts = self.whole.split(list(self.views), blocks_per_part)
         return [
-            replace(part, read=_Reader(part.read, self.share, tuple(views)), n_rows=n_rows)
+            replace(
+                part,
+                read=_Reader(part.read, self.share, self.inverted, tuple(views)),
+                n_rows=n_rows,
+            )
             for part, tally in zip(parts, self._tallies(parts), strict=True)
-            if (n_rows := part.n_rows - int(tally[:, 1].sum()))
+            if (n_rows := self._n_kept(tally))
         ]
 
     def of_pieces(self, pieces: Sequence[Corpus]) -> list["TrainingRows"]:
         """The same for corpora that, one after another, make up the whole."""
         tallies = zip(pieces, self._tallies(pieces), strict=True)
         return [TrainingRows(piece, self.share, tally) for piece, tally in tallies]
+
+    def _n_kept(self, tally: NDArray[np.int64]) -> int:
+        n_rows, n_held_out = map(int, tally.sum(axis=0))
+        return n_held_out if self.inverted else n_rows - n_held_out
 
     def _tallies(self, runs: Sequence[Part | Corpus]) -> list[NDArray[np.int64]]:
         ends = np.cumsum([run.n_rows for run in runs])
@@ -61,15 +71,16 @@ class TrainingRows(Corpus):
 class _Reader:
     read: Any
     share: float
+    inverted: bool
     views: tuple[str, ...]
 
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
         for block in self.read(inputs):
-            training = ~is_held_out(block, self.share)
-            if training.any():
+            kept = is_held_out(block, self.share) == self.inverted
+            if kept.any():
                 yield replace(
                     block,
                     values={view: block.values[view] for view in self.views},
                     present={view: block.present[view] for view in self.views},
                     digests={v: own for v, own in block.digests.items() if v in self.views},
-                ).take(training)
+                ).take(kept)

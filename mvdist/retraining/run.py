@@ -71,12 +71,21 @@ def retrain(
 
 def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
     """The rows that `retrain` fits: all but the held-out share and the held segments."""
+    return _side_of(corpus, holdout, held_out=False)
+
+
+def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
+    """The share that `training_rows` leaves out, to evaluate a model on."""
+    return _side_of(corpus, holdout, held_out=True)
+
+
+def _side_of(corpus: PathLike | Views, holdout: float, held_out: bool) -> Corpus:
     rows, share = _opened(corpus), _SHARE("holdout", holdout)
     if isinstance(rows, StoredCorpus):
         held = {own.name for own in held_segments(rows)}
         rows = rows.only([own for own in rows.manifest.segments if own.name not in held])
     surveyed = reduce(rows, list(rows.views), Survey.of(rows.views, share), "Finding held-out rows")
-    return TrainingRows(rows, share, surveyed.tally)
+    return TrainingRows(rows, share, surveyed.tally, held_out)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,152 @@
+"""CCA beside other tools, each on as many rows as it finishes in about a minute.
+
+    python -m venv peers && peers/bin/pip install cca-zoo==4.0.1 xeofs dask zarr
+    python benchmarks/cca_peers.py --peer-python peers/bin/python [--chart docs/speed.png]
+
+Every contender starts from the same checksummed Zarr arrays, of 512 + 512 float32 columns.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import report, run, side_by_side
+from stored_views import COMPONENTS, WIDTH, write, zarr_views
+
+
+def own(path: str) -> None:
+    from mvdist import CCA, open_corpus
+
+    report(lambda: CCA(COMPONENTS).fit(open_corpus(path)).correlations_[0])
+
+
+def first_correlation(covariance: np.ndarray) -> float:
+    spans = (slice(WIDTH), slice(WIDTH, None))
+    left, right = (np.linalg.cholesky(covariance[span, span]) for span in spans)
+    return np.linalg.svd(np.linalg.solve(right, np.linalg.solve(left, covariance[spans]).T))[1][0]
+
+
+def of_weights(arrays: list, weights: list) -> float:
+    scores = [rows @ own[:, 0] for rows, own in zip(arrays, weights, strict=True)]
+    return abs(float(np.corrcoef(scores)[0, 1]))
+
+
+def numpy_cov(path: str) -> None:
+    x, y = zarr_views(path)
+    report(lambda: first_correlation(np.cov(x[:], y[:], rowvar=False)))
+
+
+def dask_cov(path: str) -> None:
+    import dask.array as da
+
+    joined = da.concatenate([da.from_zarr(view) for view in zarr_views(path)], axis=1)
+    report(lambda: first_correlation(da.cov(joined, rowvar=False).compute()))
+
+
+def cca_zoo(path: str) -> None:
+    from cca_zoo.linear import CCA
+
+    def fit() -> float:
+        arrays = [view[:] for view in views]
+        return of_weights(arrays, CCA(n_components=COMPONENTS).fit(arrays).weights_)
+
+    views = zarr_views(path)
+    report(fit)
+
+
+def scikit_learn(path: str) -> None:
+    from sklearn.cross_decomposition import CCA
+
+    def fit() -> float:
+        arrays = [view[:] for view in views]
+        model = CCA(COMPONENTS, scale=False).fit(*arrays)
+        return of_weights(arrays, [model.x_rotations_, model.y_rotations_])
+
+    views = zarr_views(path)
+    report(fit)
+
+
+def xeofs_on_dask(path: str) -> None:
+    import dask.array as da
+    import xarray as xr
+    from xeofs.cross import CCA
+
+    def fit() -> float:
+        model = CCA(n_modes=COMPONENTS, use_pca=False, check_nans=False, compute=False)
+        model.fit(*arrays, dim="row").compute()
+        return abs(float(np.corrcoef([own.sel(mode=1) for own in model.scores()])[0, 1]))
+
+    arrays = [xr.DataArray(da.from_zarr(view), dims=("row", "column")) for view in zarr_views(path)]
+    arrays = [own.assign_coords(row=own["row"], column=own["column"]) for own in arrays]
+    report(fit)
+
+
+# Each peer's function, its rows, and whether it needs the peers' environment.
+PEERS = {
+    "numpy.cov": (numpy_cov, 262_144, False),
+    "dask.array.cov": (dask_cov, 262_144, False),
+    "cca-zoo": (cca_zoo, 262_144, True),
+    "xeofs on Dask": (xeofs_on_dask, 32_768, True),
+    "scikit-learn": (scikit_learn, 8192, False),
+}
+
+
+def chart(ratios: dict[str, tuple[float, float]], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 2.6), layout="constrained")
+    names = ["mvdist", *(f"{name}, {PEERS[name][1]:,} rows" for name in ratios)]
+    titles = ("Time, as a multiple of mvdist's", "Peak memory, as a multiple")
+    for index, ax in enumerate(figure.subplots(1, 2, sharey=True)):
+        values = [1, *(own[index] for own in ratios.values())]
+        bars = ax.barh(names, values, color=["#1f6fb2"] + ["#aab2ba"] * len(ratios))
+        ax.bar_label(bars, fmt="%.1f", padding=3)
+        ax.set(xticks=[], xmargin=0.15, ylim=(len(names) - 0.4, -0.6))
+        ax.set_title(titles[index], loc="left", fontsize=10)
+        ax.spines[["top", "right", "bottom"]].set_visible(False)
+        ax.tick_params(left=False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart")
+    parser.add_argument("--step", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.step:
+        name, path = options.step
+        if name == "write":
+            return report(lambda: write(path, int(Path(path).name)))
+        return (own if name == "mvdist" else PEERS[name][0])(path)
+    print("| Peer | Rows | Seconds | mvdist's | Ratio | Peak MB | mvdist's | Ratio | Gap |")
+    print("|---" * 9 + "|")
+    ratios = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, (_, n_rows, apart) in PEERS.items():
+            path, python = (
+                Path(scratch, str(n_rows)),
+                options.peer_python if apart else sys.executable,
+            )
+            if not python:
+                continue
+            if not path.exists():
+                run([sys.executable, __file__, "--step", "write", path])
+            steps = {name: python, "mvdist": sys.executable}
+            commands = {step: [own, __file__, "--step", step, path] for step, own in steps.items()}
+            peer, ours = side_by_side(commands, options.rounds).values()
+            ratios[name] = time, memory = peer.seconds / ours.seconds, peer.peak_mb / ours.peak_mb
+            print(
+                f"| {name} | {n_rows:,} | {peer.seconds:.2f} | {ours.seconds:.2f} | {time:.1f} | "
+                f"{peer.peak_mb:,.0f} | {ours.peak_mb:,.0f} | {memory:.1f} | "
+                f"{abs(peer.answer - ours.answer):.0e} |",
+                flush=True,
+            )
+    return chart(ratios, options.chart) if options.chart else None
+
+
+if __name__ == "__main__":
+    main()
