@@ -1,17 +1,18 @@
 """`match` beside FAISS's exact index, and against brute force in float64.
 
-    python benchmarks/match_speed.py FOLDER [--rows 1000000] [--queries 10000] [--rounds 3]
+    python benchmarks/match_speed.py --peer-python PYTHON [--rows 1000000] [--queries 10000]
 
-It needs faiss-cpu. mvdist reads a stored corpus and scores its rows in the time shown. FAISS is
-given the finished vectors in memory, and only its search is timed.
+PYTHON is an interpreter that has faiss-cpu. mvdist reads a stored corpus and scores its rows in the
+time shown. FAISS is given the finished vectors in memory, and only its search is timed.
 """
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import print_table, report, side_by_side
+from harness import print_table, report, run, side_by_side
 
 WIDTH, K, CHECKED = 64, 10, 200
 
@@ -55,24 +56,27 @@ def with_faiss(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("folder", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--queries", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["prepare", "mvdist", "FAISS"])
+    parser.add_argument("--step", nargs=2, help=argparse.SUPPRESS)
     asked = parser.parse_args()
-    if asked.only == "prepare":
-        return report(lambda: prepare(asked.folder, asked.rows, asked.queries))
-    if asked.only:
-        return {"mvdist": with_mvdist, "FAISS": with_faiss}[asked.only](asked.folder)
-    command = [sys.executable, *sys.argv, "--only"]
-    if not (asked.folder / "brute-force.npy").exists():
-        side_by_side({"prepare": [*command, "prepare"]}, 1)
-    results = side_by_side({name: [*command, name] for name in ("FAISS", "mvdist")}, asked.rounds)
+    if asked.step:
+        name, folder = asked.step[0], Path(asked.step[1])
+        if name == "prepare":
+            return report(lambda: prepare(folder, asked.rows, asked.queries))
+        return {"mvdist": with_mvdist, "FAISS": with_faiss}[name](folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        run([sys.executable, *sys.argv, "--step", "prepare", scratch])
+        pythons = {"FAISS": asked.peer_python, "mvdist": sys.executable}
+        commands = {name: [own, __file__, "--step", name, scratch] for name, own in pythons.items()}
+        results = side_by_side(commands, asked.rounds)
+        expected = np.load(Path(scratch, "brute-force.npy"))
     print_table(results, "FAISS")
     found = {name: np.reshape(own.answer, (-1, K)) for name, own in results.items()}
-    exact = (found["mvdist"][:CHECKED] == np.load(asked.folder / "brute-force.npy")).all(axis=1)
+    exact = (found["mvdist"][:CHECKED] == expected).all(axis=1)
     print(f"\n{exact.sum()} of {CHECKED} queries have brute force's matches, in order")
     same = (found["mvdist"] == found["FAISS"]).all(axis=1)
     return print(f"{same.sum():,} of {len(same):,} have FAISS's, which are in float32")

@@ -1,0 +1,51 @@
+"""Run the benchmarks one after another, and keep what each prints.
+
+    MVDIST_SHARED=FOLDER python benchmarks/run.py OUT [--only NAME ...]
+
+It installs the other tools into OUT/peers. All of them take some hours on two cores.
+"""
+
+import argparse
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PEERS = ("cca-zoo==4.0.1", "xeofs", "dask[array]", "zarr", "faiss-cpu")
+# Each script, and the arguments of each of its runs. PEER stands for the peers' interpreter.
+RUNS = {
+    "cca_speed": [""],
+    "cca_peers": ["--peer-python PEER"],
+    "kernel_speed": ["--peer-python PEER"],
+    "small_jobs": ["--peer-python PEER"],
+    "match_speed": ["--peer-python PEER"],
+    "billion_rows": [""],
+    "separate_hosts": [""],
+    "cost_model": [""],
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS), metavar="NAME")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    peer = options.out / "peers" / "bin" / "python"
+    if any("PEER" in own for name in options.only for own in RUNS[name]):
+        venv.create(peer.parents[1], with_pip=True)
+        subprocess.run([peer, "-m", "pip", "install", "-q", *PEERS], check=True)
+    failed = []
+    for name in options.only:
+        print(name, flush=True)
+        with open(options.out / f"{name}.md", "w") as output:
+            for arguments in RUNS[name]:
+                words = [peer if word == "PEER" else word for word in arguments.split()]
+                command = [sys.executable, HERE / f"{name}.py", *words]
+                failed += [name] * bool(subprocess.run(command, stdout=output).returncode)
+    sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
