@@ -13,8 +13,8 @@ from mvdist.corpus.inputs import Views, as_corpus
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale
-from mvdist.methods.base import Estimator
 from mvdist.methods.complete_rows import report_complete_rows
+from mvdist.methods.interpreting import Interpretable
 from mvdist.methods.row_results import row_results
 from mvdist.models.score_files import write_scores
 from mvdist.models.scores import Scorer, scores_like
@@ -24,7 +24,7 @@ from mvdist.solvers.covariance import Array, mean_pair_correlations
 from mvdist.storage.location import Location, PathLike
 
 
-class SharedSpace(Estimator):
+class SharedSpace(Interpretable):
     """Base of the methods whose fitted model is a feature map for each view.
 
     Attributes
@@ -34,6 +34,7 @@ class SharedSpace(Estimator):
     correlations_ : (components,) Pearson correlations of the training scores, averaged over
         pairs of views
     cv_correlations_ : the same on held-out rows, if anything was chosen on them
+    shrinkage_path_ : for each view whose ridge was tuned, the values tried, as columns of a table
     objective_ : (components,) what the method maximises, in falling order
     n_rows_, n_rows_left_out_ : how many rows had every view, and how many did not
     """
@@ -42,6 +43,7 @@ class SharedSpace(Estimator):
     n_components_: int
     correlations_: Array
     cv_correlations_: Array
+    shrinkage_path_: dict[str, dict[str, Any]]
     objective_: Array
     n_rows_: int
     n_rows_left_out_: int
@@ -115,12 +117,8 @@ class SharedSpace(Estimator):
             parts = self._confounding.maps
             flipped = {view: _flipped(Chain((own,)), signs).steps[0] for view, own in parts.items()}
             self.confounding_ = replace(self._confounding, maps=flipped)
-        for name in self._signed:
-            value = getattr(self, name)
-            if isinstance(value, Mapping):
-                setattr(self, name, {view: own * signs for view, own in value.items()})
-            else:
-                setattr(self, name, value * signs)
+        for name in vars(self).keys() & {"structure_", *self._signed}:
+            setattr(self, name, _times(getattr(self, name), signs))
 
     @property
     def _confounding(self) -> Confounding | None:
@@ -141,6 +139,12 @@ class SharedSpace(Estimator):
 
     def _scorer(self, corpus: Corpus) -> Scorer:
         return Scorer.matching(self.maps_, self.views_, corpus, self._confounding)
+
+
+def _times(value: Any, signs: Array) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _times(own, signs) for name, own in value.items()}
+    return value * signs
 
 
 def _flipped(chain: Chain, signs: Array) -> Chain:

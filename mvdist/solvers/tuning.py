@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil, floor, log10
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.ridge import Setting
@@ -15,6 +16,9 @@ from mvdist.solvers.search import best, climb
 from mvdist.solvers.validation import Settings, Validation, decide
 
 _SMOOTH_EXPONENTS = (-7, 3)
+
+# Columns of a table: the shrinkage c, the ridge c / (1 - c), the correlation, and which was chosen.
+Path = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,30 @@ def tune_among(
     return *winner, held_out
 
 
+def shrinkage_paths(validation: Validation, requests: Sequence[Request]) -> dict[int, Path]:
+    """For each view whose shrinkage is open, the best mean held-out correlation of each value that
+    the search tries with the chosen scales. After `tune` it fits nothing."""
+    search = Search(validation, requests)
+    chosen, paths = search.choose(), {}
+    scales = [own.scale for own in chosen]
+    tried = {s: own for s, own in search.tried.items() if [view.scale for view in s] == scales}
+    for view, request in enumerate(requests):
+        if request.shrinkage is None:
+            settings = sorted({own[view] for own in tried}, key=_ridge)
+            scores = [max(own for s, own in tried.items() if s[view] == at) for at in settings]
+            paths[view] = {
+                "shrinkage": np.array([own.shrinkage for own in settings]),
+                "ridge": np.array(list(map(_ridge, settings))),
+                "correlation": np.array(scores),
+                "chosen": np.array([own == chosen[view] for own in settings]),
+            }
+    return paths
+
+
+def _ridge(setting: Setting) -> float:
+    return setting.shrinkage / setting.retained
+
+
 def clear_gain(n_components: int, n_rows: int) -> float:
     """A gain in the sum of the held-out correlations that is worth one more degree of freedom."""
     return 0.1 * np.sqrt(n_components / n_rows)
@@ -95,6 +123,7 @@ class Search:
         self.hidden = hidden
         self.folds = [fold for fold in range(len(validation.held_out)) if fold not in hidden]
         self.reference = validation.problem(self.folds[0], *hidden)
+        self.tried: dict[Settings, float] = {}
 
     def choose(self) -> Settings:
         """One strength of shrinkage for all views, and then each view's own."""
@@ -116,7 +145,9 @@ class Search:
 
     def score_of(self, settings: Settings) -> float:
         by_fold = {f: self.validation.correlations(settings, f, *self.hidden) for f in self.folds}
-        return float(np.sum(self.validation.combined(by_fold)))
+        correlations = self.validation.combined(by_fold)
+        self.tried[settings] = float(np.sum(correlations)) / max(1, len(correlations))
+        return float(np.sum(correlations))
 
     def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]

@@ -21,7 +21,8 @@ from mvdist.solvers.confounds import Regression
 from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations
 from mvdist.solvers.ridge import RidgeProblem, Solution
 from mvdist.solvers.scaling import Scale
-from mvdist.solvers.tuning import tune
+from mvdist.solvers.structure import structure_of
+from mvdist.solvers.tuning import Path, shrinkage_paths, tune
 from mvdist.solvers.validation import Settings, Validation
 
 
@@ -43,6 +44,7 @@ class Solved(NamedTuple):
     settings: Settings
     solution: Solution
     held_out: Array | None
+    paths: Mapping[int, Path]
 
 
 def fit_correlations(
@@ -79,17 +81,25 @@ def solve(
     if not objective.validate:
         return solve_with(covariance, objective, objective.fixed_settings(), None)
     with threads_for(max(covariance.widths)):
-        settings, held_out = tune(validation(), list(requests.values()))
-    return solve_with(covariance, objective, settings, held_out)
+        folds = validation()
+        settings, held_out = tune(folds, list(requests.values()))
+        paths = shrinkage_paths(folds, list(requests.values()))
+        # Its decompositions must not outlast it into the last solve.
+        del folds
+    return solve_with(covariance, objective, settings, held_out, paths)
 
 
 def solve_with(
-    covariance: Covariance, objective: Objective, settings: Settings, held_out: Array | None
+    covariance: Covariance,
+    objective: Objective,
+    settings: Settings,
+    held_out: Array | None,
+    paths: Mapping[int, Path] = {},
 ) -> Solved:
     problem = RidgeProblem(covariance)
     with threads_for(max(covariance.widths)):
         solution = problem.solve(settings, objective.criterion, objective.n_components)
-    return Solved(problem, settings, solution, held_out)
+    return Solved(problem, settings, solution, held_out, paths)
 
 
 def conclude(
@@ -121,6 +131,8 @@ def conclude(
         products = [[covariance.block(i, j) @ weights[j] for j in places] for i in places]
         model.score_covariance_ = np.vstack([weights[i].T @ np.hstack(products[i]) for i in places])
         model.column_covariances_ = {view: products[i][i] for i, view in enumerate(views)}
+        if not features:
+            model.structure_ = structure_of(covariance, dict(zip(views, weights, strict=True)))
     return adopt(model, objective, solved, moments.mean, features)
 
 
@@ -132,7 +144,7 @@ def adopt(
     features: Mapping[str, Features],
 ) -> Chosen:
     """Set the model's maps, objective and correlations."""
-    requests, (problem, settings, solution, held_out) = objective.requests, solved
+    requests, (problem, settings, solution, held_out, paths) = objective.requests, solved
     found, covariance = len(solution.objective), problem.covariance
     report_components(found, objective.n_components, requests, solution.ranks)
     model.maps_ = {}
@@ -143,6 +155,8 @@ def adopt(
     model.correlations_ = mean_pair_correlations(covariance.of_scores(solution.weights))
     if held_out is not None:
         model.cv_correlations_ = padded(held_out, found)
+    if paths:
+        model.shrinkage_path_ = {view: paths[i] for i, view in enumerate(requests) if i in paths}
     return Chosen(
         {view: setting.shrinkage for view, setting in zip(requests, settings, strict=True)},
         {view: setting.scale for view, setting in zip(requests, settings, strict=True)},
