@@ -60,7 +60,7 @@ class Interpretable(Displayed, Estimator):
         return _shares(self._structure(views, own=False))
 
     def summary(self, views: Views | None = None) -> pd.DataFrame:
-        """A row for each component, counted from 1: correlations, variance explained and redundancy.
+        """A row a component, counted from 1: correlations, variance explained and redundancy.
 
         Without `views` it has what the fit can tell, and reads no rows.
         """

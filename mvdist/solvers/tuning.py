@@ -76,27 +76,25 @@ def tune_among(
 
 
 def shrinkage_paths(validation: Validation, requests: Sequence[Request]) -> dict[int, Path]:
-    """For each view whose shrinkage is open, the best mean held-out correlation of each value that
-    the search tries with the chosen scales. After `tune` it fits nothing."""
+    """For each view whose shrinkage is open, the mean held-out correlation at each strength that
+    all views tried together, and last at the choice. After `tune` it fits nothing."""
     search = Search(validation, requests)
-    chosen, paths = search.choose(), {}
-    scales = [own.scale for own in chosen]
-    tried = {s: own for s, own in search.tried.items() if [view.scale for view in s] == scales}
-    for view, request in enumerate(requests):
-        if request.shrinkage is None:
-            settings = sorted({own[view] for own in tried}, key=_ridge)
-            scores = [max(own for s, own in tried.items() if s[view] == at) for at in settings]
-            paths[view] = {
-                "shrinkage": np.array([own.shrinkage for own in settings]),
-                "ridge": np.array(list(map(_ridge, settings))),
-                "correlation": np.array(scores),
-                "chosen": np.array([own == chosen[view] for own in settings]),
-            }
-    return paths
-
-
-def _ridge(setting: Setting) -> float:
-    return setting.shrinkage / setting.retained
+    scales = [own.scale for own in search.common_point()]
+    points = sorted(own for own in search.common if [view.scale for view in own] == scales)
+    rows = [*map(search.settings, points), search.choose()]
+    correlations = np.array(
+        [search.score_of(own) / max(1, len(search.correlations_of(own))) for own in rows]
+    )
+    return {
+        view: {
+            "shrinkage": np.array([own[view].shrinkage for own in rows]),
+            "ridge": np.array([own[view].shrinkage / own[view].retained for own in rows]),
+            "correlation": correlations,
+            "chosen": np.arange(len(rows)) == len(points),
+        }
+        for view, request in enumerate(requests)
+        if request.shrinkage is None
+    }
 
 
 def clear_gain(n_components: int, n_rows: int) -> float:
@@ -123,7 +121,7 @@ class Search:
         self.hidden = hidden
         self.folds = [fold for fold in range(len(validation.held_out)) if fold not in hidden]
         self.reference = validation.problem(self.folds[0], *hidden)
-        self.tried: dict[Settings, float] = {}
+        self.common: set[_Point] = set()
 
     def choose(self) -> Settings:
         """One strength of shrinkage for all views, and then each view's own."""
@@ -134,20 +132,21 @@ class Search:
         margin = clear_gain(self.validation.n_components, n_rows)
         for view in range(len(self.requests)):
             point = climb(point, partial(self._changes_to, view), self.score, margin)
-        return self._settings(point)
+        return self.settings(point)
 
     def common_point(self) -> _Point:
         options = range(max(len(request.scales) for request in self.requests))
         return best(map(self._best_common_strength, options), self.score)
 
     def score(self, point: _Point) -> float:
-        return self.score_of(self._settings(point))
+        return self.score_of(self.settings(point))
 
     def score_of(self, settings: Settings) -> float:
+        return float(np.sum(self.correlations_of(settings)))
+
+    def correlations_of(self, settings: Settings) -> Array:
         by_fold = {f: self.validation.correlations(settings, f, *self.hidden) for f in self.folds}
-        correlations = self.validation.combined(by_fold)
-        self.tried[settings] = float(np.sum(correlations)) / max(1, len(correlations))
-        return float(np.sum(correlations))
+        return self.validation.combined(by_fold)
 
     def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]
@@ -160,6 +159,7 @@ class Search:
             )
 
         def score(exponent: float) -> float:
+            self.common.add(point(exponent))
             return self.score(point(exponent))
 
         exponent = -1.0
@@ -190,7 +190,7 @@ class Search:
         # Rounded, because a lone standardised column's variance is 1 give or take an ulp.
         return floor(round(log10(variances[-1]), 3)) - 3, ceil(round(log10(variances[0]), 3)) + 1
 
-    def _settings(self, point: _Point) -> Settings:
+    def settings(self, point: _Point) -> Settings:
         return tuple(
             Setting.additive(scale, self._unit(view, scale) * 10.0**exponent)
             if request.shrinkage is None
