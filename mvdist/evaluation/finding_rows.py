@@ -1,0 +1,142 @@
+"""Rows that are certainly held out: as they were given, or by refitting without them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from threading import RLock
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from mvdist.corpus.hashing import scramble
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError, MvdistWarning, listing
+from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
+from mvdist.evaluation.report_sample import RowsAtHand
+from mvdist.evaluation.seen import Recognition
+from mvdist.methods.classifier import Classifier
+from mvdist.reductions.fingerprints import GROUPS, Recognising, share_seen
+from mvdist.reductions.folds import N_FOLDS
+from mvdist.reductions.pairs import count_views
+
+# With this many rows or groups, one fold settles the question.
+_ENOUGH_FOR_ONE_FOLD = 5000
+# Rounding the training rows moves their correlations by less than this.
+_SAME_CORRELATION = 0.005
+_DEALING = 107
+_FILTERS = RLock()
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A model, and rows that it never saw."""
+
+    model: Any
+    rows: RowsAtHand
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For fits and drawings that the user did not ask for. The filters belong to all threads."""
+    with _FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore", MvdistWarning)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def doubt_about(model: Any, rows: RowsAtHand, vouched: bool) -> str | None:
+    """Why the rows cannot count as held out. Vouching settles only what the model cannot tell."""
+    groups = getattr(model, "fingerprints_", {}).get(GROUPS, ())
+    if len(groups) and not rows.has_groups:
+        raise InputError(
+            "the model was fitted with groups, so these rows need theirs too, or relatives would "
+            "pass for independent rows; give groups= (--group)"
+        )
+    recognition = Recognition.of(model, rows)
+    seen = recognition.share(reduce(rows, recognition.views, recognition.reduction, "Recognising"))
+    if seen:
+        return f"{'These' if seen == 1 else 'Some of these'} rows were in the training set"
+    related = None if rows.has_groups else 0.0
+    if len(groups):
+        related = share_seen(Recognising({GROUPS: groups}).summarise(rows.block), len(rows))
+    if related:
+        return "Some of these rows belong to groups that were in the training set"
+    if vouched:
+        return None
+    if seen is None or related is None:
+        subject = "these rows" if seen is None else "these rows' groups"
+        return f"The model cannot tell whether {subject} were in its training set"
+    if _resemble_training_rows(model, rows):
+        return "These rows could be the training rows, rounded or saved again"
+    return None
+
+
+def _resemble_training_rows(model: Any, rows: RowsAtHand) -> bool:
+    """A trip through a text file can change every hash."""
+    if (rows.n_drawn_from or len(rows)) not in (
+        model.n_rows_,
+        model.n_rows_ + model.n_rows_left_out_,
+    ):
+        return False
+    if isinstance(model, Classifier) or rows.n_drawn_from or len(rows.views) < len(model.views_):
+        return True
+    with quietly(), suppress(InputError):
+        return np.abs(model.correlations(rows) - model.correlations_).mean() < _SAME_CORRELATION
+    return True
+
+
+def refitted_folds(model: Any, rows: RowsAtHand) -> list[Fold]:
+    """The whole fit, tuning and all, made again without each fold. An `InputError` says why not."""
+    if absent := [view for view in model.views_ if view not in rows.views]:
+        raise InputError(f"the rows lack the view {listing(absent)}")
+    keys, unit_of_row = np.unique(rows.block.fold_keys(_confounds(model)), return_inverse=True)
+    judged = np.bincount(unit_of_row, _can_judge(model, rows)) > 0
+    n_judged, wanted = int(judged.sum()), _fold_size(model)
+    if n_judged < 2 * FEWEST_ROWS:
+        raise InputError(
+            f"that takes {2 * FEWEST_ROWS} different rows or groups to judge by, and there are "
+            f"{n_judged}"
+        )
+    n_folds = int(np.clip(n_judged // wanted, 2, N_FOLDS))
+    # Dealt in turn, so that even few rows give equal folds.
+    turns = np.argsort(np.lexsort((scramble(keys, 0, _DEALING), ~judged)))
+    fold_of_row = turns[unit_of_row] % n_folds
+    with quietly():
+        return [
+            Fold(clone(model).fit(rows.take(fold_of_row != fold)), rows.take(fold_of_row == fold))
+            for fold in range(1 if n_judged >= _ENOUGH_FOR_ONE_FOLD else n_folds)
+        ]
+
+
+def units_of(folds: list[Fold]) -> list[Any]:
+    """For each fold's rows, a number that only a group or a row's repeats share."""
+    keys = [own.rows.block.fold_keys(_confounds(own.model)) for own in folds]
+    units = np.unique(np.concatenate(keys), return_inverse=True)[1]
+    return np.split(units, np.cumsum(list(map(len, keys)))[:-1])
+
+
+def is_labelled(model: Any, rows: RowsAtHand) -> Any:
+    if rows.block.labels is None:
+        return np.zeros(len(rows), bool)
+    blanks = (None, -1, "-1") if getattr(model, "unlabelled", None) in (-1, "-1") else (None,)
+    return np.array([own not in blanks for own in rows.block.labels], bool)
+
+
+def _can_judge(model: Any, rows: RowsAtHand) -> Any:
+    if isinstance(model, Classifier):
+        return is_labelled(model, rows)
+    paired = count_views(rows.block) > 1 + bool(_confounds(model))
+    return paired | is_labelled(model, rows) if hasattr(model, "classes_") else paired
+
+
+def _fold_size(model: Any) -> int:
+    """Each fold spends a row on each confound and earlier component."""
+    confounds = _confounds(model)
+    n_spent = model.views_[confounds].width if confounds else 0
+    return FEWEST_ROWS + n_spent + min(getattr(model, "n_components_", 1), 5) - 1
+
+
+def _confounds(model: Any) -> str | None:
+    return model.confounding_.confounds if hasattr(model, "confounding_") else None
