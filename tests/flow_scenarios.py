@@ -40,12 +40,13 @@ def main(folder):
     run("transform", flows.transform, job)
     worse = "method: KernelCCA\nparams: {n_components: 1, n_landmarks: 2, gamma: 1, scale: false}"
     run("worse", flows.retrain, job + worse)
-    run("in place", flows.retrain, in_place.replace("models", "others"))
+    (folder / "mine.html").write_text("not a report")
+    run("in place", flows.retrain, in_place.replace("models", "others") + "report: mine.html")
     for view, rows in batch(0, 30).items():
         rows.rename(columns=str).to_parquet(folder / f"{view}.parquet")
     small = in_place.replace("models", "small")
     mvdist.publish_model(mvdist.CCA().fit(mvdist.open_corpus(folder / "corpus")), folder / "small")
-    run("too few rows", flows.retrain, small)
+    run("too few rows", flows.retrain, small + "report: false")
 
 
 if __name__ == "__main__":

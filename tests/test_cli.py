@@ -153,6 +153,10 @@ def test_the_demo_stays_on_loopback_and_leaves_no_process(tmp_path, monkeypatch,
     model = mvdist.load_model("a demo/models")
     assert model.cv_correlations_[0] > 0.75
     assert f"{model.correlations_[0]:.3f}     {model.cv_correlations_[0]:.3f}" in result.stdout
+    page, headline = tmp_path / "a demo" / "report.html", "All 5 components hold on held-out rows"
+    assert headline in page.read_text("utf-8")
+    assert headline in result.stdout
+    assert f"Report: {page}" in result.stdout
     suggested = [shlex.split(line) for line in result.stdout.split("Try next:\n")[1].splitlines()]
     for command in suggested[:-1]:
         assert run_mvdist(*command[1:]).returncode == 0
@@ -170,7 +174,7 @@ def job(folder, monkeypatch):
 def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client):
     from distributed import get_task_stream
 
-    text = "corpus: ../corpus.zarr\nregistry: models\nparams: {n_components: 3}\n"
+    text = "corpus: ../corpus.zarr\nregistry: models\nparams: {n_components: 3}\nreport: false\n"
     job.write_text(f"{text}cluster: {{scheduler: '{client.scheduler.address}'}}\n")
     with get_task_stream(client) as stream:
         result = run_mvdist("run", "jobs/job.yaml", "--json")

@@ -109,7 +109,7 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
         assert address.startswith("tls://")
         files = "{ca_file: tls/ca.pem, cert: tls/dask.pem, key: tls/dask.key}"
         cluster = f"{{scheduler: '{address}', tls: {files}}}"
-        job.write_text(f"corpus: corpus\nregistry: models\ncluster: {cluster}\n")
+        job.write_text(f"corpus: corpus\nregistry: models\nreport: false\ncluster: {cluster}\n")
         wait_until(lambda: server.find("work_pools/mvdist"), "the work pool")
         deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", DEPLOY / "prefect.yaml"]
         env = server.env | {"MVDIST_JOB": str(job)}
@@ -178,6 +178,9 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
         ["too few rows", "Unchecked", 1],
     ], result.stderr
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 1000
+    (page,) = tmp_path.glob("*/models/*/report.html")
+    assert "rows that retraining held out" in page.read_text("utf-8")
+    assert (tmp_path / "mine.html").read_text() == "not a report"
 
 
 def test_names_from_files_stay_text_in_an_artifact(tmp_path):
@@ -202,7 +205,7 @@ print(decision(mvdist.Retrained("unchanged", "r", "a ``` $(b)", 1, False, held=[
 
 def test_serve_runs_its_job_until_it_is_stopped(server, tmp_path):
     Site(tmp_path).add(batch(0))
-    (tmp_path / "job.yaml").write_text("corpus: corpus\nregistry: models\n")
+    (tmp_path / "job.yaml").write_text("corpus: corpus\nregistry: models\nreport: false\n")
     # A schedule that is months away, so that the only run is the one asked for below.
     cron = f"0 2 1 {(datetime.now(UTC).month + 5) % 12 + 1} *"
     serve = ["serve", "job.yaml", "--cron", cron, "--name", "served"]

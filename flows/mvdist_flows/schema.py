@@ -138,7 +138,15 @@ class Job(_Section):
     registry: Place
     gate: Gate = Gate.model_construct()
     scores: Place | None = None
+    report: Place | bool = True
     retries: Retries = Retries.model_construct()
+
+    @field_validator("report", mode="before")
+    @classmethod
+    def _page_or_switch(cls, value: Any) -> Any:
+        if not (isinstance(value, bool) or str(value).lower().endswith((".html", ".htm"))):
+            raise ValueError("expected a path that ends in .html, or false for no report")
+        return value
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -1,9 +1,11 @@
 """The coarse tasks. Prefect sees these; Dask sees the blocks."""
 
 import errno
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from prefect import Task, get_run_logger, task
@@ -59,7 +61,26 @@ def update_registry(job: Job, refresh: bool) -> mvdist.Retrained:
         with running_on(job.cluster) as where, shown_progress("Retraining"):
             get_run_logger().info("Retraining %s on %s", job.method, where)
             gate = job.gate.model_dump()
-            return mvdist.retrain(estimator, rows, job.registry, refresh=refresh, **gate)
+            run = mvdist.retrain(estimator, rows, job.registry, refresh=refresh, **gate)
+            return replace(run, notes=[*run.notes, *_report(job, rows, run)])
+
+
+def _report(job: Job, rows: Any, run: mvdist.Retrained) -> list[str]:
+    """Write the page on a newly promoted version, or a named page that is missing.
+
+    It shares the fit's cluster, which may have taken long to start.
+    """
+    path = job.report if isinstance(job.report, str) else None
+    is_missing = path is not None and "://" not in path and not os.path.exists(path)
+    if not (job.report and run.current and (run.outcome == "promoted" or is_missing)):
+        return []
+    try:
+        finding = mvdist.report_version(job.registry, rows, path, version=run.current)
+    except Exception as error:
+        # The version is published, so the run must not fail or be tried again.
+        get_run_logger().warning("No report was written: %s", error)
+        return [f"No report was written: {error}"]
+    return [finding.headline, f"Report: {finding.path}"]
 
 
 @task(name="write scores", cache_policy=NO_CACHE, persist_result=False)

@@ -21,6 +21,7 @@ corpus: corpus.zarr
 method: RidgeCCA
 params: {n_components: 5}
 registry: models
+report: report.html
 cluster: {workers: 2}
 """
 
