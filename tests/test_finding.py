@@ -94,6 +94,15 @@ def test_training_rows_never_pass_for_held_out(disguise):
     assert found.headline == "None of the 3 components is shown to hold on held-out rows."
 
 
+def test_a_few_training_rows_among_new_ones_are_left_out():
+    views = linked_views(300)
+    model = CCA().fit([own[:100] for own in views])
+    found = find(model, [own[80:] for own in views])
+    assert found.basis.startswith("Judged on 200 rows that the model never saw, leaving out 20")
+    expected = model.correlations([own[100:] for own in views])
+    assert_allclose(found.components["held_out"], expected)
+
+
 def test_refits_find_a_real_factor_on_rows_that_each_left_out():
     views = linked_views(100)
     found = find(RidgeCCA(1, shrinkage=0.1, scale=True).fit(views), views)

@@ -8,11 +8,18 @@ import pandas as pd
 from mvdist.corpus.inputs import Views
 from mvdist.errors import InputError, listing
 from mvdist.evaluation.finding_figures import Figures, classifier_figures, component_figures
-from mvdist.evaluation.finding_rows import Fold, doubt_about, is_labelled, refitted_folds
+from mvdist.evaluation.finding_rows import (
+    Fold,
+    doubt_about,
+    is_labelled,
+    refitted_folds,
+    without_known_rows,
+)
 from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.evaluation.plot_inputs import given_rows
 from mvdist.evaluation.report_sample import RowsAtHand, sample_rows
 from mvdist.methods.classifier import Classifier
+from mvdist.reductions.folds import N_FOLDS
 from mvdist.solvers.held_out_tests import LEVEL
 
 
@@ -91,8 +98,12 @@ def find_in(model: Any, rows: RowsAtHand, vouched: str | None = None) -> Finding
     elif not model.n_components_:
         return Finding("The model has no components.", "Its training rows supported none.")
 
-    if not (doubt := doubt_about(model, rows, bool(vouched))):
-        return _judged(model, [Fold(model, rows)], rows, vouched or "that the model never saw")
+    new = without_known_rows(model, rows)
+    if not (doubt := doubt_about(model, new, bool(vouched))):
+        reason = vouched or "that the model never saw"
+        if n_known := len(rows) - len(new):
+            reason += f", leaving out {n_known:,} from its training set"
+        return _judged(model, [Fold(model, new)], rows, reason)
     try:
         folds = refitted_folds(model, rows)
     except InputError as error:
@@ -149,9 +160,10 @@ def _basis(figures: Figures, rows: RowsAtHand, n_refits: int, reason: str) -> st
     basis = f"Judged on {figures.n_rows:,} rows {reason}."
     if n_refits:
         times = f"{n_refits} times, each time" if n_refits > 1 else "once,"
+        share = f"{1 - 1 / (n_refits if n_refits > 1 else N_FOLDS):.0%}"
         basis = (
-            f"{reason}. So the method was fitted again {times} without some rows, and judged on "
-            f"those it left out: {figures.n_rows:,} in all."
+            f"{reason}, so these figures are of the method: it was fitted again {times} to about "
+            f"{share} of the rows, and judged on the others, {figures.n_rows:,} in all."
         )
     if figures.n_independent < figures.n_rows:
         kind = "groups" if rows.has_groups else "different rows"

@@ -98,7 +98,8 @@ def _training_correlations(model: Any, pair: Pair) -> Array:
 
 def classifier_figures(model: Any, folds: list[Fold]) -> Figures | None:
     """None if too few rows are labelled. Chance is always answering their commonest label."""
-    answers, units = [], []
+    answers: list[tuple[Any, Any]] = []
+    units: list[int] = []
     for fold, own in zip(folds, units_of(folds), strict=True):
         if (labelled := is_labelled(model, fold.rows)).any():
             rows: Any = fold.rows.block.take(labelled)
@@ -111,7 +112,7 @@ def classifier_figures(model: Any, folds: list[Fold]) -> Figures | None:
     model._require_known_labels(counts)
     ((commonest, _),) = Counter(label for label, _ in answers).most_common(1)
     hits = np.array([label == guess for label, guess in answers])
-    gains = hits - np.array([label == commonest for label, _ in answers], float)
+    gains = hits - np.array([label == commonest for label, _ in answers]).astype(np.float64)
     low, high = share_interval(hits, unit_of_row, len(folds))
     measures, pvalue = accuracy_table(counts), gain_pvalue(gains, unit_of_row, len(folds))
     accuracy = {

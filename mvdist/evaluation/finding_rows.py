@@ -17,7 +17,7 @@ from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.evaluation.report_sample import RowsAtHand
 from mvdist.evaluation.seen import Recognition
 from mvdist.methods.classifier import Classifier
-from mvdist.reductions.fingerprints import GROUPS, Recognising, share_seen
+from mvdist.reductions.fingerprints import GROUPS, N_KEPT, Recognising, share_seen
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.pairs import count_views
 
@@ -71,6 +71,18 @@ def doubt_about(model: Any, rows: RowsAtHand, vouched: bool) -> str | None:
     if _resemble_training_rows(model, rows):
         return "These rows could be the training rows, rounded or saved again"
     return None
+
+
+def without_known_rows(model: Any, rows: RowsAtHand) -> RowsAtHand:
+    """Less the training rows, if the model knows every one and they are the smaller part."""
+    lists: list[Any] = [getattr(model, "fingerprints_", {}).get(view) for view in rows.views]
+    if any(own is None or len(own) == N_KEPT for own in lists):
+        return rows
+    block = Recognition.of(model, rows).reduction.change(rows.block)
+    known = np.ones(len(rows), bool)
+    for view, own in zip(rows.views, lists, strict=True):
+        known &= np.isin(block.digest(view), own) | ~block.present[view]
+    return rows.take(~known) if 0 < known.mean() < 0.5 else rows
 
 
 def _resemble_training_rows(model: Any, rows: RowsAtHand) -> bool:

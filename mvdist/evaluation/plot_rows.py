@@ -16,6 +16,7 @@ from mvdist.evaluation.plot_axes import COLOURS, MAIN, MUTED, label, legend, nam
 from mvdist.evaluation.plot_inputs import both, chosen_view, given_rows, require_components
 from mvdist.evaluation.report_sample import Overlaps, count_overlaps, sample_rows
 from mvdist.methods.parameters import positive_integer
+from mvdist.solvers.covariance import Array
 
 _MOST_BARS = 12
 
@@ -51,9 +52,9 @@ def scores(
     if not rows.n_rows:
         raise InputError(f"no row has the views {' and '.join(map(repr, scorer.views))}")
     axes = list(zip(names, numbers, strict=True))
-    points = [scorer.scores(name, rows.block)[:, number] for name, number in axes]
+    across, up = (scorer.scores(name, rows.block)[:, number] for name, number in axes)
     ax = prepared(ax, *(f"{label(name)}, component {number + 1}" for name, number in axes))
-    _scatter(ax, points, pd.Series(rows.block.labels, range(rows.n_rows), object))
+    _scatter(ax, across, up, pd.Series(rows.block.labels, range(rows.n_rows), object))
     return ax
 
 
@@ -61,20 +62,20 @@ def _has_all(views: list[str], block: Block) -> Mask:
     return np.logical_and.reduce([block.present[view] for view in views])
 
 
-def _scatter(ax: Axes, points: list[Any], labels: pd.Series) -> None:
+def _scatter(ax: Axes, x: Array, y: Array, labels: pd.Series) -> None:
     size = float(np.clip(6000 / len(labels), 5, 32))
     style: dict[str, Any] = {"s": size, "linewidths": 0, "alpha": 0.8}
     counts, values = labels.value_counts(), labels.dropna().infer_objects()
     if len(counts) > len(COLOURS) and values.dtype.kind == "f":
         known = labels.notna().to_numpy()
-        ax.scatter(*(own[~known] for own in points), color=MUTED, **style)
-        drawn = ax.scatter(*(own[known] for own in points), c=values, cmap="viridis", **style)
+        ax.scatter(x[~known], y[~known], color=MUTED, **style)
+        drawn = ax.scatter(x[known], y[known], c=values, cmap="viridis", **style)
         ax.figure.colorbar(drawn, ax=ax, label="Label")
         return
     shown = sorted(counts.index[: len(COLOURS)], key=lambda own: (isinstance(own, str), own))
     colours = dict(zip(shown, COLOURS, strict=False))
     # One collection in the sample's order, so that no class is drawn over all the others.
-    ax.scatter(*points, c=[colours.get(own, MUTED if shown else MAIN) for own in labels], **style)
+    ax.scatter(x, y, c=[colours.get(own, MUTED if shown else MAIN) for own in labels], **style)
     entries = [(label(own, 18), colour) for own, colour in colours.items()]
     if shown and not labels.isin(shown).all():
         entries.append(("(other)" if len(counts) > len(shown) else "(no label)", MUTED))

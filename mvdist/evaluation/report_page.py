@@ -125,7 +125,7 @@ def _scatters(model: Any, rows: RowsAtHand, finding: Finding) -> list[Picture]:
     are_new = finding.components is not None and not finding.n_refits
     kind = "held-out rows" if are_new else "the rows given. Training rows look tidier than new ones"
     views = list(model._scorer(rows).maps)
-    draw = partial(plot_rows.scores, model, rows)
+    draw = partial(plot_rows.scores, model, finding.folds[0].rows if are_new else rows)
     across = partial(draw, view=(views[0], views[1]), components=0)
     pictures = [(across, f"The first component in two views, for {kind}")]
     if model.n_components_ > 1:

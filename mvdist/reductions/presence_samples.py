@@ -24,9 +24,9 @@ def row_cells(views: Mapping[str, ViewSpec]) -> int:
 
 @dataclass(frozen=True)
 class SampleByPresence:
-    """`size` rows, shared equally among the combinations of views that rows have.
+    """`size` rows, shared equally among the combinations of views and labelling that rows have.
 
-    So every view and every pair of views is represented, however few rows have it.
+    So every view, every pair of views and the labelled rows are represented, however few.
     """
 
     size: int
@@ -52,7 +52,8 @@ class SampleByPresence:
 
     def _picked(self, rows: Block, ranks: Keys) -> Sample:
         order = np.argsort(ranks, kind="stable")
-        presence = pd.DataFrame(rows.present).iloc[order]
+        kinds = [*rows.present.values(), *([] if rows.labels is None else [pd.notna(rows.labels)])]
+        presence = pd.DataFrame(dict(enumerate(kinds))).iloc[order]
         # The combinations take turns, each giving its row of lowest rank.
         turns = presence.groupby(list(presence)).cumcount().to_numpy()
         picked = order[np.sort(np.argsort(turns, kind="stable")[: self.size])]

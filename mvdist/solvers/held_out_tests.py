@@ -66,7 +66,7 @@ class Couples:
         return np.prod(_standardised(left * (left.var(axis=0) > EXPLAINED)), axis=1)
 
     def totals(self, values: Array) -> Array:
-        return np.bincount(np.unique(self.units, return_inverse=True)[1], values)
+        return np.bincount(np.unique(self.units, return_inverse=True)[1], values).astype(np.float64)
 
 
 class Estimate(NamedTuple):
@@ -105,7 +105,7 @@ def _pvalue(folds: Sequence[Couples], component: int, earlier: list[int]) -> flo
     mean, variance, degrees = np.concatenate(products).mean(), 0.0, 0
     for own, values in zip(usable, products, strict=True):
         totals, n_free = own.totals(values - mean), own.n_free - len(earlier)
-        variance += totals @ totals * len(totals) / n_free
+        variance += float(totals @ totals) * len(totals) / n_free
         degrees += n_free
     return _upper_tail(sum(map(np.sum, products)), variance * dependence(len(folds)), degrees)
 
@@ -147,7 +147,8 @@ def share_interval(hits: NDArray[np.bool_], units: Units, n_folds: int) -> tuple
 def gain_pvalue(gains: Array, units: Units, n_folds: int) -> float:
     """Of the rows' gains having a mean of zero or less."""
     totals = np.bincount(units, gains)
-    return _upper_tail(totals.sum(), totals @ totals * dependence(n_folds), len(totals) - 1)
+    variance = float(totals @ totals) * dependence(n_folds)
+    return _upper_tail(float(totals.sum()), variance, len(totals) - 1)
 
 
 def _upper_tail(total: float, variance: float, degrees: int) -> float:
