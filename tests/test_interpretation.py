@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
-from support import assert_same_up_to_sign, centred, framed, linked_views
+from support import assert_same_up_to_sign, centred, contents, framed, linked_views
 from test_contract import METHODS, X, Y, fitted
 
 import mvdist
@@ -122,7 +122,8 @@ def test_wide_sparse_views_stay_sparse(monkeypatch):
 def test_they_turn_with_the_signs_and_survive_saving(tmp_path):
     model = RidgeCCA().fit([X, Y])
     model._flip(np.array([-1.0, 1.0]))
-    model.loadings()["view0"].iloc[:] = 0
+    table = model.loadings()["view0"]
+    table.iloc[:] = 0
     model.save(tmp_path)
     loaded = mvdist.load_model(tmp_path)
     assert_allclose(loaded.loadings()["view0"], model.loadings([X, Y])["view0"])
@@ -135,8 +136,7 @@ def test_a_model_of_the_first_release_needs_rows():
     corpus, model = mvdist.open_corpus(folder / "corpus"), mvdist.load_model(folder / "registry", 1)
     with pytest.raises(InputError, match="pass some rows"):
         model.loadings()
-    blocks = [block for part in corpus.split(["x"], 9) for block in part.read({})]
-    x = np.vstack([block.values["x"][block.present["x"]] for block in blocks])
+    x = contents(corpus)["x"]
     assert_allclose(model.loadings(corpus)["x"], pearson(x, model.transform({"x": x})["x"]))
     assert set(model.summary().columns.get_level_values(0)) == {"correlation"}
 
