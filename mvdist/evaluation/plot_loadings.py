@@ -113,7 +113,7 @@ def _name_points(ax: Axes, points: list[tuple[int, str, float, float, str]], n: 
         )
         if not collides and sum(own[3] == colour for own in taken) < n:
             taken.append((centre, y, width, colour))
-            style = PLAIN | {"ha": "left" if side > 0 else "right", "va": "center"}
+            style: dict[str, Any] = PLAIN | {"ha": "left" if side > 0 else "right", "va": "center"}
             ax.text(x + side * 0.04, y, name, color=colour, fontsize="x-small", **style)
 
 
