@@ -16,6 +16,7 @@ from mvdist.methods import METHODS as _METHODS
 from mvdist.version import __version__
 
 if TYPE_CHECKING:
+    from mvdist import plots
     from mvdist.corpus.base import Corpus
     from mvdist.corpus.computed import from_function
     from mvdist.corpus.inputs import as_corpus
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
     from mvdist.engine.cluster import connect, find_cluster_class
     from mvdist.engine.progress import watch_progress
     from mvdist.evaluation.evaluating import evaluate
+    from mvdist.evaluation.finding import Finding
     from mvdist.evaluation.linear_export import export_linear
     from mvdist.evaluation.matching import match
+    from mvdist.evaluation.report import report
     from mvdist.evaluation.results import Evaluation
     from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
     from mvdist.models.versions import current_version, list_models, promote, prune_models, rollback
     from mvdist.retraining.report import Retrained
     from mvdist.retraining.run import held_out_rows, retrain, training_rows
+    from mvdist.retraining.version_report import report_version
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
@@ -89,6 +93,9 @@ _LAZY = {
     "export_linear": "mvdist.evaluation.linear_export",
     "evaluate": "mvdist.evaluation.evaluating",
     "Evaluation": "mvdist.evaluation.results",
+    "report": "mvdist.evaluation.report",
+    "report_version": "mvdist.retraining.version_report",
+    "Finding": "mvdist.evaluation.finding",
     **_METHODS,
 }
 
@@ -105,6 +112,7 @@ __all__ = [
     "Corpus",
     "DamagedDataError",
     "Evaluation",
+    "Finding",
     "InputError",
     "KernelCCA",
     "MemoryBudgetError",
@@ -143,9 +151,12 @@ __all__ = [
     "match",
     "open_corpus",
     "open_files",
+    "plots",
     "promote",
     "prune_models",
     "publish_model",
+    "report",
+    "report_version",
     "retrain",
     "rollback",
     "training_rows",
@@ -154,6 +165,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("mvdist.plots")
     if name not in _LAZY:
         raise AttributeError(f"module 'mvdist' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

@@ -5,17 +5,6 @@ from typing import Any
 from mvdist.cli.output import cell, table
 from mvdist.errors import listing
 
-# Fitted attributes that hold one value a view, and their headings.
-_PER_VIEW = {
-    "ranks_": "rank",
-    "n_landmarks_": "landmarks",
-    "gamma_": "gamma",
-    "scale_": "scale",
-    "shrinkage_": "shrinkage",
-    "penalty_": "penalty",
-    "n_clusters_": "clusters",
-}
-
 
 def corpus_facts(corpus: Any) -> dict[str, Any]:
     complete = corpus.count_rows(*corpus.views)
@@ -56,11 +45,12 @@ def corpus_lines(facts: dict[str, Any]) -> list[str]:
 
 def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, Any]:
     from mvdist.methods.classifier import Classifier
+    from mvdist.methods.display import PER_VIEW
     from mvdist.storage.documents import plain
 
     chosen = {
         name: own
-        for attribute, name in _PER_VIEW.items()
+        for attribute, name in PER_VIEW.items()
         if isinstance(own := getattr(model, attribute, None), dict)
     }
     facts = {

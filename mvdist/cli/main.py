@@ -14,6 +14,7 @@ from mvdist.cli import (
     info,
     model_commands,
     registry_commands,
+    report_command,
 )
 from mvdist.cli.output import notice
 from mvdist.errors import MvdistError, MvdistWarning
@@ -30,6 +31,7 @@ from mvdist.version import __version__
         answer_commands.predict,
         answer_commands.match,
         answer_commands.evaluate,
+        report_command.report,
         answer_commands.export,
         corpus_commands.delete,
         corpus_commands.compact,

@@ -18,6 +18,7 @@ from mvdist.corpus.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
 from mvdist.methods.base import Estimator
+from mvdist.methods.display import Displayed, classifier_facts
 from mvdist.methods.row_results import row_results
 from mvdist.models.decisions import Decider, Rule, class_array
 from mvdist.models.tables import Table
@@ -27,7 +28,7 @@ from mvdist.solvers.covariance import Array
 from mvdist.storage.location import Location, PathLike
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(Displayed, ClassifierMixin, Estimator):
     """Base of the methods whose fitted model is a rule from a row's views to its class.
 
     Attributes
@@ -76,6 +77,11 @@ class Classifier(ClassifierMixin, Estimator):
         """Have the workers write ids, classes and decision values to `.parquet` or `.csv`."""
         self._predictions(self._corpus(views)).write(Location.of(path), overwrite)
 
+    def summary(self) -> pd.Series:
+        """The classes, and what the fit chose or learnt, as text."""
+        check_is_fitted(self)
+        return classifier_facts(self)
+
     @abstractmethod
     def _rule(self) -> Rule:
         """The fitted rule. It is sent to the workers, so it must pickle and hold little else."""
@@ -84,6 +90,9 @@ class Classifier(ClassifierMixin, Estimator):
         """What the fit chose or learnt, for commands and reports: headings with a plain value
         each, or with a dict of plain values by name."""
         return {}
+
+    def _tables(self) -> dict[str, Any]:
+        return super()._tables() | {"What the fit learnt": self.summary()}
 
     def _count_classes(self, corpus: Corpus) -> Counts:
         """Set `classes_`. Gives each class's rows that have each view and, last, any view."""

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import Keys, lowest_distinct
+from mvdist.corpus.hashing import Keys, hash_names, lowest_distinct
 from mvdist.reductions.combined import Around
 
 # Part of the model format: a shorter list is known to hold every row.
 N_KEPT = 16_384
 # The name under which complete rows are listed, beside each view's own.
 WHOLE = ""
+# And that of the groups' names. No stored view has a slash in its own.
+GROUPS = "/groups"
 # Among fewer rows, finding none of the training rows says little.
 _FEWEST_CHECKED = 10
 
@@ -74,7 +76,8 @@ def share_seen(counts: NDArray[np.int64], n_rows: int) -> float | None:
 
 def _keys(block: Block) -> Prints:
     keys = {view: block.digest(view)[has] for view, has in block.present.items()}
-    return keys | {WHOLE: block.content_keys()[block.is_complete()]}
+    groups = np.zeros(0, object) if block.groups is None else block.groups[block.groups != ""]
+    return keys | {WHOLE: block.content_keys()[block.is_complete()], GROUPS: hash_names(groups)}
 
 
 def _ceiling(keys: Keys) -> np.uint64:

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import clone
 
 from mvdist.corpus.block import Block
+from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.retraining.comparison import align, shared_scores
 from mvdist.retraining.holdout import TrainingRows, is_held_out
 from mvdist.retraining.incremental import IncrementalRows
 from mvdist.retraining.judges import ClassJudge, SpaceJudge, judge_of
-from mvdist.retraining.pairs import FEWEST_ROWS
 from mvdist.retraining.published import Current, Kept
 from mvdist.retraining.segments import Segments, Unversioned
 from mvdist.retraining.survey import Survey, Surveyed

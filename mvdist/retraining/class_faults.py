@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from mvdist.corpus.block import Block
+from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.features.maps import Projection
 from mvdist.models.decisions import Decider, class_codes
 from mvdist.models.scores import Scorer
 from mvdist.reductions.combined import After, Together
 from mvdist.retraining.faults import CHANCE, Profile
 from mvdist.retraining.measures import Subject
-from mvdist.retraining.pairs import FEWEST_ROWS
 
 _LABELS: Subject = ()
 # The share of the usual lead over unrelated rows whose loss is a fault, and the least such loss.

@@ -9,9 +9,9 @@ from scipy import stats
 
 from mvdist.corpus.block import Block, Mask
 from mvdist.corpus.hashing import Keys
+from mvdist.evaluation.held_out_pairs import Pairs, Scores, pairs_among, usable
+from mvdist.evaluation.wild_rows import tamed
 from mvdist.models.scores import Scorer
-from mvdist.retraining.pairs import Pairs, Scores, pairs_among, usable
-from mvdist.retraining.wild_rows import tamed
 from mvdist.solvers.covariance import Array, reciprocal
 
 # How often noise alone may turn away a candidate that is as good as the current model.

@@ -11,6 +11,8 @@ import numpy as np
 from scipy import stats
 
 from mvdist.corpus.block import Block
+from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
+from mvdist.evaluation.wild_rows import BULK
 from mvdist.models.scores import Scorer
 from mvdist.retraining.measures import (
     Measured,
@@ -20,8 +22,6 @@ from mvdist.retraining.measures import (
     rows_with,
     subjects_of,
 )
-from mvdist.retraining.pairs import FEWEST_ROWS
-from mvdist.retraining.wild_rows import BULK
 from mvdist.solvers.covariance import Array
 
 _FOLDS = 4

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
+from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.methods.classifier import Classifier
 from mvdist.models.scores import Scorer
 from mvdist.retraining.class_faults import Agreeing, ClassProfile
@@ -20,7 +21,6 @@ from mvdist.retraining.comparison import (
     shared_scores,
 )
 from mvdist.retraining.faults import Profile
-from mvdist.retraining.pairs import FEWEST_ROWS
 
 
 def judge_of(model: Any, corpus: Corpus) -> "SpaceJudge | ClassJudge":

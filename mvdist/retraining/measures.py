@@ -9,9 +9,9 @@ from scipy import sparse
 
 from mvdist.corpus.block import Block, Mask, Matrix
 from mvdist.corpus.hashing import Keys, hash_names, scramble
+from mvdist.evaluation.wild_rows import is_wild
 from mvdist.features.maps import Rescale, apply
 from mvdist.models.scores import Scorer
-from mvdist.retraining.wild_rows import is_wild
 from mvdist.solvers.covariance import Array, reciprocal
 
 # The names of one view, or of a pair.

@@ -36,7 +36,7 @@ _SAMPLE_ROWS = 200_000
 _TINY = 0.02
 _OF_THE_SPACE = (
     "maps_ n_components_ correlations_ cv_correlations_ objective_ n_rows_ n_rows_left_out_ "
-    "shrinkage_ scale_ ranks_ gamma_ n_landmarks_"
+    "shrinkage_ scale_ ranks_ gamma_ n_landmarks_ structure_ shrinkage_path_"
 )
 
 

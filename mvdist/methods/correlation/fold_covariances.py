@@ -12,7 +12,7 @@ from mvdist.reductions.cross_moments import BlockMoments, CrossMoments
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold
 from mvdist.reductions.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.solvers.ascent import oriented
-from mvdist.solvers.covariance import Array
+from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.penalised import Rows
 
 # The folds, their 16 unions that nested validation fits, and room to merge; or only that room.
@@ -64,6 +64,14 @@ class FoldCovariances:
         if (rows, view) not in self._deviations:
             self._deviations[rows, view] = self.moments(rows).deviations(view)
         return self._deviations[rows, view]
+
+    def whole(self) -> Covariance:
+        """Of all the rows, on the route that keeps every block."""
+        views, blocks = range(len(self.widths)), self.moments(self.everything).blocks
+        varies = np.concatenate([self.deviations(self.everything, view) > 0 for view in views])
+        scatter = np.block([[oriented(blocks, i, j) for j in views] for i in views])
+        matrix = scatter * np.outer(varies, varies) / (self.n_rows - 1)
+        return Covariance(self.n_rows, matrix, tuple(self.widths))
 
     def products(
         self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]

@@ -97,8 +97,8 @@ class GCCA(LinearSpace):
             gathered = gather_partial_rows(corpus, settings.fold_seed)
             self.route_ = "covariance"
             chosen = fit_gathered(self, corpus, settings, gathered)
-            # These count an absent view as its mean, which would shrink every prediction.
-            del self.score_covariance_, self.column_covariances_
+            # These count an absent view as its mean, which would shrink predictions and loadings.
+            del self.score_covariance_, self.column_covariances_, self.structure_
         else:
             chosen = fit_linear(self, corpus, settings)
         self.shrinkage_, self.scale_, self.ranks_ = chosen

@@ -24,6 +24,7 @@ from mvdist.methods.parameters import (
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.redundancy import component_correlations
+from mvdist.solvers.structure import structure_of
 
 
 class SparseCCA(SharedSpace):
@@ -129,6 +130,9 @@ class SparseCCA(SharedSpace):
             self.cv_correlations_ = padded(held_out, found)
         self.penalty_ = dict(zip(views, np.minimum(bounds / roots, 1).tolist(), strict=True))
         self.scale_ = dict(zip(views, scales, strict=True))
+        if self.route_ == "covariance":
+            named = {view: own.T for view, own in zip(views, weights, strict=True)}
+            self.structure_ = structure_of(covariances.whole(), named)
         self.maps_, self.selected_ = {}, {}
         for v, view in enumerate(views):
             mean = covariances.moments(rows).means[v]

@@ -18,6 +18,7 @@ from mvdist.solvers.blas import threads_for
 from mvdist.solvers.convergence import warn_unconverged
 from mvdist.solvers.covariance import Array, mean_pair_correlations
 from mvdist.solvers.factors import canonical
+from mvdist.solvers.structure import structure_of
 from mvdist.solvers.variational import steps, supported_start
 
 _Settings = tuple[int | None, float, int]
@@ -102,3 +103,4 @@ class BayesianCCA(Accumulating, LatentSpace):
         self.lower_bound_, self.n_iter_ = float(self.lower_bounds_[-1]), len(self.lower_bounds_)
         self.n_rows_, self.n_rows_left_out_ = n_rows, corpus.n_rows - n_rows
         self.correlations_ = mean_pair_correlations(covariance.of_scores(weights))
+        self.structure_ = structure_of(covariance, dict(zip(corpus.views, weights, strict=True)))

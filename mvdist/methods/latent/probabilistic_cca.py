@@ -23,6 +23,7 @@ from mvdist.solvers.covariance import mean_pair_correlations
 from mvdist.solvers.factor_em import Likelihood
 from mvdist.solvers.factors import Frame, closed_form
 from mvdist.solvers.overlaps import Group, Pattern, overlap_counts
+from mvdist.solvers.structure import structure_of
 
 _Settings = tuple[ByPresence, int, float, int]
 
@@ -108,6 +109,8 @@ class ProbabilisticCCA(Accumulating, LatentSpace):
         self.log_likelihood_ = float(self.log_likelihoods_[-1])
         self.n_rows_, self.n_rows_left_out_ = moments.n_rows, corpus.n_rows - moments.n_rows
         self.correlations_ = mean_pair_correlations(covariance.of_scores(weights))
+        if list(patterns) == [complete]:
+            self.structure_ = structure_of(covariance, dict(zip(views, weights, strict=True)))
 
 
 def _in_frames(groups: Mapping[Pattern, Group], frames: Sequence[Frame]) -> dict[Pattern, Group]:

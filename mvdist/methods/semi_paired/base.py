@@ -19,6 +19,7 @@ from mvdist.methods.semi_paired.study import Study, graph_names
 from mvdist.methods.shared_space import SharedSpace
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.links import Link, link_correlations, of_folds
+from mvdist.solvers.structure import structure_of
 
 
 class SemiPaired(SharedSpace):
@@ -91,6 +92,12 @@ class SemiPaired(SharedSpace):
         self.n_rows_left_out_ = study.corpus.n_rows - self.n_rows_
         pairs = of_folds(evidence.pairs, range(evidence.n_folds))
         self.correlations_ = link_correlations(pairs, weights)
+        if not evidence.maps:
+            named = dict(zip(views, weights, strict=True))
+            self.structure_ = {
+                view: structure_of(own, {view: named[view]})[view]
+                for view, own in zip(views, evidence.covariances, strict=True)
+            }
         if held_out is not None:
             self.cv_correlations_ = padded(held_out, found)
         self.ranks_ = dict(zip(views, ranks, strict=True))

@@ -21,7 +21,8 @@ from mvdist.reductions.folds import fair_seed
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.ridge import leading_signs
 from mvdist.solvers.scaling import Scale
-from mvdist.solvers.tuning import Request, tune_among
+from mvdist.solvers.structure import own_structure
+from mvdist.solvers.tuning import Request, shrinkage_paths, tune_among
 
 
 def fit_linear(model: Any, corpus: Corpus, objective: Objective) -> Chosen:
@@ -64,6 +65,8 @@ def fit_linear(model: Any, corpus: Corpus, objective: Objective) -> Chosen:
     weights = {view: chain.steps[0].weights for view, chain in model.maps_.items()}
     model.column_covariances_ = columns.products(weights, views, own=True)
     model._flip(leading_signs(weights[views[0]] * columns.deviations[views[0]][:, None]))
+    weights = {view: chain.steps[0].weights for view, chain in model.maps_.items()}
+    model.structure_ = own_structure(weights, model.column_covariances_, columns.deviations)
     return chosen
 
 
@@ -81,14 +84,15 @@ def _fit_narrowed(
         for view, own in objective.requests.items()
     }
     narrow = replace(objective, requests=requests)
-    winner, settings, held_out = 0, narrow.fixed_settings(), None
+    winner, settings, held_out, paths = 0, narrow.fixed_settings(), None, {}
     if objective.validate:
         validations = [narrowing.validation(scales) for scales in options]
         with threads_for(max(validations[0].held_out[0].widths)):
             winner, settings, held_out = tune_among(validations, list(requests.values()))
+            paths = shrinkage_paths(validations[winner], list(requests.values()))
         del validations
     gathered, spans = narrowing.narrowed(options[winner])
-    solved = solve_with(gathered.covariance(), narrow, settings, held_out)
+    solved = solve_with(gathered.covariance(), narrow, settings, held_out, paths)
     chosen = conclude(model, corpus, narrow, gathered, solved, spans)
     return chosen._replace(scale=chosen.scale | options[winner])
 
