@@ -1,0 +1,120 @@
+"""A permutation test of how many of an estimator's components are real."""
+
+from dataclasses import dataclass
+from math import exp, log
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.inputs import Views
+from mvdist.engine.resamples import map_resamples
+from mvdist.errors import InputError
+from mvdist.evaluation.candidates import candidates
+from mvdist.evaluation.printed import Printed, components, leading_run
+from mvdist.evaluation.study import Study
+from mvdist.methods.parameters import positive_integer, seed_of
+from mvdist.solvers.covariance import Array
+from mvdist.solvers.exchange import Layout, Residuals
+from mvdist.solvers.stepdown import combined_pvalue, steps
+
+# With fewer, no p-value can reach 0.05.
+_FEWEST_ARRANGEMENTS = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PermutationTest(Printed):
+    """What `permutation_test` found.
+
+    Attributes
+    ----------
+    pvalues : (components,) the k-th is for the hypothesis that the views share fewer than k
+        dimensions. They never fall, and need no further correction.
+    correlations : (components,) of the estimator on these rows
+    """
+
+    pvalues: Array
+    correlations: Array
+    n_permutations: int
+    n_rows: int
+    n_groups: int
+    description: str
+
+    def n_significant(self, level: float = 0.05) -> int:
+        return leading_run(self.pvalues, level)
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {"correlation": self.correlations, "pvalue": self.pvalues}
+        return pd.DataFrame(columns, components(len(self.pvalues)))
+
+    def _parts(self) -> list[str | pd.DataFrame]:
+        return [
+            f"Permutation test of {self.description}; {self.n_permutations:,} permutations",
+            f"Significant at the 5% level: {self.n_significant()} of {len(self.pvalues)} "
+            "components",
+            self.to_frame(),
+        ]
+
+
+def permutation_test(
+    estimator: Any,
+    views: Views,
+    n_permutations: int = 999,
+    confounds: Any = None,
+    groups: Any = None,
+    *,
+    random_state: int = 0,
+) -> PermutationTest:
+    """Test each of the estimator's components, given the earlier ones.
+
+    It follows the stepwise test of Winkler, Renaud, Smith and Nichols (2020), with the largest root
+    for its statistic and Theil's residuals. A parameter that is "auto" is searched again under each
+    permutation, on a short ladder. The rows are read once and held in memory.
+
+    Parameters
+    ----------
+    estimator : `CCA`, `RidgeCCA`, `GCCA`, `RGCCA`, `KernelCCA` or `SparseCCA`, fitted or not. Only
+        its parameters are used.
+    views : as for `fit`
+    n_permutations : the smallest p-value is 1 / (n_permutations + 1)
+    confounds : an array, a DataFrame by id or the name of a view; by default the estimator's own
+    groups : rows that are not independent, such as a family's; by default the corpus's own
+    random_state : seeds the permutations
+    """
+    count = positive_integer("n_permutations", n_permutations)
+    seed = seed_of(random_state) % 2**63
+    study = Study.of(estimator, views, confounds, groups, seed)
+    correlations = study.model.correlations_
+    pvalues = stepwise_pvalues(study, len(correlations), count, seed)
+    return PermutationTest(
+        pvalues, correlations, count, len(study.rows), study.n_groups, study.description()
+    )
+
+
+def stepwise_pvalues(study: Study, n_components: int, n_permutations: int, seed: int) -> Array:
+    residuals = Residuals(study.confounds, study.groups)
+    _require_arrangements(residuals.layout, study)
+    # A component that leaves no two rows to exchange cannot be told from noise.
+    count = min(n_components, len(residuals.layout) - 1)
+    observed, shuffled = [], []
+    for candidate in candidates(study, residuals):
+        for value, null in steps(candidate, residuals.layout, count, seed):
+            title = f"Permutations, round {len(observed) + 1}"
+            batches = map_resamples(null, n_permutations, null.batch_size, null.task_bytes, title)
+            observed.append(value)
+            shuffled.append(np.concatenate(batches))
+    pvalues = np.ones(n_components)
+    for step in range(count):
+        own = slice(step, None, count)
+        pvalues[step] = combined_pvalue(np.array(observed[own]), np.array(shuffled[own]))
+    return np.maximum.accumulate(pvalues)
+
+
+def _require_arrangements(layout: Layout, study: Study) -> None:
+    logarithm = layout.log_arrangements if len(layout) else 0
+    if logarithm < log(_FEWEST_ARRANGEMENTS):
+        advice = "; a few large groups, such as sites, belong among the confounds, as indicators"
+        raise InputError(
+            f"{study.description()} has only {exp(logarithm):.0f} different permutations, so "
+            f"nothing could be significant{advice * (study.n_groups < len(study.rows))}"
+        )
