@@ -38,6 +38,8 @@ class Case:
     n_confounds: int = 0
     support: int | None = None
     n_own: int = 0
+    # Factors that all views but the last share.
+    n_nuisances: int = 0
     skewed: bool = False
     serial: bool = False
     two_valued: bool = False
@@ -79,6 +81,9 @@ class Case:
             + term(width)
             for (shared, own), width in zip(population, self.widths, strict=True)
         ]
+        nuisances = term(self.n_nuisances)
+        for view in views[:-1]:
+            view += nuisances @ rng.normal(size=(self.n_nuisances, view.shape[1]))
         return views, confounds if self.n_confounds else None, groups if grouped else None
 
 
@@ -116,6 +121,9 @@ TESTS = {
     "GCCA, three views, noise": THREE,
     "GCCA, three views, one factor": replace(THREE, strengths=(2.5,)),
     "RGCCA, three views, one factor": replace(THREE, estimator=RGCCA(), strengths=(2.5,)),
+    "RGCCA, a star with related ends": replace(
+        THREE, estimator=RGCCA(connection=[[0, 0, 1], [0, 0, 1], [1, 1, 0]]), n_nuisances=2
+    ),
     "SparseCCA, noise": SPARSE,
     "SparseCCA, one factor": replace(SPARSE, strengths=(4,)),
     "SparseCCA, one dense factor, 15 confounds": replace(

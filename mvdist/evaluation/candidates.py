@@ -74,7 +74,7 @@ def _ridges(
         ]
         ranks = [own.shape[1] for own in axes]
         _refuse_forced(
-            [r for r, own in zip(ranks, asked, strict=True) if not _shrinks(own)], n_rows
+            [r for r, own in zip(ranks, asked, strict=True) if own.shrinkage == 0], n_rows
         )
         width = sum(ranks)
         tall = n_rows >= max(_TALL_ROWS, _TALL_ROWS_PER_COLUMN * width) and width <= _TALL_WIDTH
@@ -82,13 +82,20 @@ def _ridges(
         # With so many rows for each column, shrinkage has little to gain.
         for ridge in _RIDGES if is_open and not tall else _RIDGES[:1]:
             shrunk = [_shrunk(own, each, ridge) for own, each in zip(axes, asked, strict=True)]
-            yield Candidate(shrunk, LargestRoot(links, tall))
+            yield Candidate(shrunk, LargestRoot(links, tall), _sides(links))
         if tall:
             return
 
 
-def _shrinks(request: Request) -> bool:
-    return request.shrinkage != 0
+def _sides(links: Array) -> list[int]:
+    """Views that have no link may well be related, and only a joint shuffle keeps that."""
+    sides = np.argmax(links == 0, axis=1)
+    if not np.array_equal(links == 0, sides[:, None] == sides):
+        raise InputError(
+            "this connection has no valid permutation test: views that are not linked must be "
+            "linked to the same others, as in a star; test a complete or a star-shaped connection"
+        )
+    return sides.tolist()
 
 
 def _shrunk(coordinates: Array, request: Request, ridge: float) -> Array:
@@ -120,7 +127,7 @@ def _penalties(
     roots = {view: np.sqrt(rows.shape[1]) for view, rows in views.items()}
     for power in _SPARSITIES if None in penalties.values() else (1.0,):
         bounds = [roots[v] * own if own else roots[v] ** power for v, own in penalties.items()]
-        yield Candidate(scaled, SparseRoot(bounds))
+        yield Candidate(scaled, SparseRoot(bounds), range(len(views)))
 
 
 def _features(study: Study, view: str, request: KernelRequest, factor: float) -> Array:

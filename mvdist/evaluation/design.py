@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from mvdist.corpus.base import Corpus

@@ -43,7 +43,7 @@ class Intervals(Printed):
 
     Attributes
     ----------
-    correlations : a row for each component. `held_out` is the mean on the rows that a draw left out.
+    correlations : a row for each component. `held_out` is the mean on rows that draws left out.
     loadings : for each view, a row for each component and column; NaN for a constant column
     """
 
@@ -73,7 +73,7 @@ class Intervals(Printed):
             "Correlations",
             self.correlations,
             "Columns whose loading's interval leaves out 0",
-            pd.DataFrame(clear).rename(columns={"component": "view component"}),
+            pd.DataFrame(clear),
         ]
 
 

@@ -31,10 +31,12 @@ class PermutationTest(Printed):
     pvalues : (components,) the k-th is for the hypothesis that the views share fewer than k
         dimensions. They never fall, and need no further correction.
     correlations : (components,) of the estimator on these rows
+    cv_correlations : the same on held-out rows if it chose anything on them, or else None
     """
 
     pvalues: Array
     correlations: Array
+    cv_correlations: Array | None
     n_permutations: int
     n_rows: int
     n_groups: int
@@ -44,8 +46,10 @@ class PermutationTest(Printed):
         return leading_run(self.pvalues, level)
 
     def to_frame(self) -> pd.DataFrame:
-        columns = {"correlation": self.correlations, "pvalue": self.pvalues}
-        return pd.DataFrame(columns, components(len(self.pvalues)))
+        columns = {"correlation": self.correlations}
+        if self.cv_correlations is not None:
+            columns["held_out"] = self.cv_correlations
+        return pd.DataFrame(columns | {"pvalue": self.pvalues}, components(len(self.pvalues)))
 
     def _parts(self) -> list[str | pd.DataFrame]:
         return [
@@ -84,19 +88,25 @@ def permutation_test(
     count = positive_integer("n_permutations", n_permutations)
     seed = seed_of(random_state) % 2**63
     study = Study.of(estimator, views, confounds, groups, seed)
-    correlations = study.model.correlations_
-    pvalues = stepwise_pvalues(study, len(correlations), count, seed)
+    model = study.model
     return PermutationTest(
-        pvalues, correlations, count, len(study.rows), study.n_groups, study.description()
+        stepwise_pvalues(study, model.n_components_, count, seed),
+        model.correlations_,
+        getattr(model, "cv_correlations_", None),
+        count,
+        len(study.rows),
+        study.n_groups,
+        study.description(),
     )
 
 
 def stepwise_pvalues(study: Study, n_components: int, n_permutations: int, seed: int) -> Array:
-    residuals = Residuals(study.confounds, study.groups)
+    residuals = Residuals.suiting(study.residuals.values(), study.confounds, study.groups)
     _require_arrangements(residuals.layout, study)
     # A component that leaves no two rows to exchange cannot be told from noise.
     count = min(n_components, len(residuals.layout) - 1)
-    observed, shuffled = [], []
+    observed: list[float] = []
+    shuffled: list[Array] = []
     for candidate in candidates(study, residuals):
         for value, null in steps(candidate, residuals.layout, count, seed):
             title = f"Permutations, round {len(observed) + 1}"

@@ -4,7 +4,7 @@ Residuals of n rows on c confounds fill only n - c dimensions, and a shuffle of 
 leave that space. Theil's residuals are n - c uncorrelated rows, each close to one of the originals.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import lgamma, log
@@ -12,7 +12,7 @@ from math import lgamma, log
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.solvers.covariance import Array
+from mvdist.solvers.covariance import Array, reciprocal
 
 Places = NDArray[np.intp]
 
@@ -131,20 +131,38 @@ class Residuals:
     """Takes the mean and the confounds out of rows that are sorted by group.
 
     The groups' means and the contrasts within groups have different variances, and one regression
-    would mix them. So each loses the confounds by itself.
+    would mix them. So each loses the confounds by itself. For the same reason the means of groups
+    of different sizes are first brought to one variance, given the rows' `correlation` in a group.
     """
 
-    def __init__(self, confounds: Array, groups: Places) -> None:
+    def __init__(self, confounds: Array, groups: Places, correlation: float = 0) -> None:
         """`confounds` is an orthonormal basis that includes the constant."""
         self._sizes = np.bincount(groups)
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._groups, ranks = groups, np.arange(len(groups)) - self._starts[groups]
         self._later = np.flatnonzero(ranks)
+        variances = 1 + (self._sizes - 1) * correlation
+        self._weights = np.sqrt(variances.mean() / variances)[:, None]
         self._bases = [orthonormal(own) for own in self._split(confounds)]
         between, within = (own.shape[1] for own in self._bases)
         kept = np.concatenate([self._starts[between:], self._later[within:]])
         self._order = np.argsort(kept)
         self.layout = Layout(groups[kept][self._order], ranks[kept][self._order], self._sizes)
+
+    @classmethod
+    def suiting(cls, views: Iterable[Array], confounds: Array, groups: Places) -> "Residuals":
+        """With the correlation that these views' columns have on average, however paired."""
+        plain = cls(confounds, groups)
+        layout, means = plain.layout, plain.layout.ranks == 0
+        if np.ptp(layout.sizes) == 0 or means.all() or not means.any():
+            return plain
+        squares = np.zeros(len(layout))
+        for view in views:
+            own = plain(view) ** 2
+            squares += own @ reciprocal(own.sum(axis=0)) / own.shape[1]
+        within = squares[~means].mean()
+        between = (squares[means].mean() - within) / layout.sizes[layout.groups[means]].mean()
+        return cls(confounds, groups, between / (between + within)) if between > 0 else plain
 
     def __call__(self, rows: Array) -> Array:
         return np.vstack(list(map(theil, self._split(rows), self._bases)))[self._order]
@@ -156,4 +174,4 @@ class Residuals:
         roots = np.sqrt(self._sizes)[:, None]
         between = np.add.reduceat(rows, self._starts) / roots
         shifts = (between + rows[self._starts]) / (1 + roots)
-        return between, rows[self._later] - shifts[self._groups[self._later]]
+        return between * self._weights, rows[self._later] - shifts[self._groups[self._later]]

@@ -53,7 +53,7 @@ class Drawn(NamedTuple):
 
 @dataclass(frozen=True)
 class Redraws:
-    """`features` are what `refit` sees of the views' `columns`, and `reference` the full fit's scores.
+    """`features` are what `refit` sees of the views' `columns`, and `reference` the fit's scores.
 
     All are residuals on `confounds`, an orthonormal basis that includes the constant.
     """

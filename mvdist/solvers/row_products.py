@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvdist.solvers.confounds import EXPLAINED
 from mvdist.solvers.covariance import Array, reciprocal
@@ -18,7 +20,7 @@ def squared_lengths(rows: Array) -> Array:
     return np.einsum("np,np->p", rows, rows)
 
 
-def centred(rows: Array) -> Array:
+def centred(rows: NDArray[Any]) -> Array:
     """In float64. A column that differs only in its last bits becomes exactly zero."""
     result = np.subtract(rows, rows[0], dtype=np.float64)
     result -= result.mean(axis=0)
@@ -27,7 +29,7 @@ def centred(rows: Array) -> Array:
     return result
 
 
-def confound_basis(confounds: Array) -> Array:
+def confound_basis(confounds: NDArray[Any]) -> Array:
     """An orthonormal basis of the constant and the confounds."""
     columns = centred(confounds)
     columns *= reciprocal(np.sqrt(squared_lengths(columns)))

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mvdist.solvers.covariance import Array, reciprocal
-from mvdist.solvers.criteria import top_of_joint
 from mvdist.solvers.exchange import Layout, orthonormal, theil
 from mvdist.solvers.row_products import ShuffledViews, squared_lengths
 
@@ -42,16 +41,21 @@ class LargestRoot:
             return self._by_lanczos(views)
         places = range(len(self.links))
         shuffled = ([views.rows(view, own) for view in places] for own in range(views.count))
-        return np.array([self._leading(rows)[0][0] for rows in shuffled])
+        return np.array([np.linalg.eigvalsh(self._joint(rows))[-1] for rows in shuffled])
 
     def partners(self, views: Sequence[Array]) -> list[Array]:
-        directions = self._leading(views)[1]
+        edges = np.cumsum([own.shape[1] for own in views[:-1]])
+        directions = np.split(np.linalg.eigh(self._joint(views))[1][:, -1:], edges)
         return list(self.links @ np.hstack(list(map(np.matmul, views, directions))).T)
 
-    def _leading(self, views: Sequence[Array]) -> tuple[Array, list[Array]]:
-        pairs = combinations(range(len(views)), 2)
-        between = {(i, j): self.links[i, j] * (views[i].T @ views[j]) for i, j in pairs}
-        return top_of_joint([np.zeros(own.shape[1]) for own in views], between, 1)
+    def _joint(self, views: Sequence[Array]) -> Array:
+        """Only the lower triangle."""
+        edges = np.cumsum([0, *(own.shape[1] for own in views)])
+        joint = np.zeros((edges[-1], edges[-1]))
+        for i, j in combinations(range(len(views)), 2):
+            block = self.links[i, j] * (views[j].T @ views[i])
+            joint[edges[j] : edges[j + 1], edges[i] : edges[i + 1]] = block
+        return joint
 
     def _by_lanczos(self, views: ShuffledViews) -> Array:
         edges = np.cumsum(views.widths)
@@ -93,6 +97,7 @@ class Null:
 
     statistic: Statistic
     views: Sequence[Array]
+    sides: Sequence[int]
     layout: Layout
     seed: int
 
@@ -106,16 +111,22 @@ class Null:
         return 2 * sum(own.nbytes for own in self.views) + 8 * 16 * vectors
 
     def __call__(self, numbers: range) -> Array:
-        moved = range(1, len(self.views))
-        shuffles = {view: self.layout.shuffles((self.seed, view), numbers) for view in moved}
+        moves = {
+            own: self.layout.shuffles((self.seed, own), numbers) for own in {*self.sides} - {0}
+        }
+        shuffles = {view: moves[side] for view, side in enumerate(self.sides) if side}
         return self.statistic.values(ShuffledViews(self.views, shuffles, len(numbers)))
 
 
 class Candidate(NamedTuple):
-    """One setting of a method: the views' residuals as it weighs them, and its statistic."""
+    """One setting of a method: the views' residuals as it weighs them, and its statistic.
+
+    Views on one of the `sides` are shuffled together, and those on side 0 stay.
+    """
 
     views: Sequence[Array]
     statistic: Statistic
+    sides: Sequence[int]
 
 
 def steps(
@@ -137,7 +148,7 @@ def steps(
                 earlier[view] = np.column_stack([earlier[view], _unit(partner)])
         null = [_in_fewer_rows(own, gone) for own, gone in zip(views, earlier, strict=True)]
         observed = statistic.values(ShuffledViews(views))[0]
-        yield observed, Null(statistic, null, layout.without_first(step), seed)
+        yield observed, Null(statistic, null, candidate.sides, layout.without_first(step), seed)
 
 
 def combined_pvalue(observed: Array, shuffled: Array) -> float:

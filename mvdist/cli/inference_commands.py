@@ -1,0 +1,154 @@
+"""mvdist test and mvdist bootstrap"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import click
+
+import mvdist
+from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
+from mvdist.cli.model_commands import _cluster, _setting, scheduler_option
+from mvdist.cli.output import json_option, show
+
+_SHARED = [
+    click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE..."),
+    click.option("--model", metavar="MODEL", help="Take the method and parameters of this model."),
+    click.option(
+        "--method",
+        help="CCA, RidgeCCA, GCCA, RGCCA, KernelCCA or SparseCCA.  "
+        "[default: RidgeCCA, or GCCA for more than two views]",
+    ),
+    click.option("-k", "--n-components", type=int, help="How many components.  [default: 2]"),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="A parameter of the method, such as shrinkage=0.1. Repeatable.",
+    ),
+    click.option("--confounds", metavar="VIEW", help="Regress this view out of the others."),
+    click.option("--seed", type=int, help="Seeds the resamples.  [default: 0]"),
+]
+_ESTIMATOR = ("model", "method", "n_components", "settings")
+
+
+def _shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_SHARED):
+        command = option(command)
+    return command
+
+
+@click.command("test", epilog=EPILOG)
+@_shared_options
+@click.option("--permutations", type=int, help="How many permutations.  [default: 999]")
+@click.option("--wilks", is_flag=True, help="Run the classical tests of two views instead.")
+@scheduler_option
+@file_options
+@json_option
+def significance(
+    data: tuple[str, ...],
+    confounds: str | None,
+    seed: int | None,
+    permutations: int | None,
+    wilks: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Test how many components of CORPUS, or of files, are real."""
+    choice = {name: options.pop(name) for name in _ESTIMATOR}
+    if wilks and any(own not in (None, ()) for own in (*choice.values(), seed, permutations)):
+        raise click.UsageError("--wilks tests every component, with no method and no permutations.")
+    views = corpus_or_files(data, options)
+    with _cluster(scheduler):
+        if wilks:
+            result: Any = mvdist.wilks_test(views, confounds)
+            facts = {"ranks": result.ranks, "overall": _records(result.overall)}
+        else:
+            count = 999 if permutations is None else permutations
+            estimator = _estimator(views, confounds, **choice)
+            result = mvdist.permutation_test(
+                estimator, views, count, confounds, random_state=seed or 0
+            )
+            facts = {"n_permutations": count, "n_groups": result.n_groups}
+    facts |= {"n_rows": result.n_rows, "n_significant": result.n_significant()}
+    show(facts | {"components": _records(result.to_frame())}, repr(result).split("\n"), as_json)
+
+
+@click.command(epilog=EPILOG)
+@_shared_options
+@click.option("--resamples", default=1000, show_default=True, help="How many draws.")
+@click.option("--confidence", default=0.95, show_default=True, help="Of each interval.")
+@click.option("--out", metavar="PATH", help="Write every interval to this .csv file.")
+@click.option("--overwrite", is_flag=True, help="Replace the file at PATH.")
+@scheduler_option
+@file_options
+@json_option
+def bootstrap(
+    data: tuple[str, ...],
+    confounds: str | None,
+    seed: int | None,
+    resamples: int,
+    confidence: float,
+    out: str | None,
+    overwrite: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Give intervals for the correlations and loadings of CORPUS, or of files."""
+    from mvdist.models.tables import csv_text, write_whole
+    from mvdist.storage.location import Location
+
+    choice = {name: options.pop(name) for name in _ESTIMATOR}
+    views = corpus_or_files(data, options)
+    estimator = _estimator(views, confounds, **choice)
+
+    @cache
+    def result() -> Any:
+        with _cluster(scheduler):
+            return mvdist.bootstrap(
+                estimator, views, resamples, confidence, confounds=confounds, random_state=seed or 0
+            )
+
+    def write(draft: Location) -> None:
+        text = csv_text(result().to_frame())
+        with draft.writing() as file:
+            file.write(text.encode())
+
+    if out is not None:
+        # The path is checked before the draws are made.
+        write_whole(Location.of(out), "scores", {"csv": write}, overwrite)
+    found = result()
+    facts = {name: getattr(found, name) for name in ("n_rows", "n_groups", "n_resamples")} | {
+        "confidence": confidence,
+        "correlations": _records(found.correlations),
+        "loadings": {view: _records(own) for view, own in found.loadings.items()},
+    }
+    show(facts, repr(found).split("\n"), as_json)
+
+
+def _estimator(
+    views: Any,
+    confounds: str | None,
+    model: str | None,
+    method: str | None,
+    n_components: int | None,
+    settings: tuple[str, ...],
+) -> Any:
+    params = dict(map(_setting, settings))
+    if n_components is not None and params.setdefault("n_components", n_components) != n_components:
+        raise click.UsageError("-k and --set n_components disagree.")
+    if model is None:
+        n_views = len(views.views) - bool(confounds or params.get("confounds"))
+        return mvdist.make_estimator(method or ("GCCA" if n_views > 2 else "RidgeCCA"), params)
+    if method:
+        raise click.UsageError("Give --model or --method, not both.")
+    saved = mvdist.load_model(model)
+    return mvdist.make_estimator(type(saved).__name__, saved.get_params(deep=False) | params)
+
+
+def _records(table: Any) -> list[dict[str, Any]]:
+    table = table.reset_index().astype(object)
+    return table.where(table.notna(), None).to_dict("records")
