@@ -130,7 +130,7 @@ TESTS = {
         SPARSE, strengths=(8,), support=None, n_confounds=15
     ),
     "KernelCCA, noise": Case(KernelCCA()),
-    "KernelCCA, one two-valued factor": Case(KernelCCA(), strengths=(2,), two_valued=True),
+    "KernelCCA, one two-valued factor": Case(KernelCCA(), strengths=(5,), two_valued=True),
 }
 COVERAGE = {
     "CCA, noise": Case(),

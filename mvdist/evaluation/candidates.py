@@ -82,7 +82,7 @@ def _ridges(
         # With so many rows for each column, shrinkage has little to gain.
         for ridge in _RIDGES if is_open and not tall else _RIDGES[:1]:
             shrunk = [_shrunk(own, each, ridge) for own, each in zip(axes, asked, strict=True)]
-            yield Candidate(shrunk, LargestRoot(links, tall), _sides(links))
+            yield Candidate(shrunk, LargestRoot(links, tall), _sides(links), asked[0].smooth)
         if tall:
             return
 

@@ -27,6 +27,7 @@ from mvdist.solvers.redraws import (
     SparseRefit,
     correlation_bounds,
     correlations_between,
+    loading_bounds,
 )
 from mvdist.solvers.ridge import Setting
 from mvdist.solvers.row_products import centred, principal_coordinates, scaling_of
@@ -127,7 +128,7 @@ def bootstrap(
     correlations["held_out"] = np.nanmean(drawn.held_out, axis=0)
     return Intervals(
         pd.DataFrame(correlations, components(model.n_components_)),
-        _loadings(study, scores, np.quantile(drawn.loadings, [tail, 1 - tail], axis=0)),
+        _loadings(study, scores, loading_bounds(drawn, tail, study.n_groups)),
         confidence,
         count,
         len(study.rows),

@@ -16,7 +16,7 @@ from mvdist.evaluation.study import Study
 from mvdist.methods.parameters import positive_integer, seed_of
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.exchange import Layout, Residuals
-from mvdist.solvers.stepdown import combined_pvalue, steps
+from mvdist.solvers.stepdown import combined_pvalues, steps
 
 # With fewer, no p-value can reach 0.05.
 _FEWEST_ARRANGEMENTS = 20
@@ -105,19 +105,14 @@ def stepwise_pvalues(study: Study, n_components: int, n_permutations: int, seed:
     _require_arrangements(residuals.layout, study)
     # A component that leaves no two rows to exchange cannot be told from noise.
     count = min(n_components, len(residuals.layout) - 1)
-    observed: list[float] = []
-    shuffled: list[Array] = []
+    rounds: list[Array] = []
     for candidate in candidates(study, residuals):
-        for value, null in steps(candidate, residuals.layout, count, seed):
-            title = f"Permutations, round {len(observed) + 1}"
+        for observed, null in steps(candidate, residuals.layout, count, seed):
+            title = f"Permutations, round {len(rounds) + 1}"
             batches = map_resamples(null, n_permutations, null.batch_size, null.task_bytes, title)
-            observed.append(value)
-            shuffled.append(np.concatenate(batches))
-    pvalues = np.ones(n_components)
-    for step in range(count):
-        own = slice(step, None, count)
-        pvalues[step] = combined_pvalue(np.array(observed[own]), np.array(shuffled[own]))
-    return np.maximum.accumulate(pvalues)
+            rounds.append(np.hstack([observed, *batches]))
+    pvalues = combined_pvalues(np.reshape(rounds, (-1, count, 1 + n_permutations)))
+    return np.pad(pvalues, (0, n_components - count), constant_values=1)
 
 
 def _require_arrangements(layout: Layout, study: Study) -> None:

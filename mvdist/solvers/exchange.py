@@ -75,18 +75,20 @@ class Layout:
     """The group of each residual row, the rows' `ranks` in their groups, and the groups' sizes.
 
     Rank 0 is a group's mean and the others are contrasts within it. A group changes places as a
-    whole, and only with one of the same size that has the same ranks left.
+    whole, and only with one of the same size that has the same ranks left. If `in_place`,
+    groups only change sign.
     """
 
     groups: Places
     ranks: Places
     sizes: Places
+    in_place: bool = False
 
     def __len__(self) -> int:
         return len(self.groups)
 
-    def without_first(self, count: int) -> "Layout":
-        return Layout(self.groups[count:], self.ranks[count:], self.sizes)
+    def without_first(self, count: int, in_place: bool) -> "Layout":
+        return Layout(self.groups[count:], self.ranks[count:], self.sizes, in_place)
 
     @property
     def log_arrangements(self) -> float:
@@ -103,7 +105,7 @@ class Layout:
         signs = np.ones(orders.shape) if self._flipped.any() else None
         for places in self._classes:
             own, start = keys[:, :, start : start + len(places)], start + len(places)
-            orders[:, places] = places[np.argsort(own[:, 0])]
+            orders[:, places] = places if self.in_place else places[np.argsort(own[:, 0])]
             if signs is not None and self._flipped[places[0, 0]]:
                 signs[:, places] = np.where(own[:, 1, :, None] < 0.5, -1.0, 1.0)
         return Shuffles(orders, signs)
@@ -111,7 +113,7 @@ class Layout:
     @cached_property
     def _flipped(self) -> NDArray[np.bool_]:
         rare = np.bincount(self.sizes) < _ENOUGH_OF_A_SIZE
-        return rare[self.sizes[self.groups]]
+        return rare[self.sizes[self.groups]] | self.in_place
 
     @cached_property
     def _classes(self) -> list[Places]:

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 from mvdist.solvers.confounds import EXPLAINED
@@ -96,8 +97,8 @@ class Redraws:
         held_out = np.zeros(count) + np.nan
         if np.sum(~drawn) >= _FEWEST_HELD_OUT:
             # The other rows lose what the rows drawn say that the confounds explain.
-            spill = self.confounds[~drawn] @ np.linalg.pinv(basis.T @ confounds) @ basis.T
-            outside = [own[~drawn] - spill @ (own[drawn] * roots) for own in scores]
+            spill = self.confounds[~drawn] @ np.linalg.pinv(basis.T @ confounds)
+            outside = [own[~drawn] - spill @ (basis.T @ (own[drawn] * roots)) for own in scores]
             held_out = mean_correlations([own - own.mean(axis=0) for own in outside])
         each = map(correlations_between, map(adjusted, self.columns), inside)
         return Drawn(mean_correlations(inside), held_out, np.vstack(list(each), dtype=np.float32))
@@ -132,6 +133,12 @@ def correlation_bounds(estimate: Array, drawn: Drawn, tail: float) -> tuple[Arra
     reach = np.quantile(spread, 1 - tail, axis=0) - spread.mean(axis=0)
     lower = np.nanquantile(drawn.held_out, tail, axis=0)
     return np.minimum(lower, estimate), np.maximum(np.tanh(_fisher(estimate) + reach), estimate)
+
+
+def loading_bounds(drawn: Drawn, tail: float, n_groups: int) -> Array:
+    """Percentiles, as far out as Student's t would be: draws from few groups spread too little."""
+    reach = stats.t.ppf(tail, n_groups - 1) * np.sqrt(n_groups / (n_groups - 1))
+    return np.quantile(drawn.loadings, stats.norm.cdf([reach, -reach]), axis=0, method="weibull")
 
 
 def _fisher(correlations: Array) -> Array:

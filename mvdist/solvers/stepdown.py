@@ -121,12 +121,14 @@ class Null:
 class Candidate(NamedTuple):
     """One setting of a method: the views' residuals as it weighs them, and its statistic.
 
-    Views on one of the `sides` are shuffled together, and those on side 0 stay.
+    Views on one of the `sides` are shuffled together, and those on side 0 stay. A factor sets how
+    far `local` features vary, in every view at once, and only changes of sign keep that.
     """
 
     views: Sequence[Array]
     statistic: Statistic
     sides: Sequence[int]
+    local: bool = False
 
 
 def steps(
@@ -148,19 +150,22 @@ def steps(
                 earlier[view] = np.column_stack([earlier[view], _unit(partner)])
         null = [_in_fewer_rows(own, gone) for own, gone in zip(views, earlier, strict=True)]
         observed = statistic.values(ShuffledViews(views))[0]
-        yield observed, Null(statistic, null, candidate.sides, layout.without_first(step), seed)
+        left = layout.without_first(step, in_place=candidate.local and step > 0)
+        yield observed, Null(statistic, null, candidate.sides, left, seed)
 
 
-def combined_pvalue(observed: Array, shuffled: Array) -> float:
-    """Of the candidate that stands out most, from (candidates,) and (candidates, shuffles).
+def combined_pvalues(values: Array) -> Array:
+    """Of the candidate that stands out most. `values` is (candidates, steps, 1 + shuffles).
 
     Every shuffle gets to pick its best candidate too, which pays for the choice.
     """
-    values = np.column_stack([observed, shuffled])
-    spreads, level = values.std(axis=1, keepdims=True), values.mean(axis=1, keepdims=True)
-    varies = spreads[:, 0] > _ROUNDING * np.maximum(np.abs(level[:, 0]), 1e-3)
-    best = np.max((values - level)[varies] / spreads[varies], axis=0, initial=-np.inf)
-    return float(np.mean(best >= best[0] - 1e-6))
+    spreads, levels = values.std(axis=2, keepdims=True), values.mean(axis=2, keepdims=True)
+    varies = spreads > _ROUNDING * np.maximum(np.abs(levels), 1e-3)
+    scores = (values - levels) * reciprocal(spreads * varies)
+    # A candidate that missed a factor at one step must not count it as a further one at the next.
+    scores[..., 0] = np.minimum.accumulate(scores[..., 0], axis=1)
+    best = np.where(varies, scores, -np.inf).max(axis=0)
+    return np.maximum.accumulate(np.mean(best >= best[:, :1] - 1e-6, axis=1))
 
 
 def whitened(coordinates: Array, retained: float, ridge: float) -> Array:
