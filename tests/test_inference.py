@@ -288,7 +288,7 @@ def test_what_cannot_be_resampled_is_refused(passes):
             mvdist.permutation_test(estimator, [x, y], **options)
     for views, options, message in [
         ([x, y], {"confidence": 95}, "between 0 and 1"),
-        ([x, y], {"n_resamples": 5}, "at least 20"),
+        ([x, y], {"n_resamples": 5}, "at least 39"),
         ([x, y], {"groups": np.arange(40) // 4}, "at least 15"),
         (noise(40, 15, 15), {}, "too few different rows"),
     ]:

@@ -104,8 +104,8 @@ def bootstrap(
         positive_integer("n_resamples", n_resamples),
         (1 - share("confidence", confidence)) / 2,
     )
-    if count * tail < 0.5 - 1e-9:
-        raise InputError(f"n_resamples must be at least {0.5 / tail:,.0f} for this confidence")
+    if (count + 1) * tail < 1 - 1e-9:
+        raise InputError(f"n_resamples must be at least {1 / tail - 1:,.0f} for this confidence")
     seed = seed_of(random_state) % 2**63
     study = Study.of(estimator, views, confounds, groups, seed)
     if study.n_groups < _FEWEST_GROUPS:

@@ -1,7 +1,7 @@
 """A permutation test of how many of an estimator's components are real."""
 
 from dataclasses import dataclass
-from math import exp, log
+from math import log
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from mvdist.solvers.stepdown import combined_pvalues, steps
 
 # With fewer, no p-value can reach 0.05.
 _FEWEST_ARRANGEMENTS = 20
+_FEW_GROUPS = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,10 +117,12 @@ def stepwise_pvalues(study: Study, n_components: int, n_permutations: int, seed:
 
 
 def _require_arrangements(layout: Layout, study: Study) -> None:
-    logarithm = layout.log_arrangements if len(layout) else 0
-    if logarithm < log(_FEWEST_ARRANGEMENTS):
-        advice = "; a few large groups, such as sites, belong among the confounds, as indicators"
-        raise InputError(
-            f"{study.description()} has only {exp(logarithm):.0f} different permutations, so "
-            f"nothing could be significant{advice * (study.n_groups < len(study.rows))}"
-        )
+    if len(layout) and layout.log_arrangements >= log(_FEWEST_ARRANGEMENTS):
+        return
+    advice = "use fewer confounds" if study.design.confounds else "more rows are needed"
+    if study.n_groups < min(len(study.rows), _FEW_GROUPS):
+        advice = "a few large groups, such as sites, belong among the confounds, as indicators"
+    raise InputError(
+        f"{study.description()} has fewer than {_FEWEST_ARRANGEMENTS} different permutations, so "
+        f"nothing could be significant; {advice}"
+    )

@@ -96,17 +96,16 @@ class ShuffledViews:
             own = ShuffledViews(self.views, repeated, len(rows))
         return {other: own.pull(view, own.scores(other, w)) for other, w in weights.items()}
 
-    def of_scores(self, weights: Sequence[Array], rows: Sequence[Rows]) -> Array:
-        raise NotImplementedError("only the search for a penalty needs these")
-
     def sparse_components(
         self, bounds: Sequence[float], count: int, effort: tuple[int, int], stop: tuple[float, int]
     ) -> tuple[list[Array], Array]:
         """Weights (shuffles, components, width) within these L1 bounds, and what they reach."""
         unscaled = (False,) * len(self.views)
         trainings = [Training(frozenset([number]), unscaled) for number in range(self.count)]
-        starts = leading_directions(self, trainings, count, effort, 0)
-        found = decompose(self, trainings, np.tile(bounds, (self.count, 1)), starts, stop)
+        # Only the search for a penalty needs the rest of `Covariances`.
+        products: Any = self
+        starts = leading_directions(products, trainings, count, effort, 0)
+        found = decompose(products, trainings, np.tile(bounds, (self.count, 1)), starts, stop)
         return found.weights, found.objective
 
     @cached_property
