@@ -11,6 +11,7 @@ from math import lgamma, log
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from mvdist.solvers.covariance import Array, reciprocal
 
@@ -145,9 +146,15 @@ class Residuals:
         self._later = np.flatnonzero(ranks)
         variances = 1 + (self._sizes - 1) * correlation
         self._weights = np.sqrt(variances.mean() / variances)[:, None]
+        self._pivots = np.arange(len(self._sizes))
         self._bases = [orthonormal(own) for own in self._split(confounds)]
+        if self._bases[0].shape[1] > 1:
+            # Dropping the rows with the most leverage leaves the others closest to the originals,
+            # which matters when these are not normal.
+            self._pivots = linalg.qr(self._bases[0].T, mode="r", pivoting=True)[1]
+            self._bases[0] = self._bases[0][self._pivots]
         between, within = (own.shape[1] for own in self._bases)
-        kept = np.concatenate([self._starts[between:], self._later[within:]])
+        kept = np.concatenate([self._starts[self._pivots[between:]], self._later[within:]])
         self._order = np.argsort(kept)
         self.layout = Layout(groups[kept][self._order], ranks[kept][self._order], self._sizes)
 
@@ -172,8 +179,10 @@ class Residuals:
     def _split(self, rows: Array) -> tuple[Array, Array]:
         """A rotation of each group's rows into their scaled mean and their own Theil residuals."""
         if not len(self._later):
-            return rows, rows[:0]
+            return rows[self._pivots], rows[:0]
         roots = np.sqrt(self._sizes)[:, None]
         between = np.add.reduceat(rows, self._starts) / roots
         shifts = (between + rows[self._starts]) / (1 + roots)
-        return between * self._weights, rows[self._later] - shifts[self._groups[self._later]]
+        return (between * self._weights)[self._pivots], rows[self._later] - shifts[
+            self._groups[self._later]
+        ]
