@@ -8,7 +8,7 @@ import click
 
 import mvdist
 from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
-from mvdist.cli.model_commands import _cluster, _setting, scheduler_option
+from mvdist.cli.model_commands import _setting, cluster, scheduler_option
 from mvdist.cli.output import json_option, show
 
 _SHARED = [
@@ -61,7 +61,7 @@ def significance(
     if wilks and any(own not in (None, ()) for own in (*choice.values(), seed, permutations)):
         raise click.UsageError("--wilks tests every component, with no method and no permutations.")
     views = corpus_or_files(data, options)
-    with _cluster(scheduler):
+    with cluster(scheduler):
         if wilks:
             result: Any = mvdist.wilks_test(views, confounds)
             facts = {"ranks": result.ranks, "overall": _records(result.overall)}
@@ -107,7 +107,7 @@ def bootstrap(
 
     @cache
     def result() -> Any:
-        with _cluster(scheduler):
+        with cluster(scheduler):
             return mvdist.bootstrap(
                 estimator, views, resamples, confidence, confounds=confounds, random_state=seed or 0
             )
