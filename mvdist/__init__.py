@@ -23,10 +23,13 @@ if TYPE_CHECKING:
     from mvdist.corpus.stored import open_corpus
     from mvdist.engine.cluster import connect, find_cluster_class
     from mvdist.engine.progress import watch_progress
+    from mvdist.evaluation.classical_tests import wilks_test
     from mvdist.evaluation.evaluating import evaluate
     from mvdist.evaluation.finding import Finding
+    from mvdist.evaluation.intervals import bootstrap
     from mvdist.evaluation.linear_export import export_linear
     from mvdist.evaluation.matching import match
+    from mvdist.evaluation.permutation import permutation_test
     from mvdist.evaluation.report import report
     from mvdist.evaluation.results import Evaluation
     from mvdist.ingestion.arrivals import ingest_new_files
@@ -96,6 +99,9 @@ _LAZY = {
     "report": "mvdist.evaluation.report",
     "report_version": "mvdist.retraining.version_report",
     "Finding": "mvdist.evaluation.finding",
+    "wilks_test": "mvdist.evaluation.classical_tests",
+    "permutation_test": "mvdist.evaluation.permutation",
+    "bootstrap": "mvdist.evaluation.intervals",
     **_METHODS,
 }
 
@@ -131,6 +137,7 @@ __all__ = [
     "__version__",
     "accept_segment",
     "as_corpus",
+    "bootstrap",
     "check_registry",
     "compact",
     "connect",
@@ -151,6 +158,7 @@ __all__ = [
     "match",
     "open_corpus",
     "open_files",
+    "permutation_test",
     "plots",
     "promote",
     "prune_models",
@@ -161,6 +169,7 @@ __all__ = [
     "rollback",
     "training_rows",
     "watch_progress",
+    "wilks_test",
 ]
 
 
