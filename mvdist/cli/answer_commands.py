@@ -9,7 +9,7 @@ import click
 
 import mvdist
 from mvdist.cli.file_options import EPILOG, corpora_or_files, corpus_or_files, file_options
-from mvdist.cli.model_commands import cluster, data_argument, scheduler_option
+from mvdist.cli.options import cluster, data_argument, overwrite_option, scheduler_option
 from mvdist.cli.output import json_option, show
 from mvdist.errors import MvdistWarning
 
@@ -18,7 +18,6 @@ _out_option = click.option(
     metavar="PATH",
     help="A path that ends in .parquet or .csv.  [default: CSV on standard output]",
 )
-_overwrite_option = click.option("--overwrite", is_flag=True, help="Replace the file at PATH.")
 _similarity_option = click.option(
     "--similarity",
     default="auto",
@@ -52,7 +51,7 @@ _hubs_option = click.option(
 @_similarity_option
 @_hubs_option
 @_out_option
-@_overwrite_option
+@overwrite_option
 @scheduler_option
 @file_options
 @json_option
@@ -112,7 +111,7 @@ def match(
 @click.argument("model")
 @data_argument
 @_out_option
-@_overwrite_option
+@overwrite_option
 @scheduler_option
 @file_options
 @json_option
@@ -154,7 +153,7 @@ def predict(
 @_hubs_option
 @click.option("--queries", default=10_000, show_default=True, help="The most queries to sample.")
 @click.option("--out", metavar="PATH", help="Also write the result to a .json file.")
-@_overwrite_option
+@overwrite_option
 @scheduler_option
 @file_options
 @json_option
@@ -195,7 +194,7 @@ def evaluate(
 @click.argument("model")
 @click.option("--out", required=True, metavar="PATH", help="A path that ends in .npz.")
 @click.option("--scores", is_flag=True, help="Give transform's scores, without match's weights.")
-@_overwrite_option
+@overwrite_option
 @json_option
 def export(model: str, out: str, scores: bool, overwrite: bool, as_json: bool) -> None:
     """Write a linear MODEL as a mean and a matrix for each view."""

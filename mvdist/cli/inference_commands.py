@@ -1,42 +1,31 @@
 """mvdist test and mvdist bootstrap"""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import click
 
 import mvdist
 from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
-from mvdist.cli.model_commands import _setting, cluster, scheduler_option
+from mvdist.cli.options import (
+    cluster,
+    data_argument,
+    default_method,
+    estimator_options,
+    given_params,
+    overwrite_option,
+    scheduler_option,
+    together,
+)
 from mvdist.cli.output import json_option, show
 
-_SHARED = [
-    click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE..."),
+_shared_options = together(
+    data_argument,
     click.option("--model", metavar="MODEL", help="Take the method and parameters of this model."),
-    click.option(
-        "--method",
-        help="CCA, RidgeCCA, GCCA, RGCCA, KernelCCA or SparseCCA.  "
-        "[default: RidgeCCA, or GCCA for more than two views]",
-    ),
-    click.option("-k", "--n-components", type=int, help="How many components.  [default: 2]"),
-    click.option(
-        "--set",
-        "settings",
-        multiple=True,
-        metavar="NAME=VALUE",
-        help="A parameter of the method, such as shrinkage=0.1. Repeatable.",
-    ),
+    estimator_options(["CCA", "RidgeCCA", "GCCA", "RGCCA", "KernelCCA", "SparseCCA"]),
     click.option("--confounds", metavar="VIEW", help="Regress this view out of the others."),
     click.option("--seed", type=int, help="Seeds the resamples.  [default: 0]"),
-]
+)
 _ESTIMATOR = ("model", "method", "n_components", "settings")
-
-
-def _shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
 
 
 @click.command("test", epilog=EPILOG)
@@ -81,7 +70,7 @@ def significance(
 @click.option("--resamples", default=1000, show_default=True, help="How many draws.")
 @click.option("--confidence", default=0.95, show_default=True, help="Of each interval.")
 @click.option("--out", metavar="PATH", help="Write every interval to this .csv file.")
-@click.option("--overwrite", is_flag=True, help="Replace the file at PATH.")
+@overwrite_option
 @scheduler_option
 @file_options
 @json_option
@@ -98,29 +87,20 @@ def bootstrap(
     **options: Any,
 ) -> None:
     """Give intervals for the correlations and loadings of CORPUS, or of files."""
-    from mvdist.models.tables import csv_text, write_whole
+    from mvdist.models.tables import check_target, write_frames
     from mvdist.storage.location import Location
 
     choice = {name: options.pop(name) for name in _ESTIMATOR}
     views = corpus_or_files(data, options)
     estimator = _estimator(views, confounds, **choice)
-
-    @cache
-    def result() -> Any:
-        with cluster(scheduler):
-            return mvdist.bootstrap(
-                estimator, views, resamples, confidence, confounds=confounds, random_state=seed or 0
-            )
-
-    def write(draft: Location) -> None:
-        text = csv_text(result().to_frame())
-        with draft.writing() as file:
-            file.write(text.encode())
-
     if out is not None:
-        # The path is checked before the draws are made.
-        write_whole(Location.of(out), "scores", {"csv": write}, overwrite)
-    found = result()
+        check_target(Location.of(out), "scores", ["csv"], overwrite)
+    with cluster(scheduler):
+        found = mvdist.bootstrap(
+            estimator, views, resamples, confidence, confounds=confounds, random_state=seed or 0
+        )
+    if out is not None:
+        write_frames(iter([found.to_frame()]), Location.of(out), "scores", overwrite)
     facts = {name: getattr(found, name) for name in ("n_rows", "n_groups", "n_resamples")} | {
         "confidence": confidence,
         "correlations": _records(found.correlations),
@@ -137,12 +117,10 @@ def _estimator(
     n_components: int | None,
     settings: tuple[str, ...],
 ) -> Any:
-    params = dict(map(_setting, settings))
-    if n_components is not None and params.setdefault("n_components", n_components) != n_components:
-        raise click.UsageError("-k and --set n_components disagree.")
+    params = given_params(settings, n_components)
     if model is None:
-        n_views = len(views.views) - bool(confounds or params.get("confounds"))
-        return mvdist.make_estimator(method or ("GCCA" if n_views > 2 else "RidgeCCA"), params)
+        method = method or default_method(views, confounds or params.get("confounds"))
+        return mvdist.make_estimator(method, params)
     if method:
         raise click.UsageError("Give --model or --method, not both.")
     saved = mvdist.load_model(model)

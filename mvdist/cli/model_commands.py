@@ -1,7 +1,6 @@
 """mvdist fit and mvdist transform"""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
@@ -9,30 +8,23 @@ import click
 import mvdist
 from mvdist.cli.describe import model_facts, model_lines
 from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
+from mvdist.cli.options import (
+    cluster,
+    data_argument,
+    default_method,
+    estimator_options,
+    given_params,
+    overwrite_option,
+    scheduler_option,
+)
 from mvdist.cli.output import json_option, show
 from mvdist.methods import METHODS
-
-data_argument = click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
-scheduler_option = click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead of local threads."
-)
 
 
 @click.command(epilog=EPILOG)
 @data_argument
 @click.option("--out", required=True, metavar="MODEL", help="The folder to save the model in.")
-@click.option(
-    "--method",
-    help=f"One of {', '.join(METHODS)}.  [default: RidgeCCA, or GCCA for more than two views]",
-)
-@click.option("-k", "--n-components", type=int, help="How many components.  [default: 2]")
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="A parameter of the method, such as shrinkage=0.1 or 'scale=[true, false]'. Repeatable.",
-)
+@estimator_options(METHODS)
 @scheduler_option
 @file_options
 @json_option
@@ -50,16 +42,11 @@ def fit(
     from mvdist.storage.location import Location
     from mvdist.storage.ownership import check_writable
 
-    params = dict(map(_setting, settings))
-    if n_components is not None and params.setdefault("n_components", n_components) != n_components:
-        raise click.UsageError("-k and --set n_components disagree.")
+    params = given_params(settings, n_components)
     target = Location.of(out)
     check_writable(target, "model")
     views = corpus_or_files(data, options)
-    model = mvdist.make_estimator(
-        method or ("GCCA" if len(views.views) - bool(params.get("confounds")) > 2 else "RidgeCCA"),
-        params,
-    )
+    model = mvdist.make_estimator(method or default_method(views, params.get("confounds")), params)
     with cluster(scheduler):
         model.fit(views)
     model.save(out)
@@ -75,7 +62,7 @@ def fit(
     metavar="PATH",
     help="A path that ends in .parquet, .zarr or .csv.  [default: CSV on standard output]",
 )
-@click.option("--overwrite", is_flag=True, help="Replace the CSV file at PATH.")
+@overwrite_option
 @scheduler_option
 @file_options
 @json_option
@@ -111,20 +98,3 @@ def transform(
     show(
         facts, [f"Wrote the scores of {len(views):,} rows ({', '.join(names)}) to {path}"], as_json
     )
-
-
-def cluster(scheduler: str | None) -> AbstractContextManager[Any]:
-    return mvdist.connect(scheduler) if scheduler else nullcontext()
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
-
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise click.UsageError(f"--set takes NAME=VALUE, got {text!r}.")
-    try:
-        # YAML 1.2, in which 1e-3 is a number.
-        return name.strip(), YAML(typ="safe").load(value)
-    except (YAMLError, ValueError):
-        raise click.UsageError(f"--set cannot read the value in {text!r}.") from None

@@ -6,7 +6,7 @@ import click
 
 import mvdist
 from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
-from mvdist.cli.model_commands import cluster, data_argument, scheduler_option
+from mvdist.cli.options import cluster, data_argument, scheduler_option
 from mvdist.cli.output import json_option, show
 
 

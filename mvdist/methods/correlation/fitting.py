@@ -9,7 +9,6 @@ import numpy as np
 from mvdist.corpus.base import Corpus
 from mvdist.errors import warn
 from mvdist.features.maps import Chain, Confounding, Projection
-from mvdist.features.nystroem import Nystroem
 from mvdist.methods.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.methods.correlation.degeneracy import refuse_constant_views, refuse_forced_correlations
 from mvdist.methods.correlation.gather import Gathered, gather
@@ -47,15 +46,10 @@ class Solved(NamedTuple):
     paths: Mapping[int, Path]
 
 
-def fit_correlations(
-    model: SharedSpace,
-    corpus: Corpus,
-    objective: Objective,
-    features: Mapping[str, Nystroem] | None = None,
-) -> Chosen:
+def fit_correlations(model: SharedSpace, corpus: Corpus, objective: Objective) -> Chosen:
     """Set the model's shared attributes."""
-    gathered = gather(corpus, features or {}, objective.fold_seed, objective.confounds)
-    return fit_gathered(model, corpus, objective, gathered, features)
+    gathered = gather(corpus, {}, objective.fold_seed, objective.confounds)
+    return fit_gathered(model, corpus, objective, gathered)
 
 
 def fit_gathered(
