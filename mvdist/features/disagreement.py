@@ -62,7 +62,8 @@ class Detector:
         present = dict(block.present)
         for (first, second), excess in self.excesses(block, view):
             other = second if first == view else first
-            present[other] = present[other] & ~disagreeing(excess)
+            if other in present:
+                present[other] = present[other] & ~disagreeing(excess)
         return present
 
     def trusted(self, block: Block) -> dict[str, Mask]:

@@ -17,6 +17,9 @@ def pack_compiled(name: str, state: dict[str, Any]) -> dict[str, Any]:
     if name in _TREES and "tree_" in state:
         parts = state["tree_"].__getstate__()
         state["tree_"] = _by_field(parts["nodes"]), parts["values"], parts["max_depth"]
+    if name == "DecisionTreeRegressor":
+        # A stage of gradient boosting holds the generator of the whole fit.
+        state["random_state"] = None
     if "_predictors" in state:
         state["_predictors"] = [
             [_by_field(own.nodes) for own in row] for row in state["_predictors"]
