@@ -69,11 +69,11 @@ def measure(generate, rate, seed, other_detector, learn):
     return figures
 
 
-def table(cases, draws, other_name, other_detector):
+def table(cases, only, draws, other_name, other_detector):
     names = ["Data", "Rate", "Flagged", "Found", "Right", other_name, *map(str.strip, LEARNERS)]
     print("|", " | ".join(names), "|\n" + "|---" * len(names) + "|")
     for name, generate, rates, learnt_rates in cases:
-        for rate in rates:
+        for rate in rates if name in (only or [name]) else ():
             learn = rate in learnt_rates
             runs = [measure(generate, rate, seed, other_detector, learn) for seed in range(draws)]
             cells = ["" if np.isnan(own) else f"{100 * own:.1f}" for own in np.mean(runs, axis=0)]
@@ -88,6 +88,7 @@ def main():
         "data", nargs="?", type=Path, help="the folder that holds mnist/ and mfeat/"
     )
     parser.add_argument("--draws", type=int)
+    parser.add_argument("--only", nargs="+", metavar="DATA", help="names in the first column")
     arguments = parser.parse_args()
     if arguments.experiment == "gaussians":
         cases = [
@@ -97,7 +98,7 @@ def main():
             ("60% background", partial(gaussians, background=0.6), [0.5], []),
             ("One view fails", partial(gaussians, failing=(0,)), [0.5], []),
         ]
-        table(cases, arguments.draws or 20, "Right, plain estimate", PLAIN_ESTIMATE)
+        table(cases, arguments.only, arguments.draws or 20, "Right, plain estimate", PLAIN_ESTIMATE)
         return
     with np.load(arguments.data / "mnist" / "mnist.npz") as file:
         mnist = {part: (file[f"images_{part}"], file[f"y_{part}"]) for part in ("train", "test")}
@@ -107,7 +108,7 @@ def main():
         ("MNIST halves", partial(mnist_halves, mnist), rates, [0, 0.7]),
         ("Multiple Features", partial(multiple_features, mfeat), rates, [0, 0.7]),
     ]
-    table(cases, arguments.draws or 3, 'Right, "split"', mvdist.ViewDisagreement(threshold="split"))
+    table(cases, arguments.only, arguments.draws or 3, 'Right, "split"', mvdist.ViewDisagreement(threshold="split"))
 
 
 if __name__ == "__main__":

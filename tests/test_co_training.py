@@ -188,7 +188,9 @@ def test_minus_one_is_refused_until_it_is_explained(new, kind):
         new().fit(VIEWS, labels)
     model = new(unlabelled=-1).fit(VIEWS, labels)
     assert_allclose(model.predict_proba(VIEWS), new().fit(VIEWS, LABELS).predict_proba(VIEWS))
-    assert model.score(VIEWS, labels) == 1
+    assert model.score(VIEWS, labels) == model.score(VIEWS, LABELS)
+    with pytest.raises(InputError, match="give None for no label"):
+        new().fit(VIEWS, LABELS).score(VIEWS, labels)
     assert kind(-1) in new(unlabelled=None).fit(VIEWS, labels).classes_
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.view_entropy import References, conditional_entropies
@@ -63,7 +64,7 @@ class Split(NamedTuple):
 
     cut: float
     explained: float
-    upper: Array
+    upper: NDArray[np.bool_]
     places: Array
 
 

@@ -101,14 +101,13 @@ class Bootstrapping(Classifier):
     def _blanks(self) -> tuple[Any, ...]:
         return _MINUS_ONE if self.unlabelled in _MINUS_ONE else ()
 
-    def _confusion(self, corpus: Corpus) -> Counter[tuple[Any, Any]]:
-        met = super()._confusion(corpus)
-        if self.unlabelled == "auto" and any(label in _MINUS_ONE for label, _ in met):
+    def _require_known_labels(self, confusion: Counter[tuple[Any, Any]]) -> None:
+        if self.unlabelled == "auto" and any(label in _MINUS_ONE for label, _ in confusion):
             raise InputError(
                 "some labels are -1, which is not among the model's classes; give None for no "
                 "label, or set unlabelled=-1"
             )
-        return Counter({pair: n for pair, n in met.items() if pair[0] not in self._blanks()})
+        super()._require_known_labels(confusion)
 
     def _rule(self) -> Rule:
         return Committee(self.classes_, self.features_, self.detector_, self.estimators_)
