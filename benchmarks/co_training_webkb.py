@@ -33,8 +33,10 @@ def main():
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    print(f"| File | {' | '.join(MODELS)} | Draws in which the default beats labels alone |")
-    print("|---" * (len(MODELS) + 2) + "|")
+    print(
+        f"| File | {' | '.join(MODELS)} | Draws in which the default beats labels alone | Flagged |"
+    )
+    print("|---" * (len(MODELS) + 3) + "|")
     for name in ("webkb", "webkb_binary"):
         with np.load(arguments.data / "webkb" / f"{name}.npz") as file:
             views, classes = (
@@ -44,9 +46,9 @@ def main():
         seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
         runs = 100 * np.array([accuracies(views, classes, seed) for seed in seeds])
         cells = " | ".join(f"{own.mean():.1f} ± {own.std():.1f}" for own in runs.T)
-        print(
-            f"| {name} | {cells} | {np.sum(runs[:, 1] > runs[:, 0])} of {len(runs)} |", flush=True
-        )
+        wins = f"{np.sum(runs[:, 1] > runs[:, 0])} of {len(runs)}"
+        flagged = 100 * mvdist.ViewDisagreement().fit(views).predict(views).mean()
+        print(f"| {name} | {cells} | {wins} | {flagged:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,13 @@ def main():
         ("MNIST halves", partial(mnist_halves, mnist), rates, [0, 0.7]),
         ("Multiple Features", partial(multiple_features, mfeat), rates, [0, 0.7]),
     ]
-    table(cases, arguments.only, arguments.draws or 3, 'Right, "split"', mvdist.ViewDisagreement(threshold="split"))
+    table(
+        cases,
+        arguments.only,
+        arguments.draws or 3,
+        'Right, "split"',
+        mvdist.ViewDisagreement(threshold="split"),
+    )
 
 
 if __name__ == "__main__":

@@ -188,10 +188,19 @@ def test_minus_one_is_refused_until_it_is_explained(new, kind):
         new().fit(VIEWS, labels)
     model = new(unlabelled=-1).fit(VIEWS, labels)
     assert_allclose(model.predict_proba(VIEWS), new().fit(VIEWS, LABELS).predict_proba(VIEWS))
-    assert model.score(VIEWS, labels) == model.score(VIEWS, LABELS)
+    assert model.score(VIEWS, labels) == np.mean((model.predict(VIEWS) == labels)[pd.notna(LABELS)])
     with pytest.raises(InputError, match="give None for no label"):
         new().fit(VIEWS, LABELS).score(VIEWS, labels)
     assert kind(-1) in new(unlabelled=None).fit(VIEWS, labels).classes_
+
+
+def test_evaluation_and_the_gate_pass_over_minus_one(tmp_path):
+    views, classes, _ = planted(0, 0)
+    model, labels = CoTraining(n_rounds=0, unlabelled=-1), np.where(np.arange(600) % 3, classes, -1)
+    record = mvdist.retrain(model, mvdist.as_corpus(views, labels), tmp_path, holdout=0.3).record
+    assert record["held_out_accuracy"] == 1
+    fresh = mvdist.as_corpus([view + 0.01 for view in views], labels)
+    assert mvdist.evaluate(mvdist.load_model(tmp_path), fresh).confusion.sum().sum() == 400
 
 
 def test_labels_may_mix_text_and_numbers(new):
