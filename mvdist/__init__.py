@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from mvdist.ingestion.held import accept_segment, drop_segment, held_segments
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.sources.files import open_files
+    from mvdist.methods.bootstrapping.co_training import CoTraining
+    from mvdist.methods.bootstrapping.cross_view_bootstrap import CrossViewBootstrap
+    from mvdist.methods.bootstrapping.view_disagreement import ViewDisagreement
     from mvdist.methods.catalogue import check_registry, load_model, make_estimator, publish_model
     from mvdist.methods.classes.cca_clustering import CCAClustering
     from mvdist.methods.classes.cluster_cca import ClusterCCA
@@ -114,8 +117,10 @@ __all__ = [
     "CCAClustering",
     "ClusterCCA",
     "ClusterError",
+    "CoTraining",
     "ConcurrentWriteError",
     "Corpus",
+    "CrossViewBootstrap",
     "DamagedDataError",
     "Evaluation",
     "Finding",
@@ -134,6 +139,7 @@ __all__ = [
     "SemiPairedCCA",
     "SparseCCA",
     "SplitViews",
+    "ViewDisagreement",
     "__version__",
     "accept_segment",
     "as_corpus",

@@ -73,7 +73,10 @@ def evaluate(
 
 def _of_classifier(model: Classifier, corpus: Corpus) -> Evaluation:
     decider, recognition = model._decider(corpus), Recognition.of(model, corpus)
-    parts = {"counts": Confusion(decider.labels), "seen": OnLabelled(recognition.reduction)}
+    parts = {
+        "counts": OnLabelled(Confusion(decider.labels), model._blanks()),
+        "seen": OnLabelled(recognition.reduction, model._blanks()),
+    }
     found = reduce(corpus, decider.views, Together(parts), "Predicting")
     model._require_known_labels(found["counts"])
     return Evaluation(

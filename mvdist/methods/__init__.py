@@ -19,5 +19,9 @@ SHARED_SPACES = {
     "ClusterCCA": "mvdist.methods.classes.cluster_cca",
     "CCAClustering": "mvdist.methods.classes.cca_clustering",
 }
-CLASSIFIERS: dict[str, str] = {}
+CLASSIFIERS = {
+    "ViewDisagreement": "mvdist.methods.bootstrapping.view_disagreement",
+    "CoTraining": "mvdist.methods.bootstrapping.co_training",
+    "CrossViewBootstrap": "mvdist.methods.bootstrapping.cross_view_bootstrap",
+}
 METHODS = SHARED_SPACES | CLASSIFIERS

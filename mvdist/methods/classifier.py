@@ -23,6 +23,7 @@ from mvdist.methods.row_results import row_results
 from mvdist.models.decisions import Decider, Rule, class_array
 from mvdist.models.tables import Table
 from mvdist.reductions.classes import ClassCounts, Counts
+from mvdist.reductions.combined import OnLabelled
 from mvdist.reductions.confusion import Confusion
 from mvdist.solvers.covariance import Array
 from mvdist.storage.location import Location, PathLike
@@ -68,7 +69,8 @@ class Classifier(Displayed, ClassifierMixin, Estimator):
         """Accuracy on the labelled rows. A row that cannot be decided counts as wrong."""
         corpus = self._corpus(views, y)
         decider = self._decider(corpus)
-        confusion = reduce(corpus, decider.views, Confusion(decider.labels), "Predicting")
+        counting = OnLabelled(Confusion(decider.labels), self._blanks())
+        confusion = reduce(corpus, decider.views, counting, "Predicting")
         self._require_known_labels(confusion)
         right = sum(count for (label, guess), count in confusion.items() if label == guess)
         return right / confusion.total()
@@ -93,6 +95,10 @@ class Classifier(Displayed, ClassifierMixin, Estimator):
 
     def _tables(self) -> dict[str, Any]:
         return super()._tables() | {"What the fit learnt": self.summary()}
+
+    def _blanks(self) -> tuple[Any, ...]:
+        """The labels, besides None, that the user has said mean no label."""
+        return ()
 
     def _count_classes(self, corpus: Corpus) -> Counts:
         """Set `classes_`. Gives each class's rows that have each view and, last, any view."""

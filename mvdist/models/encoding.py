@@ -12,8 +12,13 @@ from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
 from mvdist.features.centres import Points
 from mvdist.features.density import Density
+from mvdist.features.disagreement import Detector
 from mvdist.features.kernels import Kernel, KernelColumns
+from mvdist.features.leading import UnitRows
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale, ScaleColumns
+from mvdist.models.estimator_states import restored, stored
+from mvdist.solvers.background import Pair, Side
+from mvdist.solvers.view_entropy import References
 
 # These names and their classes' fields are part of the file format.
 _RECORDS: dict[str, Any] = {
@@ -27,6 +32,11 @@ _RECORDS: dict[str, Any] = {
     "points": Points,
     "confounding": Confounding,
     "scale_columns": ScaleColumns,
+    "unit_rows": UnitRows,
+    "detector": Detector,
+    "view_pair": Pair,
+    "pair_side": Side,
+    "references": References,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 
@@ -56,6 +66,8 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
     if type(value) in _NAMES:
         content = {own.name: encode(getattr(value, own.name), arrays) for own in fields(value)}
         return {_NAMES[type(value)]: content}
+    if hasattr(value, "get_params"):
+        return {"sklearn": encode(stored(value), arrays)}
     raise InputError(f"a {type(value).__name__} cannot be saved without pickle; use a plain value")
 
 
@@ -75,6 +87,8 @@ def decode(value: Any, arrays: Mapping[str, Any]) -> Any:
         return tuple(decode(content, arrays))
     if kind == "dict":
         return {key: decode(item, arrays) for key, item in content}
+    if kind == "sklearn":
+        return restored(decode(content, arrays))
     if kind not in _RECORDS:
         raise InputError(f"the model holds a {kind!r}, which this mvdist lacks; upgrade mvdist")
     return _RECORDS[kind](**{name: decode(item, arrays) for name, item in content.items()})

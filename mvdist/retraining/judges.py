@@ -27,7 +27,7 @@ def judge_of(model: Any, corpus: Corpus) -> "SpaceJudge | ClassJudge":
     if isinstance(model, Classifier):
         comparable = model._learns_labels and len(model.classes_) > 0
         widths = {view: spec.width for view, spec in model.views_.items()}
-        return ClassJudge(Agreeing(model._decider(corpus), comparable), widths)
+        return ClassJudge(Agreeing(model._decider(corpus), comparable), widths, model._blanks())
     return SpaceJudge(model, model._scorer(corpus))
 
 
@@ -63,6 +63,7 @@ class SpaceJudge:
 class ClassJudge:
     agreeing: Agreeing
     widths: dict[str, int]
+    blanks: tuple[Any, ...] = ()
 
     needs = f"{FEWEST_ROWS} labelled held-out rows"
     figure = "held_out_accuracy"
@@ -93,5 +94,6 @@ class ClassJudge:
 
     def _labelled(self, rows: Block) -> Block:
         """No rows, if they are too few to judge by."""
-        has = np.zeros(len(rows), bool) if rows.labels is None else pd.notna(rows.labels)
+        labels = np.full(len(rows), None) if rows.labels is None else rows.labels
+        has = ~pd.Series(labels, dtype=object).isin([None, *self.blanks]).to_numpy()
         return rows.take(has & (self.comparable and has.sum() >= FEWEST_ROWS))
