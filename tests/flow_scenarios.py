@@ -38,6 +38,11 @@ def main(folder):
     run("passing faults", flows.retrain, job, [mvdist.ClusterError("gone"), TimeoutError()])
     run("nothing new", flows.train, job)
     run("transform", flows.transform, job)
+    views = batch(0, 300)
+    mvdist.ingest(folder / "labelled", views, views["x"][0].gt(0).map({True: "up", False: "down"}))
+    classes = "corpus: labelled\nregistry: classes\nscores: classes.parquet\nmethod: CoTraining\n"
+    run("classifier", flows.retrain, classes + "params: {estimator: GaussianNB}")
+    run("classes", flows.transform, classes)
     worse = "method: KernelCCA\nparams: {n_components: 1, n_landmarks: 2, gamma: 1, scale: false}"
     run("worse", flows.retrain, job + worse)
     (folder / "mine.html").write_text("not a report")

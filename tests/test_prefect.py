@@ -173,12 +173,16 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
         ["passing faults", "Promoted", 3],
         ["nothing new", "Unchanged", 1],
         ["transform", "Completed", 0],
+        ["classifier", "Promoted", 1],
+        ["classes", "Completed", 0],
         ["worse", "Rejected", 1],
         ["in place", "Promoted", 1],
         ["too few rows", "Unchecked", 1],
     ], result.stderr
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 1000
-    (page,) = tmp_path.glob("*/models/*/report.html")
+    assert set(pd.read_parquet(tmp_path / "classes.parquet")["class"]) == {"up", "down"}
+    assert "accuracy" in next(tmp_path.glob("classes/models/*/report.html")).read_text("utf-8")
+    (page,) = tmp_path.glob("models/models/*/report.html")
     assert "rows that retraining held out" in page.read_text("utf-8")
     assert (tmp_path / "mine.html").read_text() == "not a report"
 

@@ -16,7 +16,7 @@ def record_run(report: mvdist.Retrained, name: str) -> None:
         decision(report), key=f"{key}-gate", description=_text(report.headline)
     )
     if report.record:
-        description = f"Correlations of version {report.candidate}"
+        description = f"Metrics of version {report.candidate}"
         create_table_artifact(_metrics(report), key=f"{key}-metrics", description=description)
 
 
@@ -29,6 +29,9 @@ def decision(report: mvdist.Retrained) -> str:
 
 def _metrics(report: mvdist.Retrained) -> list[dict[str, Any]]:
     record = report.record
+    if "correlations" not in record:
+        accuracy = record["held_out_accuracy"]
+        return [{"held-out accuracy": "" if accuracy is None else f"{accuracy:.4f}"}]
     columns = {
         "training": record["correlations"],
         "held out": record["held_out_correlations"],

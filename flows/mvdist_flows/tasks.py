@@ -91,7 +91,8 @@ def write_scores(job: Job) -> dict[str, int]:
         corpus = _opened(job.rows())
         with running_on(job.cluster) as where, shown_progress("Scores"):
             get_run_logger().info("Scoring with version %d on %s", version, where)
-            model.write_scores(corpus, job.scores)
+            classifies = hasattr(model, "write_predictions") and len(model.classes_)
+            (model.write_predictions if classifies else model.write_scores)(corpus, job.scores)
     return {"version": version, "n_rows": len(corpus)}
 
 

@@ -18,6 +18,7 @@ from mvdist.cli.options import (
     scheduler_option,
 )
 from mvdist.cli.output import json_option, show
+from mvdist.errors import InputError
 from mvdist.methods import METHODS
 
 
@@ -76,25 +77,25 @@ def transform(
     **options: Any,
 ) -> None:
     """Write MODEL's scores for the rows of CORPUS or of files, with their ids."""
+    from mvdist.methods.shared_space import SharedSpace
     from mvdist.models.score_files import score_table
     from mvdist.storage.location import Location
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
     fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
-    scorer = fitted._scorer(views)
+    if not hasattr(fitted, "write_scores"):
+        raise InputError(f"{type(fitted).__name__} is a classifier; use 'mvdist predict'")
+    scorer = fitted._scorer(views) if isinstance(fitted, SharedSpace) else None
     if out is None:
+        if scorer is None:
+            raise click.UsageError("A network's features are written as a corpus, so give --out.")
         score_table(views, scorer).stream_csv(sys.stdout.buffer)
         return
     with cluster(scheduler):
         fitted.write_scores(views, out, overwrite=overwrite)
-    path, names = str(Location.of(out)), list(scorer.maps)
-    facts = {
-        "path": path,
-        "n_rows": len(views),
-        "views": names,
-        "n_components": scorer.n_components,
-    }
-    show(
-        facts, [f"Wrote the scores of {len(views):,} rows ({', '.join(names)}) to {path}"], as_json
-    )
+    path, names = str(Location.of(out)), list(scorer.maps if scorer else fitted.views_)
+    facts = {"path": path, "n_rows": len(views), "views": names}
+    facts |= {"n_components": scorer.n_components} if scorer else {}
+    what = f"{'scores' if scorer else 'features'} of {len(views):,} rows ({', '.join(names)})"
+    show(facts, [f"Wrote the {what} to {path}"], as_json)

@@ -132,7 +132,7 @@ def units_of(folds: list[Fold]) -> list[Any]:
 def is_labelled(model: Any, rows: RowsAtHand) -> Any:
     if rows.block.labels is None:
         return np.zeros(len(rows), bool)
-    blanks = (None, -1, "-1") if getattr(model, "unlabelled", None) in (-1, "-1") else (None,)
+    blanks = (None, *model._blanks()) if isinstance(model, Classifier) else (None,)
     return np.array([own not in blanks for own in rows.block.labels], bool)
 
 

@@ -135,9 +135,11 @@ class Classifier(Displayed, ClassifierMixin, Estimator):
         if not labels:
             raise InputError("accuracy needs labels, as in score([X, Y], y), but no row has one")
         if labels.isdisjoint(self.classes_.tolist()):
+            alike = not set(map(str, labels)).isdisjoint(map(str, self.classes_.tolist()))
+            hint = "; one side has them as text and the other as numbers" * alike
             raise InputError(
                 f"none of the labels {listing(sorted(labels, key=str))} is among the model's "
-                f"classes {listing(self.classes_.tolist())}"
+                f"classes {listing(self.classes_.tolist())}{hint}"
             )
 
     def _by_class(self, views: Views) -> Any:
