@@ -14,6 +14,7 @@ from support import framed, linked_views, pair_correlations
 import mvdist
 from mvdist import InputError, MvdistWarning
 from mvdist.cli.main import commands
+from mvdist.evaluation.finding import find
 from mvdist.reductions import fingerprints
 from mvdist.solvers import rankings
 
@@ -106,7 +107,25 @@ def test_training_rows_are_known_in_any_form(tmp_path):
     model = mvdist.load_model(tmp_path / "m")
     assert seen(model, [X[300:500], Y[300:500]]) == 0.5
     assert seen(model, [own.iloc[399:, ::-1] for own in frames]) == 1 / 201
-    assert mvdist.evaluate(MODEL, [own[:400].to_numpy() for own in frames]).seen is None
+    assert seen(MODEL, [own[:400].to_numpy() for own in frames]) == 1
+    assert seen(MODEL, [np.nextafter(X[:80], 9), np.nextafter(Y[:80], 9)]) == 1
+    assert seen(MODEL, [X[:80], Y[:80].round(3)]) == 1
+    assert mvdist.evaluate(model, [own[:80].round(3) for own in frames]).seen is None
+
+
+def test_relatives_of_training_rows_are_named():
+    model = mvdist.CCA().fit([X[:400], Y[:400]], groups=np.arange(400) % 100)
+    with pytest.warns(MvdistWarning, match="About 50% of these rows have relatives in"):
+        assert mvdist.evaluate(model, NEW, groups=np.arange(200)).seen == 0
+
+
+def test_coarse_rows_agree_by_chance():
+    views = [np.sign(X[:, :2]), np.sign(Y[:, :2])]
+    model = mvdist.CCA(1).fit([own[:400] for own in views])
+    result = mvdist.evaluate(model, new := [own[400:] for own in views])
+    assert result.seen is None
+    assert result.correlations["chance"][0] == mvdist.evaluate(MODEL, NEW).correlations["chance"][0]
+    assert find(model, new).n_independent == 200
 
 
 def test_a_view_of_few_values_does_not_make_new_rows_look_old():

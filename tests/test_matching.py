@@ -27,7 +27,7 @@ MODEL = mvdist.CCA(6).fit({"image": X, "text": Y})
 VIEWS = {"image": X[:150], "text": Y[:150]}
 
 
-def brute_force(model, queries, gallery, kind="weighted"):
+def brute_force(model, queries, gallery, kind="distance"):
     left, right = model.transform([queries, gallery])
     strengths = model.correlations_.clip(0, 0.99)
     weights = 1 if kind == "cosine" else np.sqrt(strengths / (1 - strengths**2))
@@ -80,15 +80,17 @@ def test_each_similarity_on_views_of_different_lengths(kind):
     assert_best(table, brute_force(MODEL, X[:30], Y, kind), 4)
 
 
-def test_few_components_are_compared_by_distance():
-    model = mvdist.CCA(1).fit([X, Y])
-    assert_best(mvdist.match(model, [X[:9], Y], k=3), brute_force(model, X[:9], Y, "distance"), 3)
+def test_few_real_components_are_compared_by_distance():
+    assert_best(mvdist.match(MODEL, [X[:9], Y], k=3), brute_force(MODEL, X[:9], Y, "distance"), 3)
+    assert mvdist.export_linear(MODEL)["metric"] == "euclidean"
+    x, noise = np.random.default_rng(0).normal(size=(2, 400, 7))
+    assert mvdist.export_linear(mvdist.CCA(7).fit([x, x + noise]))["metric"] == "cosine"
 
 
 def test_hubs_lose_their_mean_similarity_to_the_nearest_queries():
-    plain = brute_force(MODEL, X[:150], Y[:150])
+    plain = brute_force(MODEL, X[:150], Y[:150], "weighted")
     expected = plain - np.sort(plain, axis=0)[-10:].mean(axis=0) / 2
-    assert_best(mvdist.match(MODEL, VIEWS, k=3, hubs=True), expected, 3)
+    assert_best(mvdist.match(MODEL, VIEWS, k=3, similarity="weighted", hubs=True), expected, 3)
 
 
 def test_blocks_batches_and_workers_change_nothing(client, monkeypatch, tmp_path):

@@ -79,7 +79,7 @@ REDUCTIONS = {
     "class counts": ClassCounts(list(WIDTHS)),
     "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),
     "fingerprints": Fingerprinting(JointMoments(WIDTHS)),
-    "recognised": Recognising({"a": np.arange(3, dtype="u8"), "": np.arange(2, dtype="u8")}),
+    "recognised": Recognising({"a": np.arange(3, dtype="u8"), "/rows": np.arange(2, dtype="u8")}),
     "rivals": Rivals("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
 }

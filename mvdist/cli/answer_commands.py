@@ -21,7 +21,7 @@ _out_option = click.option(
 _similarity_option = click.option(
     "--similarity",
     default="auto",
-    help="weighted, distance or cosine.  [default: distance up to 5 components, then weighted]",
+    help="weighted, distance or cosine.  [default: by how many components count]",
 )
 _hubs_option = click.option(
     "--hubs", is_flag=True, help="Mark down rows that many queries are near."
@@ -42,12 +42,10 @@ _hubs_option = click.option(
 )
 @click.option(
     "--unpaired",
-    type=click.Choice(["both", "queries"]),
-    is_flag=False,
-    flag_value="both",
-    help="Propose partners: match the rows that lack the target with those that lack the source "
-    "or, with --unpaired=queries, with every row.",
+    is_flag=True,
+    help="Propose partners: match the rows that lack the target with those that lack the source.",
 )
+@click.option("--unpaired-queries", is_flag=True, help="Match the former with every row.")
 @_similarity_option
 @_hubs_option
 @_out_option
@@ -62,7 +60,8 @@ def match(
     target: str | None,
     k: int,
     gallery: tuple[str, ...],
-    unpaired: str | None,
+    unpaired: bool,
+    unpaired_queries: bool,
     similarity: str,
     hubs: bool,
     out: str | None,
@@ -90,7 +89,7 @@ def match(
             k=k,
             similarity=similarity,
             hubs=hubs,
-            unpaired=unpaired if unpaired == "queries" else bool(unpaired),
+            unpaired="queries" if unpaired_queries else unpaired,
         )
         if out is None:
             stream_frames(matching.tables(), sys.stdout.buffer)

@@ -124,7 +124,9 @@ def _estimator(
     if method:
         raise click.UsageError("Give --model or --method, not both.")
     saved = mvdist.load_model(model)
-    return mvdist.make_estimator(type(saved).__name__, saved.get_params(deep=False) | params)
+    # The fitted model knows its views, and whether the rows need groups.
+    mvdist.make_estimator(type(saved).__name__, params)
+    return saved.set_params(**params)
 
 
 def _records(table: Any) -> list[dict[str, Any]]:

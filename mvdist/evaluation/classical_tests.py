@@ -10,6 +10,7 @@ from mvdist.corpus.inputs import Views
 from mvdist.engine.memory import local_memory
 from mvdist.errors import InputError, MemoryBudgetError, listing, warn
 from mvdist.evaluation.design import Design
+from mvdist.evaluation.independence import draws, glancing
 from mvdist.evaluation.printed import Printed, components, leading_run
 from mvdist.methods.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.methods.correlation.degeneracy import refuse_constant_views
@@ -82,7 +83,7 @@ def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
     design = Design.of(views, confounds)
     _check(design)
     both = {"moments": JointMoments(design.widths), "repeats": CountRepeats(design.views)}
-    found = design.summary(Together(both), "Covariances")
+    found = design.summary(Together(both | {"rows": glancing(design.corpus)}), "Covariances")
     n_rows, confound_rank = found["moments"].n_rows, 0
     require_complete_rows(n_rows, design.corpus)
     covariance = found["moments"].covariance(list(design.widths.values()))
@@ -98,7 +99,9 @@ def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
             f"views of ranks {p:,} and {q:,}{less} need at least {p + q + confound_rank + 2:,} "
             f"rows for these tests, but {n_rows:,} have every view; {_INSTEAD}"
         )
-    _check_copies(found["repeats"].share_copied)
+    rows = found["rows"].rows.complete()
+    sharing = 1 - (draws(rows, design.views).max(initial=-1) + 1) / len(rows) if len(rows) else 0
+    _check_copies(max(found["repeats"].share_copied, sharing))
     report_complete_rows(n_rows, design.corpus)
     overall = wilks.overall(correlations, p, q, freedom)
     return WilksTest(
@@ -127,7 +130,7 @@ def _check(design: Design) -> None:
 
 
 def _check_copies(share: float) -> None:
-    found = f"{100 * share:.2g}% of the rows are copies of other rows"
+    found = f"{100 * share:.2g}% of the rows are copies of other rows, in one view or both"
     if share > _MOST_COPIES:
         raise InputError(
             f"{found}, and Wilks' tests need independent rows; drop the copies, or use "

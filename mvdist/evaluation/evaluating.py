@@ -15,10 +15,11 @@ from mvdist.corpus.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
 from mvdist.evaluation.accuracy import accuracy_table, confusion_table
+from mvdist.evaluation.independence import draws
 from mvdist.evaluation.results import Evaluation
 from mvdist.evaluation.retrieval import retrieval_table
 from mvdist.evaluation.seen import Recognition
-from mvdist.evaluation.similarity import N_HUB_REFERENCES, Similarity
+from mvdist.evaluation.similarity import N_HUB_REFERENCES, Similarity, other_model
 from mvdist.methods.base import Estimator
 from mvdist.methods.classes.unpaired import labelled_corpus
 from mvdist.methods.classifier import Classifier
@@ -56,7 +57,7 @@ def evaluate(
         mean average precision is taken within such a sample.
     """
     if not isinstance(model, Estimator):
-        raise InputError(f"evaluate takes an mvdist model, not a {type(model).__name__}")
+        raise InputError(f"evaluate takes an mvdist model, not {other_model(model)}")
     check_is_fitted(model)
     known = views if isinstance(views, Corpus) else model._known_views(views)
     corpus = labelled_corpus(known, y, groups)
@@ -66,7 +67,7 @@ def evaluate(
         cutoffs = sorted({positive_integer("k", own) for own in np.atleast_1d(k).tolist()})
         size, hubs = positive_integer("n_queries", n_queries), one_of(True, False)("hubs", hubs)
         result = _of_space(model, corpus, Similarity.of(model, similarity), hubs, cutoffs, size)
-    if result.seen and result.note:
+    if (result.seen or result.related) and result.note:
         warn(result.note)
     return result
 
@@ -83,6 +84,7 @@ def _of_classifier(model: Classifier, corpus: Corpus) -> Evaluation:
         type(model).__name__,
         found["counts"].total(),
         recognition.share(found["seen"]),
+        recognition.related(found["seen"]),
         accuracy=accuracy_table(found["counts"]),
         confusion=confusion_table(found["counts"], model.classes_.tolist()),
     )
@@ -123,12 +125,15 @@ def _of_space(
         advice = corpus.doubt or "check that the views share their ids"
         raise InputError(f"no row has two of the views, and no class has either; {advice}")
     correlations = [
-        row for pair in pairs for row in _correlations(pair, found["moments", pair], paired[pair])
+        row
+        for pair in pairs
+        for row in _correlations(pair, found["moments", pair], summary["seen"]["rows"].rows)
     ]
     return Evaluation(
         type(model).__name__,
         corpus.n_rows,
         recognition.share(summary["seen"]),
+        recognition.related(summary["seen"]),
         pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS),
         retrieval,
         measure.kind + ", against hubs" * hubs,
@@ -140,16 +145,17 @@ def _correlations(pair: tuple[str, str], moments: Moments, sample: Block) -> lis
         return []
     count = len(moments.mean) // 2
     covariances = moments.covariance([count, count]).of_scores([np.eye(count)] * 2)
-    chance = _chance_correlation(_n_independent(sample, moments.n_rows))
+    chance = _chance_correlation(_n_independent(sample, pair, moments.n_rows))
     return [
         (*pair, component, correlation, chance, moments.n_rows)
         for component, correlation in enumerate(mean_pair_correlations(covariances), 1)
     ]
 
 
-def _n_independent(sample: Block, n_rows: int) -> float:
-    """Kish's effective size, taking a group's rows, or a row's repeats, for copies of one."""
-    sizes = np.unique(sample.fold_keys(), return_counts=True)[1]
+def _n_independent(rows: Block, pair: tuple[str, str], n_rows: int) -> float:
+    """Kish's effective size, taking the rows of a draw for copies of one."""
+    sample = rows.take(rows.present[pair[0]] & rows.present[pair[1]])
+    sizes = np.bincount(draws(sample, pair))
     n_pairs = max(1, len(sample) * (len(sample) - 1))
     return n_rows / (1 + (n_rows - 1) * np.sum(sizes * (sizes - 1)) / n_pairs)
 

@@ -11,6 +11,7 @@ from mvdist.evaluation.finding_figures import Figures, classifier_figures, compo
 from mvdist.evaluation.finding_rows import (
     Fold,
     doubt_about,
+    in_draws,
     is_labelled,
     refitted_folds,
     without_known_rows,
@@ -103,9 +104,9 @@ def find_in(model: Any, rows: RowsAtHand, vouched: str | None = None) -> Finding
         reason = vouched or "that the model never saw"
         if n_known := len(rows) - len(new):
             reason += f", leaving out {n_known:,} from its training set"
-        return _judged(model, [Fold(model, new)], rows, reason)
+        return _judged(model, [Fold(model, in_draws(model, new))], rows, reason)
     try:
-        folds = refitted_folds(model, rows)
+        folds = refitted_folds(model, in_draws(model, rows))
     except InputError as error:
         basis = f"{doubt}, and the method cannot be refitted without some of them: {error}."
         return Finding(_unknown(model), basis)

@@ -3,21 +3,23 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import RLock
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from mvdist.corpus.hashing import scramble
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, MvdistWarning, listing
 from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
+from mvdist.evaluation.independence import draws
 from mvdist.evaluation.report_sample import RowsAtHand
-from mvdist.evaluation.seen import Recognition
+from mvdist.evaluation.seen import Recognition, require_groups
 from mvdist.methods.classifier import Classifier
-from mvdist.reductions.fingerprints import GROUPS, N_KEPT, Recognising, share_seen
+from mvdist.reductions.fingerprints import GROUPS, N_KEPT
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.pairs import count_views
 
@@ -48,19 +50,13 @@ def quietly() -> Iterator[None]:
 
 def doubt_about(model: Any, rows: RowsAtHand, vouched: bool) -> str | None:
     """Why the rows cannot count as held out. Vouching settles only what the model cannot tell."""
-    groups = getattr(model, "fingerprints_", {}).get(GROUPS, ())
-    if len(groups) and not rows.has_groups:
-        raise InputError(
-            "the model was fitted with groups, so these rows need theirs too, or relatives would "
-            "pass for independent rows; give groups= (--group)"
-        )
+    require_groups(model, rows)
     recognition = Recognition.of(model, rows)
-    seen = recognition.share(reduce(rows, recognition.views, recognition.reduction, "Recognising"))
-    if seen:
+    summary = reduce(rows, recognition.views, recognition.reduction, "Recognising")
+    if seen := recognition.share(summary):
         return f"{'These' if seen == 1 else 'Some of these'} rows were in the training set"
-    related = None if rows.has_groups else 0.0
-    if len(groups):
-        related = share_seen(Recognising({GROUPS: groups}).summarise(rows.block), len(rows))
+    knows_groups = len(getattr(model, "fingerprints_", {}).get(GROUPS, ()))
+    related = recognition.related(summary) if knows_groups else None if rows.has_groups else 0.0
     if related:
         return "Some of these rows belong to groups that were in the training set"
     if vouched:
@@ -97,6 +93,16 @@ def _resemble_training_rows(model: Any, rows: RowsAtHand) -> bool:
     with quietly(), suppress(InputError):
         return np.abs(model.correlations(rows) - model.correlations_).mean() < _SAME_CORRELATION
     return True
+
+
+def in_draws(model: Any, rows: RowsAtHand) -> RowsAtHand:
+    """The rows with a group for each draw, unless their groups and contents say as much."""
+    confounds = _confounds(model)
+    numbers = draws(rows.block, [view for view in rows.views if view != confounds])
+    if np.array_equal(numbers, pd.factorize(rows.block.fold_keys(confounds))[0]):
+        return rows
+    block = replace(rows.block, groups=numbers.astype(str).astype(object))
+    return RowsAtHand(block, rows.views, rows.n_drawn_from)
 
 
 def refitted_folds(model: Any, rows: RowsAtHand) -> list[Fold]:

@@ -25,19 +25,21 @@ def export_linear(
 ) -> dict[str, NDArray[Any]]:
     """The arrays `VIEW_mean`, `VIEW_matrix` and, for named columns, `VIEW_columns`.
 
-    `(rows - mean) @ matrix` gives the vectors that `match` compares or, unless `weighted`, the
-    scores of `transform`. With a `path` that ends in `.npz`, they are written there too.
+    `(rows - mean) @ matrix` gives the vectors that `match` compares, by the `metric` that is
+    named too, or, unless `weighted`, the scores of `transform`. A `path` in `.npz` gets a copy.
     """
-    factors = Similarity.of(model, "weighted").factors
+    similarity = Similarity.of(model, "auto")
     if model._confounding:
         raise InputError("the model removes confounds, so no view's scores are one matrix product")
     weighted, arrays = one_of(True, False)("weighted", weighted), {}
     for view, chain in model.maps_.items():
         mean, matrix = _affine(chain, type(model).__name__)
         arrays[f"{view}_mean"] = mean
-        arrays[f"{view}_matrix"] = matrix * (factors[view] if weighted else 1)
+        arrays[f"{view}_matrix"] = matrix * (similarity.factors[view] if weighted else 1)
         if columns := model.views_[view].columns:
             arrays[f"{view}_columns"] = np.array(columns)
+    if weighted:
+        arrays["metric"] = np.array("euclidean" if similarity.kind == "distance" else "cosine")
     if path is not None:
         write_whole(Location.of(path), "scores", {"npz": partial(_write, arrays)}, overwrite)
     return arrays

@@ -57,7 +57,7 @@ def match(
     gallery : other views or another corpus to search
     similarity : "weighted" is the cosine of the scores with more weight on the strong components,
         "distance" minus their squared distance, and "cosine" the plain cosine. "auto" is
-        "distance" up to 5 components and "weighted" beyond.
+        "distance" if a few components have nearly all the weight, and else "weighted".
     hubs : mark down the rows that are near to many of the queries
     unpaired : True proposes partners, by matching the rows that lack `target` with the rows that
         lack `source`; "queries" matches the former with every row

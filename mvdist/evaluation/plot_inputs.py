@@ -10,6 +10,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views, as_corpus
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.evaluation.report_sample import without_doubt
+from mvdist.evaluation.similarity import other_model
 from mvdist.methods.classes.cluster_cca import ClusterCCA
 from mvdist.methods.classes.unpaired import labelled_corpus
 from mvdist.methods.classifier import Classifier
@@ -19,7 +20,7 @@ from mvdist.methods.shared_space import SharedSpace
 def given_rows(model: Any, views: Views, y: Any = None, groups: Any = None) -> Corpus:
     """As the model's own `fit` would pair and label them."""
     if not isinstance(model, SharedSpace | Classifier):
-        raise InputError(f"expected a fitted mvdist model, got a {type(model).__name__}")
+        raise InputError(f"expected a fitted mvdist model, got {other_model(model)}")
     check_is_fitted(model)
     known = views if isinstance(views, Corpus) else model._known_views(views)
     if isinstance(model, ClusterCCA):

@@ -16,6 +16,7 @@ class Evaluation:
     Attributes
     ----------
     seen : the share of the rows that were in the training set, or None if the model cannot tell
+    related : the same for the rows' groups; None without groups
     correlations : for each pair of views (`first`, `second`) and `component`, the `correlation`
         over so many `rows`. Unrelated scores exceed `chance` one time in twenty.
     retrieval : from `source` to `target`, each `measure`'s `value`. `chance` is a random order's.
@@ -29,6 +30,7 @@ class Evaluation:
     method: str
     n_rows: int
     seen: float | None
+    related: float | None
     correlations: pd.DataFrame | None = None
     retrieval: pd.DataFrame | None = None
     similarity: str | None = None
@@ -38,7 +40,7 @@ class Evaluation:
     @property
     def note(self) -> str | None:
         """What to know of the rows before trusting the figures."""
-        return seen_note(self.seen)
+        return seen_note(self.seen, self.related)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         names = ("correlations", "retrieval", "accuracy", "confusion")
@@ -47,7 +49,10 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as JSON takes them."""
-        facts = {name: getattr(self, name) for name in ("method", "n_rows", "seen", "similarity")}
+        facts = {
+            name: getattr(self, name)
+            for name in ("method", "n_rows", "seen", "related", "similarity")
+        }
         for name, table in self.tables().items():
             if name == "confusion":
                 facts[name] = table.to_dict("split")

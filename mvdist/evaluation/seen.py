@@ -5,67 +5,95 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
+from mvdist.errors import InputError
+from mvdist.evaluation.independence import glancing, names_items
 from mvdist.methods.base import Estimator
-from mvdist.reductions.combined import After
-from mvdist.reductions.fingerprints import WHOLE, Recognising, share_seen
+from mvdist.reductions.combined import After, Together
+from mvdist.reductions.fingerprints import GROUPS, IDS, WHOLE, Recognising, in_float32
+
+# Among fewer rows, finding none of the training rows says little.
+_FEWEST_CHECKED = 10
+# The share of the rows that may repeat training rows in one view alone, as stock phrases do.
+_STOCK = 0.1
 
 
 @dataclass(frozen=True)
 class Recognition:
-    """A reduction over `views`, whose summary `share` reads."""
+    """A reduction over `views`, whose summary the methods read. It has a glance at the `rows`."""
 
     reduction: After
     views: list[str]
     n_rows: int
-    # Rows with fewer digits than the training rows cannot be recognised.
-    is_rounded: bool
 
     @classmethod
     def of(cls, model: Estimator, corpus: Corpus) -> "Recognition":
         fitted = {view: spec for view, spec in model.views_.items() if view in corpus.views}
-        names = [*fitted, WHOLE] if len(fitted) == len(model.views_) else fitted
+        names = [*fitted, GROUPS, IDS] + [WHOLE] * (len(fitted) == len(model.views_))
         known = getattr(model, "fingerprints_", {})
         recognising = Recognising({name: known[name] for name in names if name in known})
-        forms, is_rounded = {}, False
-        for view, spec in fitted.items():
-            given, trained = np.dtype(corpus.views[view].dtype), np.dtype(spec.dtype)
-            floats = given.kind == trained.kind == "f"
-            is_rounded |= floats and given.itemsize < trained.itemsize
-            narrower = trained if floats and trained.itemsize < given.itemsize else None
-            forms[view] = spec.order_of(corpus.views[view], view), narrower
-        return cls(
-            After(recognising, partial(_as_fitted, forms)), [*fitted], len(corpus), is_rounded
+        orders = {view: spec.order_of(corpus.views[view], view) for view, spec in fitted.items()}
+        both = Together({"found": recognising, "rows": glancing(corpus)})
+        return cls(After(both, partial(_as_fitted, orders)), list(fitted), len(corpus))
+
+    def share(self, summary: dict[str, Any]) -> float | None:
+        """Of the rows that were in the training set; None if that cannot be told."""
+        rows, shares = summary["rows"].rows, self._shares(summary)
+        of_values = [shares[name] for name in (*self.views, WHOLE) if name in shares]
+        if not of_values:
+            return None
+        # A coarse view repeats by chance, but one that names items gives them away by itself.
+        telling = [view for view in self.views if view in shares and names_items(rows, view)]
+        items = [shares[view] for view in telling if shares[view] > _STOCK + _filler(rows, view)]
+        share = max([min(of_values), *items])
+        coarse = not telling and len(np.unique(rows.content_keys())) < len(rows) / 2
+        # Known ids with other values may be the training rows, rounded or rescaled.
+        return None if (coarse if share else shares.get(IDS)) else share
+
+    def related(self, summary: dict[str, Any]) -> float | None:
+        """The same for the rows' groups."""
+        return self._shares(summary).get(GROUPS)
+
+    def _shares(self, summary: dict[str, Any]) -> dict[str, float]:
+        enough = max(1, min(_FEWEST_CHECKED, self.n_rows))
+        counts = summary["found"].items()
+        return {name: float(hits / n) for name, (n, hits) in counts if hits or n >= enough}
+
+
+def require_groups(model: Any, corpus: Corpus) -> None:
+    if len(getattr(model, "fingerprints_", {}).get(GROUPS, ())) and not corpus.has_groups:
+        raise InputError(
+            "the model was fitted with groups, so these rows need theirs too, or relatives would "
+            "pass for independent rows; give groups= (--group)"
         )
 
-    def share(self, counts: NDArray[np.int64]) -> float | None:
-        share = share_seen(counts, self.n_rows)
-        return None if self.is_rounded and not share else share
 
-
-def seen_note(share: float | None) -> str | None:
+def seen_note(share: float | None, related: float | None) -> str | None:
+    if share:
+        return f"{_amount(share)} were in the training set, so the figures flatter the model."
+    if related:
+        return (
+            f"{_amount(related)} have relatives in the training set, which can flatter the model."
+        )
     if share is None:
         return "The model cannot tell whether these rows were in its training set."
-    if not share:
-        return None
-    amount = (
-        "These rows" if share == 1 else f"About {min(max(share, 0.01), 0.99):.0%} of these rows"
-    )
-    return f"{amount} were in the training set, so the figures flatter the model."
+    return None
 
 
-def _as_fitted(forms: dict[str, tuple[Any, Any]], block: Block) -> Block:
-    values, digests = {}, {}
-    for view, (order, dtype) in forms.items():
-        values[view] = block.values[view] if order is None else block.values[view][:, order]
-        if dtype is not None:
-            with np.errstate(over="ignore"):
-                values[view] = values[view].astype(dtype)
-        if values[view] is block.values[view]:
-            digests[view] = block.digest(view)
-    present = {view: block.present[view] for view in forms}
-    rows = Block(block.ids, values, present, digests=digests)
-    return replace(rows, digests={view: rows.digest(view) for view in forms})
+def _amount(share: float) -> str:
+    return "These rows" if share == 1 else f"About {min(max(share, 0.01), 0.99):.0%} of these rows"
+
+
+def _filler(rows: Block, view: str) -> float:
+    """The share of the view's commonest row, such as that of an empty document."""
+    counts = np.unique(rows.digest(view)[rows.present[view]], return_counts=True)[1]
+    return float(counts.max() / counts.sum())
+
+
+def _as_fitted(orders: dict[str, Any], block: Block) -> Block:
+    values = {v: block.values[v] if o is None else block.values[v][:, o] for v, o in orders.items()}
+    digests = {v: own for v, own in block.digests.items() if v in orders and orders[v] is None}
+    present = {view: block.present[view] for view in orders}
+    return in_float32(replace(block, values=values, present=present, digests=digests))

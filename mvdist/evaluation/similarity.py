@@ -14,8 +14,8 @@ from mvdist.solvers.top_k import Search
 
 SIMILARITIES = ("auto", "weighted", "distance", "cosine")
 N_HUB_REFERENCES = 5000
-# So few components need their lengths too, which a cosine drops.
-_MOST_FOR_DISTANCE = 5
+# If the weight lies on so few components, their lengths are needed too, which a cosine drops.
+_FEW_COMPONENTS = 5
 # One perfect component must not silence all the others.
 _HIGHEST_CORRELATION = 0.99
 _HUB_NEIGHBOURS = 10
@@ -33,12 +33,13 @@ class Similarity:
     @classmethod
     def of(cls, model: Any, kind: str) -> "Similarity":
         require_shared_space(model)
-        few = model.n_components_ <= _MOST_FOR_DISTANCE
-        kind = one_of(*SIMILARITIES)("similarity", kind) or ("distance" if few else "weighted")
+        asked = one_of(*SIMILARITIES)("similarity", kind)
         correlations, signs = _strengths(model)
-        weights = np.sqrt(correlations / (1 - correlations**2))
-        if kind == "cosine" or not weights.any():
-            weights = np.ones(model.n_components_)
+        squares = correlations / (1 - correlations**2)
+        if asked == "cosine" or not squares.any():
+            squares = np.ones(model.n_components_)
+        weights, few = np.sqrt(squares), squares.sum() ** 2 / (squares @ squares) < _FEW_COMPONENTS
+        kind = asked or ("distance" if few else "weighted")
         return cls(kind, dict(zip(model.maps_, signs * weights, strict=True)))
 
     def against_hubs(self, view: str, scores: Array) -> "Similarity":
@@ -76,11 +77,16 @@ class Similarity:
 def require_shared_space(model: Any) -> None:
     if not isinstance(model, SharedSpace):
         raise InputError(
-            f"this takes a shared space, such as RidgeCCA fits, not a {type(model).__name__}"
+            f"this takes a shared space, such as RidgeCCA fits, not {other_model(model)}"
         )
     check_is_fitted(model)
     if not model.n_components_:
         raise InputError("the model has no components: it found nothing that the views share")
+
+
+def other_model(model: Any) -> str:
+    wraps = "; pass its estimator_, with the views apart" * hasattr(model, "estimator_")
+    return f"a {type(model).__name__}{wraps}"
 
 
 def require_view(model: SharedSpace, role: str, view: Any) -> None:

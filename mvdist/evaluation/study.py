@@ -14,8 +14,10 @@ from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.block import Block
 from mvdist.corpus.inputs import Views, named_views, view_rows
 from mvdist.engine.memory import require_local_memory, summary_budget
-from mvdist.errors import InputError, MemoryBudgetError
+from mvdist.errors import InputError, MemoryBudgetError, listing
 from mvdist.evaluation.design import Design
+from mvdist.evaluation.independence import draws
+from mvdist.evaluation.seen import require_groups
 from mvdist.features.maps import dense
 from mvdist.methods.complete_rows import report_complete_rows
 from mvdist.methods.correlation.cca import CCA
@@ -25,7 +27,6 @@ from mvdist.methods.correlation.kernel_cca import KernelCCA
 from mvdist.methods.correlation.rgcca import RGCCA
 from mvdist.methods.correlation.ridge_cca import RidgeCCA
 from mvdist.methods.correlation.sparse_cca import SparseCCA
-from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import RowSample
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.exchange import Places
@@ -58,7 +59,7 @@ class Study:
             own.set_params(partial_rows=False)
         rows = _gathered(design)
         rows = rows.take(np.argsort(rows.ids, kind="stable"))
-        numbers = _group_numbers(rows, design.views)
+        numbers = draws(rows, design.views)
         numbers = np.random.default_rng(seed).permutation(numbers.max() + 1)[numbers]
         order = np.argsort(numbers, kind="stable")
         return cls(own, design, rows.take(order), numbers[order])
@@ -107,7 +108,8 @@ class Study:
         n_rows, rank = len(self.rows), self.confounds.shape[1] - 1
         groups = f" in {self.n_groups:,} groups" if self.n_groups < n_rows else ""
         less = f", less confounds of rank {rank:,}" if rank else ""
-        return f"{type(self.estimator).__name__} on {n_rows:,} rows{groups}{less}"
+        method, views = type(self.estimator).__name__, listing(self.design.views)
+        return f"{method} of {views} on {n_rows:,} rows{groups}{less}"
 
 
 def _design(estimator: Any, views: Views, confounds: Any, groups: Any) -> Design:
@@ -129,7 +131,14 @@ def _design(estimator: Any, views: Views, confounds: Any, groups: Any) -> Design
     names = list(getattr(estimator, "views_", ()))
     if isinstance(views, list | tuple) and len(views) == len(names):
         views = named_views(views, names)
-    return Design.of(views, own if confounds is None else confounds, groups)
+    design = Design.of(views, own if confounds is None else confounds, groups)
+    require_groups(estimator, design.corpus)
+    if names and (others := set(design.views) - set(names)):
+        raise InputError(
+            f"the model was fitted to the views {listing(names)}, and not to "
+            f"{listing(sorted(others))}; leave those out, or pass an unfitted estimator"
+        )
+    return design
 
 
 def _require_room(n_rows: int, width: int) -> None:
@@ -150,14 +159,3 @@ def _gathered(design: Design) -> Block:
     rows = design.summary(RowSample(design.widths, n_rows, 0), "Gathering rows").rows
     report_complete_rows(len(rows), design.corpus)
     return rows
-
-
-def _group_numbers(rows: Block, views: tuple[str, ...]) -> Places:
-    """In order of appearance. A row in no group is a group by itself, with any copies of it."""
-    named = np.zeros(len(rows), bool) if rows.groups is None else rows.groups != ""
-    numbers = np.arange(len(rows))
-    if CountRepeats(views, len(rows)).summarise(rows.take(~named)).share_copied:
-        numbers = pd.factorize(rows.content_keys(views))[0]
-    if rows.groups is not None:
-        numbers = np.where(named, len(rows) + pd.factorize(rows.groups)[0], numbers)
-    return pd.factorize(numbers)[0]

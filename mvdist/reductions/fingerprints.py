@@ -13,29 +13,29 @@ from mvdist.reductions.combined import Around
 
 # Part of the model format: a shorter list is known to hold every row.
 N_KEPT = 16_384
-# The name under which complete rows are listed, beside each view's own.
-WHOLE = ""
-# And that of the groups' names. No stored view has a slash in its own.
-GROUPS = "/groups"
-# Among fewer rows, finding none of the training rows says little.
-_FEWEST_CHECKED = 10
+# The lists beside each view's own. No stored view has a slash in its name.
+WHOLE, GROUPS, IDS = "/rows", "/groups", "/ids"
 
 Prints = dict[str, Keys]
+# For each list, how many rows it can speak for, and how many of those it holds.
+Found = dict[str, NDArray[np.int64]]
 
 
 @dataclass(frozen=True)
 class Fingerprinting(Around):
-    """The inner summary, with the lowest hashes of each view's rows and of the complete rows."""
+    """The inner summary, with the lowest hashes of each view's rows, of the complete rows, of the
+    groups and of text ids."""
 
     @property
     def summary_bytes(self) -> int:
         return self.inner.summary_bytes + 2**20
 
     def summarise(self, block: Block) -> tuple[Any, Prints]:
+        rounded = in_float32(block)
         # The inner reduction may want the same hashes for its folds.
-        block = replace(block, digests={view: block.digest(view) for view in block.present})
-        prints = {name: lowest_distinct(keys, N_KEPT) for name, keys in _keys(block).items()}
-        return self.inner.summarise(block), prints
+        exact = {view: rounded.digests[view] for view in block.present if _fits(block, view)}
+        prints = {name: lowest_distinct(keys, N_KEPT) for name, keys in _keys(rounded).items()}
+        return self.inner.summarise(replace(block, digests=block.digests | exact)), prints
 
     def merge(self, first: tuple[Any, Prints], second: tuple[Any, Prints]) -> tuple[Any, Prints]:
         prints = {}
@@ -47,37 +47,47 @@ class Fingerprinting(Around):
 
 @dataclass(frozen=True)
 class Recognising:
-    """For each list of hashes, how many rows it can speak for, and how many of those it holds."""
+    """Of blocks that have been through `in_float32`."""
 
     prints: Mapping[str, Keys]
     summary_bytes: int = 0
     scratch_bytes: int = 0
 
-    def summarise(self, block: Block) -> NDArray[np.int64]:
-        found, counts = _keys(block), []
+    def summarise(self, block: Block) -> Found:
+        keys, found = _keys(block), {}
         for name, known in self.prints.items():
-            checked = found[name][found[name] <= _ceiling(known)]
-            counts.append([len(checked), np.isin(checked, known).sum()])
-        return np.array(counts, np.int64).reshape(-1, 2)
+            checked = keys[name][keys[name] <= _ceiling(known)]
+            found[name] = np.array([len(checked), np.isin(checked, known).sum()])
+        return found
 
-    def merge(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
-        return first + second
+    def merge(self, first: Found, second: Found) -> Found:
+        return {name: counts + second[name] for name, counts in first.items()}
 
 
-def share_seen(counts: NDArray[np.int64], n_rows: int) -> float | None:
-    """The least of the lists' shares, because a view with few distinct rows repeats by chance."""
-    shares = [
-        found / checked
-        for checked, found in counts
-        if found or checked >= max(1, min(_FEWEST_CHECKED, n_rows))
-    ]
-    return float(min(shares)) if shares else None
+def in_float32(block: Block) -> Block:
+    """With the hashes of its values as float32, which a trip through a text file leaves alone."""
+    digests = {}
+    for view, values in block.values.items():
+        rows = block
+        if not _fits(block, view):
+            with np.errstate(over="ignore"):
+                rows = Block(block.ids, {view: values.astype(np.float32)}, block.present)
+        digests[view] = rows.digest(view)
+    return replace(block, digests=digests)
+
+
+def _fits(block: Block, view: str) -> bool:
+    return np.can_cast(block.values[view].dtype, np.float32)
 
 
 def _keys(block: Block) -> Prints:
     keys = {view: block.digest(view)[has] for view, has in block.present.items()}
-    groups = np.zeros(0, object) if block.groups is None else block.groups[block.groups != ""]
-    return keys | {WHOLE: block.content_keys()[block.is_complete()], GROUPS: hash_names(groups)}
+    none = np.zeros(0, object)
+    return keys | {
+        WHOLE: block.content_keys()[block.is_complete()],
+        GROUPS: hash_names(none if block.groups is None else block.groups[block.groups != ""]),
+        IDS: hash_names(block.ids if block.ids.dtype == object else none),
+    }
 
 
 def _ceiling(keys: Keys) -> np.uint64:

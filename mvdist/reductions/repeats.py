@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import Keys
 
+_NEARLY_ALL = 0.9
+
 
 @dataclass(frozen=True)
 class Repeats:
@@ -22,9 +24,10 @@ class Repeats:
         """The share of the rows that only copy another.
 
         Rows of a few whole numbers also agree by chance, but then each view has rows that agree in
-        it alone. Those are no copies.
+        it alone, beyond its commonest, which may be a filler. Those are no copies.
         """
-        identifies = any(len(np.unique(own)) == len(own) for own in self.digests.T)
+        alike = (np.sort(np.unique(own, return_counts=True)[1])[:-1] for own in self.digests.T)
+        identifies = any(len(own) and len(own) >= _NEARLY_ALL * own.sum() for own in alike)
         return float(1 - len(self.keys) / self.counts.sum()) if identifies and len(self.keys) else 0
 
 
