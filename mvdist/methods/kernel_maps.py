@@ -75,10 +75,18 @@ class _Trial(NamedTuple):
 
 
 class KernelMaps:
-    """Draws the sample in one pass, when it is first needed; after that it reads no row."""
+    """Draws the sample in one pass, when it is first needed; after that it reads no row.
+
+    A caller that has a `sample` of its own, in a seeded order, saves that pass.
+    """
 
     def __init__(
-        self, corpus: Corpus, requests: Mapping[str, KernelRequest], kmeans: bool, seed: int
+        self,
+        corpus: Corpus,
+        requests: Mapping[str, KernelRequest],
+        kmeans: bool,
+        seed: int,
+        sample: Block | None = None,
     ) -> None:
         self.corpus = corpus
         self.requests = requests
@@ -86,6 +94,8 @@ class KernelMaps:
         self.seed = seed
         self._most = max(request.n_landmarks for request in requests.values())
         self._scalings: dict[tuple[str, InputScale], _Scaled] = {}
+        if sample is not None:
+            self.sample = sample
 
     @cached_property
     def sample(self) -> Block:
@@ -115,12 +125,13 @@ class KernelMaps:
 
         A retrain keeps those of the version before it.
         """
+        settings = (dict(self.requests), self.kmeans, self.seed)
+        return keep(self.corpus, settings, lambda: self.draw(quality))
 
-        def draw() -> tuple[_Chosen, Block]:
-            chosen = self._search(quality)
-            return chosen, self._rows_in(chosen[0])
-
-        return keep(self.corpus, (dict(self.requests), self.kmeans, self.seed), draw)
+    def draw(self, quality: _Quality) -> tuple[_Chosen, Block]:
+        """A fresh choice, and the rows that it holds copies of."""
+        chosen = self._search(quality)
+        return chosen, self._rows_in(chosen[0])
 
     def _rows_in(self, maps: Mapping[str, Nystroem]) -> Block:
         """The rows that the landmarks give away. Any row can be a k-means centre's only one."""

@@ -1,0 +1,1 @@
+"""Classifiers on kernel values with landmarks: SVMs, kernel weighting and discriminants."""

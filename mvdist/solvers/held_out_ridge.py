@@ -1,0 +1,63 @@
+"""How well some features tell classes apart, and how much ridge they need.
+
+Least squares on ±1 targets stands in for the classifier, since one decomposition then serves every
+ridge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvdist.solvers.covariance import Array
+
+# As shares of the features' total scatter, largest first.
+_RIDGES = 10.0 ** -np.arange(0.5, 8.1, 0.25)
+_ENOUGH_HELD_OUT = 1500
+# A larger ridge is steadier and quicker to fit, so it wins unless it is this much worse.
+_SLACK = 1.01
+# Fewer rows than this say nothing when held out.
+_FEWEST_ROWS = 10
+_RIDGE_OF_FEW_ROWS = 0.01
+
+
+class HeldOut(NamedTuple):
+    """The squared hinge loss, as a share of a constant's, at the ridge λ of Σ error² + λ‖w‖²."""
+
+    loss: float
+    ridge: float
+
+
+def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.intp]) -> HeldOut:
+    classes = np.unique(codes)
+    targets = np.where(codes[:, None] == classes[int(len(classes) == 2) :], 1.0, -1.0)
+    centred = features - features.mean(axis=0)
+    scatter = float(np.vdot(centred, centred))
+    # Features that differ only by rounding are constant.
+    if scatter <= 1e-20 * np.vdot(features, features) or len(classes) < 2:
+        return HeldOut(1.0, 1.0)
+    if len(codes) < _FEWEST_ROWS or folds.min() == folds.max():
+        return HeldOut(1.0, _RIDGE_OF_FEW_ROWS * scatter)
+    if centred.shape[1] > len(centred):
+        centred = np.linalg.qr(centred.T, mode="r").T
+    gram, losses, n_held = centred.T @ centred, np.zeros(len(_RIDGES)), 0
+    for fold in np.unique(folds):
+        losses += _losses(centred, targets, gram, folds == fold, scatter * _RIDGES)
+        n_held += int(np.sum(folds == fold))
+        if n_held >= _ENOUGH_HELD_OUT:
+            break
+    losses /= n_held * targets.var(axis=0).sum()
+    chosen = np.argmax(losses <= _SLACK * losses.min())
+    return HeldOut(float(losses.min()), float(scatter * _RIDGES[chosen]))
+
+
+def _losses(
+    centred: Array, targets: Array, gram: Array, held: NDArray[np.bool_], ridges: Array
+) -> Array:
+    rows, n_training, usual = centred[held], np.sum(~held), targets[~held].mean(axis=0)
+    mean = -rows.sum(axis=0) / n_training
+    variances, axes = np.linalg.eigh(gram - rows.T @ rows - n_training * np.outer(mean, mean))
+    cross = axes.T @ (centred.T @ ((targets - usual) * ~held[:, None]))
+    scores, wanted = (rows - mean) @ axes, targets[held]
+    guesses = (usual + scores @ (cross / (variances[:, None] + ridge)) for ridge in ridges)
+    return np.array([np.sum(np.maximum(1 - wanted * guess, 0) ** 2) for guess in guesses])
