@@ -1,4 +1,4 @@
-"""What the kernel classifiers need of the labelled rows: a sample, moments and Newton's sums."""
+"""What the kernel classifiers need of the labelled rows: samples, moments and Newton's sums."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from mvdist.features.banks import Bank, features, slice_rows
 from mvdist.reductions.classes import ClassMoments, ClassSpread
 from mvdist.reductions.samples import Sample
 from mvdist.solvers.covariance import Array
-from mvdist.solvers.margin_sums import Output, Probe, Rows, Sums, answer
+from mvdist.solvers.margin_sums import Output, Probe, Rows, Sums, Task, answer, lowest_margins
 
 _CLASS_SAMPLES = 11
 
@@ -101,6 +101,51 @@ class MarginSums:
         columns = [bank(block) for bank in self.banks]
         rows = Rows(columns, block.present, codes, self.class_weights[codes])
         return tuple(answer(probe, rows) for probe in self.probes)
+
+
+@dataclass(frozen=True)
+class Closest:
+    """Rows in rising order of their lowest margins."""
+
+    rows: Block
+    margins: Array
+
+    def first(self, count: int) -> "Closest":
+        order = np.lexsort((hash_names(self.rows.ids), self.margins))[:count]
+        return Closest(self.rows.take(order), self.margins[order])
+
+
+@dataclass(frozen=True)
+class ClosestRows:
+    """Up to `size` rows whose margin is `below` this in any of the tasks, at these weights."""
+
+    usable: Usable
+    banks: tuple[Bank, ...]
+    tasks: tuple[tuple[Task, Array], ...]
+    below: float
+    size: int
+    summary_bytes: int
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.summary_bytes + _scratch_bytes(self.banks)
+
+    def summarise(self, block: Block) -> Closest:
+        slices = self.usable.slices(block, slice_rows(self.banks))
+        return _joined([self._of_slice(*own) for own in slices]).first(self.size)
+
+    def merge(self, first: Closest, second: Closest) -> Closest:
+        return _joined([first, second]).first(self.size)
+
+    def _of_slice(self, block: Block, codes: NDArray[np.intp]) -> Closest:
+        rows = Rows([bank(block) for bank in self.banks], block.present, codes, np.ones(len(codes)))
+        margins = np.min([lowest_margins(*own, rows) for own in self.tasks], axis=0)
+        return Closest(block.take(margins < self.below), margins[margins < self.below])
+
+
+def _joined(parts: Sequence[Closest]) -> Closest:
+    margins = np.concatenate([own.margins for own in parts])
+    return Closest(concatenate([own.rows for own in parts]), margins)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from mvdist.solvers.covariance import Array
 _RIDGES = 10.0 ** -np.arange(0.5, 8.1, 0.25)
 _ENOUGH_HELD_OUT = 1500
 # A larger ridge is steadier and quicker to fit, so it wins unless it is this much worse.
-_SLACK = 1.01
+_SLACK = 0.01
+_NEGLIGIBLE = 1e-3
 # Fewer rows than this say nothing when held out.
 _FEWEST_ROWS = 10
 _RIDGE_OF_FEW_ROWS = 0.01
@@ -47,7 +48,7 @@ def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.i
         if n_held >= _ENOUGH_HELD_OUT:
             break
     losses /= n_held * targets.var(axis=0).sum()
-    chosen = np.argmax(losses <= _SLACK * losses.min())
+    chosen = np.argmax(losses <= (1 + _SLACK) * losses.min() + _NEGLIGIBLE)
     return HeldOut(float(losses.min()), float(scatter * _RIDGES[chosen]))
 
 
@@ -59,5 +60,8 @@ def _losses(
     variances, axes = np.linalg.eigh(gram - rows.T @ rows - n_training * np.outer(mean, mean))
     cross = axes.T @ (centred.T @ ((targets - usual) * ~held[:, None]))
     scores, wanted = (rows - mean) @ axes, targets[held]
-    guesses = (usual + scores @ (cross / (variances[:, None] + ridge)) for ridge in ridges)
-    return np.array([np.sum(np.maximum(1 - wanted * guess, 0) ** 2) for guess in guesses])
+    shrinking, losses = 1 / (variances[:, None] + ridges), np.zeros(len(ridges))
+    for own, products, offset in zip(wanted.T, cross.T, usual, strict=True):
+        guesses = offset + scores @ (products[:, None] * shrinking)
+        losses += np.sum(np.maximum(1 - own[:, None] * guesses, 0) ** 2, axis=0)
+    return losses

@@ -87,10 +87,8 @@ class Sums:
 
 
 def answer(probe: Probe, rows: Rows) -> Sums:
-    task, everywhere = probe.task, np.ones(len(rows.codes), bool)
-    views = [own.view for own in task.outputs]
-    present = np.array([everywhere if view is None else rows.present[view] for view in views])
-    signs = np.where(rows.codes == task.positive, 1.0, -1.0)
+    task = probe.task
+    present, signs = _present(task, rows), _signs(task, rows)
     rows = rows._replace(weights=rows.weights * np.where(signs > 0, task.favour, 1))
     margins = signs * _outputs(task, rows, probe.weights)
     values = slopes = _nothing()
@@ -107,6 +105,21 @@ def answer(probe: Probe, rows: Rows) -> Sums:
     flat, curved = _gradients(task, rows, np.array([local.flat, local.curved]) * signs)
     loss, gap = float(local.loss @ rows.weights), float(local.gap @ rows.weights)
     return Sums(values, slopes, loss, gap, flat, curved, _hessian(task, rows, local.hessian))
+
+
+def lowest_margins(task: Task, weights: Array, rows: Rows) -> Array:
+    """Over each row's outputs; infinite if it has none."""
+    margins = _signs(task, rows) * _outputs(task, rows, weights)
+    return np.where(_present(task, rows), margins, np.inf).min(axis=0)
+
+
+def _present(task: Task, rows: Rows) -> Mask:
+    views, everywhere = [own.view for own in task.outputs], np.ones(len(rows.codes), bool)
+    return np.array([everywhere if view is None else rows.present[view] for view in views])
+
+
+def _signs(task: Task, rows: Rows) -> Array:
+    return np.where(rows.codes == task.positive, 1.0, -1.0)
 
 
 def _outputs(task: Task, rows: Rows, weights: Array) -> Array:

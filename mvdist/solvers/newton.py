@@ -18,6 +18,8 @@ from mvdist.solvers.margin_sums import Probe, Sums, Task
 WIDEST = 2.0
 _NARROWING = 3.0
 _NARROWEST = 1e-9
+# A free bias alone brings the objective to 0 if no row has the class.
+_NOTHING = 1e-12
 # Each is at most twice the last, so that a root interpolated between two cannot raise the loss.
 _STEPS = np.array([0, *2.0 ** np.arange(-5, 2)])
 _MOST_SEARCHES = 12
@@ -86,7 +88,7 @@ def newton(problem: Problem, start: Start, tol: float, max_iter: int, guess: boo
         direction = -linalg.cho_solve(factor, gradient, check_finite=False)
         to_gain = float(-gradient @ direction / 2)
         objective = sums.loss + float(problem.ridge @ weights**2 / 2)
-        residual = (sums.gap + to_gain) / objective
+        residual = (sums.gap + to_gain) / max(objective, _NOTHING)
         if residual <= tol or n_steps == max_iter:
             derivatives = _by_variances(problem, weights + direction, sums.hessian, factor)
             return Solution(weights, smoothing, objective, residual, n_steps, *derivatives)

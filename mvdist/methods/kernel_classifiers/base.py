@@ -142,6 +142,8 @@ def _class_weight(value: Any) -> ClassWeight:
     """A job file can spell a label only as text, so labels are matched as text."""
     if isinstance(value, Mapping):
         return {str(label): positive("class_weight", own) for label, own in value.items()}
-    if value is None or (isinstance(value, str) and value == "balanced"):
+    if value is None or (isinstance(value, str) and value in ("sqrt", "balanced")):
         return value
-    raise InputError(f"class_weight must be None, 'balanced' or a dict by class, got {value!r}")
+    raise InputError(
+        f"class_weight must be None, 'sqrt', 'balanced' or a dict by class, got {value!r}"
+    )

@@ -59,7 +59,7 @@ class CoupledSVM(KernelClassifier):
         degree: PerView[int] = 3,
         coef0: PerView[float] = 1.0,
         scale: PerView[bool | str] = "auto",
-        class_weight: Any = None,
+        class_weight: Any = "sqrt",
         tol: float = 1e-4,
         max_iter: int = 200,
         random_state: int = 0,

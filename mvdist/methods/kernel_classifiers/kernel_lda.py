@@ -44,7 +44,7 @@ class KernelLDA(KernelClassifier):
         chooses it on held-out rows
     n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`; one value or one a view
     class_weight : multiplies a class's prior. None keeps the classes' shares of the rows,
-        "balanced" makes the nearest mean win, and a dict has a factor by class.
+        "balanced" makes them equal, "sqrt" lies between, and a dict has factors by class.
     random_state : seeds the sample, and so the landmarks
 
     Attributes

@@ -73,13 +73,19 @@ class Labelled:
         return reduce(self.corpus, list(self.corpus.views), reduction, title)
 
     @cached_property
-    def sampling(self) -> ClassSample:
+    def room(self) -> tuple[int, int]:
+        """How many rows the client may hold, and the bytes of each."""
         specs = self.corpus.views.values()
         row_bytes = sum(8 * spec.width for spec in specs if not stays_sparse(spec))
         row_bytes += int(self.corpus.row_bytes) * any(map(stays_sparse, specs))
         size = max(SAMPLE_ROWS, 4 * self._n_landmarks)
         while size * row_bytes > _SAMPLE_BYTES and size > 4 * self._n_landmarks:
             size //= 2
+        return size, row_bytes
+
+    @cached_property
+    def sampling(self) -> ClassSample:
+        size, row_bytes = self.room
         of_view = self.counts.sum(axis=0)
         quotas = size * np.maximum(of_view / self.n_rows, 1 / len(self.views))
         rates = np.minimum(1, quotas * _shares(self.counts) * reciprocal(self.counts) + 1e-12)
@@ -150,9 +156,10 @@ def _telling_views(views: list[str], classes: list[Any], counts: Array) -> Mask:
 
 
 def _class_weights(weight: ClassWeight, classes: list[Any], counts: Array) -> Array:
-    if weight == "balanced":
-        return counts.mean() / counts
-    given = weight if isinstance(weight, dict) else {}
+    if isinstance(weight, str):
+        weights = counts ** (-1 if weight == "balanced" else -0.5)
+        return weights / np.average(weights, weights=counts)
+    given = weight or {}
     if unknown := given.keys() - set(map(str, classes)):
         raise InputError(
             f"class_weight names {listing(sorted(unknown))}, but the classes are {listing(classes)}"

@@ -75,7 +75,7 @@ class MKL(KernelClassifier):
     C : the cost of a row's slack; "auto" chooses it on held-out rows
     easymkl_lambda : between 0 (the classes' nearest points count) and 1 (their means do)
     n_landmarks, scale : as for `KernelCCA`; one value or one a view. Each kernel has landmarks.
-    class_weight : None, "balanced", or a dict by class of what its rows count for in the SVMs
+    class_weight : None, "sqrt", "balanced", or a dict by class of what its rows count for
     tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
     random_state : seeds the sample, and so the landmarks
 

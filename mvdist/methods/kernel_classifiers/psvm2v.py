@@ -17,7 +17,8 @@ class PSVM2V(CoupledSVM):
     epsilon : how far two views' functions may differ for free
     ridge : the weight of a view's norm. "auto" is 1 if C is given, and else is chosen with it.
     n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`
-    class_weight : None, "balanced", or a dict by class of what its rows count for
+    class_weight : what a class's rows count for: None, "balanced", a dict by class, or "sqrt",
+        which lies half way to "balanced" and keeps a small class from being ignored
     tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
     random_state : seeds the sample, and so the landmarks
 

@@ -31,7 +31,7 @@ class ReducedSVM(KernelClassifier):
     ----------
     C : the cost of a row's squared slack; "auto" chooses it on held-out rows
     n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`; one value or one a view
-    class_weight : None, "balanced", or a dict by class of what its rows count for
+    class_weight : None, "sqrt", "balanced", or a dict by class of what its rows count for
     tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
     random_state : seeds the sample, and so the landmarks
 

@@ -24,7 +24,8 @@ class SVM2K(CoupledSVM):
     epsilon : how far two views' functions may differ for free
     ridge : the weight of a view's norm. "auto" is 1 if C is given, and else is chosen with it.
     n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`
-    class_weight : None, "balanced", or a dict by class of what its rows count for
+    class_weight : what a class's rows count for: None, "balanced", a dict by class, or "sqrt",
+        which lies half way to "balanced" and keeps a small class from being ignored
     tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
     random_state : seeds the sample, and so the landmarks
 
@@ -56,7 +57,7 @@ class SVM2K(CoupledSVM):
         degree: PerView[int] = 3,
         coef0: PerView[float] = 1.0,
         scale: PerView[bool | str] = "auto",
-        class_weight: Any = None,
+        class_weight: Any = "sqrt",
         tol: float = 1e-4,
         max_iter: int = 200,
         random_state: int = 0,

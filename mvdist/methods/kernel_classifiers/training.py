@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from mvdist.corpus.block import Block
 from mvdist.features.banks import features
 from mvdist.features.heads import Head
 from mvdist.methods.kernel_classifiers.design import Design
 from mvdist.methods.kernel_classifiers.labelled import Labelled
-from mvdist.reductions.labelled_rows import MarginSums
+from mvdist.reductions.labelled_rows import ClosestRows, MarginSums
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.margin_losses import Loss
-from mvdist.solvers.margin_sums import Output, Probe, Rows, Sums, Task, answer
+from mvdist.solvers.margin_sums import Output, Probe, Rows, Sums, Task, answer, lowest_margins
 from mvdist.solvers.newton import Problem, Solution, Start, newton, solve_together
 
 # A solution for part of the rows is only a start, so it need not be close.
@@ -21,6 +22,11 @@ _ROUGH = 1e-2
 # Rows that the sample lacked lie further from the kinks than its own.
 _FIRST_SMOOTHING = 0.1
 _HESSIAN_BYTES = 2**27
+# A row with this margin is unlikely to come to cost anything.
+_FAR = 2.0
+# If the rows below this margin fill the client's room, the classes overlap after all.
+_TOO_CROWDED = 0.8
+_MOST_ROUNDS = 4
 
 
 class SampleFeatures:
@@ -30,13 +36,13 @@ class SampleFeatures:
     @cached_property
     def rows(self) -> Rows:
         """The sample's features. Its weights undo the favour that rare classes and views got."""
-        sample, design = self.labelled.sample, self.design
-        codes, weights = (
-            self.labelled.usable.codes(sample),
-            1 / self.labelled.sampling.chances(sample),
-        )
-        weights *= self.labelled.class_weights[codes] / weights.mean()
-        return Rows(features(design.banks, design.bases, sample), sample.present, codes, weights)
+        weights = 1 / self.labelled.sampling.chances(self.labelled.sample)
+        return self._features(self.labelled.sample, weights / weights.mean())
+
+    def _features(self, block: Block, weights: Array) -> Rows:
+        codes, banks = self.labelled.usable.codes(block), self.design.banks
+        weights = weights * self.labelled.class_weights[codes]
+        return Rows(features(banks, self.design.bases, block), block.present, codes, weights)
 
     def ridge(self, output: Output, kernel_weights: Array | None = None) -> float:
         """The best ridge for least squares on this output's features."""
@@ -92,12 +98,9 @@ class Training(SampleFeatures):
     def on_sample(
         self, problems: Sequence[Problem], starts: Sequence[Start] | None = None
     ) -> list[Solution]:
-        def ask(probes: list[Probe]) -> list[Sums]:
-            return [answer(probe, self.rows) for probe in probes]
-
         starts = starts or [Start(np.zeros(len(problem.ridge))) for problem in problems]
         return [
-            solve_together([newton(problem, start, self.sample_tol, self.max_iter, False)], ask)[0]
+            self._on_rows(self.rows, problem, start, self.sample_tol)
             for problem, start in zip(problems, starts, strict=True)
         ]
 
@@ -112,9 +115,10 @@ class Training(SampleFeatures):
 
     def on_corpus(self, problems: Sequence[Problem], starts: Sequence[Start]) -> list[Solution]:
         """As many problems as have room for their Hessians share each pass."""
+        better = self._on_closest_rows(problems, starts)
         solvers = [
-            newton(problem, start, self.tol, self.max_iter, True)
-            for problem, start in zip(problems, starts, strict=True)
+            newton(problem, better.get(at, starts[at]), self.tol, self.max_iter, guess=True)
+            for at, problem in enumerate(problems)
         ]
         widest = max(problem.task.width(self._n_columns) for problem in problems)
         count = max(1, _HESSIAN_BYTES // (8 * widest**2))
@@ -127,6 +131,54 @@ class Training(SampleFeatures):
         places = {bank: at for own, bank, at in task.pieces(self._n_columns) if own == output}
         by_bank = {bank: weights[at] for bank, at in places.items() if bank is not None}
         return Head(by_bank, weights[places[None]][0])
+
+    def _on_rows(self, rows: Rows, problem: Problem, start: Start, tol: float) -> Solution:
+        solver = newton(problem, start, tol, self.max_iter, guess=False)
+        return solve_together([solver], lambda probes: [answer(own, rows) for own in probes])[0]
+
+    def _on_closest_rows(
+        self, problems: Sequence[Problem], starts: Sequence[Start]
+    ) -> dict[int, Start]:
+        """Better starts for the SVMs whose classes hardly overlap.
+
+        Few rows hold up their margins, and Newton's method finds only some of them in each step.
+        But then all the rows that cost anything fit on the client, where steps need no pass.
+        """
+        labelled, design, (size, row_bytes) = self.labelled, self.design, self.labelled.room
+        current = {at: starts[at] for at in self._hardly_overlapping(problems, starts)}
+        better: dict[int, Start] = {}
+        for _ in range(_MOST_ROUNDS if current else 0):
+            tasks = tuple(
+                (problems[at].task, self._for_columns(problems[at].task, own.weights))
+                for at, own in current.items()
+            )
+            search = ClosestRows(labelled.usable, design.banks, tasks, _FAR, size, size * row_bytes)
+            closest = labelled.reduce(search, "Finding close rows")
+            reach = closest.margins[-1] if len(closest.rows) == size else _FAR
+            if reach < _TOO_CROWDED:
+                break
+            rows = self._features(closest.rows, np.ones(len(closest.rows)))
+            found = {at: self._on_rows(rows, problems[at], current[at], self.tol) for at in current}
+            current = {at: Start(own.weights, own.smoothing) for at, own in found.items()}
+            better = current if reach > 1 else better
+            if not any(own.n_steps for own in found.values()):
+                break
+        return better
+
+    def _hardly_overlapping(
+        self, problems: Sequence[Problem], starts: Sequence[Start]
+    ) -> list[int]:
+        """As many problems as are likely to have room for their rows inside the margin."""
+        labelled = self.labelled
+        # Coupled outputs can cost something however well a row is classified.
+        if labelled.sample_is_whole or any(len(own.task.outputs) > 1 for own in problems):
+            return []
+        pairs = zip(problems, starts, strict=True)
+        inside = np.array([lowest_margins(p.task, own.weights, self.rows) < 1 for p, own in pairs])
+        stand_for = 1 / labelled.sampling.chances(labelled.sample)
+        order = np.argsort(inside @ stand_for, kind="stable")
+        n_inside = np.logical_or.accumulate(inside[order]) @ stand_for
+        return order[n_inside <= 2 * labelled.room[0]].tolist()
 
     @property
     def _n_columns(self) -> list[int]:
