@@ -16,7 +16,7 @@ _RIDGES = 10.0 ** -np.arange(0.5, 8.1, 0.25)
 _ENOUGH_HELD_OUT = 1500
 # A larger ridge is steadier and quicker to fit, so it wins unless it is this much worse.
 _SLACK = 0.01
-_NEGLIGIBLE = 1e-3
+_NEGLIGIBLE = 5e-3
 # Fewer rows than this say nothing when held out.
 _FEWEST_ROWS = 10
 _RIDGE_OF_FEW_ROWS = 0.01
@@ -40,7 +40,7 @@ def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.i
     if len(codes) < _FEWEST_ROWS or folds.min() == folds.max():
         return HeldOut(1.0, _RIDGE_OF_FEW_ROWS * scatter)
     if centred.shape[1] > len(centred):
-        centred = np.linalg.qr(centred.T, mode="r").T
+        centred = np.transpose(np.linalg.qr(centred.T, mode="r"))
     gram, losses, n_held = centred.T @ centred, np.zeros(len(_RIDGES)), 0
     for fold in np.unique(folds):
         losses += _losses(centred, targets, gram, folds == fold, scatter * _RIDGES)

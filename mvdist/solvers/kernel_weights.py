@@ -50,7 +50,7 @@ def simplex_step(weights: Array, slopes: Array, curvature: Array) -> tuple[Array
 
     def model(point: Array) -> tuple[float, Array]:
         move = point - weights
-        return slopes @ move + move @ curvature @ move / 2, slopes + curvature @ move
+        return float(slopes @ move + move @ curvature @ move / 2), slopes + curvature @ move
 
     result = minimize(
         model,

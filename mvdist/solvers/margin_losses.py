@@ -51,7 +51,9 @@ class SquaredHinge:
 
     def local(self, margins: Array, present: Mask, smoothing: float) -> Local:
         loss, gradient = self.smoothed(margins, present, smoothing)
-        return Local(loss, 0 * loss, gradient, 0 * gradient, self.cost * (gradient < 0)[None])
+        return Local(
+            loss, 0 * loss, gradient, 0 * gradient, np.where(gradient < 0, self.cost, 0)[None]
+        )
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class Hinges:
 
     def _terms(self, margins: Array, present: Mask) -> Iterator[tuple[Maximum, Array, Array]]:
         for term in self.terms:
-            costs = term.cost * present[list(term.needs)].all(axis=0)
+            costs = np.where(present[list(term.needs)].all(axis=0), term.cost, 0)
             yield term, costs, term.pieces(margins, present)
 
 

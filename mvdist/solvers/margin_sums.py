@@ -108,9 +108,10 @@ def answer(probe: Probe, rows: Rows) -> Sums:
 
 
 def lowest_margins(task: Task, weights: Array, rows: Rows) -> Array:
-    """Over each row's outputs; infinite if it has none."""
-    margins = _signs(task, rows) * _outputs(task, rows, weights)
-    return np.where(_present(task, rows), margins, np.inf).min(axis=0)
+    """Infinite for a row without an output. Coupled outputs can cost at any margin: 0 at most."""
+    present, margins = _present(task, rows), _signs(task, rows) * _outputs(task, rows, weights)
+    highest = np.where(present.sum(axis=0) > 1, 0, np.inf)
+    return np.where(present, np.minimum(margins, highest), np.inf).min(axis=0)
 
 
 def _present(task: Task, rows: Rows) -> Mask:

@@ -23,7 +23,8 @@ _NOTHING = 1e-12
 # Each is at most twice the last, so that a root interpolated between two cannot raise the loss.
 _STEPS = np.array([0, *2.0 ** np.arange(-5, 2)])
 _MOST_SEARCHES = 12
-# The share of the best step's gain for which the guessed step is kept, which saves a pass.
+_STEEP = 2.0
+# A step with this share of the best one's gain is kept, if that saves a pass.
 _GOOD_ENOUGH = 0.6
 # Of the Hessian's diagonal: above the rounding in its sums, which could make it indefinite.
 _DAMPING = 1e-13
@@ -115,12 +116,28 @@ def _line_search(
         if at and gains[steps == at][0] >= _GOOD_ENOUGH * gains.max() > 0:
             return weights + at * direction, sums
         slopes = sums.slopes + linear + steps * square
-        if slopes[0] >= 0 or slopes[1] <= 0:
-            step = float(np.interp(0, slopes, steps))
+        step, finer = _best_step(steps, gains, slopes)
+        if finer is None:
             break
-        steps, at = steps * steps[1] / steps[-1], None
+        steps, at = finer, None
     weights = weights + step * direction
     return weights, (yield Probe(problem.task, smoothing, weights, direction))
+
+
+def _best_step(steps: Array, gains: Array, slopes: Array) -> tuple[float, Array | None]:
+    """The best step so far and, unless it will do, the steps to try next."""
+    beyond = int(np.argmax(slopes > 0))
+    if slopes[0] >= 0 or not beyond:
+        return float(steps[0 if slopes[0] >= 0 else -1]), None
+    if beyond > 1 and slopes[beyond] <= -_STEEP * slopes[0]:
+        return float(np.interp(0, slopes, steps)), None
+    # The line meets a wall. A step that stopped short would leave its rows out of the next
+    # Hessian, and the next line would meet it again.
+    if gains[beyond] >= _GOOD_ENOUGH * gains.max() > 0:
+        return float(steps[beyond]), None
+    low, high = steps[beyond - 1 : beyond + 1]
+    finer = np.r_[0, np.linspace(low, high, len(steps))] if low else _STEPS * high / _STEPS[-1]
+    return float(low), finer
 
 
 def _factor(ridge: Array, hessian: Array) -> Any:

@@ -40,7 +40,7 @@ class KernelClassifier(Classifier):
     Attributes
     ----------
     heads_ : the fitted rule
-    gamma_, scale_, n_landmarks_ : for each view that is used
+    gamma_, scale_, n_landmarks_ : for each view that is used. `MKL` has `kernels_` instead.
     n_passes_ : how often the fit read the rows
     """
 
@@ -92,9 +92,9 @@ class KernelClassifier(Classifier):
     def _describe_kernels(self, design: Design) -> None:
         banks = {view: output.banks[0] for view, output in design.own.items()}
         kernels = {view: design.banks[at].factors[0].columns.kernel for view, at in banks.items()}
-        self.gamma_: Any = {view: gamma_of(kernel) for view, kernel in kernels.items()}
-        self.scale_: Any = {view: design.scales[at] for view, at in banks.items()}
-        self.n_landmarks_: Any = {view: design.banks[at].width for view, at in banks.items()}
+        self.gamma_ = {view: gamma_of(kernel) for view, kernel in kernels.items()}
+        self.scale_ = {view: design.scales[at] for view, at in banks.items()}
+        self.n_landmarks_ = {view: design.banks[at].width for view, at in banks.items()}
 
     def _record(
         self, main: Sequence[Solution], residuals: Sequence[float], tol: float, max_iter: int
@@ -108,7 +108,7 @@ class KernelClassifier(Classifier):
         return self.heads_
 
     def _findings(self) -> dict[str, Any]:
-        names = ("gamma", "scale", "n_landmarks", "C", "coupling", "ridge", "n_passes", "residual")
+        names = ("C", "coupling", "ridge", "n_passes", "residual")
         found = {name: getattr(self, f"{name}_", None) for name in names}
         return {name.removeprefix("n_"): own for name, own in found.items() if own is not None}
 

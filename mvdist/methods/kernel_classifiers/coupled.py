@@ -61,7 +61,7 @@ class CoupledSVM(KernelClassifier):
         scale: PerView[bool | str] = "auto",
         class_weight: Any = "sqrt",
         tol: float = 1e-4,
-        max_iter: int = 200,
+        max_iter: int = 500,
         random_state: int = 0,
     ) -> None:
         self.C = C

@@ -61,7 +61,8 @@ def choose_design(
 def _draw(
     labelled: Labelled, requests: Requests, whiten: bool, product: bool
 ) -> tuple[Design, Block]:
-    made, scales, held, own = [], [], [], {}
+    made: list[tuple[Bank, Array]] = []
+    scales, held, own = [], [], {}
     for view, wanted in requests.items():
         own[view] = Output(tuple(range(len(made), len(made) + len(wanted))), view)
         for request in wanted:

@@ -83,7 +83,8 @@ class MKL(KernelClassifier):
     ----------
     weights_ : for each view, an array with η for each of its kernels. Together they sum to 1; under
         "product" each is 1.
-    kernels_, gamma_, scale_, n_landmarks_ : for each view, a list in the same order
+    kernels_ : for each view, a list in the same order, of dicts with "kernel", "gamma", "scale"
+        and "n_landmarks"
     C_, objective_ : of the SVMs on all the views, with an objective for each class against the rest
     residual_ : an estimate of how far the worst objective is above its minimum, as a share of it
 
@@ -107,7 +108,7 @@ class MKL(KernelClassifier):
         scale: PerView[bool | str] = "auto",
         class_weight: Any = None,
         tol: float = 1e-4,
-        max_iter: int = 200,
+        max_iter: int = 500,
         random_state: int = 0,
     ) -> None:
         self.rule = rule
@@ -161,29 +162,25 @@ class MKL(KernelClassifier):
 
     def _describe_kernels(self, design: Design) -> None:
         factors = [factor for bank in design.joint.banks for factor in design.banks[bank].factors]
-
-        def by_view(values: Any) -> dict[str, list[Any]]:
-            return {view: [values[at] for at in own.banks] for view, own in design.own.items()}
-
-        self.kernels_ = by_view([own.columns.kernel.name for own in factors])
-        self.gamma_ = by_view([gamma_of(own.columns.kernel) for own in factors])
-        self.n_landmarks_ = by_view([own.columns.width for own in factors])
-        self.scale_ = by_view(design.scales)
+        found = [
+            {
+                "kernel": own.columns.kernel.name,
+                "gamma": gamma_of(own.columns.kernel),
+                "scale": scale,
+                "n_landmarks": own.columns.width,
+            }
+            for own, scale in zip(factors, design.scales, strict=True)
+        ]
+        self.kernels_ = {view: [found[at] for at in own.banks] for view, own in design.own.items()}
 
     def _findings(self) -> dict[str, Any]:
-        """A value for each kernel, where the other methods have one for each view."""
-        names = [
-            f"{view} {name}" + (f" {place + 1}" if own.count(name) > 1 else "")
-            for view, own in self.kernels_.items()
-            for place, name in enumerate(own)
-        ]
-        weights = {view: own.tolist() for view, own in self.weights_.items()}
-        return {
-            heading: dict(zip(names, (one for view in own.values() for one in view), strict=True))
-            if isinstance(own, dict)
-            else own
-            for heading, own in ({"kernel weights": weights} | super()._findings()).items()
-        }
+        weights, gammas = {}, {}
+        for view, kernels in self.kernels_.items():
+            names = [own["kernel"] for own in kernels]
+            for at, name in enumerate(names):
+                key = f"{view} {name} {at + 1}" if names.count(name) > 1 else f"{view} {name}"
+                weights[key], gammas[key] = float(self.weights_[view][at]), kernels[at]["gamma"]
+        return {"kernel weights": weights, "gamma": gammas} | super()._findings()
 
 
 def _weigh(training: Training, settings: _Settings) -> tuple[Weighed, float]:

@@ -59,7 +59,7 @@ class SVM2K(CoupledSVM):
         scale: PerView[bool | str] = "auto",
         class_weight: Any = "sqrt",
         tol: float = 1e-4,
-        max_iter: int = 200,
+        max_iter: int = 500,
         random_state: int = 0,
     ) -> None:
         super().__init__(

@@ -170,8 +170,7 @@ class Training(SampleFeatures):
     ) -> list[int]:
         """As many problems as are likely to have room for their rows inside the margin."""
         labelled = self.labelled
-        # Coupled outputs can cost something however well a row is classified.
-        if labelled.sample_is_whole or any(len(own.task.outputs) > 1 for own in problems):
+        if labelled.sample_is_whole:
             return []
         pairs = zip(problems, starts, strict=True)
         inside = np.array([lowest_margins(p.task, own.weights, self.rows) < 1 for p, own in pairs])
