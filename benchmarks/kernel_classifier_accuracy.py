@@ -1,0 +1,94 @@
+"""Test accuracy of the kernel classifiers with default settings.
+
+    MVDIST_SHARED=FOLDER python benchmarks/kernel_classifier_accuracy.py [absent digits rows]
+
+absent: Multiple Features' Fourier and Karhunen-Loève views, digits 0-4 against 5-9, when training
+rows lack a view. digits: its six views and ten classes. rows: from 1,000 to 1,000,000 generated
+rows, with the automatic C and with others.
+"""
+
+import argparse
+import time
+from typing import Any
+
+import numpy as np
+from hidden_pairs import data_folder
+from kernel_classifier_speed import clustered
+
+import mvdist
+from mvdist.methods.kernel_classifiers.mkl import RULES
+
+DIGITS = np.arange(2000) // 200
+
+
+def features(names: str) -> list[np.ndarray]:
+    return [np.loadtxt(data_folder() / f"mfeat/mfeat-{name}") for name in names.split()]
+
+
+def show(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def split_score(model: Any, views: list[np.ndarray], share: float, drop: bool, seed: int) -> float:
+    rng, labels = np.random.default_rng(seed), DIGITS >= 5
+    train, test = np.split(rng.permutation(2000), 2)
+    lacks = np.where(rng.random(1000) < share, rng.integers(2, size=1000), -1)
+    if drop:
+        train, lacks = train[lacks < 0], lacks[lacks < 0]
+    given = [np.where(lacks[:, None] == at, np.nan, own[train]) for at, own in enumerate(views)]
+    return model.fit(given, labels[train]).score([own[test] for own in views], labels[test])
+
+
+def absent() -> None:
+    views = features("fou kar")
+    show("Method", "Complete", "50% lack a view", "90% lack a view", "90%, those rows dropped")
+    others = [
+        mvdist.PSVM2V(),
+        mvdist.SVM2K(),
+        mvdist.ReducedSVM(),
+        mvdist.MKL(),
+        mvdist.KernelLDA(),
+    ]
+    for model in [mvdist.RPSVM2V(), mvdist.RPSVM2V(n_landmarks=100), *others]:
+        cells = []
+        for share, drop in [(0, False), (0.5, False), (0.9, False), (0.9, True)]:
+            if model in others and (drop or share == 0.5):
+                cells.append("")
+                continue
+            scores = [100 * split_score(model, views, share, drop, seed) for seed in range(5)]
+            cells.append(f"{np.mean(scores):.1f} ± {np.std(scores):.1f}")
+        show(model, *cells)
+
+
+def digits() -> None:
+    views = features("fac fou kar mor pix zer")
+    train, test = np.split(np.random.default_rng(0).permutation(2000), 2)
+    show("Method", "Accuracy", "CPU s", "Weights of fac, fou, kar, mor, pix, zer")
+    for model in [*map(mvdist.MKL, RULES), mvdist.ReducedSVM(), mvdist.KernelLDA()]:
+        start = time.process_time()
+        model.set_params(n_landmarks=100).fit([own[train] for own in views], DIGITS[train])
+        seconds = time.process_time() - start
+        accuracy = model.score([own[test] for own in views], DIGITS[test])
+        weights = [f"{own[0]:.2f}" for own in getattr(model, "weights_", {}).values()]
+        show(model, f"{accuracy:.1%}", f"{seconds:.0f}", ", ".join(weights))
+
+
+def rows() -> None:
+    test = clustered(20_000, seed=4)
+    show("Rows", "Automatic C", "Passes", "Accuracy", "With C / 30", "With 30 C")
+    for n_rows in (10**3, 10**4, 10**5, 10**6):
+        training = clustered(n_rows, seed=3)
+        model = mvdist.RPSVM2V(n_landmarks=200).fit(*training)
+        cost, scores = model.C_["view0"], [model.score(*test)]
+        for factor in (1 / 30, 30):
+            other = mvdist.RPSVM2V(n_landmarks=200, C=cost * factor, ridge=model.ridge_, tol=1e-3)
+            scores.append(other.fit(*training).score(*test))
+        show(f"{n_rows:,}", f"{cost:.3g}", model.n_passes_, *(f"{own:.1%}" for own in scores))
+
+
+if __name__ == "__main__":
+    cases = {"absent": absent, "digits": digits, "rows": rows}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
+    for case in parser.parse_args().cases or cases:
+        cases[case]()
