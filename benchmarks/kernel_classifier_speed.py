@@ -83,7 +83,7 @@ def main() -> None:
     print("|---" * 8 + "|")
     allowed = max(measure(options.method, n_rows, options.clock) for n_rows in options.rows)
     measure("MKL", max(options.rows), options.clock)
-    n_rows = 20_000
+    n_rows = 13_000
     while measure("SVC", n_rows, options.clock) < allowed and n_rows < max(options.rows):
         n_rows = int(round(1.25 * n_rows, -3))
     return None

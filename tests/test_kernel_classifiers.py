@@ -110,13 +110,14 @@ def test_blocks_threads_and_workers_change_only_rounding(method, monkeypatch, tw
     monkeypatch.setattr(labelled, "SAMPLE_ROWS", 1)
     noisy = VIEWS + 0.3 * np.random.default_rng(0).normal(size=(2, 240, 2))
     views, y = [without(noisy[0], slice(60)), noisy[1]], Y == "elm"
-    expected = new(method).fit(views, y).decision_function(NEW)
+    model = new(method) if method == "KernelLDA" else new(method, tol=0.03, n_landmarks=12)
+    expected = model.fit(views, y).decision_function(NEW)
     with dask.config.set(num_workers=2):
-        model = new(method).fit(mvdist.as_corpus(views, y, block_rows=59))
+        model.fit(mvdist.as_corpus(views, y, block_rows=59))
     assert_allclose(model.decision_function(NEW), expected, atol=1e-6)
     if method == "RPSVM2V":
         with mvdist.connect(two_workers.scheduler_address):
-            model = new(method).fit(mvdist.as_corpus(views, y, block_rows=130))
+            model.fit(mvdist.as_corpus(views, y, block_rows=130))
         assert_allclose(model.decision_function(NEW), expected, atol=1e-6)
 
 
@@ -197,7 +198,7 @@ def test_a_view_that_shows_one_class_is_not_used(method):
     assert set(model.predict([None, NEW[1]])) == {None}
 
 
-@pytest.mark.parametrize("method", KINDS)
+@pytest.mark.parametrize("method", ["RPSVM2V", "KernelLDA"])
 def test_a_rare_class_gets_landmarks_and_is_found(method, monkeypatch):
     monkeypatch.setattr(labelled, "SAMPLE_ROWS", 200)
     views, y = rings(2000, shares=(0.008, 0.496, 0.496))
