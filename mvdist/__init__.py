@@ -50,6 +50,12 @@ if TYPE_CHECKING:
     from mvdist.methods.correlation.rgcca import RGCCA
     from mvdist.methods.correlation.ridge_cca import RidgeCCA
     from mvdist.methods.correlation.sparse_cca import SparseCCA
+    from mvdist.methods.kernel_classifiers.kernel_lda import KernelLDA
+    from mvdist.methods.kernel_classifiers.mkl import MKL
+    from mvdist.methods.kernel_classifiers.psvm2v import PSVM2V
+    from mvdist.methods.kernel_classifiers.reduced_svm import ReducedSVM
+    from mvdist.methods.kernel_classifiers.rpsvm2v import RPSVM2V
+    from mvdist.methods.kernel_classifiers.svm2k import SVM2K
     from mvdist.methods.latent.bayesian_cca import BayesianCCA
     from mvdist.methods.latent.probabilistic_cca import ProbabilisticCCA
     from mvdist.methods.latent.robust_cca import RobustCCA
@@ -112,7 +118,11 @@ __all__ = [
     "CCA",
     "GCCA",
     "I2SCCA",
+    "MKL",
+    "PSVM2V",
     "RGCCA",
+    "RPSVM2V",
+    "SVM2K",
     "BayesianCCA",
     "CCAClustering",
     "ClusterCCA",
@@ -126,11 +136,13 @@ __all__ = [
     "Finding",
     "InputError",
     "KernelCCA",
+    "KernelLDA",
     "MemoryBudgetError",
     "MvdistError",
     "MvdistWarning",
     "NeCA",
     "ProbabilisticCCA",
+    "ReducedSVM",
     "Retrained",
     "RidgeCCA",
     "RobustCCA",

@@ -23,5 +23,11 @@ CLASSIFIERS = {
     "ViewDisagreement": "mvdist.methods.bootstrapping.view_disagreement",
     "CoTraining": "mvdist.methods.bootstrapping.co_training",
     "CrossViewBootstrap": "mvdist.methods.bootstrapping.cross_view_bootstrap",
+    "RPSVM2V": "mvdist.methods.kernel_classifiers.rpsvm2v",
+    "PSVM2V": "mvdist.methods.kernel_classifiers.psvm2v",
+    "SVM2K": "mvdist.methods.kernel_classifiers.svm2k",
+    "ReducedSVM": "mvdist.methods.kernel_classifiers.reduced_svm",
+    "MKL": "mvdist.methods.kernel_classifiers.mkl",
+    "KernelLDA": "mvdist.methods.kernel_classifiers.kernel_lda",
 }
 METHODS = SHARED_SPACES | CLASSIFIERS

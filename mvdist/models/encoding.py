@@ -10,9 +10,11 @@ from scipy import sparse
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.errors import InputError
+from mvdist.features.banks import Bank, Factor
 from mvdist.features.centres import Points
 from mvdist.features.density import Density
 from mvdist.features.disagreement import Detector
+from mvdist.features.heads import Head, Heads
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.leading import UnitRows
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale, ScaleColumns
@@ -37,6 +39,10 @@ _RECORDS: dict[str, Any] = {
     "view_pair": Pair,
     "pair_side": Side,
     "references": References,
+    "factor": Factor,
+    "bank": Bank,
+    "head": Head,
+    "heads": Heads,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 
