@@ -28,6 +28,8 @@ EPILOG = """\
 A FILE is a file, folder, glob or URL: Parquet, CSV, TSV, text, xlsx, npy, npz,
 mtx, Zarr or h5ad. After it, # picks an array, a sheet or columns:
   cells.h5ad#obsm/X_pca   data.npz#image   t.csv#gini,farm   t.csv#4:461
+A folder of images has a subfolder for each class, and # derives the view:
+  photos#red   photos#64x48   photos#blur   photos#gradient   #wavelet   #lbp
 An option for files can be given for one view, as in --id genes=Sample.
 """
 

@@ -11,13 +11,15 @@ import pandas as pd
 from dask.base import is_dask_collection
 from numpy.typing import NDArray
 
-from mvdist.corpus.base import Corpus, Part
+from mvdist.corpus.base import Corpus, ImageSpec, Part, ViewSpec
 from mvdist.corpus.block import Block
 from mvdist.corpus.rows import ViewRows, as_matrix
 from mvdist.errors import InputError
 
 BLOCK_BYTES = 32 * 2**20
 MAX_BLOCK_ROWS = 65_536
+# An image network spends a thousand times as long on a pixel as it takes to read.
+_BLOCK_PIXELS = 2**20
 # A task's Dask inputs are all in memory at once, unlike the blocks that it reads by itself.
 _LAZY_BLOCKS_PER_PART = 2
 
@@ -100,11 +102,20 @@ class ArrayCorpus(Corpus):
 
 def _block_rows(rows: AlignedRows, row_bytes: float) -> int:
     n_rows, tallest = len(rows.ids), min(MAX_BLOCK_ROWS, max(1, int(BLOCK_BYTES / row_bytes)))
+    specs = [source.spec for source in rows.views.values()]
+    if n_pixels := sum(spec.width for spec in specs if isinstance(spec, ImageSpec)):
+        tallest = min(tallest, max(1, _BLOCK_PIXELS // n_pixels))
     chunk_rows = max(getattr(source.data, "chunk_rows", 1) for source in rows.views.values())
     # A Zarr chunk is decoded whole, so a block should not end inside one.
     if chunk_rows > 1 and chunk_rows * row_bytes <= 8 * BLOCK_BYTES:
         return max(1, tallest // chunk_rows) * chunk_rows
     return ceil(n_rows / max(1, ceil(n_rows / tallest)))
+
+
+def _computed(spec: ViewSpec, values: Any) -> ViewRows:
+    """A Dask array's chunk may be sparse, or of another dtype than the array declares."""
+    rows = ViewRows.whole(values)
+    return replace(rows, spec=replace(spec, dtype=rows.spec.dtype, sparse=rows.spec.sparse))
 
 
 @dataclass(frozen=True)
@@ -114,7 +125,7 @@ class _ArrayReader:
 
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
         computed = {
-            view: ViewRows.whole(as_matrix(chunk), self.rows.views[view].spec.columns)
+            view: _computed(self.rows.views[view].spec, as_matrix(chunk))
             for view, chunk in inputs.items()
         }
         rows = replace(self.rows, views=self.rows.views | computed)

@@ -53,6 +53,43 @@ class ViewSpec:
         return np.array([place[name] for name in expected])
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImageSpec(ViewSpec):
+    """A view whose columns are the pixels of an image of (height, width), row by row.
+
+    `recipe` has the steps that made it from a file, such as "grey#blur:1".
+    """
+
+    shape: tuple[int, int]
+    recipe: str | None = None
+
+    def order_of(self, given: ViewSpec, view: str) -> NDArray[np.intp] | None:
+        if isinstance(given, ImageSpec) and given.shape != self.shape:
+            raise InputError(
+                f"view {view!r} has images of {size_of(given.shape)}, expected "
+                f"{size_of(self.shape)}"
+            )
+        recipe = given.recipe if isinstance(given, ImageSpec) else None
+        if recipe and self.recipe and recipe != self.recipe:
+            raise InputError(
+                f"view {view!r} is made by #{recipe}, but it was first made by #{self.recipe}; "
+                "give the same steps"
+            )
+        if given.width != self.width:
+            raise InputError(
+                f"view {view!r} has {given.width:,} columns, expected images of "
+                f"{size_of(self.shape)}; pass a single image as image[None]"
+            )
+        if given.columns is not None and super().order_of(given, view) is not None:
+            raise InputError(f"view {view!r} has numbered columns out of order; sort the pixels")
+        return None
+
+
+def size_of(shape: Sequence[int]) -> str:
+    """An image's (height, width) as people say it."""
+    return f"{shape[1]}x{shape[0]} pixels"
+
+
 def _by_other_case(expected: set[str], given: set[str]) -> dict[str, str]:
     """The expected name for each given one, if only letter case and outer spaces differ."""
     wanted, found = ({name.strip().casefold(): name for name in own} for own in (expected, given))

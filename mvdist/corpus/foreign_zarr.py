@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, replace
 from itertools import product
-from math import ceil
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -40,11 +40,15 @@ def check_chunks(array: Any, name: str) -> None:
 
 @dataclass(frozen=True)
 class ForeignZarr:
-    """Some columns of such an array, read by slices of rows."""
+    """Some columns of such an array, read by slices of rows.
+
+    If `flat`, its columns are all its axes but the first.
+    """
 
     array: Any
     name: str
     columns: list[int] | None = None
+    flat: bool = False
 
     @classmethod
     def of(cls, array: Any, name: str, gaps_are_fill: bool = False) -> "ForeignZarr":
@@ -59,9 +63,11 @@ class ForeignZarr:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if self.columns is None:
-            return tuple(self.array.shape)
-        return (self.array.shape[0], len(self.columns))
+        if self.columns is not None:
+            return (self.array.shape[0], len(self.columns))
+        if self.flat:
+            return (self.array.shape[0], prod(self.array.shape[1:]))
+        return tuple(self.array.shape)
 
     @property
     def ndim(self) -> int:
@@ -85,4 +91,5 @@ class ForeignZarr:
             raise DamagedDataError(
                 f"{self.name}: a chunk within rows {rows.start} to {rows.stop} is damaged ({error})"
             ) from error
+        values = values.reshape(len(values), prod(values.shape[1:])) if self.flat else values
         return np.asarray(values if self.columns is None else values[:, self.columns])

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from mvdist.corpus.annotations import aligned_labels, group_names
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
-from mvdist.corpus.base import Corpus
+from mvdist.corpus.base import Corpus, ImageSpec
 from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array
 from mvdist.corpus.pairing import ids_of, pair
-from mvdist.corpus.rows import ViewRows, as_matrix
+from mvdist.corpus.rows import ViewRows, as_matrix, flattened
 from mvdist.errors import InputError, listing
 
 Views = Corpus | Mapping[str, Any] | Sequence[Any]
@@ -30,7 +30,8 @@ def as_corpus(
     Parameters
     ----------
     views : a corpus, or a list or dict of NumPy arrays, DataFrames, SciPy sparse matrices, Dask
-        arrays or Zarr arrays. DataFrames are joined on their index.
+        arrays or Zarr arrays. DataFrames are joined on their index. An array with three axes is a
+        stack of images (rows, height, width).
     y, groups : one value a row, or a Series indexed by id
     block_rows : the height of a block; by default, about 32 MiB of rows
     """
@@ -39,6 +40,17 @@ def as_corpus(
     if y is not None or groups is not None or block_rows is not None:
         raise InputError("a corpus has its own labels, groups and blocks; give them to ingest")
     return views
+
+
+def refuse_stacks(corpus: Corpus) -> None:
+    """For methods of tables. A third axis may be anything, unless a corpus vouches for it."""
+    for view, spec in corpus.views.items():
+        if isinstance(spec, ImageSpec):
+            raise InputError(
+                f"view {view!r} has shape {(corpus.n_rows, *spec.shape)}; expected (rows, "
+                "columns). For images, use CCANet or PCANet, or make each pixel a column with "
+                ".reshape(len(images), -1)"
+            )
 
 
 def array_corpus(
@@ -96,8 +108,11 @@ def _is_list_of_rows(views: Sequence[Any]) -> bool:
 
 
 def view_rows(view: str, data: Any) -> ViewRows:
-    """Check that the data are a matrix of real numbers. A vector is one column."""
-    columns = None
+    """Check that the data are a matrix of real numbers or a stack of images.
+
+    A vector is one column.
+    """
+    columns, image_shape = None, None
     if isinstance(data, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(data)
         if not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
@@ -117,13 +132,19 @@ def view_rows(view: str, data: Any) -> ViewRows:
     if data.ndim == 1:
         data = data.reshape(-1, 1)
         data = as_matrix(data) if sparse.issparse(data) else data
+    if data.ndim == 3 and all(data.shape[1:]) and not sparse.issparse(data):
+        data, image_shape = flattened(data), (int(data.shape[1]), int(data.shape[2]))
     if data.ndim != 2 or data.shape[1] == 0:
-        raise InputError(f"view {view!r} has shape {data.shape}; expected (rows, columns)")
+        hint = "; give each colour plane as a view, as images[..., 0]" * (data.ndim == 4)
+        raise InputError(
+            f"view {view!r} has shape {data.shape}; expected (rows, columns), or (rows, height, "
+            f"width) for images{hint}"
+        )
     if data.dtype.kind not in "biuf":
         raise InputError(f"view {view!r} has dtype {data.dtype}; expected real numbers")
     if data.dtype.itemsize > 8:
         raise InputError(f"view {view!r} has dtype {data.dtype}; convert it to float64")
-    return ViewRows.whole(data, columns)
+    return ViewRows.whole(data, columns).as_images(image_shape)
 
 
 def _array_values(view: str, data: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from math import ceil
 
-from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.errors import DamagedDataError
 from mvdist.storage.documents import Document, Journal, encode_document
 from mvdist.storage.location import Location
@@ -144,7 +144,10 @@ def manifests(root: Location) -> Journal:
 
 def _view_spec(view: Document) -> ViewSpec:
     columns = view["columns"] and tuple(view["columns"])
-    return ViewSpec(view["width"], view["dtype"], columns, view["sparse"])
+    table = (view["width"], view["dtype"], columns, view["sparse"])
+    if "shape" in view:
+        return ImageSpec(*table, shape=tuple(view["shape"]), recipe=view["recipe"])
+    return ViewSpec(*table)
 
 
 def _segment(segment: Document) -> Segment:

@@ -1,13 +1,13 @@
 """One view's rows in an array of any kind, read a window at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.corpus.block import Mask, Matrix
 from mvdist.corpus.foreign_zarr import ForeignZarr
 from mvdist.errors import InputError
@@ -26,6 +26,13 @@ def as_matrix(data: Any) -> Matrix:
     return np.asarray(data)
 
 
+def flattened(stack: Any) -> Any:
+    """A NumPy, Dask or Zarr stack (rows, height, width) as (rows, pixels)."""
+    if isinstance(stack, ForeignZarr):
+        return replace(stack, flat=True)
+    return stack.reshape(stack.shape[0], stack.shape[1] * stack.shape[2])
+
+
 @dataclass(frozen=True)
 class ViewRows:
     """For each row of a corpus, its position in `data`, or -1 if it lacks the view.
@@ -42,6 +49,13 @@ class ViewRows:
     def whole(cls, data: Any, columns: tuple[str, ...] | None = None) -> "ViewRows":
         spec = ViewSpec(data.shape[1], np.dtype(data.dtype).name, columns, sparse.issparse(data))
         return cls(spec, data, range(data.shape[0]))
+
+    def as_images(self, shape: tuple[int, int] | None, recipe: str | None = None) -> "ViewRows":
+        """With its columns as the pixels of images, if there is a shape."""
+        if shape is None:
+            return self
+        spec = ImageSpec(self.spec.width, self.spec.dtype, shape=shape, recipe=recipe)
+        return replace(self, spec=spec)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -103,7 +117,10 @@ class ViewRows:
     def _stray(self, view: str, row_id: Any, column: int, value: float) -> InputError:
         row = repr(row_id) if isinstance(row_id, str) else row_id
         name = repr(self.spec.columns[column]) if self.spec.columns else column
+        place = f"column {name}"
+        if isinstance(self.spec, ImageSpec):
+            place = f"pixel {divmod(int(column), self.spec.shape[1])}"
         return InputError(
             f"view {view!r} has {'NaN' if np.isnan(value) else 'an infinity'} at row {row}, "
-            f"column {name}; fill it in, or set the whole row to NaN if the item lacks this view"
+            f"{place}; fill it in, or set the whole row to NaN if the item lacks this view"
         )

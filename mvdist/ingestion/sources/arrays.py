@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
-from mvdist.corpus.rows import as_matrix
+from mvdist.corpus.rows import as_matrix, flattened
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.ingestion.sources.piece import MAX_ARRAY_COLUMNS, Batch, Piece, batch_rows, check_width
 from mvdist.ingestion.sources.request import Request, open_bytes
@@ -128,16 +128,25 @@ def array_piece(
     if not request.wants_values:
         side.setdefault("label", array[:])
         array = np.empty((array.shape[0], 0))
+    image_shape = None
     if sparse.issparse(array):
         check_width(name, array.shape[-1], MAX_ARRAY_COLUMNS)
         array = as_matrix(array)
         array.check_format()
     elif len(array.shape) == 1:
         array = np.asarray(array[:]).reshape(-1, 1)
+    elif len(array.shape) == 3 and all(array.shape[1:]) and array.dtype.kind in "biuf":
+        if request.selectors:
+            raise InputError(
+                f"{name} is a stack of images, so #{request.selectors[0]} picks nothing; steps "
+                "such as #blur are for folders of image files"
+            )
+        array = array if isinstance(array, ForeignZarr) else as_matrix(array)
+        array, image_shape = flattened(array), (int(array.shape[1]), int(array.shape[2]))
     if len(array.shape) != 2 or array.dtype.kind not in "biuf":
         raise InputError(
             f"{name} has shape {array.shape} and dtype {array.dtype}; expected rows by columns of "
-            "real numbers"
+            "real numbers, or a stack of images (rows, height, width)"
         )
     n_rows, width = array.shape
     check_width(name, width, MAX_ARRAY_COLUMNS)
@@ -163,6 +172,7 @@ def array_piece(
         id_column=repr(request.id or "obs_names") if "id" in side else None,
         own_ids=own_ids,
         whole=_in_place(array, picked),
+        image_shape=image_shape,
     )
 
 

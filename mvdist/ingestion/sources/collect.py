@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.corpus.block import Mask
 from mvdist.corpus.foreign_zarr import ForeignZarr
 from mvdist.corpus.rows import ViewRows
@@ -19,7 +19,7 @@ from mvdist.ingestion.sources.identifiers import Whereabouts, are_row_numbers, c
 from mvdist.ingestion.sources.labels import file_labels
 from mvdist.ingestion.sources.missing import absent_rows, column_totals, filled
 from mvdist.ingestion.sources.piece import Batch, EmptyFileError, Piece, batch_rows
-from mvdist.ingestion.sources.request import Request, files_of, partition_keys
+from mvdist.ingestion.sources.request import Request, partition_keys
 from mvdist.ingestion.spill import SparseSpill, Spill, spill_for
 from mvdist.storage.location import Location
 
@@ -50,10 +50,7 @@ class Collected:
         )
 
 
-def collect(
-    view: str, source: Location, request: Request, files: list[Location] | None = None
-) -> Collected:
-    files = files or files_of(source)
+def collect(view: str, source: Location, request: Request, files: list[Location]) -> Collected:
     reader = _Reader(view, request)
     for file in files:
         with suppress(*[EmptyFileError] * (len(files) > 1)), open_piece(file, request) as piece:
@@ -119,7 +116,10 @@ class _Reader:
 
     def _column_order(self, piece: Piece) -> NDArray[np.intp] | None:
         first, given = (
-            ViewSpec(len(own.positions), "", own.columns) for own in (self.first, piece)
+            ImageSpec(len(own.positions), "", shape=own.image_shape)
+            if own.image_shape
+            else ViewSpec(len(own.positions), "", own.columns)
+            for own in (self.first, piece)
         )
         try:
             return first.order_of(given, self.view)
@@ -160,6 +160,7 @@ class _Reader:
         if self.request.wants_values and not data.shape[1]:
             raise InputError(f"{first.name} has no values")
         rows = ViewRows.whole(self._filled(data) if self.n_to_fill else data, first.columns)
+        rows = rows.as_images(first.image_shape)
         rows, blank = rows.take(np.concatenate(self.positions)), np.concatenate(self.blank)
         side = {
             role: file_labels(np.concatenate([own.to_numpy(object) for own in columns]))

@@ -12,9 +12,11 @@ from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.inputs import named_views
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.collect import Collected, collect
+from mvdist.ingestion.sources.image_folders import collect_images
+from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.join import join
 from mvdist.ingestion.sources.missing import checked_policy
-from mvdist.ingestion.sources.request import Request, SomeFiles, split_source
+from mvdist.ingestion.sources.request import Request, SomeFiles, files_of, split_source
 from mvdist.storage.location import PathLike
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -44,6 +46,7 @@ def open_files(
     ----------
     views : for each view a file, folder or glob, local or an fsspec URL. `#` picks an array,
         sheet or columns inside it: "cells.h5ad#obsm/X_pca", "table.csv#gini,farm,rent".
+        For a folder of images it derives the view: "photos#red", "photos#32x32#blur".
     id : the column to join on. Without it, row names are used if every file has them, and
         otherwise rows pair by position.
     label, group : a column of one or more of the files, or a source such as "diet.csv#diet"
@@ -82,9 +85,10 @@ def open_files(
         source = sources[view]
         location, selectors = split_source(source)
         request = replace(_request(base, options, view), selectors=selectors)
-        return collect(
-            view, location, request, source.files if isinstance(source, SomeFiles) else None
-        )
+        files = source.files if isinstance(source, SomeFiles) else files_of(location)
+        if all(is_image(file.name) for file in files):
+            return collect_images(location, request, files, "label" not in outside)
+        return collect(view, location, request, files)
 
     with ThreadPoolExecutor(_PARALLEL_SOURCES) as pool:
         collected = dict(zip(sources, pool.map(read_view, sources), strict=True))
@@ -114,7 +118,7 @@ def _read_extra(role: str, source: PathLike, request: Request) -> Collected:
     request = replace(
         request, selectors=selectors[:-1], label=column, group=None, wants_values=False
     )
-    collected = collect(role, location, request)
+    collected = collect(role, location, request, files_of(location))
     if "label" not in collected.side:
         raise InputError(f"{location} has no column {column!r} for the {role}; give FILE#COLUMN")
     return replace(collected, side={role: collected.side["label"]})

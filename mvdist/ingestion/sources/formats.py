@@ -9,6 +9,7 @@ from mvdist.errors import InputError, MvdistError
 from mvdist.ingestion.sources.annotated import read_h5ad
 from mvdist.ingestion.sources.arrays import read_matrix_market, read_npy, read_npz, read_zarr
 from mvdist.ingestion.sources.excel import read_excel
+from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.parquet import read_parquet
 from mvdist.ingestion.sources.piece import Batch, Piece
 from mvdist.ingestion.sources.request import Request, is_zarr
@@ -36,6 +37,8 @@ def open_piece(file: Location, request: Request) -> Iterator[Piece]:
     suffix = os.path.splitext(stem)[1] if suffix in _COMPRESSED else suffix
     if suffix in _OTHER_FORMATS.split():
         raise InputError(f"{file}: mvdist does not read {suffix}; save it as Parquet, CSV or xlsx")
+    if is_image(file.name):
+        raise InputError(f"{file} is an image among other files; pick one kind with a glob")
     read = read_zarr if is_zarr(file) else _READERS.get(suffix, read_text)
     with ExitStack() as stack:
         with _naming(file):

@@ -46,6 +46,7 @@ class Piece:
     counter : the first column of values, if it holds nothing but different whole numbers
     from_text : whether the file has no types, so that ids that spell integers are integers
     whole : the values as one array that can be used where it lies, if there is such
+    image_shape : the (height, width) of the images whose pixels the values are, if they are
     """
 
     name: str
@@ -60,6 +61,7 @@ class Piece:
     counter: str | None = None
     from_text: bool = False
     whole: Any = None
+    image_shape: tuple[int, int] | None = None
 
     def cell(self, place: int, column: int) -> str:
         name = repr(self.columns[column]) if self.columns else self.positions[column]

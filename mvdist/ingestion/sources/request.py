@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from glob import has_magic
 from typing import Any
@@ -9,10 +10,12 @@ from urllib.parse import unquote
 
 import fsspec
 
-from mvdist.errors import InputError
+from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.sources.images import is_image
 from mvdist.storage.location import Location, PathLike
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_WINDOWS_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,12 @@ def files_of(source: Location) -> list[Location]:
         return [source]
     filesystem, path = source.resolve()
     if source.exists():
-        found = [own for own in filesystem.find(path) if not _is_hidden(own[len(path) :])]
+        below = {own: own[len(path) :] for own in _files_below(filesystem, path)}
     elif has_magic(path):
-        found = [own for own in filesystem.glob(path) if not _is_hidden(os.path.basename(own))]
+        below = {own: os.path.basename(own) for own in filesystem.glob(path)}
     else:
         raise InputError(f"there is no file or folder at {source}; check the path")
-    if not found:
+    if not (found := _worth_reading(source, below)):
         raise NoFilesError(f"there are no files at {source}")
     ordered = sorted(found, key=_natural_order)
     return [
@@ -105,9 +108,36 @@ def open_bytes(file: Location) -> Any:
     return fsspec.core.OpenFile(filesystem, path, "rb", compression="infer")
 
 
-def _is_hidden(relative_path: str) -> bool:
+def _files_below(filesystem: Any, folder: str) -> Iterator[str]:
+    """A link to a folder is followed, but no link within that, which might lead back."""
+    for path, facts in filesystem.find(folder, detail=True).items():
+        if facts.get("islink") and filesystem.isdir(path):
+            target = os.path.realpath(path)
+            yield from (path + own.removeprefix(target) for own in filesystem.find(target))
+        else:
+            yield path
+
+
+def _worth_reading(source: Location, relative: Mapping[str, str]) -> list[str]:
+    """The files that are not hidden; only the images, if at least half of them are."""
     # Such as _SUCCESS, .DS_Store and Excel's lock files.
-    return any(name.startswith(("_", ".", "~$")) for name in relative_path.split("/"))
+    visible = [own for own, path in relative.items() if not _is_hidden(path, ("_", ".", "~$"))]
+    others = [own for own in visible if not is_image(own)]
+    strays = [own for own in others if os.path.basename(own).lower() not in _WINDOWS_FILES]
+    # Cameras write names such as _DSC0001.JPG.
+    images = [
+        own for own, path in relative.items() if is_image(own) and not _is_hidden(path, (".",))
+    ]
+    if not images or len(strays) > len(visible) - len(others):
+        return visible
+    if strays:
+        names = listing(sorted(relative[own].lstrip("/") for own in strays), 4)
+        warn(f"passed over the files at {source} that are not images: {names}")
+    return images
+
+
+def _is_hidden(relative_path: str, marks: tuple[str, ...]) -> bool:
+    return any(name.startswith(marks) for name in relative_path.split("/"))
 
 
 def _natural_order(path: str) -> list[Any]:
