@@ -173,7 +173,7 @@ def _append_by_id(
     stamps: Mapping[str, str],
 ) -> Appended:
     ids = pd.Index(batch.rows.ids)
-    after = replace(before, views=views, next_id=max(before.next_id, _first_id_above(ids)))
+    after = replace(before, views=views, next_id=max(before.next_id, first_id_above(ids)))
     with staged(root, before) as draft, staged(root, before) as staging:
         old, places = find_ids(root, views, before.segments, ids)
         # Views that share no id are in order if they complete stored rows.
@@ -231,7 +231,7 @@ def _refuse_row_numbers(
         )
 
 
-def _first_id_above(ids: pd.Index) -> int:
+def first_id_above(ids: pd.Index) -> int:
     """Fresh ids must also avoid text that spells a number."""
     if ids.dtype.kind != "i":
         ids = ids[ids.str.fullmatch("[0-9]{1,18}")].astype(np.int64)

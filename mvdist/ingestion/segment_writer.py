@@ -85,6 +85,17 @@ def write_segments(staging: Staging, batch: ArrayCorpus, stored: Mapping[str, Vi
     return Written(finished, f"{batch.n_rows}-{digest:016x}")
 
 
+def write_run(
+    root: Location, segment: Segment, blocks: Iterator[Block], views: Mapping[str, ViewSpec]
+) -> Segment:
+    """One task's blocks as one segment, whose size they decide. All but the last must be full."""
+    writer, receipts, n_rows = _BlockWriter(root, [segment], dict.fromkeys(views)), [], 0
+    for index, block in enumerate(blocks):
+        receipts.append(writer.write(0, index, block))
+        n_rows += len(block)
+    return _finish(root, replace(segment, n_rows=n_rows), views, receipts)
+
+
 def count_patterns(present: Mapping[str, Mask]) -> Counter[str]:
     """Rows by the views that they have, written as their sorted names joined by slashes."""
     table = pd.DataFrame({view: present[view] for view in sorted(present)})
@@ -112,9 +123,9 @@ class _BlockWriter:
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> list[_Receipt]:
         numbered = enumerate(blocks, first_row // self.segments[0].block_rows)
-        return [self._write(*divmod(number, MAX_SEGMENT_BLOCKS), rows) for number, rows in numbered]
+        return [self.write(*divmod(number, MAX_SEGMENT_BLOCKS), rows) for number, rows in numbered]
 
-    def _write(self, segment_index: int, index: int, block: Block) -> _Receipt:
+    def write(self, segment_index: int, index: int, block: Block) -> _Receipt:
         segment = self.segments[segment_index]
         values = {view.name: self._as_stored(view, block) for view in segment.views}
         block = replace(block, values=values)

@@ -1,0 +1,119 @@
+"""A new corpus whose one sparse view is a function of another corpus's rows."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvdist.corpus.base import Corpus, ViewSpec
+from mvdist.corpus.block import Block, concatenate
+from mvdist.corpus.manifest import Manifest, Segment, StoredView, latest_manifest
+from mvdist.corpus.segment_reader import segment_folder
+from mvdist.engine.passes import map_parts
+from mvdist.errors import ClusterError, InputError
+from mvdist.ingestion.ingest import first_id_above
+from mvdist.ingestion.segment_writer import write_run
+from mvdist.storage.location import Location
+from mvdist.storage.ownership import check_writable, claim
+
+_OPERATION = "transform"
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """`of_block` gives the CSR rows of `view` for up to `block_rows` rows of the `sources`."""
+
+    sources: Sequence[str]
+    view: str
+    spec: ViewSpec
+    of_block: Callable[[Block], Any]
+    block_rows: int
+
+
+def write_derived(corpus: Corpus, how: Derivation, target: Location, overwrite: bool) -> None:
+    """Each task writes a segment. The corpus appears whole or not at all."""
+    if not corpus.n_rows:
+        raise InputError("the views have no rows")
+    _check_replaceable(target, overwrite)
+    draft, earlier = target.unfinished_sibling(), target.unfinished_sibling()
+    layout = [StoredView(how.view, how.spec.dtype, how.spec.sparse)]
+    holds = corpus.text_ids, corpus.has_labels, corpus.has_groups
+    blank = Segment(uuid.uuid4().hex, 0, min(how.block_rows, corpus.n_rows), 0, layout, *holds)
+    try:
+        claim(draft, "corpus")
+        written = map_parts(corpus, how.sources, _Write(draft, blank, how), "Encoding")
+        segments, next_ids = map(list, zip(*written, strict=True))
+        if not all((segment_folder(draft, own.name) / "zarr.json").exists() for own in segments):
+            raise ClusterError(
+                f"the workers wrote to a disk that this machine does not see at {target}; use a "
+                "shared path or a URL"
+            )
+        views = {how.view: how.spec}
+        Manifest(1, _OPERATION, datetime.now(UTC), views, segments, max(next_ids)).commit(draft)
+        # The pass may have taken hours.
+        _check_replaceable(target, overwrite)
+        if target.exists():
+            target.move_to(earlier)
+        draft.move_to(target)
+        earlier.remove()
+    finally:
+        draft.remove()
+
+
+def _check_replaceable(target: Location, overwrite: bool) -> None:
+    if target.name.lower().endswith((".csv", ".parquet")):
+        raise InputError(f"sparse features are written as a corpus, so end {target} in .zarr")
+    check_writable(target, "corpus")
+    if not target.names():
+        return
+    if latest_manifest(target).operation != _OPERATION:
+        raise InputError(f"{target} is a corpus with rows of its own; choose another path")
+    if not overwrite:
+        raise InputError(
+            f"{target} holds earlier features; choose another path, or replace them with "
+            "overwrite=True (--overwrite)"
+        )
+
+
+@dataclass(frozen=True)
+class _Write:
+    root: Location
+    blank: Segment
+    how: Derivation
+
+    def __call__(self, first_row: int, blocks: Iterator[Block]) -> tuple[Segment, int]:
+        """The segment, and the first id above its own. A retry writes the same files."""
+        how, sizes, next_ids = self.how, [0], [0]
+
+        def derived(block: Block) -> Block:
+            rows = how.of_block(block)
+            sizes.append(rows.data.nbytes + rows.indices.nbytes)
+            next_ids.append(first_id_above(pd.Index(block.ids)))
+            present = {how.view: block.is_complete()}
+            return replace(block, values={how.view: rows}, present=present, digests={})
+
+        name = uuid.uuid5(uuid.UUID(self.blank.name), str(first_row)).hex
+        even = map(derived, _of_height(map(self._annotated, blocks), self.blank.block_rows))
+        segment = write_run(self.root, replace(self.blank, name=name), even, {how.view: how.spec})
+        return replace(segment, block_bytes=max(sizes)), max(next_ids)
+
+    def _annotated(self, block: Block) -> Block:
+        """Some of the source's segments may have no labels or groups."""
+        if self.blank.has_labels and block.labels is None:
+            block = replace(block, labels=np.full(len(block), None, object))
+        if self.blank.has_groups and block.groups is None:
+            block = replace(block, groups=np.full(len(block), "", object))
+        return block
+
+
+def _of_height(blocks: Iterator[Block], height: int) -> Iterator[Block]:
+    waiting: list[Block] = []
+    for block in blocks:
+        slices = list(concatenate([*waiting, block]).slices(height))
+        waiting = [own for own in slices if len(own) < height]
+        yield from (own for own in slices if len(own) == height)
+    yield from waiting

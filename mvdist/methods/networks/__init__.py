@@ -1,0 +1,1 @@
+"""Image networks: cascades of filters, binary codes, histograms and a linear classifier."""

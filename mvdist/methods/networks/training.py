@@ -1,0 +1,60 @@
+"""The linear classifier of an image network, trained on a bounded batch of features at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.corpus.base import Corpus
+from mvdist.corpus.block import Block
+from mvdist.corpus.hashing import Keys
+from mvdist.engine.passes import map_parts
+from mvdist.features.histograms import Network
+from mvdist.models.decisions import class_codes
+from mvdist.reductions.labelled import row_ranks
+from mvdist.solvers.covariance import Array
+from mvdist.solvers.linear_svm import Batch, LinearSVMs, Trained
+
+
+def train_classifier(
+    corpus: Corpus, network: Network, classes: NDArray[Any], ranks: Keys, solver: LinearSVMs
+) -> Trained:
+    """`ranks` are the `row_ranks` of the rows to learn from. Each batch takes a pass."""
+    ranks = np.unique(ranks)
+
+    def read(places: NDArray[np.intp]) -> Batch:
+        work = _Encode(network, classes, solver.seed, ranks[places])
+        parts = map_parts(corpus, list(network.banks), work, "Encoding")
+        rows, codes, found = zip(*(piece for part in parts for piece in part), strict=True)
+        places = np.searchsorted(ranks, np.concatenate(found))
+        return Batch(sparse.vstack(rows, format="csr"), np.concatenate(codes), places)
+
+    return solver.train(read, len(ranks))
+
+
+@dataclass(frozen=True)
+class _Encode:
+    network: Network
+    classes: NDArray[Any]
+    seed: int
+    wanted: Keys
+
+    def __call__(self, first_row: int, blocks: Iterator[Block]) -> list[tuple[Any, Any, Keys]]:
+        network, seed = self.network, self.seed
+        chosen = (block.take(np.isin(row_ranks(block, seed), self.wanted)) for block in blocks)
+        return [
+            (network.features(rows), class_codes(self.classes, rows), row_ranks(rows, seed))
+            for block in chosen
+            for rows in block.complete().slices(network.slice_rows)
+        ]
+
+
+def decide(network: Network, coefficients: NDArray[np.float32], block: Block) -> Array:
+    """(rows, classes), and NaN for a row that lacks a view."""
+    decisions = np.full((len(block), len(coefficients)), np.nan)
+    if products := [rows @ coefficients.T for rows in network.in_slices(block.complete())]:
+        decisions[block.is_complete()] = np.concatenate(products)
+    return decisions
