@@ -16,6 +16,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
 import mvdist
@@ -26,6 +27,7 @@ from mvdist.features import histograms
 from mvdist.reductions.labelled import LabelledRanks
 from mvdist.reductions.patch_moments import PatchMoments
 from mvdist.solvers.compiled import compiled
+from mvdist.solvers.leave_one_out import held_out_decisions
 
 DIGITS = load_digits()
 KEPT = DIGITS.target < 4
@@ -151,9 +153,28 @@ def test_one_image_under_two_labels_converges_to_a_draw():
     assert abs(model.decision_function([images[-1:]])) < 0.5
 
 
+def test_held_out_decisions_are_those_of_a_fit_without_the_row():
+    features = fitted().transform([X[:20], Y[:20]])
+    decisions, targets = held_out_decisions(features, LABELS[:20], 3)
+    rows = features.toarray().astype(float)
+    ridge = Ridge(1 / 6, fit_intercept=False)
+    ridge.fit(rows[1:], targets[1:], 1 / (rows[1:] ** 2).sum(axis=1))
+    assert_allclose(decisions[0], ridge.predict(rows[:1])[0], atol=1e-4)
+
+
+def test_the_mean_removal_follows_whether_a_patchs_level_tells_the_class():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    ramp, texture = np.linspace(-1, 1, 12), rng.normal(size=(60, 12, 12))
+    lit_by_class = texture + 3 * (2 * y - 1)[:, None, None] * ramp
+    lit_by_chance = texture / 2 + texture[y] + 9 * rng.normal(size=(60, 1, 1)) * ramp
+    assert PCANet(4).fit([lit_by_class], y).mean_removal_ == "image"
+    assert PCANet(4).fit([lit_by_chance], y).mean_removal_ == "patch"
+    assert PCANet(4).fit([lit_by_class]).mean_removal_ == "patch"
+
+
 def test_only_a_batch_of_features_is_held():
     views, y = noise((12, 12), 400), np.arange(400) % 2
-    model = RandNet(batch_size=25, max_iter=1)
+    model = RandNet(mean_removal="patch", batch_size=25, max_iter=1)
     features = model.fit(views).transform(views)
     fitted()
     tracemalloc.start()
@@ -166,7 +187,7 @@ def test_only_a_batch_of_features_is_held():
 
 def test_a_pass_for_each_stage(passes):
     CCANet(**SMALL).fit([X, Y], LABELS)
-    assert passes[2:] == ["Patches of stage 1", "Patches of stage 2", "Encoding"]
+    assert passes[2:] == ["Sampling", "Patches of stage 1", "Patches of stage 2", "Encoding"]
     passes.clear()
     RandNet(**SMALL).fit([X])
     assert passes == ["Counting rows"]
@@ -217,7 +238,7 @@ def test_random_filters_follow_the_seed_alone():
 
 
 def test_without_labels_it_only_transforms(tmp_path):
-    CCANet(**SMALL).fit([X, Y]).save(tmp_path)
+    CCANet(**SMALL, mean_removal=fitted().mean_removal_).fit([X, Y]).save(tmp_path)
     model = mvdist.load_model(tmp_path)
     assert not len(model.classes_)
     assert (model.transform([X, Y]) != fitted().transform([X, Y])).nnz == 0
@@ -234,7 +255,9 @@ def test_unlabelled_rows_serve_the_filters_and_absent_views_nothing():
     assert_same_network(model, fitted())
     assert list(model.predict([x[::-1], y[::-1]])[:3]) == [None, None, LABELS[-1]]
     assert list(np.diff(model.transform([x[::-1], y[::-1]]).indptr)[:3] > 0) == [False, False, True]
-    partly = CCANet(**SMALL).fit([X, Y], [*LABELS[:60], *[None] * 30])
+    partly = CCANet(**SMALL, mean_removal=fitted().mean_removal_).fit(
+        [X, Y], [*LABELS[:60], *[None] * 30]
+    )
     assert_array_equal(partly.filters_["view0"][1], fitted().filters_["view0"][1])
     assert partly.score([X[60:], Y[60:]], LABELS[60:]) > 0.9
     with pytest.raises(InputError, match="no row of class '9' has every view"):

@@ -16,6 +16,10 @@ def row_ranks(block: Block, seed: int) -> Keys:
     return scramble(hash_names(block.ids), seed, _BATCHES)
 
 
+def rows_ranked(block: Block, ranks: Keys, seed: int) -> Block:
+    return block.take(np.isin(row_ranks(block, seed), ranks) & block.is_complete())
+
+
 @dataclass(frozen=True)
 class Labelled:
     n_complete: int

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from typing import Any
@@ -24,9 +24,11 @@ from mvdist.features.histograms import ENTRY_BYTES, Network
 from mvdist.methods.classifier import Classifier
 from mvdist.methods.networks.design import Design, design_of
 from mvdist.methods.networks.training import decide, train_classifier
+from mvdist.methods.networks.trial import TRIAL_ROWS, better_mean_removal, sample_of
 from mvdist.methods.parameters import count_or_auto, number, seed_of, stopping_rule
 from mvdist.models.decisions import Decider, Rule
 from mvdist.reductions.labelled import Labelled, LabelledRanks
+from mvdist.reductions.moments import Moments
 from mvdist.reductions.patch_moments import PatchMoments
 from mvdist.solvers.convergence import warn_unconverged
 from mvdist.solvers.covariance import Array, Covariance
@@ -35,6 +37,8 @@ from mvdist.storage.location import Location, PathLike
 
 FEATURES_VIEW = "features"
 
+Summarise = Callable[[PatchMoments], Moments]
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -42,10 +46,16 @@ class Stage:
 
     index: int
     n_filters: int
-    size: int
-    views: list[str]
     seed: int
-    covariance: Callable[[], Covariance]
+    patches: PatchMoments
+    summarise: Summarise
+
+    @property
+    def views(self) -> list[str]:
+        return list(self.patches.earlier)
+
+    def covariance(self) -> Covariance:
+        return self.summarise(self.patches).covariance([self.patches.size**2] * len(self.views))
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,7 @@ class ImageNetwork(Classifier):
     Attributes
     ----------
     filters_ : for each view, each stage's (filters, size, size), every filter of unit length
+    mean_removal_ : as given or chosen
     n_features_out_ : how many columns `transform` gives
     coef_ : (classes, features), whose product with the features is each class's decision value
     classes_ : empty after a fit without labels, which can only `transform`
@@ -86,7 +97,7 @@ class ImageNetwork(Classifier):
         patch_size: Any = "auto",
         block_size: Any = "auto",
         overlap: float = 0.5,
-        mean_removal: str = "patch",
+        mean_removal: str = "auto",
         C: float = 30.0,
         tol: float = 0.1,
         max_iter: int = 50,
@@ -108,6 +119,10 @@ class ImageNetwork(Classifier):
     @property
     def filters_(self) -> dict[str, list[Array]]:
         return {view: [own.copy() for own in banks] for view, banks in self.network_.banks.items()}
+
+    @property
+    def mean_removal_(self) -> str:
+        return self.network_.mean_removal
 
     @property
     def n_features_out_(self) -> int:
@@ -155,12 +170,11 @@ class ImageNetwork(Classifier):
 
     def _settings(self, corpus: Corpus) -> Settings:
         design = design_of(self, corpus)
-        fitting = summary_budget() // (ENTRY_BYTES * design.outline(corpus).most_entries)
         return Settings(
             design,
             number("more than 0", lambda value: value > 0)("C", self.C),
             *stopping_rule(self),
-            count_or_auto("batch_size", self.batch_size) or max(1, fitting),
+            count_or_auto("batch_size", self.batch_size) or _rows_in_budget(design.outline(corpus)),
             seed_of(self.random_state),
         )
 
@@ -174,7 +188,8 @@ class ImageNetwork(Classifier):
             f"a classifier of {len(self.classes_):,} classes on {outline.width:,} features",
             "lower batch_size or n_filters, or raise block_size",
         )
-        self.network_ = self._learn_filters(corpus, settings)
+        design = self._chosen_design(corpus, settings, labelled)
+        self.network_ = self._learn_filters(design, settings.seed, partial(_in_one_pass, corpus))
         self.coef_ = np.zeros((0, outline.width), np.float32)
         self.n_iter_ = self.n_batches_ = 0
         if len(self.classes_):
@@ -197,13 +212,25 @@ class ImageNetwork(Classifier):
             warn(f"left out {self.n_rows_left_out_:,} of {corpus.n_rows:,} rows, which lack a view")
         return found
 
-    def _learn_filters(self, corpus: Corpus, settings: Settings) -> Network:
-        design, views = settings.design, list(corpus.views)
+    def _chosen_design(self, corpus: Corpus, settings: Settings, labelled: Labelled) -> Design:
+        design, seed = settings.design, settings.seed
+        if self.mean_removal != "auto" or not len(self.classes_):
+            return design
+
+        def network_for(mean_removal: str, rows: Block) -> Network:
+            trial = replace(design, mean_removal=mean_removal)
+            return self._learn_filters(trial, seed, lambda moments: moments.summarise(rows))
+
+        n_rows = min(TRIAL_ROWS, _rows_in_budget(design.outline(corpus)))
+        sample = sample_of(corpus, np.sort(labelled.ranks)[:n_rows], seed)
+        return replace(design, mean_removal=better_mean_removal(sample, self.classes_, network_for))
+
+    def _learn_filters(self, design: Design, seed: int, summarise: Summarise) -> Network:
+        views = list(self.views_)
         banks: dict[str, list[Array]] = {view: [] for view in views}
         for index, (count, size) in enumerate(design.stages):
             moments = PatchMoments(banks, design.shape, size, design.mean_removal)
-            covariance = partial(_covariance, corpus, moments, f"Patches of stage {index + 1}")
-            new = self._banks(Stage(index, count, size, views, settings.seed, covariance))
+            new = self._banks(Stage(index, count, seed, moments, summarise))
             banks = {view: [*banks[view], own] for view, own in zip(views, new, strict=True)}
         return design.with_banks(banks)
 
@@ -260,6 +287,7 @@ class ImageNetwork(Classifier):
             "blocks": "{1}x{0}, {3} apart across and {2} down".format(
                 *network.window, *network.stride
             ),
+            "mean removal": network.mean_removal,
             "features": network.width,
             "classifier": {"rounds": self.n_iter_, "batches": self.n_batches_}
             if len(self.classes_)
@@ -267,9 +295,13 @@ class ImageNetwork(Classifier):
         }
 
 
-def _covariance(corpus: Corpus, moments: PatchMoments, title: str) -> Covariance:
-    views = list(moments.earlier)
-    return reduce(corpus, views, moments, title).covariance([moments.size**2] * len(views))
+def _in_one_pass(corpus: Corpus, moments: PatchMoments) -> Moments:
+    stage = len(next(iter(moments.earlier.values()))) + 1
+    return reduce(corpus, list(moments.earlier), moments, f"Patches of stage {stage}")
+
+
+def _rows_in_budget(network: Network) -> int:
+    return max(1, summary_budget() // (ENTRY_BYTES * network.most_entries))
 
 
 def _encoded(network: Network, first_row: int, blocks: Iterator[Block]) -> list[sparse.csr_array]:

@@ -29,7 +29,7 @@ class CCANet(ImageNetwork):
         larger images, a quarter of the shorter side
     overlap : the share of a block's side that it has in common with the next
     mean_removal : what is taken off each patch: its own mean ("patch"), its image's mean patch
-        ("image") or nothing ("none")
+        ("image") or nothing ("none"). "auto" tries the first two on 200 labelled rows
     shrinkage : from 0 (CCA) to 1 (most covariance), the share of each view's patch covariance
         that is replaced by its mean variance
     C : the classifier's penalty on a row's squared hinge loss, over its features' squared length
@@ -58,7 +58,7 @@ class CCANet(ImageNetwork):
         patch_size: Any = "auto",
         block_size: Any = "auto",
         overlap: float = 0.5,
-        mean_removal: str = "patch",
+        mean_removal: str = "auto",
         shrinkage: float = 0.5,
         C: float = 30.0,
         tol: float = 0.1,

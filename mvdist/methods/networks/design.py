@@ -43,7 +43,9 @@ class Design:
 
 def design_of(model: Any, corpus: Corpus) -> Design:
     shape = _image_shape(type(model).__name__, corpus)
-    mean_removal = one_of("patch", "image", "none")("mean_removal", model.mean_removal)
+    mean_removal = one_of("auto", "patch", "image", "none")("mean_removal", model.mean_removal)
+    # Unless a trial on labelled rows finds better.
+    mean_removal = mean_removal or "patch"
     overlap = number("from 0 to below 1", lambda value: 0 <= value < 1)("overlap", model.overlap)
     window = _window(model.block_size, shape)
     down, across = (max(1, floor((1 - overlap) * side + 0.5)) for side in window)

@@ -22,7 +22,7 @@ class RandNet(ImageNetwork):
         larger images, a quarter of the shorter side
     overlap : the share of a block's side that it has in common with the next
     mean_removal : what is taken off each patch: its own mean ("patch"), its image's mean patch
-        ("image") or nothing ("none")
+        ("image") or nothing ("none"). "auto" tries the first two on 200 labelled rows
     C : the classifier's penalty on a row's squared hinge loss, over its features' squared length
     tol, max_iter : it stops once no row's margin is off by `tol`, or with a warning after
         `max_iter` rounds over the batches
@@ -40,4 +40,5 @@ class RandNet(ImageNetwork):
 
     def _banks(self, stage: Stage) -> list[Array]:
         random = np.random.default_rng([stage.seed % 2**64, stage.index])
-        return [as_bank(random.normal(size=(stage.size**2, stage.n_filters))) for _ in stage.views]
+        shape = (stage.patches.size**2, stage.n_filters)
+        return [as_bank(random.normal(size=shape)) for _ in stage.views]

@@ -14,7 +14,7 @@ from mvdist.corpus.hashing import Keys
 from mvdist.engine.passes import map_parts
 from mvdist.features.histograms import Network
 from mvdist.models.decisions import class_codes
-from mvdist.reductions.labelled import row_ranks
+from mvdist.reductions.labelled import row_ranks, rows_ranked
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.linear_svm import Batch, LinearSVMs, Trained
 
@@ -44,11 +44,10 @@ class _Encode:
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> list[tuple[Any, Any, Keys]]:
         network, seed = self.network, self.seed
-        chosen = (block.take(np.isin(row_ranks(block, seed), self.wanted)) for block in blocks)
         return [
             (network.features(rows), class_codes(self.classes, rows), row_ranks(rows, seed))
-            for block in chosen
-            for rows in block.complete().slices(network.slice_rows)
+            for block in blocks
+            for rows in rows_ranked(block, self.wanted, seed).slices(network.slice_rows)
         ]
 
 
