@@ -18,8 +18,9 @@ MAX_PATCH_SIZE = 31
 # The last stage's filters are the bits of a code.
 MAX_BITS = 16
 MAX_FEATURES = 2**27
-# From this shorter side on, "auto" means larger patches and blocks.
-_LARGE_SIDE = 48
+# "auto" sizes follow the shorter side. They were chosen on digits of 16, faces of 32 and objects of
+# 64 pixels, and these lie between.
+_SMALL_SIDE, _LARGE_SIDE = 24, 48
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def _stages(model: Any, shape: tuple[int, int], mean_removal: str) -> list[tuple
 
 
 def _window(block_size: Any, shape: tuple[int, int]) -> tuple[int, int]:
-    auto = min(shape) // 4 if min(shape) >= _LARGE_SIDE else min(5, *shape)
+    short = min(shape)
+    auto = max(1, short // 2) if short < _SMALL_SIDE else 5 if short < _LARGE_SIDE else short // 4
     height, width = (
         side or auto for side in _several("block_size", block_size, 2, "axis", count_or_auto)
     )

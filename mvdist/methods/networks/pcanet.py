@@ -16,8 +16,8 @@ class PCANet(ImageNetwork):
     n_stages : how many banks of filters follow each other
     patch_size : a filter's side, which is odd; one number, or one for each stage. "auto" is 5, or
         7 if both of the images' sides have 48 pixels or more
-    block_size : the side, or (height, width), of a histogram's block. "auto" is 5 or, for such
-        larger images, a quarter of the shorter side
+    block_size : the side, or (height, width), of a histogram's block. "auto" is half of a shorter
+        side under 24 pixels, 5 under 48, and a quarter of it from there on
     overlap : the share of a block's side that it has in common with the next
     mean_removal : what is taken off each patch: its own mean ("patch"), its image's mean patch
         ("image") or nothing ("none"). "auto" tries the first two on 200 labelled rows
