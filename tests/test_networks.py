@@ -337,6 +337,8 @@ def test_what_cannot_be_encoded_is_named():
         ]:
             with pytest.raises(InputError, match=message):
                 call(views)
+    corpus = mvdist.as_corpus([X, Y])
+    assert np.isnan(fitted()._decider(corpus).only("view0").decisions(rows_of(corpus))).all()
     with pytest.raises(NotFittedError):
         CCANet().transform([X, Y])
     little = {"mvdist.memory": "200kB"}

@@ -54,6 +54,8 @@ class _Encode:
 def decide(network: Network, coefficients: NDArray[np.float32], block: Block) -> Array:
     """(rows, classes), and NaN for a row that lacks a view."""
     decisions = np.full((len(block), len(coefficients)), np.nan)
+    if block.values.keys() < network.banks.keys():
+        return decisions
     if products := [rows @ coefficients.T for rows in network.in_slices(block.complete())]:
         decisions[block.is_complete()] = np.concatenate(products)
     return decisions
