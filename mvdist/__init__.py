@@ -59,6 +59,9 @@ if TYPE_CHECKING:
     from mvdist.methods.latent.bayesian_cca import BayesianCCA
     from mvdist.methods.latent.probabilistic_cca import ProbabilisticCCA
     from mvdist.methods.latent.robust_cca import RobustCCA
+    from mvdist.methods.networks.ccanet import CCANet
+    from mvdist.methods.networks.pcanet import PCANet
+    from mvdist.methods.networks.randnet import RandNet
     from mvdist.methods.semi_paired.i2scca import I2SCCA
     from mvdist.methods.semi_paired.neca import NeCA
     from mvdist.methods.semi_paired.semi_cca import SemiCCA
@@ -125,6 +128,7 @@ __all__ = [
     "SVM2K",
     "BayesianCCA",
     "CCAClustering",
+    "CCANet",
     "ClusterCCA",
     "ClusterError",
     "CoTraining",
@@ -141,7 +145,9 @@ __all__ = [
     "MvdistError",
     "MvdistWarning",
     "NeCA",
+    "PCANet",
     "ProbabilisticCCA",
+    "RandNet",
     "ReducedSVM",
     "Retrained",
     "RidgeCCA",

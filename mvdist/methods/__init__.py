@@ -29,5 +29,8 @@ CLASSIFIERS = {
     "ReducedSVM": "mvdist.methods.kernel_classifiers.reduced_svm",
     "MKL": "mvdist.methods.kernel_classifiers.mkl",
     "KernelLDA": "mvdist.methods.kernel_classifiers.kernel_lda",
+    "CCANet": "mvdist.methods.networks.ccanet",
+    "PCANet": "mvdist.methods.networks.pcanet",
+    "RandNet": "mvdist.methods.networks.randnet",
 }
 METHODS = SHARED_SPACES | CLASSIFIERS

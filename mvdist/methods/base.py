@@ -1,13 +1,13 @@
 """What every estimator shares: the steps round a fit, and saving."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus, ViewSpec
-from mvdist.corpus.inputs import Views, as_corpus, named_views
+from mvdist.corpus.inputs import Views, as_corpus, named_views, refuse_stacks
 from mvdist.errors import InputError, listing
 from mvdist.methods.witness import Witnessed
 from mvdist.models.files import SavedModel, write_model
@@ -31,6 +31,8 @@ class Estimator(BaseEstimator, ABC):
     provenance_: dict[str, Any]
     fingerprints_: Prints
 
+    _takes_images: ClassVar[bool] = False
+
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
         """Fit to a corpus, or to a list or dict of arrays or DataFrames.
 
@@ -38,6 +40,8 @@ class Estimator(BaseEstimator, ABC):
         A fit that fails leaves the estimator as it was.
         """
         corpus = as_corpus(views, y, groups)
+        if corpus is not views and not self._takes_images:
+            refuse_stacks(corpus)
         self._check_views(corpus)
         settings = self._settings(corpus)
         fitted = type(self)(**self.get_params(deep=False))

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mvdist.corpus.base import ViewSpec
+from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.errors import InputError
 from mvdist.features.banks import Bank, Factor
 from mvdist.features.centres import Points
 from mvdist.features.density import Density
 from mvdist.features.disagreement import Detector
 from mvdist.features.heads import Head, Heads
+from mvdist.features.histograms import Network
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.leading import UnitRows
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale, ScaleColumns
@@ -43,6 +44,8 @@ _RECORDS: dict[str, Any] = {
     "bank": Bank,
     "head": Head,
     "heads": Heads,
+    "images": ImageSpec,
+    "network": Network,
 }
 _NAMES = {record: name for name, record in _RECORDS.items()}
 
