@@ -55,3 +55,9 @@ def test_a_worse_classifier_is_rejected_and_another_kind_of_model_refused(run):
     assert (report.outcome, report.current) == ("rejected", 1)
     with pytest.raises(mvdist.InputError, match="cannot be compared with a CCA"):
         run(estimator=mvdist.CCA())
+
+
+def test_labels_in_another_spelling_do_not_hide_the_loss(run):
+    views, labels = batch(900, 1)
+    report = run(views, [own.upper() for own in labels])
+    assert (report.outcome, report.current) == ("rejected", 1)

@@ -84,12 +84,12 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
     source, route, classifies = facts["corpus"], facts.get("route"), "classes" in facts
     origin = f" of {source['path']}, version {source['version']}" if source else ""
     left_out, n_pairs = facts["n_rows_left_out"], facts.get("n_pairs")
-    lack = "a label or a view" if classifies else "a view"
+    fate = "were left out" if classifies else "lack a view"
     version = f", version {facts['version']}" if facts["version"] else ""
     return [
         f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"
         + (f", of which {n_pairs:,} are paired" if n_pairs else "")
-        + (f" ({left_out:,} more lack {lack})" if left_out else "")
+        + (f" ({left_out:,} more {fate})" if left_out else "")
         + (f", by the route {route!r}" if route not in (None, "covariance") else ""),
         "",
         *_view_table(facts["views"]),

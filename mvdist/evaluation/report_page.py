@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from mvdist.corpus.base import Corpus
 from mvdist.errors import InputError
 from mvdist.evaluation import plot_fit, plot_rows
+from mvdist.evaluation.accuracy import UNDECIDED
 from mvdist.evaluation.evaluating import evaluate
 from mvdist.evaluation.finding import Finding
 from mvdist.evaluation.finding_rows import quietly
@@ -89,7 +90,7 @@ def _of_classifier(model: Classifier, rows: RowsAtHand, finding: Finding) -> dic
         "learnt": classifier_facts(model),
         "confusion": confusion if confusion is not None and _is_small(confusion) else None,
         "classes": classes,
-        "answers": answers.fillna("(undecided)").value_counts(),
+        "answers": answers.where(answers.notna(), UNDECIDED).value_counts(),
     }
 
 

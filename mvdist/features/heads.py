@@ -10,6 +10,9 @@ from mvdist.corpus.block import Block, Mask
 from mvdist.features.banks import Bank, slice_rows
 from mvdist.solvers.covariance import Array
 
+# A view without weight still decides the rows that have no better one.
+_LEAST_SHARE = 1e-9
+
 
 @dataclass(frozen=True)
 class Head:
@@ -34,6 +37,7 @@ class Heads:
     own : each view's own head
     shown : for each view, which classes it showed
     probabilistic : whether outputs are log probabilities, up to a constant for each row
+    shares : each view's weight in that mean, if they differ
     """
 
     banks: tuple[Bank, ...]
@@ -41,6 +45,7 @@ class Heads:
     joint: Head | None
     shown: Mapping[str, Mask]
     probabilistic: bool = False
+    shares: Mapping[str, float] | None = None
 
     def __call__(self, block: Block) -> Array:
         return self._by_slices(self._decisions, block)
@@ -61,8 +66,9 @@ class Heads:
         totals, votes = np.zeros((2, len(columns[0]), len(next(iter(self.shown.values())))))
         for (view, head), has in zip(self.own.items(), present, strict=True):
             say = np.outer(has, self.shown[view])
-            totals += np.where(say, self._by_class(head(columns), self.shown[view]), 0)
-            votes += say
+            share = max(self.shares[view], _LEAST_SHARE) if self.shares else 1
+            totals += share * np.where(say, self._by_class(head(columns), self.shown[view]), 0)
+            votes += share * say
         decisions = np.divide(totals, votes, out=np.full_like(totals, -np.inf), where=votes > 0)
         if self.joint:
             complete = np.all(present, axis=0)

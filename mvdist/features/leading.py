@@ -16,6 +16,8 @@ _FEWEST_TERMS = 50
 _DENSEST_TERMS = 0.15
 # How far a column's standard deviation may lie above the median one before it is held back.
 _WIDEST_SPREAD = 10
+# A row is wild if it is this many times as far from the mean as all but a twentieth of the rows.
+_WILD, _BULK = 5, 0.95
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,23 @@ class UnitRows:
         return sparse.diags_array(reciprocal(row_norms(rows))) @ rows
 
 
+@dataclass(frozen=True)
+class WithinReach:
+    """Rows that are longer than `reach` are shortened to it."""
+
+    reach: float
+    width: int
+
+    def __call__(self, rows: Array) -> Array:
+        return rows * (self.reach / np.maximum(row_norms(rows), self.reach))[:, None]
+
+
 def leading_columns(view: str, sample: Matrix, count: int, seed: int, *, even: bool) -> FeatureMap:
     """The map to at most `count` principal components, whose variances add up to 1.
 
     Counts of terms are first brought to unit length, since a text's length says little. With
-    `even`, no column of another kind of view may drown the rest by its units alone.
+    `even`, no column of another kind of view may drown the rest by its units alone. A wild row,
+    such as one with -9999 in a cell, has no say in the map, which brings it near the others.
     """
     sample = sample.astype(np.float64)
     steps: list[FeatureMap] = []
@@ -41,14 +55,32 @@ def leading_columns(view: str, sample: Matrix, count: int, seed: int, *, even: b
     if _holds_terms(sample):
         steps.append(UnitRows(sample.shape[1]))
         sample = steps[0](sparse.csr_array(sample))
-    own = spreads(view, sample)
+    tame = _without_wild_rows(sample)
+    own = spreads(view, tame)
     factors = np.ones(len(own))
     if even and not steps:
         factors = np.minimum(1, _WIDEST_SPREAD * np.median(own[own > 0]) * reciprocal(own))
-        sample = sample @ sparse.diags_array(factors)
-    mean, axes, variances = principal_axes(sample, count, seed)
+        tame = _without_wild_rows(tame @ sparse.diags_array(factors))
+    mean, axes, variances = principal_axes(tame, count, seed)
     weights = factors[:, None] * axes / np.sqrt(variances.sum())
-    return Chain((*steps, Projection(mean * reciprocal(factors), weights)))
+    longest = row_norms(Projection(mean, weights * reciprocal(factors)[:, None])(tame)).max()
+    projection = Projection(mean * reciprocal(factors), weights)
+    return Chain((*steps, projection, WithinReach(2 * float(longest), projection.width)))
+
+
+def _without_wild_rows(sample: Matrix) -> Matrix:
+    # Twice, because the wildest row hides the next.
+    for _ in range(2):
+        mean = sample.mean(axis=0)
+        if sparse.issparse(sample):
+            squares = row_norms(sample, squared=True) - 2 * (sample @ mean) + mean @ mean
+        else:
+            squares = row_norms(sample - mean, squared=True)
+        tame = sample[squares <= _WILD**2 * np.quantile(squares, _BULK, method="lower")]
+        # If all the other rows are alike, the wild ones are all that the view has to show.
+        if tame.shape[0] and (tame.max(axis=0) != tame.min(axis=0)).sum():
+            sample = tame
+    return sample
 
 
 def spreads(view: str, sample: Matrix) -> Array:

@@ -113,6 +113,11 @@ class Classifier(Displayed, ClassifierMixin, Estimator):
             )
         if len(counts) < 2:
             raise InputError(f"{name} needs two or more classes, but got only {listing(counts)}")
+        if blanks := [label for label in counts if label in ("", "nan")]:
+            raise InputError(
+                f"some labels are the text {listing(blanks)}; give None for a row without a label, "
+                "in a list or an array of objects"
+            )
         if fractions := [label for label in counts if isinstance(label, float)]:
             raise InputError(
                 f"{name} needs classes, but the labels have fractions: {listing(fractions)}; "

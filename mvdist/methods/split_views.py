@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from dask.base import is_dask_collection
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone, is_classifier
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,14 +15,15 @@ from mvdist.corpus.rows import as_matrix
 from mvdist.errors import InputError, listing
 
 
-def _estimator_has(method: str) -> Callable[[Any], bool]:
-    return lambda adapter: hasattr(adapter.estimator, method)
+def _estimator_has(*methods: str) -> Callable[[Any], bool]:
+    return lambda adapter: any(hasattr(adapter.estimator, own) for own in methods)
 
 
 class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     """Lets an mvdist estimator take one table, as `Pipeline` and `GridSearchCV` hand it over.
 
-    `transform` gives the views' scores side by side. The estimator's parameters are
+    `transform` gives the views' scores side by side, and a classifier stays one. The
+    estimator's parameters are
     `estimator__shrinkage` and so on.
 
     Parameters
@@ -66,28 +68,49 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         self.estimator_ = estimator.partial_fit(*_split(table, columns), groups=_rows(groups))
         return self if started else self._remember(table, columns)
 
+    @available_if(_estimator_has("transform"))
     def transform(self, X: Any) -> Any:
-        views, _ = _split(self._known(X), self.columns_)
-        return np.hstack([*map(_rows, self.estimator_.transform(views).values())])
+        scores = self._call("transform", X)
+        return np.hstack([*map(_rows, scores.values())]) if isinstance(scores, dict) else scores
 
     def score(self, X: Any, y: Any = None) -> float:
         views, labels = _split(self._known(X), self.columns_, y)
         return self.estimator_.score(views, labels)
 
-    @available_if(_estimator_has("fit_predict"))
+    @available_if(_estimator_has("fit_predict", "decision_function"))
     def predict(self, X: Any) -> Any:
-        views, _ = _split(self._known(X), self.columns_)
-        return _rows(self.estimator_.predict(views))
+        return self._call("predict", X)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        return self._call("decision_function", X)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        return self._call("predict_proba", X)
+
+    @property
+    def classes_(self) -> Any:
+        return self.estimator_.classes_
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
-        components = range(self.estimator_.n_components_)
-        return np.array([f"{v}_{k}" for v in self.estimator_.maps_ for k in components], object)
+        fitted = self.estimator_
+        if is_classifier(fitted):
+            width = self.transform(np.full((1, self.n_features_in_), np.nan)).shape[1]
+            return np.array([f"{type(fitted).__name__.lower()}{k}" for k in range(width)], object)
+        components = range(fitted.n_components_)
+        return np.array([f"{view}_{k}" for view in fitted.maps_ for k in components], object)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags, own = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type, tags.classifier_tags = own.estimator_type, own.classifier_tags
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    def _call(self, method: str, X: Any) -> Any:
+        views, _ = _split(self._known(X), self.columns_)
+        return _rows(getattr(self.estimator_, method)(views))
 
     def _remember(self, table: Any, columns: dict[str, Any]) -> Self:
         self.columns_, self.n_features_in_ = columns, table.shape[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.block import Block
-from mvdist.errors import InputError, listing
+from mvdist.errors import InputError, listing, warn
 from mvdist.solvers.covariance import Array
 
 # From a block that holds some of the fitted views, with their columns in the fitted order, to
@@ -36,6 +37,14 @@ class Decider:
                 f"the corpus has the views {listing(corpus.views)}, and none is among the "
                 f"model's {listing(fitted)}"
             )
+        absent, unknown = fitted.keys() - views, corpus.views.keys() - fitted.keys()
+        if absent and unknown:
+            found = f"the rows lack the view {listing(sorted(absent))}"
+            if any(get_close_matches(own.lower(), map(str.lower, absent), 1) for own in unknown):
+                raise InputError(
+                    f"{found}, but have {listing(sorted(unknown))}; check the spelling"
+                )
+            warn(f"{found}, and the model has no {listing(sorted(unknown))}, so that is not used")
         orders = {view: fitted[view].order_of(corpus.views[view], view) for view in views}
         return cls(rule, classes, orders)
 

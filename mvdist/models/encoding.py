@@ -17,7 +17,7 @@ from mvdist.features.disagreement import Detector
 from mvdist.features.heads import Head, Heads
 from mvdist.features.histograms import Network
 from mvdist.features.kernels import Kernel, KernelColumns
-from mvdist.features.leading import UnitRows
+from mvdist.features.leading import UnitRows, WithinReach
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale, ScaleColumns
 from mvdist.models.estimator_states import restored, stored
 from mvdist.solvers.background import Pair, Side
@@ -36,6 +36,7 @@ _RECORDS: dict[str, Any] = {
     "confounding": Confounding,
     "scale_columns": ScaleColumns,
     "unit_rows": UnitRows,
+    "within_reach": WithinReach,
     "detector": Detector,
     "view_pair": Pair,
     "pair_side": Side,

@@ -11,6 +11,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.methods.classifier import Classifier
+from mvdist.models.decisions import class_codes
 from mvdist.models.scores import Scorer
 from mvdist.retraining.class_faults import Agreeing, ClassProfile
 from mvdist.retraining.comparison import (
@@ -83,7 +84,9 @@ class ClassJudge:
         return {self.figure: self._hits(rows).mean() if rows else None}
 
     def against(self, current: Any, rows: Block, tolerance: float) -> Comparison | None:
-        if not (rows := self._labelled(rows)):
+        # Rows of new classes would hide a loss on the old ones, as when labels change spelling.
+        known = rows.take(class_codes(current.agreeing.decider.classes, rows) >= 0)
+        if not (rows := self._labelled(known) or self._labelled(rows)):
             return None
         return compare_hits(self._hits(rows), current._hits(rows), rows.fold_keys(), tolerance)
 

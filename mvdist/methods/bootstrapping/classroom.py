@@ -19,8 +19,10 @@ from mvdist.methods.bootstrapping.base_classifiers import default_classifier, fi
 from mvdist.methods.bootstrapping.detection import Detection
 from mvdist.methods.bootstrapping.lessons import Committee
 from mvdist.methods.bootstrapping.survey import Survey
+from mvdist.models.decisions import winners
 from mvdist.reductions.classes import Counts
 from mvdist.reductions.top_rows import TopRows
+from mvdist.solvers.covariance import Array
 
 _FEWEST_COLUMNS, _MOST_COLUMNS = 20, 200
 _LABELS_PER_COLUMN = 10
@@ -61,7 +63,7 @@ class Classroom:
             [counts[own][-1] if own in counts else 0 for own in classes], int
         )
         survey = Survey.of(corpus, course.seed)
-        self.n_rows = survey.n_rows
+        self.n_rows, self._samples = survey.n_rows, survey.samples
         self.maps = {view: self._features(view, own) for view, own in survey.samples.items()}
         self.detector = None
         if course.detection:
@@ -114,6 +116,20 @@ class Classroom:
                 f"no classifier can start, since none of the views {listing(views)} has labelled "
                 "rows of two classes" + ", besides those that disagree" * bool(self.detector)
             )
+
+    def predicted_shares(self, doubtful: float = 0) -> Array:
+        """How the views' classifiers share out their samples of all the rows, on average.
+
+        The `doubtful` share of each sample, of which its classifier is least sure, does not count.
+        """
+        committee, shares = self.committee, []
+        for view in self.estimators:
+            rows = self._samples[view]
+            chances = committee.chances(view, Block(np.arange(rows.shape[0]), {view: rows}, {}))
+            sureness = chances.max(axis=1).round(6)
+            codes = winners(chances)[sureness >= np.quantile(sureness, doubtful, method="lower")]
+            shares.append(np.bincount(codes, minlength=len(self.classes)) / len(codes))
+        return np.mean(shares, axis=0)
 
     def given_codes(self, view: str) -> NDArray[np.intp]:
         return _codes(self.given, view)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block, Mask, concatenate
@@ -15,13 +16,14 @@ from mvdist.errors import InputError
 from mvdist.methods.bootstrapping.base import Bootstrapping
 from mvdist.methods.bootstrapping.classroom import Classroom, Course
 from mvdist.methods.bootstrapping.lessons import Committee
-from mvdist.methods.parameters import PerView, count_or_auto, number
+from mvdist.methods.parameters import PerView, count_or_auto, number, one_of
 from mvdist.models.decisions import class_codes, winners
 from mvdist.reductions.combined import Together
 from mvdist.reductions.top_rows import Codes, Top
 from mvdist.solvers.covariance import Array
 
 _SHARE_PER_ROUND = 0.02
+_IF_EQUAL, _IF_UNEQUAL = 0.1, 1e-3
 _POOLS = 1000
 # Probabilities that differ only by rounding tie, so that chunking cannot choose between them.
 _DIGITS = 9
@@ -31,7 +33,7 @@ class CoTraining(Bootstrapping):
     """Co-training (Blum and Mitchell, 1998), for two or more views and few labels.
 
     In each round, every view's classifier labels the unlabelled rows that it is surest of, in the
-    class proportions of the given labels, and all views learn from them. With the filter, a label
+    classes' proportions, and all views learn from them. With the filter, a label
     does not pass between two views of a row that disagree.
 
     A round is one pass with a merged top-N, after three passes, or four with the filter. The client
@@ -45,6 +47,8 @@ class CoTraining(Bootstrapping):
     n_rounds : the most rounds. 0 learns from the labelled rows alone
     n_per_round : how many rows a view labels in a round, and at least one of each class. "auto" is
         2% of the unlabelled rows, or what `max_rows` allows
+    class_shares : of the rows that a round adds. "labels" is those of the given labels. "auto" is
+        too, unless the classifiers find the classes in clearly other shares, and then follows those
     pool : a round picks from a fresh random pool of about `pool` x `n_per_round` rows. None picks
         from all, which gives extreme rows that teach little
     guess_weight : together, the guessed rows weigh at most this many times the labelled ones, for
@@ -78,6 +82,7 @@ class CoTraining(Bootstrapping):
         filtered: bool | Mapping[str, Any] = False,
         n_rounds: int = 10,
         n_per_round: int | str = "auto",
+        class_shares: str = "auto",
         pool: float | None = 2,
         guess_weight: float | None = 2,
         n_components: PerView[int | str | None] = "auto",
@@ -89,6 +94,7 @@ class CoTraining(Bootstrapping):
         self.filtered = filtered
         self.n_rounds = n_rounds
         self.n_per_round = n_per_round
+        self.class_shares = class_shares
         self.pool = pool
         self.guess_weight = guess_weight
         self.n_components = n_components
@@ -98,6 +104,7 @@ class CoTraining(Bootstrapping):
 
     def _settings(self, corpus: Corpus) -> Course:
         self._schedule()
+        one_of("auto", "labels")("class_shares", self.class_shares)
         course = super()._settings(corpus)
         if course.frozen:
             raise InputError(
@@ -127,12 +134,17 @@ class CoTraining(Bootstrapping):
         if count is None:
             allowed = most // max(1, n_rounds * len(views))
             count = min(round(_SHARE_PER_ROUND * room.n_unlabelled), allowed)
-        quotas = in_proportion(min(count, most, room.n_unlabelled), room.class_sizes)
+        count, sizes = min(count, most, room.n_unlabelled), room.class_sizes
+        estimate = self.class_shares == "auto" and _unlike(sizes, room.predicted_shares())
         taken, self.n_rounds_ = np.empty(0, np.uint64), 0
         for index in range(n_rounds):
             n_free, n_allowed = room.n_unlabelled - len(taken), most - sum(map(len, room.guessed))
             if not (n_free and n_allowed):
                 break
+            # A balanced classifier gives a rare class too many of the rows that it is unsure of.
+            quotas = in_proportion(
+                count, room.predicted_shares(doubtful=0.5) if estimate else sizes
+            )
             share = min(1, pool * quotas.sum() / n_free) if pool else 1
             lesson = _round(room, quotas, _Pool(taken, share, room.course.seed, index), n_allowed)
             if len(lesson):
@@ -163,9 +175,20 @@ class _Pool:
 
 def in_proportion(count: int, sizes: NDArray[Any]) -> NDArray[np.intp]:
     """Shares of `count` by largest remainder, and then at least 1 each."""
-    shares, remainders = np.divmod(count * sizes, sizes.sum())
+    whole, remainders = np.divmod(count * sizes, sizes.sum())
+    shares = whole.astype(np.intp)
     shares[np.argsort(-remainders, kind="stable")[: count - shares.sum()]] += 1
     return np.maximum(shares, 1)
+
+
+def _unlike(sizes: NDArray[Any], shares: Array) -> bool:
+    """Whether labels of these sizes were not drawn at random from classes with these shares.
+
+    Equal sizes take less evidence, as people often label so many of each class.
+    """
+    expected = sizes.sum() * (shares + 1e-3) / np.sum(shares + 1e-3)
+    pvalue = stats.power_divergence(sizes, expected, lambda_="log-likelihood").pvalue
+    return bool(pvalue < (_IF_EQUAL if sizes.min() == sizes.max() else _IF_UNEQUAL))
 
 
 def _round(room: Classroom, quotas: Any, pool: _Pool, limit: int) -> Block:

@@ -140,6 +140,8 @@ class ViewDisagreement(Classifier):
 
     def _predictions(self, corpus: Corpus) -> Table:
         decider = self._decider(corpus)
+        if len(decider.views) < 2:
+            raise InputError(f"disagreement takes two views, but got only {listing(decider.views)}")
         of_block = partial(_table, self.detector_, decider)
         return Table(corpus, decider.views, of_block, "predictions", "Predicting")
 

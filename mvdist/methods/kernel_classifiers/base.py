@@ -12,7 +12,12 @@ from mvdist.features.heads import Head, Heads
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.methods.classifier import Classifier
 from mvdist.methods.kernel_classifiers.design import Design, Requests, choose_design
-from mvdist.methods.kernel_classifiers.labelled import SAMPLE_ROWS, ClassWeight, Labelled
+from mvdist.methods.kernel_classifiers.labelled import (
+    SAMPLE_ROWS,
+    ClassWeight,
+    Labelled,
+    label_text,
+)
 from mvdist.methods.kernel_maps import KernelRequest
 from mvdist.methods.parameters import number, one_of, per_view, positive_integer, seed_of
 from mvdist.models.decisions import Rule
@@ -141,7 +146,7 @@ def one_kernel_each(model: Any, corpus: Corpus) -> Requests:
 def _class_weight(value: Any) -> ClassWeight:
     """A job file can spell a label only as text, so labels are matched as text."""
     if isinstance(value, Mapping):
-        return {str(label): positive("class_weight", own) for label, own in value.items()}
+        return {label_text(label): positive("class_weight", own) for label, own in value.items()}
     if value is None or (isinstance(value, str) and value in ("sqrt", "balanced")):
         return value
     raise InputError(

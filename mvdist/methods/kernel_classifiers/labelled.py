@@ -155,13 +155,18 @@ def _telling_views(views: list[str], classes: list[Any], counts: Array) -> Mask:
     return telling
 
 
+def label_text(label: Any) -> str:
+    """The same for 1, 1.0, True and "1"."""
+    return {"True": "1", "False": "0"}.get(str(label), str(label).removesuffix(".0"))
+
+
 def _class_weights(weight: ClassWeight, classes: list[Any], counts: Array) -> Array:
     if isinstance(weight, str):
         weights = counts ** (-1 if weight == "balanced" else -0.5)
         return weights / np.average(weights, weights=counts)
     given = weight or {}
-    if unknown := given.keys() - set(map(str, classes)):
+    if unknown := given.keys() - set(map(label_text, classes)):
         raise InputError(
             f"class_weight names {listing(sorted(unknown))}, but the classes are {listing(classes)}"
         )
-    return np.array([given.get(str(label), 1.0) for label in classes])
+    return np.array([given.get(label_text(label), 1.0) for label in classes])

@@ -1,6 +1,7 @@
 """Multiple kernel learning: an SVM on a combination of kernels."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,6 +158,8 @@ class MKL(KernelClassifier):
         heads, solutions = training.fit_heads(by_head, weighed.solutions)
         self.weights_ = {view: by_bank[list(own.banks)] for view, own in design.own.items()}
         self._finish(labelled, design, heads)
+        shares = {view: float(own.sum()) for view, own in self.weights_.items()}
+        self.heads_ = replace(self.heads_, shares=shares)
         residuals = [weighed.residual, *(own.residual for own in solutions)]
         self._record(solutions[: len(labelled.positives)], residuals, *settings.stopping)
 
