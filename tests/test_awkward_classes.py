@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 from sklearn.model_selection import cross_val_score
 
 import mvdist
 from mvdist import InputError, MvdistWarning
+from mvdist.cli.describe import corpus_facts
+from mvdist.evaluation.finding import find
 
 
 def classes(n_rows, seed, shares=(0.5, 0.5), gap=1.5):
@@ -73,3 +76,36 @@ def test_names_of_views_and_classes_are_checked():
     assert_array_equal(guesses, model.predict({"image": a}))
     with pytest.raises(InputError, match="the text 'nan'"):
         new.fit([a, b], np.array(["x", "y", "x", np.nan] * 25))
+
+
+def striped(seed):
+    rng, kinds = np.random.default_rng(seed), np.arange(24) % 2
+    stripes = np.tile([200, 50], (8, 4))
+    return np.uint8(
+        np.array([stripes, stripes.T])[kinds] + rng.integers(40, size=(24, 8, 8))
+    ), kinds
+
+
+def test_a_network_takes_any_scale_but_no_offset():
+    images, kinds = striped(0)
+    model = mvdist.PCANet(3, patch_size=3).fit([images], kinds)
+    assert_array_equal(model.predict([images / 255]), kinds)
+    with pytest.raises(InputError, match="without centring them"):
+        model.predict([images / 127.5 - 1])
+
+
+def test_new_images_under_old_names_are_new(tmp_path):
+    for seed, part in enumerate(("train", "test")):
+        for number, (image, kind) in enumerate(zip(*striped(seed), strict=True)):
+            (folder := tmp_path / part / str(kind ^ seed)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{number // 2}.png")
+    corpus = mvdist.ingest(tmp_path / "corpus", {"grey": tmp_path / "train"})
+    assert corpus_facts(corpus)["views"]["grey"]["images"] == "8x8"
+    model = mvdist.PCANet(3, patch_size=3).fit(corpus)
+    finding = find(model, mvdist.open_files({"grey": tmp_path / "test"}))
+    assert (finding.n_refits, finding.accuracy["accuracy"]) == (0, 0)
+    with pytest.raises(InputError, match="other images of the same names"):
+        mvdist.ingest(tmp_path / "corpus", {"grey": tmp_path / "test"})
+    Image.fromarray(np.dstack([np.full_like(image, 255), image])).save(tmp_path / "icon.png")
+    with pytest.raises(InputError, match="white on a transparent ground"):
+        mvdist.open_files({"grey": tmp_path / "icon.png"})

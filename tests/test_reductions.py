@@ -21,6 +21,7 @@ from mvdist.reductions.anchors import AnchorProducts, AnchorSums
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import After, OnLabelled, Together, WithoutFold
 from mvdist.reductions.cross_moments import CrossMoments
+from mvdist.reductions.extremes import Extremes
 from mvdist.reductions.fingerprints import Fingerprinting, Recognising
 from mvdist.reductions.folds import ByFold, fold_numbers
 from mvdist.reductions.mapped import Mapped
@@ -80,6 +81,7 @@ REDUCTIONS = {
     "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),
     "fingerprints": Fingerprinting(JointMoments(WIDTHS)),
     "recognised": Recognising({"a": np.arange(3, dtype="u8"), "/rows": np.arange(2, dtype="u8")}),
+    "extremes": Extremes(),
     "rivals": Rivals("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
 }

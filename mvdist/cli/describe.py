@@ -22,7 +22,7 @@ def corpus_facts(corpus: Any) -> dict[str, Any]:
         "views": {
             view: {
                 "rows": corpus.count_rows(view),
-                "columns": spec.width,
+                **_size(spec),
                 "dtype": spec.dtype,
                 "sparse": spec.sparse,
             }
@@ -62,7 +62,7 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
         "n_rows": model.n_rows_,
         "n_rows_left_out": model.n_rows_left_out_,
         "views": {
-            view: {"columns": spec.width} | {name: own.get(view) for name, own in chosen.items()}
+            view: _size(spec) | {name: own.get(view) for name, own in chosen.items()}
             for view, spec in model.views_.items()
         },
         **model.provenance_,
@@ -162,5 +162,13 @@ def _rounded(value: float | None) -> str | None:
 
 
 def _view_table(views: dict[str, dict[str, Any]]) -> list[str]:
-    headings = next(iter(views.values()))
-    return table([["view", *headings], *([view, *own.values()] for view, own in views.items())])
+    headings = dict.fromkeys(name for own in views.values() for name in own)
+    rows = ([view, *map(own.get, headings)] for view, own in views.items())
+    return table([["view", *headings], *rows])
+
+
+def _size(spec: Any) -> dict[str, Any]:
+    if not hasattr(spec, "shape"):
+        return {"columns": spec.width}
+    steps = spec.recipe and f"#{spec.recipe}"
+    return {"columns": spec.width, "images": "{1}x{0}".format(*spec.shape), "steps": steps}

@@ -126,7 +126,11 @@ def _judged(model: Any, folds: list[Fold], rows: RowsAtHand, reason: str) -> Fin
     headline = (
         _of_accuracy(figures.accuracy) if is_classifier else _of_components(figures.components)
     )
-    return Finding(headline, _basis(figures, rows, n_refits, reason), n_refits, *figures, folds)
+    basis = _basis(figures, rows, n_refits, reason)
+    if is_classifier and n_refits:
+        # Refits cannot show that the model itself fails on these rows.
+        basis += f" The model itself gets {model.score(rows):.1%} of the rows right."
+    return Finding(headline, basis, n_refits, *figures, folds)
 
 
 def _unknown(model: Any) -> str:

@@ -82,7 +82,10 @@ def without_known_rows(model: Any, rows: RowsAtHand) -> RowsAtHand:
 
 
 def _resemble_training_rows(model: Any, rows: RowsAtHand) -> bool:
-    """A trip through a text file can change every hash."""
+    """Rounding changes every hash, except of whole numbers and image files."""
+    specs = model.views_.values()
+    if all(np.dtype(own.dtype).kind != "f" or getattr(own, "recipe", None) for own in specs):
+        return False
     if (rows.n_drawn_from or len(rows)) not in (
         model.n_rows_,
         model.n_rows_ + model.n_rows_left_out_,

@@ -31,7 +31,9 @@ class Recognition:
     @classmethod
     def of(cls, model: Estimator, corpus: Corpus) -> "Recognition":
         fitted = {view: spec for view, spec in model.views_.items() if view in corpus.views}
-        names = [*fitted, GROUPS, IDS] + [WHOLE] * (len(fitted) == len(model.views_))
+        names = [*fitted, GROUPS] + [WHOLE] * (len(fitted) == len(model.views_))
+        # Image files decode to the same pixels every time, and their names often start afresh.
+        names += [IDS] * (not any(getattr(spec, "recipe", None) for spec in fitted.values()))
         known = getattr(model, "fingerprints_", {})
         recognising = Recognising({name: known[name] for name in names if name in known})
         orders = {view: spec.order_of(corpus.views[view], view) for view, spec in fitted.items()}

@@ -191,9 +191,11 @@ def _append_by_id(
         if batch.rows.unnamed_ids and not batch.text_ids:
             _refuse_row_numbers(ids[places], differences, before, overwrite)
         if differences.conflict and not overwrite:
+            named_by_file = any(getattr(spec, "recipe", None) for spec in batch.views.values())
+            advice = "; if these are other images of the same names, rename them" * named_by_file
             raise InputError(
                 f"{differences.conflict}; nothing was changed. Use replace=True (--replace) to "
-                "overwrite them"
+                f"overwrite them{advice}"
             )
         needed = np.ones(batch.n_rows, bool)
         needed[places] = differences.changed

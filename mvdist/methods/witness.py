@@ -16,6 +16,7 @@ class Witnessed(Remembering):
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._title: str | None = None
+        self._choosing = False
         self.prints: Prints = {}
         self.views, self.doubt, self.n_rows = corpus.views, corpus.doubt, corpus.n_rows
         self.n_blocks, self.block_bytes = corpus.n_blocks, corpus.block_bytes
@@ -30,11 +31,17 @@ class Witnessed(Remembering):
 
     def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
         # A first pass keeps its form if repeated, as `partial_fit` merges it with earlier ones.
-        if set(views) != set(self.views) or self._title not in (None, title):
+        is_first = not self._choosing and self._title in (None, title)
+        if not is_first or set(views) != set(self.views):
             return reduce(self._corpus, views, reduction, title)
         self._title = title
         summary, self.prints = reduce(self._corpus, views, Fingerprinting(reduction), title)
         return summary
 
     def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
-        return keep(self._corpus, settings, choose)
+        # A retrain that keeps the choice skips its passes, and must find the others unchanged.
+        self._choosing = True
+        try:
+            return keep(self._corpus, settings, choose)
+        finally:
+            self._choosing = False

@@ -34,13 +34,14 @@ class Fingerprinting(Around):
         rounded = in_float32(block)
         # The inner reduction may want the same hashes for its folds.
         exact = {view: rounded.digests[view] for view in block.present if _fits(block, view)}
-        prints = {name: lowest_distinct(keys, N_KEPT) for name, keys in _keys(rounded).items()}
+        lists = sorted(_keys(rounded).items())
+        prints = {name: lowest_distinct(keys, N_KEPT) for name, keys in lists if len(keys)}
         return self.inner.summarise(replace(block, digests=block.digests | exact)), prints
 
     def merge(self, first: tuple[Any, Prints], second: tuple[Any, Prints]) -> tuple[Any, Prints]:
-        prints = {}
-        for name, keys in first[1].items():
-            others = second[1][name]
+        prints, none = {}, np.zeros(0, np.uint64)
+        for name in sorted(first[1] | second[1]):
+            keys, others = first[1].get(name, none), second[1].get(name, none)
             prints[name] = lowest_distinct(np.r_[keys, others[others <= _ceiling(keys)]], N_KEPT)
         return self.inner.merge(first[0], second[0]), prints
 

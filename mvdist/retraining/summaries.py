@@ -52,6 +52,11 @@ class Entry:
                 self.file.remove()
                 raise
 
+    def is_too_large(self) -> bool:
+        with suppress(FileNotFoundError):
+            return self.file.size() > self.allowance
+        return False
+
     def offer(self, summary: Any) -> None:
         """For tasks, which have nobody to tell. The total that follows them reports a failure."""
         with suppress(OSError, UnpackableError):
@@ -64,7 +69,7 @@ class Summaries:
 
     folder: Location
     n_segments: int
-    used: set[str] = field(default_factory=set)
+    used: dict[str, Entry] = field(default_factory=dict)
 
     def entry(self, piece: Piece, views: Sequence[str], reduction: Reduction[Any]) -> Entry:
         return self._entry(piece, _recipe(views, reduction))
@@ -78,7 +83,7 @@ class Summaries:
         entries = [self._entry(piece, recipe) for piece in pieces]
         keys = accumulate((own.file.name for own in entries), _hashed, initial="")
         totals = [Entry(self.folder / f"total-{key}") for key in keys]
-        self.used |= {own.file.name for own in (*entries, totals[-1])}
+        self.used |= {own.file.name: own for own in (*entries, totals[-1])}
 
         known: Sequence[Any] = ()
         n_known = 0
@@ -102,9 +107,10 @@ class Summaries:
         return summary, n_read
 
     def sweep(self) -> None:
-        """Remove what this run had no use for."""
-        for name in set(self.folder.names()) - self.used:
-            (self.folder / name).remove()
+        """Remove what this run had no use for, or is now past its share of the allowance."""
+        for name in self.folder.names():
+            if name not in self.used or self.used[name].is_too_large():
+                (self.folder / name).remove()
 
     def _entry(self, piece: Piece, recipe: str) -> Entry:
         # A summary that is larger than its rows saves nothing, so those share a fixed allowance.

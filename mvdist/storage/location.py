@@ -112,6 +112,10 @@ class Location:
         names = (os.path.basename(entry) for entry in entries if entry.rstrip("/") != path)
         return sorted(name for name in names if not name.startswith(_UNFINISHED))
 
+    def size(self) -> int:
+        with self._access() as (filesystem, path):
+            return int(filesystem.size(path))
+
     def read(self) -> bytes:
         with self._access() as (filesystem, path):
             return bytes(filesystem.cat_file(path))

@@ -69,7 +69,11 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
             raise InputError("it has pixels that are NaN or infinite")
         return values
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        alphas = set(image.getchannel("A").getextrema())
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        if len(alphas) > 1 and np.min(image) == 255:
+            raise InputError("it is white on a transparent ground; give it a ground of its own")
     colour = image.convert("RGB")
     return np.asarray(
         colour.convert("L") if plane == "grey" else colour.getchannel(plane[0].upper())

@@ -27,6 +27,8 @@ from mvdist.methods.networks.training import decide, train_classifier
 from mvdist.methods.networks.trial import TRIAL_ROWS, better_mean_removal, sample_of
 from mvdist.methods.parameters import count_or_auto, number, seed_of, stopping_rule
 from mvdist.models.decisions import Decider, Rule
+from mvdist.reductions.combined import Together
+from mvdist.reductions.extremes import Extremes, Ranges
 from mvdist.reductions.labelled import Labelled, LabelledRanks
 from mvdist.reductions.moments import Moments
 from mvdist.reductions.patch_moments import PatchMoments
@@ -35,6 +37,7 @@ from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.linear_svm import LinearSVMs
 from mvdist.storage.location import Location, PathLike
 
+_FAR_BELOW = 0.1
 FEATURES_VIEW = "features"
 
 Summarise = Callable[[PatchMoments], Moments]
@@ -196,7 +199,8 @@ class ImageNetwork(Classifier):
             self._learn_classes(corpus, settings, labelled)
 
     def _count_rows(self, corpus: Corpus, seed: int) -> Labelled:
-        found = reduce(corpus, list(corpus.views), LabelledRanks(seed), "Counting rows")
+        both = Together({"ranks": LabelledRanks(seed), "ranges": Extremes()})
+        found, self.ranges_ = reduce(corpus, list(corpus.views), both, "Counting rows").values()
         if not found.n_complete:
             raise InputError(
                 f"none of the {corpus.n_rows:,} rows has every view; check that the views share "
@@ -259,7 +263,7 @@ class ImageNetwork(Classifier):
                 f"this {type(self).__name__} was fitted without labels, so it can only transform; "
                 "fit it with y, or to a folder with a subfolder for each class"
             )
-        return partial(decide, self.network_, self.coef_)
+        return partial(_unshifted, self.ranges_, partial(decide, self.network_, self.coef_))
 
     def _decider(self, corpus: Corpus) -> Decider:
         return super()._decider(self._matching(corpus))
@@ -293,6 +297,17 @@ class ImageNetwork(Classifier):
             if len(self.classes_)
             else "none, as there were no labels",
         }
+
+
+def _unshifted(ranges: Ranges, rule: Rule, block: Block) -> Array:
+    """The codes ignore the pixels' scale but, for the zeros round an image, not their offset."""
+    for view, (low, high) in Extremes().summarise(block).items():
+        if ranges[view][0] == 0 and low < -_FAR_BELOW * high:
+            raise InputError(
+                f"view {view!r} has pixels down to {low:.3g}, but the training images had none "
+                "below 0; give the images without centring them"
+            )
+    return rule(block)
 
 
 def _in_one_pass(corpus: Corpus, moments: PatchMoments) -> Moments:
