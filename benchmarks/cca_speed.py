@@ -1,82 +1,95 @@
 """CCA on 1,048,576 stored rows of 512 + 512 float32 columns, beside its floor, and on a cluster.
 
-    python benchmarks/cca_speed.py [--rounds 3] [--corpus PATH]
+    python benchmarks/cca_speed.py [--rounds 5] [--corpus PATH]
 
-It needs 5 GB of memory for the floor and as much scratch space. A corpus at PATH is kept.
+The contenders take turns, and each ratio is taken within a round, as a shared machine's speed
+drifts. It needs 5 GB of memory for the floor and as much scratch space. A corpus at PATH is kept.
 """
 
 import argparse
 import os
-import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import pinned_workers, print_table, report, run, side_by_side
+from harness import pinned_workers
 from stored_views import BLOCK_ROWS, COMPONENTS, write
+from threadpoolctl import threadpool_limits
 
 import mvdist
 
 ROWS = 128 * BLOCK_ROWS
+RATIOS = [
+    ("CCA", "floor"),
+    ("RidgeCCA", "CCA"),
+    ("two workers", "CCA"),
+    ("one worker", "two workers"),
+]
 
 
-def floor(path: str, threaded_blas: bool) -> None:
-    from threadpoolctl import threadpool_limits
+def floor(blocks: list[np.ndarray]) -> None:
+    """A thread for each block is faster than threads inside each product."""
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        sum(pool.map(lambda z: (z.T @ z)[0, 0], blocks))
 
+
+def fit(method: type, path: Path) -> None:
+    method(COMPONENTS).fit(mvdist.open_corpus(path))
+
+
+def rounds_of(path: Path, n_rounds: int) -> dict[str, list[float]]:
     corpus = mvdist.open_corpus(path)
     (whole,) = corpus.split(list(corpus.views), corpus.n_blocks)
     blocks = [np.hstack(list(block.values.values())) for block in whole.read({})]
-
-    def product(z: np.ndarray) -> float:
-        return float((z.T @ z)[0, 0])
-
-    product(blocks[0])
-    if threaded_blas:
-        report(lambda: sum(map(product, blocks)))
-        return
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        report(lambda: sum(pool.map(product, blocks)))
-
-
-def own(path: str, method: str, workers: int = 0) -> None:
-    model, open_corpus = getattr(mvdist, method)(COMPONENTS), mvdist.open_corpus
-    with pinned_workers(workers) if workers else nullcontext():
-        report(lambda: model.fit(open_corpus(path)).correlations_.tolist())
-
-
-STEPS = {
-    "Products, BLAS threads": lambda path: floor(path, True),
-    "Products, a thread a block": lambda path: floor(path, False),
-    "CCA": lambda path: own(path, "CCA"),
-    "RidgeCCA": lambda path: own(path, "RidgeCCA"),
-    "CCA, two workers": lambda path: own(path, "CCA", 2),
-    "CCA, one worker": lambda path: own(path, "CCA", 1),
-}
+    with ExitStack() as stack:
+        # A context remembers which cluster, if any, was current.
+        threads, clusters = copy_context(), []
+        for count in (2, 1):
+            stack.enter_context(pinned_workers(count))
+            clusters.append(copy_context())
+        works = {
+            "floor": partial(floor, blocks),
+            "RidgeCCA": partial(threads.run, fit, mvdist.RidgeCCA, path),
+            "CCA": partial(threads.run, fit, mvdist.CCA, path),
+            "two workers": partial(clusters[0].run, fit, mvdist.CCA, path),
+            "one worker": partial(clusters[1].run, fit, mvdist.CCA, path),
+        }
+        seconds: dict[str, list[float]] = {name: [] for name in works}
+        for _ in range(n_rounds):
+            for name, work in works.items():
+                start = time.perf_counter()
+                work()
+                seconds[name].append(time.perf_counter() - start)
+            print(", ".join(f"{name} {own[-1]:.1f} s" for name, own in seconds.items()), flush=True)
+    return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--corpus")
-    parser.add_argument("--step", help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--corpus", type=Path)
     options = parser.parse_args()
-    if options.step:
-        STEPS.get(options.step, lambda path: report(lambda: write(path, ROWS)))(options.corpus)
-        return
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(options.corpus or Path(scratch, "corpus"))
-        command = [sys.executable, __file__, "--corpus", path, "--step"]
+        path = options.corpus or Path(scratch, "corpus")
         if not path.exists():
-            run([*command, "write"])
-        results = side_by_side({name: [*command, name] for name in STEPS}, options.rounds)
-    print_table(results, "CCA")
-    seconds = {name: own.seconds for name, own in results.items()}
-    fastest = min(own for name, own in seconds.items() if name.startswith("Products"))
-    scaling = seconds["CCA, one worker"] / seconds["CCA, two workers"]
-    print(f"\nCCA takes {seconds['CCA'] / fastest:.2f} times the faster row of products.")
-    print(f"Two workers are {scaling:.2f} times as fast as one.")
+            write(path, ROWS)
+        seconds = rounds_of(path, options.rounds)
+    print(
+        "\n| Times | Median seconds | Median ratio (range) | Of the fastest runs |\n|---|---|---|---|"
+    )
+    for names in RATIOS:
+        first, second = (np.array(seconds[name]) for name in names)
+        ratios = first / second
+        print(
+            f"| {' over '.join(names)} | {np.median(first):.1f}, {np.median(second):.1f} | "
+            f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f}) | "
+            f"{first.min() / second.min():.2f} |"
+        )
 
 
 if __name__ == "__main__":

@@ -40,20 +40,13 @@ def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda own: ow
 @contextmanager
 def pinned_workers(count: int) -> Iterator[Any]:
     """A client of so many worker processes, each held to a core, with mvdist imported."""
-    from distributed import Client, LocalCluster
-
     import mvdist
 
     def pin(core: int) -> None:
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), {core})
 
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    local["worker_dashboard_address"] = local["dashboard_address"]
-    with (
-        LocalCluster(n_workers=count, threads_per_worker=1, **local) as cluster,
-        Client(cluster) as client,
-    ):
+    with mvdist.connect(workers=count) as client:
         cores = sorted(os.sched_getaffinity(0))
         for worker, core in zip(client.nthreads(), cycle(cores)):
             client.run(pin, core, workers=[worker])

@@ -15,6 +15,10 @@ from distributed.deploy import Cluster
 
 from mvdist.errors import ClusterError, InputError
 
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+# By Dask's default a worker hands every array back to the system, and faults the next one in anew.
+_MALLOC = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**28}
+
 
 class _ImpatientClient(Client):
     """Dask's own timeout does not cover the handshake, which a frozen scheduler never answers."""
@@ -110,11 +114,12 @@ def _named_cluster(name: str, options: Mapping[str, Any], workers: int | None) -
 
 @contextmanager
 def _local_cluster(workers: int | None) -> Iterator[LocalCluster]:
-    # Dask leaves its workers' one-thread BLAS settings in the parent's environment.
+    # Dask leaves its workers' settings for BLAS and malloc in the parent's environment.
     before = dict(os.environ)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="mvdist-cluster-") as scratch,
+            dask.config.set({f"{_ENVIRONMENT}.{name}": own for name, own in _MALLOC.items()}),
             LocalCluster(
                 n_workers=workers,
                 processes=True,
@@ -128,7 +133,7 @@ def _local_cluster(workers: int | None) -> Iterator[LocalCluster]:
         ):
             yield cluster
     finally:
-        for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", *_MALLOC):
             os.environ.pop(name, None)
             if name in before:
                 os.environ[name] = before[name]

@@ -22,6 +22,8 @@ Work = Callable[..., Any]
 
 # Enough blocks that scheduling and merging cost little, few enough that a retry does too.
 _BLOCKS_PER_TASK = 16
+# Fewer if they are this large, beside their summary too, so that no slot waits long at the end.
+_TASK_BYTES, _TASK_SUMMARIES = 2**27, 16
 _MAX_TASKS_PER_SLOT = 256
 
 
@@ -54,7 +56,9 @@ def planned(
     n_blocks = max(1, sum(corpus.n_blocks for corpus in corpora))
     block_bytes = max((corpus.block_bytes for corpus in corpora), default=0)
     executor = choose_executor(footprint.per_task(block_bytes), n_blocks, local)
-    rounds = min(_MAX_TASKS_PER_SLOT, ceil(n_blocks / executor.slots / _BLOCKS_PER_TASK))
+    enough = max(_TASK_BYTES, _TASK_SUMMARIES * footprint.summary) / max(1, block_bytes)
+    per_task = min(_BLOCKS_PER_TASK, ceil(enough))
+    rounds = min(_MAX_TASKS_PER_SLOT, ceil(n_blocks / executor.slots / per_task))
     blocks_per_part = ceil(n_blocks / (rounds * executor.slots))
     with executor.progress(title, sum(map(len, corpora))) as tick:
         yield Plan(views, opaque(_Ticking(work, tick)), blocks_per_part, executor.compute)
@@ -71,12 +75,13 @@ def merged(nodes: Sequence[Delayed], merge: Delayed) -> Delayed:
 
 
 def task(function: Callable[..., Any], *arguments: Any, name: str) -> Delayed:
-    return dask.delayed(function)(*arguments, dask_key_name=_key(name))
+    return dask.delayed(function, name=name)(*arguments, dask_key_name=_key(name))
 
 
 def task_of(work: Delayed, part: Part, *arguments: Any, name: str) -> Delayed:
     """A task that calls `work(blocks, *arguments)` on the blocks of one part."""
-    return task(_read_part, work, opaque(part.read), dict(part.inputs), *arguments, name=name)
+    # As a node of its own, the reader would tie the task to whichever worker got that node.
+    return task(_Reading(part.read), work, dict(part.inputs), *arguments, name=name)
 
 
 def opaque(value: object) -> Delayed:
@@ -89,8 +94,12 @@ def _key(name: str) -> str:
     return f"mvdist_{name}-{uuid.uuid4().hex}"
 
 
-def _read_part(work: Any, read: Any, inputs: Mapping[str, Any], *arguments: Any) -> Any:
-    return work(read(inputs), *arguments)
+class _Reading:
+    def __init__(self, read: Callable[[Mapping[str, Any]], Iterator[Block]]) -> None:
+        self._read = read
+
+    def __call__(self, work: Any, inputs: Mapping[str, Any], *arguments: Any) -> Any:
+        return work(self._read(inputs), *arguments)
 
 
 @dataclass(frozen=True)

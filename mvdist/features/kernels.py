@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.extmath import row_norms
@@ -15,6 +14,7 @@ from sklearn.utils.extmath import row_norms
 from mvdist.corpus.block import Matrix
 from mvdist.features.maps import dense
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.namespaces import namespace_of
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
 WITH_GAMMA = ("rbf", "laplacian", "polynomial")
@@ -37,7 +37,7 @@ class Kernel:
         if self.name in ("rbf", "laplacian"):
             values = self._distances(rows, landmarks)
             values *= -self.gamma
-            return array_namespace(values).exp(values)
+            return namespace_of(values).exp(values)
         if self.name == "cosine":
             first, second = map(_inverse_lengths, (rows, landmarks))
             return _products(rows, landmarks) * (first[:, None] * second)
@@ -102,7 +102,7 @@ def _inverse_lengths(rows: Matrix) -> Array:
 def _squared_lengths(rows: Matrix) -> Array:
     if sparse.issparse(rows):
         return row_norms(rows, squared=True)
-    return array_namespace(rows).vecdot(rows, rows)
+    return namespace_of(rows).vecdot(rows, rows)
 
 
 def _with_short_indices(rows: Matrix) -> Matrix:

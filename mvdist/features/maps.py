@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from array_api_compat import array_namespace
 from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.corpus.block import Matrix
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.namespaces import namespace_of
 
 # Rows mapped at a time, which bounds what a wide step in the middle of a chain holds.
 _SLICE_ROWS = 1024
@@ -32,7 +32,7 @@ def dense(rows: Matrix) -> NDArray[np.number]:
 
 def _less(rows: Any, shift: Array) -> Array:
     """In float64, and in the array API standard, so that it runs wherever the arrays are."""
-    xp = array_namespace(rows)
+    xp = namespace_of(rows)
     shifted = xp.astype(rows, xp.float64)
     shifted -= shift
     return shifted

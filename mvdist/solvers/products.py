@@ -4,11 +4,12 @@ They are written against the array API standard, so they run wherever their arra
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, device
+
+from mvdist.solvers.namespaces import namespace_of
 
 _SHIFT_ROWS = 64
 
@@ -18,31 +19,34 @@ def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | 
 
     None if the squares leave its range.
     """
-    xp, place = array_namespace(*parts), device(parts[0])
+    xp, place = namespace_of(parts[0]), parts[0].device
     n_rows, dtype = parts[0].shape[0], getattr(xp, precision)
-    limits = xp.finfo(dtype)
     edges = accumulate((part.shape[1] for part in parts), initial=0)
     spans = [slice(start, stop) for start, stop in pairwise(edges)]
     with np.errstate(all="ignore"):
         shifts, shifted = zip(*(_near_zero(xp, part, dtype) for part in parts), strict=True)
         ones = xp.ones(n_rows, dtype=dtype, device=place)
-        sums = xp.astype(xp.concat([ones @ own for own in shifted]), xp.float64)
-        halves = sums / n_rows**0.5
-        scatter = -halves[:, None] * halves
-        for i, own in enumerate(shifted):
+        sums = [ones @ own for own in shifted]
+        halves = [own / n_rows**0.5 for own in sums]
+        scatter = xp.empty((spans[-1].stop,) * 2, dtype=xp.float64, device=place)
+        for i, j in combinations_with_replacement(range(len(parts)), 2):
             # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
-            product = own.T @ own
-            squares = xp.linalg.diagonal(product)
-            (faint,) = xp.nonzero(squares < limits.smallest_normal / limits.eps * n_rows)
-            too_large = not xp.all(squares < limits.max * limits.eps)
-            if too_large or xp.any(xp.take(own, faint, axis=1) != 0):
+            product = shifted[i].T @ shifted[j]
+            if i == j and not _in_range(xp, shifted[i], xp.linalg.diagonal(product)):
                 return None
-            scatter[spans[i], spans[i]] += product
-            for j, other in enumerate(shifted[:i]):
-                between = own.T @ other
-                scatter[spans[i], spans[j]] += between
-                scatter[spans[j], spans[i]] += between.T
-    return xp.concat(shifts) + sums / n_rows, scatter
+            product -= halves[i][:, None] * halves[j]
+            scatter[spans[i], spans[j]] = product
+            if i != j:
+                scatter[spans[j], spans[i]] = product.T
+    return xp.concat(shifts) + xp.astype(xp.concat(sums), xp.float64) / n_rows, scatter
+
+
+def _in_range(xp: Any, rows: Any, squares: Any) -> bool:
+    limits = xp.finfo(rows.dtype)
+    if not xp.all(squares < limits.max * limits.eps):
+        return False
+    (faint,) = xp.nonzero(squares < limits.smallest_normal / limits.eps * rows.shape[0])
+    return not (faint.shape[0] and xp.any(xp.take(rows, faint, axis=1) != 0))
 
 
 def _near_zero(xp: Any, rows: Any, dtype: Any) -> tuple[Any, Any]:
