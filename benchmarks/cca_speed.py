@@ -79,9 +79,7 @@ def main() -> None:
         if not path.exists():
             write(path, ROWS)
         seconds = rounds_of(path, options.rounds)
-    print(
-        "\n| Times | Median seconds | Median ratio (range) | Of the fastest runs |\n|---|---|---|---|"
-    )
+    print("\n| Times | Median seconds | Median ratio (range) | Fastest runs |\n|---|---|---|---|")
     for names in RATIOS:
         first, second = (np.array(seconds[name]) for name in names)
         ratios = first / second
