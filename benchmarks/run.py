@@ -6,6 +6,7 @@ It installs the other tools into OUT/peers. All of them take some hours on two c
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import venv
@@ -13,16 +14,36 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 PEERS = ("cca-zoo==4.0.1", "xeofs", "dask[array]", "zarr", "faiss-cpu")
-# Each script, and the arguments of each of its runs. PEER stands for the peers' interpreter.
+# Each script, and the arguments of each of its runs. PEER stands for the peers' interpreter, and
+# DATA for the folder of real data.
 RUNS = {
     "cca_speed": [""],
     "cca_peers": ["--peer-python PEER"],
-    "kernel_speed": ["--peer-python PEER"],
     "small_jobs": ["--peer-python PEER"],
-    "match_speed": ["--peer-python PEER"],
+    "kernel_speed": ["--peer-python PEER"],
+    "mnist_halves": ["defaults", "tuned"],
     "billion_rows": [""],
     "separate_hosts": [""],
     "cost_model": [""],
+    "ingest_speed": [""],
+    "retrain_speed": [""],
+    "retrain_gate": [""],
+    "wide_views": [""],
+    "family_speed": ["--peer-python PEER"],
+    "semi_paired_accuracy": ["table", "curves"],
+    "semi_paired_correlation": [""],
+    "semi_paired_speed": ["--rounds 1"],
+    "match_speed": ["--peer-python PEER"],
+    "retrieval_quality": [""],
+    "inference_calibration": ["tests --resamples 99", "coverage --sets 50 --resamples 100"],
+    "finding_calibration": [""],
+    "view_disagreement": ["gaussians", "digits DATA"],
+    "co_training_webkb": ["DATA"],
+    "kernel_classifier_accuracy": [""],
+    "kernel_classifier_speed": [""],
+    "image_accuracy": [""],
+    "image_filters": [""],
+    "image_encoding": ["speed", "mnist"],
 }
 
 
@@ -36,12 +57,13 @@ def main() -> None:
     if any("PEER" in own for name in options.only for own in RUNS[name]):
         venv.create(peer.parents[1], with_pip=True)
         subprocess.run([peer, "-m", "pip", "install", "-q", *PEERS], check=True)
+    places = {"PEER": peer, "DATA": Path(os.environ.get("MVDIST_SHARED", ""), "data")}
     failed = []
     for name in options.only:
         print(name, flush=True)
         with open(options.out / f"{name}.md", "w") as output:
             for arguments in RUNS[name]:
-                words = [peer if word == "PEER" else word for word in arguments.split()]
+                words = [places.get(word, word) for word in arguments.split()]
                 command = [sys.executable, HERE / f"{name}.py", *words]
                 failed += [name] * bool(subprocess.run(command, stdout=output).returncode)
     sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)

@@ -47,13 +47,8 @@ def spectrum(covariance: Array, factors: Array) -> Spectrum:
     return Spectrum(axes, variances)
 
 
-def inverse_square_root(matrix: Array) -> Array:
-    """The symmetric inverse root of a positive semi-definite matrix, on its range."""
-    return inverse_root_and_spectrum(matrix)[0]
-
-
 def inverse_root_and_spectrum(matrix: Array) -> tuple[Array, Array]:
-    """With the eigenvalues of that range, largest first."""
+    """A semi-definite matrix's symmetric inverse root, and its nonzero eigenvalues, falling."""
     values, vectors = _positive_eigenpairs(matrix)
     half = vectors * values**-0.25
     return half @ half.T, values
