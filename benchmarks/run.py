@@ -21,7 +21,7 @@ RUNS = {
     "cca_peers": ["--peer-python PEER"],
     "small_jobs": ["--peer-python PEER"],
     "kernel_speed": ["--peer-python PEER"],
-    "mnist_halves": ["defaults", "tuned"],
+    "mnist_halves": [""],
     "billion_rows": [""],
     "separate_hosts": [""],
     "cost_model": [""],

@@ -14,7 +14,7 @@ from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
 from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
 from mvdist.solvers.whitening import inverse_root_and_spectrum
 
-InputScale = bool | Literal["range", "odd"]
+InputScale = bool | Literal["range", "odd", "shared"]
 
 # A column whose range is this far from the median, either way, is taken to be in other units.
 _ODD_RATIO = 300
@@ -27,15 +27,15 @@ def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale | S
     """Divide the columns by their deviation (True) or range ("range"), or leave them (False).
 
     "odd" leaves them too, but gives those in other units the range of the widest ordinary one.
-    Sparse rows are never centred.
+    "shared" is "range" here, as its weights need the other views. Sparse rows are never centred.
     """
     mean, deviations, ranges = _column_facts(sample)
     if not ((ranges == 0) | ((ranges > 1e-140) & (ranges < 1e140))).all():
         raise InputError(TOO_EXTREME)
     ranges[ranges <= 16 * np.spacing(np.abs(mean))] = 0
     factors = np.ones_like(mean)
-    if scale is True or scale == "range":
-        factors = reciprocal(ranges if scale == "range" else deviations * (ranges > 0))
+    if scale is True or scale in ("range", "shared"):
+        factors = reciprocal(deviations * (ranges > 0) if scale is True else ranges)
     elif kernel not in SHIFT_INVARIANT:
         mean = 0 * mean
     if scale == "odd" and ranges.any():

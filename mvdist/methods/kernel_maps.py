@@ -14,14 +14,18 @@ from mvdist.corpus.rows import as_matrix
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.engine.remembering import keep
+from mvdist.errors import InputError
 from mvdist.features.kernels import WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
 from mvdist.features.maps import Rescale, ScaleColumns, dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
 from mvdist.methods.complete_rows import require_complete_rows
+from mvdist.methods.shared_columns import MOST_COLUMNS, shared_weights
 from mvdist.reductions.samples import RowSample
 from mvdist.solvers.blas import threads_for
+from mvdist.solvers.covariance import Array
 from mvdist.solvers.search import best, climb
+from mvdist.solvers.validation import NESTED_BELOW_ROWS
 
 _SCALES: tuple[InputScale, ...] = (False, "odd", "range", True)
 _ROWS_PER_LANDMARK = 10
@@ -63,6 +67,12 @@ def stays_sparse(spec: ViewSpec) -> bool:
     return spec.sparse and spec.width > _DENSE_WIDTH
 
 
+def _can_share(corpus: Corpus) -> bool:
+    specs = corpus.views.values()
+    narrow = sum(spec.width for spec in specs) <= MOST_COLUMNS
+    return len(specs) > 1 and narrow and not any(map(stays_sparse, specs))
+
+
 class _Scaled(NamedTuple):
     scaling: Rescale | ScaleColumns
     gamma: float
@@ -88,6 +98,11 @@ class KernelMaps:
         seed: int,
         sample: Block | None = None,
     ) -> None:
+        if any(own.scale == "shared" for own in requests.values()) and not _can_share(corpus):
+            raise InputError(
+                f"scale='shared' takes up to {MOST_COLUMNS:,} columns in all, and up to "
+                f"{_DENSE_WIDTH:,} in a sparse view; use scale='auto'"
+            )
         self.corpus = corpus
         self.requests = requests
         self.kmeans = kmeans
@@ -114,6 +129,19 @@ class KernelMaps:
             v: as_matrix(own) if v in thin else dense(own) for v, own in sample.values.items()
         }
         return replace(sample, values=values)
+
+    @cached_property
+    def _shared_weights(self) -> dict[str, Array]:
+        return shared_weights(self.sample.take(slice(_TRIAL_ROWS)), self.seed)
+
+    def _scales_to_try(self, rows: Block) -> tuple[InputScale, ...]:
+        is_open = any(request.scale is None for request in self.requests.values())
+        if not (is_open and _can_share(self.corpus)):
+            return _SCALES
+        # On few rows, weights that have seen them would flatter the held-out correlations.
+        many = len(np.unique(rows.fold_keys())) >= NESTED_BELOW_ROWS
+        uneven = many and any(own.min() < 1 for own in self._shared_weights.values())
+        return (*_SCALES, "shared") if uneven else _SCALES
 
     @property
     def _trial_landmarks(self) -> int:
@@ -156,7 +184,7 @@ class KernelMaps:
 
         trial = _Trial(True, 0)
         if any(request.is_open for request in self.requests.values()):
-            trial = best([_Trial(scale, 0) for scale in _SCALES], trial_score)
+            trial = best([_Trial(scale, 0) for scale in self._scales_to_try(rows)], trial_score)
             trial = best([_Trial(trial.scale, octave) for octave in _FIRST_OCTAVES], trial_score)
             trial = climb(trial, _neighbours, trial_score, _CLEAR_GAIN)
         settings = self._settings(trial)
@@ -179,6 +207,8 @@ class KernelMaps:
         if (view, scale) not in self._scalings:
             request, values = self.requests[view], self.sample.values[view]
             scaling = input_scaling(values, scale, request.kernel.name)
+            if scale == "shared":
+                scaling = replace(scaling, factors=scaling.factors * self._shared_weights[view])
             gamma, highest = request.gamma or 1.0, 0
             if request.finds_gamma:
                 rows = uniform_landmarks(scaling(values[:_TRIAL_ROWS]), _DISTANCE_ROWS)

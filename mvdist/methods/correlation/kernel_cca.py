@@ -18,6 +18,7 @@ from mvdist.solvers.criteria import sum_of_covariances
 from mvdist.solvers.tuning import Request, Search
 
 _ENOUGH_FOR_A_TRIAL = 900
+_SCALES = ("auto", True, False, "range", "odd", "shared")
 # The objective, each view's kernel, and whether landmarks are k-means centres.
 _Settings = tuple[Objective, dict[str, KernelRequest], bool]
 
@@ -40,8 +41,8 @@ class KernelCCA(SharedSpace):
     landmarks : "uniform" rows, or "kmeans" centres
     shrinkage : c, above 0 and up to 1, or "auto"
     scale : before the kernel, True standardises the columns, "range" centres them and divides by
-        their range, "odd" rescales only those in very different units, and False leaves them;
-        or "auto"
+        their range, "shared" then weights them by how well the other views predict them, "odd"
+        rescales only those in very different units, and False leaves them; or "auto"
     random_state : seeds the sample and the folds
 
     All but `n_components`, `landmarks` and `random_state` take one value or one a view.
@@ -120,7 +121,7 @@ class KernelCCA(SharedSpace):
         gammas = per_view("gamma", self.gamma, views, number("positive", _positive, auto=True))
         degrees = per_view("degree", self.degree, views, positive_integer)
         offsets = per_view("coef0", self.coef0, views, number("0 or more", lambda c: c >= 0))
-        scales = per_view("scale", self.scale, views, one_of("auto", True, False, "range", "odd"))
+        scales = per_view("scale", self.scale, views, one_of(*_SCALES))
         counts = per_view("n_landmarks", self.n_landmarks, views, positive_integer)
         return {
             view: KernelRequest(
