@@ -11,8 +11,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from contextvars import copy_context
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -46,26 +45,23 @@ def rounds_of(path: Path, n_rounds: int) -> dict[str, list[float]]:
     corpus = mvdist.open_corpus(path)
     (whole,) = corpus.split(list(corpus.views), corpus.n_blocks)
     blocks = [np.hstack(list(block.values.values())) for block in whole.read({})]
-    with ExitStack() as stack:
-        # A context remembers which cluster, if any, was current.
-        threads, clusters = copy_context(), []
-        for count in (2, 1):
-            stack.enter_context(pinned_workers(count))
-            clusters.append(copy_context())
-        works = {
-            "floor": partial(floor, blocks),
-            "RidgeCCA": partial(threads.run, fit, mvdist.RidgeCCA, path),
-            "CCA": partial(threads.run, fit, mvdist.CCA, path),
-            "two workers": partial(clusters[0].run, fit, mvdist.CCA, path),
-            "one worker": partial(clusters[1].run, fit, mvdist.CCA, path),
-        }
-        seconds: dict[str, list[float]] = {name: [] for name in works}
-        for _ in range(n_rounds):
-            for name, work in works.items():
+    cca = partial(fit, mvdist.CCA, path)
+    # Each cluster lives only for its turn, since an idle one takes time from the others.
+    turns = {
+        "floor": (nullcontext, partial(floor, blocks)),
+        "CCA": (nullcontext, cca),
+        "RidgeCCA": (nullcontext, partial(fit, mvdist.RidgeCCA, path)),
+        "two workers": (partial(pinned_workers, 2), cca),
+        "one worker": (partial(pinned_workers, 1), cca),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in turns}
+    for _ in range(n_rounds):
+        for name, (setting, work) in turns.items():
+            with setting():
                 start = time.perf_counter()
                 work()
                 seconds[name].append(time.perf_counter() - start)
-            print(", ".join(f"{name} {own[-1]:.1f} s" for name, own in seconds.items()), flush=True)
+        print(", ".join(f"{name} {own[-1]:.1f} s" for name, own in seconds.items()), flush=True)
     return seconds
 
 

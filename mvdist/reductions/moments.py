@@ -17,6 +17,7 @@ from mvdist.solvers.covariance import TOO_EXTREME, Array, Covariance
 from mvdist.solvers.products import centred_products
 
 _SLICE_BYTES = 64 * 2**20
+_CELLS_IN_CACHE = 2**16
 # A sparse column with a larger share of its cells set multiplies faster as a dense one.
 _FULL = 1 / 16
 
@@ -36,9 +37,12 @@ class Moments:
         n_rows = self.n_rows + other.n_rows
         gap = other.mean - self.mean
         weighted = gap * np.sqrt(self.n_rows * other.n_rows / n_rows)
-        scatter = np.einsum("i,j->ij", weighted, weighted)
-        scatter += self.scatter
-        scatter += other.scatter
+        scatter = np.empty_like(self.scatter)
+        step = max(1, _CELLS_IN_CACHE // len(gap))
+        for rows in (slice(start, start + step) for start in range(0, len(gap), step)):
+            np.einsum("i,j->ij", weighted[rows], weighted, out=scatter[rows])
+            scatter[rows] += self.scatter[rows]
+            scatter[rows] += other.scatter[rows]
         return Moments(n_rows, self.mean + gap * (other.n_rows / n_rows), scatter)
 
     def projected(self, projections: Sequence[Projection | int]) -> "Moments":

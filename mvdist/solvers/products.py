@@ -12,6 +12,7 @@ import numpy as np
 from mvdist.solvers.namespaces import namespace_of
 
 _SHIFT_ROWS = 64
+_PADDING = 16
 
 
 def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | None:
@@ -30,8 +31,7 @@ def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | 
         halves = [own / n_rows**0.5 for own in sums]
         scatter = xp.empty((spans[-1].stop,) * 2, dtype=xp.float64, device=place)
         for i, j in combinations_with_replacement(range(len(parts)), 2):
-            # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
-            product = shifted[i].T @ shifted[j]
+            product = _cross_products(xp, shifted[i], shifted[j])
             if i == j and not _in_range(xp, shifted[i], xp.linalg.diagonal(product)):
                 return None
             product -= halves[i][:, None] * halves[j]
@@ -39,6 +39,15 @@ def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | 
             if i != j:
                 scatter[spans[j], spans[i]] = product.T
     return xp.concat(shifts) + xp.astype(xp.concat(sums), xp.float64) / n_rows, scatter
+
+
+def _cross_products(xp: Any, left: Any, right: Any) -> Any:
+    if xp is not np:
+        return left.T @ right
+    # With rows a power of two apart, mirroring a triangle would miss the cache at every cell.
+    padded = np.empty((left.shape[1], right.shape[1] | _PADDING), left.dtype)
+    # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
+    return np.matmul(left.T, right, out=padded[:, : right.shape[1]])
 
 
 def _in_range(xp: Any, rows: Any, squares: Any) -> bool:
