@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mvdist.buffers import recycled_empty
 from mvdist.solvers.namespaces import namespace_of
 
 _SHIFT_ROWS = 64
@@ -69,11 +70,17 @@ def _near_zero(xp: Any, rows: Any, dtype: Any) -> tuple[Any, Any]:
     if centred and rows.dtype == dtype and _suits_blas(rows):
         return xp.zeros_like(mean), rows
     shift = xp.astype(mean, dtype)
-    if rows.dtype == dtype:
-        return xp.astype(shift, xp.float64), rows - shift
-    shifted = xp.astype(rows, dtype)
+    return xp.astype(shift, xp.float64), _less(xp, rows, shift)
+
+
+def _less(xp: Any, rows: Any, shift: Any) -> Any:
+    """In the precision of the shift."""
+    if xp is np and rows.flags.c_contiguous:
+        out = recycled_empty(rows.shape, shift.dtype)
+        return np.subtract(rows, shift, out=out, dtype=shift.dtype)
+    shifted = xp.astype(rows, shift.dtype)
     shifted -= shift
-    return xp.astype(shift, xp.float64), shifted
+    return shifted
 
 
 def _suits_blas(rows: Any) -> bool:

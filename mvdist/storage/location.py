@@ -15,6 +15,7 @@ import fsspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.buffers import recycled_empty
 from mvdist.errors import InputError, MvdistError
 
 PathLike = str | os.PathLike[str]
@@ -123,9 +124,11 @@ class Location:
     def read_array(self) -> NDArray[np.uint8]:
         """The same for a large file. NumPy's huge pages make this several times as fast."""
         with self._access() as (filesystem, path):
-            if self.is_local:
-                return np.fromfile(path, np.uint8)
-            return np.frombuffer(filesystem.cat_file(path), np.uint8)
+            if not self.is_local:
+                return np.frombuffer(filesystem.cat_file(path), np.uint8)
+            with open(path, "rb") as file:
+                data = recycled_empty((os.fstat(file.fileno()).st_size,), np.uint8)
+                return data[: file.readinto(data.data)]
 
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:

@@ -1,0 +1,41 @@
+"""Memory for block-sized arrays, used again once nothing refers to it.
+
+The allocator hands arrays of this size back to the system, and clearing fresh pages for every block
+takes about a fifteenth of a pass.
+"""
+
+import weakref
+from collections import deque
+from contextlib import suppress
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_SIZES = range(2**22, 2**25 + 2**12)
+_spare: deque[NDArray[np.uint8]] = deque(maxlen=8)
+
+
+def recycled_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """As `numpy.empty`."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    if size not in _SIZES:
+        return np.empty(shape, dtype)
+    return np.asarray(_Lease(_buffer_for(size), size)).view(dtype).reshape(shape)
+
+
+def _buffer_for(size: int) -> NDArray[np.uint8]:
+    with suppress(IndexError):
+        if size <= len(buffer := _spare.pop()) < 2 * size:
+            return buffer
+    return np.empty(size, np.uint8)
+
+
+class _Lease:
+    """The base of an array and of all its views, so it ends when the last of them does."""
+
+    def __init__(self, buffer: NDArray[np.uint8], size: int) -> None:
+        self._buffer = buffer
+        self.__array_interface__ = buffer[:size].__array_interface__
+        weakref.finalize(self, _spare.append, buffer)
