@@ -1,6 +1,6 @@
 """CCA beside other tools, each on as many rows as it finishes in about a minute.
 
-    python -m venv peers && peers/bin/pip install cca-zoo==4.0.1 xeofs dask zarr
+    python -m venv peers && peers/bin/pip install cca-zoo==4.0.1 xeofs statsmodels dask zarr
     python benchmarks/cca_peers.py --peer-python peers/bin/python [--chart docs/speed.png]
 
 Every contender starts from the same checksummed Zarr arrays, of 512 + 512 float32 columns.

@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PEERS = ("cca-zoo==4.0.1", "xeofs", "dask[array]", "zarr", "faiss-cpu")
+PEERS = ("cca-zoo==4.0.1", "xeofs", "statsmodels", "dask[array]", "zarr", "faiss-cpu")
 # Each script, and the arguments of each of its runs. PEER stands for the peers' interpreter, and
 # DATA for the folder of real data.
 RUNS = {

@@ -18,6 +18,8 @@ from mvdist.errors import ClusterError, InputError
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 # By Dask's default a worker hands every array back to the system, and faults the next one in anew.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**28}
+# A private cluster has no dashboard, and sampling for one takes a few per cent of every core.
+_UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
 
 class _ImpatientClient(Client):
@@ -120,6 +122,7 @@ def _local_cluster(workers: int | None) -> Iterator[LocalCluster]:
         with (
             tempfile.TemporaryDirectory(prefix="mvdist-cluster-") as scratch,
             dask.config.set({f"{_ENVIRONMENT}.{name}": own for name, own in _MALLOC.items()}),
+            dask.config.set(_UNWATCHED),
             LocalCluster(
                 n_workers=workers,
                 processes=True,
