@@ -68,6 +68,20 @@ def test_whitening_the_moments_equals_whitening_the_rows():
         assert_allclose(own.scatter, expected.scatter, atol=1e-9)
 
 
+def test_damping_a_few_directions_lets_a_wide_kernel_be_whitened_late():
+    views = dict(zip("ab", digit_halves(), strict=True))
+    features = {}
+    for view, rows in views.items():
+        scaling = input_scaling(rows, False, "rbf")
+        features[view] = Nystroem.fit(scaling, Kernel("rbf", 2e-4), scaling(rows[:400]))
+        assert 1 < len(features[view].damping.factors) <= 50
+    rows = Block(np.arange(1797), views, {view: np.ones(1797, bool) for view in views})
+    late = gather_features(features, lambda maps: gather_sample(rows, maps, None)).moments
+    expected = gather_sample(rows, features, None).moments
+    assert_allclose(late.mean, expected.mean, atol=1e-10)
+    assert_allclose(late.scatter, expected.scatter, atol=1e-9)
+
+
 def test_lanczos_is_exact_or_stands_aside():
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(300, 300)))[0]
     spectrum = np.linspace(1, -1, 300) ** 3

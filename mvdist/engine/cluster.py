@@ -19,7 +19,10 @@ _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 # By Dask's default a worker hands every array back to the system, and faults the next one in anew.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**28}
 # A private cluster has no dashboard, and sampling for one takes a few per cent of every core.
-_UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
 
 
 class _ImpatientClient(Client):

@@ -12,15 +12,16 @@ from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
 from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
-from mvdist.solvers.whitening import inverse_root_and_spectrum
+from mvdist.solvers.whitening import positive_eigenpairs
 
 InputScale = bool | Literal["range", "odd", "shared"]
 
 # A column whose range is this far from the median, either way, is taken to be in other units.
 _ODD_RATIO = 300
 # Whitening the moments halves a pass's work, but multiplies rounding by the square of the ratio
-# between the kernel matrix's eigenvalues.
+# between the kernel matrix's eigenvalues. Larger ones are damped in each row, if they are few.
 _LATE_SPREAD = 1e5
+_DAMPED_SHARE = 1 / 8
 
 
 def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale | ScaleColumns:
@@ -61,13 +62,30 @@ def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
 
 
 @dataclass(frozen=True)
+class Damping:
+    """Multiplies the rows' parts along a few orthonormal `axes` by `factors`."""
+
+    axes: Array
+    factors: Array
+
+    def __call__(self, rows: Array) -> Array:
+        change = ((rows @ self.axes) * (self.factors - 1)) @ self.axes.T
+        change += rows
+        return change
+
+    @property
+    def width(self) -> int:
+        return len(self.axes)
+
+
+@dataclass(frozen=True)
 class Nystroem:
-    """If `can_whiten_late`, the moments of `unwhitened` can be whitened instead of every row."""
+    """With a `damping`, the moments can be whitened instead of every row: see `in_two_steps`."""
 
     scaling: Rescale | ScaleColumns
     columns: KernelColumns
     whitening: Projection
-    can_whiten_late: bool = False
+    damping: Damping | None = None
 
     @classmethod
     def fit(cls, scaling: Rescale | ScaleColumns, kernel: Kernel, landmarks: Matrix) -> "Nystroem":
@@ -76,15 +94,24 @@ class Nystroem:
             gram = kernel(landmarks, landmarks)
         if not np.isfinite(gram).all():
             raise InputError(f"the {kernel.name} kernel overflows; lower gamma or set scale=True")
-        root, values = inverse_root_and_spectrum(gram)
-        # Centring takes away most of the first eigenvalue.
-        late = len(values) == len(gram) > 1 and bool(values[1] < _LATE_SPREAD * values[-1])
-        whitening = Projection(gram.mean(axis=0), root)
-        return cls(scaling, KernelColumns(kernel, landmarks), whitening, late)
+        values, axes = positive_eigenpairs(gram)
+        large, damping = values > _LATE_SPREAD * values[-1:], None
+        if len(values) == len(gram) and large.mean() <= _DAMPED_SHARE:
+            damping = Damping(axes[:, large], _LATE_SPREAD * values[-1] / values[large])
+        axes *= values**-0.25
+        whitening = Projection(gram.mean(axis=0), axes @ axes.T)
+        return cls(scaling, KernelColumns(kernel, landmarks), whitening, damping)
 
     @property
-    def unwhitened(self) -> Chain:
-        return Chain((self.scaling, self.columns))
+    def can_whiten_late(self) -> bool:
+        return self.damping is not None
+
+    def in_two_steps(self) -> tuple[Chain, Projection]:
+        """A map that is cheap for each row, and the projection that completes it."""
+        assert self.damping
+        undoing = Damping(self.damping.axes, 1 / self.damping.factors)
+        rest = Projection(self.damping(self.whitening.mean), undoing(self.whitening.weights.T).T)
+        return Chain((self.scaling, self.columns, self.damping)), rest
 
     def __call__(self, rows: Matrix) -> Array:
         return self.whitening(self.columns(self.scaling(rows)))

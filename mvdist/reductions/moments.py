@@ -108,7 +108,7 @@ class JointMoments:
     @property
     def _slice_rows(self) -> int:
         # Enough rows that the product outweighs the merge, also for very wide features.
-        return max(self.width // 2, _SLICE_BYTES // (8 * self.width) // (4 if self.maps else 1))
+        return max(self.width, _SLICE_BYTES // (8 * self.width) // (4 if self.maps else 1))
 
     def summarise(self, block: Block) -> Moments:
         slices = block.complete().slices(self._slice_rows)

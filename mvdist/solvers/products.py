@@ -14,6 +14,7 @@ from mvdist.solvers.namespaces import namespace_of
 
 _SHIFT_ROWS = 64
 _PADDING = 16
+_CELLS_AT_A_TIME = 2**18
 
 
 def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | None:
@@ -35,7 +36,10 @@ def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | 
             product = _cross_products(xp, shifted[i], shifted[j])
             if i == j and not _in_range(xp, shifted[i], xp.linalg.diagonal(product)):
                 return None
-            product -= halves[i][:, None] * halves[j]
+            step = max(1, _CELLS_AT_A_TIME // product.shape[1])
+            for start in range(0, product.shape[0], step):
+                rows = slice(start, min(start + step, product.shape[0]))
+                product[rows, :] -= halves[i][rows, None] * halves[j]
             scatter[spans[i], spans[j]] = product
             if i != j:
                 scatter[spans[j], spans[i]] = product.T

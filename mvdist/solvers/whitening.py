@@ -33,11 +33,11 @@ def spectrum(covariance: Array, factors: Array) -> Spectrum:
     deviations, kept_factors = deviations[varying], factors[varying]
     scaled = covariance[np.ix_(varying, varying)] * np.outer(kept_factors, kept_factors)
     if (deviations.max() / deviations.min()) ** 2 <= _SIMILAR_VARIANCES:
-        variances, vectors = _positive_eigenpairs(scaled)
+        variances, vectors = positive_eigenpairs(scaled)
     else:
         # One huge column would drown the small eigenvalues in rounding. The rank is judged on
         # the correlations instead, and a square root of the covariance is decomposed.
-        shares, vectors = _positive_eigenpairs(scaled / np.outer(deviations, deviations))
+        shares, vectors = positive_eigenpairs(scaled / np.outer(deviations, deviations))
         order = np.argsort(-deviations, kind="stable")
         root = deviations[:, None] * vectors * np.sqrt(shares)
         vectors[order], singular_values, _ = np.linalg.svd(root[order], full_matrices=False)
@@ -45,13 +45,6 @@ def spectrum(covariance: Array, factors: Array) -> Spectrum:
     axes = np.zeros((len(factors), len(variances)))
     axes[varying] = kept_factors[:, None] * vectors
     return Spectrum(axes, variances)
-
-
-def inverse_root_and_spectrum(matrix: Array) -> tuple[Array, Array]:
-    """A semi-definite matrix's symmetric inverse root, and its nonzero eigenvalues, falling."""
-    values, vectors = _positive_eigenpairs(matrix)
-    half = vectors * values**-0.25
-    return half @ half.T, values
 
 
 def condition_number(covariance: Array) -> float:
@@ -62,7 +55,8 @@ def condition_number(covariance: Array) -> float:
     return float(values[-1] / values[0]) if len(values) and values[0] > 0 else np.inf
 
 
-def _positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+    """A semi-definite matrix's nonzero eigenvalues, largest first, and their vectors."""
     values, vectors = np.linalg.eigh(matrix)
     kept = np.flatnonzero(values > RANK_TOLERANCE * values[-1])[::-1]
     return values[kept], vectors[:, kept]

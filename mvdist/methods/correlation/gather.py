@@ -138,11 +138,11 @@ def gather_features(
     features: Mapping[str, Nystroem], of_maps: Callable[[Mapping[str, FeatureMap]], Gathered]
 ) -> Gathered:
     """What `of_maps` gathers of the Nyström features, whitened afterwards where that is safe."""
-    late = {view: own for view, own in features.items() if own.can_whiten_late}
-    gathered = of_maps({**features, **{view: own.unwhitened for view, own in late.items()}})
+    late = {view: own.in_two_steps() for view, own in features.items() if own.can_whiten_late}
+    gathered = of_maps({**features, **{view: first for view, (first, _) in late.items()}})
     if not late:
         return gathered
-    steps = [own.whitening if view in late else own.width for view, own in features.items()]
+    steps = [late[view][1] if view in late else own.width for view, own in features.items()]
     parts = tuple(part.projected(steps) for part in gathered.parts)
     return replace(gathered, folds=replace(gathered.folds, parts=parts))
 
