@@ -26,9 +26,12 @@ def recycled_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def _buffer_for(size: int) -> NDArray[np.uint8]:
+    # Other threads pop too, and a lease can end at any moment, so this takes no lock.
     with suppress(IndexError):
-        if size <= len(buffer := _spare.pop()) < 2 * size:
-            return buffer
+        for _ in range(len(_spare)):
+            if size <= len(buffer := _spare.pop()) < 1.5 * size:
+                return buffer
+            _spare.appendleft(buffer)
     return np.empty(size, np.uint8)
 
 

@@ -16,6 +16,9 @@ from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.features.nystroem import Nystroem, input_scaling
 from mvdist.methods.correlation.gather import gather_features, gather_sample
+from mvdist.solvers import ridge
+from mvdist.solvers.covariance import Covariance
+from mvdist.solvers.criteria import sum_of_covariances
 from mvdist.solvers.krylov import top_by_lanczos
 from mvdist.solvers.products import centred_products
 
@@ -80,6 +83,26 @@ def test_damping_a_few_directions_lets_a_wide_kernel_be_whitened_late():
     expected = gather_sample(rows, features, None).moments
     assert_allclose(late.mean, expected.mean, atol=1e-10)
     assert_allclose(late.scatter, expected.scatter, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_views", [2, 3])
+@pytest.mark.parametrize("scale", [True, False, "view"])
+@pytest.mark.parametrize("flaw", ["none", "copy", "constant", "units"])
+def test_cholesky_factors_give_what_the_spectra_give(monkeypatch, n_views, scale, flaw):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 24)) @ rng.normal(size=(24, 24))
+    column = {"copy": rows[:, 1], "constant": 3, "units": 1e5 * rows[:, 0]}
+    rows[:, 0] = column.get(flaw, rows[:, 0])
+    covariance = Covariance(200, np.cov(rows.T), (24 // n_views,) * n_views)
+    asked = ([ridge.Setting.fixed(scale, 0.3)] * n_views, sum_of_covariances, 4)
+    expected = ridge.RidgeProblem(covariance).solve(*asked)
+    monkeypatch.setattr(ridge, "_WORTH_FACTORING", 1)
+    if flaw == "none":
+        monkeypatch.delattr(ridge, "spectrum")
+    found = ridge.RidgeProblem(covariance).solve_once(*asked)
+    assert found.ranks == expected.ranks
+    assert_allclose(found.objective, expected.objective)
+    assert_allclose(found.weights, expected.weights, atol=1e-8)
 
 
 def test_lanczos_is_exact_or_stands_aside():

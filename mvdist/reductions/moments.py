@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.buffers import recycled_empty
 from mvdist.corpus.block import Block, Matrix
 from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap, Projection, apply
@@ -37,7 +38,7 @@ class Moments:
         n_rows = self.n_rows + other.n_rows
         gap = other.mean - self.mean
         weighted = gap * np.sqrt(self.n_rows * other.n_rows / n_rows)
-        scatter = np.empty_like(self.scatter)
+        scatter = recycled_empty(self.scatter.shape, np.float64)
         step = max(1, _CELLS_IN_CACHE // len(gap))
         for rows in (slice(start, start + step) for start in range(0, len(gap), step)):
             np.einsum("i,j->ij", weighted[rows], weighted, out=scatter[rows])

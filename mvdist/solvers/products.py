@@ -4,6 +4,7 @@ They are written against the array API standard, so they run wherever their arra
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any
 
@@ -31,7 +32,8 @@ def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | 
         ones = xp.ones(n_rows, dtype=dtype, device=place)
         sums = [ones @ own for own in shifted]
         halves = [own / n_rows**0.5 for own in sums]
-        scatter = xp.empty((spans[-1].stop,) * 2, dtype=xp.float64, device=place)
+        empty = recycled_empty if xp is np else partial(xp.empty, device=place)
+        scatter = empty((spans[-1].stop,) * 2, dtype=xp.float64)
         for i, j in combinations_with_replacement(range(len(parts)), 2):
             product = _cross_products(xp, shifted[i], shifted[j])
             if i == j and not _in_range(xp, shifted[i], xp.linalg.diagonal(product)):

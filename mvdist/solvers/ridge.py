@@ -7,9 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from mvdist.solvers.covariance import Array, Covariance
-from mvdist.solvers.criteria import Criterion, ShrinkageAware
+from mvdist.solvers.criteria import Criterion, ShrinkageAware, sum_of_covariances
 from mvdist.solvers.scaling import Scale, column_factors, typical_variance
-from mvdist.solvers.whitening import Spectrum, spectrum
+from mvdist.solvers.whitening import Spectrum, spectrum, triangular_whitener
+
+_WORTH_FACTORING = 1500
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,31 @@ class RidgeProblem:
             own.axes @ (gain[:, None] * direction)
             for own, gain, direction in zip(spectra, gains, directions, strict=True)
         ]
+        return self._signed(weights, objective, ranks)
+
+    def solve_once(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
+        """The same where no other setting follows, so that wide views need not be decomposed."""
+        widths, block = list(self.covariance.widths), self.covariance.block
+        wide, shrunk = (
+            min(widths) >= max(_WORTH_FACTORING, count),
+            all(s.shrinkage for s in settings),
+        )
+        if not (wide and shrunk and criterion is sum_of_covariances):
+            return self.solve(settings, criterion, count)
+        whiteners = []
+        for view, own in enumerate(settings):
+            factors = column_factors(self.covariance.deviations(view), own.scale)
+            whitener = triangular_whitener(block(view, view), factors, own.retained, own.shrinkage)
+            if whitener is None:
+                return self.solve(settings, criterion, count)
+            whiteners.append(whitener)
+        pairs = combinations(range(len(widths)), 2)
+        between = {(i, j): whiteners[i].T @ block(i, j) @ whiteners[j] for i, j in pairs}
+        # This criterion takes only their number from the variances.
+        directions, objective = criterion(list(map(np.ones, widths)), between, count)
+        return self._signed(list(map(np.matmul, whiteners, directions)), objective, widths)
+
+    def _signed(self, weights: list[Array], objective: Array, ranks: list[int]) -> Solution:
         signs = leading_signs(weights[0] * self.covariance.deviations(0)[:, None])
         return Solution([view_weights * signs for view_weights in weights], objective, ranks)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from mvdist.solvers.covariance import Array, reciprocal
 
@@ -45,6 +46,26 @@ def spectrum(covariance: Array, factors: Array) -> Spectrum:
     axes = np.zeros((len(factors), len(variances)))
     axes[varying] = kept_factors[:, None] * vectors
     return Spectrum(axes, variances)
+
+
+def triangular_whitener(
+    covariance: Array, factors: Array, retained: float, shrinkage: float
+) -> Array | None:
+    """W with W'(retained S + shrinkage I)W = I, for S after `factors`, and then times those.
+
+    None unless S surely has full rank, for only a spectrum can leave out null directions.
+    """
+    scaled, diagonal = covariance * np.outer(factors, factors), np.diag_indices(len(factors))
+    variances = scaled[diagonal]
+    try:
+        scaled[diagonal] = variances - RANK_TOLERANCE * variances.sum()
+        linalg.cholesky(scaled.T, check_finite=False)
+    except linalg.LinAlgError:
+        return None
+    scaled *= retained
+    scaled[diagonal] = retained * variances + shrinkage
+    upper = linalg.cholesky(scaled.T, overwrite_a=True, check_finite=False)
+    return factors[:, None] * linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
 
 
 def condition_number(covariance: Array) -> float:

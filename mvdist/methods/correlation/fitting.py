@@ -92,7 +92,7 @@ def solve_with(
 ) -> Solved:
     problem = RidgeProblem(covariance)
     with threads_for(max(covariance.widths)):
-        solution = problem.solve(settings, objective.criterion, objective.n_components)
+        solution = problem.solve_once(settings, objective.criterion, objective.n_components)
     return Solved(problem, settings, solution, held_out, paths)
 
 
