@@ -1,4 +1,4 @@
-"""CCA beside other tools, each on as many rows as it finishes in about a minute.
+"""CCA beside other tools, each on as many rows as it finishes within a minute.
 
     python -m venv peers && peers/bin/pip install cca-zoo==4.0.1 xeofs statsmodels dask zarr
     python benchmarks/cca_peers.py --peer-python peers/bin/python [--chart docs/speed.png]
@@ -9,6 +9,7 @@ Every contender starts from the same checksummed Zarr arrays, of 512 + 512 float
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,8 @@ def first_correlation(covariance: np.ndarray) -> float:
     return np.linalg.svd(np.linalg.solve(right, np.linalg.solve(left, covariance[spans]).T))[1][0]
 
 
-def of_weights(arrays: list, weights: list) -> float:
-    scores = [rows @ own[:, 0] for rows, own in zip(arrays, weights, strict=True)]
+def of_weights(views: list, weights: list) -> float:
+    scores = [rows[:] @ own[:, 0] for rows, own in zip(views, weights, strict=True)]
     return abs(float(np.corrcoef(scores)[0, 1]))
 
 
@@ -48,24 +49,19 @@ def dask_cov(path: str) -> None:
 def cca_zoo(path: str) -> None:
     from cca_zoo.linear import CCA
 
-    def fit() -> float:
-        arrays = [view[:] for view in views]
-        return of_weights(arrays, CCA(n_components=COMPONENTS).fit(arrays).weights_)
-
-    views = zarr_views(path)
-    report(fit)
+    views, model = zarr_views(path), CCA(n_components=COMPONENTS)
+    report(lambda: model.fit([view[:] for view in views]).weights_, partial(of_weights, views))
 
 
 def scikit_learn(path: str) -> None:
     from sklearn.cross_decomposition import CCA
 
-    def fit() -> float:
-        arrays = [view[:] for view in views]
-        model = CCA(COMPONENTS, scale=False).fit(*arrays)
-        return of_weights(arrays, [model.x_rotations_, model.y_rotations_])
+    def fit() -> list:
+        model = CCA(COMPONENTS, scale=False).fit(*(view[:] for view in views))
+        return [model.x_rotations_, model.y_rotations_]
 
     views = zarr_views(path)
-    report(fit)
+    report(fit, partial(of_weights, views))
 
 
 def xeofs_on_dask(path: str) -> None:
@@ -97,7 +93,7 @@ def chart(ratios: dict[str, tuple[float, float]], path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 2.6), layout="constrained")
-    names = ["mvdist", *(f"{name}, {PEERS[name][1]:,} rows" for name in ratios)]
+    names = ["mvdist", *ratios]
     titles = ("Time, as a multiple of mvdist's", "Peak memory, as a multiple")
     for index, ax in enumerate(figure.subplots(1, 2, sharey=True)):
         values = [1, *(own[index] for own in ratios.values())]
@@ -115,6 +111,8 @@ def main() -> None:
     parser.add_argument("--peer-python")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart")
+    parser.add_argument("--only", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--rows", type=int, help="a multiple of 8,192, in place of each peer's own")
     parser.add_argument("--step", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.step:
@@ -126,11 +124,10 @@ def main() -> None:
     print("|---" * 9 + "|")
     ratios = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for name, (_, n_rows, apart) in PEERS.items():
-            path, python = (
-                Path(scratch, str(n_rows)),
-                options.peer_python if apart else sys.executable,
-            )
+        for name in options.only:
+            _, own_rows, apart = PEERS[name]
+            path = Path(scratch, str(n_rows := options.rows or own_rows))
+            python = options.peer_python if apart else sys.executable
             if not python:
                 continue
             if not path.exists():
@@ -138,7 +135,8 @@ def main() -> None:
             steps = {name: python, "mvdist": sys.executable}
             commands = {step: [own, __file__, "--step", step, path] for step, own in steps.items()}
             peer, ours = side_by_side(commands, options.rounds).values()
-            ratios[name] = time, memory = peer.seconds / ours.seconds, peer.peak_mb / ours.peak_mb
+            time, memory = peer.seconds / ours.seconds, peer.peak_mb / ours.peak_mb
+            ratios[f"{name}, {n_rows:,} rows"] = time, memory
             print(
                 f"| {name} | {n_rows:,} | {peer.seconds:.2f} | {ours.seconds:.2f} | {time:.1f} | "
                 f"{peer.peak_mb:,.0f} | {ours.peak_mb:,.0f} | {memory:.1f} | "

@@ -32,9 +32,14 @@ RATIOS = [
 
 
 def floor(blocks: list[np.ndarray]) -> None:
-    """A thread for each block is faster than threads inside each product."""
+    """A thread for each block is faster than threads inside each product, and padding helps."""
+
+    def product(z: np.ndarray) -> float:
+        width = z.shape[1]
+        return np.matmul(z.T, z, out=np.empty((width, width + 16), z.dtype)[:, :width])[0, 0]
+
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        sum(pool.map(lambda z: (z.T @ z)[0, 0], blocks))
+        sum(pool.map(product, blocks))
 
 
 def fit(method: type, path: Path) -> None:

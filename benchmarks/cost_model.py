@@ -10,6 +10,7 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
 import numpy as np
@@ -49,6 +50,8 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         threadpool_limits(1),
         dask.config.set(num_workers=1),
+        # A small job would otherwise be done in float64.
+        patch("mvdist.methods.correlation.gather._FLOAT32_WORK", 0),
     ):
         per_row, solves = zip(*(trial(Path(scratch), *own) for own in TRIALS), strict=True)
         rows = generator()

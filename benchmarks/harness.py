@@ -39,15 +39,18 @@ def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda own: ow
 
 @contextmanager
 def pinned_workers(count: int) -> Iterator[Any]:
-    """A client of so many worker processes, each held to a core, with mvdist imported."""
+    """A client of so many worker processes, each with one thread and one core, with mvdist imported."""
     import mvdist
 
     def pin(core: int) -> None:
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), {core})
 
-    with mvdist.connect(workers=count) as client:
-        cores = sorted(os.sched_getaffinity(0))
+    cores = sorted(os.sched_getaffinity(0))
+    with mvdist.connect(workers=max(count, len(cores))) as client:
+        client.cluster.scale(count)
+        while len(client.cluster.workers) > count or len(client.nthreads()) > count:
+            time.sleep(0.1)
         for worker, core in zip(client.nthreads(), cycle(cores)):
             client.run(pin, core, workers=[worker])
         client.run(lambda: bool(mvdist.CCA))

@@ -1,6 +1,6 @@
 """Sum of the top 50 test correlations between the left and right halves of MNIST.
 
-    MVDIST_SHARED=FOLDER python benchmarks/mnist_halves.py [--landmarks 1000 4000 6000]
+    MVDIST_SHARED=FOLDER python benchmarks/mnist_halves.py [--landmarks 1000 4000]
 
 FOLDER holds data/mnist/mnist.npz, with `images_train` and `images_test`. Every setting but the
 number of components and landmarks is the default, so none has seen the test rows.
@@ -22,7 +22,7 @@ def halves(images: np.ndarray) -> list[np.ndarray]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--landmarks", type=int, nargs="*", default=[1000, 4000, 6000])
+    parser.add_argument("--landmarks", type=int, nargs="*", default=[1000, 4000])
     parser.add_argument("--kmeans", action="store_true", help="k-means landmarks")
     options = parser.parse_args()
     with np.load(Path(os.environ["MVDIST_SHARED"], "data/mnist/mnist.npz")) as mnist:

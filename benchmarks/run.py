@@ -18,7 +18,7 @@ PEERS = ("cca-zoo==4.0.1", "xeofs", "statsmodels", "dask[array]", "zarr", "faiss
 # DATA for the folder of real data.
 RUNS = {
     "cca_speed": [""],
-    "cca_peers": ["--peer-python PEER"],
+    "cca_peers": ["--peer-python PEER", "--peer-python PEER --only cca-zoo --rows 524288"],
     "small_jobs": ["--peer-python PEER"],
     "kernel_speed": ["--peer-python PEER"],
     "mnist_halves": [""],

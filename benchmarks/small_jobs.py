@@ -47,13 +47,13 @@ def main() -> None:
         starts = {name: [sys.executable, __file__, "--step", name] for name in STARTS}
         print_table(side_by_side(starts, options.rounds), "import sklearn.base", memory=False)
         pythons = {"cca-zoo": options.peer_python, "mvdist": sys.executable}
-        fits = {
-            f"{tool}, {turn} fit": [python, __file__, "--step", f"{tool}, {turn} fit"]
-            for turn in ("first", "second")
-            for tool, python in pythons.items()
-            if python
-        }
-        print_table(side_by_side(fits, options.rounds), next(iter(fits)), memory=False)
+        for turn in ("first", "second"):
+            fits = {
+                f"{tool}, {turn} fit": [python, __file__, "--step", f"{tool}, {turn} fit"]
+                for tool, python in pythons.items()
+                if python
+            }
+            print_table(side_by_side(fits, options.rounds), next(iter(fits)), memory=False)
 
 
 if __name__ == "__main__":

@@ -41,4 +41,4 @@ class _Lease:
     def __init__(self, buffer: NDArray[np.uint8], size: int) -> None:
         self._buffer = buffer
         self.__array_interface__ = buffer[:size].__array_interface__
-        weakref.finalize(self, _spare.append, buffer)
+        weakref.finalize(self, _spare.append, buffer).atexit = False

@@ -6,6 +6,7 @@ import array_api_strict as strict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 from support import assert_same_up_to_sign, digit_halves, linked_views
 
@@ -103,6 +104,12 @@ def test_cholesky_factors_give_what_the_spectra_give(monkeypatch, n_views, scale
     assert found.ranks == expected.ranks
     assert_allclose(found.objective, expected.objective)
     assert_allclose(found.weights, expected.weights, atol=1e-8)
+
+
+def test_sparse_views_without_a_full_column_give_the_dense_answer():
+    views = [sparse.random_array((2000, 50), density=0.02, rng=seed).tocsr() for seed in (0, 1)]
+    expected = mvdist.CCA().fit([view.toarray() for view in views])
+    assert_allclose(mvdist.CCA().fit(views).correlations_, expected.correlations_)
 
 
 def test_lanczos_is_exact_or_stands_aside():

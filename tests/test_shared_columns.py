@@ -38,12 +38,20 @@ def test_defaults_find_a_curve_among_idle_columns_and_do_not_flatter_it():
     assert_allclose(model.cv_correlations_, model.correlations(test), atol=0.04)
 
 
-def test_a_weak_straight_line_does_not_hide_a_strong_curve():
+@pytest.mark.parametrize(("slope", "frequency"), [(0.04, 3), (0.1, 12)])
+def test_a_straight_line_does_not_hide_a_stronger_curve(slope, frequency):
     def both(x):
-        return np.c_[0.04 * x[:, 0], np.cos(3 * x[:, 1])]
+        return np.c_[slope * x[:, 0], np.cos(frequency * x[:, 1])]
 
-    training, test = among_noise(2500, both, n_idle=0)
-    assert KernelCCA(1, n_landmarks=100).fit(training).score(test) > 0.98
+    training, test = among_noise(3000, both, n_idle=0)
+    assert KernelCCA(1, n_landmarks=200).fit(training).score(test) > 0.98
+
+
+def test_a_classifier_on_many_rows_with_absent_views_takes_no_weights():
+    (x, y), _ = among_noise(2500, lambda x: x, n_idle=2)
+    y[:300] = np.nan
+    model = mvdist.KernelLDA(n_landmarks=20).fit([x, y], x[:, 0] > 0)
+    assert "shared" not in model.scale_.values()
 
 
 @pytest.mark.parametrize(("n_rows", "copies"), [(60, 1), (60, 20), (1200, 1)])

@@ -67,12 +67,6 @@ def stays_sparse(spec: ViewSpec) -> bool:
     return spec.sparse and spec.width > _DENSE_WIDTH
 
 
-def _can_share(corpus: Corpus) -> bool:
-    specs = corpus.views.values()
-    narrow = sum(spec.width for spec in specs) <= MOST_COLUMNS
-    return len(specs) > 1 and narrow and not any(map(stays_sparse, specs))
-
-
 class _Scaled(NamedTuple):
     scaling: Rescale | ScaleColumns
     gamma: float
@@ -98,7 +92,10 @@ class KernelMaps:
         seed: int,
         sample: Block | None = None,
     ) -> None:
-        if any(own.scale == "shared" for own in requests.values()) and not _can_share(corpus):
+        specs = [corpus.views[view] for view in requests]
+        narrow = sum(spec.width for spec in specs) <= MOST_COLUMNS
+        self._can_share = len(specs) > 1 and narrow and not any(map(stays_sparse, specs))
+        if any(own.scale == "shared" for own in requests.values()) and not self._can_share:
             raise InputError(
                 f"scale='shared' takes up to {MOST_COLUMNS:,} columns in all, and up to "
                 f"{_DENSE_WIDTH:,} in a sparse view; use scale='auto'"
@@ -134,14 +131,15 @@ class KernelMaps:
     def _shared_weights(self) -> dict[str, Array]:
         return shared_weights(self.sample.take(slice(_TRIAL_ROWS)), self.seed)
 
-    def _scales_to_try(self, rows: Block) -> tuple[InputScale, ...]:
+    def _may_share(self, rows: Block) -> bool:
         is_open = any(request.scale is None for request in self.requests.values())
-        if not (is_open and _can_share(self.corpus)):
-            return _SCALES
-        # On few rows, weights that have seen them would flatter the held-out correlations.
-        many = len(np.unique(rows.fold_keys())) >= NESTED_BELOW_ROWS
-        uneven = many and any(own.min() < 1 for own in self._shared_weights.values())
-        return (*_SCALES, "shared") if uneven else _SCALES
+        return (
+            is_open
+            and self._can_share
+            # On few rows, weights that have seen them would flatter the held-out correlations.
+            and len(np.unique(rows.fold_keys())) >= NESTED_BELOW_ROWS
+            and any(own.min() < 1 for own in self._shared_weights.values())
+        )
 
     @property
     def _trial_landmarks(self) -> int:
@@ -182,11 +180,16 @@ class KernelMaps:
         def trial_score(trial: _Trial) -> float:
             return score(self._settings(trial))
 
+        def best_width(scale: InputScale) -> _Trial:
+            start = best([_Trial(scale, octave) for octave in _FIRST_OCTAVES], trial_score)
+            return climb(start, _neighbours, trial_score, _CLEAR_GAIN)
+
         trial = _Trial(True, 0)
         if any(request.is_open for request in self.requests.values()):
-            trial = best([_Trial(scale, 0) for scale in self._scales_to_try(rows)], trial_score)
-            trial = best([_Trial(trial.scale, octave) for octave in _FIRST_OCTAVES], trial_score)
-            trial = climb(trial, _neighbours, trial_score, _CLEAR_GAIN)
+            trial = best_width(best([_Trial(scale, 0) for scale in _SCALES], trial_score).scale)
+        # Each at its own best width: the weights can hide a curve that only a narrow kernel sees.
+        if self._may_share(rows):
+            trial = best([trial, best_width("shared")], trial_score)
         settings = self._settings(trial)
         scales = {view: own.scale for view, own in zip(self.requests, settings, strict=True)}
         return self._maps(settings, self.sample, self._most, self.kmeans), scales

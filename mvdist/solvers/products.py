@@ -38,7 +38,7 @@ def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | 
             product = _cross_products(xp, shifted[i], shifted[j])
             if i == j and not _in_range(xp, shifted[i], xp.linalg.diagonal(product)):
                 return None
-            step = max(1, _CELLS_AT_A_TIME // product.shape[1])
+            step = max(1, _CELLS_AT_A_TIME // max(1, product.shape[1]))
             for start in range(0, product.shape[0], step):
                 rows = slice(start, min(start + step, product.shape[0]))
                 product[rows, :] -= halves[i][rows, None] * halves[j]
