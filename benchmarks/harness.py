@@ -39,7 +39,7 @@ def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda own: ow
 
 @contextmanager
 def pinned_workers(count: int) -> Iterator[Any]:
-    """A client of so many worker processes, each with one thread and one core, with mvdist imported."""
+    """A client of so many workers, each with one thread on one core and mvdist imported."""
     import mvdist
 
     def pin(core: int) -> None:
