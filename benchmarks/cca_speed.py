@@ -28,17 +28,18 @@ RATIOS = [
     ("RidgeCCA", "CCA"),
     ("two workers", "CCA"),
     ("one worker", "two workers"),
+    ("one core's floor", "floor"),
 ]
 
 
-def floor(blocks: list[np.ndarray]) -> None:
+def floor(blocks: list[np.ndarray], n_threads: int | None) -> None:
     """A thread for each block is faster than threads inside each product, and padding helps."""
 
     def product(z: np.ndarray) -> float:
         width = z.shape[1]
         return np.matmul(z.T, z, out=np.empty((width, width + 16), z.dtype)[:, :width])[0, 0]
 
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(n_threads) as pool:
         sum(pool.map(product, blocks))
 
 
@@ -53,11 +54,12 @@ def rounds_of(path: Path, n_rounds: int) -> dict[str, list[float]]:
     cca = partial(fit, mvdist.CCA, path)
     # Each cluster lives only for its turn, since an idle one takes time from the others.
     turns = {
-        "floor": (nullcontext, partial(floor, blocks)),
+        "floor": (nullcontext, partial(floor, blocks, os.cpu_count())),
         "CCA": (nullcontext, cca),
         "RidgeCCA": (nullcontext, partial(fit, mvdist.RidgeCCA, path)),
         "two workers": (partial(pinned_workers, 2), cca),
         "one worker": (partial(pinned_workers, 1), cca),
+        "one core's floor": (nullcontext, partial(floor, blocks, 1)),
     }
     seconds: dict[str, list[float]] = {name: [] for name in turns}
     for _ in range(n_rounds):

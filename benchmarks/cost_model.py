@@ -15,6 +15,7 @@ from unittest.mock import patch
 import dask
 import numpy as np
 from billion_rows import generator
+from scipy.optimize import nnls
 from stored_views import COMPONENTS, write
 from threadpoolctl import threadpool_limits
 
@@ -56,7 +57,9 @@ def main() -> None:
         per_row, solves = zip(*(trial(Path(scratch), *own) for own in TRIALS), strict=True)
         rows = generator()
         making = seconds(lambda: [rows(0, 65_536) and None for _ in range(20)]) / (20 * 65_536)
-    a, b, c = constants = np.polyfit([2 * own[0] for own in TRIALS], per_row, 2)
+    # Errors are relative, and noise must not make a cost negative.
+    powers = np.vander([2 * own[0] for own in TRIALS]) / np.array(per_row)[:, None]
+    a, b, c = constants = nnls(powers, np.ones(len(TRIALS)))[0]
     print(f"a = {a:.2e}, b = {b:.2e}, c = {c:.2e}; the solve at d = 1,536 takes {solves[-1]:.1f} s")
     for name, n_rows, width, cores, extra in [
         ("cca_speed, two cores", 2**20, 1024, 2, 0),
