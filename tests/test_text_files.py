@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from support import assert_holds, contents
 
 from mvdist import InputError, MvdistWarning, open_files
-from mvdist.ingestion.sources import piece
+from mvdist.ingestion.sources import table as table_module
 
 TABLE = pd.DataFrame(
     {"größe": [1.5, -20.25, 1234.5, 4.0], "b c": [7.0, 8, 9, 0], "d": [1e-5, 0.125, 3, 2.5]},
@@ -99,7 +99,7 @@ def test_a_file_without_ids_keeps_every_row_and_no_other(read, text):
 
 
 def test_gzip_and_long_files_read_the_same(read, monkeypatch):
-    monkeypatch.setattr(piece, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(table_module, "BATCH_BYTES", 2000)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=[*"abc"])
     text = table.to_csv(index=False)
     assert_holds(read(gzip.compress(text.encode()), "view.csv.gz"), x=table)
@@ -322,7 +322,7 @@ def test_one_column_with_decimal_commas_is_not_split(read, header, options):
     "text", ["a\tb\n1.234\t950\n12.500\t1.020\n", "a;b\n" + "1;7\n" * 300 + "1,125;2,375\n"]
 )
 def test_a_mark_in_doubt_is_asked_about_wherever_it_comes(read, monkeypatch, text):
-    monkeypatch.setattr(piece, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(table_module, "BATCH_BYTES", 2000)
     with pytest.raises(InputError, match="could be a fraction"):
         read(text)
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.columns import Plan, Table, plan_columns
+from mvdist.ingestion.sources.columns import Head, Plan, plan_columns
 from mvdist.ingestion.sources.header import Frame, Row, find_frame
 from mvdist.ingestion.sources.numbers import (
     EMPTY,
@@ -22,15 +22,15 @@ from mvdist.ingestion.sources.numbers import (
     parse_numbers,
     whole_number,
 )
-from mvdist.ingestion.sources.piece import (
+from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.table import (
     MAX_TABLE_COLUMNS,
     Batch,
     EmptyFileError,
-    Piece,
+    Table,
     batch_rows,
     check_width,
 )
-from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.totals import TotalsRow
 
 HEAD_ROWS = 200
@@ -40,7 +40,7 @@ _FEWEST_HEAD_ROWS = 6
 _CELL_BYTES = 64
 
 
-def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> Piece:
+def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> Table:
     """The request has no separator for a spreadsheet, whose rows end at their last filled cell."""
     head = _head(file, rows, request.header or 0)
     if request.separator is None:
@@ -60,7 +60,7 @@ def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> P
         return [*map(_rough_number, cells)] if all(map(looks_numeric, cells)) else [*cells]
 
     width = frame.stop - frame.margin
-    table = Table(
+    known = Head(
         file,
         f"{unit} {first[0][0] if first else frame.last_skipped}",
         frame.names or [str(column) for column in range(width)],
@@ -68,10 +68,10 @@ def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> P
         [column for column in range(width) if _is_text(cells[column] for _, cells in first)],
         sample,
     )
-    plan = plan_columns(table, request)
-    piece = Piece(file, unit, batches=(), from_text=True, **plan.facts)
+    plan = plan_columns(known, request)
+    table = Table(file, unit, batches=(), from_text=True, **plan.facts)
     body = (grid.cropped(row) for row in chain(head, rows) if row[0] > frame.last_skipped)
-    return replace(piece, batches=_batches(piece, body, width, plan, request))
+    return replace(table, batches=_batches(table, body, width, plan, request))
 
 
 def _head(file: str, rows: Iterator[Row], header_line: int) -> list[Row]:
@@ -126,7 +126,7 @@ class _Grid:
 
 
 def _batches(
-    piece: Piece, body: Iterator[Row], width: int, plan: Plan, request: Request
+    table: Table, body: Iterator[Row], width: int, plan: Plan, request: Request
 ) -> Iterator[Batch]:
     pick, totals = _picker(plan.values), TotalsRow()
     decimal = request.decimal
@@ -135,7 +135,7 @@ def _batches(
         cells = list(chain.from_iterable(pick(own) for _, own in rows))
         if decimal is None and re.search("[.,]", "".join(cells)):
             numbered = zip(np.repeat(lines, len(plan.values)), map(str.strip, cells), strict=True)
-            decimal = decimal_mark(piece.name, numbered, request.separator)
+            decimal = decimal_mark(table.name, numbered, request.separator)
         try:
             values = parse_numbers(cells, decimal or ".").reshape(len(rows), len(plan.values))
         except NotANumberError as error:
@@ -143,7 +143,7 @@ def _batches(
             cell = cells[error.index].strip()
             hint = "give --decimal" if looks_numeric(cell) else "give --header if it is a name"
             raise InputError(
-                f"{piece.cell(lines[row], column)}: {cell[:40]!r} is not a number; "
+                f"{table.cell(lines[row], column)}: {cell[:40]!r} is not a number; "
                 f"mend it, or {hint}"
             ) from None
         side = {
@@ -155,7 +155,7 @@ def _batches(
         yield Batch(values, lines, side, blank)
     if totals.is_last():
         raise InputError(
-            f"{piece.name}, {piece.unit} {totals.last_line} is the sum of the rows above it; "
+            f"{table.name}, {table.unit} {totals.last_line} is the sum of the rows above it; "
             "remove that row of totals"
         )
 

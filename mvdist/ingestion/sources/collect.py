@@ -17,9 +17,9 @@ from mvdist.errors import InputError, warn
 from mvdist.ingestion.sources.formats import open_piece
 from mvdist.ingestion.sources.identifiers import Whereabouts, are_row_numbers, checked_file_ids
 from mvdist.ingestion.sources.labels import file_labels
-from mvdist.ingestion.sources.missing import absent_rows, column_totals, filled
-from mvdist.ingestion.sources.piece import Batch, EmptyFileError, Piece, batch_rows
+from mvdist.ingestion.sources.missing import absent_rows, column_totals, filled, without_codes
 from mvdist.ingestion.sources.request import Request, partition_keys
+from mvdist.ingestion.sources.table import Batch, EmptyFileError, Table, batch_rows
 from mvdist.ingestion.spill import SparseSpill, Spill, spill_for
 from mvdist.storage.location import Location
 
@@ -33,7 +33,7 @@ class Collected:
     ids: pd.Index | None
     side: dict[str, NDArray[np.object_]]
     blank: Mask
-    first: Piece
+    first: Table
     empty_cells_are_meant: bool = False
     # Partitioning by a column has changed the rows' order.
     regrouped: bool = False
@@ -53,9 +53,9 @@ class Collected:
 def collect(view: str, source: Location, request: Request, files: list[Location]) -> Collected:
     reader = _Reader(view, request)
     for file in files:
-        with suppress(*[EmptyFileError] * (len(files) > 1)), open_piece(file, request) as piece:
-            reader.read(piece, _from_folder_names(source, file, request), alone=len(files) == 1)
-    if not reader.pieces:
+        with suppress(*[EmptyFileError] * (len(files) > 1)), open_piece(file, request) as table:
+            reader.read(table, _from_folder_names(source, file, request), alone=len(files) == 1)
+    if not reader.tables:
         raise InputError(f"the files at {source} are empty")
     partitions = {tuple(partition_keys(source, file).items()) for file in files}
     return replace(reader.finish(source), regrouped=len(partitions) > 1)
@@ -71,7 +71,7 @@ def _from_folder_names(source: Location, file: Location, request: Request) -> di
 class _Reader:
     view: str
     request: Request
-    pieces: list[Piece] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
     where: Whereabouts = field(default_factory=Whereabouts)
     side: dict[str, list[pd.Series]] = field(default_factory=dict)
     # For each batch: its rows' positions in the data or -1, and which rows have no cell filled.
@@ -85,61 +85,62 @@ class _Reader:
     only_row_numbers: bool = True
 
     @property
-    def first(self) -> Piece:
+    def first(self) -> Table:
         """The file that sets the columns. One with nothing but null vectors has none."""
-        return next((piece for piece in self.pieces if piece.positions), self.pieces[0])
+        return next((table for table in self.tables if table.positions), self.tables[0])
 
-    def read(self, piece: Piece, constants: dict[str, str], alone: bool) -> None:
-        self.pieces.append(replace(piece, batches=(), whole=None))
-        if alone:
-            self.whole = piece.whole
+    def read(self, table: Table, constants: dict[str, str], alone: bool) -> None:
+        self.tables.append(replace(table, batches=(), whole=None))
+        if alone and not table.missing_codes:
+            self.whole = table.whole
         if isinstance(self.whole, ForeignZarr):
-            if not self.request.roles and not piece.own_ids and self.request.missing == "refuse":
+            if not self.request.roles and not table.own_ids and self.request.missing == "refuse":
                 # Left for the workers to read and check.
                 self.positions.append(np.arange(self.whole.shape[0]))
                 self.blank.append(np.zeros(self.whole.shape[0], bool))
                 return
             self.whole = None
-        order, own_ids = self._column_order(piece) if piece.positions else None, []
+        order, own_ids = self._column_order(table) if table.positions else None, []
         n_before = self.where.n_rows
-        for batch in piece.batches:
+        for batch in table.batches:
             side = {role: _repeat(value, len(batch.places)) for role, value in constants.items()}
-            self._add(piece, replace(batch, side=side | batch.side), order)
-            if piece.counts_from:
+            values = without_codes(batch.values, table.missing_codes)
+            self._add(table, replace(batch, values=values, side=side | batch.side), order)
+            if table.counts_from:
                 own_ids.append(batch.side["id"].dropna())
-        if piece.id_column is not None and not piece.counts_from:
+        if table.id_column is not None and not table.counts_from:
             self.only_row_numbers = False
         elif own_ids:
             # The files of a folder count afresh, or on from the one before.
-            starts = (*piece.counts_from, *(own + n_before for own in piece.counts_from))
+            starts = (*table.counts_from, *(own + n_before for own in table.counts_from))
             self.only_row_numbers &= are_row_numbers(pd.concat(own_ids), starts)
 
-    def _column_order(self, piece: Piece) -> NDArray[np.intp] | None:
+    def _column_order(self, table: Table) -> NDArray[np.intp] | None:
         first, given = (
             ImageSpec(len(own.positions), "", shape=own.image_shape)
             if own.image_shape
             else ViewSpec(len(own.positions), "", own.columns)
-            for own in (self.first, piece)
+            for own in (self.first, table)
         )
         try:
             return first.order_of(given, self.view)
         except InputError as error:
             raise InputError(
-                f"{piece.name}, {piece.unit} 1 differs from {self.first.name}: {error}"
+                f"{table.name}, {table.unit} 1 differs from {self.first.name}: {error}"
             ) from None
 
-    def _add(self, piece: Piece, batch: Batch, order: NDArray[np.intp] | None) -> None:
+    def _add(self, table: Table, batch: Batch, order: NDArray[np.intp] | None) -> None:
         n_rows = len(batch.places)
         for role in batch.side.keys() - self.side.keys():
             self.side[role] = [_repeat(None, self.where.n_rows)] if self.where.n_rows else []
         for role, columns in self.side.items():
             columns.append(batch.side[role] if role in batch.side else _repeat(None, n_rows))
-        self.where.add(piece, batch.places)
-        absent, n_to_fill = absent_rows(piece, batch, self.request.missing)
+        self.where.add(table, batch.places)
+        absent, n_to_fill = absent_rows(table, batch, self.request.missing)
         self.positions.append(np.where(absent, -1, self.n_stored + np.arange(n_rows)))
         self.blank.append(np.zeros(n_rows, bool) if batch.blank is None else batch.blank)
         self.n_to_fill += n_to_fill
-        if not piece.positions:
+        if not table.positions:
             return
         values = batch.values if order is None else batch.values[:, order]
         self.n_stored += n_rows
@@ -184,7 +185,7 @@ class _Reader:
         column = pd.concat(columns, ignore_index=True)
         column = column if len(rows) == len(column) else column.iloc[rows]
         remedy = "ids must be unique" + ", or give --by-position" * self.first.own_ids
-        from_text = all(own.from_text for own in self.pieces)
+        from_text = all(own.from_text for own in self.tables)
         return checked_file_ids(column, rows, self.where, from_text, remedy)
 
     def _filled(self, data: Any) -> Any:

@@ -10,12 +10,12 @@ from typing import Any
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.cells import read_cells
 from mvdist.ingestion.sources.header import Row
-from mvdist.ingestion.sources.piece import Piece
 from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.table import Table
 from mvdist.storage.location import Location
 
 
-def read_excel(file: Location, request: Request, stack: ExitStack) -> Piece:
+def read_excel(file: Location, request: Request, stack: ExitStack) -> Table:
     book = _open(file, stack, results=True)
     sheets = {sheet.title.casefold(): sheet for sheet in book.worksheets}
     if request.selectors and request.selectors[0].casefold() in sheets:
@@ -31,10 +31,10 @@ def read_excel(file: Location, request: Request, stack: ExitStack) -> Piece:
     decimal = request.decimal or "."
     request = replace(request, decimal=decimal, separator=None)
     blanks: set[str] = set()
-    piece = read_cells(name, "row", _rows(sheet, decimal, blanks), request)
+    table = read_cells(name, "row", _rows(sheet, decimal, blanks), request)
     if blanks:
         _refuse_formulas(name, _open(file, stack, results=False)[sheet.title], blanks)
-    return piece
+    return table
 
 
 def _open(file: Location, stack: ExitStack, *, results: bool) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 from mvdist.corpus.id_join import repeated
 from mvdist.corpus.pairing import plain_names
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.piece import Piece, Places
+from mvdist.ingestion.sources.table import Places, Table
 
 _INTEGER = r"0|-?[1-9][0-9]{0,18}"
 _ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
@@ -23,9 +23,9 @@ class Whereabouts:
     _starts: list[int] = field(default_factory=list)
     _runs: list[tuple[str, str | None, Places]] = field(default_factory=list)
 
-    def add(self, piece: Piece, places: Places) -> None:
+    def add(self, table: Table, places: Places) -> None:
         self._starts.append(self.n_rows)
-        self._runs.append((f"{piece.name}, {piece.unit}", piece.id_column, places))
+        self._runs.append((f"{table.name}, {table.unit}", table.id_column, places))
         self.n_rows += len(places)
 
     def of(self, row: int, id_column: bool = False) -> str:

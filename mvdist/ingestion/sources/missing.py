@@ -1,5 +1,6 @@
 """Empty cells: refuse them, take the row's view as absent, or fill them."""
 
+from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from mvdist.corpus.block import Mask, Matrix
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.piece import Batch, Piece
+from mvdist.ingestion.sources.table import Batch, Table
 
 
 def checked_policy(missing: Any) -> str | float:
@@ -25,7 +26,22 @@ def checked_policy(missing: Any) -> str | float:
     )
 
 
-def absent_rows(piece: Piece, batch: Batch, policy: str | float) -> tuple[Mask, int]:
+def without_codes(values: Matrix, codes: Sequence[float]) -> Matrix:
+    """The values with NaN in place of these codes. Integers become floats that can hold them."""
+    if not len(codes):
+        return values
+    cells = values.data if sparse.issparse(values) else values
+    # -99.9 is another number in float32 than in float64.
+    with np.errstate(over="ignore"):
+        coded = np.isin(cells, np.array(codes, cells.dtype if cells.dtype.kind == "f" else None))
+    if not coded.any():
+        return values
+    values = values.astype(np.result_type(values.dtype, np.float32))
+    (values.data if sparse.issparse(values) else values)[coded] = np.nan
+    return values
+
+
+def absent_rows(table: Table, batch: Batch, policy: str | float) -> tuple[Mask, int]:
     """Which rows lack the view, and how many cells of the other rows are left to fill."""
     n_rows, width = batch.values.shape
     rows, columns, cells = _non_finite(batch.values)
@@ -40,7 +56,7 @@ def absent_rows(piece: Piece, batch: Batch, policy: str | float) -> tuple[Mask, 
             else "is empty; give --missing absent to treat that row as lacking the view, or "
             "--missing mean or --missing 0 to fill such cells"
         )
-        raise InputError(f"{piece.cell(batch.places[rows[first]], columns[first])} {fault}")
+        raise InputError(f"{table.cell(batch.places[rows[first]], columns[first])} {fault}")
     if policy == "absent":
         absent[rows] = True
         return absent, 0

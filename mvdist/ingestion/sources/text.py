@@ -15,8 +15,8 @@ from mvdist.errors import InputError
 from mvdist.ingestion.sources.cells import HEAD_ROWS, read_cells
 from mvdist.ingestion.sources.header import Row, usual_length
 from mvdist.ingestion.sources.numbers import looks_numeric
-from mvdist.ingestion.sources.piece import MAX_TABLE_COLUMNS, Piece, check_width
 from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.table import MAX_TABLE_COLUMNS, Table, check_width
 from mvdist.storage.location import Location
 
 MAX_LINE_LENGTH = 32_000_000
@@ -27,7 +27,7 @@ _HEAD_LENGTH = 200_000
 _CELLS_TO_JUDGE = 100
 
 
-def read_text(file: Location, request: Request, stack: ExitStack) -> Piece:
+def read_text(file: Location, request: Request, stack: ExitStack) -> Table:
     lines = _lines(str(file), _decoded(stack.enter_context(open_bytes(file)), request.encoding))
     head, n_filled, length = [], 0, 0
     for line in lines:
