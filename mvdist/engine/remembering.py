@@ -19,6 +19,15 @@ class Remembering(Corpus):
     def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
         """What `keep` is to return."""
 
+    def plain_rows(self) -> Corpus:
+        """The rows at hand, as a corpus that can be read without counting as a pass."""
+        return self
+
+
+def plain_rows(corpus: Corpus) -> Corpus:
+    """The corpus without any cache round it, for reading a few blocks."""
+    return corpus.plain_rows() if isinstance(corpus, Remembering) else corpus
+
 
 def keep(
     corpus: Corpus, settings: object, choose: Callable[[], tuple[Value, Block | None]]
