@@ -189,3 +189,31 @@ def test_a_function_that_changes_its_blocks_is_refused():
     ]:
         with pytest.raises(mvdist.InputError, match=message):
             mvdist.CCA().fit(mvdist.from_function(rows, 15, block_rows=10))
+
+
+@pytest.mark.parametrize("block_rows", [None, 65_536])
+def test_a_function_of_wide_rows_is_refused_without_making_a_block(block_rows):
+    def rows(start, stop):
+        assert stop - start <= 64
+        return [np.zeros((stop - start, 20_000))] * 2
+
+    corpus = mvdist.from_function(rows, 10**6, block_rows=block_rows)
+    assert corpus.block_bytes == 320_000 * (block_rows or 2**25 // 320_000)
+    with dask.config.set({"mvdist.memory": "4GiB"}), pytest.raises(mvdist.MemoryBudgetError):
+        CCA().fit(corpus)
+
+
+@pytest.mark.parametrize(
+    ("function", "name"), [("permutation_test", "n_permutations"), ("bootstrap", "n_resamples")]
+)
+def test_too_many_resamples_are_refused_before_any_is_drawn(passes, function, name):
+    resample = getattr(mvdist, function)
+    with pytest.raises(mvdist.InputError, match=f"{name} can be at most 10,000,000"):
+        resample(CCA(1), linked_views(), **{name: 10**9})
+    assert not passes
+    with (
+        dask.config.set({"mvdist.memory": "200MB"}),
+        pytest.raises(mvdist.MemoryBudgetError, match=f"{name}=10,000,000 needs .* would fit"),
+    ):
+        resample(CCA(1), linked_views(), **{name: 10**7})
+    assert not [title for title in passes if title.startswith(("Permutations", "Resamples"))]

@@ -6,7 +6,7 @@ from math import ceil
 from numbers import Integral
 from typing import Any
 
-from mvdist.corpus.arrays import AlignedRows
+from mvdist.corpus.arrays import BLOCK_BYTES, MAX_BLOCK_ROWS, AlignedRows
 from mvdist.corpus.base import Corpus, Part, ViewSpec
 from mvdist.corpus.block import Block
 from mvdist.corpus.inputs import named_views, view_rows
@@ -15,28 +15,54 @@ from mvdist.errors import InputError
 
 RowMaker = Callable[[int, int], Any]
 
+_SAMPLE_ROWS = 64
 
-def from_function(rows: RowMaker, n_rows: int, *, block_rows: int = 65_536) -> Corpus:
+
+def from_function(rows: RowMaker, n_rows: int, *, block_rows: int | None = None) -> Corpus:
     """A corpus of the views that `rows(start, stop)` gives, as a list or dict of arrays.
 
-    The function is sent to the workers and called for each block in every pass, so it must give
-    the same rows each time. Rows are paired by position, and their ids are their numbers.
+    Rows are paired by position, and their ids are their numbers.
+
+    Parameters
+    ----------
+    rows : called here for the first few rows, to learn the views' columns. It is then sent to the
+        workers and called for each block in every pass, so it must give the same rows each time.
+    n_rows : how many rows there are
+    block_rows : the rows in a block; by default as many as fit in 32 MiB, and at most 65,536
     """
-    for name, count in (("n_rows", n_rows), ("block_rows", block_rows)):
-        if not (isinstance(count, Integral) and count > 0):
-            raise InputError(f"{name} must be a positive whole number, got {count!r}")
-    return ComputedCorpus(rows, int(n_rows), int(min(block_rows, n_rows)))
+    n_rows = _count("n_rows", n_rows)
+    tallest = min(
+        n_rows, MAX_BLOCK_ROWS if block_rows is None else _count("block_rows", block_rows)
+    )
+    # A whole block of wide rows might not fit the memory, which is only checked before a pass.
+    sample = _views(rows(0, min(tallest, _SAMPLE_ROWS)))
+    row_bytes = sum(view.row_bytes for view in sample.values())
+    if block_rows is None:
+        tallest = min(tallest, max(1, int(BLOCK_BYTES / max(1, row_bytes))))
+    specs = {name: view.spec for name, view in sample.items()}
+    return ComputedCorpus(rows, specs, n_rows, tallest, row_bytes)
+
+
+def _count(name: str, value: Any) -> int:
+    if not (isinstance(value, Integral) and int(value) > 0):
+        raise InputError(f"{name} must be a positive whole number, got {value!r}")
+    return int(value)
 
 
 class ComputedCorpus(Corpus):
     text_ids = has_labels = has_groups = False
 
-    def __init__(self, rows: RowMaker, n_rows: int, block_rows: int) -> None:
-        first = _made(rows, 0, block_rows)
-        self._rows, self._block_rows = rows, block_rows
-        self.views = {view: own.spec for view, own in first.items()}
+    def __init__(
+        self,
+        rows: RowMaker,
+        views: dict[str, ViewSpec],
+        n_rows: int,
+        block_rows: int,
+        row_bytes: float,
+    ) -> None:
+        self._rows, self._block_rows, self.views = rows, block_rows, views
         self.n_rows, self.n_blocks = n_rows, ceil(n_rows / block_rows)
-        self.block_bytes = int(block_rows * sum(own.row_bytes for own in first.values()))
+        self.block_bytes = int(block_rows * row_bytes)
 
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         whole = _Reader(self._rows, self.views, tuple(views), range(self.n_rows), self._block_rows)
@@ -57,17 +83,21 @@ class _Reader:
         for start in range(0, len(self.ids), self.block_rows):
             ids = self.ids[start : start + self.block_rows]
             made = _made(self.rows, ids.start, ids.stop)
-            if {view: own.spec for view, own in made.items()} != self.specs:
+            if {name: view.spec for name, view in made.items()} != self.specs:
                 raise InputError(
                     f"rows({ids.start}, {ids.stop}) gave other views, columns or dtypes than the "
-                    "first block has"
+                    "first rows have"
                 )
             yield AlignedRows({view: made[view] for view in self.views}, ids).read()
 
 
+def _views(arrays: Any) -> dict[str, ViewRows]:
+    return {name: view_rows(name, array) for name, array in named_views(arrays).items()}
+
+
 def _made(rows: RowMaker, start: int, stop: int) -> dict[str, ViewRows]:
-    views = {view: view_rows(view, own) for view, own in named_views(rows(start, stop)).items()}
-    for view, own in views.items():
-        if len(own) != stop - start:
-            raise InputError(f"rows({start}, {stop}) gave {len(own):,} rows of view {view!r}")
+    views = _views(rows(start, stop))
+    for name, view in views.items():
+        if len(view) != stop - start:
+            raise InputError(f"rows({start}, {stop}) gave {len(view):,} rows of view {name!r}")
     return views

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.corpus.inputs import Views
-from mvdist.engine.memory import require_local_memory
-from mvdist.engine.resamples import map_resamples
+from mvdist.engine.resamples import map_resamples, require_room_for_resamples
 from mvdist.errors import InputError
 from mvdist.evaluation.printed import Printed, components, share
 from mvdist.evaluation.study import Study
@@ -96,7 +95,7 @@ def bootstrap(
 
     Parameters
     ----------
-    n_resamples : how many draws
+    n_resamples : how many draws; at most 10,000,000
     confidence : how often an interval should hold the population's value
     estimator, views, groups, confounds, random_state : as for `permutation_test`
     """
@@ -104,6 +103,7 @@ def bootstrap(
         positive_integer("n_resamples", n_resamples),
         (1 - share("confidence", confidence)) / 2,
     )
+    require_room_for_resamples("n_resamples", count)
     if (count + 1) * tail < 1 - 1e-9:
         raise InputError(f"n_resamples must be at least {1 / tail - 1:,.0f} for this confidence")
     seed = seed_of(random_state) % 2**63
@@ -114,7 +114,8 @@ def bootstrap(
             f"are {study.n_groups}"
         )
     model, columns = study.model, study.residuals
-    require_local_memory(12 * count * model.n_components_ * sum(study.design.widths.values()))
+    n_loadings = model.n_components_ * sum(study.design.widths.values())
+    require_room_for_resamples("n_resamples", count, 12 * n_loadings)
     scored = model._scorer(study.corpus).scored(study.corpus.rows.read()).values
     scores = [centred(scored[view]) for view in columns]
     refit, features = _refit(study)

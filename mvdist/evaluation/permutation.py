@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.corpus.inputs import Views
-from mvdist.engine.resamples import map_resamples
+from mvdist.engine.resamples import map_resamples, require_room_for_resamples
 from mvdist.errors import InputError
 from mvdist.evaluation.candidates import candidates
 from mvdist.evaluation.printed import Printed, components, leading_run
@@ -81,12 +81,13 @@ def permutation_test(
     estimator : `CCA`, `RidgeCCA`, `GCCA`, `RGCCA`, `KernelCCA` or `SparseCCA`, fitted or not. Only
         its parameters are used.
     views : as for `fit`
-    n_permutations : the smallest p-value is 1 / (n_permutations + 1)
+    n_permutations : the smallest p-value is 1 / (n_permutations + 1); at most 10,000,000
     confounds : an array, a DataFrame by id or the name of a view; by default the estimator's own
     groups : rows that are not independent, such as a family's; by default the corpus's own
     random_state : seeds the permutations
     """
     count = positive_integer("n_permutations", n_permutations)
+    require_room_for_resamples("n_permutations", count)
     seed = seed_of(random_state) % 2**63
     study = Study.of(estimator, views, confounds, groups, seed)
     model = study.model
@@ -107,7 +108,9 @@ def stepwise_pvalues(study: Study, n_components: int, n_permutations: int, seed:
     # A component that leaves no two rows to exchange cannot be told from noise.
     count = min(n_components, len(residuals.layout) - 1)
     rounds: list[Array] = []
-    for candidate in candidates(study, residuals):
+    for number, candidate in enumerate(candidates(study, residuals), 1):
+        # Every round's statistics are kept, and combining them takes four copies more.
+        require_room_for_resamples("n_permutations", n_permutations, 5 * 8 * count * number)
         for observed, null in steps(candidate, residuals.layout, count, seed):
             title = f"Permutations, round {len(rounds) + 1}"
             batches = map_resamples(null, n_permutations, null.batch_size, null.task_bytes, title)
