@@ -89,7 +89,7 @@ def test_a_slow_pass_is_never_cut_off(client, tmp_path, monkeypatch):
         while not os.path.exists(done):
             time.sleep(0.05)
 
-    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(hours), sleep=time.sleep)
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(hours))
     monkeypatch.setattr(watch, "wait", an_hour_passes)
     monkeypatch.setattr(watch, "time", clock)
     assert pass_that(work) == 300

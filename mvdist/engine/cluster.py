@@ -6,13 +6,14 @@ import pkgutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, Protocol, Self, runtime_checkable
 
 import dask
 from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster, Security
-from distributed.deploy import Cluster
+from distributed.deploy import SpecCluster
 
+from mvdist.engine.worker_jobs import replacing_ended_jobs
 from mvdist.errors import ClusterError, InputError
 
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
@@ -23,6 +24,19 @@ _UNWATCHED = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
 }
+
+
+@runtime_checkable
+class Cluster(Protocol):
+    """What Dask's cluster classes share. Not all of them have one base: Dask Gateway's has none."""
+
+    def scale(self, n: int, /) -> Any: ...
+
+    def get_client(self) -> Client: ...
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *details: Any) -> Any: ...
 
 
 class _ImpatientClient(Client):
@@ -84,6 +98,7 @@ def connect(
 
 
 def find_cluster_class(name: str) -> type[Cluster]:
+    """Import a Dask cluster class by its dotted name, or raise InputError."""
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -109,11 +124,18 @@ def _named_cluster(name: str, options: Mapping[str, Any], workers: int | None) -
         cluster = cluster_class(**options)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} does not take these options: {error}") from error
-    except (OSError, RuntimeError) as error:
+    # Each package has exceptions of its own.
+    except Exception as error:
         raise ClusterError(f"{name} did not start: {error}") from error
-    with cluster:
-        if workers is not None:
-            cluster.scale(workers)
+    with cluster, ExitStack() as stack:
+        try:
+            if isinstance(cluster, SpecCluster):
+                stack.enter_context(replacing_ended_jobs(cluster, workers))
+            elif workers is not None:
+                # Kubernetes and Dask Gateway look after their own workers.
+                cluster.scale(workers)
+        except Exception as error:
+            raise ClusterError(f"{name} could not start its workers: {error}") from error
         yield cluster
 
 
@@ -124,7 +146,7 @@ def _local_cluster(workers: int | None) -> Iterator[LocalCluster]:
     try:
         with (
             tempfile.TemporaryDirectory(prefix="mvdist-cluster-") as scratch,
-            dask.config.set({f"{_ENVIRONMENT}.{name}": own for name, own in _MALLOC.items()}),
+            dask.config.set({f"{_ENVIRONMENT}.{name}": size for name, size in _MALLOC.items()}),
             dask.config.set(_UNWATCHED),
             LocalCluster(
                 n_workers=workers,

@@ -10,9 +10,11 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, get_worker
 
-from mvdist.engine.memory import local_memory, require_local_memory, require_memory
+from mvdist.engine.memory import local_memory, require_local_memory
 from mvdist.engine.progress import Tick, progress
-from mvdist.engine.watch import ask_scheduler, lost_scheduler, watched_result
+from mvdist.engine.scheduler import lost_scheduler
+from mvdist.engine.watch import watched_result
+from mvdist.engine.workers import Worker, checked_workers
 from mvdist.errors import ClusterError
 from mvdist.solvers.blas import blas_threads
 
@@ -74,14 +76,15 @@ class Threads:
 
 class Cluster:
     def __init__(self, client: Client, task_bytes: int, n_blocks: int) -> None:
-        self.client = client
-        workers = ask_scheduler(client, "identity", n_workers=-1)["workers"]
-        for address, worker in workers.items():
-            if worker["memory_limit"]:
-                needed = task_bytes * min(worker["nthreads"], n_blocks)
-                remedy = "workers with more memory for each thread"
-                require_memory(needed, worker["memory_limit"], f"on worker {address}", remedy)
-        self.slots = sum(worker["nthreads"] for worker in workers.values()) or _ASSUMED_SLOTS
+        self.client, self._task_bytes, self._n_blocks = client, task_bytes, n_blocks
+        self.slots = sum(worker.n_threads for worker in self._workers()) or _ASSUMED_SLOTS
+
+    def _workers(self) -> list[Worker]:
+        """Return the present workers, or raise if one of them cannot take part in this pass."""
+        workers = checked_workers(self.client)
+        for worker in workers:
+            worker.require_memory(self._task_bytes, self._n_blocks)
+        return workers
 
     def progress(self, title: str, n_rows: int) -> Any:
         return progress(title, n_rows, self.client)
@@ -92,11 +95,11 @@ class Cluster:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             future = self.client.compute(graph)
         try:
-            return watched_result(self.client, future)
+            return watched_result(self.client, future, self._workers)
         except KilledWorker as error:
             raise ClusterError(
-                "workers died repeatedly on one task; their logs will say why, and too little "
-                "memory is the usual cause"
+                "workers died repeatedly on one task; their logs will say why. The usual causes "
+                "are too little memory, and a new worker that lacks this version of mvdist"
             ) from error
         except CancelledError as error:
             if self.client.status != "running":

@@ -4,8 +4,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from functools import partial
 from threading import Lock
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask
 from distributed import Client, get_worker
@@ -16,6 +18,11 @@ Tick = Callable[[int], object]
 Watcher = Callable[[str, int, int], object]
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+# All passes share one topic, because a scheduler keeps every topic for as long as it runs.
+_TOPIC = "mvdist-progress"
+_watched_passes: WeakKeyDictionary[Client, dict[str, Tick]] = WeakKeyDictionary()
+_subscribing = Lock()
 
 
 @contextmanager
@@ -65,14 +72,8 @@ def progress(title: str, n_rows: int, client: Client | None) -> Iterator[Tick]:
         elif bar.disable and not watcher:
             yield ignore
         else:
-            topic = f"mvdist-progress-{uuid.uuid4().hex}"
-            client.subscribe_topic(topic, lambda event: advance(event[1]["rows"]))
-            try:
-                yield _Announce(topic)
-            finally:
-                # A client that has lost its scheduler must not hide the pass's own error.
-                with suppress(ClosedClientError):
-                    client.unsubscribe_topic(topic)
+            with _ticks_from_workers(client, advance) as tick:
+                yield tick
         advance(n_rows)
 
 
@@ -80,9 +81,29 @@ def ignore(n_rows: int) -> None:
     pass
 
 
-@dataclass(frozen=True)
-class _Announce:
-    topic: str
+@contextmanager
+def _ticks_from_workers(client: Client, advance: Tick) -> Iterator[Tick]:
+    """Yield a function that, called on a worker, has `advance` called here."""
+    pass_id = uuid.uuid4().hex
+    with _subscribing:
+        passes = _watched_passes.setdefault(client, {})
+        if not passes:
+            client.subscribe_topic(_TOPIC, partial(_deliver, passes))
+        passes[pass_id] = advance
+    try:
+        yield partial(_announce, pass_id)
+    finally:
+        # A client that has lost its scheduler must not hide the pass's own error.
+        with _subscribing, suppress(ClosedClientError):
+            del passes[pass_id]
+            if not passes:
+                client.unsubscribe_topic(_TOPIC)
 
-    def __call__(self, n_rows: int) -> None:
-        get_worker().log_event(self.topic, {"rows": n_rows})
+
+def _announce(pass_id: str, n_rows: int) -> None:
+    get_worker().log_event(_TOPIC, {"pass": pass_id, "rows": n_rows})
+
+
+def _deliver(passes: dict[str, Tick], event: tuple[float, dict[str, Any]]) -> None:
+    _, message = event
+    passes.get(message["pass"], ignore)(message["rows"])

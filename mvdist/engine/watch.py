@@ -1,66 +1,55 @@
-"""Wait on a cluster for as long as it shows signs of life, and no longer."""
+"""Wait for a pass for as long as the cluster can work on it, and no longer."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from concurrent.futures import wait
 from typing import Any
 
-import dask
-from dask.utils import parse_timedelta
-from distributed import Client
+from dask.utils import format_bytes
 
+from mvdist.engine.scheduler import timeout_seconds
+from mvdist.engine.workers import Worker
 from mvdist.errors import ClusterError
 
 _POLL_SECONDS = 2
-_RETRY_SECONDS = 0.1
 
 
-def ask_scheduler(client: Client, question: str, **arguments: Any) -> Any:
-    """Dask's own calls would wait for ever on a scheduler that is frozen or cut off."""
-    patience, scheduler = _patience("scheduler-timeout"), client.scheduler
-    deadline = time.monotonic() + patience
-    while client.status == "running" and scheduler is not None:
-        left = deadline - time.monotonic()
-        if left <= 0:
-            raise ClusterError(
-                f"the Dask scheduler at {scheduler.address} has not answered for {patience:g} s; "
-                "restart it, or raise the Dask setting mvdist.scheduler-timeout"
-            )
-        try:
-            return client.sync(getattr(scheduler, question), callback_timeout=left, **arguments)
-        except (OSError, RuntimeError, asyncio.CancelledError):
-            # A busy scheduler can miss the shorter deadline of a new connection.
-            time.sleep(_RETRY_SECONDS)
-    raise lost_scheduler()
+def watched_result(client: Any, future: Any, list_workers: Callable[[], list[Worker]]) -> Any:
+    """Return the future's result. A pass has no deadline, but absent or paused workers have one.
 
-
-def lost_scheduler() -> ClusterError:
-    return ClusterError(
-        "the connection to the Dask scheduler was lost; check that it is running, and its log"
-    )
-
-
-def watched_result(client: Any, future: Any) -> Any:
-    """The pass itself has no deadline: only silence and a lack of workers have one."""
-    patience = _patience("worker-timeout")
+    `list_workers` is called every few seconds, and may end the wait by raising.
+    """
+    timeout = timeout_seconds("worker-timeout")
     # The result comes through the scheduler too, so the watch goes on while it is fetched.
     fetching = asyncio.run_coroutine_threadsafe(
         client.gather(future, asynchronous=True), client.loop.asyncio_loop
     )
-    staffed_at = time.monotonic()
+    last_working = time.monotonic()
     try:
-        while not wait([fetching], min(patience, _POLL_SECONDS)).done:
-            if ask_scheduler(client, "ncores"):
-                staffed_at = time.monotonic()
-            elif time.monotonic() - staffed_at > patience:
-                raise ClusterError(
-                    f"the cluster has had no workers for {patience:g} s; start some, or raise "
-                    "the Dask setting mvdist.worker-timeout"
-                )
+        while not wait([fetching], min(timeout, _POLL_SECONDS)).done:
+            blocked = _why_blocked(list_workers(), timeout)
+            if not blocked:
+                last_working = time.monotonic()
+            elif time.monotonic() - last_working > timeout:
+                raise ClusterError(f"{blocked}, or raise the Dask setting mvdist.worker-timeout")
         return fetching.result()
     finally:
         fetching.cancel()
 
 
-def _patience(setting: str) -> float:
-    return float(parse_timedelta(dask.config.get(f"mvdist.{setting}", "2 minutes")))
+def _why_blocked(workers: list[Worker], seconds: float) -> str | None:
+    """Return the cause and its remedy if the pass cannot end as things stand, and else None."""
+    if not workers:
+        return f"the cluster has had no workers for {seconds:g} s; start some"
+    # A paused worker finishes its running tasks, which may free the memory.
+    stalled = [worker for worker in workers if worker.is_paused and not worker.is_executing]
+    for worker in stalled:
+        # Dask does not always move a paused worker's tasks to the others.
+        if worker.has_waiting_tasks or len(stalled) == len(workers):
+            return (
+                f"the Dask worker {worker.address} has been paused for {seconds:g} s, as it uses "
+                f"{format_bytes(worker.memory_in_use)} of its {format_bytes(worker.memory_limit)}; "
+                "restart it, give it more memory"
+            )
+    return None
