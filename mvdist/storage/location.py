@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import urlsplit
 
 import fsspec
 import numpy as np
@@ -17,16 +16,22 @@ from numpy.typing import NDArray
 
 from mvdist.buffers import recycled_empty
 from mvdist.errors import InputError, MvdistError
+from mvdist.storage.atomic import link_new, put_new
+from mvdist.storage.urls import hide_secrets, public_url, split_query
 
 PathLike = str | os.PathLike[str]
 Bytes = bytes | memoryview
 
 _UNFINISHED = ".mvdist-unfinished-"
+_ERROR_KINDS = (FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError, OSError)
 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path or a URL. It pickles as that text alone, so no credential travels."""
+    """An absolute path or a URL. It pickles as that text alone.
+
+    `url` may hold a password or a signature: messages and records use `str(location)`.
+    """
 
     url: str
 
@@ -38,18 +43,20 @@ class Location:
             raise InputError(f"expected a path or a URL, got a {type(path).__name__}")
         text = os.fspath(path).removeprefix("file://")
         if "://" in text:
-            return cls(text.rstrip("/"))
+            address, query = split_query(text)
+            return cls(address.rstrip("/") + query)
         return cls(os.path.abspath(os.path.expanduser(text)))
 
     def __str__(self) -> str:
-        """The URL without its password or signed query, fit for logs and records."""
-        if self.is_local:
-            return self.url
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        """The URL without its login and query, fit for logs and records."""
+        return public_url(self.url)
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url}/{name}")
+        address, query = split_query(self.url)
+        return Location(f"{address}/{name}{query}")
 
     @property
     def is_local(self) -> bool:
@@ -57,11 +64,34 @@ class Location:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.url)
+        return os.path.basename(split_query(self.url)[0])
+
+    @property
+    def parent(self) -> "Location":
+        address, query = split_query(self.url)
+        return Location(os.path.dirname(address) + query)
 
     def unfinished_sibling(self) -> "Location":
         """A fresh name beside this one, for work that is moved here once it is whole."""
-        return Location(os.path.dirname(self.url)) / f"{_UNFINISHED}{uuid.uuid4().hex}"
+        return self.parent / f"{_UNFINISHED}{uuid.uuid4().hex}"
+
+    def listed(self, path: str) -> "Location":
+        """The location of a path that this one's file system has listed, below it or by a glob.
+
+        A listing gives bare paths. The result has this URL's login, host and query again.
+        """
+        if self.is_local:
+            return Location(path)
+        folder, folder_path = self, split_query(self.resolve()[1])[0].rstrip("/")
+        path = split_query(path)[0].rstrip("/")
+        while folder_path and not f"{path}/".startswith(f"{folder_path}/"):
+            folder, folder_path = folder.parent, folder_path.rpartition("/")[0]
+        below = path.removeprefix(folder_path).lstrip("/")
+        return folder / below if below else folder
+
+    def hide_secrets(self, text: object) -> str:
+        """A library's message or exception about this location, as text that is safe to show."""
+        return hide_secrets(str(text), self.url)
 
     def resolve(self) -> tuple[Any, str]:
         """The fsspec file system and the path within it."""
@@ -71,59 +101,65 @@ class Location:
             filesystem, path = fsspec.url_to_fs(self.url)
         except (ImportError, ValueError) as error:
             extra = '; for S3, pip install ".[s3]" in mvdist\'s folder' * self.url.startswith("s3")
-            raise InputError(f"cannot open {self}: {error}{extra}") from error
+            raise InputError(f"cannot open {self}: {self.hide_secrets(error)}{extra}") from None
         # A cached listing would hide what other writers have committed.
         filesystem.invalidate_cache()
         return filesystem, path
 
     @contextmanager
-    def _access(self) -> Iterator[tuple[Any, str]]:
-        """`resolve`, with any failure as an OSError that names this location."""
-        resolved = self.resolve()
+    def access(self) -> Iterator[tuple[Any, str]]:
+        """`resolve`, with any failure as an OSError that names this location and no secret."""
         try:
-            yield resolved
-        except (FileNotFoundError, FileExistsError, NotADirectoryError, MvdistError):
+            yield self.resolve()
+        except MvdistError:
             raise
-        except OSError as error:
-            if error.filename:
-                raise
-            kind = PermissionError if isinstance(error, PermissionError) else OSError
-            raise kind(error.errno, error.strerror or str(error), str(self)) from error
         except Exception as error:
-            # Object stores' clients raise their own exceptions, such as for missing credentials.
-            if self.is_local:
+            is_named = not isinstance(error, OSError) or error.filename
+            if self.is_local and is_named:
                 raise
-            raise OSError(f"cannot reach {self}: {error}") from error
+            # A traceback would show the cause's own message.
+            raise self._named(error) from (error if str(self) == self.url else None)
+
+    def _named(self, error: Exception) -> OSError:
+        if not isinstance(error, OSError):
+            # Object stores' clients raise their own exceptions, such as for missing credentials.
+            return OSError(f"cannot reach {self}: {self.hide_secrets(error)}")
+        kind = next(kind for kind in _ERROR_KINDS if isinstance(error, kind))
+        return kind(error.errno, self.hide_secrets(error.strerror or error), str(self))
 
     def exists(self) -> bool:
-        with self._access() as (filesystem, path):
+        with self.access() as (filesystem, path):
             return bool(filesystem.exists(path))
 
     def is_file(self) -> bool:
-        with self._access() as (filesystem, path):
+        with self.access() as (filesystem, path):
             return bool(filesystem.isfile(path))
 
     def names(self) -> list[str]:
         """The finished entries of this folder; none if there is no such folder."""
         try:
-            with self._access() as (filesystem, path):
-                entries = filesystem.ls(path, detail=False)
+            with self.access() as (filesystem, path):
+                if self.is_local:
+                    # fsspec would look up the details of every entry.
+                    names = os.listdir(path)
+                else:
+                    entries = (entry.rstrip("/") for entry in filesystem.ls(path, detail=False))
+                    names = [os.path.basename(entry) for entry in entries if entry != path]
         except (FileNotFoundError, NotADirectoryError):
             return []
-        names = (os.path.basename(entry) for entry in entries if entry.rstrip("/") != path)
         return sorted(name for name in names if not name.startswith(_UNFINISHED))
 
     def size(self) -> int:
-        with self._access() as (filesystem, path):
+        with self.access() as (filesystem, path):
             return int(filesystem.size(path))
 
     def read(self) -> bytes:
-        with self._access() as (filesystem, path):
+        with self.access() as (filesystem, path):
             return bytes(filesystem.cat_file(path))
 
     def read_array(self) -> NDArray[np.uint8]:
-        """The same for a large file. NumPy's huge pages make this several times as fast."""
-        with self._access() as (filesystem, path):
+        """The bytes of a large file. NumPy's huge pages make this faster than `read`."""
+        with self.access() as (filesystem, path):
             if not self.is_local:
                 return np.frombuffer(filesystem.cat_file(path), np.uint8)
             with open(path, "rb") as file:
@@ -133,7 +169,7 @@ class Location:
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
         """Stream to a file that nothing refers to yet, and make it durable."""
-        with self._access() as (filesystem, path), filesystem.open(path, "wb") as file:
+        with self.access() as (filesystem, path), filesystem.open(path, "wb") as file:
             yield file
             if self.is_local:
                 file.flush()
@@ -145,15 +181,29 @@ class Location:
                 file.write(piece)
 
     def publish(self, data: bytes, *, replace: bool) -> None:
-        """Make a whole file appear at once. Raises FileExistsError unless `replace`."""
+        """Make a whole file appear at once.
+
+        Unless `replace`, this raises FileExistsError if the name is taken, and InputError on a
+        disk or store where two writers could both take it.
+        """
         if not self.is_local:
-            with self._access() as (filesystem, path):
-                filesystem.pipe_file(path, data, mode="overwrite" if replace else "create")
+            with self.access() as (filesystem, path):
+                if replace:
+                    filesystem.pipe_file(path, data)
+                else:
+                    put_new(filesystem, path, data, self.unfinished_sibling().name, str(self))
             return
+        try:
+            self._publish_on_disk(data, replace)
+        except FileNotFoundError:
+            # `remove_unfinished` has taken the draft.
+            self._publish_on_disk(data, replace)
+
+    def _publish_on_disk(self, data: bytes, replace: bool) -> None:
         draft = self.unfinished_sibling()
         try:
             draft.write(data)
-            (os.replace if replace else os.link)(draft.url, self.url)
+            (os.replace if replace else link_new)(draft.url, self.url)
         finally:
             draft.remove()
         if os.name == "posix":
@@ -168,18 +218,31 @@ class Location:
         if self.is_local:
             os.replace(self.url, target.url)
         else:
-            with self._access() as (filesystem, path):
+            with self.access() as (filesystem, path):
                 for file in filesystem.find(path):
                     filesystem.cp_file(file, target.resolve()[1] + file.removeprefix(path))
             self.remove()
 
+    def remove_unfinished(self) -> None:
+        """Remove the drafts that interrupted writers have left anywhere in this folder."""
+        with self.access() as (filesystem, path):
+            if not self.is_local:
+                for file in filesystem.find(path):
+                    if f"/{_UNFINISHED}" in file.removeprefix(path):
+                        filesystem.rm_file(file)
+                return
+        for folder, subfolders, files in os.walk(self.url):
+            for name in (*subfolders, *files):
+                if name.startswith(_UNFINISHED):
+                    Location(os.path.join(folder, name)).remove()
+
     def remove(self) -> None:
         """Remove this file or folder. Another process may be removing it, or adding to it."""
         if not self.is_local:
-            filesystem, path = self.resolve()
-            # One by one, because fsspec's rm would read brackets in a name as a pattern.
-            for file in filesystem.find(path):
-                filesystem.rm_file(file)
+            with self.access() as (filesystem, path):
+                # One by one, because fsspec's rm would read brackets in a name as a pattern.
+                for file in filesystem.find(path):
+                    filesystem.rm_file(file)
         elif os.path.isdir(self.url) and not os.path.islink(self.url):
             shutil.rmtree(self.url, onerror=_unless_raced)
         else:

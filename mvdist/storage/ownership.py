@@ -10,7 +10,8 @@ from mvdist.storage.location import Location
 Kind = Literal["corpus", "model", "registry", "scores", "predictions", "matches", "report", "demo"]
 
 # Parquet readers pass over names that start with an underscore.
-_MARKER = "_mvdist.json"
+MARKER_FILE = "_mvdist.json"
+_COMMITTED_KINDS = ("corpus", "registry")
 
 
 def marker(kind: Kind) -> dict[str, dict[str, str]]:
@@ -20,10 +21,12 @@ def marker(kind: Kind) -> dict[str, dict[str, str]]:
 def kind_of(folder: Location) -> str | None:
     """What mvdist made here, or None."""
     # A Zarr group carries the marker in its attributes, as its readers warn of foreign files.
-    for name in (_MARKER, "zarr.json"):
+    for name in (MARKER_FILE, "zarr.json"):
         with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             document = json.loads((folder / name).read())
-            return str((document if name == _MARKER else document["attributes"])["mvdist"]["kind"])
+            return str(
+                (document if name == MARKER_FILE else document["attributes"])["mvdist"]["kind"]
+            )
     return None
 
 
@@ -37,7 +40,7 @@ def require(folder: Location, *kinds: Kind) -> str:
         raise InputError(f"{folder} is an mvdist {found} folder, not a {wanted}")
     if not folder.exists():
         raise InputError(f"there is no {wanted} at {folder}; check the path")
-    raise InputError(f"{folder} is not an mvdist {wanted}: it has no {_MARKER}")
+    raise InputError(f"{folder} is not an mvdist {wanted}: it has no {MARKER_FILE}")
 
 
 def check_writable(folder: Location, kind: Kind) -> None:
@@ -55,5 +58,7 @@ def claim(folder: Location, kind: Kind) -> None:
     """Make the folder, or go on using one of the same kind."""
     check_writable(folder, kind)
     with suppress(FileExistsError):
-        (folder / _MARKER).publish(json.dumps(marker(kind)).encode(), replace=False)
+        # A folder that takes commits finds out here, before any work, whether its store can.
+        replace = kind not in _COMMITTED_KINDS
+        (folder / MARKER_FILE).publish(json.dumps(marker(kind)).encode(), replace=replace)
     require(folder, kind)
