@@ -12,6 +12,7 @@ import fsspec
 
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.sources.images import is_image
+from mvdist.ingestion.sources.table import Axis
 from mvdist.storage.location import Location, PathLike
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
@@ -33,6 +34,8 @@ class Request:
     decimal: str | None = None
     header: int | None = None
     encoding: str = "utf-8"
+    # None leaves it to the files.
+    items: Axis | None = None
     # False for a file that gives only labels or groups.
     wants_values: bool = True
 
