@@ -21,12 +21,12 @@ from sklearn.svm import LinearSVC
 
 import mvdist
 from mvdist import CCANet, InputError, MemoryBudgetError, MvdistWarning, PCANet, RandNet
+from mvdist.compiled import compiled
 from mvdist.corpus.block import concatenate
 from mvdist.evaluation.filter_plot import filters
 from mvdist.features import histograms
 from mvdist.reductions.labelled import LabelledRanks
 from mvdist.reductions.patch_moments import PatchMoments
-from mvdist.solvers.compiled import compiled
 from mvdist.solvers.leave_one_out import held_out_decisions
 
 DIGITS = load_digits()

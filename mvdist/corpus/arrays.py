@@ -81,6 +81,15 @@ class ArrayCorpus(Corpus):
     def is_lazy(self) -> bool:
         return any(is_dask_collection(source.data) for source in self.rows.views.values())
 
+    def first_rows(self, count: int) -> Block:
+        rows = self.rows.window(0, count)
+        lazy = {
+            view: _computed(source.spec, as_matrix(source.data[:count].compute()))
+            for view, source in rows.views.items()
+            if is_dask_collection(source.data)
+        }
+        return replace(rows, views=rows.views | lazy).read()
+
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         sources = {view: self.rows.views[view] for view in views}
         lazy = {view: rows.data for view, rows in sources.items() if is_dask_collection(rows.data)}

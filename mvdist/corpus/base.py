@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, concatenate
 from mvdist.errors import InputError, listing
 
 
@@ -134,6 +135,16 @@ class Corpus(ABC):
     @abstractmethod
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         """Cover the rows in order, with parts of at most so many blocks of these views."""
+
+    def first_rows(self, count: int) -> Block:
+        """Up to so many rows of every view, read on this machine. The corpus must have rows."""
+        blocks: list[Block] = []
+        for part in self.split(list(self.views), 1):
+            (inputs,) = dask.compute(dict(part.inputs))
+            blocks += (block.take(slice(count)) for block in part.read(inputs))
+            if sum(map(len, blocks)) >= count:
+                break
+        return concatenate(blocks).take(slice(count))
 
     @property
     def row_bytes(self) -> float:

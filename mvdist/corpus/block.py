@@ -1,7 +1,7 @@
 """The unit of work: some rows of some views, in memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,46 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
+class FoldHashing:
+    """How one fit hashes rows into folds, so that the order of the columns does not matter.
+
+    Attributes
+    ----------
+    widths : the number of columns of each view
+    column_keys : a key for each column of the views whose rows are often rearrangements of one
+        another, as one-hot, binary and ranked rows are. The other views' rows are told apart by
+        their values in any order.
+    """
+
+    widths: dict[str, int]
+    column_keys: dict[str, tuple[int, ...]]
+
+    def __call__(self, block: "Block") -> "Block":
+        return replace(block, fold_hashing=self)
+
+    def row_keys(self, block: "Block", views: Sequence[str]) -> Keys:
+        """A hash of each row. Column keys enter only where no other view tells the row apart."""
+        keys, told_apart = np.zeros(len(block), np.uint64), np.zeros(len(block), bool)
+        for view in views:
+            keys += self._digest(block, view, None)
+            if view not in self.column_keys:
+                told_apart |= block.present[view]
+        if not told_apart.all():
+            for view in self.column_keys.keys() & set(views):
+                keys += self._digest(block, view, self.column_keys[view]) * ~told_apart
+        return keys
+
+    def _digest(self, block: "Block", view: str, column_keys: Sequence[int] | None) -> Keys:
+        values = block.values.get(view)
+        if values is None or values.shape[1] != self.widths.get(view):
+            # A sample may keep only the digests of a view.
+            return block.digest(view)
+        keys = np.zeros(values.shape[1], np.uint64)
+        keys[:] = column_keys or 0
+        return scramble(digest_rows(values, keys)) * block.present[view]
+
+
+@dataclass(frozen=True)
 class Block:
     """Aligned rows of one or more views. Its arrays may be the user's own: never write to them.
 
@@ -27,6 +67,7 @@ class Block:
     labels : (rows,) objects with None for an unlabelled row, or None
     groups : (rows,) str objects with "" for a row in no group, or None
     digests : per view, (rows,), the hashes of the rows where these are already known
+    fold_hashing : set by a fit. Without it, `fold_keys` come from the digests.
     """
 
     ids: NDArray[Any]
@@ -35,6 +76,7 @@ class Block:
     labels: NDArray[np.object_] | None = None
     groups: NDArray[np.object_] | None = None
     digests: dict[str, Keys] = field(default_factory=dict)
+    fold_hashing: FoldHashing | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,6 +92,7 @@ class Block:
             None if self.labels is None else self.labels[rows],
             None if self.groups is None else self.groups[rows],
             {view: digests[rows] for view, digests in self.digests.items()},
+            self.fold_hashing,
         )
 
     def slices(self, max_rows: int) -> Iterator["Block"]:
@@ -81,11 +124,16 @@ class Block:
         """
         views = [view for view in self.present if view != ignored]
         if self.groups is None:
-            return self.content_keys(views)
+            return self._repeat_keys(views)
         keys = hash_names(self.groups)
         loose = self.groups == ""
-        keys[loose] = self.take(loose).content_keys(views)
+        keys[loose] = self.take(loose)._repeat_keys(views)
         return keys
+
+    def _repeat_keys(self, views: Sequence[str]) -> Keys:
+        if self.fold_hashing is None:
+            return self.content_keys(views)
+        return self.fold_hashing.row_keys(self, views or list(self.present))
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:
@@ -103,6 +151,7 @@ def concatenate(blocks: Sequence[Block]) -> Block:
             for view in first.digests
             if all(view in block.digests for block in blocks)
         },
+        first.fold_hashing,
     )
 
 

@@ -1,5 +1,6 @@
 """64-bit hashes of rows and ids. They are stored and they decide folds, so they never change."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.compiled import compiled
+
 Keys = NDArray[np.uint64]
 
 _CELLS_IN_CACHE = 1 << 15
+# NumPy hashes about this many cells in half the time that Numba takes to start, and Numba is then
+# six times as fast.
+_CELLS_BEFORE_COMPILING = 10**8
+_n_cells_hashed = 0
 
 
 def scramble(keys: NDArray[np.integer], seed: int = 0, purpose: int = 0) -> Keys:
@@ -28,33 +35,90 @@ def hash_names(names: NDArray[Any]) -> Keys:
     return np.asarray(pd.util.hash_array(names, categorize=False))
 
 
-def digest_rows(values: Any) -> Keys:
+def digest_rows(values: Any, column_keys: Keys | None = None) -> Keys:
     """Hash each row's numbers, whatever their dtype and whether they are dense or CSR.
 
-    A row's digest is a sum over its cells, to which a zero adds nothing.
+    A row's digest is a sum over its cells, to which a zero adds nothing. Each cell is hashed with
+    its column's key, which by default is the column's position. Equal keys for all columns give a
+    digest that ignores their order.
     """
     n_rows, width = values.shape
-    multipliers = scramble(np.arange(width)) | np.uint64(1)
+    multipliers = scramble(np.arange(width) if column_keys is None else column_keys) | np.uint64(1)
     if sparse.issparse(values):
         totals = np.zeros(values.nnz + 1, np.uint64)
         np.cumsum(_hash_cells(values.data, multipliers[values.indices]), out=totals[1:])
         return np.diff(totals[values.indptr])
+    sum_rows = _sum_rows_compiled if _worth_compiling(values.size) else _sum_rows
     digests = np.empty(n_rows, np.uint64)
-    step = max(1, _CELLS_IN_CACHE // width)
+    step = max(1, _CELLS_IN_CACHE // max(1, width))
     for start in range(0, n_rows, step):
-        rows = slice(start, start + step)
-        digests[rows] = _hash_cells(values[rows], multipliers).sum(axis=1)
+        digests[start : start + step] = sum_rows(values[start : start + step], multipliers)
     return digests
 
 
+def _worth_compiling(n_cells: int) -> bool:
+    """Whether this process has hashed enough to pay for starting Numba. The hashes are the same."""
+    global _n_cells_hashed
+    _n_cells_hashed += n_cells
+    return _n_cells_hashed > _CELLS_BEFORE_COMPILING
+
+
 def _hash_cells(cells: NDArray[Any], multipliers: Keys) -> Keys:
+    bits = _folded_bits(cells)
+    bits *= multipliers
+    bits ^= bits >> np.uint64(29)
+    return bits
+
+
+def _folded_bits(cells: NDArray[Any]) -> Keys:
     # Adding zero turns -0.0 into 0.0. Small whole numbers differ only in their high bits, which
     # a product alone would not spread.
     bits = np.add(cells, 0.0, dtype=np.float64).view(np.uint64)
     bits ^= bits >> np.uint64(32)
-    bits *= multipliers
-    bits ^= bits >> np.uint64(29)
     return bits
+
+
+def _sum_rows(rows: NDArray[Any], multipliers: Keys) -> Keys:
+    return _hash_cells(rows, multipliers).sum(axis=1)
+
+
+def _sum_rows_compiled(rows: NDArray[Any], multipliers: Keys) -> Keys:
+    rows = np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
+    if rows.dtype == np.float16:
+        # Numba has no float16.
+        return _sum_looked_up(rows.view(np.uint16), _float16_bits(), multipliers)
+    return _sum_numbers(rows, multipliers)
+
+
+@cache
+def _float16_bits() -> Keys:
+    with np.errstate(invalid="ignore"):
+        return _folded_bits(np.arange(2**16, dtype=np.uint16).view(np.float16))
+
+
+@compiled
+def _sum_numbers(rows: NDArray[Any], multipliers: Keys) -> Keys:
+    digests = np.empty(len(rows), np.uint64)
+    for row in range(len(rows)):
+        total = np.uint64(0)
+        for column in range(len(multipliers)):
+            bits = np.float64(np.float64(rows[row, column]) + 0.0).view(np.uint64)
+            bits = (bits ^ (bits >> np.uint64(32))) * multipliers[column]
+            total += bits ^ (bits >> np.uint64(29))
+        digests[row] = total
+    return digests
+
+
+@compiled
+def _sum_looked_up(codes: NDArray[np.uint16], folded_bits: Keys, multipliers: Keys) -> Keys:
+    digests = np.empty(len(codes), np.uint64)
+    for row in range(len(codes)):
+        total = np.uint64(0)
+        for column in range(len(multipliers)):
+            bits = folded_bits[codes[row, column]] * multipliers[column]
+            total += bits ^ (bits >> np.uint64(29))
+        digests[row] = total
+    return digests
 
 
 def lowest_distinct(keys: Keys, count: int) -> Keys:

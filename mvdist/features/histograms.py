@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.compiled import compiled
 from mvdist.corpus.block import Block
 from mvdist.features.maps import dense
 from mvdist.features.patches import as_maps, binary_codes, count_maps, images_at_once
-from mvdist.solvers.compiled import compiled
 from mvdist.solvers.covariance import Array
 
 # A float32 value and its int32 column.

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.compiled import compiled
 from mvdist.errors import InputError
-from mvdist.solvers.compiled import compiled
 from mvdist.solvers.covariance import TOO_EXTREME, Array
 
 # The pixels of one stage's input that are worked on at once.

@@ -95,6 +95,9 @@ class _AllBatches(Remembering):
     def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
         return choose()[0]
 
+    def first_rows(self, count: int) -> Block:
+        return self._batch.first_rows(count)
+
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         raise _needs_the_rows("reading")
 

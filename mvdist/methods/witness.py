@@ -1,20 +1,25 @@
 """The rows of one fit, whose first pass also takes their fingerprints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mvdist.corpus.base import Corpus, Part
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, FoldHashing
 from mvdist.engine.passes import reduce
 from mvdist.engine.remembering import Remembering, Value, keep
+from mvdist.methods.fold_hashing import choose_fold_hashing
+from mvdist.reductions.combined import After
 from mvdist.reductions.fingerprints import Fingerprinting, Prints
 
 
 class Witnessed(Remembering):
-    """`prints` stays empty if no pass reads every view."""
+    """Its blocks carry the fit's `FoldHashing`. `prints` stays empty if no pass has every view."""
 
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
+        self._fold_hashing = choose_fold_hashing(corpus)
         self._title: str | None = None
         self._choosing = False
         self.prints: Prints = {}
@@ -27,9 +32,14 @@ class Witnessed(Remembering):
         return self._corpus.origin()
 
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
-        return self._corpus.split(views, blocks_per_part)
+        parts = self._corpus.split(views, blocks_per_part)
+        return [replace(part, read=partial(_read, part.read, self._fold_hashing)) for part in parts]
+
+    def first_rows(self, count: int) -> Block:
+        return self._corpus.first_rows(count)
 
     def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
+        reduction = After(reduction, self._fold_hashing)
         # A first pass keeps its form if repeated, as `partial_fit` merges it with earlier ones.
         is_first = not self._choosing and self._title in (None, title)
         if not is_first or set(views) != set(self.views):
@@ -45,3 +55,11 @@ class Witnessed(Remembering):
             return keep(self._corpus, settings, choose)
         finally:
             self._choosing = False
+
+
+def _read(
+    read: Callable[[Mapping[str, Any]], Iterator[Block]],
+    fold_hashing: FoldHashing,
+    inputs: Mapping[str, Any],
+) -> Iterator[Block]:
+    return map(fold_hashing, read(inputs))

@@ -59,7 +59,7 @@ class OnViews(Around):
     def summarise(self, block: Block) -> Any:
         values = {view: block.values[view] for view in self.views}
         present = {view: block.present[view] for view in self.views}
-        return self.inner.summarise(Block(block.ids, values, present, block.labels, block.groups))
+        return self.inner.summarise(replace(block, values=values, present=present, digests={}))
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,10 @@ class TrainingRows(Corpus):
     def origin(self) -> dict[str, Any] | None:
         return self.whole.origin()
 
+    def first_rows(self, count: int) -> Block:
+        """Of the whole corpus. They only show what kind of values the views have."""
+        return self.whole.first_rows(count)
+
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         parts = self.whole.split(list(self.views), blocks_per_part)
         return [

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.solvers.compiled import compiled
+from mvdist.compiled import compiled
 from mvdist.solvers.covariance import Array
 
 _SWEEPS_PER_VISIT = 50
