@@ -166,3 +166,13 @@ def test_the_join_is_exact_even_when_keys_collide(views):
     assert list(joined) == list(everything.unique())
     for ids, found in zip(views, positions, strict=True):
         assert list(found) == [ids.index(own) if own in ids else -1 for own in joined]
+
+
+@pytest.mark.parametrize("stray", [np.nan, np.inf, -np.inf])
+def test_float16_rows_are_checked_as_others_are(stray):
+    x = np.random.default_rng(0).normal(size=(50, 6)).astype(np.float16)
+    x[3], x[4, :2] = np.nan, (65504, -65504)
+    assert as_corpus([x[:, ::2]]).first_rows(50).present["view0"].sum() == 49
+    x[7, 2] = stray
+    with pytest.raises(InputError, match="at row 7, column 1"):
+        as_corpus([x[:, ::2]]).first_rows(50)

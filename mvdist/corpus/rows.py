@@ -26,6 +26,15 @@ def as_matrix(data: Any) -> Matrix:
     return np.asarray(data)
 
 
+def may_be_non_finite(values: Matrix) -> Mask:
+    """For each row of floats, False if it surely has no NaN or infinity. This is quick."""
+    if values.dtype == np.float16 and values.size:
+        # NumPy's float16 arithmetic is slow. NaN and infinity have every exponent bit set.
+        return (values.view(np.uint16) & 0x7FFF).max(axis=1) >= 0x7C00
+    with np.errstate(over="ignore", invalid="ignore"):
+        return ~np.isfinite(values.sum(axis=1))
+
+
 def flattened(stack: Any) -> Any:
     """A NumPy, Dask or Zarr stack (rows, height, width) as (rows, pixels)."""
     if isinstance(stack, ForeignZarr):
@@ -90,9 +99,7 @@ class ViewRows:
         values, present = self._fetch()
         if values.dtype.kind != "f":
             return values, present
-        # A sum is the cheapest way to clear the many rows that are finite.
-        with np.errstate(over="ignore", invalid="ignore"):
-            doubtful = np.flatnonzero(present & ~np.isfinite(values.sum(axis=1)))
+        doubtful = np.flatnonzero(present & may_be_non_finite(values))
         step = max(1, 2**22 // self.spec.width)
         for rows in np.split(doubtful, range(step, len(doubtful), step)):
             cells = values[rows].toarray() if self.spec.sparse else values[rows]

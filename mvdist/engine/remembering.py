@@ -11,6 +11,8 @@ Value = TypeVar("Value")
 
 
 class Remembering(Corpus):
+    grows = True
+
     @abstractmethod
     def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
         """What `reduce` is to return."""

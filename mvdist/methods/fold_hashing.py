@@ -14,7 +14,6 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block, FoldHashing, Matrix
 from mvdist.corpus.hashing import Keys, digest_rows, hash_names, scramble
 from mvdist.corpus.rows import as_matrix
-from mvdist.engine.remembering import Remembering
 
 _MOST_ROWS_INSPECTED, _FEWEST_ROWS_INSPECTED, _CELLS_INSPECTED = 1000, 50, 2**20
 _SHARE_TOLD_APART = 0.95
@@ -40,7 +39,7 @@ def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
     keys = {view: _keys_of_names(corpus.views[view].column_names) for view in keyed}
     unnamed = [view for view in keyed if corpus.views[view].columns is None]
     is_small = corpus.n_rows * corpus.row_bytes <= _MOST_BYTES_READ_AGAIN
-    if unnamed and is_small and not isinstance(corpus, Remembering):
+    if unnamed and is_small and not corpus.grows:
         rows = rows if len(rows) == corpus.n_rows else corpus.first_rows(corpus.n_rows)
         keys |= _keys_of_values(rows, unnamed)
     return FoldHashing(widths, {view: _distinct(keys[view]) for view in keyed})

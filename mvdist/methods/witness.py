@@ -8,7 +8,7 @@ from typing import Any
 from mvdist.corpus.base import Corpus, Part
 from mvdist.corpus.block import Block, FoldHashing
 from mvdist.engine.passes import reduce
-from mvdist.engine.remembering import Remembering, Value, keep
+from mvdist.engine.remembering import Remembering, Value, keep, plain_rows
 from mvdist.methods.fold_hashing import choose_fold_hashing
 from mvdist.reductions.combined import After
 from mvdist.reductions.fingerprints import Fingerprinting, Prints
@@ -19,7 +19,8 @@ class Witnessed(Remembering):
 
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
-        self._fold_hashing = choose_fold_hashing(corpus)
+        self._fold_hashing = keep(corpus, "folds", lambda: (choose_fold_hashing(corpus), None))
+        self.grows = corpus.grows
         self._title: str | None = None
         self._choosing = False
         self.prints: Prints = {}
@@ -34,6 +35,9 @@ class Witnessed(Remembering):
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         parts = self._corpus.split(views, blocks_per_part)
         return [replace(part, read=partial(_read, part.read, self._fold_hashing)) for part in parts]
+
+    def plain_rows(self) -> Corpus:
+        return plain_rows(self._corpus)
 
     def first_rows(self, count: int) -> Block:
         return self._corpus.first_rows(count)
