@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.base import Part
+from mvdist.corpus.base import Corpus, Part
 from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import Keys
 from mvdist.engine.passes import reduce
@@ -78,6 +78,9 @@ class IncrementalRows(TrainingRows, Remembering):
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         self._count_whole_pass()
         return self._rows.split(views, blocks_per_part)
+
+    def plain_rows(self) -> Corpus:
+        return self._rows
 
     def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
         if not self._will_recur(reduction):
