@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
-    from mvdist.ingestion.held import accept_segment, drop_segment, held_segments
+    from mvdist.ingestion.held import accept_segment, drop_segment, held_ids, held_segments
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.sources.files import open_files
     from mvdist.methods.bootstrapping.co_training import CoTraining
@@ -91,6 +91,7 @@ _LAZY = {
     "publish_model": "mvdist.methods.catalogue",
     "accept_segment": "mvdist.ingestion.held",
     "drop_segment": "mvdist.ingestion.held",
+    "held_ids": "mvdist.ingestion.held",
     "held_segments": "mvdist.ingestion.held",
     "ingest_new_files": "mvdist.ingestion.arrivals",
     "current_version": "mvdist.models.versions",
@@ -172,6 +173,7 @@ __all__ = [
     "export_linear",
     "find_cluster_class",
     "from_function",
+    "held_ids",
     "held_out_rows",
     "held_segments",
     "ingest",

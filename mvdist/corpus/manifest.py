@@ -31,11 +31,24 @@ class Dropped:
 
 
 @dataclass(frozen=True)
+class BatchRef:
+    """A batch that the gate gives one verdict, named after one of the segments that it wrote.
+
+    `base_version` has the earlier values of the rows that it changed. It is 0 if it changed none,
+    and None if mvdist 0.2 wrote the batch, which did not record it.
+    """
+
+    name: str
+    base_version: int | None
+
+
+@dataclass(frozen=True)
 class Segment:
     """An immutable Zarr group.
 
     `checksum` is that of its zarr.json, which holds the chunks'. `patterns` counts its live rows
     by the views that they have. `supersedes` says that some may have been stored before.
+    `batches` are those whose verdicts apply to it; with none, it is a batch by itself.
     """
 
     name: str
@@ -50,6 +63,7 @@ class Segment:
     patterns: dict[str, int] = field(default_factory=dict)
     dropped: Dropped | None = None
     supersedes: bool = False
+    batches: list[BatchRef] = field(default_factory=list)
 
     @property
     def n_live(self) -> int:
@@ -153,4 +167,5 @@ def _view_spec(view: Document) -> ViewSpec:
 def _segment(segment: Document) -> Segment:
     views = [StoredView(**view) for view in segment["views"]]
     dropped = segment["dropped"] and Dropped(**segment["dropped"])
-    return Segment(**{**segment, "views": views, "dropped": dropped})
+    batches = [BatchRef(**batch) for batch in segment.get("batches", [])]
+    return Segment(**{**segment, "views": views, "dropped": dropped, "batches": batches})

@@ -1,18 +1,31 @@
-"""What the gate made of each segment. These lie beside the manifests, so they race no writer."""
+"""What the gate made of each batch. The files lie beside the manifests, so they race no writer."""
 
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from mvdist.corpus.manifest import BatchRef, Segment
 from mvdist.errors import DamagedDataError
 from mvdist.storage.documents import encode_document, read_document
 from mvdist.storage.location import Location
 
 FORMAT_VERSION = 1
+_KINDS = ("passed", "held", "former")
+
+
+def batches_of(segment: Segment) -> list[BatchRef]:
+    """The batches whose verdicts apply to a segment. The gate checks it as part of the last."""
+    return segment.batches or [BatchRef(segment.name, None if segment.supersedes else 0)]
+
+
+def batch_name(segment: Segment) -> str:
+    """The name under which the gate records what it finds in this segment."""
+    return batches_of(segment)[-1].name
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """Names of segments. One that has passed is never held again; one in neither set is new."""
+    """Names of batches. One that has passed is never held again; one in neither set is new."""
 
     root: Location
     passed: frozenset[str]
@@ -21,38 +34,58 @@ class Verdicts:
     @classmethod
     def read(cls, root: Location) -> "Verdicts":
         marks = [name.partition(".") for name in (root / "verdicts").names()]
-        passed = frozenset(segment for segment, _, kind in marks if kind == "passed.json")
-        held = frozenset(segment for segment, _, kind in marks if kind == "held.json")
+        passed = frozenset(batch for batch, _, kind in marks if kind == "passed.json")
+        held = frozenset(batch for batch, _, kind in marks if kind == "held.json")
         return cls(root, passed, held - passed)
 
     @property
     def in_use(self) -> bool:
         return bool(self.passed or self.held)
 
-    def file(self, segment: str, kind: str) -> Location:
-        return self.root / "verdicts" / f"{segment}.{kind}.json"
+    @property
+    def judged(self) -> frozenset[str]:
+        return self.passed | self.held
 
-    def record(self, segment: str, kind: str, reason: str) -> None:
+    def holds(self, segment: Segment) -> bool:
+        """Whether its rows stay out of training, because one of its batches is held."""
+        return any(batch.name in self.held for batch in batches_of(segment))
+
+    def has_passed(self, segment: Segment) -> bool:
+        """Whether the gate is done with it, so that it may be merged with others."""
+        return batch_name(segment) in self.passed and not self.holds(segment)
+
+    def base_versions(self, segments: Iterable[Segment]) -> set[int]:
+        """The versions that dropping a batch of these segments would restore rows from."""
+        return {
+            batch.base_version
+            for segment in segments
+            for batch in batches_of(segment)
+            if batch.base_version and batch.name not in self.passed
+        }
+
+    def file(self, batch: str, kind: str) -> Location:
+        return self.root / "verdicts" / f"{batch}.{kind}.json"
+
+    def record(self, batch: str, kind: str, reason: str) -> None:
         document = encode_document({"reason": reason}, FORMAT_VERSION)
         with suppress(FileExistsError):
-            self.file(segment, kind).publish(document, replace=False)
+            self.file(batch, kind).publish(document, replace=False)
 
-    def why_held(self, segment: str) -> str:
+    def why_held(self, batch: str) -> str:
         try:
-            return str(read_document(self.file(segment, "held"), FORMAT_VERSION)["reason"])
+            return str(read_document(self.file(batch, "held"), FORMAT_VERSION)["reason"])
         except DamagedDataError:
             return "the record of the reason is damaged"
 
-    def record_rewrite(self, segment: str, former: str) -> None:
-        document = encode_document({"names": sorted(self.names_of(former))}, FORMAT_VERSION)
-        self.file(segment, "former").publish(document, replace=False)
+    def names_of(self, batch: str) -> set[str]:
+        """Its name, and those that it had before a compaction by mvdist 0.2 renamed it."""
+        if not (file := self.file(batch, "former")).exists():
+            return {batch}
+        return {batch, *read_document(file, FORMAT_VERSION)["names"]}
 
-    def names_of(self, segment: str) -> set[str]:
-        """Its own, and those that it had before compactions, if it had not passed by then."""
-        if not (file := self.file(segment, "former")).exists():
-            return {segment}
-        return {segment, *read_document(file, FORMAT_VERSION)["names"]}
-
-    def forget(self, segment: str) -> None:
-        for kind in ("passed", "held", "former"):
-            self.file(segment, kind).remove()
+    def forget(self, removed: Collection[str], remaining: Iterable[Segment]) -> None:
+        """Remove the verdicts on `removed` segments, unless one that remains still needs them."""
+        needed = {batch.name for segment in remaining for batch in batches_of(segment)}
+        for name in set(removed) - needed:
+            for kind in _KINDS:
+                self.file(name, kind).remove()

@@ -10,7 +10,7 @@ from dask.utils import parse_timedelta
 from mvdist.corpus.manifest import Manifest, Segment, expire, readable_manifests
 from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.corpus.summary_files import erase_other_summaries
-from mvdist.corpus.verdicts import Verdicts
+from mvdist.corpus.verdicts import Verdicts, batches_of
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.reconcile import overlay
@@ -52,7 +52,7 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
     history = readable_manifests(root)
     before = history[-1]
     verdicts = Verdicts.read(root)
-    apart = [own for own in before.segments if verdicts.in_use and own.name not in verdicts.passed]
+    apart = [own for own in before.segments if verdicts.in_use and not verdicts.has_passed(own)]
     runs = [*_runs(_worth_rewriting([own for own in before.segments if own not in apart]))]
     # Deleted rows must be erased wherever they lie.
     runs += [[own] for own in apart if own.dropped]
@@ -75,10 +75,11 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
     n_expired = max(ripe, default=0)
     for manifest in history[:n_expired]:
         expire(root, manifest.version)
-    for file in files - _files_of(history[n_expired:]):
+    unlisted = files - _files_of(history[n_expired:])
+    for file in unlisted:
         (root / file).remove()
-        if file.startswith("segments/"):
-            verdicts.forget(file.removeprefix("segments/"))
+    remaining = (segment for manifest in history[n_expired:] for segment in manifest.segments)
+    verdicts.forget([file.removeprefix("segments/") for file in unlisted], remaining)
     erase_other_summaries(root, history[-1].segments)
     n_waiting = len(history) - n_expired - 1
     return Compacted(StoredCorpus(root, history[-1]), len(worn), n_expired, n_waiting, len(apart))
@@ -129,15 +130,11 @@ def _merge(
     rows = Selection.of(staging.root, manifest.views, segments)
     merged = overlay(rows.facts.ids, [(rows, np.arange(len(rows)))])
     written = write_segments(staging, merged, manifest.views).segments
-    first = segments[0].name
-    for segment in written:
-        if first in verdicts.passed:
-            staging.files.append(verdicts.file(segment.name, "passed"))
-            verdicts.record(segment.name, "passed", "compacted from segments that had passed")
-        elif verdicts.in_use:
-            staging.files.append(verdicts.file(segment.name, "former"))
-            verdicts.record_rewrite(segment.name, first)
-        if first in verdicts.held:
-            staging.files.append(verdicts.file(segment.name, "held"))
-            verdicts.record(segment.name, "held", verdicts.why_held(first))
-    return [replace(own, supersedes=any(old.supersedes for old in segments)) for own in written]
+    first = segments[0]
+    if verdicts.in_use and not verdicts.has_passed(first):
+        kept = {"supersedes": first.supersedes, "batches": batches_of(first)}
+        return [replace(segment, **kept) for segment in written]
+    for segment in written if verdicts.in_use else ():
+        staging.files.append(verdicts.file(segment.name, "passed"))
+        verdicts.record(segment.name, "passed", "compacted from segments that had passed")
+    return written

@@ -15,9 +15,10 @@ from mvdist.corpus.manifest import Manifest, Segment, latest_manifest
 from mvdist.corpus.names import check_storable_names
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.batches import write_batch
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.file_records import FileRecord
-from mvdist.ingestion.reconcile import Differences, compare, overlay
+from mvdist.ingestion.reconcile import Differences, compare
 from mvdist.ingestion.segment_writer import write_segments
 from mvdist.ingestion.selection import Selection, find_ids
 from mvdist.storage.location import Location, PathLike
@@ -201,14 +202,9 @@ def _append_by_id(
         needed[places] = differences.changed
         if not needed.any():
             return Appended(StoredCorpus(root, before), unchanged=batch.n_rows)
-        superseded = old.where(differences.changed)
-        layers = [(new.where(needed), np.arange(needed.sum()))]
-        if len(superseded):
-            layers.append((superseded, (np.cumsum(needed) - 1)[places[differences.changed]]))
-        merged = write_segments(staging, overlay(ids[needed], layers), views).segments
-        merged = [replace(own, supersedes=bool(len(superseded))) for own in merged]
+        merged = write_batch(staging, before.version, new, old, places, differences.changed)
         after = _noting(after, stamps, merged)
-        kept = superseded.dropped_from(before.segments, staging)
+        kept = old.where(differences.changed).dropped_from(before.segments, staging)
         return Appended(
             commit(staging, replace(after, segments=kept + merged), "ingest"),
             added=batch.n_rows - len(old),

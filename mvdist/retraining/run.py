@@ -10,9 +10,10 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views, as_corpus
 from mvdist.corpus.manifest import read_manifest
 from mvdist.corpus.stored import StoredCorpus, open_corpus
+from mvdist.corpus.verdicts import Verdicts
 from mvdist.engine.passes import reduce
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
-from mvdist.ingestion.held import held_segments
+from mvdist.ingestion.held import held_segments, without_held
 from mvdist.methods.base import Estimator
 from mvdist.methods.parameters import number
 from mvdist.models.registry import Registry, Version
@@ -82,8 +83,7 @@ def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
 def _side_of(corpus: PathLike | Views, holdout: float, held_out: bool) -> Corpus:
     rows, share = _opened(corpus), _SHARE("holdout", holdout)
     if isinstance(rows, StoredCorpus):
-        held = {own.name for own in held_segments(rows)}
-        rows = rows.only([own for own in rows.manifest.segments if own.name not in held])
+        rows = without_held(rows, Verdicts.read(rows.root))
     surveyed = reduce(rows, list(rows.views), Survey.of(rows.views, share), "Finding held-out rows")
     return TrainingRows(rows, share, surveyed.tally, held_out)
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from mvdist.corpus.manifest import Segment
 from mvdist.corpus.stored import StoredCorpus, open_corpus
-from mvdist.corpus.verdicts import Verdicts
+from mvdist.corpus.verdicts import Verdicts, batch_name
 from mvdist.engine.graph import merged, opaque, task
 from mvdist.engine.passes import summarising
 from mvdist.errors import InputError, listing
-from mvdist.ingestion.held import n_superseded
+from mvdist.ingestion.held import n_withheld, without_held
 from mvdist.reductions.combined import Together
 from mvdist.retraining.published import Current
 from mvdist.retraining.segments import Segments
@@ -44,12 +44,19 @@ def screen(
     The others get none, because a verdict binds every job that shares the corpus.
     """
     verdicts, unchecked, notes = Verdicts.read(corpus.root), [], []
-    judged = verdicts.passed | verdicts.held
-    unjudged = [own for own in corpus.manifest.segments if own.name not in judged]
+    unjudged = [
+        segment
+        for segment in without_held(corpus, verdicts).manifest.segments
+        if not verdicts.has_passed(segment)
+    ]
     # A model has learnt the faults of the rows that it was fitted to.
     fitted_to = _fitted_to(corpus, current) if current and unjudged else set()
-    new = [own for own in unjudged if current and not verdicts.names_of(own.name) & fitted_to]
-    trusted = {own.name for own in unjudged if own not in new}
+    new = [
+        segment
+        for segment in unjudged
+        if current and not {segment.name, *verdicts.names_of(batch_name(segment))} & fitted_to
+    ]
+    trusted = {batch_name(segment) for segment in unjudged if segment not in new}
     if not verdicts.in_use:
         for name in trusted:
             verdicts.record(name, "passed", "the first model of this corpus was fitted to it")
@@ -57,7 +64,11 @@ def screen(
         notes.append(f"With no model yet, this job could not check {_named(trusted)}.")
     if current and new:
         earlier = corpus.only(
-            [own for own in corpus.manifest.segments if own.name in verdicts.passed | trusted]
+            [
+                own
+                for own in corpus.manifest.segments
+                if batch_name(own) in verdicts.passed | trusted
+            ]
         )
         unchecked = [own.name for own in new]
         if profile := current.profile or _profile_now(earlier, registry, current, survey):
@@ -67,22 +78,14 @@ def screen(
             f"New segments were not checked: for {_named(unchecked)}, the model has no component "
             "or too few held-out rows with the same views."
         )
-    held = Verdicts.read(corpus.root).held
-    sound = corpus.only([own for own in corpus.manifest.segments if own.name not in held])
-    return Screened(sound, unchecked, _n_withheld(corpus, held, sound.n_rows), notes)
+    verdicts = Verdicts.read(corpus.root)
+    sound = without_held(corpus, verdicts)
+    withheld = n_withheld(corpus, verdicts, _MOST_WITHHELD * sound.n_rows)
+    return Screened(sound, unchecked, withheld, notes)
 
 
 def _named(segments: Iterable[str]) -> str:
     return listing(sorted(name[:8] for name in segments))
-
-
-def _n_withheld(corpus: StoredCorpus, held: frozenset[str], n_sound: int) -> int:
-    segments = [own for own in corpus.manifest.segments if own.name in held and own.supersedes]
-    # The exact count reads every id, so the segments' sizes are tried first.
-    if sum(own.n_live for own in segments) <= _MOST_WITHHELD * n_sound:
-        return 0
-    count = sum(n_superseded(corpus, own) for own in segments)
-    return count if count > _MOST_WITHHELD * n_sound else 0
 
 
 def _fitted_to(corpus: StoredCorpus, current: Current) -> set[str]:
@@ -121,14 +124,17 @@ def _judge(
             )
         results = plan.compute(merged(nodes, opaque(add)))
     verdicts, number = Verdicts.read(source.corpus.root), current.version.number
+    findings: dict[str, list[tuple[list[str], bool]]] = {}
+    for segment, measured in zip(new, results, strict=True):
+        findings.setdefault(batch_name(segment), []).append(profile.judge(measured))
     unchecked = []
-    for segment, (faults, covered) in zip(new, map(profile.judge, results), strict=True):
-        if faults:
-            verdicts.record(segment.name, "held", f"by version {number}, {'; '.join(faults)}")
-        elif covered:
-            verdicts.record(segment.name, "passed", f"checked by version {number}")
+    for batch, of_segments in findings.items():
+        if faults := [fault for found, _ in of_segments for fault in found]:
+            verdicts.record(batch, "held", f"by version {number}, {'; '.join(faults)}")
+        elif all(covered for _, covered in of_segments):
+            verdicts.record(batch, "passed", f"checked by version {number}")
         else:
-            unchecked.append(segment.name)
+            unchecked.append(batch)
     return unchecked
 
 

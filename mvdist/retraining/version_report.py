@@ -7,13 +7,14 @@ from typing import Any
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views
 from mvdist.corpus.stored import StoredCorpus, open_corpus
+from mvdist.corpus.verdicts import Verdicts
 from mvdist.evaluation.finding import Finding
 from mvdist.evaluation.finding_rows import doubt_about
 from mvdist.evaluation.plot_inputs import given_rows
 from mvdist.evaluation.report import ReportFile
 from mvdist.evaluation.report_page import default_title
 from mvdist.evaluation.report_sample import RowsAtHand, sample_rows
-from mvdist.ingestion.held import held_segments
+from mvdist.ingestion.held import without_held
 from mvdist.methods.catalogue import load_model
 from mvdist.models.registry import Registry
 from mvdist.retraining.holdout import is_held_out
@@ -51,10 +52,7 @@ def report_version(
 
 
 def _without_held_segments(rows: Corpus) -> Corpus:
-    if not isinstance(rows, StoredCorpus):
-        return rows
-    held = {own.name for own in held_segments(rows)}
-    return rows.only([own for own in rows.manifest.segments if own.name not in held])
+    return without_held(rows, Verdicts.read(rows.root)) if isinstance(rows, StoredCorpus) else rows
 
 
 def _rows_to_judge(
