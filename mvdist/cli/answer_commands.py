@@ -128,7 +128,8 @@ def predict(
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
-    fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
+    fitted = mvdist.load_model(model)
+    views = fitted._corpus(corpus_or_files(data, options))
     table = fitted._predictions(views)
     if out is None:
         table.stream_csv(sys.stdout.buffer)

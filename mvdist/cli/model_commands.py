@@ -83,7 +83,8 @@ def transform(
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
-    fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
+    fitted = mvdist.load_model(model)
+    views = fitted._corpus(corpus_or_files(data, options))
     if not hasattr(fitted, "write_scores"):
         raise InputError(f"{type(fitted).__name__} is a classifier; use 'mvdist predict'")
     scorer = fitted._scorer(views) if isinstance(fitted, SharedSpace) else None

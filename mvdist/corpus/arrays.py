@@ -1,6 +1,6 @@
 """A corpus over arrays that the user already has."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from numbers import Integral
@@ -80,6 +80,19 @@ class ArrayCorpus(Corpus):
     @property
     def is_lazy(self) -> bool:
         return any(is_dask_collection(source.data) for source in self.rows.views.values())
+
+    def filled_like(
+        self, fitted: Mapping[str, ViewSpec], means_of: Callable[[str], NDArray[np.float64]]
+    ) -> "ArrayCorpus":
+        refilled = {}
+        for view, rows in self.rows.views.items():
+            if rows.gaps and view in fitted:
+                gaps = rows.gaps.as_fitted(view, fitted[view], means_of(view))
+                refilled[view] = replace(rows, spec=gaps.spec, gaps=gaps)
+        if not refilled:
+            return self
+        aligned = replace(self.rows, views=self.rows.views | refilled)
+        return ArrayCorpus(aligned, self.block_rows, self.doubt)
 
     def first_rows(self, count: int) -> Block:
         rows = self.rows.window(0, count)

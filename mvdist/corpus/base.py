@@ -149,6 +149,12 @@ class Corpus(ABC):
                 break
         return concatenate(blocks).take(slice(count))
 
+    def filled_like(
+        self, fitted: Mapping[str, ViewSpec], means_of: Callable[[str], NDArray[np.float64]]
+    ) -> "Corpus":
+        """Return it with a model's column means in the cells that are to be filled with means."""
+        return self
+
     @property
     def row_bytes(self) -> float:
         """About what one row of all the views takes in memory."""

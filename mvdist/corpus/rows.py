@@ -10,6 +10,7 @@ from scipy import sparse
 from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.corpus.block import Mask, Matrix
 from mvdist.corpus.foreign_zarr import ForeignZarr
+from mvdist.corpus.gaps import Gaps
 from mvdist.errors import InputError
 
 
@@ -47,12 +48,13 @@ class ViewRows:
     """For each row of a corpus, its position in `data`, or -1 if it lacks the view.
 
     `data` needs only a shape, a dtype and indexing by a slice; by positions too if the rows
-    were joined by id.
+    were joined by id. With `gaps`, its NaN cells are filled as they are read.
     """
 
     spec: ViewSpec
     data: Any
     positions: range | NDArray[np.intp]
+    gaps: Gaps | None = None
 
     @classmethod
     def whole(cls, data: Any, columns: tuple[str, ...] | None = None) -> "ViewRows":
@@ -66,6 +68,14 @@ class ViewRows:
         spec = ImageSpec(self.spec.width, self.spec.dtype, shape=shape, recipe=recipe)
         return replace(self, spec=spec)
 
+    def with_gaps(self, means: NDArray[np.float64]) -> "ViewRows":
+        """With NaN cells read as these means, and without the columns whose mean is NaN.
+
+        A row that lacks the view must have the position -1.
+        """
+        gaps = Gaps(self.spec, means)
+        return replace(self, spec=gaps.spec, gaps=gaps)
+
     def __len__(self) -> int:
         return len(self.positions)
 
@@ -76,7 +86,7 @@ class ViewRows:
         return self.spec.width * np.dtype(self.spec.dtype).itemsize
 
     def window(self, start: int, stop: int) -> "ViewRows":
-        return ViewRows(self.spec, self.data, self.positions[start:stop])
+        return replace(self, positions=self.positions[start:stop])
 
     def take(self, rows: NDArray[np.intp]) -> "ViewRows":
         """These rows, with -1 for one that lacks the view."""
@@ -84,12 +94,12 @@ class ViewRows:
             return self
         own = self.positions
         own = np.arange(own.start, own.stop) if isinstance(own, range) else own
-        return ViewRows(self.spec, self.data, np.append(own, -1)[rows])
+        return replace(self, positions=np.append(own, -1)[rows])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send a worker only this window of data that it cannot read by itself."""
         if self.data is None or isinstance(self.data, ForeignZarr):
-            return ViewRows, (self.spec, self.data, self.positions)
+            return ViewRows, (self.spec, self.data, self.positions, self.gaps)
         values, found = self._fetch()
         positions = range(len(self)) if found.all() else np.where(found, np.arange(len(self)), -1)
         return ViewRows, (self.spec, values, positions)
@@ -113,13 +123,16 @@ class ViewRows:
 
     def _fetch(self) -> tuple[Matrix, Mask]:
         if isinstance(self.positions, range):
-            values = self.data[self.positions.start : self.positions.stop]
+            values = self._values(slice(self.positions.start, self.positions.stop))
             return values, np.ones(len(self), bool)
         found = self.positions >= 0
         if not found.any():
             blank = sparse.csr_array if self.spec.sparse else np.zeros
             return blank((len(self), self.spec.width), dtype=self.spec.dtype), found
-        return self.data[np.where(found, self.positions, self.positions[found][0])], found
+        return self._values(np.where(found, self.positions, self.positions[found][0])), found
+
+    def _values(self, rows: slice | NDArray[np.intp]) -> Matrix:
+        return self.gaps.filled(self.data[rows]) if self.gaps else self.data[rows]
 
     def _stray(self, view: str, row_id: Any, column: int, value: float) -> InputError:
         row = repr(row_id) if isinstance(row_id, str) else row_id

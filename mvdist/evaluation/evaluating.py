@@ -59,7 +59,7 @@ def evaluate(
     if not isinstance(model, Estimator):
         raise InputError(f"evaluate takes an mvdist model, not {other_model(model)}")
     check_is_fitted(model)
-    known = views if isinstance(views, Corpus) else model._known_views(views)
+    known = model._new_rows(views)
     corpus = labelled_corpus(known, y, groups)
     if isinstance(model, Classifier):
         result = _of_classifier(model, corpus)

@@ -204,8 +204,9 @@ def _side(model: SharedSpace, views: Views, view: str, lacking: str | None) -> t
         needed = (view, lacking, model._confounding and model._confounding.confounds)
         given = model._known_views(views)
         views = as_corpus({name: own for name, own in given.items() if name in needed})
-    scorer = model._scorer(views).only([view])
-    return views, _Side(view, scorer, lacking if lacking in views.views else None)
+    corpus = model._corpus(views)
+    scorer = model._scorer(corpus).only([view])
+    return corpus, _Side(view, scorer, lacking if lacking in corpus.views else None)
 
 
 def _queries(side: _Side, similarity: Similarity, block: Block) -> tuple[NDArray[Any], Array]:

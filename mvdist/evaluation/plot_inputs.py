@@ -22,7 +22,7 @@ def given_rows(model: Any, views: Views, y: Any = None, groups: Any = None) -> C
     if not isinstance(model, SharedSpace | Classifier):
         raise InputError(f"expected a fitted mvdist model, got {other_model(model)}")
     check_is_fitted(model)
-    known = views if isinstance(views, Corpus) else model._known_views(views)
+    known = model._new_rows(views)
     if isinstance(model, ClusterCCA):
         return without_doubt(labelled_corpus(known, y, groups))
     return as_corpus(known, y, groups)

@@ -13,6 +13,7 @@ from mvdist.methods.witness import Witnessed
 from mvdist.models.files import SavedModel, write_model
 from mvdist.models.tables import Table
 from mvdist.reductions.fingerprints import Prints
+from mvdist.solvers.covariance import Array
 from mvdist.storage.location import Location, PathLike
 from mvdist.version import __version__
 
@@ -25,13 +26,18 @@ class Estimator(BaseEstimator, ABC):
     views_ : the width and column names of each view, by name
     provenance_ : the package version, and the path and version of a stored corpus
     fingerprints_ : hashes of some of the training rows, by which `evaluate` knows them
+    column_means_ : by view, the training means that fill the gaps of files opened with
+        `missing="mean"`. A linear model has them in its projections instead.
     """
 
     views_: dict[str, ViewSpec]
     provenance_: dict[str, Any]
     fingerprints_: Prints
+    column_means_: dict[str, Array]
 
     _takes_images: ClassVar[bool] = False
+    # True if the fit finds the column means anyway, so that summing them again would waste time.
+    _centres_columns: ClassVar[bool] = False
 
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
         """Fit to a corpus, or to a list or dict of arrays or DataFrames.
@@ -47,9 +53,11 @@ class Estimator(BaseEstimator, ABC):
         fitted = type(self)(**self.get_params(deep=False))
         fitted.views_ = dict(corpus.views)
         fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
-        rows = Witnessed(corpus)
+        rows = Witnessed(corpus, takes_means=not self._centres_columns)
         fitted._fit(rows, settings)
         fitted.fingerprints_ = rows.prints
+        if rows.column_means:
+            fitted.column_means_ = rows.column_means
         for name in self._fitted_state():
             delattr(self, name)
         self.__dict__.update(fitted._fitted_state())
@@ -91,7 +99,21 @@ class Estimator(BaseEstimator, ABC):
     def _corpus(self, views: Views, y: Any = None) -> Corpus:
         """Rows for the fitted model."""
         check_is_fitted(self)
-        return as_corpus(views if isinstance(views, Corpus) else self._known_views(views), y)
+        return as_corpus(self._new_rows(views), y)
+
+    def _new_rows(self, views: Views) -> Corpus | dict[str, Any]:
+        """A corpus with the training means in its gaps, or else the views by the model's names."""
+        if isinstance(views, Corpus):
+            return views.filled_like(self.views_, self._training_means)
+        return self._known_views(views)
+
+    def _training_means(self, view: str) -> Array:
+        if view not in getattr(self, "column_means_", {}):
+            raise InputError(
+                f"the model did not keep the means of view {view!r}, so they cannot fill its empty "
+                "cells; fit it again, or give --missing absent or a number"
+            )
+        return self.column_means_[view]
 
     def _known_views(self, views: Views) -> dict[str, Any]:
         given = named_views(views, list(self.views_))

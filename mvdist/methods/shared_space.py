@@ -76,8 +76,9 @@ class SharedSpace(Interpretable):
         """
         check_is_fitted(self)
         if isinstance(views, Corpus):
-            scorer = self._scorer(views)
-            return {view: scorer.lazy_scores(views, view) for view in scorer.maps}
+            corpus = self._corpus(views)
+            scorer = self._scorer(corpus)
+            return {view: scorer.lazy_scores(corpus, view) for view in scorer.maps}
         given = self._known_views(views)
         scores = {view: self._scores(view, given) for view in given if view in self.maps_}
         return scores if isinstance(views, Mapping) else [scores.get(view) for view in self.maps_]
@@ -109,6 +110,15 @@ class SharedSpace(Interpretable):
         """
         corpus = self._corpus(views)
         write_scores(corpus, self._scorer(corpus), Location.of(path), overwrite)
+
+    def _training_means(self, view: str) -> Array:
+        chain = self.maps_.get(view)
+        if self._confounding and view == self._confounding.confounds:
+            chain = Chain(tuple(self._confounding.maps.values()))
+        kept = view in getattr(self, "column_means_", {})
+        if not kept and chain and isinstance(chain.steps[0], Projection):
+            return chain.steps[0].mean
+        return super()._training_means(view)
 
     def _flip(self, signs: Array) -> None:
         """Multiply each component by 1 or -1, in every view."""

@@ -10,20 +10,27 @@ from mvdist.corpus.block import Block, FoldHashing
 from mvdist.engine.passes import reduce
 from mvdist.engine.remembering import Remembering, Value, keep, plain_rows
 from mvdist.methods.fold_hashing import choose_fold_hashing
-from mvdist.reductions.combined import After
+from mvdist.reductions.column_sums import ColumnSums, means_of
+from mvdist.reductions.combined import After, Together
 from mvdist.reductions.fingerprints import Fingerprinting, Prints
+from mvdist.solvers.covariance import Array
 
 
 class Witnessed(Remembering):
-    """Its blocks carry the fit's `FoldHashing`. `prints` stays empty if no pass has every view."""
+    """Its blocks carry the fit's `FoldHashing`.
 
-    def __init__(self, corpus: Corpus) -> None:
+    The first pass that has every view sets `prints` and, if `takes_means`, `column_means`.
+    """
+
+    def __init__(self, corpus: Corpus, takes_means: bool = False) -> None:
         self._corpus = corpus
+        self._summed = {view: spec.width for view, spec in corpus.views.items() if takes_means}
         self._fold_hashing = keep(corpus, "folds", lambda: (choose_fold_hashing(corpus), None))
         self.grows = corpus.grows
         self._title: str | None = None
         self._choosing = False
         self.prints: Prints = {}
+        self.column_means: dict[str, Array] = {}
         self.views, self.doubt, self.n_rows = corpus.views, corpus.doubt, corpus.n_rows
         self.n_blocks, self.block_bytes = corpus.n_blocks, corpus.block_bytes
         self.text_ids = corpus.text_ids
@@ -49,7 +56,9 @@ class Witnessed(Remembering):
         if not is_first or set(views) != set(self.views):
             return reduce(self._corpus, views, reduction, title)
         self._title = title
-        summary, self.prints = reduce(self._corpus, views, Fingerprinting(reduction), title)
+        both = Together({"fit": Fingerprinting(reduction), "sums": ColumnSums(self._summed)})
+        (summary, self.prints), sums = reduce(self._corpus, views, both, title).values()
+        self.column_means = means_of(sums)
         return summary
 
     def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:

@@ -78,7 +78,7 @@ class ClusterCCA(SharedSpace):
     def correlations(self, views: Views, y: Any = None) -> Array:
         """Over the pairs that share a class if there are labels, and else row by row."""
         check_is_fitted(self)
-        known = views if isinstance(views, Corpus) else self._known_views(views)
+        known = self._new_rows(views)
         corpus = labelled_corpus(known, y)
         maps = self._scorer(corpus).maps
         if not corpus.has_labels or len(maps) < 2:

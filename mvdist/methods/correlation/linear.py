@@ -33,6 +33,8 @@ class LinearSpace(Accumulating, SharedSpace):
     score_covariance_: Array
     column_covariances_: dict[str, Array]
 
+    _centres_columns = True
+
     def predict(self, views: Views, target: str | None = None) -> Any:
         """The `target` view's columns, from all of the other views that each row has.
 
