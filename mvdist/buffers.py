@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_SIZES = range(2**22, 2**25 + 2**12)
+# A block of 32 MiB fits, with room for a few more columns.
+LARGEST_RECYCLED = 40 * 2**20
+_SIZES = range(2**21, LARGEST_RECYCLED + 1)
 _spare: deque[NDArray[np.uint8]] = deque(maxlen=8)
 
 

@@ -69,11 +69,11 @@ def conditioned(condition, n_rows, width, seed=0):
     return views
 
 
-@pytest.mark.parametrize(("condition", "n_passes"), [(3, 1), (50, 1), (1e3, 2), (1e4, 2), (1e5, 2)])
-def test_float32_products_give_way_to_float64(always_try_float32, passes, condition, n_passes):
+@pytest.mark.parametrize("condition", [3, 50, 1e3, 1e4, 1e5])
+def test_float32_products_give_way_to_float64(always_try_float32, passes, condition):
     views = conditioned(condition, 20_000, 30)
     model = CCA(10).fit(views)
-    assert len(passes) == n_passes
+    assert len(passes) == 1
     assert_allclose(model.correlations_, qr_correlations(*views)[:10], rtol=0, atol=1e-5)
 
 

@@ -22,6 +22,7 @@ from mvdist.solvers.covariance import Covariance
 from mvdist.solvers.criteria import sum_of_covariances
 from mvdist.solvers.krylov import top_by_lanczos
 from mvdist.solvers.products import centred_products
+from mvdist.solvers.shifted_rows import Precision
 
 X, Y = linked_views(200)
 
@@ -38,7 +39,8 @@ def fetched(values):
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_block_moments_run_on_another_device(precision):
     parts = [(X + 100).astype("f4"), Y]
-    mean, scatter = map(fetched, centred_products(list(map(elsewhere, parts)), precision))
+    moments = centred_products(list(map(elsewhere, parts)), precision=Precision(precision))
+    mean, scatter = fetched(moments.mean), fetched(moments.scatter)
     assert_allclose(mean, np.hstack(parts).mean(axis=0), atol=1e-6)
     assert_allclose(scatter / 199, np.cov(np.hstack(parts).T), atol=1e-5)
 

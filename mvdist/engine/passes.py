@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from functools import reduce as fold
-from operator import add
+from math import ceil
+from operator import add, call
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, concatenate
 from mvdist.engine.executors import choose_executor
 from mvdist.engine.graph import Plan, merged, opaque, planned, task, task_of
 from mvdist.engine.memory import Footprint
-from mvdist.engine.remembering import Remembering
+from mvdist.engine.remembering import Remembering, plain_rows
 from mvdist.errors import InputError
 
 Summary = TypeVar("Summary")
@@ -105,6 +109,31 @@ def in_waves(
         tasks = [task_of(work, part, name="map") for part in parts[start : start + step]]
         executor = choose_executor(Footprint().per_task(corpus.block_bytes), len(tasks))
         yield executor.compute(merged(tasks, opaque(add)))
+
+
+def of_sample(
+    corpus: Corpus, views: Sequence[str], n_rows: int, function: Callable[[Block], Result]
+) -> Result:
+    """A function of up to `n_rows` complete rows, from as few blocks as hold that many rows.
+
+    It is no pass, and the rows stay on the workers. They depend on the blocks, so this suits only
+    choices that change results by no more than rounding.
+    """
+    parts = plain_rows(corpus).split(views, 1)
+    # The fullest blocks, in case small appends have left many that are nearly empty.
+    parts = sorted(parts, key=lambda part: -part.n_rows)
+    parts = parts[: 1 + np.searchsorted(np.cumsum([part.n_rows for part in parts]), n_rows)]
+    thinning = opaque(_Mapped(partial(_thinned, ceil(n_rows / len(parts)))))
+    blocks = merged([task_of(thinning, part, name="sample") for part in parts], opaque(add))
+    executor = choose_executor(Footprint().per_task(corpus.block_bytes), len(parts))
+    rows = task(concatenate, blocks, name="join")
+    return executor.compute(task(call, opaque(function), rows, name="choose"))
+
+
+def _thinned(n_rows: int, block: Block) -> Block:
+    complete = np.flatnonzero(block.is_complete())
+    places = np.linspace(0, len(complete), min(n_rows, len(complete)), endpoint=False)
+    return block.take(complete[places.astype(np.intp)])
 
 
 @dataclass(frozen=True)

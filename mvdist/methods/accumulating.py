@@ -98,6 +98,9 @@ class _AllBatches(Remembering):
     def first_rows(self, count: int) -> Block:
         return self._batch.first_rows(count)
 
+    def plain_rows(self) -> Corpus:
+        return self._batch
+
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         raise _needs_the_rows("reading")
 

@@ -14,9 +14,10 @@ from mvdist.errors import InputError
 from mvdist.features.maps import dense
 from mvdist.models.scores import Scorer
 from mvdist.reductions.combined import After, OnViews, Together
-from mvdist.reductions.cross_moments import BlockMoments, CrossMoments
+from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.solvers.confounds import EXPLAINED, Regression
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.moments import BlockMoments
 from mvdist.solvers.structure import Structure, column_correlations
 
 

@@ -2,67 +2,61 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import add
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mvdist.corpus.block import Block
-from mvdist.errors import InputError
-from mvdist.features.maps import dense
-from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
+from mvdist.corpus.block import Block, Matrix
+from mvdist.reductions.group_by import GroupBy
+from mvdist.solvers.covariance import Array
+from mvdist.solvers.moments import Moments
+from mvdist.solvers.products import centred_products, scratch_bytes
 
 Counts = dict[Any, Array]
 
-_SLICE_BYTES = 32 * 2**20
+_DENSE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
-class ClassCounts:
+class _CountViews:
+    """How many rows have each view and, last, any."""
+
+    views: Sequence[str]
+    scratch_bytes: int = 0
+
+    def summarise(self, block: Block) -> Array:
+        masks = [block.present[view] for view in self.views]
+        return np.array([*map(np.count_nonzero, masks), np.any(masks, axis=0).sum()], float)
+
+    def merge(self, first: Array, second: Array) -> Array:
+        return first + second
+
+
+@dataclass(frozen=True)
+class ClassCounts(GroupBy):
     """For each label, in a fixed order, how many rows have each view and, last, any."""
 
     views: Sequence[str]
     summary_bytes: int = 2**20
-    scratch_bytes: int = 0
+
+    @property
+    def inner(self) -> _CountViews:
+        return _CountViews(self.views)
 
     def summarise(self, block: Block) -> Counts:
-        if block.labels is None:
-            return {}
-        codes, labels = pd.factorize(block.labels)
-        masks = [block.present[view] for view in self.views]
-        masks.append(np.any(masks, axis=0))
-        counts = [np.bincount(codes + 1, mask, len(labels) + 1)[1:] for mask in masks]
-        return self.merge({}, dict(zip(labels, np.transpose(counts), strict=True)))
-
-    def merge(self, first: Counts, second: Counts) -> Counts:
-        labels = sorted(first | second, key=lambda label: (isinstance(label, str), label))
-        none = np.zeros(len(self.views) + 1)
-        return {label: first.get(label, none) + second.get(label, none) for label in labels}
-
-
-@dataclass(frozen=True)
-class ClassSpread:
-    """One view's class sizes and means, and its scatter about them with a weight for each class."""
-
-    counts: Array
-    means: Array
-    within: Array
-
-    def plus(self, other: "ClassSpread", weights: Array) -> "ClassSpread":
-        counts, gaps = self.counts + other.counts, other.means - self.means
-        shares = other.counts * reciprocal(counts)
-        # Exactly 1, so that a class that is new keeps its mean to the last bit.
-        shares[self.counts == 0] = 1
-        both = self.counts * other.counts > 0
-        weighted = gaps[both] * np.sqrt(weights * self.counts * shares)[both, None]
-        within = self.within + other.within + weighted.T @ weighted
-        return ClassSpread(counts, self.means + shares[:, None] * gaps, within)
+        return {} if block.labels is None else self.by_key(block, pd.factorize(block.labels))
 
 
 @dataclass(frozen=True)
 class ClassMoments:
-    """A `ClassSpread` for each view, of the rows in `classes`. `weights` is (views, classes)."""
+    """For each view, the `Moments` of the rows in `classes`, with the classes as groups.
+
+    The classes share one scatter, so that memory does not grow with their number. Each row weighs
+    as its class does in `weights`, which is (views, classes).
+    """
 
     widths: Mapping[str, int]
     classes: Sequence[Any]
@@ -74,39 +68,32 @@ class ClassMoments:
 
     @property
     def scratch_bytes(self) -> int:
-        return 3 * _SLICE_BYTES + 2 * self.summary_bytes
+        return _DENSE_BYTES + scratch_bytes(max(self.widths.values())) + self.summary_bytes
 
-    def summarise(self, block: Block) -> tuple[ClassSpread, ...]:
+    def summarise(self, block: Block) -> tuple[Moments, ...]:
         labels = np.full(len(block), None) if block.labels is None else block.labels
         codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
-        spreads, count = [], len(self.classes)
-        for (view, width), weights in zip(self.widths.items(), self.weights, strict=True):
-            used = np.flatnonzero(block.present[view] & (codes >= 0))
-            total = ClassSpread(np.zeros(count), np.zeros((count, width)), np.zeros((width, width)))
-            step = max(1, _SLICE_BYTES // (8 * width))
-            for rows in (used[at : at + step] for at in range(0, len(used), step)):
-                own = _spread(dense(block.values[view][rows]), codes[rows], weights)
-                total = total.plus(own, weights)
-            spreads.append(total)
-        return tuple(spreads)
+        return tuple(
+            _by_class(block.values[view], np.where(block.present[view], codes, -1), class_weights)
+            for view, class_weights in zip(self.widths, self.weights, strict=True)
+        )
 
-    def merge(
-        self, first: Sequence[ClassSpread], second: Sequence[ClassSpread]
-    ) -> tuple[ClassSpread, ...]:
-        return tuple(map(ClassSpread.plus, first, second, self.weights))
+    def merge(self, first: Sequence[Moments], second: Sequence[Moments]) -> tuple[Moments, ...]:
+        return tuple(map(add, first, second))
 
 
-def _spread(rows: Any, codes: Any, weights: Array) -> ClassSpread:
-    counts, places = np.bincount(codes, minlength=len(weights)), np.arange(len(codes))
-    averaging = sparse.csr_array((1 / counts[codes], (codes, places)), (len(counts), len(codes)))
-    # Measured from a row of its own, a constant column is exactly zero.
-    shifted = np.subtract(rows, rows[0], dtype=np.float64)
-    reach = np.abs(shifted).max(axis=0)
-    if ((reach > 1e140) | ((reach > 0) & (reach < 1e-140))).any():
-        raise InputError(TOO_EXTREME)
-    means = averaging @ shifted
-    shifted -= means[codes]
-    shifted *= np.sqrt(weights)[codes, None]
-    return ClassSpread(
-        counts.astype(np.float64), (means + rows[0]) * (counts > 0)[:, None], shifted.T @ shifted
-    )
+def _by_class(values: Matrix, codes: Any, class_weights: Array) -> Moments:
+    """Of the rows whose code is not negative."""
+    n_classes, width = len(class_weights), values.shape[1]
+    moments = Moments(0, np.zeros((n_classes, width)), np.zeros((width, width)), 0 * class_weights)
+    step = max(1, _DENSE_BYTES // (8 * width) if sparse.issparse(values) else len(codes))
+    for start in range(0, len(codes), step):
+        rows, groups = values[start : start + step], codes[start : start + step]
+        moments += centred_products(
+            [rows.toarray() if sparse.issparse(rows) else rows],
+            np.flatnonzero(groups >= 0),
+            weights=class_weights[groups],
+            groups=groups,
+            n_groups=n_classes,
+        )
+    return moments

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, Mask
 from mvdist.corpus.hashing import Keys, lowest_distinct, scramble
+from mvdist.reductions.group_by import GroupBy
 from mvdist.solvers.validation import NESTED_BELOW_ROWS
 
 N_FOLDS = 5
@@ -37,16 +38,20 @@ class Folds:
 
 
 @dataclass(frozen=True)
-class ByFold:
+class ByFold(GroupBy):
     """One summary for each of the first `n_apart` folds, and one for any others together.
 
     The same measurements under other `confounds` are a repeat, and share its fold.
     """
 
-    inner: Any
+    of_fold: Any
     seed: int
     n_apart: int = N_FOLDS
     confounds: str | None = None
+
+    @property
+    def inner(self) -> Any:
+        return self.of_fold
 
     @property
     def _n_summaries(self) -> int:
@@ -56,18 +61,18 @@ class ByFold:
     def summary_bytes(self) -> int:
         return self._n_summaries * self.inner.summary_bytes
 
-    @property
-    def scratch_bytes(self) -> int:
-        return self.inner.scratch_bytes
-
     def summarise(self, block: Block) -> Folds:
         if not self.n_apart:
             return Folds((self.inner.summarise(block),), np.zeros(0, np.uint64))
         keys = block.fold_keys(self.confounds)
         folds = np.minimum(fold_numbers(keys, self.seed), self.n_apart)
-        parts = (block.take(folds == fold) for fold in range(self._n_summaries))
-        some_keys = lowest_distinct(keys[block.is_complete()], COUNTED_KEYS)
-        return Folds(tuple(map(self.inner.summarise, parts)), some_keys)
+        parts = self.by_key(block, (folds, range(self._n_summaries)))
+        some_keys = lowest_distinct(keys[self._counted(block)], COUNTED_KEYS)
+        return Folds(tuple(parts.values()), some_keys)
+
+    def _counted(self, block: Block) -> Mask:
+        """The rows that the inner reduction uses."""
+        return block.is_complete()
 
     def merge(self, first: Folds, second: Folds) -> Folds:
         parts = tuple(map(self.inner.merge, first.parts, second.parts))

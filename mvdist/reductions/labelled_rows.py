@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from mvdist.corpus.block import Block, concatenate
 from mvdist.corpus.hashing import hash_names, scramble
 from mvdist.features.banks import Bank, features, slice_rows
-from mvdist.reductions.classes import ClassMoments, ClassSpread
+from mvdist.reductions.classes import ClassMoments
 from mvdist.reductions.samples import Sample
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.margin_sums import Output, Probe, Rows, Sums, Task, answer, lowest_margins
+from mvdist.solvers.moments import Moments
 
 _CLASS_SAMPLES = 11
 
@@ -150,7 +151,7 @@ def _joined(parts: Sequence[Closest]) -> Closest:
 
 @dataclass(frozen=True)
 class BankMoments:
-    """For each output, the `ClassSpread` of its banks' Nyström features side by side."""
+    """For each output, the `Moments` by class of its banks' Nyström features side by side."""
 
     usable: Usable
     banks: tuple[Bank, ...]
@@ -172,16 +173,14 @@ class BankMoments:
     def scratch_bytes(self) -> int:
         return self._inner.scratch_bytes + _scratch_bytes(self.banks)
 
-    def summarise(self, block: Block) -> tuple[ClassSpread, ...]:
+    def summarise(self, block: Block) -> tuple[Moments, ...]:
         slices = self.usable.slices(block, slice_rows(self.banks))
         return reduce(self.merge, (self._of_slice(own) for own, _ in slices))
 
-    def merge(
-        self, first: Sequence[ClassSpread], second: Sequence[ClassSpread]
-    ) -> tuple[ClassSpread, ...]:
+    def merge(self, first: Sequence[Moments], second: Sequence[Moments]) -> tuple[Moments, ...]:
         return self._inner.merge(first, second)
 
-    def _of_slice(self, block: Block) -> tuple[ClassSpread, ...]:
+    def _of_slice(self, block: Block) -> tuple[Moments, ...]:
         whitened, values, present = features(self.banks, self.bases, block), {}, {}
         for index, output in enumerate(self.outputs):
             values[str(index)] = np.hstack([whitened[bank] for bank in output.banks])

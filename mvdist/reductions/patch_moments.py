@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mvdist.corpus.block import Block
 from mvdist.features.maps import dense
 from mvdist.features.patches import as_maps, count_maps, filtered, images_at_once
-from mvdist.reductions.moments import Moments
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.moments import Moments, total
+from mvdist.solvers.products import centred_products
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class PatchMoments:
     def scratch_bytes(self) -> int:
         n_maps = self._images_at_once * sum(map(count_maps, self.earlier.values()))
         shifted = 8 * n_maps * self.shape[0] * self.shape[1] * (self.size + 3)
-        return shifted + self.shape[0] * self.summary_bytes // self.size
+        return 2 * shifted + 16 * self.summary_bytes
 
     @property
     def _images_at_once(self) -> int:
@@ -52,49 +53,46 @@ class PatchMoments:
             filtered(as_maps(dense(block.values[view]), self.shape), banks, self.mean_removal)
             for view, banks in self.earlier.items()
         ]
-        n_places = (self.shape[0] - self.size + 1) * (self.shape[1] - self.size + 1)
-        levels = [maps[self.shape[0] // 2, self.shape[1] // 2] for maps in views]
-        # Measured from a pixel of its own, a map has no large mean to cancel digits.
-        scatter, means = _sums([a - b for a, b in zip(views, levels, strict=True)], self.size)
-        means /= n_places
-        scatter -= n_places * (means @ means.T)
-        if self.mean_removal == "image":
-            means[:] = 0
-        elif self.mean_removal == "none":
-            means += np.repeat(levels, self.size**2, axis=0)
-        mean = means.mean(axis=1)
-        means -= mean[:, None]
-        scatter += n_places * (means @ means.T)
+        if self.mean_removal != "none":
+            # Measured from a pixel of its own, a map has no large mean to cancel digits.
+            views = [maps - maps[self.shape[0] // 2, self.shape[1] // 2] for maps in views]
+        moments = _patch_moments(views, self.size)
+        mean, scatter = moments.mean, moments.scatter
         if self.mean_removal == "patch":
             mean, scatter = self._centred(mean), self._centred(self._centred(scatter).T)
-        return Moments(n_places * means.shape[1], mean, scatter)
+        elif self.mean_removal == "image":
+            between = centred_products([_mean_patches(maps, self.size) for maps in views])
+            mean, scatter = 0 * mean, scatter - between.scatter * moments.n_rows / between.n_rows
+        return Moments(moments.n_rows, mean, scatter)
 
     def _centred(self, values: Array) -> Array:
         by_view = values.reshape(len(self.earlier), self.size**2, -1)
         return (by_view - by_view.mean(axis=1, keepdims=True)).reshape(values.shape)
 
 
-def _sums(views: Sequence[Array], size: int) -> tuple[Array, Array]:
-    """The patches' products (columns, columns), and each map's sum of patches (columns, maps).
+def _patch_moments(views: Sequence[Array], size: int) -> Moments:
+    """Of the patches of views that are (height, width, maps).
 
-    Each row is shifted once for each column of a patch, and a run of such rows is the matrix of
-    one row of patches. Two rows meet in up to `size` patches, and are multiplied only once.
+    Patches that lie above one another share rows of pixels. So a taller patch is multiplied once,
+    and the moments of each patch within it are a window on its moments.
     """
     (height, width, n_maps), depth = views[0].shape, len(views) * size
-    n_tops, n_lefts = height - size + 1, width - size + 1
-    rows = np.empty((height + size - 1, depth, n_lefts * n_maps))
-    rows[height:] = 0
+    strips = np.empty((width - size + 1, n_maps, height, len(views), size))
     for index, maps in enumerate(views):
-        for left in range(size):
-            rows[:height, index * size + left] = maps[:, left : left + n_lefts].reshape(height, -1)
-    runs = as_strided(rows, (height, size * depth, rows.shape[2]), rows.strides, writeable=False)
-    with_later = rows[:height] @ runs.swapaxes(1, 2)
-    row_sums = np.ones(n_lefts) @ rows[:height].reshape(height, depth, n_lefts, n_maps)
-    products, sums = np.zeros((size, depth, size * depth)), np.empty((size, depth, n_maps))
-    for row in range(size):
-        own = with_later[row : row + n_tops, :, : (size - row) * depth]
-        products[row, :, row * depth :] = own.sum(axis=0)
-        sums[row] = row_sums[row : row + n_tops].sum(axis=0)
-    upper = np.triu(products.reshape(size * depth, -1))
+        strips[:, :, :, index] = sliding_window_view(maps, size, axis=1).transpose(1, 2, 0, 3)
+    pixels, by_top = strips.reshape(-1, height * depth), []
+    for top in range(0, height - size + 1, size):
+        tall = centred_products([pixels[:, top * depth : (top + 2 * size - 1) * depth]])
+        for start in range(0, len(tall.mean) - size * depth + 1, depth):
+            window = slice(start, start + size * depth)
+            by_top.append(Moments(tall.n_rows, tall.mean[window], tall.scatter[window, window]))
+    moments = total(by_top)
     order = np.arange(size * depth).reshape(size, len(views), size).swapaxes(0, 1).ravel()
-    return (upper + np.triu(upper, 1).T)[np.ix_(order, order)], sums.reshape(-1, n_maps)[order]
+    return Moments(moments.n_rows, moments.mean[order], moments.scatter[np.ix_(order, order)])
+
+
+def _mean_patches(maps: Array, size: int) -> Array:
+    """(maps, pixels of a patch), each map's mean patch."""
+    for axis in (0, 1):
+        maps = sliding_window_view(maps, maps.shape[axis] - size + 1, axis=axis).mean(axis=-1)
+    return maps.reshape(size**2, -1).T

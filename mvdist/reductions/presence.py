@@ -1,17 +1,20 @@
 """Moments of rows that need not have every view, kept apart by which views they have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import add
 
 import numpy as np
 
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, Mask
 from mvdist.corpus.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
-from mvdist.reductions.folds import COUNTED_KEYS, ByFold, Folds
-from mvdist.reductions.moments import JointMoments, Moments
+from mvdist.reductions.folds import ByFold
+from mvdist.reductions.group_by import GroupBy, merge_by_key
+from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import count_views
-from mvdist.solvers.overlaps import Group, OverlapCovariance, Pattern, filled
+from mvdist.solvers.moments import Moments
+from mvdist.solvers.overlaps import OverlapCovariance, Pattern, filled
 
 ByPattern = dict[Pattern, Moments]
 
@@ -19,13 +22,18 @@ ByPattern = dict[Pattern, Moments]
 _PLANNED_PATTERNS = 64
 
 
-def merge_patterns(first: ByPattern, second: ByPattern) -> ByPattern:
-    patterns = sorted(first.keys() | second.keys())
-    return {own: first.get(own, Moments()) + second.get(own, Moments()) for own in patterns}
+@dataclass(frozen=True)
+class _OfPresentViews(JointMoments):
+    """For rows that all have the same views or none, the moments of those views."""
+
+    def summarise(self, block: Block) -> Moments:
+        present = {view: block.present[view] for view in self.widths if block.present[view].any()}
+        moments = JointMoments({view: self.widths[view] for view in present})
+        return moments.summarise(replace(block, present=present))
 
 
 @dataclass(frozen=True)
-class ByPresence:
+class ByPresence(GroupBy):
     """The `Moments` of each pattern with at least `fewest` views, in up to `limit` bytes."""
 
     widths: Mapping[str, int]
@@ -40,31 +48,26 @@ class ByPresence:
         return int(8 * min(2**n_views, _PLANNED_PATTERNS) * mean_entries)
 
     @property
-    def scratch_bytes(self) -> int:
-        return JointMoments(self.widths).scratch_bytes
+    def inner(self) -> JointMoments:
+        return _OfPresentViews(self.widths)
 
     def summarise(self, block: Block) -> ByPattern:
-        views = list(self.widths)
-        found = {
-            tuple(map(views.index, names)): (names, rows)
-            for names, rows in patterns_in(block, views)
-            if len(names) >= self.fewest
-        }
-        self._require_room(found)
-        summary = {}
-        for pattern, (names, rows) in sorted(found.items()):
-            own = block.take(rows)
-            own = replace(own, present={view: own.present[view] for view in names})
-            summary[pattern] = JointMoments({v: self.widths[v] for v in names}).summarise(own)
-        return summary
+        views, positions = list(self.widths), np.full(len(block), -1)
+        patterns: list[Pattern] = []
+        for names, rows in patterns_in(block, views):
+            if len(names) >= self.fewest:
+                positions[rows] = len(patterns)
+                patterns.append(tuple(map(views.index, names)))
+        self._require_room(patterns)
+        return self.by_key(block, (positions, patterns))
 
     def merge(self, first: ByPattern, second: ByPattern) -> ByPattern:
         self._require_room(first | second)
-        return merge_patterns(first, second)
+        return super().merge(first, second)
 
-    def _require_room(self, patterns: Mapping[Pattern, object]) -> None:
+    def _require_room(self, patterns: Collection[Pattern]) -> None:
         widths = list(self.widths.values())
-        needed = sum(8 * sum(widths[view] for view in own) ** 2 for own in patterns)
+        needed = sum(8 * sum(widths[view] for view in pattern) ** 2 for pattern in patterns)
         if needed > max(self.limit, self.summary_bytes):
             raise MemoryBudgetError(
                 f"the rows have {len(patterns):,} or more different sets of views, whose "
@@ -82,26 +85,16 @@ class FilledMoments(Moments):
 
     @classmethod
     def of(cls, patterns: ByPattern, widths: Sequence[int]) -> "FilledMoments":
-        own = filled(groups_of(patterns), widths)
-        return cls(
-            n_rows=own.n_rows,
-            mean=own.mean,
-            scatter=own.scatter,
-            patterns=patterns,
-            widths=tuple(widths),
-        )
+        whole = filled(patterns, widths)
+        return cls(whole.n_rows, whole.mean, whole.scatter, None, patterns, tuple(widths))
 
     def __add__(self, other: Moments) -> "FilledMoments":
         assert isinstance(other, FilledMoments)
-        return self.of(merge_patterns(self.patterns, other.patterns), self.widths)
+        return self.of(merge_by_key(self.patterns, other.patterns, add), self.widths)
 
     def covariance(self, widths: Sequence[int]) -> OverlapCovariance:
         matrix = super().covariance(widths).matrix
-        return OverlapCovariance(self.n_rows, matrix, tuple(widths), groups_of(self.patterns))
-
-
-def groups_of(patterns: ByPattern) -> dict[Pattern, Group]:
-    return {pattern: Group(own.n_rows, own.mean, own.scatter) for pattern, own in patterns.items()}
+        return OverlapCovariance(self.n_rows, matrix, tuple(widths), self.patterns)
 
 
 @dataclass(frozen=True)
@@ -110,9 +103,5 @@ class PartialRowsByFold(ByFold):
 
     fewest: int = 1
 
-    def summarise(self, block: Block) -> Folds:
-        folds = super().summarise(block)
-        if not self.n_apart:
-            return folds
-        used = block.take(count_views(block) >= self.fewest)
-        return replace(folds, keys=np.unique(used.fold_keys())[:COUNTED_KEYS])
+    def _counted(self, block: Block) -> Mask:
+        return count_views(block) >= self.fewest

@@ -1,5 +1,6 @@
 """One E step of a Student-t model: the moments of the complete rows, each with its weight."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from mvdist.errors import InputError
 from mvdist.features.density import Density
 from mvdist.features.maps import dense
 from mvdist.solvers.covariance import TOO_EXTREME, Array
+from mvdist.solvers.moments import Moments
+from mvdist.solvers.products import centred_products
 
 _SLICE_BYTES = 32 * 2**20
 # An ordinary row weighs about 1.
@@ -17,56 +20,54 @@ _NEGLIGIBLE_WEIGHT = 0.01
 
 @dataclass(frozen=True)
 class WeightedSums:
-    """`products` is Σ u y y' for y = (1, x - centre). Each of `tried` has a likelihood."""
+    """The weighted moments, how many rows hardly count, and a likelihood for each of `tried`."""
 
-    n_rows: int
+    moments: Moments
     n_negligible: int
-    products: Array
     log_likelihoods: Array
 
 
 @dataclass(frozen=True)
 class Reweighted:
-    """`centre` is the last estimate of the mean, so the sums about it cancel few digits."""
+    """Weighs the rows by the density with these `degrees` of freedom, and tries other degrees."""
 
+    widths: Mapping[str, int]
     density: Density
-    centre: Array
     degrees: float
     tried: tuple[float, ...]
 
     @property
     def summary_bytes(self) -> int:
-        return 8 * (1 + len(self.centre)) ** 2
+        return 8 * self._width**2
+
+    @property
+    def _width(self) -> int:
+        return sum(self.widths.values())
 
     @property
     def scratch_bytes(self) -> int:
         return 5 * _SLICE_BYTES + 2 * self.summary_bytes
 
     def summarise(self, block: Block) -> WeightedSums:
-        width = 1 + len(self.centre)
-        sums = WeightedSums(0, 0, np.zeros((width, width)), np.zeros(len(self.tried)))
-        for own in block.complete().slices(max(1, _SLICE_BYTES // (8 * width))):
+        sums = WeightedSums(Moments(), 0, np.zeros(len(self.tried)))
+        for rows in block.complete().slices(max(1, _SLICE_BYTES // (8 * self._width))):
             with np.errstate(all="ignore"):
-                sums = self.merge(sums, self._of_slice(own))
-        if not (np.isfinite(sums.products).all() and np.isfinite(sums.log_likelihoods).all()):
+                sums = self.merge(sums, self._of_slice(rows))
+        if not np.isfinite(sums.log_likelihoods).all():
             raise InputError(TOO_EXTREME)
         return sums
 
     def merge(self, first: WeightedSums, second: WeightedSums) -> WeightedSums:
         return WeightedSums(
-            first.n_rows + second.n_rows,
+            first.moments + second.moments,
             first.n_negligible + second.n_negligible,
-            first.products + second.products,
             first.log_likelihoods + second.log_likelihoods,
         )
 
     def _of_slice(self, block: Block) -> WeightedSums:
         facts = self.density.of_rows(block)
         weights = facts.weights(self.degrees)
-        views = [dense(block.values[view]) for view in self.density.maps]
-        rows = np.hstack([np.ones((len(block), 1)), *views], dtype=np.float64)
-        rows[:, 1:] -= self.centre
-        rows *= np.sqrt(weights)[:, None]
+        views = [dense(block.values[view]) for view in self.widths]
         likelihoods = np.array([facts.log_likelihood(degrees).sum() for degrees in self.tried])
         n_negligible = int(np.count_nonzero(weights < _NEGLIGIBLE_WEIGHT))
-        return WeightedSums(len(block), n_negligible, rows.T @ rows, likelihoods)
+        return WeightedSums(centred_products(views, weights=weights), n_negligible, likelihoods)

@@ -9,7 +9,8 @@ import numpy as np
 from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.criteria import top_of_joint
 from mvdist.solvers.factors import Factors
-from mvdist.solvers.overlaps import Group, Pattern, columns_of, filled, overlap_counts
+from mvdist.solvers.moments import Moments
+from mvdist.solvers.overlaps import Pattern, columns_of, filled, overlap_counts
 
 _STARTING_LOADINGS = (0.05, 0.95)
 _LEAP_GROWTH = 4
@@ -20,7 +21,7 @@ _LEAST_NOISE = 1e-9
 class Likelihood:
     """Of groups of rows whose views are whitened, and have these widths."""
 
-    def __init__(self, groups: Mapping[Pattern, Group], widths: Sequence[int]) -> None:
+    def __init__(self, groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> None:
         self._groups = groups
         self._columns = {pattern: columns_of(pattern, widths) for pattern in groups}
         self._counts = overlap_counts(groups, len(widths))
@@ -82,7 +83,8 @@ class Likelihood:
             np.zeros((len(self._views) + 1, count, count)),
         )
         products = np.zeros_like(loadings)
-        for pattern, (n_rows, mean, scatter) in self._groups.items():
+        for pattern, moments in self._groups.items():
+            n_rows, mean, scatter = moments.n_rows, moments.mean, moments.scatter
             columns = self._columns[pattern]
             precision = np.eye(count) + loadings[columns].T @ gains[columns]
             spread = np.linalg.inv(precision)

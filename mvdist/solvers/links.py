@@ -9,55 +9,40 @@ import numpy as np
 
 from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations, reciprocal
 from mvdist.solvers.graphs import Graph
+from mvdist.solvers.moments import Moments
+from mvdist.solvers.products import centred_products
 
 # The positions of two views, the lower first.
 Ends = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Link:
-    """The weighted mean and scatter of couples [x, y] of rows of two views.
+class Link(Moments):
+    """The moments of weighted couples [x, y] of rows of two views.
 
-    `mass` is the sum of the weights, and `n_pairs` counts the paired rows that the couples come
-    from. In a link of plain pairs, each pair is one couple of weight 1.
+    `n_rows` counts the paired rows that the couples come from. In a link of plain pairs, each pair
+    is one couple of weight 1.
     """
 
-    n_pairs: int
-    mass: float
-    mean: Array
-    scatter: Array
-
     @classmethod
-    def of_rows(cls, first: Array, second: Array) -> "Link":
-        rows = np.hstack([first, second])
-        mean = rows.sum(axis=0) / max(1, len(rows))
-        rows -= mean
-        return cls(len(rows), len(rows), mean, rows.T @ rows)
-
-    def __add__(self, other: "Link") -> "Link":
-        mass, gap = self.mass + other.mass, other.mean - self.mean
-        share = other.mass / (mass or 1)
-        scatter = np.outer(gap, gap * (self.mass * share))
-        scatter += self.scatter
-        scatter += other.scatter
-        mean = self.mean + share * gap if self.mass else other.mean
-        return Link(self.n_pairs + other.n_pairs, mass, mean, scatter)
+    def of(cls, moments: Moments) -> "Link":
+        return cls(moments.n_rows, moments.mean, moments.scatter, moments.weight)
 
     def weighted(self, factor: float, n_pairs: int) -> "Link":
-        return Link(n_pairs, factor * self.mass, self.mean, factor * self.scatter)
+        return Link(n_pairs, self.mean, factor * self.scatter, factor * self.weight)
 
     def as_pairs(self) -> "Link":
-        """With the mass of as many plain pairs."""
-        return self.weighted(self.n_pairs / (self.mass or 1), self.n_pairs)
+        """With the weight of as many plain pairs."""
+        return self.weighted(self.n_rows / (self.weight or 1), self.n_rows)
 
     @property
     def is_usable(self) -> bool:
-        return self.n_pairs > 1 and self.mass > 0
+        return self.n_rows > 1 and self.weight > 0
 
-    def covariance(self, *widths: int) -> Covariance:
+    def covariance(self, widths: Sequence[int]) -> Covariance:
         """With the divisor that makes it the usual one for plain pairs."""
-        factor = self.n_pairs / (self.n_pairs - 1) / self.mass
-        return Covariance(self.n_pairs, factor * self.scatter, widths)
+        factor = self.n_rows / (self.n_rows - 1) / self.weight
+        return Covariance(self.n_rows, factor * self.scatter, tuple(widths))
 
 
 Links = Mapping[Ends, Link]
@@ -76,14 +61,14 @@ def pool(links: Links, widths: Sequence[int]) -> tuple[Covariance, Array]:
     usable = {ends: link for ends, link in links.items() if link.is_usable}
     counts = np.zeros((len(widths), len(widths)))
     for (i, j), link in usable.items():
-        counts[i, j] = counts[j, i] = link.n_pairs
+        counts[i, j] = counts[j, i] = link.n_rows
     inverse = reciprocal(counts.sum(axis=1))
     shares = counts * np.sqrt(np.outer(inverse, inverse))
     pooled = Covariance(int(counts.max()), np.zeros((sum(widths), sum(widths))), tuple(widths))
     for (i, j), link in usable.items():
-        own = link.covariance(widths[i], widths[j])
-        pooled.block(i, i)[:] += own.block(0, 0) * (link.n_pairs * inverse[i])
-        pooled.block(j, j)[:] += own.block(1, 1) * (link.n_pairs * inverse[j])
+        own = link.covariance([widths[i], widths[j]])
+        pooled.block(i, i)[:] += own.block(0, 0) * (link.n_rows * inverse[i])
+        pooled.block(j, j)[:] += own.block(1, 1) * (link.n_rows * inverse[j])
         pooled.block(i, j)[:] = own.block(0, 1) * (shares[i, j] / shares.max())
         pooled.block(j, i)[:] = pooled.block(i, j).T
     return pooled, np.sqrt(inverse * counts.sum(axis=1).max())
@@ -94,7 +79,7 @@ def link_correlations(links: Links, weights: Sequence[Array]) -> Array:
     by_link = []
     for (i, j), link in links.items():
         if link.is_usable:
-            covariance = link.covariance(len(weights[i]), len(weights[j]))
+            covariance = link.covariance([len(weights[i]), len(weights[j])])
             by_link.append(mean_pair_correlations(covariance.of_scores([weights[i], weights[j]])))
     return np.mean(by_link, axis=0)
 
@@ -106,10 +91,11 @@ def neighbour_sums(weights: Graph, rows: Array) -> Array:
 
 def weighted_products(weights: Array, rows: Array) -> Array:
     """Σ w x x' for each column of non-negative weights, (columns, width, width)."""
-    products = np.empty((weights.shape[1], rows.shape[1], rows.shape[1]))
-    for product, own in zip(products, weights.T, strict=True):
-        scaled = rows[own > 0] * np.sqrt(own[own > 0, None])
-        np.matmul(scaled.T, scaled, out=product)
+    products = np.zeros((weights.shape[1], rows.shape[1], rows.shape[1]))
+    for product, column in zip(products, weights.T, strict=True):
+        if column.any():
+            moments = centred_products([rows], np.flatnonzero(column), weights=column)
+            product[:] = moments.scatter + moments.weight * np.outer(moments.mean, moments.mean)
     return products
 
 
@@ -130,6 +116,6 @@ def shared_neighbour_links(
         joint = np.block([[products[0][fold], between], [between.T, products[1][fold]]])
         mass = cross[0, 0]
         mean = np.r_[cross[1:, 0], cross[0, 1:]] / (mass or 1)
-        links.append(Link(int(own.sum()), mass, mean, joint - mass * np.outer(mean, mean)))
-    factor = len(members) / (sum(link.mass for link in links) or 1)
-    return [link.weighted(factor, link.n_pairs) for link in links]
+        links.append(Link(int(own.sum()), mean, joint - mass * np.outer(mean, mean), mass))
+    factor = len(members) / (sum(link.weight for link in links) or 1)
+    return [link.weighted(factor, link.n_rows) for link in links]

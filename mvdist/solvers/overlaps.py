@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.solvers.covariance import Array, Covariance, mean_pair_correlations
+from mvdist.solvers.moments import Moments
 
 # The positions of the views that some rows have.
 Pattern = tuple[int, ...]
@@ -16,19 +16,11 @@ Pattern = tuple[int, ...]
 _FEWEST_ROWS = 3
 
 
-class Group(NamedTuple):
-    """The moments of the rows that have one pattern, over those views' columns."""
-
-    n_rows: int
-    mean: Array
-    scatter: Array
-
-
 def columns_of(pattern: Pattern, widths: Sequence[int]) -> NDArray[np.intp]:
     return np.flatnonzero(np.repeat(np.isin(range(len(widths)), pattern), widths))
 
 
-def filled(groups: Mapping[Pattern, Group], widths: Sequence[int]) -> Group:
+def filled(groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> Moments:
     """The moments of all rows, with each absent view set to its mean."""
     width = sum(widths)
     counts, mean, scatter = np.zeros(width), np.zeros(width), np.zeros((width, width))
@@ -40,10 +32,10 @@ def filled(groups: Mapping[Pattern, Group], widths: Sequence[int]) -> Group:
         columns = columns_of(pattern, widths)
         gap = group.mean - mean[columns]
         scatter[np.ix_(columns, columns)] += group.scatter + group.n_rows * np.outer(gap, gap)
-    return Group(sum(group.n_rows for group in groups.values()), mean, scatter)
+    return Moments(sum(group.n_rows for group in groups.values()), mean, scatter)
 
 
-def overlap_counts(groups: Mapping[Pattern, Group], n_views: int) -> Array:
+def overlap_counts(groups: Mapping[Pattern, Moments], n_views: int) -> Array:
     """How many rows have each pair of views."""
     counts = np.zeros((n_views, n_views))
     for pattern, group in groups.items():
@@ -55,7 +47,7 @@ def overlap_counts(groups: Mapping[Pattern, Group], n_views: int) -> Array:
 class OverlapCovariance(Covariance):
     """`matrix` is that of the filled rows, but scores are compared only where both exist."""
 
-    groups: Mapping[Pattern, Group]
+    groups: Mapping[Pattern, Moments]
 
     def of_scores(self, weights: Sequence[Array]) -> Array:
         """Correlations. A pair that hardly meets takes the others' mean, and so changes nothing."""

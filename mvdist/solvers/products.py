@@ -1,93 +1,244 @@
-"""The centred cross-products of one block, which is where a fit spends its time.
+"""The product kernel: centred cross-products of rows, which is where a fit spends its time.
 
-They are written against the array API standard, so they run wherever their arrays are.
+Its dense float paths follow the array API standard, so they run wherever their arrays are.
 """
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import accumulate, combinations_with_replacement, pairwise
+from functools import reduce
+from math import ceil
+from operator import add
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from mvdist.buffers import recycled_empty
+from mvdist.buffers import LARGEST_RECYCLED, recycled_empty
+from mvdist.errors import InputError
+from mvdist.solvers import sparse_products
+from mvdist.solvers.covariance import TOO_EXTREME, Array
+from mvdist.solvers.moments import BlockMoments, Moments, Pair, add_outer, spans_of
 from mvdist.solvers.namespaces import namespace_of
+from mvdist.solvers.shifted_rows import (
+    FLOAT64,
+    Positions,
+    Precision,
+    has_rare_values,
+    shifted_rows,
+)
 
-_SHIFT_ROWS = 64
+# Sums of so many products of values up to 128 stay within 2**24, which float32 holds exactly.
+_EXACT_ROWS = 1024
 _PADDING = 16
-_CELLS_AT_A_TIME = 2**18
 
 
-def centred_products(parts: Sequence[Any], precision: str) -> tuple[Any, Any] | None:
-    """The float64 mean and scatter of the parts side by side, from products in this precision.
+def centred_products(
+    parts: Sequence[Any],
+    rows: Positions | None = None,
+    *,
+    weights: Array | None = None,
+    groups: Positions | None = None,
+    n_groups: int = 0,
+    pairs: Sequence[Pair] | None = None,
+    precision: Precision = FLOAT64,
+) -> Any:
+    """The `Moments` of some rows of several views side by side.
 
-    None if the squares leave its range.
+    Parameters
+    ----------
+    parts : for each view, (all rows, columns), dense or CSR, and finite in the rows that are used
+    rows : the rising positions of the rows to use; by default, all
+    weights : (all rows,), none of them negative; for dense parts
+    groups, n_groups : (all rows,) keys below `n_groups`; for dense parts. Each row is then centred
+        on its group's mean, and the groups' scatters are pooled.
+    pairs : multiply only these pairs of views, without weights or groups, and give `BlockMoments`
+    precision : for dense parts without weights, groups or pairs. Views that are all 8-bit are
+        multiplied exactly, and float32 gives way to float64 where the squares leave its range.
+
+    Raises
+    ------
+    InputError : if the squares leave the range of float64
     """
-    xp, place = namespace_of(parts[0]), parts[0].device
-    n_rows, dtype = parts[0].shape[0], getattr(xp, precision)
-    edges = accumulate((part.shape[1] for part in parts), initial=0)
-    spans = [slice(start, stop) for start, stop in pairwise(edges)]
+    rows = np.arange(parts[0].shape[0]) if rows is None else rows
+    if not len(rows):
+        return Moments() if pairs is None else BlockMoments()
+    dense_width = sum(part.shape[1] for part in parts if not sparse.issparse(part))
     with np.errstate(all="ignore"):
-        shifts, shifted = zip(*(_near_zero(xp, part, dtype) for part in parts), strict=True)
-        ones = xp.ones(n_rows, dtype=dtype, device=place)
-        sums = [ones @ own for own in shifted]
-        halves = [own / n_rows**0.5 for own in sums]
-        empty = recycled_empty if xp is np else partial(xp.empty, device=place)
-        scatter = empty((spans[-1].stop,) * 2, dtype=xp.float64)
-        for i, j in combinations_with_replacement(range(len(parts)), 2):
-            product = _cross_products(xp, shifted[i], shifted[j])
-            if i == j and not _in_range(xp, shifted[i], xp.linalg.diagonal(product)):
-                return None
-            step = max(1, _CELLS_AT_A_TIME // max(1, product.shape[1]))
-            for start in range(0, product.shape[0], step):
-                rows = slice(start, min(start + step, product.shape[0]))
-                product[rows, :] -= halves[i][rows, None] * halves[j]
-            scatter[spans[i], spans[j]] = product
-            if i != j:
-                scatter[spans[j], spans[i]] = product.T
-    return xp.concat(shifts) + xp.astype(xp.concat(sums), xp.float64) / n_rows, scatter
+        if pairs is not None:
+            slices = _slices(rows, 8 * dense_width, 1)
+            return reduce(add, (_some_blocks(parts, some, pairs) for some in slices))
+        if any(map(sparse.issparse, parts)):
+            width = sum(part.shape[1] for part in parts)
+            slices = _slices(rows, 8 * width, width)
+            return reduce(add, (_with_sparse_columns(parts, some) for some in slices))
+        if weights is not None or groups is not None:
+            slices = _slices(rows, 16 * dense_width, dense_width)
+            return reduce(add, (_weighted(parts, s, weights, groups, n_groups) for s in slices))
+        if all(map(_is_8_bit, parts)):
+            slices = _slices(rows, 4 * dense_width, dense_width)
+            return reduce(add, (_of_integers(parts, some) for some in slices))
+        slices = _slices(rows, np.dtype(precision.dtype).itemsize * dense_width, dense_width)
+        return reduce(add, (_of_floats(parts, some, precision) for some in slices))
 
 
-def _cross_products(xp: Any, left: Any, right: Any) -> Any:
-    if xp is not np:
-        return left.T @ right
+def scratch_bytes(width: int) -> int:
+    """About the most memory that `centred_products` needs beside its result, for dense parts."""
+    return max(2 * LARGEST_RECYCLED, 16 * width**2)
+
+
+def _slices(rows: Positions, row_bytes: int, fewest_rows: int) -> list[Positions]:
+    """Slices that fit a recycled buffer, but are tall enough that products outweigh merges."""
+    height = max(fewest_rows, int(0.9 * LARGEST_RECYCLED) // (row_bytes + 8))
+    return np.array_split(rows, ceil(len(rows) / height))
+
+
+def _of_floats(parts: Sequence[Any], rows: Positions, precision: Precision) -> Moments:
+    rare = has_rare_values(parts, rows, precision)
+    if rare.any():
+        exact = _of_floats(parts, rows[rare], FLOAT64)
+        return exact if rare.all() else _of_floats(parts, rows[~rare], precision) + exact
+    matrix, shift = shifted_rows(parts, rows, precision)
+    products = _gram(matrix)
+    xp = namespace_of(products)
+    if not _in_range(matrix, xp.linalg.diagonal(products)):
+        if precision.dtype == "float64":
+            raise InputError(TOO_EXTREME)
+        return _of_floats(parts, rows, FLOAT64)
+    sums = xp.astype(products[-1:, :-1], xp.float64)
+    if precision.weak:
+        widths = [part.shape[1] for part in parts]
+        return _with_weak_directions(products[:-1, :-1], sums, shift, len(rows), widths, precision)
+    scatter = _centred(products[:-1, :-1], sums, len(rows))
+    return Moments(len(rows), shift + sums[0, :] / len(rows), scatter)
+
+
+def _with_weak_directions(
+    products: Any, sums: Array, shift: Array, n_rows: int, widths: list[int], precision: Precision
+) -> Moments:
+    """Moments of the views' own columns, from those that also have the carried coordinates t.
+
+    With W the directions' weights and V their axes, r = t - xW would be zero but for rounding. The
+    moments of x + rV' are therefore those of x, and along W they rest on t alone.
+    """
+    width, views = sum(widths), spans_of(widths)
+    carried = spans_of(weak.weights.shape[1] for weak in precision.weak.values())
+    axes = np.zeros((len(shift) - width, width))
+    to_residuals = np.hstack([axes, np.eye(len(axes))])
+    for (view, weak), span in zip(precision.weak.items(), carried, strict=True):
+        to_residuals[span, views[view]], axes[span, views[view]] = -weak.weights.T, weak.axes.T
+    mean, root_sums = shift + sums[0] / n_rows, sums / n_rows**0.5
+    with_residuals = to_residuals @ products - (to_residuals @ root_sums.T) * root_sums
+    half = with_residuals[:, :width] + (with_residuals @ to_residuals.T) @ axes / 2
+    left = np.vstack([-root_sums[:, :width], half, axes])
+    right = np.vstack([root_sums[:, :width], axes, half])
+    scatter = add_outer([products[:width, :width]], left, right)
+    return Moments(n_rows, mean[:width] + (to_residuals @ mean) @ axes, scatter)
+
+
+def _is_8_bit(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype.itemsize == 1
+
+
+def _of_integers(parts: Sequence[Any], rows: Positions) -> Moments:
+    """Exact at the speed of float32."""
+    products = np.zeros((sum(part.shape[1] for part in parts) + 1,) * 2)
+    # No shifted value is past 128.
+    shifts = [np.full(part.shape[1], 128 * (part.dtype == np.uint8), "f4") for part in parts]
+    for start in range(0, len(rows), _EXACT_ROWS):
+        some = rows[start : start + _EXACT_ROWS]
+        matrix, shift = shifted_rows(parts, some, Precision("float32"), shifts)
+        products += _gram(matrix)
+    # n S - s s' is a whole number below 2**53, so only the last division rounds.
+    sums = products[-1:, :-1].copy()
+    products *= len(rows)
+    scatter = add_outer([products[:-1, :-1]], -sums, sums)
+    scatter /= len(rows)
+    return Moments(len(rows), shift + sums[0] / len(rows), scatter)
+
+
+def _weighted(
+    parts: Sequence[Any],
+    rows: Positions,
+    weights: Array | None,
+    groups: Positions | None,
+    n_groups: int,
+) -> Moments:
+    matrix, shift = shifted_rows(parts, rows, FLOAT64)
+    row_weights = np.ones(len(rows)) if weights is None else weights[rows]
+    products = _gram(matrix * np.sqrt(row_weights)[:, None])
+    if not _in_range(matrix, np.diag(products)):
+        raise InputError(TOO_EXTREME)
+    keys = np.zeros(len(rows), np.intp) if groups is None else groups[rows]
+    shape = (max(1, n_groups), len(rows))
+    totals = sparse.csc_array((row_weights, keys, np.arange(len(rows) + 1)), shape) @ matrix
+    sums, weight = totals[:, :-1], totals[:, -1].copy()
+    divisors = np.where(weight > 0, weight, 1)[:, None]
+    mean = (shift + sums / divisors) * (weight > 0)[:, None]
+    scatter = _centred(products[:-1, :-1], sums[weight > 0], divisors[weight > 0])
+    if groups is None:
+        return Moments(len(rows), mean[0], scatter, float(weight[0]))
+    return Moments(len(rows), mean, scatter, weight)
+
+
+def _some_blocks(parts: Sequence[Any], rows: Positions, pairs: Sequence[Pair]) -> BlockMoments:
+    centred, means, squares = zip(*(_columns(part, rows) for part in parts), strict=True)
+    blocks = {}
+    for i, j in pairs:
+        blocks[i, j] = centred[i].T @ centred[j]
+        # One centred side is enough to centre a product, but sparse rows are never centred.
+        if sparse.issparse(blocks[i, j]):
+            blocks[i, j] = blocks[i, j].toarray() - np.outer(len(rows) * means[i], means[j])
+    widths = tuple(map(len, means))
+    return BlockMoments(len(rows), np.hstack(means), np.hstack(squares), None, blocks, widths)
+
+
+def _columns(part: Any, rows: Positions) -> tuple[Any, Array, Array]:
+    """The rows in float64, centred if they are dense, and their columns' means and squares."""
+    if sparse.issparse(part):
+        return sparse_products.column_moments(part[rows])
+    matrix, shift = shifted_rows([part], rows, FLOAT64)
+    centred = matrix[:, :-1]
+    offset = centred.mean(axis=0)
+    centred -= offset
+    squares = np.einsum("nd,nd->d", centred, centred)
+    if not _in_range(centred, squares):
+        raise InputError(TOO_EXTREME)
+    return centred, shift + offset, squares
+
+
+def _with_sparse_columns(parts: Sequence[Any], rows: Positions) -> Moments:
+    thin, full, order = sparse_products.split_columns([part[rows] for part in parts])
+    pairs = [(0, 0), (0, 1), (1, 1)]
+    moments = _some_blocks([thin, full], np.arange(len(rows)), pairs)
+    within_thin, between, within_full = (moments.blocks[pair] for pair in pairs)
+    scatter = np.block([[within_thin, between], [between.T, within_full]])
+    return Moments(len(rows), moments.mean[order], scatter[np.ix_(order, order)])
+
+
+def _gram(matrix: Any) -> Any:
+    if not isinstance(matrix, np.ndarray):
+        return matrix.T @ matrix
     # With rows a power of two apart, mirroring a triangle would miss the cache at every cell.
-    padded = np.empty((left.shape[1], right.shape[1] | _PADDING), left.dtype)
+    width = matrix.shape[1]
+    padded = recycled_empty((width, width | _PADDING), matrix.dtype)
     # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
-    return np.matmul(left.T, right, out=padded[:, : right.shape[1]])
+    return np.matmul(matrix.T, matrix, out=padded[:, :width])
 
 
-def _in_range(xp: Any, rows: Any, squares: Any) -> bool:
-    limits = xp.finfo(rows.dtype)
+def _centred(products: Any, sums: Any, weights: Any) -> Any:
+    """The products about the means, from each group's sums (groups, columns) and weight."""
+    root_sums = sums / weights**0.5
+    return add_outer([products], -root_sums, root_sums)
+
+
+def _in_range(matrix: Any, squares: Any) -> bool:
+    """Whether no column's sum of squares has overflowed, or lost digits by underflow."""
+    xp = namespace_of(matrix)
+    limits = xp.finfo(matrix.dtype)
+    smallest = limits.smallest_normal / limits.eps * matrix.shape[0]
     if not xp.all(squares < limits.max * limits.eps):
         return False
-    (faint,) = xp.nonzero(squares < limits.smallest_normal / limits.eps * rows.shape[0])
-    return not (faint.shape[0] and xp.any(xp.take(rows, faint, axis=1) != 0))
-
-
-def _near_zero(xp: Any, rows: Any, dtype: Any) -> tuple[Any, Any]:
-    """A shift, and the rows less it, whose mean is too small to cancel digits of their scatter.
-
-    A constant column becomes exactly zero. Rows that are about centred already are not copied.
-    """
-    spread = xp.astype(rows[:: max(1, rows.shape[0] // _SHIFT_ROWS), :], xp.float64)
-    mean = spread[0, :] + xp.mean(spread - spread[0, :], axis=0)
-    centred = xp.all(xp.abs(mean) <= xp.mean(xp.abs(spread - mean), axis=0))
-    if centred and rows.dtype == dtype and _suits_blas(rows):
-        return xp.zeros_like(mean), rows
-    shift = xp.astype(mean, dtype)
-    return xp.astype(shift, xp.float64), _less(xp, rows, shift)
-
-
-def _less(xp: Any, rows: Any, shift: Any) -> Any:
-    """In the precision of the shift."""
-    if xp is np and rows.flags.c_contiguous:
-        out = recycled_empty(rows.shape, shift.dtype)
-        return np.subtract(rows, shift, out=out, dtype=shift.dtype)
-    shifted = xp.astype(rows, shift.dtype)
-    shifted -= shift
-    return shifted
-
-
-def _suits_blas(rows: Any) -> bool:
-    return not isinstance(rows, np.ndarray) or (rows.flags.forc and rows.flags.aligned)
+    (faint,) = xp.nonzero(squares < smallest)
+    if not faint.shape[0]:
+        return True
+    reach = xp.max(xp.abs(xp.take(matrix, faint, axis=1)), axis=0)
+    return not xp.any((reach > 0) & (reach**2 < smallest))

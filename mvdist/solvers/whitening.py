@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from mvdist.solvers.covariance import Array, reciprocal
+from mvdist.solvers.covariance import Array
 
 # Relative to the largest eigenvalue. Rounding leaves a null direction near 1e-16, or near 1e-15
 # if the rows were once float32.
@@ -66,14 +66,6 @@ def triangular_whitener(
     scaled[diagonal] = retained * variances + shrinkage
     upper = linalg.cholesky(scaled.T, overwrite_a=True, check_finite=False)
     return factors[:, None] * linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
-
-
-def condition_number(covariance: Array) -> float:
-    """Of the correlation matrix of the columns that vary; infinite if it is singular."""
-    factors = reciprocal(np.sqrt(np.diag(covariance)))
-    varying = np.ix_(factors > 0, factors > 0)
-    values = np.linalg.eigvalsh((covariance * np.outer(factors, factors))[varying])
-    return float(values[-1] / values[0]) if len(values) and values[0] > 0 else np.inf
 
 
 def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:

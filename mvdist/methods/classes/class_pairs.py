@@ -11,11 +11,12 @@ from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
 from mvdist.methods.correlation.objective import Objective
-from mvdist.reductions.classes import ClassCounts, ClassMoments, ClassSpread
+from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.folds import COUNTED_KEYS, ByFold, Folds
-from mvdist.reductions.moments import Moments
 from mvdist.solvers.covariance import Array, Covariance
+from mvdist.solvers.moments import Moments, spans_of
+from mvdist.solvers.products import centred_products
 from mvdist.solvers.validation import Validation
 
 
@@ -49,21 +50,19 @@ def by_fold(corpus: Corpus, moments: ClassMoments, seed: int, n_folds: int) -> F
     return Folds(both, min(first.keys, second.keys, key=len))
 
 
-def of_pairs(spreads: Sequence[ClassSpread], moments: ClassMoments) -> tuple[Array, Covariance]:
+def of_pairs(by_class: Sequence[Moments], moments: ClassMoments) -> tuple[Array, Covariance]:
     """The pairs' mean and covariance. Its `n_rows` counts the rows of the view with fewer."""
-    pairs, widths = spreads[0].counts * spreads[1].counts, list(moments.widths.values())
+    counts = np.array([view.weight for view in by_class]) / moments.weights
+    pairs, widths = counts[0] * counts[1], list(moments.widths.values())
     if not pairs.any():
         return np.zeros(sum(widths)), Moments().covariance(widths)
-    means = np.hstack([own.means for own in spreads])
-    origin = means[pairs.argmax()]
-    mean = origin + np.average(means - origin, 0, pairs)
-    gaps = (means - mean) * np.sqrt(pairs)[:, None]
-    joint = Covariance(0, gaps.T @ gaps, tuple(widths))
-    for view, (own, weights) in enumerate(zip(spreads, moments.weights, strict=True)):
+    means = [view.mean for view in by_class]
+    between = centred_products(means, np.flatnonzero(pairs), weights=pairs)
+    for span, within in zip(spans_of(widths), by_class, strict=True):
         # The factor is 1 for all rows. A fold keeps the classes' overall proportions here.
-        joint.block(view, view)[:] += own.within * (pairs.sum() / (weights @ own.counts))
-    covariance = Moments(int(pairs.sum()), mean, joint.matrix).covariance(widths)
-    return mean, replace(covariance, n_rows=int(min(own.counts @ (pairs > 0) for own in spreads)))
+        between.scatter[span, span] += within.scatter * (pairs.sum() / within.weight.sum())
+    covariance = replace(between, n_rows=int(pairs.sum())).covariance(widths)
+    return between.mean, replace(covariance, n_rows=int(min(counts @ (pairs > 0))))
 
 
 def validation(

@@ -8,11 +8,12 @@ import numpy as np
 from mvdist.corpus.base import Corpus
 from mvdist.engine.memory import summary_budget
 from mvdist.engine.passes import reduce
-from mvdist.reductions.cross_moments import BlockMoments, CrossMoments
+from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold
 from mvdist.reductions.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.solvers.ascent import oriented
 from mvdist.solvers.covariance import Array, Covariance
+from mvdist.solvers.moments import BlockMoments
 from mvdist.solvers.penalised import Rows
 
 # The folds, their 16 unions that nested validation fits, and room to merge; or only that room.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import comb
 
 import numpy as np
@@ -10,23 +10,25 @@ import numpy as np
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
-from mvdist.engine.passes import reduce
+from mvdist.engine.passes import of_sample, reduce
 from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
-from mvdist.features.maps import FeatureMap
+from mvdist.features.maps import FeatureMap, dense
 from mvdist.features.nystroem import Nystroem
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
-from mvdist.reductions.moments import JointMoments, Moments, total
+from mvdist.reductions.moments import JointMoments, projected
 from mvdist.solvers.confounds import Regression
 from mvdist.solvers.covariance import Covariance
 from mvdist.solvers.criteria import Criterion
+from mvdist.solvers.moments import Moments, total
+from mvdist.solvers.precision import choose_precision, suffices
+from mvdist.solvers.shifted_rows import FLOAT64, Precision
 from mvdist.solvers.validation import NESTED_BELOW_ROWS, Validation
-from mvdist.solvers.whitening import condition_number
 
-# Float32 products leave an error of about 1e-9 times this in the correlations.
-_FLOAT32_CONDITION = 1e4
 # Rows times squared width below which float64 costs no noticeable time.
 _FLOAT32_WORK = 2e10
+# The sample that chooses the precision has this many rows for each column of the widest view.
+_SAMPLE_ROWS_PER_COLUMN, _FEWEST_SAMPLED = 6, 1000
 # With this many held-out rows, further folds would cost time and change no choice.
 ENOUGH_HELD_OUT = 10_000
 TOO_FEW_TO_HOLD_OUT = (
@@ -108,30 +110,52 @@ def gather(
     fold_seed: int | None,
     confounds: str | None = None,
     most_folds: int = N_FOLDS,
+    try_float32: bool = True,
 ) -> Gathered:
     """Moments of the complete rows after any maps, by fold if there is a seed for the folds."""
-    exact = _joint({view: spec.width for view, spec in corpus.views.items()}, maps, confounds)
-    single = all(spec.dtype in ("float16", "float32") for spec in corpus.views.values())
-    large = corpus.n_rows * exact.width**2 >= _FLOAT32_WORK
-    n_folds = min(most_folds, require_room(exact.width, corpus.n_rows, fold_seed is not None))
+    joint = _joint({view: spec.width for view, spec in corpus.views.items()}, maps, confounds)
+    n_folds = min(most_folds, require_room(joint.width, corpus.n_rows, fold_seed is not None))
 
-    def one_pass(moments: JointMoments) -> Gathered:
-        by_fold = ByFold(moments, fold_seed or 0, n_folds, confounds)
-        parts = reduce(corpus, list(moments.widths), by_fold, "Covariances")
+    def one_pass(precision: Precision) -> Gathered:
+        by_fold = ByFold(replace(joint, precision=precision), fold_seed or 0, n_folds, confounds)
+        parts = reduce(corpus, list(joint.widths), by_fold, "Covariances")
         # Only the pass can tell that many rows are few groups, and so need nested validation.
-        _require_solve(moments.width, n_folds, len(parts.keys))
-        return Gathered(parts, n_folds, list(moments.widths.values()), confounds is not None)
+        _require_solve(joint.width, n_folds, len(parts.keys))
+        return Gathered(parts, n_folds, list(joint.widths.values()), confounds is not None)
 
-    # Kept, because a change of precision would make a retrain read every row again.
-    if (
-        single
-        and not (maps or confounds)
-        and keep(corpus, "float32 products", lambda: (large, None))
-    ):
-        fast = one_pass(replace(exact, dtype=np.float32))
-        if _float32_suffices(fast):
-            return fast
-    return one_pass(exact)
+    precision = FLOAT64
+    if try_float32:
+        # Kept, because a change of precision would make a retrain read every row again.
+        choose = partial(_sampled_precision, corpus, joint, confounds)
+        precision = keep(corpus, ("precision", joint), lambda: (choose(), None))
+    gathered = one_pass(precision)
+    if precision.dtype == "float64":
+        return gathered
+    covariance = gathered.moments.covariance(gathered.widths)
+    return gathered if suffices(precision, covariance, gathered.confounded) else one_pass(FLOAT64)
+
+
+def _sampled_precision(corpus: Corpus, joint: JointMoments, confounds: str | None) -> Precision:
+    """Float32 is for many dense rows whose values it can hold, if a sample shows it to be safe."""
+    specs = [spec for view, spec in corpus.views.items() if view != confounds]
+    n_sampled = max(_FEWEST_SAMPLED, _SAMPLE_ROWS_PER_COLUMN * max(joint.widths.values()))
+    worthwhile = corpus.n_rows >= max(4 * n_sampled, _FLOAT32_WORK / joint.width**2)
+    narrow = all(np.can_cast(spec.dtype, np.float32) for spec in specs)
+    unmapped = [spec for view, spec in corpus.views.items() if view not in joint.maps]
+    # The kernel has ways of its own for sparse rows, and for rows that are all 8-bit.
+    has_own_way = any(spec.sparse for spec in unmapped) or (
+        not joint.maps and all(np.dtype(spec.dtype).itemsize == 1 for spec in unmapped)
+    )
+    if has_own_way or not (worthwhile and narrow):
+        return FLOAT64
+    choose = partial(_precision_of, joint, confounds is not None, n_sampled)
+    return of_sample(corpus, list(joint.widths), n_sampled, choose)
+
+
+def _precision_of(joint: JointMoments, confounded: bool, n_wanted: int, rows: Block) -> Precision:
+    if 2 * len(rows) < n_wanted:
+        return FLOAT64
+    return choose_precision(list(map(dense, joint.features(rows))), confounded)
 
 
 def gather_features(
@@ -143,7 +167,7 @@ def gather_features(
     if not late:
         return gathered
     steps = [late[view][1] if view in late else own.width for view, own in features.items()]
-    parts = tuple(part.projected(steps) for part in gathered.parts)
+    parts = tuple(projected(part, steps) for part in gathered.parts)
     return replace(gathered, folds=replace(gathered.folds, parts=parts))
 
 
@@ -176,14 +200,3 @@ def _require_solve(width: int, n_folds: int, n_independent: int) -> None:
     n_fits = 1 + n_folds + (comb(n_folds, 2) if n_independent < NESTED_BELOW_ROWS else 0)
     # The moments and LAPACK's workspace; a covariance and its axes for each fit.
     require_local_memory(8 * width**2 * (3 + 2 * n_folds + 3 * n_fits))
-
-
-def _float32_suffices(gathered: Gathered) -> bool:
-    # Judged without shrinkage, because the ranks and a search over shrinkage see every direction.
-    if gathered.moments.n_rows < 2:
-        return True
-    covariance = gathered.covariance()
-    return all(
-        condition_number(covariance.block(view, view)) <= _FLOAT32_CONDITION
-        for view in range(len(gathered.widths))
-    )

@@ -108,7 +108,9 @@ class KernelCCA(SharedSpace):
         objective, kernels, kmeans = settings
         candidates = KernelMaps(corpus, kernels, kmeans, objective.seed)
         maps, self.scale_ = candidates.choose(partial(_held_out_quality, objective))
-        gathered = gather_features(maps, partial(gather, corpus, fold_seed=objective.fold_seed))
+        # A kernel's spectrum falls too far for float32, so a sample would only cost time.
+        of_maps = partial(gather, corpus, fold_seed=objective.fold_seed, try_float32=False)
+        gathered = gather_features(maps, of_maps)
         self.shrinkage_, _, self.ranks_ = fit_gathered(self, corpus, objective, gathered, maps)
         self.n_landmarks_ = {view: own.width for view, own in maps.items()}
         self.gamma_ = {

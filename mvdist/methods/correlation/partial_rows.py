@@ -8,7 +8,7 @@ from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
 from mvdist.methods.correlation.gather import Gathered, require_room
 from mvdist.methods.correlation.links import unlinked
-from mvdist.reductions.presence import ByPresence, FilledMoments, PartialRowsByFold, groups_of
+from mvdist.reductions.presence import ByPresence, FilledMoments, PartialRowsByFold
 from mvdist.solvers.overlaps import overlap_counts
 
 
@@ -21,7 +21,7 @@ def gather_partial_rows(corpus: Corpus, fold_seed: int | None) -> Gathered:
     )
     require_local_memory(4 * by_fold.summary_bytes)
     folds = reduce(corpus, list(widths), by_fold, "Covariances")
-    counts = sum(overlap_counts(groups_of(part), len(widths)) for part in folds.parts)
+    counts = sum(overlap_counts(part, len(widths)) for part in folds.parts)
     if apart := unlinked(counts >= 2, widths):
         raise InputError(f"the rows leave {apart}; check that the views share their ids")
     parts = tuple(FilledMoments.of(part, list(widths.values())) for part in folds.parts)

@@ -111,9 +111,11 @@ class KernelLDA(KernelClassifier):
         outputs, heads = outputs_of(design), {}
         totals = [] if ridge else _total_ridges(labelled, design)
         moments = BankMoments(labelled.usable, design.banks, design.bases, tuple(outputs))
-        for at, own in enumerate(labelled.reduce(moments, "Summarising classes")):
-            added = ridge or float(totals[at] / own.counts.sum())
-            found = discriminant(own.counts, own.means, own.within, added, labelled.class_weights)
+        for at, by_class in enumerate(labelled.reduce(moments, "Summarising classes")):
+            added = ridge or float(totals[at] / by_class.n_rows)
+            found = discriminant(
+                by_class.weight, by_class.mean, by_class.scatter, added, labelled.class_weights
+            )
             heads[outputs[at]] = _head(design, outputs[at], found.weights, found.biases)
             if at == 0:
                 self.ridge_, self.eigenvalues_ = added, found.ratios

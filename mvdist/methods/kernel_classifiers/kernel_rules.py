@@ -49,8 +49,8 @@ def weighted_problems(
 def aligned(training: Training, centred: bool) -> Weighed:
     labelled, design = training.labelled, training.design
     moments = BankMoments(labelled.usable, design.banks, design.bases, (design.joint,))
-    (spread,) = labelled.reduce(moments, "Aligning kernels")
-    products = alignments(spread.counts, spread.means, spread.within, design.widths, centred)
+    (by_class,) = labelled.reduce(moments, "Aligning kernels")
+    products = alignments(by_class.weight, by_class.mean, by_class.scatter, design.widths, centred)
     return Weighed(best_aligned(*products) if centred else by_own_alignment(*products))
 
 

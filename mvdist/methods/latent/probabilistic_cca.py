@@ -1,6 +1,6 @@
 """Probabilistic canonical correlation analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
@@ -16,13 +16,14 @@ from mvdist.methods.correlation.links import unlinked
 from mvdist.methods.latent.base import LatentSpace
 from mvdist.methods.latent.whitened import frames_of, refuse_unbounded, require_matrices
 from mvdist.methods.parameters import positive_integer, stopping_rule
-from mvdist.reductions.presence import ByPresence, FilledMoments, groups_of
+from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments
 from mvdist.solvers.blas import threads_for
 from mvdist.solvers.convergence import warn_unconverged
 from mvdist.solvers.covariance import mean_pair_correlations
 from mvdist.solvers.factor_em import Likelihood
 from mvdist.solvers.factors import Frame, closed_form
-from mvdist.solvers.overlaps import Group, Pattern, overlap_counts
+from mvdist.solvers.moments import Moments
+from mvdist.solvers.overlaps import overlap_counts
 from mvdist.solvers.structure import structure_of
 
 _Settings = tuple[ByPresence, int, float, int]
@@ -70,8 +71,7 @@ class ProbabilisticCCA(Accumulating, LatentSpace):
         by_presence, asked, tolerance, max_iter = settings
         views, widths = list(corpus.views), list(by_presence.widths.values())
         patterns = reduce(corpus, views, by_presence, "Covariances")
-        groups = groups_of(patterns)
-        counts = overlap_counts(groups, len(views))
+        counts = overlap_counts(patterns, len(views))
         if apart := unlinked(counts >= 2, views):
             raise InputError(f"the rows leave {apart}; check that the views share their ids")
         moments = FilledMoments.of(patterns, widths)
@@ -89,7 +89,7 @@ class ProbabilisticCCA(Accumulating, LatentSpace):
                 )
             if complete in patterns and patterns[complete].n_rows > sum(sorted(ranks)[-2:]):
                 refuse_unbounded(corpus, patterns[complete].covariance(widths), frames)
-            count, white = min(asked, sorted(ranks)[-2]), _in_frames(groups, frames)
+            count, white = min(asked, sorted(ranks)[-2]), _in_frames(patterns, frames)
             likelihood = Likelihood(white, ranks)
             if list(patterns) == [(0, 1)]:
                 between = white[0, 1].scatter[: ranks[0], ranks[0] :] / moments.n_rows
@@ -113,10 +113,11 @@ class ProbabilisticCCA(Accumulating, LatentSpace):
             self.structure_ = structure_of(covariance, dict(zip(views, weights, strict=True)))
 
 
-def _in_frames(groups: Mapping[Pattern, Group], frames: Sequence[Frame]) -> dict[Pattern, Group]:
+def _in_frames(patterns: ByPattern, frames: Sequence[Frame]) -> ByPattern:
     white = {}
-    for pattern, (n_rows, mean, scatter) in groups.items():
+    for pattern, moments in patterns.items():
         axes = linalg.block_diag(*(frames[view].axes for view in pattern))
         origin = np.concatenate([frames[view].mean for view in pattern])
-        white[pattern] = Group(n_rows, (mean - origin) @ axes, axes.T @ scatter @ axes)
+        mean, scatter = (moments.mean - origin) @ axes, axes.T @ moments.scatter @ axes
+        white[pattern] = Moments(moments.n_rows, mean, scatter)
     return white

@@ -1,6 +1,7 @@
 """EM for two views with a Student-t density: a pass for the weights, then the closed form."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from mvdist.features.maps import Projection, dense
 from mvdist.methods.complete_rows import require_complete_rows
 from mvdist.methods.correlation.degeneracy import refuse_constant_views
 from mvdist.methods.latent.whitened import refuse_unbounded, whitened_pair
-from mvdist.reductions.moments import Moments
 from mvdist.reductions.reweighted import Reweighted, WeightedSums
 from mvdist.reductions.samples import RowSample
 from mvdist.solvers.blas import threads_for
@@ -42,18 +42,21 @@ class Iterate(NamedTuple):
 def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterator[Iterate]:
     """Models of rising likelihood, a pass each, without end."""
     views, widths = list(corpus.views), [spec.width for spec in corpus.views.values()]
+    by_view = dict(zip(views, widths, strict=True))
     tried = (fixed_degrees,) if fixed_degrees else _DEGREES_TRIED
     degrees = fixed_degrees or _FIRST_DEGREES
-    density, centre, spreads, sample = _start(corpus)
+    density, spreads, sample = _start(corpus)
     weights = density.of_rows(sample).weights(_FIRST_DEGREES)
     far_rows = sample.take(weights < np.median(weights) / _FAR)
-    sums = reduce(corpus, views, Reweighted(density, centre, degrees, ()), "Weighing rows")
+    sums = reduce(corpus, views, Reweighted(by_view, density, degrees, ()), "Weighing rows")
     # A column that is mostly one value would shrink to it, while the likelihood grew without end.
-    first = _moments(sums, centre, widths)[1].matrix.diagonal()
-    floors = _FLOOR * np.where(spreads > 0, np.minimum(spreads**2 / sums.n_rows, first), first)
+    first = _covariance(sums, widths).matrix.diagonal()
+    floors = _FLOOR * np.where(
+        spreads > 0, np.minimum(spreads**2 / sums.moments.n_rows, first), first
+    )
     checked = False
     while True:
-        centre, covariance = _moments(sums, centre, widths)
+        centre, covariance = sums.moments.mean, _covariance(sums, widths)
         np.fill_diagonal(covariance.matrix, np.maximum(covariance.matrix.diagonal(), floors))
         with threads_for(max(widths)):
             frames, between = whitened_pair(corpus, centre, covariance)
@@ -65,16 +68,21 @@ def iterates(corpus: Corpus, count: int, fixed_degrees: float | None) -> Iterato
         weighed_with = None
         while weighed_with != degrees:
             sums = reduce(
-                corpus, views, Reweighted(density, centre, degrees, tried), "Weighing rows"
+                corpus, views, Reweighted(by_view, density, degrees, tried), "Weighing rows"
             )
             weighed_with, degrees = degrees, float(tried[sums.log_likelihoods.argmax()])
         _refuse_collapse(sums)
         yield Iterate(
-            frames, factors, degrees, float(sums.log_likelihoods.max()), sums.n_rows, far_rows
+            frames,
+            factors,
+            degrees,
+            float(sums.log_likelihoods.max()),
+            sums.moments.n_rows,
+            far_rows,
         )
 
 
-def _start(corpus: Corpus) -> tuple[Density, Array, Array, Block]:
+def _start(corpus: Corpus) -> tuple[Density, Array, Block]:
     """Independent columns with a sample's medians and spreads, which no outlier can move."""
     widths = {view: spec.width for view, spec in corpus.views.items()}
     sampling = RowSample(widths, min(_SAMPLE_ROWS, corpus.n_rows), 0)
@@ -94,24 +102,23 @@ def _start(corpus: Corpus) -> tuple[Density, Array, Array, Block]:
     loadings = {view: np.zeros((width, 0)) for view, width in widths.items()}
     return (
         Density(maps, loadings, dict.fromkeys(widths, 0.0)),
-        np.hstack(medians),
         np.hstack(spreads),
         sample,
     )
 
 
-def _moments(sums: WeightedSums, centre: Array, widths: Sequence[int]) -> tuple[Array, Covariance]:
+def _covariance(sums: WeightedSums, widths: Sequence[int]) -> Covariance:
     # Dividing by the weights' sum, and not by n, reaches the same maximum in far fewer passes.
-    products = sums.products / sums.products[0, 0]
-    gap = products[0, 1:]
-    scatter = sums.n_rows * (products[1:, 1:] - np.outer(gap, gap))
-    return centre + gap, Moments(sums.n_rows, centre + gap, scatter).covariance(widths)
+    moments = sums.moments
+    scatter = moments.scatter * (moments.n_rows / moments.weight)
+    return replace(moments, scatter=scatter).covariance(widths)
 
 
 def _refuse_collapse(sums: WeightedSums) -> None:
-    if sums.n_negligible > sums.n_rows / 2:
+    n_rows = sums.moments.n_rows
+    if sums.n_negligible > n_rows / 2:
         raise InputError(
-            f"{sums.n_negligible:,} of the {sums.n_rows:,} rows count as outliers, because the "
+            f"{sums.n_negligible:,} of the {n_rows:,} rows count as outliers, because the "
             "model closes in on rows that repeat or are mostly zero; drop those, raise "
             "degrees_of_freedom, or use RidgeCCA"
         )

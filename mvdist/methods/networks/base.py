@@ -30,11 +30,11 @@ from mvdist.models.decisions import Decider, Rule
 from mvdist.reductions.combined import Together
 from mvdist.reductions.extremes import Extremes, Ranges
 from mvdist.reductions.labelled import Labelled, LabelledRanks
-from mvdist.reductions.moments import Moments
 from mvdist.reductions.patch_moments import PatchMoments
 from mvdist.solvers.convergence import warn_unconverged
 from mvdist.solvers.covariance import Array, Covariance
 from mvdist.solvers.linear_svm import LinearSVMs
+from mvdist.solvers.moments import Moments
 from mvdist.storage.location import Location, PathLike
 
 _FAR_BELOW = 0.1

@@ -116,8 +116,8 @@ def _roughness(evidence: Evidence, view: int, sums: Array) -> Array:
 
 def _with_other_pairs(anchored: Sequence[Link], pairs: Sequence[Link]) -> list[Link]:
     """Anchors are a sample of the pairs. The share that it leaves out counts as plain pairs."""
-    left_out = 1 - sum(link.n_pairs for link in anchored) / sum(link.n_pairs for link in pairs)
+    left_out = 1 - sum(link.n_rows for link in anchored) / sum(link.n_rows for link in pairs)
     return [
-        own.weighted(1, 0) + plain.weighted(left_out, plain.n_pairs)
+        own.weighted(1, 0) + plain.weighted(left_out, plain.n_rows)
         for own, plain in zip(anchored, pairs, strict=True)
     ]

@@ -51,7 +51,7 @@ class SemiPaired(SharedSpace):
                 f"needs at least 2; {corpus.doubt or 'check that the views share their ids'}"
             )
         links = {
-            ends: Link(own.n_rows, own.n_rows, own.mean, own.scatter)
+            ends: Link.of(own)
             for ends, own in found.items()
             if own.n_rows >= min(most, FEWEST_PAIRS)
         }
@@ -117,7 +117,7 @@ def _refuse_forced_correlations(study: Study, recipe: Recipe) -> None:
     """Unshrunk views must meet if they have as many directions as there are rows to hold them."""
     evidence, ranks = study.evidence, study.ranks
     for (i, j), folds in evidence.pairs.items():
-        n_rows = sum(link.n_pairs for link in folds)
+        n_rows = sum(link.n_rows for link in folds)
         if recipe.terms.smoothness or recipe.terms.shared_neighbours:
             n_rows = evidence.covariances[i].n_rows + evidence.covariances[j].n_rows - n_rows
         unshrunk = not (recipe.settings[i].shrinkage or recipe.settings[j].shrinkage)

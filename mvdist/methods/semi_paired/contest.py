@@ -88,7 +88,7 @@ class Contest:
 
     def _folds_to_score(self) -> list[int]:
         evidence = self._evidence
-        sizes = np.array([[link.n_pairs for link in own] for own in evidence.pairs.values()])
+        sizes = np.array([[link.n_rows for link in own] for own in evidence.pairs.values()])
         folds: list[int] = []
         for fold in range(evidence.n_folds):
             varies = any(own[fold].scatter.any() for own in evidence.pairs.values())

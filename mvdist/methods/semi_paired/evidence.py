@@ -14,10 +14,11 @@ from mvdist.features.maps import Chain, FeatureMap, Rescale
 from mvdist.features.nystroem import Nystroem
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.folds import COUNTED_KEYS, ByFold, fold_numbers
-from mvdist.reductions.moments import JointMoments, Moments, total
+from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.links import Ends, Link
+from mvdist.solvers.moments import Moments, total
 
 FEWEST_PAIRS = 10
 
@@ -125,7 +126,6 @@ class Evidence:
         varies = whole.covariance([len(origin)]).deviations(0) > 0
         return [
             Link(
-                part.n_rows,
                 part.n_rows,
                 np.where(varies, part.mean if part.n_rows else origin, whole.mean) - origin,
                 part.covariance([len(origin)]).matrix

@@ -11,6 +11,7 @@ from mvdist.reductions.pairs import count_views
 from mvdist.solvers.cosine import mutual_neighbours
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.links import Link, Links
+from mvdist.solvers.products import centred_products
 
 
 class Candidates:
@@ -42,5 +43,5 @@ class Candidates:
         for i, j in self._ends:
             first, second = mutual_neighbours(scores[i], scores[j])
             rows = self._features[i][free[i][first]], self._features[j][free[j][second]]
-            links[i, j] = Link.of_rows(*rows)
+            links[i, j] = Link.of(centred_products(rows))
         return links

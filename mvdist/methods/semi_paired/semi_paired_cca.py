@@ -94,7 +94,7 @@ class SemiPairedCCA(SemiPaired):
         self._adopt(study, winner, held_out)
         self.method_, self.rounds_ = winner.terms.method, winner.rounds
         matches = study.matches(winner).values() if winner.rounds else ()
-        self.n_matched_ = sum(link.n_pairs for link in matches)
+        self.n_matched_ = sum(link.n_rows for link in matches)
         self.candidates_ = [
             {
                 "method": own.terms.method,

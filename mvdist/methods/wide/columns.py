@@ -11,11 +11,12 @@ from mvdist.engine.passes import reduce
 from mvdist.features.maps import Confounding, Projection
 from mvdist.models.scores import Scorer
 from mvdist.reductions.combined import WithoutFold
-from mvdist.reductions.cross_moments import BlockMoments, CrossMoments
+from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import ByFold, Folds
 from mvdist.reductions.sketches import Sketch
 from mvdist.solvers.confounds import EXPLAINED, Regression
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.moments import BlockMoments
 
 
 def column_moments(

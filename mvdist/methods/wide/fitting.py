@@ -16,9 +16,9 @@ from mvdist.methods.wide.columns import Columns, column_moments
 from mvdist.methods.wide.narrowing import InRowSpans, InSubspaces
 from mvdist.methods.wide.routes import choose_route
 from mvdist.methods.wide.subspaces import subspace_vectors
-from mvdist.reductions.cross_moments import BlockMoments
 from mvdist.reductions.folds import fair_seed
 from mvdist.solvers.blas import threads_for
+from mvdist.solvers.moments import BlockMoments
 from mvdist.solvers.ridge import leading_signs
 from mvdist.solvers.scaling import Scale
 from mvdist.solvers.structure import own_structure
