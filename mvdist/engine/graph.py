@@ -16,6 +16,7 @@ from mvdist.corpus.block import Block
 from mvdist.engine.executors import choose_executor
 from mvdist.engine.memory import Footprint
 from mvdist.engine.progress import Tick
+from mvdist.engine.versions import VersionGuard
 
 # Called with the number of the first row, the blocks, and any arguments of `Plan.tasks`.
 Work = Callable[..., Any]
@@ -75,7 +76,9 @@ def merged(nodes: Sequence[Delayed], merge: Delayed) -> Delayed:
 
 
 def task(function: Callable[..., Any], *arguments: Any, name: str) -> Delayed:
-    return dask.delayed(function, name=name)(*arguments, dask_key_name=_key(name))
+    return dask.delayed(VersionGuard(function), name=name, traverse=False)(
+        *arguments, dask_key_name=_key(name)
+    )
 
 
 def task_of(work: Delayed, part: Part, *arguments: Any, name: str) -> Delayed:
