@@ -1,9 +1,10 @@
 """CCA beside other tools, each on as many rows as it finishes within a minute.
 
     python -m venv peers && peers/bin/pip install cca-zoo==4.0.1 xeofs statsmodels dask zarr
-    python benchmarks/cca_peers.py --peer-python peers/bin/python [--chart docs/speed.png]
+    MVDIST_SHARED=FOLDER python benchmarks/cca_peers.py --peer-python peers/bin/python
 
-Every contender starts from the same checksummed Zarr arrays, of 512 + 512 float32 columns.
+Every contender starts from the same real embeddings, of 384 + 384 float32 columns, in checksummed
+Zarr arrays or, where its name says so, in memory.
 """
 
 import argparse
@@ -13,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import report, run, side_by_side
-from stored_views import COMPONENTS, WIDTH, write, zarr_views
+from harness import print_machine, report, run, side_by_side, use_own_blas_kernels
+from stored_views import COMPONENTS, KINDS, write, zarr_views
 
 
 def own(path: str) -> None:
@@ -23,8 +24,16 @@ def own(path: str) -> None:
     report(lambda: CCA(COMPONENTS).fit(open_corpus(path)).correlations_[0])
 
 
+def own_in_memory(path: str) -> None:
+    from mvdist import CCA
+
+    views = [view[:] for view in zarr_views(path)]
+    report(lambda: CCA(COMPONENTS).fit(views).correlations_[0])
+
+
 def first_correlation(covariance: np.ndarray) -> float:
-    spans = (slice(WIDTH), slice(WIDTH, None))
+    width = len(covariance) // 2
+    spans = (slice(width), slice(width, None))
     left, right = (np.linalg.cholesky(covariance[span, span]) for span in spans)
     return np.linalg.svd(np.linalg.solve(right, np.linalg.solve(left, covariance[spans]).T))[1][0]
 
@@ -51,6 +60,13 @@ def cca_zoo(path: str) -> None:
 
     views, model = zarr_views(path), CCA(n_components=COMPONENTS)
     report(lambda: model.fit([view[:] for view in views]).weights_, partial(of_weights, views))
+
+
+def cca_zoo_in_memory(path: str) -> None:
+    from cca_zoo.linear import CCA
+
+    views, model = [view[:] for view in zarr_views(path)], CCA(n_components=COMPONENTS)
+    report(lambda: model.fit(views).weights_, partial(of_weights, views))
 
 
 def scikit_learn(path: str) -> None:
@@ -84,15 +100,17 @@ PEERS = {
     "numpy.cov": (numpy_cov, 262_144, False),
     "dask.array.cov": (dask_cov, 262_144, False),
     "cca-zoo": (cca_zoo, 262_144, True),
+    "cca-zoo in memory": (cca_zoo_in_memory, 262_144, True),
     "xeofs on Dask": (xeofs_on_dask, 32_768, True),
     "scikit-learn": (scikit_learn, 8192, False),
 }
+OWN = {"mvdist": own, "mvdist in memory": own_in_memory}
 
 
 def chart(ratios: dict[str, tuple[float, float]], path: str) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 2.6), layout="constrained")
+    figure = Figure(figsize=(8, 2.9), layout="constrained")
     names = ["mvdist", *ratios]
     titles = ("Time, as a multiple of mvdist's", "Peak memory, as a multiple")
     for index, ax in enumerate(figure.subplots(1, 2, sharey=True)):
@@ -118,8 +136,10 @@ def main() -> None:
     if options.step:
         name, path = options.step
         if name == "write":
-            return report(lambda: write(path, int(Path(path).name)))
-        return (own if name == "mvdist" else PEERS[name][0])(path)
+            return report(lambda: write(path, KINDS["embeddings"], int(Path(path).name)))
+        return (OWN[name] if name in OWN else PEERS[name][0])(path)
+    use_own_blas_kernels()
+    print_machine()
     print("| Peer | Rows | Seconds | mvdist's | Ratio | Peak MB | mvdist's | Ratio | Gap |")
     print("|---" * 9 + "|")
     ratios = {}
@@ -132,7 +152,7 @@ def main() -> None:
                 continue
             if not path.exists():
                 run([sys.executable, __file__, "--step", "write", path])
-            steps = {name: python, "mvdist": sys.executable}
+            steps = {name: python, "mvdist" + " in memory" * ("memory" in name): sys.executable}
             commands = {step: [own, __file__, "--step", step, path] for step, own in steps.items()}
             peer, ours = side_by_side(commands, options.rounds).values()
             time, memory = peer.seconds / ours.seconds, peer.peak_mb / ours.peak_mb

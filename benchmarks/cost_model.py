@@ -9,6 +9,7 @@ runs that the model is checked against.
 import os
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,7 +17,7 @@ import dask
 import numpy as np
 from billion_rows import generator
 from scipy.optimize import nnls
-from stored_views import COMPONENTS, write
+from stored_views import COMPONENTS, gaussian, write
 from threadpoolctl import threadpool_limits
 
 import mvdist
@@ -38,7 +39,8 @@ def trial(folder: Path, width: int, block_rows: int, n_blocks: int) -> tuple[flo
     """The seconds for a row, and those of the central solve."""
     times = []
     for count in (1, n_blocks):
-        write(path := folder / f"{width}-{count}", count * block_rows, width, block_rows)
+        path = folder / f"{width}-{count}"
+        write(path, partial(gaussian, width), count * block_rows, block_rows)
         corpus = mvdist.open_corpus(path)
         times.append(seconds(lambda corpus=corpus: mvdist.CCA(COMPONENTS).fit(corpus)))
     per_row = (times[1] - times[0]) / ((n_blocks - 1) * block_rows)

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
+BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -77,8 +79,33 @@ def side_by_side(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[
     return results
 
 
+def print_machine() -> None:
+    """The cores, and the kernels that each BLAS has picked for them."""
+    import numpy as np
+    from threadpoolctl import threadpool_info
+
+    kernels = {
+        f"{blas['internal_api']} {blas['version']} with {blas.get('architecture', 'its')} kernels"
+        for blas in threadpool_info()
+        if blas["user_api"] == "blas"
+    }
+    forced = [name for name in BLAS_OVERRIDES if name in os.environ]
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
+        f"NumPy {np.__version__}, {'; '.join(sorted(kernels))}"
+        + (f", FORCED by {' and '.join(forced)}" if forced else ", as the processor asks")
+        + "\n"
+    )
+
+
+def use_own_blas_kernels() -> None:
+    """Start this script again without the settings that pin OpenBLAS to another processor."""
+    if [os.environ.pop(name) for name in BLAS_OVERRIDES if name in os.environ]:
+        os.execv(sys.executable, sys.orig_argv)
+
+
 def print_table(results: Mapping[str, Measured], reference: str, memory: bool = True) -> None:
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print_machine()
     print(f"| Contender | Seconds (range) | Times {reference} |" + " Peak MB |" * memory)
     print("|---" * (3 + memory) + "|")
     for name, own in results.items():

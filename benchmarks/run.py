@@ -12,13 +12,16 @@ import sys
 import venv
 from pathlib import Path
 
+from harness import use_own_blas_kernels
+
 HERE = Path(__file__).parent
 PEERS = ("cca-zoo==4.0.1", "xeofs", "statsmodels", "dask[array]", "zarr", "faiss-cpu")
 # Each script, and the arguments of each of its runs. PEER stands for the peers' interpreter, and
 # DATA for the folder of real data.
 RUNS = {
-    "cca_speed": [""],
+    "cca_speed": ["", "--kinds embeddings --workers"],
     "cca_peers": ["--peer-python PEER", "--peer-python PEER --only cca-zoo --rows 524288"],
+    "main_job": [""],
     "small_jobs": ["--peer-python PEER"],
     "kernel_speed": ["--peer-python PEER"],
     "mnist_halves": [""],
@@ -48,6 +51,7 @@ RUNS = {
 
 
 def main() -> None:
+    use_own_blas_kernels()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS), metavar="NAME")

@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-from stored_views import COMPONENTS, write
+from stored_views import COMPONENTS, KINDS, write
 
 HOSTS = {
     name: f"10.99.0.{number}"
@@ -130,7 +130,7 @@ def as_client(prefix: str, scratch: str, n_rows: int, megabits: int) -> None:
     import mvdist
     from mvdist.engine.passes import map_parts
 
-    write(path := Path(scratch, "corpus"), n_rows, block_rows=4096)
+    write(path := Path(scratch, "corpus"), KINDS["gaussian"], n_rows, 4096)
     s3fs.S3FileSystem().mkdir("bucket")
     s3fs.S3FileSystem().put(str(path), URL, recursive=True)
     local, remote = mvdist.open_corpus(path), mvdist.open_corpus(URL)

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.moments import Moments, total
+from mvdist.solvers.products import centred_products
 
 # As shares of the features' total scatter, largest first.
 _RIDGES = 10.0 ** -np.arange(0.5, 8.1, 0.25)
@@ -41,9 +43,11 @@ def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.i
         return HeldOut(1.0, _RIDGE_OF_FEW_ROWS * scatter)
     if centred.shape[1] > len(centred):
         centred = np.transpose(np.linalg.qr(centred.T, mode="r"))
-    gram, losses, n_held = centred.T @ centred, np.zeros(len(_RIDGES)), 0
-    for fold in np.unique(folds):
-        losses += _losses(centred, targets, gram, folds == fold, scatter * _RIDGES)
+    by_fold = {f: centred_products([centred], np.flatnonzero(folds == f)) for f in np.unique(folds)}
+    losses, n_held = np.zeros(len(_RIDGES)), 0
+    for fold in by_fold:
+        training = total(moments for other, moments in by_fold.items() if other != fold)
+        losses += _losses(centred, targets, training, folds == fold, scatter * _RIDGES)
         n_held += int(np.sum(folds == fold))
         if n_held >= _ENOUGH_HELD_OUT:
             break
@@ -53,13 +57,12 @@ def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.i
 
 
 def _losses(
-    centred: Array, targets: Array, gram: Array, held: NDArray[np.bool_], ridges: Array
+    centred: Array, targets: Array, training: Moments, held: NDArray[np.bool_], ridges: Array
 ) -> Array:
-    rows, n_training, usual = centred[held], np.sum(~held), targets[~held].mean(axis=0)
-    mean = -rows.sum(axis=0) / n_training
-    variances, axes = np.linalg.eigh(gram - rows.T @ rows - n_training * np.outer(mean, mean))
+    usual = targets[~held].mean(axis=0)
+    variances, axes = np.linalg.eigh(training.scatter)
     cross = axes.T @ (centred.T @ ((targets - usual) * ~held[:, None]))
-    scores, wanted = (rows - mean) @ axes, targets[held]
+    scores, wanted = (centred[held] - training.mean) @ axes, targets[held]
     shrinking, losses = 1 / (variances[:, None] + ridges), np.zeros(len(ridges))
     for own, products, offset in zip(wanted.T, cross.T, usual, strict=True):
         guesses = offset + scores @ (products[:, None] * shrinking)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mvdist.solvers.covariance import Array
+from mvdist.solvers.products import centred_products
 
 _WIDEST_EXACT = 512
 _SPARE_AXES = 10
@@ -19,19 +20,17 @@ def principal_axes(rows: Any, count: int, seed: int) -> tuple[Array, Array, Arra
     Wide rows take subspace iteration from random columns, which the rows' order cannot change.
     """
     n_rows, width = rows.shape
-    exact = width <= max(_WIDEST_EXACT, count + _SPARE_AXES)
-    rows = rows.toarray() if exact and sparse.issparse(rows) else rows
-    mean = np.asarray(rows.mean(axis=0))
-    rows, shift = (rows, mean) if sparse.issparse(rows) else (rows - mean, np.zeros(width))
-    if exact:
-        variances, axes = np.linalg.eigh(rows.T @ rows / n_rows)
+    if width <= max(_WIDEST_EXACT, count + _SPARE_AXES):
+        moments = centred_products([rows])
+        mean, (variances, axes) = moments.mean, np.linalg.eigh(moments.scatter / n_rows)
     else:
+        mean = np.asarray(rows.mean(axis=0))
+        rows, shift = (rows, mean) if sparse.issparse(rows) else (rows - mean, np.zeros(width))
         basis = np.random.default_rng(seed % 2**32).normal(size=(width, count + _SPARE_AXES))
         for _ in range(_POWER_STEPS):
             # The scores add up to zero, so the second product needs no centring.
             basis = np.linalg.qr(rows.T @ (rows @ basis - shift @ basis))[0]
-        scores = rows @ basis - shift @ basis
-        variances, turns = np.linalg.eigh(scores.T @ scores / n_rows)
+        variances, turns = np.linalg.eigh(centred_products([rows @ basis]).scatter / n_rows)
         axes = basis @ turns
     kept = np.flatnonzero(variances > _NULL_VARIANCE * variances[-1])[::-1][:count]
     axes = axes[:, kept]
