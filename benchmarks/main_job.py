@@ -52,13 +52,13 @@ def main(folder: Path, n_rows: int) -> None:
     env = os.environ | {"PREFECT_HOME": str(folder / "prefect")}
     subprocess.run(command, cwd=folder, env=env, check=True, stdout=sys.stderr)
     print(f"The run took {time.perf_counter() - start:.0f} s.")
-    registry = mvdist.Registry(folder / "models")
-    record = registry.version(registry.current).record
+    record = mvdist.list_models(folder / "models")[-1]
     print(f"The fit read {record['n_rows_read']:,} rows, of {n_rows:,} in the corpus.")
     with patch("mvdist.methods.correlation.gather._FLOAT32_WORK", np.inf):
         mvdist.retrain(mvdist.RidgeCCA(64), folder / "corpus", folder / "float64")
-    found, exact = (mvdist.load(folder / name).correlations_ for name in ("models", "float64"))
-    print(f"Its 64 correlations are within {np.abs(found - exact).max():.0e} of float64's.")
+    found, exact = (mvdist.load_model(folder / name) for name in ("models", "float64"))
+    gap = np.abs(found.correlations_ - exact.correlations_).max()
+    print(f"Its 64 correlations are within {gap:.0e} of float64's.")
 
 
 if __name__ == "__main__":
