@@ -7,9 +7,10 @@ from math import ceil, prod
 from typing import Any
 
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
-from mvdist.errors import DamagedDataError, InputError
+from mvdist.errors import DamagedDataError, InputError, MvdistError
 
 
 def is_zarr_array(data: Any) -> bool:
@@ -38,11 +39,33 @@ def check_chunks(array: Any, name: str) -> None:
             )
 
 
+def with_visible_sources(data: Any, name: str) -> Any:
+    """Return a Dask array that fails on a worker which cannot see a Zarr array that it reads."""
+    if "zarr" not in sys.modules or not isinstance(data.dask, HighLevelGraph):
+        return data
+    from mvdist.corpus.strict_zarr import strict_array
+
+    # dask.array.from_zarr keeps its source in a layer of its own.
+    sources = {
+        layer_name: {key: strict_array(array, name, gaps_are_fill=True)}
+        for layer_name, layer in data.dask.layers.items()
+        if layer.is_materialized() and len(layer) == 1
+        for key, array in layer.items()
+        if is_zarr_array(array)
+    }
+    if not sources:
+        return data
+    rebuild, arguments = data.__dask_postpersist__()
+    graph = HighLevelGraph({**data.dask.layers, **sources}, data.dask.dependencies)
+    return rebuild(graph, *arguments)
+
+
 @dataclass(frozen=True)
 class ForeignZarr:
     """Some columns of such an array, read by slices of rows.
 
-    If `flat`, its columns are all its axes but the first.
+    If `flat`, its columns are all its axes but the first. Whichever process reads it checks that
+    it sees the chunks: Zarr would give a worker that does not the fill value.
     """
 
     array: Any
@@ -59,7 +82,9 @@ class ForeignZarr:
             )
         if not gaps_are_fill:
             check_chunks(array, name)
-        return cls(array, name)
+        from mvdist.corpus.strict_zarr import strict_array
+
+        return cls(strict_array(array, name, gaps_are_fill), name)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,6 +112,8 @@ class ForeignZarr:
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         try:
             values = self.array[rows]
+        except MvdistError:
+            raise
         except (ValueError, RuntimeError, TypeError, EOFError) as error:
             raise DamagedDataError(
                 f"{self.name}: a chunk within rows {rows.start} to {rows.stop} is damaged ({error})"

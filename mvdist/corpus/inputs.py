@@ -12,7 +12,7 @@ from scipy import sparse
 from mvdist.corpus.annotations import aligned_labels, group_names
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.base import Corpus, ImageSpec
-from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array
+from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array, with_visible_sources
 from mvdist.corpus.pairing import ids_of, pair
 from mvdist.corpus.rows import ViewRows, as_matrix, flattened
 from mvdist.errors import InputError, listing
@@ -127,6 +127,7 @@ def view_rows(view: str, data: Any) -> ViewRows:
                 f"view {view!r} must be a Dask array of known shape; call .compute_chunk_sizes() "
                 "on an array, or .to_dask_array(lengths=True) on a frame"
             )
+        data = with_visible_sources(data, f"view {view!r}")
     else:
         data = _array_values(view, data)
     if data.ndim == 1:

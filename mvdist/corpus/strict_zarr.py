@@ -1,0 +1,45 @@
+"""A Zarr array that fails where it cannot be seen, instead of reading as its fill value."""
+
+from typing import Any
+
+import zarr
+from zarr.storage import LocalStore, StorePath, WrapperStore
+
+from mvdist.errors import DamagedDataError
+
+
+def strict_array(array: Any, name: str, gaps_are_fill: bool) -> Any:
+    """Return the same array, to be read in any process and from any working folder.
+
+    A missing chunk raises DamagedDataError about `name`. If `gaps_are_fill`, it does so only
+    where the array's metadata is missing too.
+    """
+    store = array.store
+    if type(store) is LocalStore:
+        store = LocalStore(store.root.absolute(), read_only=True)
+    metadata_file = "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"
+    strict = _StrictStore(store, name, f"{array.path}/{metadata_file}".lstrip("/"), gaps_are_fill)
+    return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(strict, array.path)))
+
+
+class _StrictStore(WrapperStore[Any]):
+    def __init__(self, store: Any, name: str, metadata_key: str, gaps_are_fill: bool) -> None:
+        super().__init__(store)
+        self.name, self.metadata_key, self.gaps_are_fill = name, metadata_key, gaps_are_fill
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        try:
+            data = await super().get(key, prototype, byte_range)
+            if data is not None and len(data):
+                return data
+            is_visible = await self.exists(self.metadata_key)
+        except FileNotFoundError:
+            is_visible = False
+        if not is_visible:
+            raise DamagedDataError(
+                f"{self.name}: its Zarr array is not there for the process that reads it; check "
+                "that every worker sees the same path, or use a URL"
+            )
+        if not self.gaps_are_fill:
+            raise DamagedDataError(f"{self.name}: chunk {key} of its Zarr array is missing")
+        return data
