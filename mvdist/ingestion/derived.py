@@ -19,6 +19,7 @@ from mvdist.ingestion.ingest import first_id_above
 from mvdist.ingestion.segment_writer import write_run
 from mvdist.storage.location import Location
 from mvdist.storage.ownership import check_writable, claim
+from mvdist.storage.replacing import replacing
 
 _OPERATION = "transform"
 
@@ -39,11 +40,10 @@ def write_derived(corpus: Corpus, how: Derivation, target: Location, overwrite: 
     if not corpus.n_rows:
         raise InputError("the views have no rows")
     _check_replaceable(target, overwrite)
-    draft, earlier = target.unfinished_sibling(), target.unfinished_sibling()
     layout = [StoredView(how.view, how.spec.dtype, how.spec.sparse)]
     holds = corpus.text_ids, corpus.has_labels, corpus.has_groups
     blank = Segment(uuid.uuid4().hex, 0, min(how.block_rows, corpus.n_rows), 0, layout, *holds)
-    try:
+    with replacing(target, "corpus") as draft:
         claim(draft, "corpus")
         written = map_parts(corpus, how.sources, _Write(draft, blank, how), "Encoding")
         segments, next_ids = map(list, zip(*written, strict=True))
@@ -56,21 +56,15 @@ def write_derived(corpus: Corpus, how: Derivation, target: Location, overwrite: 
         Manifest(1, _OPERATION, datetime.now(UTC), views, segments, max(next_ids)).commit(draft)
         # The pass may have taken hours.
         _check_replaceable(target, overwrite)
-        if target.exists():
-            target.move_to(earlier)
-        draft.move_to(target)
-        earlier.remove()
-    finally:
-        draft.remove()
 
 
 def _check_replaceable(target: Location, overwrite: bool) -> None:
     if target.name.lower().endswith((".csv", ".parquet")):
         raise InputError(f"sparse features are written as a corpus, so end {target} in .zarr")
     check_writable(target, "corpus")
-    if not target.names():
+    if not (latest := latest_manifest(target)).version:
         return
-    if latest_manifest(target).operation != _OPERATION:
+    if latest.operation != _OPERATION:
         raise InputError(f"{target} is a corpus with rows of its own; choose another path")
     if not overwrite:
         raise InputError(

@@ -221,7 +221,8 @@ def _finish(
         )
     documents: dict[str, Any] = {}
     attributes = {"views": [view.name for view in segment.views], "checksums": checksums}
-    group = zarr.create_group(zarr.storage.MemoryStore(documents), attributes=attributes)
+    store = zarr.storage.MemoryStore(documents)
+    group = zarr.create_group(store, zarr_format=3, attributes=attributes)
 
     def describe(name: str, shape: tuple[int, ...], height: int, dtype: str) -> None:
         group.create_array(

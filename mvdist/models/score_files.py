@@ -40,7 +40,7 @@ def _write_zarr(corpus: Corpus, scorer: Scorer, draft: Location) -> None:
     from zarr.codecs import Crc32cCodec
 
     check_storable_names(scorer.maps)
-    group = zarr.create_group(draft.url, attributes=marker("scores"))
+    group = zarr.create_group(draft.url, zarr_format=3, attributes=marker("scores"))
     height = max(1, min(corpus.n_rows, _ZARR_CHUNK_BYTES // (8 * scorer.n_components)))
     create = partial(
         group.create_array,
@@ -61,5 +61,5 @@ def _write_zarr(corpus: Corpus, scorer: Scorer, draft: Location) -> None:
         )
         outputs.append(Output(*scorer.of_view(view), array))
     store_rows(corpus, outputs, "Scoring")
-    if any(own.array.nchunks_initialized != own.array.nchunks for own in outputs):
+    if any(output.array.nchunks_initialized != output.array.nchunks for output in outputs):
         raise ClusterError(UNSHARED)

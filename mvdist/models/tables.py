@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 import pandas as pd
@@ -17,12 +18,13 @@ from mvdist.engine.passes import map_parts
 from mvdist.errors import ClusterError, InputError, listing
 from mvdist.storage.location import Location
 from mvdist.storage.ownership import Kind, check_writable, claim
+from mvdist.storage.replacing import replacing
 
 UNSHARED = "the workers wrote to a disk that this machine does not see; use a shared path or a URL"
 
 _OWN_ENTRY = re.compile(r"part-[0-9]{12}\.parquet|_mvdist\.json|zarr\.json|\.DS_Store")
 # A spreadsheet runs a cell that starts like this as a formula.
-_FORMULA_START = r"^(?=[=+\-@\t\r])(?![+-]?\d+(?:\.\d+)?$)"
+_FORMULA_START = r"^(?=[=+\-@\t\r\n])(?![+-]?\d+(?:\.\d+)?$)"
 
 Writer = Callable[[Location], None]
 
@@ -58,10 +60,16 @@ class Table:
 
     def _write_parquet(self, draft: Location) -> None:
         claim(draft, self.kind)
-        work = partial(_write_parquet_part, self.of_block, draft)
+        folder = draft if draft.is_local else draft / "parts"
+        work = partial(_write_parquet_part, self.of_block, folder)
         written = map_parts(self.corpus, self.views, work, self.title)
-        if not set(written) <= set(draft.names()):
+        if not set(written) <= set(folder.names()):
             raise ClusterError(UNSHARED)
+        if not draft.is_local:
+            # An object store can replace one file at once, but not several.
+            parts = (_read_row_groups(folder / name) for name in written)
+            _write_parquet_file(chain.from_iterable(parts), draft / _part_name(0))
+            folder.remove()
 
 
 def write_frames(
@@ -71,7 +79,7 @@ def write_frames(
 
     def parquet(draft: Location) -> None:
         claim(draft, kind)
-        _write_parquet_file(frames, draft / _part_name(0))
+        _write_parquet_file(map(_as_arrow, frames), draft / _part_name(0))
 
     def csv(draft: Location) -> None:
         with draft.writing() as output:
@@ -90,22 +98,15 @@ def write_whole(
 ) -> None:
     """Call the writer for the target's suffix. The result appears whole or not at all."""
     suffix = check_target(target, kind, writers, overwrite)
-    draft, earlier = target.unfinished_sibling(), target.unfinished_sibling()
-    try:
+    with replacing(target, kind) as draft:
         writers[suffix](draft)
-        if target.exists():
-            target.move_to(earlier)
-        draft.move_to(target)
-        earlier.remove()
-    finally:
-        draft.remove()
 
 
 def check_target(target: Location, kind: Kind, suffixes: Collection[str], overwrite: bool) -> str:
     """The target's suffix, if it is one of these and nothing there would be lost."""
     suffix = os.path.splitext(target.name)[1].lower().removeprefix(".")
     if suffix not in suffixes:
-        known = " or ".join(f".{own}" for own in suffixes)
+        known = " or ".join(f".{suffix}" for suffix in suffixes)
         raise InputError(f"cannot tell a format from {target}; end it in {known}")
     _check_replaceable(target, kind, suffix, overwrite)
     return suffix
@@ -113,9 +114,12 @@ def check_target(target: Location, kind: Kind, suffixes: Collection[str], overwr
 
 def csv_text(table: pd.DataFrame, header: bool = True) -> str:
     """CSV without the index, in which no name or text cell is a formula to a spreadsheet."""
-    table = table.apply(lambda own: own if own.dtype.kind in "biuf" else _inert(own))
+    table = table.apply(lambda column: column if column.dtype.kind in "biuf" else _inert(column))
     table.columns = _inert(table.columns)
-    return table.to_csv(header=header, index=False, lineterminator="\n")
+    # Python quotes only those line breaks that are in the terminator, so both have to be.
+    pieces = table.to_csv(header=header, index=False, lineterminator="\r\n").split('"')
+    pieces[::2] = [unquoted.replace("\r\n", "\n") for unquoted in pieces[::2]]
+    return '"'.join(pieces)
 
 
 def _inert(texts: Any) -> Any:
@@ -144,10 +148,15 @@ def _check_replaceable(target: Location, kind: Kind, suffix: str, overwrite: boo
     added = [
         name
         for name in target.names()
-        if not (_OWN_ENTRY.fullmatch(name) or (target / name / "zarr.json").is_file())
+        if not (_OWN_ENTRY.fullmatch(name) or _is_zarr_array(target / name))
     ]
     if added:
         raise InputError(f"{target} also holds {listing(added)}; choose another path")
+
+
+def _is_zarr_array(folder: Location) -> bool:
+    """An interrupted write to an object store leaves the chunks without their metadata."""
+    return not folder.is_file() and set(folder.names()) <= {"zarr.json", "c"}
 
 
 def _write_parquet_part(
@@ -156,7 +165,7 @@ def _write_parquet_part(
     first_row: int,
     blocks: Iterator[Block],
 ) -> str:
-    _write_parquet_file(map(of_block, blocks), folder / _part_name(first_row))
+    _write_parquet_file(map(_as_arrow, map(of_block, blocks)), folder / _part_name(first_row))
     return _part_name(first_row)
 
 
@@ -164,11 +173,23 @@ def _part_name(first_row: int) -> str:
     return f"part-{first_row:012d}.parquet"
 
 
-def _write_parquet_file(frames: Iterator[pd.DataFrame], path: Location) -> None:
+def _as_arrow(frame: pd.DataFrame) -> Any:
     import pyarrow as pa
+
+    return pa.Table.from_pandas(frame, preserve_index=False)
+
+
+def _read_row_groups(file: Location) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
-    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    with file.access() as (filesystem, path), filesystem.open(path, "rb") as stream:
+        parquet = pq.ParquetFile(stream)
+        yield from map(parquet.read_row_group, range(parquet.num_row_groups))
+
+
+def _write_parquet_file(tables: Iterator[Any], path: Location) -> None:
+    import pyarrow.parquet as pq
+
     first = next(tables)
     with path.writing() as file, pq.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)

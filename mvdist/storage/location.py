@@ -22,7 +22,7 @@ from mvdist.storage.urls import hide_secrets, public_url, split_query
 PathLike = str | os.PathLike[str]
 Bytes = bytes | memoryview
 
-_UNFINISHED = ".mvdist-unfinished-"
+UNFINISHED = ".mvdist-unfinished-"
 _ERROR_KINDS = (FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError, OSError)
 
 
@@ -73,7 +73,7 @@ class Location:
 
     def unfinished_sibling(self) -> "Location":
         """A fresh name beside this one, for work that is moved here once it is whole."""
-        return self.parent / f"{_UNFINISHED}{uuid.uuid4().hex}"
+        return self.parent / f"{UNFINISHED}{uuid.uuid4().hex}"
 
     def listed(self, path: str) -> "Location":
         """The location of a path that this one's file system has listed, below it or by a glob.
@@ -136,7 +136,11 @@ class Location:
             return bool(filesystem.isfile(path))
 
     def names(self) -> list[str]:
-        """The finished entries of this folder; none if there is no such folder."""
+        """The finished entries of this folder, sorted; none if there is no such folder."""
+        return [name for name in self.entries() if not name.startswith(UNFINISHED)]
+
+    def entries(self) -> list[str]:
+        """The sorted names in this folder, drafts included; none if there is no such folder."""
         try:
             with self.access() as (filesystem, path):
                 if self.is_local:
@@ -147,7 +151,13 @@ class Location:
                     names = [os.path.basename(entry) for entry in entries if entry != path]
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(name for name in names if not name.startswith(_UNFINISHED))
+        return sorted(names)
+
+    def files(self) -> list[str]:
+        """The path from this folder of every file below it."""
+        with self.access() as (filesystem, path):
+            below = (file.removeprefix(path) for file in filesystem.find(path))
+            return [file[1:] for file in below if file.startswith("/") and not file.endswith("/")]
 
     def size(self) -> int:
         with self.access() as (filesystem, path):
@@ -214,26 +224,21 @@ class Location:
             finally:
                 os.close(folder)
 
-    def move_to(self, target: "Location") -> None:
-        if self.is_local:
-            os.replace(self.url, target.url)
-        else:
-            with self.access() as (filesystem, path):
-                for file in filesystem.find(path):
-                    filesystem.cp_file(file, target.resolve()[1] + file.removeprefix(path))
-            self.remove()
+    def copy_to(self, target: "Location") -> None:
+        """Copy this file within its store. An object store does so in one step."""
+        with target.access() as (filesystem, path):
+            filesystem.cp_file(self.resolve()[1], path)
 
     def remove_unfinished(self) -> None:
         """Remove the drafts that interrupted writers have left anywhere in this folder."""
-        with self.access() as (filesystem, path):
-            if not self.is_local:
-                for file in filesystem.find(path):
-                    if f"/{_UNFINISHED}" in file.removeprefix(path):
-                        filesystem.rm_file(file)
-                return
+        if not self.is_local:
+            for file in self.files():
+                if f"/{UNFINISHED}" in f"/{file}":
+                    (self / file).remove()
+            return
         for folder, subfolders, files in os.walk(self.url):
             for name in (*subfolders, *files):
-                if name.startswith(_UNFINISHED):
+                if name.startswith(UNFINISHED):
                     Location(os.path.join(folder, name)).remove()
 
     def remove(self) -> None:

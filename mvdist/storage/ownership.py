@@ -18,6 +18,10 @@ def marker(kind: Kind) -> dict[str, dict[str, str]]:
     return {"mvdist": {"kind": kind}}
 
 
+def marker_bytes(kind: Kind) -> bytes:
+    return json.dumps(marker(kind)).encode()
+
+
 def kind_of(folder: Location) -> str | None:
     """What mvdist made here, or None."""
     # A Zarr group carries the marker in its attributes, as its readers warn of foreign files.
@@ -60,5 +64,5 @@ def claim(folder: Location, kind: Kind) -> None:
     with suppress(FileExistsError):
         # A folder that takes commits finds out here, before any work, whether its store can.
         replace = kind not in _COMMITTED_KINDS
-        (folder / MARKER_FILE).publish(json.dumps(marker(kind)).encode(), replace=replace)
+        (folder / MARKER_FILE).publish(marker_bytes(kind), replace=replace)
     require(folder, kind)
