@@ -10,6 +10,7 @@ import argparse
 import os
 import tempfile
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
@@ -95,6 +96,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which the corpora stay")
     options = parser.parse_args()
     use_own_blas_kernels()
+    # Without shrinkage, pixels that only one digit sets make the image halves correlate perfectly.
+    warnings.filterwarnings("ignore", ".*correlate perfectly")
     print_machine()
     print("| Rows | Times | Median seconds | Median ratio (range) |\n|---|---|---|---|")
     for kind in options.kinds:

@@ -1,10 +1,10 @@
-"""Float32 products give float64's answers, in one pass, also where a view has weak directions."""
+"""The fast pass, in float32 and with one fold, gives the answers of the slow one."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg
-from support import centred, linked_views, qr_correlations
+from support import assert_same_model, centred, linked_views, qr_correlations
 
 import mvdist
 from mvdist import CCA, GCCA, RidgeCCA
@@ -134,3 +134,29 @@ def test_real_embeddings_take_one_float32_pass(precisions, shared, names, dtype)
     assert precisions == ["float32"]
     varying = [view[:, np.ptp(view, axis=0) > 0] for view in views]
     assert_allclose(model.correlations_, qr_correlations(*varying)[:64], rtol=0, atol=1e-5)
+
+
+def test_one_fold_of_many_rows_gives_the_model_of_five(monkeypatch, passes):
+    views = linked_views(70_000)
+    assert gather.gather(mvdist.as_corpus(views), {}, 0).n_folds == 1
+    assert len(passes) == 1
+    model = RidgeCCA(3).fit(views)
+    monkeypatch.setattr(gather, "_one_fold_should_do", lambda corpus: False)
+    assert_same_model(model, RidgeCCA(3).fit(views))
+
+
+@pytest.mark.parametrize("flaw", ["wild row", "few different rows", "few complete rows"])
+def test_a_first_fold_that_will_not_do_brings_back_the_others(flaw):
+    x, y = linked_views(70_000)
+    if flaw == "few different rows":
+        x, y = np.tile(x[:70], (1000, 1)), np.tile(y[:70], (1000, 1))
+    elif flaw == "few complete rows":
+        y[2000:] = np.nan
+    else:
+        x[0] = 1e5
+    # The wild row falls into the first fold under only some seeds.
+    for seed in range(30):
+        gathered = gather.gather(mvdist.as_corpus([x, y]), {}, seed)
+        if flaw != "wild row" or gathered.parts[0].mean[0] > 1:
+            break
+    assert gathered.n_folds == len(gathered.parts) == 5

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from mvdist.solvers.covariance import Array, Covariance, reciprocal
+from mvdist.solvers.covariance import Array, reciprocal
+from mvdist.solvers.moments import Moments
 from mvdist.solvers.products import centred_products
 from mvdist.solvers.shifted_rows import FLOAT64, Directions, Precision
 from mvdist.solvers.whitening import RANK_TOLERANCE
@@ -55,12 +56,14 @@ def choose_precision(sample: Sequence[Any], confounded: bool = False) -> Precisi
     if n_carried > _MOST_CARRIED * sum(widths) or exact_rows.mean() > _MOST_EXACT_ROWS:
         return FLOAT64
     precision = Precision("float32", weak, rare)
-    if confounded and not suffices(precision, centred_products(sample).covariance(widths), True):
+    if confounded and not suffices(precision, centred_products(sample), widths, confounded):
         return FLOAT64
     return precision
 
 
-def suffices(precision: Precision, covariance: Covariance, confounded: bool = False) -> bool:
+def suffices(
+    precision: Precision, moments: Moments, widths: Sequence[int], confounded: bool = False
+) -> bool:
     """Whether, in every direction of every view, the variance dwarfs the products' rounding.
 
     If `confounded`, the directions may also mix in the last view's columns, as its residuals do.
@@ -68,8 +71,9 @@ def suffices(precision: Precision, covariance: Covariance, confounded: bool = Fa
     """
     if precision.dtype == "float64":
         return True
-    confounds = [len(covariance.widths) - 1] if confounded else []
-    for modelled in range(len(covariance.widths) - len(confounds)):
+    covariance = moments.covariance(widths)
+    confounds = [len(widths) - 1] if confounded else []
+    for modelled in range(len(widths) - len(confounds)):
         views = [modelled, *confounds]
         matrix = np.block([[covariance.block(i, j) for j in views] for i in views])
         scales = [_rounding_scale(precision, covariance.block(view, view), view) for view in views]

@@ -31,6 +31,8 @@ _FLOAT32_WORK = 2e10
 _SAMPLE_ROWS_PER_COLUMN, _FEWEST_SAMPLED = 6, 1000
 # With this many held-out rows, further folds would cost time and change no choice.
 ENOUGH_HELD_OUT = 10_000
+# A fold whose rows spread this many times as far as usual has a wild row.
+_WILD_SPREAD = 2
 TOO_FEW_TO_HOLD_OUT = (
     "there are too few different rows or groups to hold some out; give a value for each parameter "
     "that is 'auto', as in shrinkage=0.1, scale=True, or try another random_state"
@@ -57,6 +59,16 @@ class Gathered:
     def moments(self) -> Moments:
         return total(self.parts)
 
+    @property
+    def first_fold_suffices(self) -> bool:
+        """Whether the first fold has enough different rows to be scored alone, and none is wild."""
+        first = self.parts[0]
+        return (
+            first.n_rows >= ENOUGH_HELD_OUT
+            and len(self.folds.keys) == COUNTED_KEYS
+            and 0 < _spread(first) <= _WILD_SPREAD * _spread(total(self.parts[1:]))
+        )
+
     def covariance(self) -> Covariance:
         return self._adjusted(self.moments.covariance(self.widths))
 
@@ -70,10 +82,11 @@ class Gathered:
             for fold, part in enumerate(self.parts[: self.n_folds])
             if part.scatter.any() and n_rows - part.n_rows > 2
         ]
-        spreads = {f: np.trace(self.parts[f].scatter) / self.parts[f].n_rows for f in usable}
+        spreads = {fold: _spread(self.parts[fold]) for fold in usable}
+        wild_above = _WILD_SPREAD * np.median([*spreads.values()] or 0)
         folds: list[int] = []
         # Where only some folds are scored, one with a wild row is not among them.
-        for fold in sorted(usable, key=lambda f: spreads[f] > 2 * np.median([*spreads.values()])):
+        for fold in sorted(usable, key=lambda fold: spreads[fold] > wild_above):
             folds.append(fold)
             if sum(self.parts[own].n_rows for own in folds) >= enough and n_keys == COUNTED_KEYS:
                 break
@@ -104,6 +117,10 @@ class Gathered:
         return Regression.on_last_view(covariance).residual(covariance)
 
 
+def _spread(moments: Moments) -> float:
+    return float(np.trace(moments.scatter)) / max(1, moments.n_rows)
+
+
 def gather(
     corpus: Corpus,
     maps: Mapping[str, FeatureMap],
@@ -116,7 +133,7 @@ def gather(
     joint = _joint({view: spec.width for view, spec in corpus.views.items()}, maps, confounds)
     n_folds = min(most_folds, require_room(joint.width, corpus.n_rows, fold_seed is not None))
 
-    def one_pass(precision: Precision) -> Gathered:
+    def one_pass(precision: Precision, n_folds: int) -> Gathered:
         by_fold = ByFold(replace(joint, precision=precision), fold_seed or 0, n_folds, confounds)
         parts = reduce(corpus, list(joint.widths), by_fold, "Covariances")
         # Only the pass can tell that many rows are few groups, and so need nested validation.
@@ -128,11 +145,24 @@ def gather(
         # Kept, because a change of precision would make a retrain read every row again.
         choose = partial(_sampled_precision, corpus, joint, confounds)
         precision = keep(corpus, ("precision", joint), lambda: (choose(), None))
-    gathered = one_pass(precision)
-    if precision.dtype == "float64":
-        return gathered
-    covariance = gathered.moments.covariance(gathered.widths)
-    return gathered if suffices(precision, covariance, gathered.confounded) else one_pass(FLOAT64)
+    # Each fold that is kept apart costs a summary for every block.
+    gathered = one_pass(precision, 1 if n_folds > 1 and _one_fold_should_do(corpus) else n_folds)
+    if not suffices(precision, gathered.moments, gathered.widths, gathered.confounded):
+        return one_pass(FLOAT64, n_folds)
+    if gathered.n_folds < n_folds and not gathered.first_fold_suffices:
+        return one_pass(precision, n_folds)
+    return gathered
+
+
+def _one_fold_should_do(corpus: Corpus) -> bool:
+    """Whether validation is likely to score only the first fold.
+
+    A corpus that grows keeps every fold, as a wrong guess would read all its history again.
+    """
+    plenty = 1.2 * N_FOLDS * ENOUGH_HELD_OUT
+    if corpus.grows or corpus.has_groups or corpus.n_rows < plenty:
+        return False
+    return corpus.first_rows(COUNTED_KEYS).is_complete().mean() * corpus.n_rows >= plenty
 
 
 def _sampled_precision(corpus: Corpus, joint: JointMoments, confounds: str | None) -> Precision:
