@@ -1,8 +1,10 @@
 """Immutable numbered models, and a journal whose last entry says which one is current."""
 
+import errno
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from mvdist.errors import ConcurrentWriteError, InputError
 from mvdist.models.files import SavedModel, write_model
@@ -11,6 +13,8 @@ from mvdist.storage.location import Location
 from mvdist.storage.ownership import claim
 
 FORMAT_VERSION = 1
+# What a fit keeps for later fits. Later versions share it, under the record's key "kept_in".
+KEPT_FILE = "kept.bin"
 
 
 @dataclass(frozen=True)
@@ -66,12 +70,19 @@ class Registry:
         return next(own for own in map(_added, entries) if own and own.number == wanted)
 
     def versions(self) -> list[Version]:
-        """Oldest first."""
+        """Those that have not been pruned, oldest first."""
         added = filter(None, map(_added, self._entries(self.entry)))
-        return [own for own in added if self._has(own.number)][::-1]
+        kept = list(takewhile(lambda version: version.number >= self.oldest, added))
+        return [self.version()] * (0 < self.current < self.oldest) + kept[::-1]
 
-    def once_current(self) -> set[int]:
-        return {entry["version"] for entry in self._entries(self.entry)}
+    def once_current(self, since: int) -> set[int]:
+        """The versions that have been current since version `since` was added."""
+        numbers = set()
+        for entry in self._entries(self.entry):
+            numbers.add(entry["version"])
+            if (added := _added(entry)) and added.number <= since:
+                break
+        return numbers
 
     def succession(self) -> list[int]:
         """The versions that led up to the current one, without those that a rollback undid."""
@@ -114,17 +125,36 @@ class Registry:
         return after._commit("rollback" if pinned else "promote", self.version(number).folder)
 
     def prune(self, keep: int) -> "Registry":
-        """Remove all but the newest `keep` versions and the current one."""
-        oldest = max(self.oldest, self.newest - keep + 1)
-        after = replace(self, oldest=oldest)._commit("prune", self.version().folder)
-        needed = {
-            folder for own in after.versions() for folder in (own.folder, own.record.get("kept_in"))
-        }
-        for name in (self.root / "models").names():
-            # A folder that is meant for a later entry is still being written.
-            if f"models/{name}" not in needed and _meant_for(name) <= after.entry:
-                (self.root / "models" / name).remove()
+        """Remove all but the newest `keep` versions and the current one, and every leftover."""
+        after = replace(self, oldest=max(self.oldest, self.newest - keep + 1))
+        self.root.remove_unfinished()
+        kept, folder = after.versions(), self.version().folder
+        try:
+            after = after._commit("prune", folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # The entry needs room, so the order is turned round. Nobody else can commit either.
+            self._remove_others(kept)
+            _journal(self.root).remove_hint()
+            after = after._commit("prune", folder)
+        after._remove_others(kept)
         return after
+
+    def _remove_others(self, kept: list[Version]) -> None:
+        """Remove every other version's files, except for choices that these versions share."""
+        whole = {version.folder for version in kept}
+        shared = {version.record.get("kept_in") for version in kept}
+        for name in (self.root / "models").names():
+            folder = f"models/{name}"
+            # A folder that is meant for a later entry is still being written.
+            if folder in whole or _meant_for(name) > self.entry:
+                continue
+            if folder not in shared:
+                (self.root / folder).remove()
+                continue
+            for file in set((self.root / folder).names()) - {KEPT_FILE}:
+                (self.root / folder / file).remove()
 
     def _has(self, number: int) -> bool:
         return number == self.current or number >= self.oldest
@@ -136,10 +166,9 @@ class Registry:
         state = {"newest": self.newest, "oldest": self.oldest, "pinned": self.pinned}
         content = {"action": action, "version": self.current, "model": folder, "added": added}
         _journal(self.root).commit(self.entry + 1, content | state)
+        prefix, own_folder = f"{self.entry + 1:08d}-", added and added["model"]
         for name in (self.root / "models").names():
-            if _meant_for(name) == self.entry + 1 and f"models/{name}" != (added or {}).get(
-                "model"
-            ):
+            if name.startswith(prefix) and f"models/{name}" != own_folder:
                 (self.root / "models" / name).remove()
         return replace(self, entry=self.entry + 1)
 

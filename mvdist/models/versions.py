@@ -13,7 +13,7 @@ from mvdist.storage.ownership import require
 def list_models(registry: PathLike) -> list[dict[str, Any]]:
     """Each version's number, time, status, lineage and metrics, oldest first."""
     state = _opened(registry)
-    served = state.once_current()
+    served = state.once_current(min(state.current, state.oldest))
 
     def status(number: int, outcome: str) -> str:
         if number == state.current:
