@@ -18,7 +18,7 @@ from sklearn.datasets import load_digits
 import mvdist
 from mvdist.corpus.block import Block
 from mvdist.retraining.faults import Profile
-from mvdist.retraining.holdout import is_held_out
+from mvdist.retraining.holdout import Holdout
 
 SIZES = (5, 20, 200)
 FAULTS = {
@@ -69,15 +69,15 @@ def block_of(x, y):
 def trial(x, y, labels, rng, held):
     old, new = np.array_split(rng.permutation(len(x)), 2)
     rows = block_of(x[old], y[old])
-    held_out = is_held_out(rows, 0.1)
+    held_out = Holdout(0.1).holds(rows)
     model = mvdist.RidgeCCA(5).fit(rows.take(~held_out).values)
     scorer = model._scorer(mvdist.as_corpus(rows.values))
     profile = Profile.of(scorer, rows.take(held_out))
     world = {"rotation": ortho_group.rvs(y.shape[1], random_state=rng), "sd": y.std(axis=0)}
 
     def judge(kind, size, first, second):
-        measures = profile.yardstick.measure(scorer, block_of(first, second))
-        held[kind, size].append(bool(profile.faults(measures)))
+        faults, _ = profile.judge(profile.measuring(scorer).summarise(block_of(first, second)))
+        held[kind, size].append(bool(faults))
 
     for size in SIZES:
         for label in np.unique(labels):

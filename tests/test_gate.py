@@ -162,8 +162,10 @@ def test_a_wild_held_out_row_blinds_neither_check(site, wild_views):
         rows[view][0] = -9999.0
     held_out = rows["x"].index.difference(contents(mvdist.training_rows(rows))["x"].index)[:1]
     site.add({v: pd.concat([own, rows[v].loc[held_out]]) for v, own in batch(5000, 1000).items()})
+    (wild,) = site.run().held
+    mvdist.accept_segment(site.corpus, wild.name)
     first = site.run()
-    assert (first.current, first.held) == (2, [])
+    assert (first.current, first.held) == (3, [])
     measured = first.record["held_out_correlations"]
     assert_allclose(measured, first.record["correlations"], atol=0.06)
 

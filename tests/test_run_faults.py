@@ -100,7 +100,7 @@ def test_a_damaged_side_file_is_made_again(tmp_path):
     site.add(batch(0, 1000))
     site.run()
     files = list(Path(site.registry).rglob("*.bin"))
-    assert len(files) == 2
+    assert len(files) == 3
     for file in files:
         file.write_bytes(file.read_bytes()[:-1])
     site.add(batch(1000))

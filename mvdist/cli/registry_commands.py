@@ -79,6 +79,16 @@ def list_held(corpus: str, as_json: bool) -> None:
 @click.argument("corpus")
 @click.argument("segment")
 @json_option
+def ids(corpus: str, segment: str, as_json: bool) -> None:
+    """List the ids of SEGMENT's rows, one a line."""
+    row_ids = mvdist.held_ids(corpus, segment)
+    show({"ids": row_ids}, list(map(str, row_ids)), as_json)
+
+
+@held.command()
+@click.argument("corpus")
+@click.argument("segment")
+@json_option
 def accept(corpus: str, segment: str, as_json: bool) -> None:
     """Let the next run train on SEGMENT. The start of its name is enough."""
     mvdist.accept_segment(corpus, segment)

@@ -10,6 +10,7 @@ from mvdist.storage.documents import encode_document, read_document
 from mvdist.storage.location import Location
 
 FORMAT_VERSION = 1
+ACCEPTED = "accepted by hand"
 _KINDS = ("passed", "held", "former")
 
 
@@ -72,8 +73,15 @@ class Verdicts:
             self.file(batch, kind).publish(document, replace=False)
 
     def why_held(self, batch: str) -> str:
+        return self._reason(batch, "held")
+
+    def was_accepted(self, segment: Segment) -> bool:
+        """Whether an operator has vouched for its rows."""
+        return self.has_passed(segment) and self._reason(batch_name(segment), "passed") == ACCEPTED
+
+    def _reason(self, batch: str, kind: str) -> str:
         try:
-            return str(read_document(self.file(batch, "held"), FORMAT_VERSION)["reason"])
+            return str(read_document(self.file(batch, kind), FORMAT_VERSION)["reason"])
         except DamagedDataError:
             return "the record of the reason is damaged"
 

@@ -9,7 +9,7 @@ import pandas as pd
 from mvdist.corpus.manifest import BatchRef, Manifest, Segment, read_manifest, readable_manifests
 from mvdist.corpus.segment_reader import SegmentReader
 from mvdist.corpus.stored import StoredCorpus, open_corpus
-from mvdist.corpus.verdicts import Verdicts, batch_name, batches_of
+from mvdist.corpus.verdicts import ACCEPTED, Verdicts, batch_name, batches_of
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.delete import still_stored
@@ -135,7 +135,7 @@ def accept_segment(path: PathLike, name: str) -> None:
         # Rows that were completed while held would be held again for the same reason.
         accepted = [*(unjudged & set(map(batch_name, segments))), batch.name]
     for one in accepted:
-        verdicts.record(one, "passed", "accepted by hand")
+        verdicts.record(one, "passed", ACCEPTED)
 
 
 def drop_segment(path: PathLike, name: str) -> Withdrawn:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from mvdist.corpus.block import Block
 from mvdist.evaluation.held_out_pairs import FEWEST_ROWS
 from mvdist.retraining.comparison import align, shared_scores
-from mvdist.retraining.holdout import TrainingRows, is_held_out
+from mvdist.retraining.holdout import Holdout, TrainingRows
 from mvdist.retraining.incremental import IncrementalRows
 from mvdist.retraining.judges import ClassJudge, SpaceJudge, judge_of
 from mvdist.retraining.published import Current, Kept
@@ -35,11 +35,11 @@ class Candidate:
         cls,
         estimator: Any,
         source: Segments | Unversioned,
-        share: float,
+        holdout: Holdout,
         surveyed: Surveyed,
         earlier: Kept,
     ) -> "Candidate":
-        training = TrainingRows(source.corpus, share, surveyed.tally)
+        training = TrainingRows(source.corpus, holdout, surveyed.tally)
         rows = IncrementalRows(training, source, list(earlier.values()))
         return cls(clone(estimator).fit(rows), rows, surveyed.held_out.rows)
 
@@ -64,19 +64,21 @@ class Candidate:
 
     def compare_with(self, current: Current, tolerance: float) -> None:
         judge = self.judge
-        number, share = current.version.number, current.version.record.get("holdout")
-        if share is None:
+        number, record = current.version.number, current.version.record
+        earlier = Holdout.of_version(record) if "holdout" in record else self.rows.holdout
+        if "holdout" not in record:
             self.notes.append(
                 f"Version {number} was published by hand and may have been fitted to the held-out "
                 "rows, which favours it."
             )
         # If the share has been raised, the current model has seen the rows that were added to it.
-        rows = self.held_out.take(is_held_out(self.held_out, share or self.rows.share))
+        rows = self.held_out.take(earlier.holds(self.held_out))
         if comparison := judge.against(current.judge, rows, tolerance):
             self.passes, self.record["comparison"] = comparison.passes, asdict(comparison)
             return
         # A corpus may be too small to begin with, but one that has become so has lost something.
-        self.passes = current.version.record.get(judge.figure) is None
+        lost_a_giant = earlier.exempt != self.rows.holdout.exempt
+        self.passes = record.get(judge.figure) is None or lost_a_giant
         self.unchecked = judge.comparable
         self.notes.append(
             f"The models were not compared: that takes {judge.needs}."

@@ -6,6 +6,7 @@ Each rule asks for a difference that is both large and beyond noise.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy import stats
@@ -19,6 +20,7 @@ from mvdist.retraining.measures import (
     Measuring,
     Subject,
     Yardstick,
+    n_measured,
     rows_with,
     subjects_of,
 )
@@ -57,10 +59,12 @@ class Profile:
         # Dealt in order of their views, so that no fold takes all the rows of a rare pair.
         folds[np.lexsort(list(has.values()))] = np.arange(len(rows)) % _FOLDS
         parts: dict[Subject, list[Array]] = {subject: [] for subject in has}
+        count = ceil(n_measured(scorer) / _FOLDS)
         for inside in (folds == fold for fold in range(_FOLDS)):
             yardstick = Yardstick.of(scorer, rows.take(~inside), has)
-            for subject, values in yardstick.measure(scorer, rows.take(inside)).items():
-                parts[subject].append(values[has[subject][inside]])
+            positions = {subject: np.flatnonzero(has[subject][inside])[:count] for subject in has}
+            for subject, values in yardstick.measure(scorer, rows.take(inside), positions).items():
+                parts[subject].append(values)
         usual = {subject: np.vstack(own) for subject, own in parts.items()}
         return cls(Yardstick.of(scorer, rows, has), usual)
 

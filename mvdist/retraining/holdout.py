@@ -14,12 +14,30 @@ from mvdist.corpus.hashing import scramble
 _HOLDOUT = 101
 
 
-def is_held_out(block: Block, share: float) -> Mask:
-    """Decided as folds are, so groups and repeats stay together. The block has every view.
+@dataclass(frozen=True)
+class Holdout:
+    """Which rows are held out: a `share` of them, but none whose fold key is `exempt`.
 
-    No seed enters, and a smaller share is a subset of a larger one.
+    It is decided as folds are, so groups and repeats stay together. No seed enters, and a smaller
+    share is a subset of a larger one.
     """
-    return scramble(block.fold_keys(), 0, _HOLDOUT) < np.uint64(share * 2**64)
+
+    share: float
+    exempt: tuple[int, ...] = ()
+
+    @classmethod
+    def of_version(cls, record: Mapping[str, Any]) -> "Holdout":
+        """The one that a registry's version was fitted with."""
+        return cls(record["holdout"], tuple(int(key, 16) for key in record.get("giant_groups", ())))
+
+    def as_record(self) -> dict[str, Any]:
+        return {"holdout": self.share, "giant_groups": [f"{key:016x}" for key in self.exempt]}
+
+    def holds(self, block: Block) -> Mask:
+        """Which rows of a block, which has every view, are held out."""
+        keys = block.fold_keys()
+        drawn = scramble(keys, 0, _HOLDOUT) < np.uint64(self.share * 2**64)
+        return drawn & ~np.isin(keys, np.array(self.exempt, np.uint64))
 
 
 class TrainingRows(Corpus):
@@ -31,9 +49,9 @@ class TrainingRows(Corpus):
     grows = True
 
     def __init__(
-        self, whole: Corpus, share: float, tally: NDArray[np.int64], inverted: bool = False
+        self, whole: Corpus, holdout: Holdout, tally: NDArray[np.int64], inverted: bool = False
     ) -> None:
-        self.whole, self.share, self.tally, self.inverted = whole, share, tally, inverted
+        self.whole, self.holdout, self.tally, self.inverted = whole, holdout, tally, inverted
         self.views, self.doubt = whole.views, whole.doubt
         self.n_rows = self._n_kept(tally)
         self.n_blocks, self.block_bytes = whole.n_blocks, whole.block_bytes
@@ -52,7 +70,7 @@ class TrainingRows(Corpus):
         return [
             replace(
                 part,
-                read=_Reader(part.read, self.share, self.inverted, tuple(views)),
+                read=_Reader(part.read, self.holdout, self.inverted, tuple(views)),
                 n_rows=n_rows,
             )
             for part, tally in zip(parts, self._tallies(parts), strict=True)
@@ -62,7 +80,7 @@ class TrainingRows(Corpus):
     def of_pieces(self, pieces: Sequence[Corpus]) -> list["TrainingRows"]:
         """The same for corpora that, one after another, make up the whole."""
         tallies = zip(pieces, self._tallies(pieces), strict=True)
-        return [TrainingRows(piece, self.share, tally) for piece, tally in tallies]
+        return [TrainingRows(piece, self.holdout, tally) for piece, tally in tallies]
 
     def _n_kept(self, tally: NDArray[np.int64]) -> int:
         n_rows, n_held_out = map(int, tally.sum(axis=0))
@@ -76,13 +94,13 @@ class TrainingRows(Corpus):
 @dataclass(frozen=True)
 class _Reader:
     read: Any
-    share: float
+    holdout: Holdout
     inverted: bool
     views: tuple[str, ...]
 
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
         for block in self.read(inputs):
-            kept = is_held_out(block, self.share) == self.inverted
+            kept = self.holdout.holds(block) == self.inverted
             if kept.any():
                 yield replace(
                     block,

@@ -66,7 +66,7 @@ class IncrementalRows(TrainingRows, Remembering):
         source: Segments | Unversioned,
         earlier: Sequence[Mapping[str, Choice]],
     ) -> None:
-        super().__init__(rows.whole, rows.share, rows.tally)
+        super().__init__(rows.whole, rows.holdout, rows.tally)
         self._rows, self._source, self._earlier = rows, source, earlier
         self._n_cached_passes = 0
         self.choices: dict[str, Choice] = {}
@@ -94,7 +94,7 @@ class IncrementalRows(TrainingRows, Remembering):
 
     def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
         columns = {view: (spec.width, spec.columns) for view, spec in self.views.items()}
-        if not (packed := _packed((settings, columns, self.text_ids, self.share))):
+        if not (packed := _packed((settings, columns, self.text_ids, self.holdout.share))):
             return choose()[0]
         key = packed.fingerprint()
         # A fit that chooses twice with the same settings may mean two different things.

@@ -1,10 +1,11 @@
 """Numbers for each row that tell a sound batch from a broken one, under the current model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.corpus.block import Block, Mask, Matrix
@@ -17,7 +18,8 @@ from mvdist.solvers.covariance import Array, reciprocal
 # The names of one view, or of a pair.
 Subject = tuple[str, ...]
 
-_MEASURED_ROWS = 5000
+# The rows measured for each view and pair. They share a total, as there can be many pairs.
+_MOST_ROWS, _FEWEST_ROWS, _TOTAL_ROWS = 5000, 100, 2**19
 _MEASURING = 102
 # A component in which the views agree almost exactly must not drown the others in its rounding.
 _LEAST_GAP = 0.02
@@ -56,26 +58,31 @@ class Yardstick:
         columns = {view: _standardising(rows.values[view][tame[view]]) for view in views}
         return cls(columns, scores, correlations)
 
-    def measure(self, scorer: Scorer, rows: Block) -> dict[Subject, Array]:
-        """Columns of measures, which mean nothing in a row that lacks a view.
+    def measure(
+        self, scorer: Scorer, rows: Block, positions: Mapping[Subject, NDArray[np.intp]]
+    ) -> dict[Subject, Array]:
+        """For each view and pair in `positions`, the measures of those rows, (rows, measures).
 
         For a view: the row's length, and its distance from the usual mean. For a pair: the squared
-        difference between the views' scores, their product, and their mean square.
+        difference between the views' scores, their product, and their mean square. For one that
+        the yardstick lacks: none.
         """
-        measures: dict[Subject, Array] = {}
+        measures = {subject: np.empty((len(at), 0)) for subject, at in positions.items()}
         with np.errstate(all="ignore"):
-            scores = {view: own(scorer.scores(view, rows)) for view, own in self.scores.items()}
+            scores = {view: unit(scorer.scores(view, rows)) for view, unit in self.scores.items()}
             for view, standardise in self.columns.items():
-                measures[view,] = apply(_Sizes(standardise), rows.values[view])
+                measures[view,] = apply(_Sizes(standardise), rows.values[view][positions[view,]])
             for (a, b), usual in self.correlations.items():
-                first, second, weights = (
-                    scores[a],
-                    scores[b] * np.copysign(1, usual),
-                    _weights(usual),
-                )
+                first = scores[a][positions[a, b]]
+                second = scores[b][positions[a, b]] * np.copysign(1, usual)
                 terms = (first - second) ** 2, first * second, (first**2 + second**2) / 2
-                measures[a, b] = np.column_stack([term @ weights for term in terms])
+                measures[a, b] = (np.array(terms) @ _weights(usual)).T
         return measures
+
+
+def n_measured(scorer: Scorer) -> int:
+    """How many rows are measured, at most, for each view and each pair of views."""
+    return int(np.clip(_TOTAL_ROWS // len(subjects_of(scorer)), _FEWEST_ROWS, _MOST_ROWS))
 
 
 def subjects_of(scorer: Scorer) -> list[Subject]:
@@ -140,28 +147,30 @@ class Measuring:
 
     yardstick: Yardstick
     scorer: Scorer
-    scratch_bytes: int = 0
 
     @property
     def summary_bytes(self) -> int:
-        return 32 * _MEASURED_ROWS * len(self.scorer.maps) ** 2
+        return 32 * n_measured(self.scorer) * len(subjects_of(self.scorer))
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.summary_bytes
 
     def summarise(self, block: Block) -> Measured:
-        ranks, measured = scramble(hash_names(block.ids), 0, _MEASURING), {}
-        measures = self.yardstick.measure(self.scorer, block)
-        for subject in subjects_of(self.scorer):
-            has = rows_with(subject, self.scorer, block)
-            values = measures.get(subject, np.empty((len(block), 0)))
-            measured[subject] = _lowest(ranks[has], values[has])
-        return measured
+        ranks, count = scramble(hash_names(block.ids), 0, _MEASURING), n_measured(self.scorer)
+        order = np.argsort(ranks, kind="stable")
+        has = {view: rows_with((view,), self.scorer, block)[order] for view in self.scorer.maps}
+        positions = {
+            subject: order[np.flatnonzero(has[subject[0]] & has[subject[-1]])[:count]]
+            for subject in subjects_of(self.scorer)
+        }
+        measures = self.yardstick.measure(self.scorer, block, positions)
+        return {subject: (ranks[at], measures[subject]) for subject, at in positions.items()}
 
     def merge(self, first: Measured, second: Measured) -> Measured:
-        return {
-            subject: _lowest(np.r_[ranks, second[subject][0]], np.r_[values, second[subject][1]])
-            for subject, (ranks, values) in first.items()
-        }
-
-
-def _lowest(ranks: Keys, values: Array) -> tuple[Keys, Array]:
-    order = np.argsort(ranks, kind="stable")[:_MEASURED_ROWS]
-    return ranks[order], values[order]
+        merged, count = {}, n_measured(self.scorer)
+        for subject in first:
+            ranks, measures = map(np.concatenate, zip(first[subject], second[subject], strict=True))
+            lowest = np.argsort(ranks, kind="stable")[:count]
+            merged[subject] = ranks[lowest], measures[lowest]
+        return merged

@@ -8,14 +8,15 @@ from mvdist.corpus.base import Corpus
 from mvdist.errors import InputError, listing
 from mvdist.methods.catalogue import load_model
 from mvdist.methods.classifier import Classifier
-from mvdist.models.registry import Registry, Version
+from mvdist.models.registry import KEPT_FILE, Registry, Version
 from mvdist.retraining.class_faults import ClassProfile
 from mvdist.retraining.faults import Profile
 from mvdist.retraining.incremental import Choice
 from mvdist.retraining.judges import ClassJudge, SpaceJudge, judge_of
 from mvdist.retraining.packing import Packed, UnpackableError, unpack
+from mvdist.retraining.wild_rows import Limits
 
-_PROFILE, _KEPT = "profile.bin", "kept.bin"
+_PROFILE, _LIMITS = "profile.bin", "limits.bin"
 
 # What fits kept, by the folder that holds it.
 Kept = dict[str, dict[str, Choice]]
@@ -57,19 +58,33 @@ def earlier_choices(registry: Registry) -> Kept:
     numbers = (registry.current, registry.newest) if registry.current else ()
     versions = map(registry.version, numbers)
     folders = dict.fromkeys(own.record.get("kept_in") or own.folder for own in versions)
-    return {folder: kept for folder in folders if (kept := _read(registry, folder, _KEPT))}
+    return {folder: kept for folder in folders if (kept := _read(registry, folder, KEPT_FILE))}
+
+
+def earlier_limits(registry: Registry) -> Limits:
+    """Each view's limit on wild rows: the current version's, or else the newest one's."""
+    limits: Limits = {}
+    for number in dict.fromkeys((registry.newest, registry.current)) if registry.current else ():
+        limits |= _read(registry, registry.version(number).folder, _LIMITS) or {}
+    return limits
 
 
 def side_files(
-    profile: Profile | ClassProfile | None, choices: dict[str, Choice], earlier: Kept
+    profile: Profile | ClassProfile | None,
+    limits: Limits,
+    choices: dict[str, Choice],
+    earlier: Kept,
 ) -> tuple[dict[str, bytes], str | None]:
     """The files to put beside a model, and the folder that has its choices already, if one does."""
-    files = {_PROFILE: Packed(profile).to_bytes(_PROFILE)}
+    files = {
+        _PROFILE: Packed(profile).to_bytes(_PROFILE),
+        _LIMITS: Packed(limits).to_bytes(_LIMITS),
+    }
     # Only landmarks are large enough to be worth sharing between versions.
     for folder, own in earlier.items() if any(len(c.rows) for c in choices.values()) else ():
         if own.keys() == choices.keys() and all(own[key] is choices[key] for key in own):
             return files, folder
-    return files | ({_KEPT: Packed(choices).to_bytes(_KEPT)} if choices else {}), None
+    return files | ({KEPT_FILE: Packed(choices).to_bytes(KEPT_FILE)} if choices else {}), None
 
 
 def _read(registry: Registry, folder: str, name: str) -> Any:

@@ -4,9 +4,12 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mvdist.errors import listing
 from mvdist.ingestion.held import HeldSegment
 
 Outcome = Literal["promoted", "rejected", "waiting", "unchanged"]
+
+_IDS_IN_A_COMMAND = 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Retrained:
     n_withheld : how many earlier rows held batches changed, if so many that nothing was fitted
     unused : the number and outcome of a version that an earlier run fitted to these same rows,
         and that was rejected or is waiting
+    damaged : whether the rejected version is worse because of its rows, not of a changed job
+    wild_ids : the ids of the wild rows that are in use, if this run's candidate was rejected
     """
 
     outcome: Outcome
@@ -41,6 +46,8 @@ class Retrained:
     unchecked: bool = False
     n_withheld: int = 0
     unused: tuple[int, Outcome] | None = None
+    damaged: bool = False
+    wild_ids: list[Any] = field(default_factory=list)
 
     @property
     def needs_attention(self) -> bool:
@@ -109,13 +116,30 @@ class Retrained:
             for own in self.held
         ]
         number, outcome = self.unused or (self.candidate, self.outcome)
-        if outcome in ("rejected", "waiting"):
+        if self.damaged:
+            remedies.append(self._mending(number))
+        elif outcome in ("rejected", "waiting"):
             advice = f"To use version {number} instead:"
             remedies.append((advice, [_command("models", "promote", self.registry, number)]))
         if self.pinned:
             advice = f"To let later runs replace version {self.current} again:"
             remedies.append((advice, [_command("models", "promote", self.registry, self.current)]))
         return remedies
+
+    def _mending(self, number: int | None) -> tuple[str, list[str]]:
+        """The remedy for a damaged version lies in the rows. Promoting it would hide the harm."""
+        if not self.wild_ids:
+            advice = (
+                f"Version {number} may have learnt from bad rows. Check those that were added, "
+                f"changed or deleted since version {self.current}; once they are mended, the next "
+                "run tries again."
+            )
+            return advice, []
+        advice = f"Values far outside the usual range are in the rows {listing(self.wild_ids)}."
+        if not self.corpus:
+            return f"{advice} Mend or remove them.", []
+        ids = self.wild_ids[:_IDS_IN_A_COMMAND]
+        return f"{advice} Mend them, or delete them:", [_command("delete", self.corpus, "--", *ids)]
 
 
 def _command(*words: object) -> str:

@@ -1,7 +1,5 @@
 """One retraining run: screen new segments, fit, compare, publish."""
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,19 +9,21 @@ from mvdist.corpus.inputs import Views, as_corpus
 from mvdist.corpus.manifest import read_manifest
 from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.corpus.verdicts import Verdicts
-from mvdist.engine.passes import reduce
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
-from mvdist.ingestion.held import held_segments, without_held
+from mvdist.ingestion.held import without_held
 from mvdist.methods.base import Estimator
 from mvdist.methods.parameters import number
 from mvdist.models.registry import Registry, Version
 from mvdist.retraining.candidate import Candidate
-from mvdist.retraining.holdout import TrainingRows
-from mvdist.retraining.published import Current, earlier_choices, side_files
+from mvdist.retraining.giant_groups import record_giants, recorded_giants, survey_without_giants
+from mvdist.retraining.holdout import Holdout, TrainingRows
+from mvdist.retraining.lineage import is_damaged, lineage_of, why_read_again
+from mvdist.retraining.published import Current, earlier_choices, earlier_limits, side_files
 from mvdist.retraining.report import Outcome, Retrained
 from mvdist.retraining.screening import screen
 from mvdist.retraining.segments import Segments, Unversioned
 from mvdist.retraining.survey import Survey
+from mvdist.retraining.wild_rows import Limits, WildRowSearch, new_limits, updated_limits
 from mvdist.storage.documents import plain
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable
@@ -62,12 +62,15 @@ def retrain(
         try:
             return run.once(rows)
         except ConcurrentWriteError:
-            # The candidate has to face the version that got there first.
+            # The candidate has to face the version that got there first. A corpus that the caller
+            # opened stays at its version, so wild rows cannot be set aside in an old one.
             pass
         except DamagedDataError:
             if rows is corpus or not _was_compacted_away(rows):
                 raise
-    raise ConcurrentWriteError(f"other writers kept changing {run.root} or its corpus; retry")
+    raise ConcurrentWriteError(
+        f"other writers kept changing {run.root} or its corpus; retry, with the corpus as a path"
+    )
 
 
 def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
@@ -80,12 +83,22 @@ def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
     return _side_of(corpus, holdout, held_out=True)
 
 
-def _side_of(corpus: PathLike | Views, holdout: float, held_out: bool) -> Corpus:
-    rows, share = _opened(corpus), _SHARE("holdout", holdout)
+def _side_of(corpus: PathLike | Views, share: float, held_out: bool) -> Corpus:
+    rows = _opened(corpus)
+    holdout = _known_holdout(rows, _SHARE("holdout", share), None)
     if isinstance(rows, StoredCorpus):
         rows = without_held(rows, Verdicts.read(rows.root))
-    surveyed = reduce(rows, list(rows.views), Survey.of(rows.views, share), "Finding held-out rows")
-    return TrainingRows(rows, share, surveyed.tally, held_out)
+    holdout, surveyed, _ = survey_without_giants(Unversioned(rows), holdout)
+    return TrainingRows(rows, holdout, surveyed.tally, held_out)
+
+
+def _known_holdout(corpus: Corpus, share: float, current: Current | None) -> Holdout:
+    """With the giant groups that earlier runs trained on. Arrays cannot record them."""
+    if isinstance(corpus, StoredCorpus):
+        return Holdout(share, recorded_giants(corpus))
+    if current and "holdout" in current.version.record:
+        return replace(Holdout.of_version(current.version.record), share=share)
+    return Holdout(share)
 
 
 @dataclass(frozen=True)
@@ -99,68 +112,86 @@ class _Run:
     def once(self, corpus: Corpus) -> Retrained:
         self.estimator.check(corpus)
         registry = Registry.read(self.root)
-        current, survey = (
-            Current.of(registry, corpus, self.estimator),
-            Survey.of(corpus.views, self.share),
-        )
+        current = Current.of(registry, corpus, self.estimator)
+        holdout = _known_holdout(corpus, self.share, current)
         report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
-        source: Segments | Unversioned = Unversioned(corpus)
-        if isinstance(corpus, StoredCorpus):
-            screened = screen(corpus, self.root, current, survey)
-            source = Segments(screened.sound, self.root)
-            report = replace(
-                report,
-                corpus=corpus.path,
-                held=held_segments(corpus),
-                notes=screened.notes,
-                unchecked=bool(screened.unchecked),
-                n_withheld=screened.n_withheld,
-            )
-        if report.n_withheld or (report.held and not source.corpus.n_rows):
+        if not isinstance(corpus, StoredCorpus):
+            return self._update(registry, current, Unversioned(corpus), holdout, {}, report)
+
+        survey = Survey.of(corpus.views, holdout)
+        screened = screen(corpus, self.root, current, survey, earlier_limits(registry))
+        report = replace(
+            report,
+            corpus=corpus.path,
+            held=screened.held,
+            notes=screened.notes,
+            unchecked=bool(screened.unchecked),
+            n_withheld=screened.n_withheld,
+        )
+        if report.n_withheld or (report.held and not screened.sound.n_rows):
             return report
+        if current:
+            _forget_old_verdicts(corpus, registry.version(registry.newest))
+        source = Segments(screened.sound, self.root)
+        return self._update(registry, current, source, holdout, screened.limits, report)
+
+    def _update(
+        self,
+        registry: Registry,
+        current: Current | None,
+        source: Segments | Unversioned,
+        known: Holdout,
+        limits: Limits,
+        report: Retrained,
+    ) -> Retrained:
+        """Fit and publish a candidate, unless these rows and this job have one already."""
         if not source.corpus.n_rows:
             raise InputError("the corpus has no rows")
-
-        surveyed, n_read = source.summary(survey, "Finding held-out rows")
-        lineage = self._lineage(source, surveyed.digest)
+        holdout, surveyed, n_read = survey_without_giants(source, known)
+        if holdout != known and isinstance(source, Segments):
+            record_giants(source.corpus, holdout.exempt)
+        lineage = lineage_of(self.estimator, holdout, self.tolerance, source, surveyed.digest)
         fitted = self._fitted_before(registry, lineage["fingerprint"])
         if fitted and (again := _without_a_fit(registry, fitted, report)):
             return again
 
         earlier = {} if self.refresh else earlier_choices(registry)
-        candidate = Candidate.fitted(self.estimator, source, self.share, surveyed, earlier)
+        candidate = Candidate.fitted(self.estimator, source, holdout, surveyed, earlier)
         before = current.version.record if current else {}
         n_new_rows = source.n_rows_since(before.get("segments", {}))
-        reason = _why_read_again(before, lineage, cache_is_gone=n_read > n_new_rows)
+        reason = why_read_again(before, lineage, cache_is_gone=n_read > n_new_rows)
         candidate.describe_fit(n_new_rows, source.caches, reason)
         if current:
-            candidate.align_with(current, survey)
+            candidate.align_with(current, Survey.of(source.corpus.views, holdout))
             candidate.compare_with(current, self.tolerance)
+        wild_ids = [] if candidate.passes else _wild_ids(source, limits)
         source.sweep()
+
         outcome: Outcome = "waiting" if registry.pinned else "promoted"
         outcome = outcome if candidate.passes else "rejected"
         profile = candidate.judge.profile(candidate.held_out)
-        files, kept_in = side_files(profile, candidate.rows.choices, earlier)
-        record = {"outcome": outcome, "parent": registry.current or None, "kept_in": kept_in}
+        limits = updated_limits(limits, candidate.held_out)
+        files, kept_in = side_files(profile, limits, candidate.rows.choices, earlier)
         report = replace(report, unchecked=report.unchecked or candidate.unchecked)
-        record = plain(record | {"unchecked": report.unchecked} | lineage | candidate.record)
-        after = registry.add(candidate.model._saved(), record, outcome == "promoted", files)
-        report = replace(report, outcome=outcome, current=after.current, candidate=after.newest)
-        return replace(report, record=record, notes=report.notes + candidate.notes)
-
-    def _lineage(self, source: Segments | Unversioned, rows_digest: int) -> dict[str, Any]:
-        """The fingerprint follows the rows and not their segments, so compaction is not news."""
-        job = {
-            "method": type(self.estimator).__name__,
-            "params": plain(self.estimator.get_params(deep=False)),
-            "holdout": self.share,
-            "tolerance": self.tolerance,
+        record = {
+            "outcome": outcome,
+            "parent": registry.current or None,
+            "kept_in": kept_in,
+            "unchecked": report.unchecked,
+            "n_wild_rows": len(wild_ids),
         }
-        corpus = source.corpus
-        identity = json.dumps([job, list(corpus.views), corpus.n_rows, rows_digest])
-        segments = source.states()
-        fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:32]
-        return job | {"corpus": corpus.origin(), "segments": segments, "fingerprint": fingerprint}
+        record = plain(record | lineage | candidate.record)
+        after = registry.add(candidate.model._saved(), record, outcome == "promoted", files)
+        return replace(
+            report,
+            outcome=outcome,
+            current=after.current,
+            candidate=after.newest,
+            record=record,
+            notes=report.notes + candidate.notes,
+            wild_ids=wild_ids,
+            damaged=is_damaged(record, before),
+        )
 
     def _fitted_before(self, registry: Registry, fingerprint: str) -> Version | None:
         for version in map(registry.version, filter(None, (registry.current, registry.newest))):
@@ -175,10 +206,11 @@ class _Run:
 def _without_a_fit(registry: Registry, fitted: Version, report: Retrained) -> Retrained | None:
     """How a run ends whose candidate exists already. None if it has to face the gate again."""
     record = fitted.record
-    if fitted.number == registry.current or fitted.number in registry.once_current():
+    if fitted.number == registry.current or fitted.number in registry.once_current(fitted.number):
         return report
     if record["outcome"] == "rejected" or registry.pinned:
-        return replace(report, unused=(fitted.number, record["outcome"]))
+        damaged = is_damaged(record, registry.version().record)
+        return replace(report, unused=(fitted.number, record["outcome"]), damaged=damaged)
     if record["parent"] != registry.current:
         return None
     # It passed against this very model, and only the pin kept it waiting.
@@ -187,12 +219,23 @@ def _without_a_fit(registry: Registry, fitted: Version, report: Retrained) -> Re
     return replace(report, unchecked=record.get("unchecked", False))
 
 
-def _why_read_again(before: dict[str, Any], lineage: dict[str, Any], cache_is_gone: bool) -> str:
-    if any(before.get(key) != lineage[key] for key in ("method", "params", "holdout")):
-        return "the job has changed"
-    return (
-        "their summaries are gone" if cache_is_gone else "what is gathered depends on all the rows"
-    )
+def _wild_ids(source: Segments | Unversioned, limits: Limits) -> list[Any]:
+    """Wild rows that are still in use: an operator accepted them, or arrays cannot hold any."""
+    search = WildRowSearch(limits | new_limits(source.corpus, limits))
+    (wild, _), _ = source.summary(search, "Looking for wild rows")
+    return wild.ids.tolist()
+
+
+def _forget_old_verdicts(corpus: StoredCorpus, newest: Version) -> None:
+    """Remove the verdicts on segments that the last fit saw and that have since been merged."""
+    record = newest.record
+    if not record.get("segments") or record["corpus"]["version"] >= corpus.version:
+        return
+    if gone := record["segments"].keys() - corpus.manifest.segment_names:
+        verdicts, needed = Verdicts.read(corpus.root), list(corpus.manifest.segments)
+        for version in verdicts.base_versions(corpus.manifest.segments):
+            needed += base.segments if (base := read_manifest(corpus.root, version)) else []
+        verdicts.forget(gone, needed)
 
 
 def _opened(corpus: PathLike | Views) -> Corpus:

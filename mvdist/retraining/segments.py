@@ -70,7 +70,7 @@ class Segments:
     ) -> tuple[Any, int]:
         whole = [self.piece(segment) for segment in self.segments]
         pieces = [
-            Piece(piece.state, f"{piece.form} without {rows.share!r}", training)
+            Piece(piece.state, f"{piece.form} without {rows.holdout!r}", training)
             for piece, training in zip(whole, rows.of_pieces([p.rows for p in whole]), strict=True)
         ]
         return self.cache.total(pieces, views, reduction, title)

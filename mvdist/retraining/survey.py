@@ -11,7 +11,7 @@ from mvdist.corpus.block import Block
 from mvdist.corpus.hashing import Keys, hash_names, scramble
 from mvdist.reductions.presence_samples import SampleByPresence, row_cells
 from mvdist.reductions.samples import Sample
-from mvdist.retraining.holdout import is_held_out
+from mvdist.retraining.holdout import Holdout
 
 # Two models are compared on the same rows, so this many resolve a difference of about 0.002.
 _SAMPLE_ROWS = 5000
@@ -29,14 +29,14 @@ class Surveyed:
 
 @dataclass(frozen=True)
 class Survey:
-    share: float
+    holdout: Holdout
     sampling: SampleByPresence
 
     @classmethod
-    def of(cls, views: Mapping[str, ViewSpec], share: float) -> "Survey":
+    def of(cls, views: Mapping[str, ViewSpec], holdout: Holdout) -> "Survey":
         cells = row_cells(views)
         size = min(_SAMPLE_ROWS, max(1, _SAMPLE_CELLS // cells))
-        return cls(share, SampleByPresence(size, cells))
+        return cls(holdout, SampleByPresence(size, cells))
 
     @property
     def summary_bytes(self) -> int:
@@ -47,7 +47,7 @@ class Survey:
         return self.sampling.scratch_bytes
 
     def summarise(self, block: Block) -> Surveyed:
-        held_out, keys = is_held_out(block, self.share), row_keys(block)
+        held_out, keys = self.holdout.holds(block), row_keys(block)
         for column, blank in ((block.labels, None), (block.groups, "")):
             if column is not None:
                 given = column != blank

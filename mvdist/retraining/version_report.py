@@ -17,7 +17,7 @@ from mvdist.evaluation.report_sample import RowsAtHand, sample_rows
 from mvdist.ingestion.held import without_held
 from mvdist.methods.catalogue import load_model
 from mvdist.models.registry import Registry
-from mvdist.retraining.holdout import is_held_out
+from mvdist.retraining.holdout import Holdout
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import require
 
@@ -67,7 +67,7 @@ def _rows_to_judge(
     everything = None if is_the_same and places[0] else sample()
     if everything is not None and not (has_share and doubt_about(model, everything, given_as_new)):
         return everything, claim
-    rows = sample(keep=partial(is_held_out, share=record["holdout"]))
+    rows = sample(keep=Holdout.of_version(record).holds)
     if len(rows) >= _FEWEST_HELD_OUT and not doubt_about(model, rows, is_the_same):
         return rows, "that retraining held out"
     return sample() if everything is None else everything, None
