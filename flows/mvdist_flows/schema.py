@@ -93,7 +93,11 @@ class Ingest(_Section):
     id: Any = None
     label: Any = None
     group: Any = None
+    items: Any = None
     missing: Any = None
+    na: Any = None
+    real: Any = None
+    categories: str | list[str] | None = None
     separator: Any = None
     decimal: Any = None
     header: Any = None
@@ -102,16 +106,16 @@ class Ingest(_Section):
     gaps_are_fill: bool = False
     replace: bool = False
 
-    @field_validator("label", "group")
+    @field_validator("id", "label", "group")
     @classmethod
     def _column_or_file(cls, value: Any, info: ValidationInfo) -> Any:
-        file, _, column = str(value).partition("#")
-        is_file = isinstance(value, str) and "." in file and column
-        return _beside_the_file(value, info) if is_file else value
-
-    @property
-    def file_options(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"replace"})
+        if isinstance(value, dict):
+            return {view: cls._column_or_file(given, info) for view, given in value.items()}
+        if not isinstance(value, str):
+            return value
+        file, _, column = value.partition("#")
+        signs = ("." in file, bool(file and column), os.path.exists(_beside_the_file(file, info)))
+        return _beside_the_file(value, info) if sum(signs) > 1 else value
 
 
 class Gate(_Section):
@@ -159,6 +163,15 @@ class Job(_Section):
         mvdist.make_estimator(self.method, self.params)
         return self
 
+    @property
+    def file_options(self) -> dict[str, Any]:
+        """The keywords of `mvdist.open_files`. Text among the confounds is categories."""
+        options = self.ingest.model_dump(exclude={"replace"})
+        given, confounds = self.ingest.categories or [], self.params.get("confounds")
+        if isinstance(confounds, str) and confounds in self.sources:
+            options["categories"] = [confounds, *([given] if isinstance(given, str) else given)]
+        return options
+
     def rows(self) -> Any:
         """The corpus's path or, without one, the sources where they lie."""
-        return self.corpus or mvdist.open_files(self.sources, **self.ingest.file_options)
+        return self.corpus or mvdist.open_files(self.sources, **self.file_options)

@@ -42,7 +42,7 @@ def with_retries(step: Task[Any, Any], job: Job) -> Task[Any, Any]:
 def ingest_sources(job: Job) -> dict[str, int]:
     with shown_progress("Ingest"), _logged_warnings():
         result = mvdist.ingest_new_files(
-            job.corpus or "", job.sources, overwrite=job.ingest.replace, **job.ingest.file_options
+            job.corpus or "", job.sources, overwrite=job.ingest.replace, **job.file_options
         )
     counts = {own: getattr(result, own) for own in ("added", "completed", "replaced", "unchanged")}
     outcome = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -78,7 +78,7 @@ def match(
     if out is None and as_json:
         raise click.UsageError("--json needs --out.")
     fitted = mvdist.load_model(model)
-    views, searched = corpora_or_files([data, gallery], options)
+    views, searched = corpora_or_files([data, gallery], options, fitted)
     with cluster(scheduler):
         matching = Matching.of(
             fitted,
@@ -129,7 +129,7 @@ def predict(
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
     fitted = mvdist.load_model(model)
-    views = fitted._corpus(corpus_or_files(data, options))
+    views = fitted._corpus(corpus_or_files(data, options, fitted))
     table = fitted._predictions(views)
     if out is None:
         table.stream_csv(sys.stdout.buffer)
@@ -176,7 +176,8 @@ def evaluate(
 
     if out is not None:
         check_target(Location.of(out), "scores", ["json"], overwrite)
-    fitted, views = mvdist.load_model(model), corpus_or_files(data, options)
+    fitted = mvdist.load_model(model)
+    views = corpus_or_files(data, options, fitted)
     with cluster(scheduler), warnings.catch_warnings():
         # The result opens with the same words.
         warnings.filterwarnings("ignore", ".*in the training set", MvdistWarning)

@@ -20,6 +20,7 @@ def ingest(
     corpus: str, views: tuple[str, ...], replace: bool, as_json: bool, **options: Any
 ) -> None:
     """Create CORPUS from files, or append to it."""
+    from mvdist.corpus.manifest import latest_manifest
     from mvdist.ingestion.ingest import append
     from mvdist.storage.location import Location
     from mvdist.storage.ownership import check_writable
@@ -28,7 +29,7 @@ def ingest(
         raise click.UsageError(f"The corpus's path comes first, before {corpus!r}.")
     root = Location.of(corpus)
     check_writable(root, "corpus")
-    result = append(root, open_named_files(views, options), replace)
+    result = append(root, open_named_files(views, options, latest_manifest(root).views), replace)
     counts = {
         name: getattr(result, name) for name in ("added", "completed", "replaced", "unchanged")
     }

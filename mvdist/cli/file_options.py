@@ -1,7 +1,7 @@
 """NAME=FILE arguments, and the options that say how to read the files."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -9,15 +9,20 @@ import click
 import mvdist
 
 _PER_VIEW = {
-    "id": ("COLUMN", "Join rows on this column."),
+    "id": ("COLUMN", "Join rows on this column, or on FILE#COLUMN in the rows' order."),
     "label": ("COLUMN", "The labels: a column, or FILE#COLUMN."),
     "group": ("COLUMN", "Groups that validation keeps together: a column, or FILE#COLUMN."),
+    "items": ("AXIS", "Where a file has its items: rows or columns."),
+    "na": ("VALUE", "A number or word that stands for an empty cell. Repeatable."),
+    "real": ("VALUE", "A number or column that is a measurement, not a code or key. Repeatable."),
+    "categories": ("VIEW", "Make indicators of this view's columns of text."),
     "missing": ("HOW", "For empty cells: refuse (the default), absent, mean or a number."),
     "separator": ("CHAR", "Of a text file: one character, tab or space."),
     "decimal": ("MARK", "Of a text file: . or ,"),
-    "header": ("LINE", "The line of the column names, or 0 for none."),
+    "header": ("LINE", "The line of the column names, 1-2 to skip units too, or 0 for none."),
     "encoding": ("NAME", "Of a text file that is not UTF-8 or UTF-16, such as cp1252."),
 }
+_REPEATABLE = ("na", "real", "categories")
 _FLAGS = {
     "by-position": "Pair rows by position although the files seem to have ids.",
     "gaps-are-fill": "A missing chunk of a Zarr array stands for its fill value.",
@@ -27,7 +32,7 @@ EPILOG = """\
 \b
 A FILE is a file, folder, glob or URL: Parquet, CSV, TSV, text, xlsx, npy, npz,
 mtx, Zarr or h5ad. After it, # picks an array, a sheet or columns:
-  cells.h5ad#obsm/X_pca   data.npz#image   t.csv#gini,farm   t.csv#4:461
+  cells.h5ad#obsm/X_pca   d.npz#image   t.csv#gini,farm   t.csv#4:461   t.csv#-year
 A folder of images has a subfolder for each class, and # derives the view:
   photos#red   photos#64x48   photos#blur   photos#gradient   #wavelet   #lbp
 An option for files can be given for one view, as in --id genes=Sample.
@@ -42,12 +47,20 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def corpus_or_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
-    """One stored corpus, or the views of NAME=FILE arguments."""
+def corpus_or_files(
+    arguments: Sequence[str], options: dict[str, Any], model: Any = None, confounds: Any = None
+) -> Any:
+    """One stored corpus, or the views of NAME=FILE arguments.
+
+    `model` is the fitted one that the rows are for, and `confounds` names that view if it is none.
+    """
     first = arguments[0]
     is_path = "=" not in first or "/" in first.partition("=")[0] or os.path.exists(first)
     if len(arguments) > 1 or not is_path:
-        return open_named_files(arguments, options)
+        confounds = confounds or getattr(model, "confounds", None)
+        if any(argument.startswith(f"{confounds}=") for argument in arguments):
+            options = options | {"categories": (*options["categories"], confounds)}
+        return open_named_files(arguments, options, getattr(model, "views_", None))
     if given := [name for name, value in options.items() if value]:
         raise click.UsageError(
             f"--{given[0].replace('_', '-')} is for NAME=FILE, not for a corpus."
@@ -55,19 +68,24 @@ def corpus_or_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
     return mvdist.open_corpus(first)
 
 
-def corpora_or_files(groups: Sequence[Sequence[str]], options: dict[str, Any]) -> list[Any]:
+def corpora_or_files(
+    groups: Sequence[Sequence[str]], options: dict[str, Any], model: Any = None
+) -> list[Any]:
     """The same for each group of arguments, with the options that concern it; None if empty."""
     names = [{own.partition("=")[0] for own in group if "=" in own} for group in groups]
     opened = []
     for group, own in zip(groups, names, strict=True):
         others = tuple(f"{name}=" for name in set().union(*names) - own)
         kept = {name: [v for v in options[name] if not v.startswith(others)] for name in _PER_VIEW}
+        kept["categories"] = [view for view in options["categories"] if f"{view}=" not in others]
         mine = options | kept if own or not others else {}
-        opened.append(corpus_or_files(group, mine) if group else None)
+        opened.append(corpus_or_files(group, mine, model) if group else None)
     return opened
 
 
-def open_named_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
+def open_named_files(
+    arguments: Sequence[str], options: dict[str, Any], expected: Mapping[str, Any] | None = None
+) -> Any:
     views = {}
     for argument in arguments:
         name, _, source = argument.partition("=")
@@ -79,14 +97,16 @@ def open_named_files(arguments: Sequence[str], options: dict[str, Any]) -> Any:
             raise click.UsageError(f"View {name!r} is given twice; use a folder or a quoted glob.")
         views[name] = source
     per_view = {name: _by_view(name, options[name], views) for name in _PER_VIEW}
-    return mvdist.open_files(views, **options | per_view)
+    return mvdist.open_files(views, expected=expected, **options | per_view)
 
 
 def _by_view(option: str, values: Sequence[str], views: dict[str, str]) -> Any:
-    by_view: dict[str | None, str] = {}
+    by_view: dict[str | None, Any] = {}
     for value in values:
         name, equals, own = value.partition("=")
         key, value = (name, own) if equals and name in views else (None, value)
-        if by_view.setdefault(key, value) != value:
+        if option in _REPEATABLE:
+            by_view.setdefault(key, []).append(value)
+        elif by_view.setdefault(key, value) != value:
             raise click.UsageError(f"--{option} is given twice; for one view, write VIEW={value}.")
     return by_view if by_view.keys() - {None} else by_view.get(None)

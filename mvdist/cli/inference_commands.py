@@ -49,7 +49,7 @@ def significance(
     choice = {name: options.pop(name) for name in _ESTIMATOR}
     if wilks and any(own not in (None, ()) for own in (*choice.values(), seed, permutations)):
         raise click.UsageError("--wilks tests every component, with no method and no permutations.")
-    views = corpus_or_files(data, options)
+    views = _views(data, options, confounds, choice)
     with cluster(scheduler):
         if wilks:
             result: Any = mvdist.wilks_test(views, confounds)
@@ -91,7 +91,7 @@ def bootstrap(
     from mvdist.storage.location import Location
 
     choice = {name: options.pop(name) for name in _ESTIMATOR}
-    views = corpus_or_files(data, options)
+    views = _views(data, options, confounds, choice)
     estimator = _estimator(views, confounds, **choice)
     if out is not None:
         check_target(Location.of(out), "scores", ["csv"], overwrite)
@@ -107,6 +107,14 @@ def bootstrap(
         "loadings": {view: _records(own) for view, own in found.loadings.items()},
     }
     show(facts, repr(found).split("\n"), as_json)
+
+
+def _views(
+    data: tuple[str, ...], options: dict[str, Any], confounds: str | None, choice: dict[str, Any]
+) -> Any:
+    model = mvdist.load_model(choice["model"]) if choice["model"] else None
+    confounds = confounds or given_params(choice["settings"], None).get("confounds")
+    return corpus_or_files(data, options, model, confounds)
 
 
 def _estimator(

@@ -46,7 +46,7 @@ def fit(
     params = given_params(settings, n_components)
     target = Location.of(out)
     check_writable(target, "model")
-    views = corpus_or_files(data, options)
+    views = corpus_or_files(data, options, confounds=params.get("confounds"))
     model = mvdist.make_estimator(method or default_method(views, params.get("confounds")), params)
     with cluster(scheduler):
         model.fit(views)
@@ -84,7 +84,7 @@ def transform(
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
     fitted = mvdist.load_model(model)
-    views = fitted._corpus(corpus_or_files(data, options))
+    views = fitted._corpus(corpus_or_files(data, options, fitted))
     if not hasattr(fitted, "write_scores"):
         raise InputError(f"{type(fitted).__name__} is a classifier; use 'mvdist predict'")
     scorer = fitted._scorer(views) if isinstance(fitted, SharedSpace) else None

@@ -47,7 +47,7 @@ def report(
 
     is_registry = require(Location.of(model), "model", "registry") == "registry"
     fitted = None if is_registry else mvdist.load_model(model, version)
-    views = corpus_or_files(data, options)
+    views = corpus_or_files(data, options, fitted)
     wishes: dict[str, Any] = {"held_out": held_out, "title": title, "overwrite": overwrite}
     with cluster(scheduler):
         if fitted is None:

@@ -12,7 +12,8 @@ from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.file_records import FileRecord
 from mvdist.ingestion.ingest import Appended, append
 from mvdist.ingestion.sources.files import open_files
-from mvdist.ingestion.sources.request import NoFilesError, SomeFiles, files_of, split_source
+from mvdist.ingestion.sources.listing import NoFilesError, files_of
+from mvdist.ingestion.sources.request import SomeFiles, split_source
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable
 
@@ -52,7 +53,7 @@ def ingest_new_files(
 
     idle = views.keys() - sources.keys()
     some = {view: SomeFiles(views[view], files, bool(idle)) for view, files in sources.items()}
-    batch = open_files(some, **_for_views(file_options, idle))
+    batch = open_files(some, expected=before.views, **_for_views(file_options, idle))
     if not batch.has_ids and rewritten:
         raise InputError(
             f"{rewritten[0]} has changed since it was ingested, and without ids its old rows "

@@ -70,13 +70,14 @@ def ingest(
         if file_options or y is not None or groups is not None:
             raise InputError("a corpus has its own ids, labels and groups")
         return append(root, ArrayCorpus(views.rows, block_rows, views.doubt), replace).corpus
-    named = named_views(views, list(latest_manifest(root).views) or None)
+    stored = latest_manifest(root).views
+    named = named_views(views, list(stored) or None)
     if any(isinstance(source, str | os.PathLike) for source in named.values()):
         from mvdist.ingestion.sources.files import open_files
 
         if y is not None or groups is not None:
             raise InputError("for files, name the columns with label= and group=, not y and groups")
-        batch = open_files(named, block_rows=block_rows, **file_options)
+        batch = open_files(named, block_rows=block_rows, expected=stored, **file_options)
     elif file_options:
         raise InputError(
             f"ingest takes {listing(file_options)} for files only, if at all; a DataFrame's ids "

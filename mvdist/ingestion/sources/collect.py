@@ -1,7 +1,9 @@
 """All the files of one source, read into one view."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -10,61 +12,82 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.corpus.base import ImageSpec, ViewSpec
-from mvdist.corpus.block import Mask
+from mvdist.corpus.block import Mask, Matrix
 from mvdist.corpus.foreign_zarr import ForeignZarr
 from mvdist.corpus.rows import ViewRows
-from mvdist.errors import InputError, warn
-from mvdist.ingestion.sources.formats import open_piece
-from mvdist.ingestion.sources.identifiers import Whereabouts, are_row_numbers, checked_file_ids
+from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.sources.categories import with_indicators
+from mvdist.ingestion.sources.codes import (
+    USUAL_CODES,
+    Code,
+    CodeSearch,
+    largest_size,
+    without_codes,
+)
+from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.file_names import (
+    as_one_item,
+    file_name,
+    has_one_item_a_file,
+    open_items,
+)
+from mvdist.ingestion.sources.identifiers import (
+    Whereabouts,
+    are_row_numbers,
+    checked_file_ids,
+    find_repeats,
+)
 from mvdist.ingestion.sources.labels import file_labels
-from mvdist.ingestion.sources.missing import absent_rows, column_totals, filled, without_codes
-from mvdist.ingestion.sources.request import Request, partition_keys
+from mvdist.ingestion.sources.listing import partition_keys
+from mvdist.ingestion.sources.missing import EmptyCells, column_totals, filled
+from mvdist.ingestion.sources.request import Request, numbers_among
 from mvdist.ingestion.sources.table import Batch, EmptyFileError, Table, batch_rows
 from mvdist.ingestion.spill import SparseSpill, Spill, spill_for
 from mvdist.storage.location import Location
 
 
-@dataclass(frozen=True)
-class Collected:
-    """A view with its ids, labels and groups. `blank` marks rows with no cell filled."""
-
-    source: Location
-    rows: ViewRows
-    ids: pd.Index | None
-    side: dict[str, NDArray[np.object_]]
-    blank: Mask
-    first: Table
-    empty_cells_are_meant: bool = False
-    # Partitioning by a column has changed the rows' order.
-    regrouped: bool = False
-
-    def without(self, rows: Mask) -> "Collected":
-        if not rows.any():
-            return self
-        kept = np.flatnonzero(~rows)
-        return replace(
-            self,
-            rows=self.rows.take(kept),
-            side={role: column[kept] for role, column in self.side.items()},
-            blank=self.blank[kept],
-        )
-
-
 def collect(view: str, source: Location, request: Request, files: list[Location]) -> Collected:
+    """Read these files of a source, in order, and apply the rules for missing values."""
+    by_file = has_one_item_a_file(source, files[0], request)
+    names: list[str] = []
+
+    def tables() -> Iterator[Table]:
+        asked = replace(request, id=None) if by_file else request
+        for file in files:
+            with suppress(*[EmptyFileError] * (len(files) > 1)), open_items(file, asked) as table:
+                names.append(file_name(source, file))
+                constants = _from_folder_names(source, file, request)
+                table = as_one_item(table, names[-1], request) if by_file else table
+                yield replace(table, batches=_with_constants(table, constants))
+
     reader = _Reader(view, request)
-    for file in files:
-        with suppress(*[EmptyFileError] * (len(files) > 1)), open_piece(file, request) as table:
-            reader.read(table, _from_folder_names(source, file, request), alone=len(files) == 1)
+    sizes = [
+        reader.read(table, alone=len(files) == 1)
+        for table in (
+            with_indicators(tables(), request.expected) if request.categories else tables()
+        )
+    ]
     if not reader.tables:
         raise InputError(f"the files at {source} are empty")
     partitions = {tuple(partition_keys(source, file).items()) for file in files}
-    return replace(reader.finish(source), regrouped=len(partitions) > 1)
+    return replace(
+        reader.finish(source),
+        regrouped=len(partitions) > 1,
+        files=dict(zip(names, sizes, strict=True)),
+        ids_are_file_names=by_file and not request.by_position,
+    )
 
 
 def _from_folder_names(source: Location, file: Location, request: Request) -> dict[str, str]:
     keys = {key.casefold(): value for key, value in partition_keys(source, file).items()}
     wanted = {role: name.casefold() for role, name in request.roles.items() if role != "id"}
     return {role: keys[name] for role, name in wanted.items() if name in keys}
+
+
+def _with_constants(table: Table, constants: dict[str, str]) -> Iterator[Batch]:
+    for batch in table.batches:
+        side = {role: _repeat(value, len(batch.places)) for role, value in constants.items()}
+        yield replace(batch, side=side | batch.side)
 
 
 @dataclass
@@ -81,46 +104,73 @@ class _Reader:
     spill: Spill | SparseSpill | None = None
     n_stored: int = 0
     totals: Any = 0
-    n_to_fill: int = 0
     only_row_numbers: bool = True
+
+    def __post_init__(self) -> None:
+        self.empty_cells = EmptyCells(self.request.missing, self.where)
+        self.codes = CodeSearch(numbers_among(self.request.real))
 
     @property
     def first(self) -> Table:
         """The file that sets the columns. One with nothing but null vectors has none."""
         return next((table for table in self.tables if table.positions), self.tables[0])
 
-    def read(self, table: Table, constants: dict[str, str], alone: bool) -> None:
+    def read(self, table: Table, alone: bool) -> int:
+        """Add a file's rows, and return their number."""
         self.tables.append(replace(table, batches=(), whole=None))
-        if alone and not table.missing_codes:
+        codes = (*table.missing_codes, *numbers_among(self.request.na))
+        if alone and not codes:
             self.whole = table.whole
         if isinstance(self.whole, ForeignZarr):
             if not self.request.roles and not table.own_ids and self.request.missing == "refuse":
-                # Left for the workers to read and check.
-                self.positions.append(np.arange(self.whole.shape[0]))
-                self.blank.append(np.zeros(self.whole.shape[0], bool))
-                return
+                return self._leave_in_place(table)
             self.whole = None
+        if self.first is self.tables[-1]:
+            self.empty_cells.needed = self._needed_columns()
         order, own_ids = self._column_order(table) if table.positions else None, []
         n_before = self.where.n_rows
         for batch in table.batches:
-            side = {role: _repeat(value, len(batch.places)) for role, value in constants.items()}
-            values = without_codes(batch.values, table.missing_codes)
-            self._add(table, replace(batch, values=values, side=side | batch.side), order)
+            self._add(table, replace(batch, values=without_codes(batch.values, codes)), order)
             if table.counts_from:
                 own_ids.append(batch.side["id"].dropna())
         if table.id_column is not None and not table.counts_from:
             self.only_row_numbers = False
         elif own_ids:
             # The files of a folder count afresh, or on from the one before.
-            starts = (*table.counts_from, *(own + n_before for own in table.counts_from))
+            starts = (*table.counts_from, *(start + n_before for start in table.counts_from))
             self.only_row_numbers &= are_row_numbers(pd.concat(own_ids), starts)
+        return self.where.n_rows - n_before
+
+    def _leave_in_place(self, table: Table) -> int:
+        """The workers will read and check the rows. Only the first are searched for codes."""
+        n_rows, width = self.whole.shape
+        self.where.add(table, range(1, n_rows + 1))
+        self.positions.append(np.arange(n_rows))
+        self.blank.append(np.zeros(n_rows, bool))
+        self.empty_cells.counts.append(np.zeros(n_rows, np.int32))
+        if not table.image_shape:
+            head, search = self.whole[0 : batch_rows(8 * width)], replace(self.codes)
+            search.add(head, largest_size(head))
+            self._refuse_code(search.find(head))
+        return int(n_rows)
+
+    def _needed_columns(self) -> Any:
+        """Which columns stay even if they are empty in every row."""
+        first, expected = self.first, self.request.expected
+        if first.image_shape or not isinstance(self.request.missing, str):
+            return True
+        if expected is None or expected.columns is None:
+            return expected is not None
+        names = {name.casefold() for name in expected.columns}
+        columns = range(len(first.positions))
+        return np.array([first.column_name(column).casefold() in names for column in columns], bool)
 
     def _column_order(self, table: Table) -> NDArray[np.intp] | None:
         first, given = (
-            ImageSpec(len(own.positions), "", shape=own.image_shape)
-            if own.image_shape
-            else ViewSpec(len(own.positions), "", own.columns)
-            for own in (self.first, table)
+            ImageSpec(len(file.positions), "", shape=file.image_shape)
+            if file.image_shape
+            else ViewSpec(len(file.positions), "", file.columns)
+            for file in (self.first, table)
         )
         try:
             return first.order_of(given, self.view)
@@ -136,13 +186,17 @@ class _Reader:
         for role, columns in self.side.items():
             columns.append(batch.side[role] if role in batch.side else _repeat(None, n_rows))
         self.where.add(table, batch.places)
-        absent, n_to_fill = absent_rows(table, batch, self.request.missing)
-        self.positions.append(np.where(absent, -1, self.n_stored + np.arange(n_rows)))
         self.blank.append(np.zeros(n_rows, bool) if batch.blank is None else batch.blank)
-        self.n_to_fill += n_to_fill
         if not table.positions:
+            self.positions.append(np.full(n_rows, -1))
+            self.empty_cells.add_absent(n_rows)
             return
         values = batch.values if order is None else batch.values[:, order]
+        size = largest_size(values)
+        self.empty_cells.add(self.first, values, isfinite(size))
+        if not table.image_shape:
+            self.codes.add(values, size)
+        self.positions.append(self.n_stored + np.arange(n_rows))
         self.n_stored += n_rows
         if self.request.missing == "mean":
             self.totals = self.totals + column_totals(values)
@@ -153,57 +207,88 @@ class _Reader:
             self.spill.append(values)
 
     def finish(self, source: Location) -> Collected:
-        first, data = self.first, self.whole
-        if data is None:
-            data = (
-                self.spill.finished() if self.spill else np.empty((0, len(first.positions)), "f4")
-            )
-        if self.request.wants_values and not data.shape[1]:
-            raise InputError(f"{first.name} has no values")
-        rows = ViewRows.whole(self._filled(data) if self.n_to_fill else data, first.columns)
-        rows = rows.as_images(first.image_shape)
-        rows, blank = rows.take(np.concatenate(self.positions)), np.concatenate(self.blank)
-        side = {
-            role: file_labels(np.concatenate([own.to_numpy(object) for own in columns]))
-            for role, columns in self.side.items()
-            if role != "id"
-        }
-        meant = self.request.missing == "absent"
-        collected = Collected(source, rows, None, side, blank, first, meant)
+        first, rows = self._view_rows()
+        blank = np.concatenate(self.blank)
+        id_role = "label" if self.request.labels_are_ids else "id"
+        side = {role: self._labels(role) for role in self.side.keys() - {"id", id_role}}
+        collected = Collected(source, rows, None, side, blank, first, self.request)
         if not len(rows):
             return replace(collected, ids=pd.Index([], dtype="int64") if self.request.id else None)
-        if self.only_row_numbers:
+        if id_role not in self.side or (id_role == "id" and self.only_row_numbers):
             if self.request.id is not None:
                 raise InputError(f"{first.name} has no id column {self.request.id!r}")
             return collected
-        return replace(collected.without(blank), ids=self._ids(np.flatnonzero(~blank)))
+        kept = np.flatnonzero(~blank)
+        from_text = all(table.from_text for table in self.tables)
+        ids = checked_file_ids(self.side[id_role], kept, self.where, from_text)
+        repeats = find_repeats(ids, kept, self.where)
+        return replace(collected.without(blank), ids=ids, repeats=repeats)
 
-    def _ids(self, rows: NDArray[np.intp]) -> pd.Index:
-        columns = self.side["id"]
-        if len({str(own.dtype) for own in columns}) > 1:
-            columns = [own.astype(object) for own in columns]
-        column = pd.concat(columns, ignore_index=True)
-        column = column if len(rows) == len(column) else column.iloc[rows]
-        remedy = "ids must be unique" + ", or give --by-position" * self.first.own_ids
-        from_text = all(own.from_text for own in self.tables)
-        return checked_file_ids(column, rows, self.where, from_text, remedy)
-
-    def _filled(self, data: Any) -> Any:
-        first = self.first
-        if self.request.missing == "mean":
+    def _view_rows(self) -> tuple[Table, ViewRows]:
+        """The rows with their empty cells dealt with, and the first file with their columns."""
+        first, data, policy = self.first, self.whole, self.request.missing
+        width = len(first.positions)
+        if data is None:
+            data = self.spill.finished() if self.spill else np.empty((0, width), "f4")
+        if self.request.wants_values and not width:
+            raise InputError(f"{first.name} has no values")
+        self._refuse_code(self.codes.find(data))
+        absent, n_to_fill = self.empty_cells.outcome(width)
+        if n_to_fill:
+            warn(f"filled {n_to_fill:,} empty cells of view {self.view!r}")
+        empty = self.empty_cells.empty_columns(width)
+        if policy == "mean" and not absent.all():
             sums, counts = self.totals
-            if not counts.all():
-                place = first.cell(1, int(np.argmin(counts)))
-                raise InputError(f"{place} is empty in every row, so it has no mean to fill in")
-            fills = sums / counts
+            rows = ViewRows.whole(data, first.columns).as_images(first.image_shape)
+            rows = rows.with_gaps(sums / np.where(counts, counts, np.nan))
+            first = _without_columns(first, counts == 0)
         else:
-            fills = np.full(data.shape[1], self.request.missing)
-        warn(f"filled {self.n_to_fill:,} empty cells of view {self.view!r}")
-        spill = spill_for(data.shape[1], data.dtype, sparse.issparse(data))
-        step = data.shape[0] if sparse.issparse(data) else batch_rows(8 * data.shape[1])
-        for start in range(0, data.shape[0], step):
-            spill.append(filled(data[start : start + step], fills))
-        return spill.finished()
+            if empty.any():
+                data = _rewritten(data, width - empty.sum(), lambda run: run[:, ~empty])
+            elif n_to_fill:
+                data = _rewritten(data, width, lambda run: filled(run, float(policy)))
+            first = _without_columns(first, empty)
+            rows = ViewRows.whole(data, first.columns).as_images(first.image_shape)
+        if empty.any():
+            names = listing(map(self.first.column_name, np.flatnonzero(empty).tolist()))
+            warn(f"left out the columns of view {self.view!r} that are empty in every row: {names}")
+        return first, rows.take(np.where(absent, -1, np.concatenate(self.positions)))
+
+    def _refuse_code(self, code: Code | None) -> None:
+        if code is None:
+            return
+        row = int(np.argmax(np.concatenate(self.positions) == code.row))
+        value = str(code.value).removesuffix(".0")
+        raise InputError(
+            f"{self.where.of(row)}, {self.first.column(code.column)}: {value} looks like a code "
+            f"for a missing value, as the others lie from {code.low:.3g} to {code.high:.3g}; give "
+            f"--na {value} if it is one, or --real {value} if it is a measurement"
+        )
+
+    def _labels(self, role: str) -> NDArray[np.object_]:
+        labels = file_labels(np.concatenate([cells.to_numpy(object) for cells in self.side[role]]))
+        # --na 0 is about measurements, and must not take a class away.
+        codes = [code for code in numbers_among(self.request.na) if code in USUAL_CODES]
+        words = [word for word in self.request.na if not numbers_among((word,))]
+        labels[pd.Series(labels).isin([*codes, *words])] = None
+        return labels
+
+
+def _without_columns(table: Table, unwanted: Mask) -> Table:
+    """Numbers then serve as names, so that another file cannot lack other columns unnoticed."""
+    if not unwanted.any():
+        return table
+    kept = np.flatnonzero(~unwanted).tolist()
+    positions = [table.positions[column] for column in kept]
+    return replace(table, columns=tuple(map(table.column_name, kept)), positions=positions)
+
+
+def _rewritten(data: Any, width: int, change: Callable[[Matrix], Matrix]) -> Any:
+    spill = spill_for(int(width), data.dtype, sparse.issparse(data))
+    step = data.shape[0] if sparse.issparse(data) else batch_rows(8 * data.shape[1])
+    for start in range(0, data.shape[0], step):
+        spill.append(change(data[start : start + step]))
+    return spill.finished()
 
 
 def _repeat(value: str | None, n_rows: int) -> pd.Series:

@@ -9,14 +9,24 @@ import numpy as np
 import pandas as pd
 
 from mvdist.errors import InputError, suggestion
+from mvdist.ingestion.sources.categories import CATEGORY
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.selectors import find_column, select_columns
 
 # What R, pandas and their Parquet writers call a column of row names.
 _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__|__null_dask_index__")
 _SAVED_AGAIN = re.compile(r"Unnamed: 0(\.[0-9]+)*")
-_NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|.*[a-z]I[Dd]")
-_ENOUGH_TO_TELL = 10
+NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|(?i:id)[_ .-].*|.*[a-z]I[Dd]")
+# These could name a measurement too, so they are keys only if no value repeats.
+NAMED_LIKE_A_KEY = re.compile(
+    f"{NAMED_LIKE_AN_ID.pattern}|(?i:(subj(ect)?|participant|patient|person|sample|case|record|"
+    "mouse|animal|item|user|row|serial|key|code|year|date|timestamp)[_ .-]?(id|no|nr|num|number)?|"
+    "[efipr]id|seqn|mrn)"
+)
+# What counting programs and databases put beside the samples' columns.
+_ANNOTATION = re.compile(
+    r"(?i).*(length|entrez.*)|start|end|stop|width|pos(ition)?|chr(om(osome)?)?|strand|total|sum"
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,9 @@ class Plan:
 
 
 def plan_columns(head: Head, request: Request) -> Plan:
-    side, row_names = _named_columns(head, request), _row_names(head)
+    if request.items == "columns":
+        return _plan_across(head, request)
+    side, row_names = _named_columns(head, request.roles), _row_names(head)
     id_was_found = "id" in side
     if request.id is not None and not id_was_found:
         _require_row_names_as_ids(head, row_names, request.id)
@@ -59,36 +71,93 @@ def plan_columns(head: Head, request: Request) -> Plan:
         side["id"] = row_names
     own_ids = "id" in side and not id_was_found
 
-    taken = {*side.values(), row_names, *head.index}
-    taken |= {own for own, name in enumerate(head.names[:4]) if _SAVED_AGAIN.fullmatch(name)}
-    selected = select_columns(head.file, head.names, request.selectors)
-    values = [column for column in selected if column not in taken]
-    numeric_ids, other_ids = _columns_like_ids(head, side.values())
+    values = _selected(head, request, {*side.values(), row_names})
+    id_like = _columns_like_ids(head, side.values())
     if request.wants_values:
-        guarded = not (id_was_found or request.by_position or request.selectors)
-        _check_values(head, values, numeric_ids if guarded else [], request)
+        categories = _categories(head, values, request) if request.categories else []
+        side |= {f"{CATEGORY}{head.names[column]}": column for column in categories}
+        values = [column for column in values if column not in categories]
+        if not values and not categories:
+            raise InputError(f"{head.file} has no column of values")
+        _refuse_text(head, values, side, request)
     elif request.label is None:
         if len(values) != 1:
             raise InputError(f"{head.file} has {len(values)} columns; pick one with FILE#COLUMN")
         side["label"] = values[0]
     values = values if request.wants_values else []
-
-    counts = values and not request.selectors and _is_counter(head, values[0], _ENOUGH_TO_TELL)
     facts = {
         "columns": _names(head, values),
         "positions": values,
         "id_column": head.quoted(side["id"]) if "id" in side else None,
         "own_ids": own_ids,
         "counts_from": (0, 1) if own_ids and head.is_unnamed(side["id"]) else (),
-        "id_like": next(map(head.quoted, numeric_ids + other_ids), None),
-        "counter": head.quoted(values[0]) if counts and head.has_header else None,
+        "id_like": next((head.quoted(at) for at in id_like if at not in side.values()), None),
     }
     return Plan(values, side, facts)
 
 
-def _named_columns(head: Head, request: Request) -> dict[str, int]:
+def _plan_across(head: Head, request: Request) -> Plan:
+    """With the items in columns, the "id" column names the features. Others may describe them."""
+    asked = _named_columns(head, {"id": request.id} if request.id else {})
+    selected = _selected(head, request, {*asked.values(), _row_names(head)})
+    annotation = _annotation(head, selected, request)
+    possible = (*asked.values(), _row_names(head), *head.text, *annotation)
+    keys = [column for column in possible if column is not None]
+    # Row numbers are the names of last resort.
+    keys.sort(key=lambda at: at not in asked.values() and _is_whole(head.sample(at)))
+    values = sorted(set(selected) - set(annotation))
+    if not values:
+        raise InputError(f"{head.file} has no column of values")
+    side = {"id": keys[0]} if keys else {}
+    facts = {
+        "columns": _names(head, values),
+        "positions": values,
+        "annotation": tuple(head.names[column] for column in annotation if column != keys[0]),
+    }
+    return Plan(values, side, facts)
+
+
+def _annotation(head: Head, columns: list[int], request: Request) -> list[int]:
+    """The columns that describe the features, in a table that has its items in columns."""
+    names, text = head.names, set(head.text)
+    numbers = [column for column in columns if column not in text]
+    # Samples' names nearly always have digits, and those of "Length" and "baseMean" do not.
+    with_digits = [column for column in numbers if re.search("[0-9]", names[column])]
+    numbered = range(with_digits[0], with_digits[-1] + 1) if with_digits else range(0)
+    is_numbered = len(with_digits) >= max(8, 0.8 * len(numbers))
+    described = {
+        column
+        for column in numbers
+        if NAMED_LIKE_AN_ID.fullmatch(names[column])
+        or _ANNOTATION.fullmatch(names[column])
+        or (is_numbered and column not in numbered)
+    }
+    real = {column for column in described if request.is_real(names[column])}
+    return [column for column in columns if column in text or column in described - real]
+
+
+def _selected(head: Head, request: Request, taken: set[int | None]) -> list[int]:
+    taken = taken | {*head.index}
+    taken |= {column for column, name in enumerate(head.names[:4]) if _SAVED_AGAIN.fullmatch(name)}
+    selected = select_columns(head.file, head.names, request.selectors)
+    return [column for column in selected if column not in taken]
+
+
+def _categories(head: Head, values: list[int], request: Request) -> list[int]:
+    """Columns of text, and of numbers with a name such as site_id, unless every row has its own."""
+    named = {column for column in values if NAMED_LIKE_AN_ID.fullmatch(head.names[column])}
+    numeric = (request.expected and request.expected.columns) or ()
+    named = {
+        at for at in named if not (request.is_real(head.names[at]) or head.names[at] in numeric)
+    }
+    levels = sorted(named | (set(values) & set(head.text)))
+    is_new = request.expected is None
+    return [column for column in levels if not (is_new and _is_distinct(head, column))]
+
+
+def _named_columns(head: Head, roles: dict[str, str]) -> dict[str, int]:
     try:
-        found = {role: find_column(head.names, name) for role, name in request.roles.items()}
+        found = {role: find_column(head.names, name) for role, name in roles.items()}
     except InputError as error:
         raise InputError(f"{head.file}: {error}") from None
     return {role: column for role, column in found.items() if column is not None}
@@ -105,15 +174,14 @@ def _require_row_names_as_ids(head: Head, row_names: int | None, wanted: str) ->
     raise InputError(f"{head.file} has no id column {wanted!r}; {hint}")
 
 
-def _columns_like_ids(head: Head, used: Collection[int]) -> tuple[list[int], list[int]]:
-    """Those of numbers, which could pass for values, and the others."""
+def _columns_like_ids(head: Head, used: Collection[int]) -> list[int]:
     numeric = [
         column
         for column, name in enumerate(head.names)
-        if column not in used and _NAMED_LIKE_AN_ID.fullmatch(name) and _is_counter(head, column, 1)
+        if NAMED_LIKE_AN_ID.fullmatch(name) and _is_whole(head.sample(column))
     ]
-    texts = [own for own in head.text if own not in used and _is_distinct(head, own)]
-    return numeric, texts + list(head.index if len(head.index) > 1 else ())
+    distinct = [at for at in (*numeric, *head.text) if at not in used and _is_distinct(head, at)]
+    return distinct + list(head.index if len(head.index) > 1 else ())
 
 
 def _names(head: Head, values: Sequence[int]) -> tuple[str, ...] | None:
@@ -133,26 +201,37 @@ def _row_names(head: Head) -> int | None:
     return 0
 
 
-def _check_values(
-    head: Head, values: Sequence[int], numeric_ids: Sequence[int], request: Request
-) -> None:
-    if not values:
-        raise InputError(f"{head.file} has no column of values")
-    if text := sorted(set(values) & set(head.text)):
-        column, name = text[0], head.quoted(text[0])
-        role = "--id" if request.id is None and _is_distinct(head, column) else "--label"
-        example = next(iter(head.sample(column)), "")
+def _refuse_text(head: Head, values: Sequence[int], side: dict[str, int], request: Request) -> None:
+    if not (text := sorted(set(values) & set(head.text))):
+        return
+    column, name = text[0], head.quoted(text[0])
+    if len(values) == len(text) + 1 and _is_long(head, text, side):
         raise InputError(
-            f"{head.file}, {head.first_row}, column {name} holds text ({str(example)[:40]!r}) "
-            f"but is neither the id nor the label; give {role} {name}, or pick columns "
-            "with FILE#a,b"
+            f"{head.file} is a long table, with a row for each item and feature; pivot it to a row "
+            "for each item, as pandas' pivot and R's pivot_wider do"
         )
-    if unasked := sorted(set(values) & set(numeric_ids)):
-        name = head.quoted(unasked[0])
-        raise InputError(
-            f"{head.file}, column {name} looks like ids; give --id {name}, or --by-position if "
-            "it is a measurement"
-        )
+    remedies = [f"leave it out with FILE#{','.join(f'-{head.names[at]}' for at in text[:8])}"]
+    if _is_distinct(head, column):
+        if (request.id is None and not request.by_position) or "id" not in side:
+            remedies.insert(0, f"give --id {name}" + " without --by-position" * request.by_position)
+    else:
+        if "label" not in side:
+            remedies.insert(0, f"give --label {name}")
+        remedies.append("give --categories VIEW to make indicators of it")
+    example = next(iter(head.sample(column)), "")
+    raise InputError(
+        f"{head.file}, {head.first_row}, column {name} holds text ({str(example)[:40]!r}) "
+        f"but is neither the id nor the label; {', or '.join(remedies)}"
+    )
+
+
+def _is_long(head: Head, text: list[int], side: dict[str, int]) -> bool:
+    """Whether it takes two or more columns, such as sample and feature, to tell the rows apart."""
+    keys = [*text, side["id"]] if "id" in side else text
+    if len(keys) < 2 or any(_is_distinct(head, column) for column in keys):
+        return False
+    rows = list(zip(*(map(str, head.sample(column)) for column in keys), strict=False))
+    return len(set(rows)) == len(rows) > 1
 
 
 def _is_distinct(head: Head, column: int) -> bool:
@@ -163,11 +242,6 @@ def _is_distinct(head: Head, column: int) -> bool:
 def _is_whole(numbers: Sequence[Any]) -> bool:
     array = np.asarray(numbers)
     return array.ndim == 1 and array.dtype.kind in "iuf" and bool((np.floor(array) == array).all())
-
-
-def _is_counter(head: Head, column: int, enough: int) -> bool:
-    sample = head.sample(column)
-    return len(sample) >= enough and _is_whole(sample) and _is_distinct(head, column)
 
 
 Table = Head

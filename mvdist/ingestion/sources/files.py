@@ -1,25 +1,30 @@
 """Files as a corpus, without storing them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import webencodings
-
 from mvdist.corpus.arrays import ArrayCorpus
+from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.inputs import named_views
-from mvdist.errors import InputError, listing
-from mvdist.ingestion.sources.collect import Collected, collect
+from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.sources.collect import collect
+from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.formats import open_piece
 from mvdist.ingestion.sources.image_folders import collect_images
 from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.join import join
-from mvdist.ingestion.sources.missing import checked_policy
-from mvdist.ingestion.sources.request import Request, SomeFiles, files_of, split_source
-from mvdist.storage.location import PathLike
+from mvdist.ingestion.sources.listing import files_of
+from mvdist.ingestion.sources.options import as_words, check_view_names, for_view, request_for
+from mvdist.ingestion.sources.orientation import has_items_in_columns, is_open
+from mvdist.ingestion.sources.request import Request, SomeFiles, split_source
+from mvdist.ingestion.sources.side_files import is_source, read_side_file, with_ids_from
+from mvdist.storage.location import Location, PathLike
 
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _PARALLEL_SOURCES = 4
 
 
@@ -30,13 +35,18 @@ def open_files(
     label: Any = None,
     group: Any = None,
     by_position: bool = False,
+    items: Any = None,
     missing: Any = None,
+    na: Any = None,
+    real: Any = None,
+    categories: str | Sequence[str] | None = None,
     gaps_are_fill: bool = False,
     separator: Any = None,
     decimal: Any = None,
     header: Any = None,
     encoding: Any = None,
     block_rows: int | None = None,
+    expected: Mapping[str, ViewSpec] | None = None,
 ) -> ArrayCorpus:
     """Read a source for each view, and join them into a corpus to fit, transform or ingest.
 
@@ -47,109 +57,163 @@ def open_files(
     views : for each view a file, folder or glob, local or an fsspec URL. `#` picks an array,
         sheet or columns inside it: "cells.h5ad#obsm/X_pca", "table.csv#gini,farm,rent".
         For a folder of images it derives the view: "photos#red", "photos#32x32#blur".
-    id : the column to join on. Without it, row names are used if every file has them, and
-        otherwise rows pair by position.
+    id : the column to join on, or a source of ids in the rows' order, such as "meta.csv#key".
+        Without it, row names are used if every file has them, and otherwise rows pair by position.
     label, group : a column of one or more of the files, or a source such as "diet.csv#diet"
     by_position : pair by position although the files seem to have ids
+    items : "rows" or "columns": where a file has its items, if the files do not settle it
     missing : for stray empty cells, "refuse" (the default), "absent", "mean" or a number
+    na : a number or word, or a list of them, that stands for an empty cell
+    real : a number such as -999, or a column such as "year", or a list of them, that is a
+        measurement although it looks like a code or a key
+    categories : the views, such as the confounds, whose columns of text become indicators
     gaps_are_fill : a missing chunk of a Zarr array stands for its fill value
     separator, decimal, header, encoding : settle a text file that is ambiguous. `header` is the
-        header's line number, or 0 for none.
+        header's line number, lines such as "1-2" of which the first has the names, or 0 for none.
+    expected : the `views_` of the model, or the `views` of the corpus, that the rows are for.
+        Its columns are kept although they are empty here, and its layout is not doubted again.
 
-    `id`, `label`, `group`, `missing` and the text options take one value, or a dict by view.
+    `id`, `label`, `group`, `items`, `missing`, `na`, `real` and the text options take one value,
+    or a dict by view.
     """
-    sources = named_views(views)
+    paths = named_views(views)
     if by_position and id is not None:
         raise InputError("give --id or --by-position, not both")
-    outside = {role: own for role, own in (("label", label), ("group", group)) if _is_source(own)}
+    outside = {role: at for role, at in (("label", label), ("group", group)) if is_source(at)}
     options = {
         "id": id,
         "label": None if "label" in outside else label,
         "group": None if "group" in outside else group,
+        "items": items,
         "missing": missing,
+        "na": na,
+        "real": real,
         "separator": separator,
         "decimal": decimal,
         "header": header,
         "encoding": encoding,
     }
-    for name, value in options.items():
-        if isinstance(value, Mapping) and (unknown := value.keys() - sources.keys() - {None}):
-            raise InputError(
-                f"--{name} names {listing(unknown)}, but the views are {listing(sources)}"
-            )
+    # A label, a group or the categories may be in a view that has no new file.
+    is_whole = not any(isinstance(path, SomeFiles) and path.others_idle for path in paths.values())
+    check_view_names(options, paths)
+    check_view_names({"categories": dict.fromkeys(as_words(categories))} if is_whole else {}, paths)
     base = Request(by_position=by_position, gaps_are_fill=gaps_are_fill)
+    for_all = request_for(base, options, None)
 
-    def read_view(view: str) -> Collected:
-        if not isinstance(sources[view], str | os.PathLike):
-            raise InputError(f"view {view!r} is not a path; give every view as a path, or none")
-        source = sources[view]
-        location, selectors = split_source(source)
-        request = replace(_request(base, options, view), selectors=selectors)
-        files = source.files if isinstance(source, SomeFiles) else files_of(location)
-        if all(is_image(file.name) for file in files):
-            return collect_images(location, request, files, "label" not in outside)
-        return collect(view, location, request, files)
+    def source_of(view: str) -> _Source:
+        request = replace(
+            request_for(base, options, view),
+            categories=view in as_words(categories),
+            expected=(expected or {}).get(view),
+        )
+        return _Source.of(view, paths[view], request, for_view(id, view), for_all, outside)
 
     with ThreadPoolExecutor(_PARALLEL_SOURCES) as pool:
-        collected = dict(zip(sources, pool.map(read_view, sources), strict=True))
-    # The column may be in a view that has no new file.
-    partial = any(isinstance(own, SomeFiles) and own.others_idle for own in sources.values())
-    for role in () if partial else ("label", "group"):
-        if options[role] is not None and not any(
-            role in own.side or not len(own.rows) for own in collected.values()
-        ):
-            raise InputError(f"no file has the {role} column {options[role]!r}; check its name")
+        sources = dict(zip(paths, pool.map(source_of, paths), strict=True))
+        readings = dict(zip(paths, pool.map(_Source.try_reading, sources.values()), strict=True))
     extras = {
-        role: _read_extra(role, own, _request(base, options, None)) for role, own in outside.items()
+        role: _read(partial(read_side_file, role, path), for_all, for_view(id, None), for_all)
+        for role, path in outside.items()
     }
+    collected = _settled(sources, readings, list(extras.values()))
+    if is_whole:
+        _require_side_columns(collected)
     return join(collected, extras, by_position, block_rows)
 
 
-def _is_source(value: Any) -> bool:
-    if not isinstance(value, str):
-        return isinstance(value, os.PathLike)
-    location = split_source(value)[0] if value.split("#")[0] else None
-    return location is not None and "." in location.name and location.exists()
+@dataclass(frozen=True)
+class _Source:
+    """One view's files, and how to read them. `id` is the option, which may name a file."""
+
+    view: str
+    location: Location
+    files: list[Location]
+    request: Request
+    id: Any
+    for_all: Request
+    gives_labels: bool
+
+    @classmethod
+    def of(
+        cls, view: str, path: Any, request: Request, id: Any, for_all: Request, outside: Any
+    ) -> "_Source":
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"view {view!r} is not a path; give every view as a path, or none")
+        location, selectors = split_source(path)
+        files = path.files if isinstance(path, SomeFiles) else files_of(location)
+        request = replace(request, selectors=selectors)
+        return cls(view, location, files, request, id, for_all, "label" not in outside)
+
+    def read(self, **changes: Any) -> Collected:
+        return _read(self._collect, replace(self.request, **changes), self.id, self.for_all)
+
+    def try_reading(self) -> Collected | InputError:
+        try:
+            return self.read()
+        except InputError as error:
+            return error
+
+    def header(self) -> tuple[str, ...]:
+        """The names that would be the ids if the items were in columns, if they can be."""
+        if self.request.items is None and not self.request.by_position:
+            across = replace(self.request, items="columns")
+            with suppress(InputError), open_piece(self.files[0], across) as table:
+                return table.columns or () if table.items is None else ()
+        return ()
+
+    def _collect(self, request: Request) -> Collected:
+        if all(is_image(file.name) for file in self.files):
+            return collect_images(self.location, request, self.files, self.gives_labels)
+        return collect(self.view, self.location, request, self.files)
 
 
-def _read_extra(role: str, source: PathLike, request: Request) -> Collected:
-    location, selectors = split_source(source)
-    column = selectors[-1] if selectors else None
-    request = replace(
-        request, selectors=selectors[:-1], label=column, group=None, wants_values=False
+def _read(
+    read: Callable[[Request], Collected], request: Request, id: Any, for_all: Request
+) -> Collected:
+    return with_ids_from(id, read, request, for_all) if is_source(id) else read(request)
+
+
+def _settled(
+    sources: Mapping[str, _Source],
+    readings: Mapping[str, Collected | InputError],
+    extras: list[Collected],
+) -> dict[str, Collected]:
+    """Read again the views whose items, as the other sources show, lie along another axis."""
+    settled, faults = {}, []
+    for view, reading in readings.items():
+        others = [at for at in readings.values() if isinstance(at, Collected) and at is not reading]
+        if isinstance(reading, InputError):
+            as_rows, header = None, sources[view].header()
+        else:
+            may_turn = is_open(reading) and reading.is_new_table
+            as_rows, header = reading, (may_turn and reading.first.columns) or ()
+        if has_items_in_columns(view, header, as_rows, others + extras):
+            warn(f"read the columns of view {view!r} as its items, since they have the others' ids")
+            settled[view] = sources[view].read(items="columns")
+        elif as_rows is None:
+            faults.append(reading)
+        elif as_rows.first.one_axis and _is_one_long_column(as_rows, others):
+            settled[view] = sources[view].read(items="rows")
+        else:
+            settled[view] = as_rows
+    if faults:
+        raise faults[0]  # type: ignore[misc]
+    return settled
+
+
+def _is_one_long_column(view: Collected, others: list[Collected]) -> bool:
+    """Whether files of one vector each are the shards of a view that has a single column."""
+    n_values = len(view.rows) * view.rows.spec.width
+    return n_values > len(view.rows) and any(
+        other.ids is None and len(other.rows) == n_values for other in others
     )
-    collected = collect(role, location, request, files_of(location))
-    if "label" not in collected.side:
-        raise InputError(f"{location} has no column {column!r} for the {role}; give FILE#COLUMN")
-    return replace(collected, side={role: collected.side["label"]})
 
 
-def _request(base: Request, options: Mapping[str, Any], view: str | None) -> Request:
-    """A dict's entry for None is the value for the views that it does not name."""
-    own = {
-        name: value.get(view, value.get(None)) if isinstance(value, Mapping) else value
-        for name, value in options.items()
-    }
-    own = {name: str(value) for name, value in own.items() if value is not None}
-    checked: dict[str, Any] = dict(own)
-    if "missing" in own:
-        checked["missing"] = checked_policy(own["missing"])
-    if "separator" in own:
-        checked["separator"] = _SEPARATOR_NAMES.get(own["separator"], own["separator"])
-        if len(checked["separator"]) != 1 or checked["separator"] in '"\r\n':
-            raise InputError(
-                f"--separator must be one character, tab or space, got {own['separator']!r}"
-            )
-    if own.get("decimal", ".") not in (".", ","):
-        raise InputError(f"--decimal must be . or , but got {own['decimal']!r}")
-    if "header" in own:
-        if not own["header"].isdecimal():
-            raise InputError(
-                f"--header must be a line number, or 0 for none, got {own['header']!r}"
-            )
-        checked["header"] = int(own["header"])
-    if "encoding" in own and webencodings.lookup(own["encoding"]) is None:
-        raise InputError(
-            f"--encoding {own['encoding']!r} is unknown; try utf-8, cp1252, latin1 or macintosh"
-        )
-    return replace(base, **checked)
+def _require_side_columns(views: Mapping[str, Collected]) -> None:
+    for role in ("label", "group"):
+        for column in {view.request.roles.get(role) for view in views.values()} - {None}:
+            asked = [view for view in views.values() if view.request.roles.get(role) == column]
+            is_the_id = role == "group" and column == "id" and asked[0].ids is not None
+            if not is_the_id and not any(role in view.side or not len(view.rows) for view in asked):
+                files = listing({view.first.name: None for view in asked}, 3)
+                raise InputError(f"no file has the {role} column {column!r}; looked in {files}")

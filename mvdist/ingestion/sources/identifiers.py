@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,9 @@ class Whereabouts:
     def of(self, row: int, id_column: bool = False) -> str:
         run = bisect_right(self._starts, row) - 1
         file, column, places = self._runs[run]
-        return f"{file} {places[row - self._starts[run]]}" + f", column {column}" * id_column
+        return f"{file} {places[row - self._starts[run]]}" + (
+            f", column {column}" if id_column and column else ""
+        )
 
 
 def are_row_numbers(column: pd.Series, counts_from: tuple[int, ...]) -> bool:
@@ -43,9 +46,13 @@ def are_row_numbers(column: pd.Series, counts_from: tuple[int, ...]) -> bool:
 
 
 def checked_file_ids(
-    column: pd.Series, rows: np.ndarray, where: Whereabouts, from_text: bool, remedy: str
+    batches: list[pd.Series], rows: np.ndarray, where: Whereabouts, from_text: bool
 ) -> pd.Index:
-    """`column` has the ids of these `rows` of the source."""
+    """The ids of these `rows` of a source, from each batch's cells. They may repeat."""
+    if len({str(cells.dtype) for cells in batches}) > 1:
+        batches = [cells.astype(object) for cells in batches]
+    column = pd.concat(batches, ignore_index=True)
+    column = column if len(rows) == len(column) else column.iloc[rows]
 
     def refuse(faulty: pd.Series | np.ndarray, fault: str) -> None:
         if faulty.any():
@@ -60,15 +67,33 @@ def checked_file_ids(
     if from_text:
         refuse(column.str.fullmatch(_ROUNDED), rounded)
         column = _integers_if_all_are(column)
-    ids = plain_names(pd.Index(column))
-    if len(repeats := repeated(ids)):
-        second = repeats[0]
-        first = int(np.argmax(ids == ids[second]))
-        raise InputError(
-            f"{where.of(rows[second], id_column=True)}: the id {str(ids[second])!r} is repeated "
-            f"from {where.of(rows[first])}; {remedy}"
-        )
-    return ids
+    return plain_names(pd.Index(column))
+
+
+class Repeats(NamedTuple):
+    """The positions of an id's first two rows, and a message that says where they are.
+
+    `is_usual` if most rows share their id with another, and those two are in the same file.
+    """
+
+    rows: tuple[int, int]
+    fault: str
+    is_usual: bool
+
+
+def find_repeats(ids: pd.Index, rows: np.ndarray, where: Whereabouts) -> Repeats | None:
+    """`ids` are of these `rows` of the source."""
+    if not len(repeats := repeated(ids)):
+        return None
+    second = int(repeats[0])
+    first = int(np.argmax(ids == ids[second]))
+    fault = (
+        f"{where.of(rows[second], id_column=True)}: the id {str(ids[second])!r} is repeated from "
+        f"{where.of(rows[first])}"
+    )
+    files = {where.of(rows[row]).rpartition(" ")[0] for row in (first, second)}
+    is_usual = len(files) == 1 and ids.duplicated(keep=False).mean() > 0.5
+    return Repeats((first, second), fault, bool(is_usual))
 
 
 def _integers_if_all_are(texts: pd.Series) -> pd.Series:

@@ -14,7 +14,7 @@ from mvdist.corpus.base import size_of
 from mvdist.corpus.pairing import checked_ids
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing
-from mvdist.ingestion.sources.collect import Collected
+from mvdist.ingestion.sources.collected import Collected
 from mvdist.ingestion.sources.images import opened, read_plane
 from mvdist.ingestion.sources.labels import file_labels
 from mvdist.ingestion.sources.piece import Piece

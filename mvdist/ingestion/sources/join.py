@@ -12,10 +12,12 @@ from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.id_join import places_in
 from mvdist.corpus.pairing import alike, pair
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.collect import Collected
+from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.file_names import refuse_unlike_shards, with_comparable_names
+from mvdist.ingestion.sources.keys import refuse_keys_among_values, refuse_unused_keys
+from mvdist.ingestion.sources.orientation import other_reading, refuse_doubtful_orientation
+from mvdist.ingestion.sources.repeats import with_unique_ids
 from mvdist.ingestion.spill import arranged
-
-_EITHER_WAY = "give --id COLUMN to join by id, or --by-position if the rows are in the same order"
 
 
 def join(
@@ -25,80 +27,102 @@ def join(
     block_rows: int | None,
 ) -> ArrayCorpus:
     """`extras` are the sources of labels or groups alone, by that role."""
-    sources = [*views.values(), *extras.values()]
-    with_ids = [own for own in sources if own.ids is not None]
+    refuse_doubtful_orientation(views)
+    refuse_unused_keys(views)
+    sources = with_comparable_names(with_unique_ids(views, list(extras.values())))
+    with_ids = [source for source in sources if source.ids is not None]
     # Integers in an unnamed index may be only what a filter left of the row numbers.
     unnamed = all(
-        1 in own.first.counts_from and pd.Index(own.ids).dtype.kind == "i" for own in with_ids
+        1 in source.first.counts_from and pd.Index(source.ids).dtype.kind == "i"
+        for source in with_ids
     )
     if unnamed and not by_position:
         _refuse_unasked_ids(sources, bool(with_ids))
     if not with_ids:
-        sources = _without_blank_rows(sources)
-    elif without := [own for own in sources if own.ids is None and len(own.rows)]:
+        sources = _without_blank_rows(sources, views)
+        if not by_position:
+            refuse_unlike_shards(sources)
+    elif without := [source for source in sources if source.ids is None and len(source.rows)]:
         raise InputError(
-            f"{with_ids[0].first.name} has ids (column {with_ids[0].first.id_column}) but "
-            f"{without[0].first.name} has none, so the pairing is in doubt; {_EITHER_WAY}"
+            f"{with_ids[0].source} has ids ({with_ids[0].first.id_column}) but "
+            f"{without[0].source} has none, so the pairing is in doubt; {_remedies(sources)}"
         )
     else:
-        none = with_ids[0].ids[:0]  # type: ignore[index]
-        sources = [own if len(own.rows) else replace(own, ids=none) for own in sources]
+        none = pd.Index(with_ids[0].ids)[:0]
+        sources = [source if len(source.rows) else replace(source, ids=none) for source in sources]
     named = dict(zip(views, sources, strict=False))
     paired = pair(
-        {view: own.rows for view, own in named.items()},
-        {view: own.ids for view, own in named.items()},
+        {view: source.rows for view, source in named.items()},
+        {view: source.ids for view, source in named.items()},
     )
+    refuse_keys_among_values(named, paired.views)
     rows = AlignedRows(
-        {view: arranged(own) for view, own in paired.views.items()},
+        {view: arranged(view_rows) for view, view_rows in paired.views.items()},
         paired.ids,
         plain_labels(_merged("label", sources, paired.ids)),
         group_names(plain_labels(_merged("group", sources, paired.ids))),
         unnamed,
     )
-    return ArrayCorpus(rows, block_rows, paired.doubt)
+    doubt = paired.doubt + other_reading(views) if paired.doubt else None
+    if empty := [view for view in views.values() if not (len(view.rows) or view.request.expected)]:
+        doubt = f"{empty[0].source} has no rows" if len(paired.ids) else doubt
+    return ArrayCorpus(rows, block_rows, doubt)
+
+
+def _remedies(sources: list[Collected]) -> str:
+    """Those of the ways to pair rows that can work for these sources."""
+    bare = any(
+        source.ids is None and not (source.first.columns or source.first.id_like)
+        for source in sources
+    )
+    by_id = "--id VIEW=FILE for ids in a file of their own" if bare else "--id COLUMN to join by id"
+    if len({int(np.sum(~source.blank)) for source in sources}) > 1:
+        return f"give {by_id}"
+    return f"give {by_id}, or --by-position if the rows are in the same order"
 
 
 def _refuse_unasked_ids(sources: list[Collected], has_row_numbers: bool) -> None:
-    files = list({own.source: own.first for own in sources}.values())
-    for own in files if has_row_numbers else ():
-        if own.id_like:
+    files = list({source.source: source.first for source in sources}.values())
+    for file in files if has_row_numbers else ():
+        if file.id_like:
             raise InputError(
-                f"{own.name} has unnamed row numbers, and column {own.id_like} looks like ids; "
-                f"give --id {own.id_like} or --id {own.id_column}, or --by-position"
+                f"{file.name} has unnamed row numbers, and column {file.id_like} looks like ids; "
+                f"give --id {file.id_like} or --id {file.id_column}, or --by-position"
             )
     if len(files) < 2:
         return
     for source in sources:
         if source.regrouped and not has_row_numbers:
             raise InputError(
-                f"partitioning has changed the rows' order in {source.source}; {_EITHER_WAY}"
+                f"partitioning has changed the rows' order in {source.source}; {_remedies(sources)}"
             )
-    counters = {(own.counter or "").casefold() for own in files}
-    if all(own.id_like for own in files) or (len(counters) == 1 and files[0].counter):
-        found = " and ".join(
-            f"{own.name}, column {own.id_like or own.counter}" for own in files[:2]
-        )
-        raise InputError(f"{found} look like ids; {_EITHER_WAY}")
+    if all(file.id_like for file in files):
+        found = " and ".join(f"{file.name}, column {file.id_like}" for file in files[:2])
+        raise InputError(f"{found} look like ids; {_remedies(sources)}")
 
 
-def _without_blank_rows(sources: list[Collected]) -> list[Collected]:
+def _without_blank_rows(
+    sources: list[Collected], views: Mapping[str, Collected]
+) -> list[Collected]:
     """A row of empty cells is a spacer or a row that lacks the view; the lengths say which."""
-    if len({len(own.rows) for own in sources}) == 1:
-        everywhere = np.logical_and.reduce([own.blank for own in sources])
-        sources = [own.without(everywhere) for own in sources]
-        counts = {int(own.blank.sum()) for own in sources}
-        if len(counts) == 1 and counts != {0} and not sources[0].empty_cells_are_meant:
+    if len({len(source.rows) for source in sources}) == 1:
+        everywhere = np.logical_and.reduce([source.blank for source in sources])
+        sources = [source.without(everywhere) for source in sources]
+        counts = {int(source.blank.sum()) for source in sources}
+        if len(counts) == 1 and counts != {0} and sources[0].request.missing != "absent":
             raise InputError(
                 f"{sources[0].first.name} and {sources[1].first.name} have empty rows in different "
                 "places; remove them, or give --missing absent if those rows lack the view"
             )
         return sources
-    sources = [own.without(own.blank) for own in sources]
-    if len({len(own.rows) for own in sources}) > 1:
-        counts_text = ", ".join(f"{own.source} has {len(own.rows):,}" for own in sources)
+    sources = [source.without(source.blank) for source in sources]
+    if len({len(source.rows) for source in sources}) > 1:
+        if empty := [source for source in sources if not len(source.rows)]:
+            raise InputError(f"{empty[0].source} has no rows")
+        lengths = ", ".join(f"{source.source} has {len(source.rows):,}" for source in sources)
         raise InputError(
-            f"without ids, rows pair by position and their numbers must agree, but {counts_text}; "
-            "give --id COLUMN to join by id"
+            f"without ids, rows pair by position and their numbers must agree, but {lengths}; "
+            f"{_remedies(sources)}{other_reading(views)}"
         )
     return sources
 

@@ -23,13 +23,20 @@ def find_column(names: Sequence[str], wanted: str) -> int | None:
 
 
 def select_columns(file: str, names: Sequence[str], selectors: Sequence[str]) -> list[int]:
-    """The columns of a selector such as `a,b`, `first:last`, `4:461` or `gene_*`; or all."""
+    """The columns of a selector such as `a,b`, `first:last`, `4:461` or `gene_*`; or all.
+
+    An item that starts with a minus sign, as in `-year`, leaves columns out.
+    """
     if not selectors:
         return list(range(len(names)))
     if len(selectors) > 1:
         raise InputError(f"{file} has no parts to pick with #{selectors[0]}; select columns once")
     items = selectors if selectors[0] in names else selectors[0].split(",")
-    return list(dict.fromkeys(index for item in items for index in _item(file, names, item)))
+    left_out = [item for item in items if item.startswith("-") and item not in names]
+    unwanted = {index for item in left_out for index in _item(file, names, item[1:])}
+    picked = [item for item in items if item not in left_out] or [":"]
+    indexes = dict.fromkeys(index for item in picked for index in _item(file, names, item))
+    return [index for index in indexes if index not in unwanted]
 
 
 def _item(file: str, names: Sequence[str], item: str) -> Sequence[int]:

@@ -31,7 +31,7 @@ class Batch:
     ----------
     values : (rows, columns), dense or CSR, with NaN for an empty cell
     places : each row's line or row number in the file, for messages
-    side : the columns that are not values, by role: "id", "label" or "group"
+    side : the columns that are not values, by role: "id", "label", "group" or a category's
     blank : the rows with no cell filled at all, if the format has such rows
     """
 
@@ -47,7 +47,7 @@ class Table:
 
     Attributes
     ----------
-    name, unit : the file, and what its `places` count: "line" or "row"
+    name, unit : the file, and what its `places` count: "line", "row" or "column"
     columns : the values' names, if they have any
     positions : the values' column numbers in the file
     batches : the rows, which can be read once
@@ -55,7 +55,6 @@ class Table:
     own_ids : whether the file gave those keys unasked
     counts_from : the numbers from which the keys would count if they were only row numbers
     id_like : a column that looks like ids but was not asked for
-    counter : the first column of values, if it holds nothing but different whole numbers
     from_text : whether the file has no types, so that ids that spell integers are integers
     whole : the values as one array that can be used where it lies, if there is such
     image_shape : the (height, width) of the images whose pixels the values are, if they are
@@ -63,6 +62,9 @@ class Table:
         items as rows, whichever it is.
     missing_codes : the numbers that the file declares to stand for a missing value
     one_axis : whether the file holds a plain vector, which is given as one column
+    annotation : with the items in columns, the other columns, which were left out
+    column_side : with the items in columns, the rows of labels or groups, by role. They are known
+        once the batches have been read.
     """
 
     name: str
@@ -74,18 +76,27 @@ class Table:
     own_ids: bool = False
     counts_from: tuple[int, ...] = ()
     id_like: str | None = None
-    counter: str | None = None
     from_text: bool = False
     whole: Any = None
     image_shape: tuple[int, int] | None = None
     items: Axis | None = None
     missing_codes: tuple[float, ...] = ()
     one_axis: bool = False
+    annotation: tuple[str, ...] = ()
+    column_side: dict[str, pd.Series] = field(default_factory=dict)
+
+    def column_name(self, column: int) -> str:
+        """The name or else the number by which the user can refer to a column of values."""
+        return self.columns[column] if self.columns else str(self.positions[column])
+
+    def column(self, column: int) -> str:
+        """A column of values for a message. It is a row of a file that was transposed."""
+        name = repr(self.columns[column]) if self.columns else self.positions[column]
+        return f"{'row' if self.unit == 'column' else 'column'} {name}"
 
     def cell(self, place: int, column: int) -> str:
         """The file, line and column of one value, for a message."""
-        name = repr(self.columns[column]) if self.columns else self.positions[column]
-        return f"{self.name}, {self.unit} {place}, column {name}"
+        return f"{self.name}, {self.unit} {place}, {self.column(column)}"
 
 
 class EmptyFileError(InputError):

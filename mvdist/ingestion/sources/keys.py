@@ -1,0 +1,171 @@
+"""Columns of numbers that are keys, such as ids and years, and must not pass for measurements.
+
+A key in two views gives a correlation of 1. One that is not used as the id lets rows pair by
+position although the files say how they pair.
+"""
+
+from collections.abc import Mapping
+from itertools import combinations, product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from mvdist.corpus.rows import ViewRows
+from mvdist.errors import InputError
+from mvdist.ingestion.sources.collected import Collected, read_columns, sample_rows
+from mvdist.ingestion.sources.columns import NAMED_LIKE_A_KEY, NAMED_LIKE_AN_ID
+
+_ENOUGH_ROWS = 10
+# In a wide table, a key has a key's name or is among this many columns at either end.
+_EDGE_COLUMNS = 16
+
+
+def refuse_unused_keys(views: Mapping[str, Collected]) -> None:
+    """Refuse views without ids that each have a column of mostly the same distinct integers."""
+    unkeyed = {
+        name: view
+        for name, view in views.items()
+        if view.ids is None and view.is_new_table and not view.request.by_position
+    }
+    counters = {name: _counters(view) for name, view in unkeyed.items()} if len(unkeyed) > 1 else {}
+    counters = {name: columns for name, columns in counters.items() if columns}
+    if len(counters) < 2:
+        return
+    keys = {name: _distinct_columns(views[name], columns) for name, columns in counters.items()}
+    for left, right in combinations(keys, 2):
+        for (a, a_keys), (b, b_keys) in product(keys[left].items(), keys[right].items()):
+            n_shared = len(np.intersect1d(a_keys, b_keys))
+            if n_shared < max(_ENOUGH_ROWS, min(len(a_keys), len(b_keys)) / 2):
+                continue
+            first, second = views[left].first, views[right].first
+            may_be_in_order = len(a_keys) == len(b_keys) and not np.array_equal(a_keys, b_keys)
+            raise InputError(
+                f"{first.name}, {first.column(a)} and {second.name}, {second.column(b)} look like "
+                f"ids; give --id {left}={first.column_name(a)} --id {right}="
+                f"{second.column_name(b)} to join on them, or --real with their names if they are "
+                "measurements"
+                + ", or --by-position if the rows are in the same order"
+                * may_be_in_order
+            )
+
+
+def refuse_keys_among_values(
+    views: Mapping[str, Collected], paired: Mapping[str, ViewRows]
+) -> None:
+    """Refuse a column that two views share, or that is a key by its name or by counting rows.
+
+    `paired` has the views' rows after the join.
+    """
+    tables = {name: view for name, view in views.items() if view.is_new_table}
+    suspects = {name: _suspects(view) for name, view in tables.items()}
+    for left, right in combinations(tables, 2):
+        rows = sample_rows(paired[left], paired[right])
+        a, b = (read_columns(paired[name].take(rows), suspects[name]) for name in (left, right))
+        names = [[*map(views[name].first.column_name, suspects[name])] for name in (left, right)]
+        has_names = views[left].first.columns and views[right].first.columns
+        if len(rows) >= _ENOUGH_ROWS and (twins := _twins(a, b, names if has_names else None)):
+            first, second = views[left].first, views[right].first
+            i, j = suspects[left][twins[0]], suspects[right][twins[1]]
+            raise InputError(
+                f"{first.name}, {first.column(i)} and {second.name}, {second.column(j)} agree in "
+                "every row, as a key would, so the views would correlate through them; "
+                f"{_remedy(views[left], i)}"
+            )
+    for name, view in tables.items():
+        if view.first.columns and not view.request.by_position:
+            _refuse_named_keys(view, suspects[name])
+
+
+def _refuse_named_keys(view: Collected, columns: list[int]) -> None:
+    rows = sample_rows(view.rows)
+    for column, values in zip(columns, read_columns(view.rows.take(rows), columns).T, strict=True):
+        name = view.first.column_name(column)
+        if not len(rows) or not _is_whole(values):
+            continue
+        counts_rows = np.array_equal(np.diff(values), np.diff(rows))
+        is_key = _is_counter(values) and (counts_rows or NAMED_LIKE_A_KEY.fullmatch(name))
+        if NAMED_LIKE_AN_ID.fullmatch(name) or (is_key and not view.request.categories):
+            raise InputError(
+                f"{view.first.name}, {view.first.column(column)} looks like ids; "
+                f"{_remedy(view, column)}"
+            )
+
+
+def _remedy(view: Collected, column: int) -> str:
+    name = view.first.column_name(column)
+    may_be_id = view.ids is None and not view.request.by_position
+    is_id = may_be_id and _is_counter(read_columns(view.rows, [column])[:, 0], 1)
+    options = [f"give --id {name!r}"] if is_id else []
+    if view.first.unit != "column":
+        options.append(f"leave it out with FILE#-{name}")
+    return ", or ".join([*options, f"give --real {name!r} if it is a measurement"])
+
+
+def _suspects(view: Collected) -> list[int]:
+    width, names = view.rows.spec.width, view.first.columns or ()
+    edges = {*range(min(width, _EDGE_COLUMNS)), *range(max(0, width - _EDGE_COLUMNS), width)}
+    named = (column for column, name in enumerate(names) if NAMED_LIKE_A_KEY.fullmatch(name))
+    columns = sorted(edges.union(named))
+    return [
+        column for column in columns if not view.request.is_real(view.first.column_name(column))
+    ]
+
+
+def _counters(view: Collected) -> list[int]:
+    """The columns that may be ids, by a sample: the first, the last and any with a key's name."""
+    columns = _suspects(view)
+    sample = read_columns(view.rows.take(sample_rows(view.rows)), columns)
+    found = [
+        column for column, values in zip(columns, sample.T, strict=True) if _is_counter(values)
+    ]
+    named = [at for at in found if NAMED_LIKE_A_KEY.fullmatch(view.first.column_name(at))]
+    return sorted({*found[:1], *found[-1:], *named})
+
+
+def _distinct_columns(view: Collected, columns: list[int]) -> dict[int, NDArray[np.float64]]:
+    """Those of these columns that repeat no value in any row, unless they are all ranks."""
+    values = read_columns(view.rows, columns).T
+    if len(columns) > 1 and np.array_equal(np.sort(values[0]), np.sort(values[-1])):
+        return {}
+    return {at: keys for at, keys in zip(columns, values, strict=True) if _is_counter(keys)}
+
+
+def _twins(
+    left: NDArray[np.float64], right: NDArray[np.float64], names: list[list[str]] | None
+) -> tuple[int, int] | None:
+    """The first pair of columns that are one key. None too if one view is a copy of the other."""
+    by_order: dict[bytes, list[int]] = {}
+    for column, order in _orders(right).items():
+        by_order.setdefault(order, []).append(column)
+    orders = _orders(left)
+    alike = [(a, b) for a, order in orders.items() for b in by_order.get(order, [])]
+    if len({a for a, _ in alike}) == len(orders) or len({b for _, b in alike}) == len(
+        _orders(right)
+    ):
+        return None
+    for a, b in alike:
+        n_levels, is_equal = len(np.unique(left[:, a])), np.array_equal(left[:, a], right[:, b])
+        is_named_alike = names is not None and names[0][a].casefold() == names[1][b].casefold()
+        # Two measurements can put a few rows in the same order by chance.
+        is_sure = n_levels >= (3 if is_equal else 2 * _ENOUGH_ROWS)
+        if (is_named_alike and is_equal) or (is_sure and _is_whole(left[:, a], right[:, b])):
+            return a, b
+    return None
+
+
+def _orders(sample: NDArray[np.float64]) -> dict[int, bytes]:
+    """Each column's ranks, but for those that are nearly constant, which agree by chance."""
+    return {
+        column: rankdata(values).tobytes()
+        for column, values in enumerate(sample.T)
+        if np.unique(values, return_counts=True)[1].max() <= 0.8 * len(values)
+    }
+
+
+def _is_whole(*columns: NDArray[np.float64]) -> bool:
+    return all((np.floor(values) == values).all() for values in columns)
+
+
+def _is_counter(values: NDArray[np.float64], enough: int = _ENOUGH_ROWS) -> bool:
+    return len(values) >= enough and _is_whole(values) and len(np.unique(values)) == len(values)
