@@ -77,3 +77,27 @@ def test_a_few_bad_new_rows_do_not_hide_among_rows_that_only_gain_labels(site):
     (held,) = site.run().held
     result = mvdist.drop_segment(site.corpus, held.name)
     assert (result.n_deleted, result.n_restored) == (100, 3000)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("stored_before", [False, True])
+def test_dropping_it_keeps_a_view_that_came_later(site, stored_before):
+    late = batch(5000, 100)
+    if stored_before:
+        site.add({"x": late["x"][:50]})
+        site.run()
+    name = site.add({"x": late["x"] * 5}, y=pd.Series("wrong", late["x"].index), replace=True)
+    assert [held.name for held in site.run().held] == [name]
+    site.add({"y": late["y"][20:80]})
+    result = mvdist.drop_segment(site.corpus, name)
+    assert (result.n_deleted, result.n_restored) == ((20, 80) if stored_before else (40, 60))
+    x = pd.concat([SOUND["x"], late["x"][: 50 * stored_before]])
+    assert_holds(site.corpus, x=x, y=pd.concat([SOUND["y"], late["y"][20:80]]))
+    assert "wrong" not in labels_in(site)
+    assert not site.run().needs_attention
+
+
+def labels_in(site):
+    parts = mvdist.open_corpus(site.corpus).split(["x"], 1)
+    blocks = (block for part in parts for block in part.read({}))
+    return {label for block in blocks if block.labels is not None for label in block.labels}

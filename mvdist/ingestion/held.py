@@ -11,6 +11,7 @@ from mvdist.corpus.segment_reader import SegmentReader
 from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.corpus.verdicts import ACCEPTED, Verdicts, batch_name, batches_of
 from mvdist.errors import InputError, listing
+from mvdist.ingestion.additions import Additions, added_after
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.delete import still_stored
 from mvdist.ingestion.file_records import FileRecord, with_dropped
@@ -139,7 +140,10 @@ def accept_segment(path: PathLike, name: str) -> None:
 
 
 def drop_segment(path: PathLike, name: str) -> Withdrawn:
-    """Undo a held batch: delete the rows that it added, and restore those that it changed."""
+    """Undo a held batch: delete the rows that it added, and restore those that it changed.
+
+    Views that later batches added to those rows stay, with any later labels and groups.
+    """
     corpus = open_corpus(path)
     root, before, verdicts = corpus.root, corpus.manifest, Verdicts.read(corpus.root)
     batch, dropped = _named(corpus, verdicts, name)
@@ -149,18 +153,46 @@ def drop_segment(path: PathLike, name: str) -> Withdrawn:
             "with their earlier values is gone; ingest the right values with --replace, or "
             "remove the rows with mvdist delete"
         )
-    ids = _ids_in(corpus, dropped)
+    ids, names = _ids_in(corpus, dropped), verdicts.names_of(batch.name)
     with staged(root, before) as staging:
-        earlier, places = find_ids(root, before.views, base.segments, ids)
-        kept = [segment for segment in before.segments if segment not in dropped]
+        restored, untouched = [], []
+        for segment in dropped:
+            if additions := added_after(corpus, segment, batch):
+                others = [other for other in batches_of(segment) if other != batch]
+                restored += _restored_with(staging, additions, base, others)
+            else:
+                untouched.append(segment)
+                names.add(segment.name)
+        earlier, _ = find_ids(root, before.views, base.segments, _ids_in(corpus, untouched))
+        restored += _restored(staging, earlier, verdicts)
+        deleted = ids[~ids.astype(str).isin(_ids_in(corpus, restored).astype(str))]
         after = replace(
             before,
-            segments=kept + _restored(staging, earlier, verdicts),
-            batches=still_stored(before.batches, ids.delete(places)),
-            files=with_dropped(before.files, verdicts.names_of(batch.name)),
+            segments=[segment for segment in before.segments if segment not in dropped] + restored,
+            batches=still_stored(before.batches, deleted),
+            files=with_dropped(before.files, names),
         )
         corpus = commit(staging, after, "drop")
-    return Withdrawn(corpus, len(ids) - len(earlier), len(earlier))
+    return Withdrawn(corpus, len(deleted), len(ids) - len(deleted))
+
+
+def _restored_with(
+    staging: Staging, additions: Additions, base: Manifest, batches: list[BatchRef]
+) -> list[Segment]:
+    """Rows as they were in `base`, with the additions. One that has no view left is left out."""
+    ids = pd.Index(additions.facts.ids)
+    earlier, places = find_ids(staging.root, additions.views, base.segments, ids)
+    remains = np.any(list(additions.facts.present.values()), axis=0)
+    remains[places] = True
+    if not remains.any():
+        return []
+    layers: list[Any] = [(additions.where(remains), np.arange(remains.sum()))]
+    if len(earlier):
+        layers.append((earlier, (np.cumsum(remains) - 1)[places]))
+    written = write_segments(staging, overlay(ids[remains], layers), additions.views).segments
+    of_base = [batch for pick in earlier.picks for batch in batches_of(pick.segment)]
+    batches = list(dict.fromkeys([*of_base, *batches]))
+    return [replace(segment, supersedes=True, batches=batches) for segment in written]
 
 
 def _restored(staging: Staging, rows: Selection, verdicts: Verdicts) -> list[Segment]:
@@ -222,7 +254,8 @@ def _base_of(corpus: StoredCorpus, batch: BatchRef) -> Manifest | None:
 
 
 def _ids_in(corpus: StoredCorpus, segments: list[Segment]) -> pd.Index:
-    return pd.Index(Selection.of(corpus.root, corpus.views, segments).facts.ids)
+    rows = Selection.of(corpus.root, corpus.views, segments)
+    return pd.Index(rows.facts.ids if segments else np.empty(0, np.int64))
 
 
 def _first_ids(corpus: StoredCorpus, segment: Segment) -> list[str]:
