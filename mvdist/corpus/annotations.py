@@ -1,13 +1,16 @@
 """Labels and groups, lined up with the rows that they describe."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.corpus.cell_arrays import as_vector
 from mvdist.corpus.id_join import places_in
+from mvdist.corpus.labelled import LabelledArray, index_of, spells_row_numbers, with_labels
 from mvdist.corpus.pairing import alike, ids_of, positions_without_ids
 from mvdist.errors import InputError
 
@@ -18,18 +21,12 @@ def aligned_labels(
     """One plain value a row, None for none. A series is matched by id, an array by position."""
     if labels is None:
         return None
-    if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
-        labels = labels.iloc[:, 0]
-    values = np.asarray(labels, dtype=object)
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    if values.ndim != 1:
-        raise InputError(
-            f"{what} must have one value a row, but its shape is {values.shape}; views go "
-            "together in the first argument, as in fit([X, Y])"
-        )
-    plain, n_rows = plain_labels(values), len(ids)
+    labels = label_column(labels, what)
+    plain, n_rows = plain_labels(np.asarray(labels, dtype=object)), len(ids)
     has_ids = isinstance(ids, pd.Index)
     own_ids = ids_of(labels, what)
+    if own_ids is not None and not has_ids and spells_row_numbers(own_ids):
+        own_ids = None
     in_one_order = isinstance(ids, range) or all(
         ids.equals(pd.RangeIndex(n_rows) if index is None else index) for index in view_ids.values()
     )
@@ -56,6 +53,26 @@ def aligned_labels(
     return plain
 
 
+def label_column(given: Any, what: str) -> pd.Series | NDArray[np.object_]:
+    """Return labels as a Series if they have an index, and else as an array with one axis."""
+    labels = with_labels(given, what)
+    index = index_of(labels)
+    if labels is not given and ids_of(labels, what) is None:
+        # A column of polars or Arrow has no index, not even a default one.
+        index = None
+    values = labels.values if isinstance(labels, LabelledArray) else labels
+    values = np.asarray(values, dtype=object)
+    # MATLAB and some others save a vector as one row.
+    axes = values.shape if index is None else (0, *values.shape[1:])
+    if not values.ndim or sum(size != 1 for size in axes) > 1:
+        raise InputError(
+            f"{what} must have one value a row, but its shape is {values.shape}; views go "
+            "together in the first argument, as in fit([X, Y])"
+        )
+    values = as_vector(values)
+    return values if index is None else pd.Series(values, index, dtype=object)
+
+
 def plain_labels(labels: Any) -> Any:
     """Values that JSON keeps, with None for NaN."""
     if labels is None:
@@ -77,6 +94,8 @@ def _plain(value: Any) -> str | int | float | bool:
     """A value that JSON keeps. Classes that a NaN turned into floats become integers again."""
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, Decimal):
+        value = int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if isinstance(value, str | int | float) else str(value)

@@ -139,12 +139,16 @@ class Corpus(ABC):
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
         """Cover the rows in order, with parts of at most so many blocks of these views."""
 
+    def local_blocks(self, views: Sequence[str]) -> Iterator[Block]:
+        """Read these views of every row on this machine, one block after another."""
+        for part in self.split(views, 1):
+            yield from part.read(dask.compute(dict(part.inputs))[0] if part.inputs else {})
+
     def first_rows(self, count: int) -> Block:
         """Up to so many rows of every view, read on this machine. The corpus must have rows."""
         blocks: list[Block] = []
-        for part in self.split(list(self.views), 1):
-            (inputs,) = dask.compute(dict(part.inputs))
-            blocks += (block.take(slice(count)) for block in part.read(inputs))
+        for block in self.local_blocks(list(self.views)):
+            blocks.append(block.take(slice(count)))
             if sum(map(len, blocks)) >= count:
                 break
         return concatenate(blocks).take(slice(count))

@@ -10,6 +10,7 @@ from mvdist.corpus.arrays import BLOCK_BYTES, MAX_BLOCK_ROWS, AlignedRows
 from mvdist.corpus.base import Corpus, Part, ViewSpec
 from mvdist.corpus.block import Block
 from mvdist.corpus.inputs import named_views, view_rows
+from mvdist.corpus.labelled import index_of
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError
 
@@ -92,7 +93,14 @@ class _Reader:
 
 
 def _views(arrays: Any) -> dict[str, ViewRows]:
-    return {name: view_rows(name, array) for name, array in named_views(arrays).items()}
+    named = named_views(arrays)
+    indexes = [index for data in named.values() if (index := index_of(data)) is not None]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InputError(
+            "from_function pairs rows by position, but its views have different row keys; return "
+            "the same rows of each, in one order"
+        )
+    return {name: view_rows(name, data) for name, data in named.items()}
 
 
 def _made(rows: RowMaker, start: int, stop: int) -> dict[str, ViewRows]:

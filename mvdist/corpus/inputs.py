@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from mvdist.corpus.annotations import aligned_labels, group_names
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.base import Corpus, ImageSpec
 from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array, with_visible_sources
+from mvdist.corpus.frames import frame_values, refuse_id_columns
+from mvdist.corpus.labelled import LabelledArray, index_of, labelled_views, unpacked, with_labels
 from mvdist.corpus.pairing import ids_of, pair
-from mvdist.corpus.rows import ViewRows, as_matrix, flattened
+from mvdist.corpus.rows import ViewRows, as_matrix, as_rows
 from mvdist.errors import InputError, listing
 
 Views = Corpus | Mapping[str, Any] | Sequence[Any]
@@ -29,9 +32,10 @@ def as_corpus(
 
     Parameters
     ----------
-    views : a corpus, or a list or dict of NumPy arrays, DataFrames, SciPy sparse matrices, Dask
-        arrays or Zarr arrays. DataFrames are joined on their index. An array with three axes is a
-        stack of images (rows, height, width).
+    views : a corpus, or a list or dict of NumPy, SciPy sparse, Dask, Zarr or xarray arrays, of
+        pandas, polars or Arrow tables, or of AnnData. A MuData, an xarray Dataset or a MATLAB cell
+        array gives all the views. Views that have row keys are joined on them. An array with three
+        axes is a stack of images (rows, height, width).
     y, groups : one value a row, or a Series indexed by id
     block_rows : the height of a block; by default, about 32 MiB of rows
     """
@@ -58,16 +62,19 @@ def array_corpus(
 ) -> ArrayCorpus:
     sources = {view: view_rows(view, data) for view, data in views.items()}
     view_ids = {view: ids_of(data, f"view {view!r}") for view, data in views.items()}
+    for view, data in views.items():
+        if isinstance(data, pd.DataFrame):
+            refuse_id_columns(data, f"view {view!r}")
+    frames = [view for view, data in views.items() if index_of(data) is not None]
     kinds = {views[view].index.inferred_type for view in views if view_ids[view] is not None}
     if {"integer", "string"} <= kinds:
         raise InputError(
             "some views have integer ids and others have text ids, so they have no id in common; "
             "give every index the same type"
         )
-    frames = [view for view, data in views.items() if isinstance(data, pd.DataFrame | pd.Series)]
     paired = pair(sources, view_ids, frames)
     rows = AlignedRows(
-        paired.views,
+        {view: _in_order(rows) for view, rows in paired.views.items()},
         paired.ids,
         aligned_labels(y, "y", paired.ids, view_ids),
         group_names(aligned_labels(groups, "groups", paired.ids, view_ids)),
@@ -76,8 +83,24 @@ def array_corpus(
     return ArrayCorpus(rows, block_rows, paired.doubt)
 
 
+def _in_order(rows: ViewRows) -> ViewRows:
+    """A Dask array is read in the order of its chunks, so Dask has to do its part of a join."""
+    if isinstance(rows.positions, range) or not is_dask_collection(rows.data):
+        return rows
+    import dask.array as da
+
+    data, absent = rows.data[np.maximum(rows.positions, 0)], rows.positions < 0
+    if absent.any():
+        data = da.where(absent[:, None], np.nan, data.astype(np.result_type(data, np.float32)))
+    return ViewRows(replace(rows.spec, dtype=data.dtype.name), data, range(len(absent)))
+
+
 def named_views(views: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
-    """A list or dict of views as a dict. A list takes the given names, or view0, view1, ..."""
+    """Return the views as a dict, each as `with_labels` gives it.
+
+    A list takes the given names, or view0, view1, ...
+    """
+    views = unpacked(views)
     if isinstance(views, Mapping):
         named = dict(views)
         if not all(isinstance(name, str) and name for name in named):
@@ -96,7 +119,7 @@ def named_views(views: Any, names: Sequence[str] | None = None) -> dict[str, Any
     given = {name: data for name, data in named.items() if data is not None}
     if not given:
         raise InputError(f"no view was given; {_RIGHT_CALL}")
-    return given
+    return labelled_views(given)
 
 
 def _is_list_of_rows(views: Sequence[Any]) -> bool:
@@ -112,12 +135,11 @@ def view_rows(view: str, data: Any) -> ViewRows:
 
     A vector is one column.
     """
-    columns, image_shape = None, None
+    data, columns = with_labels(data, f"view {view!r}"), None
+    if isinstance(data, LabelledArray):
+        data, columns = data.values, data.columns
     if isinstance(data, pd.DataFrame | pd.Series):
-        frame = pd.DataFrame(data)
-        if not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
-            columns = tuple(map(str, frame.columns))
-        data = _frame_values(view, frame)
+        data, columns = frame_values(pd.DataFrame(data), f"view {view!r}")
     elif is_zarr_array(data):
         data = ForeignZarr.of(data, f"view {view!r}")
         data = data[:] if data.ndim == 1 else data
@@ -133,8 +155,7 @@ def view_rows(view: str, data: Any) -> ViewRows:
     if data.ndim == 1:
         data = data.reshape(-1, 1)
         data = as_matrix(data) if sparse.issparse(data) else data
-    if data.ndim == 3 and all(data.shape[1:]) and not sparse.issparse(data):
-        data, image_shape = flattened(data), (int(data.shape[1]), int(data.shape[2]))
+    data, image_shape = as_rows(data)
     if data.ndim != 2 or data.shape[1] == 0:
         hint = "; give each colour plane as a view, as images[..., 0]" * (data.ndim == 4)
         raise InputError(
@@ -156,17 +177,3 @@ def _array_values(view: str, data: Any) -> Any:
         return matrix.astype(np.float64) if matrix.dtype == object else matrix
     except (TypeError, ValueError) as error:
         raise InputError(f"view {view!r} is not a matrix of numbers: {error}") from None
-
-
-def _frame_values(view: str, frame: pd.DataFrame) -> Any:
-    frame = frame.infer_objects()
-    text = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
-    if text and len(frame):
-        raise InputError(
-            f"view {view!r} has columns that are not real numbers: {listing(text)}; drop or "
-            "encode them, or make an id column the index"
-        )
-    dtypes = set(frame.dtypes)
-    if dtypes and not text and all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return frame.to_numpy(np.result_type(*dtypes))
-    return frame.to_numpy(np.float64, na_value=np.nan)

@@ -1,12 +1,14 @@
 """Which row of one view belongs with which row of another."""
 
 from collections.abc import Collection, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mvdist.corpus.id_join import outer_join, repeated
+from mvdist.corpus.labelled import index_of, with_labels
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing, warn
 
@@ -15,11 +17,9 @@ TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 def ids_of(data: Any, what: str) -> pd.Index | None:
-    """The index of a frame or series as ids; None for an array or a default index."""
-    if not isinstance(data, pd.DataFrame | pd.Series):
-        return None
-    index = data.index
-    if index.name is None and index.equals(pd.RangeIndex(len(index))):
+    """Return the row keys of an object as ids; None for a bare array or a default index."""
+    index = index_of(with_labels(data, what))
+    if index is None or (index.name is None and index.equals(pd.RangeIndex(len(index)))):
         return None
     return checked_ids(index, what)
 
@@ -42,12 +42,20 @@ def plain_names(index: pd.Index) -> pd.Index:
     """Whole numbers as int64, and anything else as text."""
     if isinstance(index, pd.CategoricalIndex):
         index = index.astype(index.categories.dtype)
+    if index.inferred_type == "decimal":
+        index = pd.Index([*map(plain_decimal, index)], dtype=object)
     index = index.infer_objects()
     if index.dtype.kind in "iu" and not (len(index) and index.max() >= 2**63):
         return index.astype(np.int64)
     if index.dtype.kind == "f" and ((np.floor(index) == index) & (abs(index) < 2**53)).all():
         return index.astype(np.int64)
     return (index if index.inferred_type == "string" else index.map(_as_text)).astype(TEXT_DTYPE)
+
+
+def plain_decimal(number: Decimal) -> int | str:
+    """Return a decimal without the zeros that its type adds, as an integer if it is one."""
+    is_whole = number == number.to_integral_value()
+    return int(number) if is_whole else f"{number:f}".rstrip("0")
 
 
 def _as_text(name: object) -> str:

@@ -1,6 +1,7 @@
 """One view's rows in an array of any kind, read a window at a time."""
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,22 @@ def may_be_non_finite(values: Matrix) -> Mask:
         return ~np.isfinite(values.sum(axis=1))
 
 
+def as_rows(array: Any) -> tuple[Any, tuple[int, int] | None]:
+    """Return a NumPy, Dask or Zarr array as (rows, columns), and the shape of its images if any.
+
+    Axes of length 1 after the first do not count. An array with too many axes is left as it is.
+    """
+    sizes = [int(size) for size in array.shape[1:] if size != 1]
+    if len(array.shape) < 3 or len(sizes) > 2 or not all(sizes) or sparse.issparse(array):
+        return array, None
+    image_shape = (sizes[0], sizes[1]) if len(sizes) == 2 else None
+    if isinstance(array, ForeignZarr):
+        return replace(array, flat=True), image_shape
+    return array.reshape(array.shape[0], prod(sizes)), image_shape
+
+
 def flattened(stack: Any) -> Any:
-    """A NumPy, Dask or Zarr stack (rows, height, width) as (rows, pixels)."""
-    if isinstance(stack, ForeignZarr):
-        return replace(stack, flat=True)
-    return stack.reshape(stack.shape[0], stack.shape[1] * stack.shape[2])
+    return as_rows(stack)[0]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ import pandas as pd
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
+from mvdist.corpus.frames import with_indicators
 from mvdist.corpus.id_join import places_in
 from mvdist.corpus.inputs import Views, as_corpus, named_views, view_rows
+from mvdist.corpus.labelled import with_labels
 from mvdist.corpus.pairing import alike, ids_of
 from mvdist.engine.passes import Reduction, reduce
 from mvdist.errors import InputError, listing
@@ -49,13 +51,18 @@ class Design:
         joined = None
         if confounds is not None and not isinstance(confounds, str):
             given = views.views if isinstance(views, Corpus) else named_views(views)
-            table, confounds = confounds, "confounds"
+            table, confounds = with_indicators(with_labels(confounds, "confounds")), "confounds"
             if confounds in given:
                 raise InputError("a view is named 'confounds' already; pass confounds='confounds'")
             if isinstance(views, Corpus):
                 joined = _by_id(confounds, table)
             else:
                 views = given | {confounds: table}
+        elif confounds is not None and not isinstance(views, Corpus):
+            views = {
+                view: with_indicators(data) if view == confounds else data
+                for view, data in named_views(views).items()
+            }
         corpus = as_corpus(views, groups=groups)
         if corpus.doubt:
             raise InputError(corpus.doubt)

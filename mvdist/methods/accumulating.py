@@ -42,8 +42,8 @@ class Accumulating(Estimator):
             )
         if running and running.params != shaping:
             raise InputError("between calls of partial_fit, only n_components may change")
-        if known and not isinstance(views, Corpus):
-            views = named_views(views, list(known))
+        if not isinstance(views, Corpus):
+            views = self._with_indicators(named_views(views, known and list(known)), known or {})
         batch = as_corpus(views, y, groups)
         if known:
             _require_same_views(known, batch)

@@ -1,12 +1,14 @@
 """What every estimator shares: the steps round a fit, and saving."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus, ViewSpec
+from mvdist.corpus.frames import with_indicators
 from mvdist.corpus.inputs import Views, as_corpus, named_views, refuse_stacks
 from mvdist.errors import InputError, listing
 from mvdist.methods.witness import Witnessed
@@ -45,7 +47,8 @@ class Estimator(BaseEstimator, ABC):
         Rows with the same value in `groups` are never split between training and held-out rows.
         A fit that fails leaves the estimator as it was.
         """
-        corpus = as_corpus(views, y, groups)
+        given = views if isinstance(views, Corpus) else self._with_indicators(named_views(views))
+        corpus = as_corpus(given, y, groups)
         if corpus is not views and not self._takes_images:
             refuse_stacks(corpus)
         self._check_views(corpus)
@@ -121,7 +124,17 @@ class Estimator(BaseEstimator, ABC):
             raise InputError(
                 f"the model has no view {listing(sorted(unknown))}; it has {listing(self.views_)}"
             )
-        return given
+        return self._with_indicators(given, self.views_)
+
+    def _with_indicators(
+        self, views: dict[str, Any], fitted: Mapping[str, ViewSpec] = {}
+    ) -> dict[str, Any]:
+        """With numbers in place of the text columns of the view of confounds, if there is one."""
+        name = getattr(self, "confounds", None)
+        if not (isinstance(name, str) and name in views):
+            return views
+        known = fitted[name].column_names if fitted else ()
+        return views | {name: with_indicators(views[name], known)}
 
     def _fitted_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}

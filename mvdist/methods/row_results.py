@@ -12,6 +12,7 @@ from mvdist.corpus.base import Corpus
 from mvdist.corpus.block import Block
 from mvdist.corpus.foreign_zarr import is_zarr_array
 from mvdist.corpus.inputs import Views
+from mvdist.corpus.labelled import index_of, unpacked
 from mvdist.engine.lazy import lazy_rows
 
 
@@ -23,14 +24,16 @@ def row_results(
     row_shape: tuple[int, ...] = (),
     dtype: DTypeLike = np.float64,
 ) -> Any:
-    """An array for arrays, pandas by id for frames, and lazily for what is not in memory."""
+    """An array for arrays, pandas for views with keys, and lazily for others not in memory."""
     if isinstance(given, Corpus) or not isinstance(corpus, ArrayCorpus):
         return lazy_rows(corpus, views, of_block, row_shape, dtype)
+    given = unpacked(given)
     sources = list(given.values() if isinstance(given, Mapping) else given)
-    if corpus.is_lazy or any(map(is_zarr_array, sources)):
+    is_indexed = corpus.has_ids or any(index_of(data) is not None for data in sources)
+    if (corpus.is_lazy or any(map(is_zarr_array, sources))) and not corpus.has_ids:
         return lazy_rows(corpus, views, of_block, row_shape, dtype)
-    blocks = (block for part in corpus.split(views, 1) for block in part.read({}))
+    blocks = corpus.local_blocks(views)
     results = np.concatenate([np.empty((0, *row_shape), dtype), *map(of_block, blocks)])
-    if not any(isinstance(own, pd.DataFrame | pd.Series) for own in sources):
+    if not is_indexed:
         return results
     return (pd.DataFrame if row_shape else pd.Series)(results, index=corpus.rows.ids)

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from mvdist.corpus.base import Corpus
 from mvdist.corpus.inputs import Views, as_corpus
+from mvdist.corpus.labelled import index_of, unpacked
+from mvdist.corpus.pairing import alike, ids_of
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale
@@ -81,7 +83,8 @@ class SharedSpace(Interpretable):
             return {view: scorer.lazy_scores(corpus, view) for view in scorer.maps}
         given = self._known_views(views)
         scores = {view: self._scores(view, given) for view in given if view in self.maps_}
-        return scores if isinstance(views, Mapping) else [scores.get(view) for view in self.maps_]
+        is_list = isinstance(unpacked(views), list | tuple)
+        return [scores.get(view) for view in self.maps_] if is_list else scores
 
     def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
         return self.fit(views, y, groups=groups).transform(views)
@@ -143,8 +146,10 @@ class SharedSpace(Interpretable):
             raise InputError(corpus.doubt)
         shape = (self.n_components_,)
         scores = row_results(needed, corpus, *self._scorer(corpus).of_view(view), shape)
-        if isinstance(given[view], pd.DataFrame | pd.Series) and isinstance(scores, pd.DataFrame):
-            return scores.reindex(given[view].index)
+        if (index := index_of(given[view])) is not None and isinstance(scores, pd.DataFrame):
+            ids = ids_of(given[view], view)
+            ids = index if ids is None else alike(ids, scores.index)[0]
+            return scores.reindex(ids).set_axis(index)
         return scores.to_numpy() if isinstance(scores, pd.DataFrame) else scores
 
     def _scorer(self, corpus: Corpus) -> Scorer:

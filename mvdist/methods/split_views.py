@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.corpus.labelled import LabelledArray, as_pandas, with_labels
 from mvdist.corpus.rows import as_matrix
 from mvdist.errors import InputError, listing
 
@@ -131,6 +132,14 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
 
 def _table(data: Any) -> Any:
+    data = with_labels(as_pandas(data), "the table")
+    if isinstance(data, LabelledArray):
+        if data.columns and not isinstance(data.values, np.ndarray):
+            raise InputError(
+                "SplitViews keeps the column names of dense tables in memory only; pass a "
+                "DataFrame, or the bare matrix to pick its columns by position"
+            )
+        data = pd.DataFrame(data.values, data.index, data.columns) if data.columns else data.values
     table = data if isinstance(data, pd.DataFrame) or is_dask_collection(data) else as_matrix(data)
     if is_dask_collection(table) and not hasattr(table, "chunks"):
         raise InputError("call .to_dask_array(lengths=True) on a Dask DataFrame first")

@@ -1,19 +1,19 @@
 """A fitted model's scores of blocks, arrays and corpora."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.base import is_dask_collection
 
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.block import Block
 from mvdist.corpus.foreign_zarr import is_zarr_array
 from mvdist.corpus.inputs import view_rows
+from mvdist.corpus.labelled import index_of
 from mvdist.engine.lazy import lazy_rows
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply
@@ -99,16 +99,15 @@ def _mapped(feature_map: FeatureMap, view: str, block: Block) -> Array:
 
 def scores_like(view: str, data: Any, scorer_for: Callable[[Corpus], Scorer]) -> Any:
     """One view's scores, in the kind of container that its rows came in."""
-    indexed = isinstance(data, pd.DataFrame | pd.Series)
-    rows = view_rows(view, data)
+    index, rows = index_of(data), view_rows(view, data)
     # One view needs no pairing, so its index may repeat: it only names rows in errors.
-    ids = data.index.to_flat_index() if indexed else range(len(rows))
+    ids = range(len(rows)) if index is None else index.to_flat_index()
     corpus = ArrayCorpus(AlignedRows({view: rows}, ids))
     scorer = scorer_for(corpus)
-    if is_dask_collection(data) or is_zarr_array(data):
+    if index is None and (corpus.is_lazy or is_zarr_array(data)):
         return scorer.lazy_scores(corpus, view)
     # Rows in memory are scored where they are: a query should not wait for a cluster.
-    blocks: Iterator[Block] = (b for part in corpus.split([view], 1) for b in part.read({}))
+    blocks = corpus.local_blocks([view])
     none = np.empty((0, scorer.n_components))
     scores = np.concatenate([none, *(scorer.scores(view, block) for block in blocks)])
-    return pd.DataFrame(scores, index=data.index) if indexed else scores
+    return scores if index is None else pd.DataFrame(scores, index=index)
