@@ -62,6 +62,15 @@ def test_the_model_is_the_same(method, kind):
 
 
 @pytest.mark.parametrize("kind", ["measurements", "binary"])
+def test_wide_views_have_the_same_folds_in_any_order(kind):
+    x, y = map(KINDS[kind], related(60))
+    options = {"shrinkage": 0.3}
+    expected = mvdist.RidgeCCA(2, route="covariance", **options).fit([x, y])
+    model = mvdist.RidgeCCA(2, route="rows", **options).fit([x[:, ::-1], y])
+    assert_allclose(model.cv_correlations_, expected.cv_correlations_, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["measurements", "binary"])
 def test_named_columns_give_one_model_in_memory_in_batches_and_stored(kind, tmp_path):
     x, y = (pd.DataFrame(KINDS[kind](view)).add_prefix("c") for view in related(400))
     expected = mvdist.RidgeCCA(2).fit([x, y]).cv_correlations_

@@ -10,7 +10,7 @@ from support import assert_same_model, framed, linked_views, pair_correlations
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, RidgeCCA
 from mvdist.cli.main import commands
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, FoldHashing
 from mvdist.reductions.folds import fold_numbers
 
 
@@ -60,7 +60,8 @@ def test_each_fold_is_adjusted_by_the_other_folds_in_the_same_pass(passes):
     model = RidgeCCA(confounds="z", shrinkage=0.2, scale=[True, "auto"]).fit(VIEWS)
     assert len(passes) == 1
     present = dict.fromkeys(VIEWS, np.ones(120, bool))
-    folds = fold_numbers(Block(np.arange(120), VIEWS, present).fold_keys("z"), 0)
+    block = FoldHashing({})(Block(np.arange(120), VIEWS, present))
+    folds = fold_numbers(block.fold_keys("z"), 0)
     by_scale = []
     for scale in (True, False):
         by_fold = []

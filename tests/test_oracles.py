@@ -17,6 +17,7 @@ from support import (
 )
 
 from mvdist import CCA, GCCA, KernelCCA, RidgeCCA, as_corpus
+from mvdist.corpus.block import FoldHashing
 from mvdist.reductions.folds import fold_numbers
 
 
@@ -167,7 +168,7 @@ def test_held_out_correlations_equal_refits_without_each_fold():
     views = linked_views(1500, (12, 10), noise=8)
     model = RidgeCCA(3).fit(views)
     block = next(iter(as_corpus(views).split(["view0", "view1"], 1)[0].read({})))
-    folds, found = fold_numbers(block.fold_keys(), seed=0), []
+    folds, found = fold_numbers(FoldHashing({})(block).fold_keys(), seed=0), []
     for fold in range(5):
         refit = RidgeCCA(3, shrinkage=model.shrinkage_, scale=model.scale_)
         refit.fit([view[folds != fold] for view in views])

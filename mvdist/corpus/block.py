@@ -21,13 +21,11 @@ class FoldHashing:
 
     Attributes
     ----------
-    widths : the number of columns of each view
     column_keys : a key for each column of the views whose rows are often rearrangements of one
         another, as one-hot, binary and ranked rows are. The other views' rows are told apart by
         their values in any order.
     """
 
-    widths: dict[str, int]
     column_keys: dict[str, tuple[int, ...]]
 
     def __call__(self, block: "Block") -> "Block":
@@ -37,21 +35,25 @@ class FoldHashing:
         """A hash of each row. Column keys enter only where no other view tells the row apart."""
         keys, told_apart = np.zeros(len(block), np.uint64), np.zeros(len(block), bool)
         for view in views:
-            keys += self._digest(block, view, None)
+            keys += self.digest(block, view, keyed=False)
             if view not in self.column_keys:
                 told_apart |= block.present[view]
         if not told_apart.all():
             for view in self.column_keys.keys() & set(views):
-                keys += self._digest(block, view, self.column_keys[view]) * ~told_apart
+                keys += self.digest(block, view, keyed=True) * ~told_apart
         return keys
 
-    def _digest(self, block: "Block", view: str, column_keys: Sequence[int] | None) -> Keys:
-        values = block.values.get(view)
-        if values is None or values.shape[1] != self.widths.get(view):
-            # A sample may keep only the digests of a view.
+    def digest(self, block: "Block", view: str, keyed: bool) -> Keys:
+        """A hash of each row's values in one view: with their columns' keys, or in any order."""
+        if (view, keyed) in block.fold_digests:
+            return block.fold_digests[view, keyed] * block.present[view]
+        if view not in block.values:
             return block.digest(view)
-        keys = np.zeros(values.shape[1], np.uint64)
-        keys[:] = column_keys or 0
+        values = block.values[view]
+        # A feature map may have changed the number of columns.
+        keys = np.resize(
+            np.array(self.column_keys[view] if keyed else 0, np.uint64), values.shape[1]
+        )
         return scramble(digest_rows(values, keys)) * block.present[view]
 
 
@@ -68,6 +70,7 @@ class Block:
     groups : (rows,) str objects with "" for a row in no group, or None
     digests : per view, (rows,), the hashes of the rows where these are already known
     fold_hashing : set by a fit. Without it, `fold_keys` come from the digests.
+    fold_digests : its hashes where these are already known, by view and whether they are keyed
     """
 
     ids: NDArray[Any]
@@ -77,6 +80,7 @@ class Block:
     groups: NDArray[np.object_] | None = None
     digests: dict[str, Keys] = field(default_factory=dict)
     fold_hashing: FoldHashing | None = None
+    fold_digests: dict[tuple[str, bool], Keys] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -93,6 +97,7 @@ class Block:
             None if self.groups is None else self.groups[rows],
             {view: digests[rows] for view, digests in self.digests.items()},
             self.fold_hashing,
+            {key: digests[rows] for key, digests in self.fold_digests.items()},
         )
 
     def slices(self, max_rows: int) -> Iterator["Block"]:
@@ -111,6 +116,16 @@ class Block:
         if view in self.digests:
             return self.digests[view]
         return scramble(digest_rows(self.values[view])) * self.present[view]
+
+    def with_digests(self) -> "Block":
+        """With every hash known, so that rows keep their folds if their values then change."""
+        digests = {view: self.digest(view) for view in self.present}
+        if not (hashing := self.fold_hashing):
+            return replace(self, digests=digests)
+        kinds = [(view, False) for view in self.present]
+        kinds += [(view, True) for view in self.present if view in hashing.column_keys]
+        fold_digests = {kind: hashing.digest(self, *kind) for kind in kinds}
+        return replace(self, digests=digests, fold_digests=fold_digests)
 
     def content_keys(self, views: Sequence[str] = ()) -> Keys:
         """Equal for repeated rows, whatever the views' names and order."""
@@ -152,6 +167,11 @@ def concatenate(blocks: Sequence[Block]) -> Block:
             if all(view in block.digests for block in blocks)
         },
         first.fold_hashing,
+        {
+            key: np.concatenate([block.fold_digests[key] for block in blocks])
+            for key in first.fold_digests
+            if all(key in block.fold_digests for block in blocks)
+        },
     )
 
 

@@ -18,7 +18,7 @@ from mvdist.corpus.frames import keyed_by_its_column
 from mvdist.errors import InputError, listing
 
 # An object with one of these has labels, which NumPy would drop without a word.
-_SIGNS_OF_LABELS = ("columns", "column_names", "colnames", "coords", "obs_names")
+_SIGNS_OF_LABELS = ("columns", "column_names", "colnames", "obs_names")
 _MISSING_ATTRIBUTES = ("_FillValue", "missing_value")
 
 

@@ -30,7 +30,7 @@ def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
     """
     widths = {view: spec.width for view, spec in corpus.views.items()}
     if not corpus.n_rows:
-        return FoldHashing(widths, {})
+        return FoldHashing({})
     count = np.clip(
         _CELLS_INSPECTED // sum(widths.values()), _FEWEST_ROWS_INSPECTED, _MOST_ROWS_INSPECTED
     )
@@ -42,7 +42,7 @@ def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
     if unnamed and is_small and not corpus.grows:
         rows = rows if len(rows) == corpus.n_rows else corpus.first_rows(corpus.n_rows)
         keys |= _keys_of_values(rows, unnamed)
-    return FoldHashing(widths, {view: _distinct(keys[view]) for view in keyed})
+    return FoldHashing({view: _distinct(keys[view]) for view in keyed})
 
 
 def _needs_keys(values: Matrix) -> bool:

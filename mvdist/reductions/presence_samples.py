@@ -1,7 +1,7 @@
 """A seeded sample in which every combination of views is represented."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -42,8 +42,7 @@ class SampleByPresence:
 
     def summarise(self, block: Block) -> Sample:
         sample = self._picked(block, scramble(hash_names(block.ids), 0, _SAMPLING))
-        digests = {view: sample.rows.digest(view) for view in block.present}
-        return Sample(replace(sample.rows, digests=digests), sample.ranks)
+        return Sample(sample.rows.with_digests(), sample.ranks)
 
     def merge(self, first: Sample, second: Sample) -> Sample:
         return self._picked(

@@ -44,10 +44,9 @@ class RowSample:
         eligible = np.flatnonzero(np.all([block.present[view] for view in self.widths], axis=0))
         ranks = scramble(hash_names(block.ids[eligible]), self.seed, _SAMPLES)
         order = np.argsort(ranks, kind="stable")[: self.size]
-        rows = block.take(eligible[order])
+        rows = block.take(eligible[order]).with_digests()
         values = {view: rows.values[view] for view in self.widths}
-        digests = {view: rows.digest(view) for view in rows.present}
-        return Sample(replace(rows, values=values, digests=digests), ranks[order])
+        return Sample(replace(rows, values=values), ranks[order])
 
     def merge(self, first: Sample, second: Sample) -> Sample:
         rows = concatenate([first.rows, second.rows])

@@ -106,8 +106,7 @@ class Labelled:
             else np.ascontiguousarray(dense(own))
             for view, own in rows.values.items()
         }
-        rows = replace(rows, values=values)
-        return replace(rows, digests={view: rows.digest(view) for view in values})
+        return replace(rows, values=values).with_digests()
 
     def having(self, views: Sequence[str]) -> Block:
         """The sampled rows with all these views. Each class has its share of any first few."""
