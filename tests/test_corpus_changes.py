@@ -142,7 +142,7 @@ def test_any_history_matches_plain_dictionaries(tmp_path_factory, steps):
 
 def test_verify_names_every_damaged_chunk(tmp_path):
     corpus = ingest(tmp_path, {"x": X, "y": Y}, block_rows=10)
-    assert corpus.verify() == 4 * 5
+    assert corpus.verify() == 4 * 6
     (segment,) = (tmp_path / "segments").iterdir()
     (segment / "views/y/c/3/0").unlink()
     (segment / "ids/c/0").write_bytes(b"other")
@@ -189,6 +189,7 @@ def fail_at(step, fail, patch):
 
     for name in ("fsync", "link", "replace", "unlink", "rmdir"):
         patch(os, name, partial(operation, getattr(os, name)))
+    return calls
 
 
 def killed_at(step, root, change):
@@ -220,14 +221,15 @@ def test_a_fault_at_any_step_leaves_a_whole_version(tmp_path, monkeypatch, chang
             process.start()
             process.join()
             assert process.exitcode in (0, -signal.SIGKILL)
-            finished = process.exitcode == 0
+            succeeded = finished = process.exitcode == 0
         else:
-            finished = False
+            succeeded = False
             with monkeypatch.context() as patch, suppress(OSError):
-                fail_at(step, disk_is_full, patch.setattr)
+                calls = fail_at(step, disk_is_full, patch.setattr)
                 changes(root)[change]()
-                finished = True
-        assert state(root) in ([after] if finished else [before, after])
+                succeeded = True
+            finished = next(calls) <= step
+        assert state(root) in ([after] if succeeded else [before, after])
         if state(root) != after:
             changes(root)[change]()
         compact(root, 0)

@@ -95,12 +95,13 @@ def test_damage_to_any_chunk_is_an_error_that_names_it(root, damage):
     ingest(root, {"x": X, "y": Y[:45]}, labels, groups=labels, block_rows=25)
     corpus = ingest(root, {"y": Y})
     chunks = [path for path in files(root) if not path.name.endswith(".json")]
-    assert len(chunks) == 7 * 3 + 1
+    assert len(chunks) == 8 * 3 + 1
     for chunk in chunks:
         whole = chunk.read_bytes()
         DAMAGE[damage](chunk)
         with pytest.raises(DamagedDataError) as error:
-            mvdist.CCA().fit(corpus)
+            # A fit needs no hashes of ids, but an append does.
+            ingest(root, {"y": Y}) if "id_hashes" in chunk.parts else mvdist.CCA().fit(corpus)
         assert str(chunk) in str(error.value)
         chunk.write_bytes(whole)
 

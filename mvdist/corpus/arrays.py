@@ -1,6 +1,6 @@
 """A corpus over arrays that the user already has."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from numbers import Integral
@@ -122,11 +122,17 @@ class ArrayCorpus(Corpus):
         ]
 
 
-def _block_rows(rows: AlignedRows, row_bytes: float) -> int:
-    n_rows, tallest = len(rows.ids), min(MAX_BLOCK_ROWS, max(1, int(BLOCK_BYTES / row_bytes)))
-    specs = [source.spec for source in rows.views.values()]
+def tallest_block(specs: Iterable[ViewSpec], row_bytes: float) -> int:
+    """The most rows that a block of these views has by default."""
+    tallest = min(MAX_BLOCK_ROWS, max(1, int(BLOCK_BYTES / row_bytes)))
     if n_pixels := sum(spec.width for spec in specs if isinstance(spec, ImageSpec)):
         tallest = min(tallest, max(1, _BLOCK_PIXELS // n_pixels))
+    return tallest
+
+
+def _block_rows(rows: AlignedRows, row_bytes: float) -> int:
+    n_rows = len(rows.ids)
+    tallest = tallest_block((source.spec for source in rows.views.values()), row_bytes)
     chunk_rows = max(getattr(source.data, "chunk_rows", 1) for source in rows.views.values())
     # A Zarr chunk is decoded whole, so a block should not end inside one.
     if chunk_rows > 1 and chunk_rows * row_bytes <= 8 * BLOCK_BYTES:

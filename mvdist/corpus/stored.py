@@ -81,14 +81,11 @@ class StoredCorpus(Corpus):
         with ThreadPoolExecutor(_VERIFYING_THREADS) as pool:
             for segment in self.manifest.segments:
                 try:
-                    reader = SegmentReader(self.root, segment)
+                    n_chunks += SegmentReader(self.root, segment).verify(pool)
                 except DamagedDataError as error:
                     faults.append(str(error))
-                    continue
-                n_chunks += len(reader.checksums)
-                faults += filter(None, pool.map(reader.fault_of, reader.checksums))
         if faults:
-            raise DamagedDataError("\n".join(faults))
+            raise DamagedDataError("\n".join(dict.fromkeys(faults)))
         return n_chunks
 
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:

@@ -1,26 +1,25 @@
 """Merge small segments, and remove what no reader can still need."""
 
-from collections.abc import Iterator, Sequence
+import errno
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
-import numpy as np
-from dask.utils import parse_timedelta
+from dask.utils import format_bytes, parse_timedelta
 
-from mvdist.corpus.manifest import Manifest, Segment, expire, readable_manifests
+from mvdist.corpus.history import History, files_of
+from mvdist.corpus.manifest import COMPACT, Manifest, Segment, expire, latest_manifest, manifests
 from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.corpus.summary_files import erase_other_summaries
-from mvdist.corpus.verdicts import Verdicts, batches_of
-from mvdist.errors import InputError
+from mvdist.corpus.verdicts import Verdicts
+from mvdist.errors import InputError, warn
 from mvdist.ingestion.change import commit, staged
-from mvdist.ingestion.reconcile import overlay
-from mvdist.ingestion.segment_writer import Staging, write_segments
-from mvdist.ingestion.selection import Selection
-from mvdist.storage.location import PathLike
+from mvdist.ingestion.rewriting import in_runs, is_small, may_merge, rewrite
+from mvdist.ingestion.segment_writer import Staging
+from mvdist.storage.location import Location, PathLike
 
-SMALL_SEGMENT_BYTES = 2**28
-# Rows are merged through a scratch file of about this size, or of one segment's.
-_MERGE_BYTES = 2**31
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True)
@@ -43,46 +42,141 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
     Retired versions stay readable for `grace` (seconds, or text such as "2h"). The first
     compaction after that removes their files; with a grace of 0, this one does. Once a corpus is
     used for retraining, a segment is merged with others only after it has passed the gate.
+
+    On a full disk it first frees what it can. It warns if there is still no room to merge, and
+    raises OSError if there is none to erase deleted rows.
     """
     seconds = _seconds(grace)
     root = open_corpus(path).root
-    # Listed before the version is read. The commit below makes every writer that began these
-    # files lose its race, so those that no version lists will never be listed.
-    files = {f"{kind}/{name}" for kind in ("segments", "dropped") for name in (root / kind).names()}
-    history = readable_manifests(root)
-    before = history[-1]
-    verdicts = Verdicts.read(root)
-    apart = [own for own in before.segments if verdicts.in_use and not verdicts.has_passed(own)]
-    runs = [*_runs(_worth_rewriting([own for own in before.segments if own not in apart]))]
-    # Deleted rows must be erased wherever they lie.
-    runs += [[own] for own in apart if own.dropped]
-    worn = [segment for run in runs for segment in run]
-    unretired = len(history) > 1 and before.operation != "compact"
-    if worn or unretired or files - _files_of(history):
-        with staged(root, before) as staging:
-            merged = [new for run in runs for new in _merge(staging, before, run, verdicts)]
-            kept = [segment for segment in before.segments if segment not in worn]
-            history.append(
-                commit(staging, replace(before, segments=kept + merged), "compact").manifest
-            )
+    root.remove_unfinished()
+    compaction = _Compaction(root, seconds)
+    if not compaction.has_room_for(compaction.rewrite_all):
+        compaction.finish_on_a_full_disk()
+    return compaction.result()
 
-    cutoff = datetime.now(UTC) - timedelta(seconds=seconds)
-    ripe = [
-        index
-        for index, own in enumerate(history)
-        if own.operation == "compact" and (not seconds or own.created <= cutoff)
-    ]
-    n_expired = max(ripe, default=0)
-    for manifest in history[:n_expired]:
-        expire(root, manifest.version)
-    unlisted = files - _files_of(history[n_expired:])
-    for file in unlisted:
-        (root / file).remove()
-    remaining = (segment for manifest in history[n_expired:] for segment in manifest.segments)
-    verdicts.forget([file.removeprefix("segments/") for file in unlisted], remaining)
-    erase_other_summaries(root, history[-1].segments)
-    n_waiting = len(history) - n_expired - 1
-    return Compacted(StoredCorpus(root, history[-1]), len(worn), n_expired, n_waiting, len(apart))
+
+class _Compaction:
+    """`manifest` is the version that it has read or made last. If another writer has committed
+    since, its next commit raises ConcurrentWriteError."""
+
+    def __init__(self, root: Location, grace_seconds: float) -> None:
+        self.root, self.grace_seconds = root, grace_seconds
+        # Listed before the version is read. A commit then makes every writer that began these
+        # files lose its race, so those that no version lists will never be listed.
+        folders = ("segments", "dropped")
+        self.files = {f"{folder}/{name}" for folder in folders for name in (root / folder).names()}
+        self.first = self.manifest = latest_manifest(root)
+        self.history = History.read(root, self.first.version)
+        self.first_oldest = self.history.oldest
+        self.verdicts = Verdicts.read(root)
+
+    def rewrite_all(self) -> None:
+        merging, apart = self._segments_by_verdict()
+        worn = [segment for segment in merging if segment.dropped or is_small(segment)]
+        runs = [run for run in in_runs(worn) if len(run) > 1 or run[0].dropped]
+        # Deleted rows must be erased wherever they lie.
+        self._rewrite(runs + [[segment] for segment in apart if segment.dropped])
+
+    def finish_on_a_full_disk(self) -> None:
+        self._free_space()
+        for segment in self.manifest.segments:
+            if segment.dropped and not self.has_room_for(partial(self._rewrite, [[segment]])):
+                size = format_bytes(segment.n_blocks * segment.block_bytes)
+                raise OSError(
+                    errno.ENOSPC,
+                    f"the disk is full, so the deleted rows of {self.root} are not all erased; "
+                    f"free about {size} and compact again with a grace of 0",
+                )
+        if not self.has_room_for(self.rewrite_all):
+            warn(f"the disk is full, so the small segments of {self.root} were not merged")
+            self._rewrite([])
+
+    def has_room_for(self, step: Callable[[], None]) -> bool:
+        """Run a step, which takes back what it wrote if the disk fills."""
+        try:
+            step()
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            # Its commit may have landed before the disk filled.
+            self.manifest = latest_manifest(self.root)
+            self.history = History.read(self.root, self.manifest.version)
+            return False
+        return True
+
+    def result(self) -> Compacted:
+        return Compacted(
+            StoredCorpus(self.root, self.manifest),
+            n_rewritten=len(self.first.segment_names - self.manifest.segment_names),
+            n_expired=self.history.oldest - self.first_oldest,
+            n_waiting=self.manifest.version - self.history.oldest,
+            n_apart=len(self._segments_by_verdict()[1]),
+        )
+
+    def _segments_by_verdict(self) -> tuple[list[Segment], list[Segment]]:
+        segments = self.manifest.segments
+        return (
+            [segment for segment in segments if may_merge(segment, self.verdicts)],
+            [segment for segment in segments if not may_merge(segment, self.verdicts)],
+        )
+
+    def _rewrite(self, runs: Sequence[Sequence[Segment]]) -> None:
+        """Commit a version with each run as one segment, and remove the versions that are due."""
+        before = self.manifest
+        unretired = before.version > self.history.oldest and before.operation != COMPACT
+        if runs or unretired or self._unlisted():
+            worn = {segment.name for run in runs for segment in run}
+            kept = [segment for segment in before.segments if segment.name not in worn]
+            with staged(self.root, before) as staging:
+                new = [
+                    rewrite(staging, before.views, run, self.verdicts, erase=True) for run in runs
+                ]
+                self._commit(staging, replace(before, segments=kept + new), COMPACT)
+            self.verdicts = Verdicts.read(self.root)
+        oldest_kept = self._oldest_kept()
+        for version in range(self.history.oldest, oldest_kept):
+            expire(self.root, version)
+        self.history = self.history.since(oldest_kept)
+        self._remove(self._unlisted())
+        erase_other_summaries(self.root, self.manifest.segments)
+
+    def _free_space(self) -> None:
+        """Remove what is due to go anyway, in an order that needs no free space."""
+        erase_other_summaries(self.root, self.manifest.segments)
+        if self.grace_seconds:
+            needed = set(self.history.since(self._oldest_kept()).files)
+        else:
+            needed = {file for segment in self.manifest.segments for file in files_of(segment)}
+        self._remove(self.files.intersection(self.history.files) - needed)
+        manifests(self.root).remove_hint()
+        if self._unlisted():
+            # This version changes nothing, so it fits in the block that the hint took.
+            with staged(self.root, self.manifest) as staging:
+                self._commit(staging, self.manifest, "clear")
+            self._remove(self._unlisted())
+
+    def _commit(self, staging: Staging, manifest: Manifest, operation: str) -> None:
+        self.manifest = commit(staging, manifest, operation).manifest
+        self.history = self.history.with_version(self.manifest)
+        # A later step on a full disk may replace the segments that this one wrote.
+        self.files.update(file for one in self.manifest.segments for file in files_of(one))
+
+    def _oldest_kept(self) -> int:
+        """The last compaction whose grace period is over, or else the oldest version."""
+        cutoff = datetime.now(UTC) - timedelta(seconds=self.grace_seconds)
+        times = self.history.compactions.items()
+        due = [version for version, time in times if not self.grace_seconds or time <= cutoff]
+        return max(due, default=self.history.oldest)
+
+    def _unlisted(self) -> set[str]:
+        return self.files.difference(self.history.files)
+
+    def _remove(self, files: set[str]) -> None:
+        for file in files:
+            (self.root / file).remove()
+        self.files -= files
+        remaining = (segment for _, segment in self.history.files.values())
+        self.verdicts.forget([file.removeprefix("segments/") for file in files], remaining)
 
 
 def _seconds(grace: str | float | timedelta) -> float:
@@ -95,46 +189,3 @@ def _seconds(grace: str | float | timedelta) -> float:
             f"the grace period must be a duration such as 0, 30m or 24h, got {grace!r}"
         )
     return seconds
-
-
-def _files_of(manifests: Sequence[Manifest]) -> set[str]:
-    segments = [segment for manifest in manifests for segment in manifest.segments]
-    dropped = {segment.dropped.file for segment in segments if segment.dropped}
-    return {f"segments/{segment.name}" for segment in segments} | dropped
-
-
-def _size(segment: Segment) -> int:
-    return segment.n_blocks * segment.block_bytes
-
-
-def _worth_rewriting(segments: Sequence[Segment]) -> list[Segment]:
-    worn = [own for own in segments if own.dropped or _size(own) < SMALL_SEGMENT_BYTES]
-    return worn if len(worn) > 1 or any(own.dropped for own in worn) else []
-
-
-def _runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
-    run: list[Segment] = []
-    for segment in segments:
-        run.append(segment)
-        if sum(map(_size, run)) >= _MERGE_BYTES:
-            yield run
-            run = []
-    if run:
-        yield run
-
-
-def _merge(
-    staging: Staging, manifest: Manifest, segments: Sequence[Segment], verdicts: Verdicts
-) -> list[Segment]:
-    """The segments all have the same verdict, or none, and hand it on."""
-    rows = Selection.of(staging.root, manifest.views, segments)
-    merged = overlay(rows.facts.ids, [(rows, np.arange(len(rows)))])
-    written = write_segments(staging, merged, manifest.views).segments
-    first = segments[0]
-    if verdicts.in_use and not verdicts.has_passed(first):
-        kept = {"supersedes": first.supersedes, "batches": batches_of(first)}
-        return [replace(segment, **kept) for segment in written]
-    for segment in written if verdicts.in_use else ():
-        staging.files.append(verdicts.file(segment.name, "passed"))
-        verdicts.record(segment.name, "passed", "compacted from segments that had passed")
-    return written

@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mvdist.corpus.base import Corpus, ViewSpec
-from mvdist.corpus.block import Block, concatenate
+from mvdist.corpus.block import Block
 from mvdist.corpus.manifest import Manifest, Segment, StoredView, latest_manifest
 from mvdist.corpus.segment_reader import segment_folder
 from mvdist.engine.passes import map_parts
 from mvdist.errors import ClusterError, InputError
 from mvdist.ingestion.ingest import first_id_above
-from mvdist.ingestion.segment_writer import write_run
+from mvdist.ingestion.segment_writer import of_height, write_run
 from mvdist.storage.location import Location
 from mvdist.storage.ownership import check_writable, claim
 from mvdist.storage.replacing import replacing
@@ -47,7 +46,7 @@ def write_derived(corpus: Corpus, how: Derivation, target: Location, overwrite: 
         claim(draft, "corpus")
         written = map_parts(corpus, how.sources, _Write(draft, blank, how), "Encoding")
         segments, next_ids = map(list, zip(*written, strict=True))
-        if not all((segment_folder(draft, own.name) / "zarr.json").exists() for own in segments):
+        if not all((segment_folder(draft, one.name) / "zarr.json").exists() for one in segments):
             raise ClusterError(
                 f"the workers wrote to a disk that this machine does not see at {target}; use a "
                 "shared path or a URL"
@@ -81,33 +80,15 @@ class _Write:
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> tuple[Segment, int]:
         """The segment, and the first id above its own. A retry writes the same files."""
-        how, sizes, next_ids = self.how, [0], [0]
+        how, next_ids = self.how, [0]
 
         def derived(block: Block) -> Block:
             rows = how.of_block(block)
-            sizes.append(rows.data.nbytes + rows.indices.nbytes)
             next_ids.append(first_id_above(pd.Index(block.ids)))
             present = {how.view: block.is_complete()}
             return replace(block, values={how.view: rows}, present=present, digests={})
 
         name = uuid.uuid5(uuid.UUID(self.blank.name), str(first_row)).hex
-        even = map(derived, _of_height(map(self._annotated, blocks), self.blank.block_rows))
+        even = map(derived, of_height(blocks, self.blank.block_rows))
         segment = write_run(self.root, replace(self.blank, name=name), even, {how.view: how.spec})
-        return replace(segment, block_bytes=max(sizes)), max(next_ids)
-
-    def _annotated(self, block: Block) -> Block:
-        """Some of the source's segments may have no labels or groups."""
-        if self.blank.has_labels and block.labels is None:
-            block = replace(block, labels=np.full(len(block), None, object))
-        if self.blank.has_groups and block.groups is None:
-            block = replace(block, groups=np.full(len(block), "", object))
-        return block
-
-
-def _of_height(blocks: Iterator[Block], height: int) -> Iterator[Block]:
-    waiting: list[Block] = []
-    for block in blocks:
-        slices = list(concatenate([*waiting, block]).slices(height))
-        waiting = [own for own in slices if len(own) < height]
-        yield from (own for own in slices if len(own) == height)
-    yield from waiting
+        return segment, max(next_ids)

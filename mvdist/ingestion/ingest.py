@@ -16,8 +16,9 @@ from mvdist.corpus.names import check_storable_names
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.batches import write_batch
-from mvdist.ingestion.change import commit, staged
+from mvdist.ingestion.change import staged
 from mvdist.ingestion.file_records import FileRecord
+from mvdist.ingestion.merging import commit_append
 from mvdist.ingestion.reconcile import Differences, compare
 from mvdist.ingestion.segment_writer import write_segments
 from mvdist.ingestion.selection import Selection, find_ids
@@ -163,7 +164,7 @@ def _append_under_fresh_ids(
             batches=before.batches | {written.digest: [ids.start, ids.stop, len(ids)]},
         )
         after = _noting(after, stamps, written.segments)
-        return Appended(commit(staging, after, "ingest"), added=batch.n_rows)
+        return Appended(commit_append(staging, after), added=batch.n_rows)
 
 
 def _append_by_id(
@@ -185,7 +186,7 @@ def _append_by_id(
         segments = write_segments(draft, batch, views).segments
         if not len(old):
             after = _noting(after, stamps, segments)
-            corpus = commit(draft, replace(after, segments=before.segments + segments), "ingest")
+            corpus = commit_append(draft, replace(after, segments=before.segments + segments))
             return Appended(corpus, added=batch.n_rows)
 
         new = Selection.of(root, views, segments)
@@ -207,7 +208,7 @@ def _append_by_id(
         after = _noting(after, stamps, merged)
         kept = old.where(differences.changed).dropped_from(before.segments, staging)
         return Appended(
-            commit(staging, replace(after, segments=kept + merged), "ingest"),
+            commit_append(staging, replace(after, segments=kept + merged)),
             added=batch.n_rows - len(old),
             completed=int(differences.completed.sum()),
             replaced=int(differences.replaced.sum()),

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from zarr.codecs import BytesCodec, Crc32cCodec
 
 from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.base import ViewSpec
-from mvdist.corpus.block import Block, Mask
+from mvdist.corpus.block import Block, Mask, as_text, concatenate
 from mvdist.corpus.chunks import TEXT, checksum_of, write_chunk
 from mvdist.corpus.hashing import hash_names, scramble
 from mvdist.corpus.manifest import Segment, StoredView
@@ -88,12 +88,41 @@ def write_segments(staging: Staging, batch: ArrayCorpus, stored: Mapping[str, Vi
 def write_run(
     root: Location, segment: Segment, blocks: Iterator[Block], views: Mapping[str, ViewSpec]
 ) -> Segment:
-    """One task's blocks as one segment, whose size they decide. All but the last must be full."""
+    """Write blocks as one segment, one at a time, and return it with their number and size.
+
+    All blocks but the last must have `segment.block_rows` rows; `of_height` makes them so.
+    """
     writer, receipts, n_rows = _BlockWriter(root, [segment], dict.fromkeys(views)), [], 0
     for index, block in enumerate(blocks):
-        receipts.append(writer.write(0, index, block))
+        receipts.append(writer.write(0, index, _with_columns_of(segment, block)))
         n_rows += len(block)
-    return _finish(root, replace(segment, n_rows=n_rows), views, receipts)
+    block_bytes = max(receipt.n_bytes for receipt in receipts)
+    return _finish(root, replace(segment, n_rows=n_rows, block_bytes=block_bytes), views, receipts)
+
+
+def of_height(blocks: Iterable[Block], height: int) -> Iterator[Block]:
+    """The same rows in blocks of `height` rows; the last may have fewer."""
+    waiting: list[Block] = []
+    n_waiting = 0
+    for block in blocks:
+        start = 0
+        while start < len(block):
+            waiting.append(block.take(slice(start, start + height - n_waiting)))
+            start, n_waiting = start + len(waiting[-1]), n_waiting + len(waiting[-1])
+            if n_waiting == height:
+                yield concatenate(waiting)
+                waiting, n_waiting = [], 0
+    if waiting:
+        yield concatenate(waiting)
+
+
+def _with_columns_of(segment: Segment, block: Block) -> Block:
+    """A block from another segment may have integer ids, or no labels or groups."""
+    if segment.has_labels and block.labels is None:
+        block = replace(block, labels=np.full(len(block), None, object))
+    if segment.has_groups and block.groups is None:
+        block = replace(block, groups=np.full(len(block), "", object))
+    return replace(block, ids=as_text(block.ids)) if segment.text_ids else block
 
 
 def count_patterns(present: Mapping[str, Mask]) -> Counter[str]:
@@ -113,6 +142,8 @@ class _Receipt:
     sparse_arrays: dict[str, tuple[int, str]]
     patterns: Counter[str]
     digest: int
+    n_bytes: int
+    id_range: list[Any]
 
 
 @dataclass(frozen=True)
@@ -135,6 +166,8 @@ class _BlockWriter:
             "present": np.column_stack([block.present[view] for view in values]),
             "digests": np.column_stack([block.digests[view] for view in values]),
         }
+        if segment.text_ids:
+            arrays["id_hashes"] = np.sort(hash_names(block.ids))
         if block.labels is not None:
             arrays["labels"] = _encode_labels(block.labels)
         if block.groups is not None:
@@ -156,6 +189,8 @@ class _BlockWriter:
             {name: (len(piece), piece.dtype.name) for name, piece in pieces.items()},
             count_patterns(block.present),
             digest,
+            sum(chunk.nbytes for key, chunk in chunks.items() if key.startswith("views/")),
+            block.ids[[block.ids.argmin(), block.ids.argmax()]].tolist(),
         )
 
     def _as_stored(self, view: StoredView, block: Block) -> Any:
@@ -213,7 +248,7 @@ def _finish(
 ) -> Segment:
     """Add the Zarr metadata that describes the chunks."""
     folder = segment_folder(root, segment.name)
-    checksums = {key: own for receipt in receipts for key, own in receipt.checksums.items()}
+    checksums = dict(entry for receipt in receipts for entry in receipt.checksums.items())
     if len((folder / "ids/c").names()) != segment.n_blocks:
         raise ClusterError(
             f"the workers wrote to a disk that this machine does not see at {root}; use a shared "
@@ -239,6 +274,7 @@ def _finish(
         "present": ((len(segment.views),), "bool"),
         "digests": ((len(segment.views),), "uint64"),
     }
+    columns |= {"id_hashes": ((), "uint64")} if segment.text_ids else {}
     columns |= {"labels": ((), TEXT)} if segment.has_labels else {}
     columns |= {"groups": ((), TEXT)} if segment.has_groups else {}
     for view in segment.views:
@@ -251,7 +287,10 @@ def _finish(
             describe(name, (size,), size, dtype)
     for key, document in documents.items():
         (folder / key).write(document.to_bytes())
-    patterns = dict(sum((own.patterns for own in receipts), Counter()))
+    extreme_ids = [row_id for receipt in receipts for row_id in receipt.id_range]
     return replace(
-        segment, checksum=checksum_of(documents["zarr.json"].to_bytes()), patterns=patterns
+        segment,
+        checksum=checksum_of(documents["zarr.json"].to_bytes()),
+        patterns=dict(sum((receipt.patterns for receipt in receipts), Counter())),
+        id_range=[min(extreme_ids), max(extreme_ids)],
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.block import Block, Mask, concatenate
 from mvdist.corpus.chunks import write_chunk
+from mvdist.corpus.hashing import Keys, hash_names
 from mvdist.corpus.manifest import Dropped, Segment
-from mvdist.corpus.pairing import TEXT_DTYPE, alike
+from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.corpus.segment_reader import SegmentReader
 from mvdist.ingestion.segment_writer import Staging, count_patterns
 from mvdist.storage.location import Location
@@ -85,13 +87,14 @@ def find_ids(
     root: Location, views: Mapping[str, ViewSpec], segments: Sequence[Segment], ids: pd.Index
 ) -> tuple[Selection, NDArray[np.intp]]:
     """The live rows that have one of these unique ids, and which of the ids each one has."""
+    wanted = _WantedIds(ids)
     picks, places = [], [np.empty(0, np.intp)]
-    for segment in segments:
+    for segment in filter(wanted.may_be_in, segments):
         reader = SegmentReader(root, segment)
-        # The same index object serves every block, and so does its hash table.
-        wanted = ids.astype(TEXT_DTYPE) if segment.text_ids else ids
         for block in range(segment.n_blocks):
-            found = wanted.get_indexer(alike(pd.Index(reader.ids(block)), wanted)[0])
+            if segment.text_ids and not _share_a_key(wanted.hashes, reader.id_hashes(block)):
+                continue
+            found = wanted.places_of(pd.Index(reader.ids(block)))
             rows = np.flatnonzero((found >= 0) & reader.live(block))
             if len(rows):
                 picks.append(_Pick(segment, block, rows))
@@ -99,13 +102,56 @@ def find_ids(
     return Selection(root, views, picks), np.concatenate(places)
 
 
-def _drop(rows: Selection, segment: Segment, staging: Staging) -> Segment:
-    positions = np.concatenate([own.block * segment.block_rows + own.rows for own in rows.picks])
-    positions = np.union1d(SegmentReader(rows.root, segment).dropped, positions).astype(np.int64)
+class _WantedIds:
+    """Ids to look for. Each form of them is made once, and so is each index's hash table."""
+
+    def __init__(self, ids: pd.Index) -> None:
+        self.ids = ids
+
+    @cached_property
+    def as_text(self) -> pd.Index:
+        return self.ids.astype(TEXT_DTYPE)
+
+    @cached_property
+    def hashes(self) -> Keys:
+        return np.sort(hash_names(self.as_text.to_numpy(object)))
+
+    @cached_property
+    def lowest_and_highest(self) -> tuple[Any, Any]:
+        return self.ids.min(), self.ids.max()
+
+    def may_be_in(self, segment: Segment) -> bool:
+        if not len(self.ids):
+            return False
+        # Numbers and text are ordered differently.
+        if segment.id_range is None or segment.text_ids == (self.ids.dtype.kind == "i"):
+            return True
+        lowest, highest = self.lowest_and_highest
+        return bool(lowest <= segment.id_range[1] and segment.id_range[0] <= highest)
+
+    def places_of(self, stored: pd.Index) -> NDArray[np.intp]:
+        """For each stored id its position among these, or -1."""
+        if stored.dtype.kind == self.ids.dtype.kind == "i":
+            return np.asarray(self.ids.get_indexer(stored))
+        return np.asarray(self.as_text.get_indexer(stored.astype(TEXT_DTYPE)))
+
+
+def _share_a_key(first: Keys, second: Keys) -> bool:
+    """Both are sorted, and neither is empty."""
+    fewer, more = sorted((first, second), key=len)
+    return bool((more[np.searchsorted(more, fewer) % len(more)] == fewer).any())
+
+
+def with_dropped_rows(staging: Staging, segment: Segment, positions: NDArray[np.int64]) -> Segment:
+    """Return the segment with these sorted positions as its dropped rows."""
     file = f"dropped/{staging.new_name('dropped')}"
     per_block = np.bincount(positions // segment.block_rows, minlength=segment.n_blocks).tolist()
-    return replace(
-        segment,
-        patterns=dict(Counter(segment.patterns) - count_patterns(rows.facts.present)),
-        dropped=Dropped(file, write_chunk(rows.root / file, positions), per_block),
-    )
+    checksum = write_chunk(staging.root / file, positions)
+    return replace(segment, dropped=Dropped(file, checksum, per_block))
+
+
+def _drop(rows: Selection, segment: Segment, staging: Staging) -> Segment:
+    positions = np.concatenate([pick.block * segment.block_rows + pick.rows for pick in rows.picks])
+    positions = np.union1d(SegmentReader(rows.root, segment).dropped, positions).astype(np.int64)
+    patterns = Counter(segment.patterns) - count_patterns(rows.facts.present)
+    return with_dropped_rows(staging, replace(segment, patterns=dict(patterns)), positions)
