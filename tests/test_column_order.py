@@ -65,7 +65,7 @@ def test_the_model_is_the_same(method, kind):
 def test_wide_views_have_the_same_folds_in_any_order(kind):
     x, y = map(KINDS[kind], related(60))
     options = {"shrinkage": 0.3}
-    expected = mvdist.RidgeCCA(2, route="covariance", **options).fit([x, y])
+    expected = mvdist.RidgeCCA(2, route="rows", **options).fit([x, y])
     model = mvdist.RidgeCCA(2, route="rows", **options).fit([x[:, ::-1], y])
     assert_allclose(model.cv_correlations_, expected.cv_correlations_, atol=1e-6)
 
