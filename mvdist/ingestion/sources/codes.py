@@ -23,6 +23,8 @@ _NEGATIVE = np.array([-9, -77, -88, -9.99e8, -9.99e33], np.float32)
 USUAL_CODES = np.concatenate([_POSITIVE, -_POSITIVE, _NEGATIVE])
 _SMALLEST_CODE = 9
 _ENOUGH_VALUES = 5
+# The gate's limits lie about five of a column's ranges away, or further if its tails are heavy.
+_GATE_RANGES = 20
 
 
 def without_codes(values: Matrix, codes: Sequence[float]) -> Matrix:
@@ -65,10 +67,12 @@ class CodeSearch:
     """Finds a usual code that lies far outside its column. `real` are numbers that are no codes.
 
     A code is its column's least or greatest value, so only those are tracked as the rows go by.
-    The data are read again only if one of them is a usual code.
+    The data are read again only if one of them is a usual code. If the rows are `screened` by
+    retraining's gate, a code that is far enough out for the gate is left to it.
     """
 
     real: Sequence[float]
+    screened: bool = False
     _least: Any = np.nan
     _greatest: Any = np.nan
     _suspects: set[int] = field(default_factory=set)
@@ -119,7 +123,8 @@ class CodeSearch:
                     span = (sizes.min(initial=np.inf), sizes.max(initial=-np.inf))
                 if not _is_far(value, *span):
                     continue
-            return Code(int(rows[0]), int(columns[at]), value, *span)
+            if not (self.screened and is_told and _is_far(value, *span, _GATE_RANGES)):
+                return Code(int(rows[0]), int(columns[at]), value, *span)
         return None
 
     def _is_code(self, values: Any) -> Mask:
@@ -137,9 +142,10 @@ class CodeSearch:
         return distinct
 
 
-def _is_far(code: Any, low: float, high: float) -> bool:
-    """Whether the gap between a code and the other values is wider than their whole range."""
-    return bool(low <= high and max(low - float(code), float(code) - high) > high - low)
+def _is_far(code: Any, low: float, high: float, n_ranges: float = 1) -> bool:
+    """Whether the gap between a code and the other values is over `n_ranges` times their range."""
+    gap = max(low - float(code), float(code) - high)
+    return bool(low <= high and gap > n_ranges * (high - low))
 
 
 def _runs(data: Any, n_dense_columns: int) -> Iterator[tuple[int, Matrix]]:

@@ -108,7 +108,7 @@ class _Reader:
 
     def __post_init__(self) -> None:
         self.empty_cells = EmptyCells(self.request.missing, self.where)
-        self.codes = CodeSearch(numbers_among(self.request.real))
+        self.codes = CodeSearch(numbers_among(self.request.real), self.request.screened)
 
     @property
     def first(self) -> Table:

@@ -47,6 +47,7 @@ def open_files(
     encoding: Any = None,
     block_rows: int | None = None,
     expected: Mapping[str, ViewSpec] | None = None,
+    screened: bool = False,
 ) -> ArrayCorpus:
     """Read a source for each view, and join them into a corpus to fit, transform or ingest.
 
@@ -72,6 +73,8 @@ def open_files(
         header's line number, lines such as "1-2" of which the first has the names, or 0 for none.
     expected : the `views_` of the model, or the `views` of the corpus, that the rows are for.
         Its columns are kept although they are empty here, and its layout is not doubted again.
+    screened : retraining's gate will check the rows, so a code such as -9999 that lies very far
+        from its column is not refused: the gate sets its row aside
 
     `id`, `label`, `group`, `items`, `missing`, `na`, `real` and the text options take one value,
     or a dict by view.
@@ -97,7 +100,7 @@ def open_files(
     is_whole = not any(isinstance(path, SomeFiles) and path.others_idle for path in paths.values())
     check_view_names(options, paths)
     check_view_names({"categories": dict.fromkeys(as_words(categories))} if is_whole else {}, paths)
-    base = Request(by_position=by_position, gaps_are_fill=gaps_are_fill)
+    base = Request(by_position=by_position, gaps_are_fill=gaps_are_fill, screened=screened)
     for_all = request_for(base, options, None)
 
     def source_of(view: str) -> _Source:

@@ -39,6 +39,8 @@ class Request:
     below_header: int = 0
     # The view of the corpus or model that these rows are for.
     expected: ViewSpec | None = None
+    # Whether retraining's gate will check these rows for wild values.
+    screened: bool = False
     # False for a file that gives only ids, labels or groups. They are then read as its labels.
     wants_values: bool = True
     labels_are_ids: bool = False
