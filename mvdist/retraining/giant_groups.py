@@ -81,4 +81,4 @@ def _held_out_giant(source: Segments | Unversioned, share: float, surveyed: Surv
 
 def _keeps_its_held_out_rows(corpus: Corpus) -> bool:
     """mvdist 0.2 promised a corpus that its rows would never change sides."""
-    return isinstance(corpus, StoredCorpus) and getattr(corpus.manifest, "first_format", 1) == 1
+    return isinstance(corpus, StoredCorpus) and corpus.manifest.first_format == 1
