@@ -1,11 +1,17 @@
 """A job's sources are read file by file, each once."""
 
+import os
+import shutil
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from retraining_support import batch
 from support import assert_holds, framed, linked_views
 
 import mvdist
+from mvdist.ingestion.source_files import SourceFile
+from mvdist.storage.location import Location
 
 X, Y = (framed(view).rename_axis("id") for view in linked_views(60))
 
@@ -91,3 +97,91 @@ def test_without_ids_rows_are_never_doubled_or_mispaired(folder):
     write("x", 1, X[:35])
     with pytest.raises(mvdist.InputError, match="has changed since it was ingested"):
         ingest()
+
+
+def drop(job, day, ids):
+    for view, rows in {"x": X, "y": Y}.items():
+        (job / "in" / view).mkdir(parents=True, exist_ok=True)
+        rows[20 * day : 20 * day + 20].to_csv(job / f"in/{view}/{day}.csv", index=bool(ids))
+
+
+def run(job, ids, corpus=None):
+    sources = {view: job / "in" / view for view in "xy"}
+    return mvdist.ingest_new_files(corpus or job / "corpus", sources, id=ids)
+
+
+def copy_with_new_times(source, target):
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
+
+
+@pytest.mark.parametrize("ids", ["id", None])
+@pytest.mark.parametrize("move", [os.rename, copy_with_new_times])
+@pytest.mark.parametrize("moved", ["job", "sources", "corpus"])
+def test_moved_or_copied_files_are_not_read_again(tmp_path, monkeypatch, moved, move, ids):
+    job, corpus, new = tmp_path / "old", tmp_path / "old/corpus", tmp_path / "new"
+    drop(job, 0, ids)
+    run(job, ids)
+    mvdist.delete(corpus, ["item3" if ids else 3])
+    mvdist.compact(corpus, 0)
+    move(corpus if moved == "corpus" else job, new)
+    job = job if moved == "corpus" else new
+    if moved == "sources" and move is os.rename:
+        shutil.move(new / "corpus", corpus)
+    corpus = {"job": new / "corpus", "sources": corpus, "corpus": new}[moved]
+
+    result = run(job, ids, corpus)
+    assert (len(result.corpus), result.added, result.unchanged) == (19, 0, 0)
+    drop(job, 1, ids)
+    assert len(run(job, ids, corpus).corpus) == 39
+    monkeypatch.setattr(SourceFile, "digest", None)
+    assert len(run(job, ids, corpus).corpus.manifest.files) == 4
+
+
+def test_a_file_that_changes_with_the_move_is_still_known(tmp_path):
+    drop(tmp_path / "old", 0, None)
+    run(tmp_path / "old", None)
+    job = (tmp_path / "old").rename(tmp_path / "new")
+    X.to_csv(job / "in/x/0.csv", index=False)
+    with pytest.raises(mvdist.InputError, match="has changed since it was ingested"):
+        run(job, None)
+
+
+def test_files_of_the_same_name_in_another_folder_are_new(tmp_path):
+    for day in range(2):
+        drop(tmp_path / str(day), day, None)
+        for file in tmp_path.glob(f"{day}/in/*/*"):
+            file.rename(file.with_name("rows.csv"))
+        assert run(tmp_path / str(day), None, tmp_path / "corpus").added == 20
+
+
+def test_a_moved_job_keeps_its_summaries(tmp_path):
+    job = tmp_path / "old"
+    mvdist.ingest(job / "corpus", batch(0, 1000))
+    mvdist.retrain(mvdist.CCA(), job / "corpus", job / "models")
+    job = job.rename(tmp_path / "new")
+    mvdist.ingest(job / "corpus", batch(1000))
+    report = mvdist.retrain(mvdist.CCA(), job / "corpus", job / "models")
+    assert report.record["n_rows_read"] <= 400
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_files_that_mvdist_0_2_read_are_not_read_again(tmp_path, monkeypatch, recwarn, moved):
+    """The fixture's job was at /tmp/old-job, and one of its four rows has been erased."""
+    job = shutil.copytree(Path(__file__).parent / "formats/1/job", tmp_path / "job")
+    for place, file in enumerate(sorted(job.glob("in/*/*"))):
+        os.utime(file, (place, 1e9 + place))
+    if not moved:
+        marks = SourceFile.marks_in_format_1
+
+        def at_the_old_path(file):
+            old = Location(file.location.url.replace(str(job), "/tmp/old-job"))
+            resolved = file.location.resolve()
+            with monkeypatch.context() as patch:
+                patch.setattr(Location, "resolve", lambda _: resolved)
+                return marks(file._replace(location=old))
+
+        monkeypatch.setattr(SourceFile, "marks_in_format_1", at_the_old_path)
+    assert len(run(job, None).corpus) == 3
+    assert any("taken as moved" in str(warning.message) for warning in recwarn) == moved
+    copy_with_new_times(job, tmp_path / "copy")
+    assert len(run(tmp_path / "copy", None).corpus) == 3

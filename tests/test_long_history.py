@@ -207,3 +207,13 @@ def test_format_1_takes_appends_and_keeps_its_held_out_rows(tmp_path, early_merg
         assert_holds(corpus, y=old["y"])
         now = {row[0] for row in rows_of(mvdist.held_out_rows(corpus, 0.3))}
         assert now & {row[0] for row in versions[-1]} == held_out
+
+
+def test_format_2_still_opens():
+    values = np.arange(4.0).reshape(2, 2)
+    days = pd.concat(pd.DataFrame(values + 10 * day, [f"{day}a", f"{day}b"]) for day in range(4))
+    expected = [days[:2], days[:4], days[:6], days[:6].drop("0b"), days.drop("0b")]
+    for version, rows in enumerate(expected, 1):
+        corpus = mvdist.open_corpus(FORMATS / "2/corpus", version)
+        assert corpus.verify()
+        assert_holds(corpus, x=rows)

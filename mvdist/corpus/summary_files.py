@@ -7,7 +7,9 @@ from mvdist.corpus.manifest import Segment
 from mvdist.storage.location import Location
 
 
-def summary_folder(root: Location, owner: str) -> Location:
+def summary_folder(root: Location, registry: Location) -> Location:
+    """One registry's cache. It is named by the path between the two, so they can move together."""
+    owner = registry.path_from(root)
     return root / "summaries" / hashlib.sha256(owner.encode()).hexdigest()[:16]
 
 

@@ -8,18 +8,27 @@ _DROPPED = "dropped:"
 
 @dataclass(frozen=True)
 class FileRecord:
-    """`segments` are those of the batch that the file came in, each marked if it was dropped."""
+    """One entry of `Manifest.files`, where it is stored as text.
+
+    Attributes
+    ----------
+    stamp : changes with the file's size or time
+    segments : those of the batch that the file came in, each marked if it was dropped
+    digest : of its view, its path within its source and its bytes; mvdist 0.2 noted none
+    """
 
     stamp: str
     segments: tuple[str, ...] = ()
+    digest: str = ""
 
     @classmethod
     def read(cls, text: str) -> "FileRecord":
-        stamp, *segments = text.split()
-        return cls(stamp, tuple(segments))
+        marks, *segments = text.split()
+        stamp, _, digest = marks.partition("/")
+        return cls(stamp, tuple(segments), digest)
 
     def __str__(self) -> str:
-        return " ".join([self.stamp, *self.segments])
+        return " ".join([f"{self.stamp}/{self.digest}".rstrip("/"), *self.segments])
 
     @property
     def n_dropped(self) -> int:
@@ -28,6 +37,16 @@ class FileRecord:
     @property
     def left_no_rows(self) -> bool:
         return 0 < self.n_dropped == len(self.segments)
+
+
+def has_stamp(text: str, stamp: str) -> bool:
+    """Whether a stored record has this stamp. Every run asks this of every file."""
+    return text.startswith(f"{stamp}/")
+
+
+def digest_of(text: str) -> str:
+    """The digest in a stored record, without the cost of reading all of it."""
+    return text.partition(" ")[0].partition("/")[2]
 
 
 def with_dropped(files: Mapping[str, str], names: Collection[str]) -> dict[str, str]:

@@ -94,9 +94,9 @@ def append(
     batch: ArrayCorpus,
     overwrite: bool,
     before: Manifest | None = None,
-    stamps: Mapping[str, str] = {},
+    files: Mapping[str, FileRecord] = {},
 ) -> Appended:
-    """Add to `before`, which is the newest version unless given. `stamps` are of its files."""
+    """Add to `before`, which is the newest version unless given. `files` are the batch's."""
     if overwrite and not batch.has_ids:
         raise InputError("replace needs ids, to say which rows are meant, and these have none")
     before = before or latest_manifest(root)
@@ -109,13 +109,13 @@ def append(
         raise InputError(batch.doubt)
     claim(root, "corpus")
     if batch.has_ids:
-        return _append_by_id(root, before, views, batch, overwrite, stamps)
-    return _append_under_fresh_ids(root, before, views, batch, stamps)
+        return _append_by_id(root, before, views, batch, overwrite, files)
+    return _append_under_fresh_ids(root, before, views, batch, files)
 
 
-def _noting(after: Manifest, stamps: Mapping[str, str], new: Sequence[Segment]) -> Manifest:
+def _noting(after: Manifest, files: Mapping[str, FileRecord], new: Sequence[Segment]) -> Manifest:
     names = tuple(segment.name for segment in new)
-    records = {key: str(FileRecord(stamp, names)) for key, stamp in stamps.items()}
+    records = {key: str(replace(record, segments=names)) for key, record in files.items()}
     return replace(after, files=after.files | records)
 
 
@@ -142,7 +142,7 @@ def _append_under_fresh_ids(
     before: Manifest,
     views: dict[str, ViewSpec],
     batch: ArrayCorpus,
-    stamps: Mapping[str, str],
+    files: Mapping[str, FileRecord],
 ) -> Appended:
     ids = range(before.next_id, before.next_id + batch.n_rows)
     if ids.stop >= 2**63:
@@ -163,7 +163,7 @@ def _append_under_fresh_ids(
             next_id=ids.stop,
             batches=before.batches | {written.digest: [ids.start, ids.stop, len(ids)]},
         )
-        after = _noting(after, stamps, written.segments)
+        after = _noting(after, files, written.segments)
         return Appended(commit_append(staging, after), added=batch.n_rows)
 
 
@@ -173,7 +173,7 @@ def _append_by_id(
     views: dict[str, ViewSpec],
     batch: ArrayCorpus,
     overwrite: bool,
-    stamps: Mapping[str, str],
+    files: Mapping[str, FileRecord],
 ) -> Appended:
     ids = pd.Index(batch.rows.ids)
     after = replace(before, views=views, next_id=max(before.next_id, first_id_above(ids)))
@@ -185,7 +185,7 @@ def _append_by_id(
         # The batch is read once, into a draft. If none of its ids is known, that is the segment.
         segments = write_segments(draft, batch, views).segments
         if not len(old):
-            after = _noting(after, stamps, segments)
+            after = _noting(after, files, segments)
             corpus = commit_append(draft, replace(after, segments=before.segments + segments))
             return Appended(corpus, added=batch.n_rows)
 
@@ -205,7 +205,7 @@ def _append_by_id(
         if not needed.any():
             return Appended(StoredCorpus(root, before), unchanged=batch.n_rows)
         merged = write_batch(staging, before.version, new, old, places, differences.changed)
-        after = _noting(after, stamps, merged)
+        after = _noting(after, files, merged)
         kept = old.where(differences.changed).dropped_from(before.segments, staging)
         return Appended(
             commit_append(staging, replace(after, segments=kept + merged)),

@@ -52,7 +52,7 @@ class Segments:
     def __init__(self, corpus: StoredCorpus, registry: Location) -> None:
         self.corpus = corpus
         self.segments = corpus.manifest.segments
-        self.cache = Summaries(summary_folder(corpus.root, str(registry)), len(self.segments))
+        self.cache = Summaries(summary_folder(corpus.root, registry), len(self.segments))
 
     def piece(self, segment: Segment, values: bool = True) -> Piece:
         # All the views, whichever a pass reads, because all of them decide what is held out.

@@ -71,6 +71,15 @@ class Location:
         address, query = split_query(self.url)
         return Location(os.path.dirname(address) + query)
 
+    def path_from(self, start: "Location") -> str:
+        """The relative path from `start`, or the public URL if that is in another store."""
+        if self.is_local and start.is_local:
+            return os.path.relpath(self.url, start.url)
+        # A URL's first three pieces are its scheme and its host or bucket.
+        if str(self).split("/")[:3] == str(start).split("/")[:3]:
+            return os.path.relpath(f"/{self}", f"/{start}")
+        return str(self)
+
     def unfinished_sibling(self) -> "Location":
         """A fresh name beside this one, for work that is moved here once it is whole."""
         return self.parent / f"{UNFINISHED}{uuid.uuid4().hex}"

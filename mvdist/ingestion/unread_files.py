@@ -1,0 +1,112 @@
+"""Which of a job's source files have not been read yet."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from mvdist.errors import warn
+from mvdist.ingestion.file_records import FileRecord, digest_of, has_stamp
+from mvdist.ingestion.source_files import SourceFile
+
+_READING_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Unread:
+    """The outcome of comparing the listed files with a manifest's records.
+
+    Attributes
+    ----------
+    files : those to read, in the order listed, each with its record but for the segments
+    rewritten : those among them whose earlier contents have rows in the corpus
+    records : the manifest's, brought up to date for files that were only moved, copied or touched
+    """
+
+    files: dict[SourceFile, FileRecord]
+    rewritten: list[SourceFile]
+    records: dict[str, str]
+
+
+def find_unread(listed: Sequence[SourceFile], stored: Mapping[str, str]) -> Unread:
+    """Only a file whose place, size or time is new to the `stored` records is opened."""
+    doubtful = [file for file in listed if not has_stamp(stored.get(file.key, ""), file.stamp)]
+    with ThreadPoolExecutor(_READING_THREADS) as pool:
+        digests = list(pool.map(SourceFile.digest, doubtful))
+    records = _Records(dict(stored), {file.key for file in listed})
+    records.upgrade(doubtful, digests)
+    unread = {}
+    for file, digest in zip(doubtful, digests, strict=True):
+        if not records.recognise(file, digest):
+            unread[file.key] = FileRecord(file.stamp, digest=digest)
+
+    earlier = {key: records.read(key) for key in unread if key in records.texts}
+    if mended := {record.segments for record in earlier.values() if record.n_dropped}:
+        earlier |= {
+            file.key: record
+            for file in listed
+            if file.key in records.texts and (record := records.read(file.key)).segments in mended
+        }
+        unread = {key: replace(record, segments=()) for key, record in earlier.items()} | unread
+    files = {file: unread[file.key] for file in listed if file.key in unread}
+    rewritten = [
+        file for file in files if file.key in earlier and not earlier[file.key].left_no_rows
+    ]
+    return Unread(files, rewritten, records.texts)
+
+
+@dataclass
+class _Records:
+    texts: dict[str, str]
+    listed_keys: set[str]
+
+    def read(self, key: str) -> FileRecord:
+        return FileRecord.read(self.texts[key])
+
+    def recognise(self, file: SourceFile, digest: str) -> bool:
+        """Whether the file was read with these contents. If so, note its present place and time."""
+        key = file.key if file.key in self.texts else self._unlisted_by_digest.get(digest, "")
+        if key not in self.texts or self.read(key).digest != digest:
+            return False
+        self._move(key, file, stamp=file.stamp)
+        return True
+
+    def upgrade(self, files: Sequence[SourceFile], digests: Sequence[str]) -> None:
+        """Take over the records of mvdist 0.2, which knew a file by its absolute path and stamp."""
+        old = {
+            key: text.partition(" ")[0] for key, text in self._unlisted.items() if "/" not in text
+        }
+        if not old:
+            return
+        elsewhere = []
+        for file, digest in zip(files, digests, strict=True):
+            key, stamp = file.marks_in_format_1()
+            if key in old:
+                self._move(key, file, digest=digest if old.pop(key) == stamp else "")
+            elif file.location.is_local and file.key not in self.texts:
+                # The stamp of a remote file may be no more than its size.
+                elsewhere.append((file, digest, stamp))
+        keys_by_stamp: dict[str, list[str]] = {}
+        for key, stamp in old.items():
+            keys_by_stamp.setdefault(stamp, []).append(key)
+        moved = []
+        for file, digest, stamp in elsewhere:
+            if keys_by_stamp.get(stamp):
+                self._move(keys_by_stamp[stamp].pop(), file, digest=digest)
+                moved.append(file.location)
+        if moved:
+            warn(
+                f"{len(moved):,} files, such as {moved[0]}, have the size and time of files that "
+                "mvdist 0.2 read at another path, so they were taken as moved and not read again"
+            )
+
+    @cached_property
+    def _unlisted(self) -> dict[str, str]:
+        return {key: self.texts[key] for key in self.texts.keys() - self.listed_keys}
+
+    @cached_property
+    def _unlisted_by_digest(self) -> dict[str, str]:
+        return {digest_of(text): key for key, text in self._unlisted.items()}
+
+    def _move(self, key: str, file: SourceFile, **changes: str) -> None:
+        self.texts[file.key] = str(replace(FileRecord.read(self.texts.pop(key)), **changes))
