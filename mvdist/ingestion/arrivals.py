@@ -6,6 +6,7 @@ from typing import Any
 
 from mvdist.corpus.manifest import Manifest, latest_manifest
 from mvdist.corpus.stored import StoredCorpus
+from mvdist.corpus.verdicts import Verdicts
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.ingest import Appended, append
@@ -43,7 +44,10 @@ def ingest_new_files(
 
     idle = views.keys() - sources.keys()
     some = {view: SomeFiles(views[view], files, bool(idle)) for view, files in sources.items()}
-    batch = open_files(some, expected=before.views, **_for_views(file_options, idle))
+    screened = Verdicts.read(root).in_use
+    batch = open_files(
+        some, expected=before.views, screened=screened, **_for_views(file_options, idle)
+    )
     if not batch.has_ids and unread.rewritten:
         raise InputError(
             f"{unread.rewritten[0].location} has changed since it was ingested, and without ids "
