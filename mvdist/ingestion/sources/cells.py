@@ -1,8 +1,8 @@
 """A table of text cells, from a text file or a spreadsheet, as numbers and side columns."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
@@ -11,18 +11,21 @@ import numpy as np
 import pandas as pd
 
 from mvdist.corpus.pairing import TEXT_DTYPE
-from mvdist.errors import InputError
+from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.columns import Head, Plan, plan_columns
-from mvdist.ingestion.sources.header import Frame, Row, find_frame
+from mvdist.ingestion.sources.header import Frame, Row, find_frame, is_comment, take_head
 from mvdist.ingestion.sources.numbers import (
     EMPTY,
     NotANumberError,
     decimal_mark,
+    has_numbers,
+    is_vector,
     looks_numeric,
     parse_numbers,
+    vector_cells,
     whole_number,
 )
-from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.request import Request, numbers_among
 from mvdist.ingestion.sources.table import (
     MAX_TABLE_COLUMNS,
     Batch,
@@ -33,61 +36,96 @@ from mvdist.ingestion.sources.table import (
 )
 from mvdist.ingestion.sources.totals import TotalsRow
 
-HEAD_ROWS = 200
 _HEAD_CELLS = 500_000
-_FEWEST_HEAD_ROWS = 6
 # What a Python string takes.
 _CELL_BYTES = 64
 
+# Gives the cells of a row that hold its values.
+Picker = Callable[[Row], Sequence[str]]
 
-def read_cells(file: str, unit: str, rows: Iterator[Row], request: Request) -> Table:
-    """The request has no separator for a spreadsheet, whose rows end at their last filled cell."""
-    head = _head(file, rows, request.header or 0)
+
+def read_cells(
+    file: str, unit: str, rows: Iterator[Row], request: Request, frame: Frame | None = None
+) -> Table:
+    """Return the table in these rows. Its `frame` is looked for, unless the format fixes it.
+
+    The request has no separator for a spreadsheet, whose rows end at their last filled cell.
+    """
+
+    def measure(row: Row) -> tuple[str, int]:
+        check_width(file, len(row[1]), MAX_TABLE_COLUMNS)
+        start = next(filter(None, row[1]), "") if row[0] >= (request.header or 0) else ""
+        return start, len(row[1])
+
+    head = take_head(rows, measure, _HEAD_CELLS)
     if request.separator is None:
         longest = max((len(cells) for _, cells in head), default=0)
         rows = _padded(rows, longest)
         head = list(_padded(head, longest))
-    filled = [(line, [cell.strip() for cell in cells]) for line, cells in head]
+    words = {word for word in request.na if not numbers_among((word,))}
+    filled = [(line, [_as_seen(cell, words) for cell in cells]) for line, cells in head]
     filled = [row for row in filled if any(row[1])]
     if not filled:
         raise EmptyFileError(f"{file} is empty")
-    frame = find_frame(file, unit, filled, request)
-    grid = _Grid(file, unit, frame)
-    first = [grid.cropped(row) for row in filled if row[0] > frame.last_skipped]
+    frame = frame or find_frame(file, unit, filled, request)
+    first = list(_body(f"{file}, {unit}", filled, frame, request))
+    plan = plan_columns(_head(file, unit, first, frame), request)
+    table = Table(file, unit, batches=(), from_text=True, **plan.facts)
+    table, pick = _with_picker(table, first, frame, plan)
+    body = _body(f"{file}, {unit}", chain(head, rows), frame, request)
+    if request.items == "columns" and "id" in plan.side:
+        body = _without_side_rows(table, body, plan, request)
+    reader = _Batches(table, frame, plan, pick, request, EMPTY | words)
+    return replace(table, batches=reader.of(body))
 
+
+def _as_seen(cell: str, missing_words: set[str]) -> str:
+    """A cell for the guesses about the layout. A no-break space alone can be a word."""
+    text = cell.strip() or cell.strip(" \t")
+    return "NA" if text in missing_words and text else text
+
+
+def _padded(rows: Iterable[Row], length: int) -> Iterator[Row]:
+    return ((line, cells + [""] * (length - len(cells))) for line, cells in rows)
+
+
+def _body(place: str, rows: Iterable[Row], frame: Frame, request: Request) -> Iterator[Row]:
+    """The rows below the header, cut to the table's columns, without comments."""
+    margin, stop = frame.margin, frame.stop
+    needs_numbers = request.wants_values and not request.categories
+    for line, cells in rows:
+        if line <= frame.last_skipped or not cells:
+            continue
+        if frame.has_comments and is_comment(cells, stop, needs_numbers):
+            continue
+        if len(cells) == stop and not margin:
+            yield line, cells
+        elif not "".join(cells).strip():
+            yield line, [""] * (stop - margin)
+        elif len(cells) < stop or "".join(cells[:margin] + cells[stop:]).strip():
+            raise InputError(
+                f"{place} {line}, column {min(len(cells), stop)}: this row has {len(cells):,} "
+                f"cells, but the table has {stop:,}"
+            )
+        else:
+            yield line, cells[margin:stop]
+
+
+def _head(file: str, unit: str, first: list[Row], frame: Frame) -> Head:
     def sample(column: int) -> list[Any]:
-        cells = [own[column] for _, own in first if own[column] not in EMPTY]
+        cells = [row[column] for _, row in first if row[column] not in EMPTY]
         return [*map(_rough_number, cells)] if all(map(looks_numeric, cells)) else [*cells]
 
     width = frame.stop - frame.margin
-    known = Head(
+    return Head(
         file,
         f"{unit} {first[0][0] if first else frame.last_skipped}",
         frame.names or [str(column) for column in range(width)],
         frame.names is not None,
         [column for column in range(width) if _is_text(cells[column] for _, cells in first)],
         sample,
+        [0] * frame.has_row_names,
     )
-    plan = plan_columns(known, request)
-    table = Table(file, unit, batches=(), from_text=True, **plan.facts)
-    body = (grid.cropped(row) for row in chain(head, rows) if row[0] > frame.last_skipped)
-    return replace(table, batches=_batches(table, body, width, plan, request))
-
-
-def _head(file: str, rows: Iterator[Row], header_line: int) -> list[Row]:
-    head, n_rows, n_cells = [], 0, 0
-    for row in rows:
-        check_width(file, len(row[1]), MAX_TABLE_COLUMNS)
-        head.append(row)
-        if row[0] >= header_line and any(row[1]):
-            n_rows, n_cells = n_rows + 1, n_cells + len(row[1])
-        if n_rows >= HEAD_ROWS or (n_cells > _HEAD_CELLS and n_rows >= _FEWEST_HEAD_ROWS):
-            break
-    return head
-
-
-def _padded(rows: Iterable[Row], length: int) -> Iterator[Row]:
-    return ((line, cells + [""] * (length - len(cells))) for line, cells in rows)
 
 
 def _rough_number(cell: str) -> float:
@@ -97,81 +135,141 @@ def _rough_number(cell: str) -> float:
 
 
 def _is_text(cells: Iterable[str]) -> bool:
-    has_words = False
+    """Whether words outnumber numbers. A word that repeats, such as n.d., counts once."""
+    words, n_numbers = set(), 0
     for cell in cells:
-        if looks_numeric(cell):
-            return False
-        has_words = has_words or cell not in EMPTY
-    return has_words
+        if has_numbers(cell):
+            n_numbers += 1
+        elif cell not in EMPTY:
+            words.add(cell)
+        if n_numbers > len(words) + 4:
+            break
+    return len(words) > n_numbers
 
 
-@dataclass(frozen=True)
-class _Grid:
-    file: str
-    unit: str
-    frame: Frame
+def _with_picker(table: Table, first: list[Row], frame: Frame, plan: Plan) -> tuple[Table, Picker]:
+    """How to get a row's values, and the table with a column of vectors as that many columns."""
+    columns = plan.values
+    vectors = [at for at in columns if _holds_vectors(cells[at] for _, cells in first)]
+    if not vectors:
+        start = columns[0] if columns else 0
+        is_a_run = columns == list(range(start, start + len(columns)))
+        get = itemgetter(slice(start, start + len(columns))) if is_a_run else itemgetter(*columns)
+        is_vector_file = frame.names is None and frame.stop - frame.margin == len(columns) == 1
+        return replace(table, one_axis=is_vector_file), lambda row: get(row[1])
+    names = frame.names or [str(column) for column in range(frame.stop)]
+    column = vectors[0]
+    if len(columns) > 1:
+        raise InputError(
+            f"{table.name} has a column of vectors among the columns "
+            f"{listing(names[at] for at in columns)}; pick one with FILE#{names[column]}"
+        )
+    width = next(filter(None, (len(vector_cells(cells[column])) for _, cells in first)))
+    check_width(table.name, width, MAX_TABLE_COLUMNS)
 
-    def cropped(self, row: Row) -> Row:
-        (line, cells), margin, stop = row, self.frame.margin, self.frame.stop
-        if len(cells) == stop and not margin:
-            return row
-        if not "".join(cells).strip():
-            return line, [""] * (stop - margin)
-        if len(cells) < stop or "".join(cells[:margin] + cells[stop:]).strip():
+    def pick(row: Row) -> Sequence[str]:
+        cells = vector_cells(row[1][column])
+        if cells and len(cells) != width:
             raise InputError(
-                f"{self.file}, {self.unit} {line}, column {min(len(cells), stop)}: this row has "
-                f"{len(cells):,} cells, but the table has {stop:,}"
+                f"{table.name}, {table.unit} {row[0]}, column {names[column]!r}: the vector has "
+                f"{len(cells):,} values, but the first has {width:,}"
             )
-        return line, cells[margin:stop]
+        return cells or [""] * width
+
+    return replace(table, columns=None, positions=range(width), items="rows"), pick
 
 
-def _batches(
-    table: Table, body: Iterator[Row], width: int, plan: Plan, request: Request
-) -> Iterator[Batch]:
-    pick, totals = _picker(plan.values), TotalsRow()
-    decimal = request.decimal
-    while rows := list(islice(body, batch_rows(_CELL_BYTES * width))):
-        lines = np.array([line for line, _ in rows])
-        cells = list(chain.from_iterable(pick(own) for _, own in rows))
-        if decimal is None and re.search("[.,]", "".join(cells)):
-            numbered = zip(np.repeat(lines, len(plan.values)), map(str.strip, cells), strict=True)
-            decimal = decimal_mark(table.name, numbered, request.separator)
+def _holds_vectors(cells: Iterable[str]) -> bool:
+    return is_vector(next((cell for cell in cells if cell not in EMPTY and cell != "[]"), ""))
+
+
+def _without_side_rows(
+    table: Table, body: Iterator[Row], plan: Plan, request: Request
+) -> Iterator[Row]:
+    """With the items in columns, their labels and groups are rows. Move those to the table."""
+    wanted = {role: name.casefold() for role, name in request.roles.items() if role != "id"}
+    for line, cells in body:
+        key = cells[plan.side["id"]].strip().casefold()
+        roles = [role for role, name in wanted.items() if name == key]
+        for role in roles:
+            table.column_side[role] = _side_column([cells[at] for at in plan.values])
+        if not roles:
+            yield line, cells
+
+
+class _Batches:
+    """Turns rows of cells into batches. The first cell that shows it settles the decimal mark."""
+
+    def __init__(
+        self,
+        table: Table,
+        frame: Frame,
+        plan: Plan,
+        pick: Picker,
+        request: Request,
+        empty: frozenset[str],
+    ) -> None:
+        self.table, self.frame, self.plan, self.pick = table, frame, plan, pick
+        self.request, self.empty, self.decimal = request, empty, request.decimal
+
+    def of(self, body: Iterator[Row]) -> Iterator[Batch]:
+        table, totals = self.table, TotalsRow()
+        step = batch_rows(_CELL_BYTES * max(self.frame.stop, len(table.positions)))
+        while rows := list(islice(body, step)):
+            lines = np.array([line for line, _ in rows])
+            values = self._values(rows, lines)
+            side = {
+                role: self._side(role, [cells[column] for _, cells in rows])
+                for role, column in self.plan.side.items()
+            }
+            blank = np.array([not any(map(str.strip, cells)) for _, cells in rows])
+            totals.add(values[~blank], lines[~blank])
+            yield Batch(values, lines, side, blank)
+        if totals.is_last():
+            raise InputError(
+                f"{table.name}, {table.unit} {totals.last_line} is the sum of the rows above it; "
+                "remove that row of totals"
+            )
+
+    def _values(self, rows: list[Row], lines: np.ndarray) -> np.ndarray:
+        table, width = self.table, len(self.table.positions)
+        cells = list(chain.from_iterable(map(self.pick, rows)))
+        if self.decimal is None and re.search("[.,]", "".join(cells)):
+            numbered = zip(np.repeat(lines, width), map(str.strip, cells), strict=True)
+            self.decimal = decimal_mark(table.name, numbered, self.request.separator)
         try:
-            values = parse_numbers(cells, decimal or ".").reshape(len(rows), len(plan.values))
+            return parse_numbers(cells, self.decimal or ".", self.empty).reshape(len(rows), width)
         except NotANumberError as error:
-            row, column = divmod(error.index, len(plan.values))
+            row, column = divmod(error.index, width)
             cell = cells[error.index].strip()
-            hint = "give --decimal" if looks_numeric(cell) else "give --header if it is a name"
             raise InputError(
                 f"{table.cell(lines[row], column)}: {cell[:40]!r} is not a number; "
-                f"mend it, or {hint}"
+                f"{self._remedy(cell, int(lines[row]))}"
             ) from None
-        side = {
-            role: _side_column(role, [own[column].strip() for _, own in rows])
-            for role, column in plan.side.items()
-        }
-        blank = np.array([not any(map(str.strip, own)) for _, own in rows])
-        totals.add(values[~blank], lines[~blank])
-        yield Batch(values, lines, side, blank)
-    if totals.is_last():
-        raise InputError(
-            f"{table.name}, {table.unit} {totals.last_line} is the sum of the rows above it; "
-            "remove that row of totals"
-        )
+
+    def _remedy(self, cell: str, line: int) -> str:
+        if cell == "...":
+            return "the vectors were cut short when they were saved; save them as lists or Parquet"
+        if looks_numeric(cell):
+            return "mend it, so that all the numbers have the same --decimal mark"
+        remedy = f"mend it, or give --na {cell[:40]!r} if it stands for an empty cell"
+        if self.frame.has_comments and line == self.frame.last_skipped + 1:
+            lines = f"{self.frame.header_line}-{line}" if self.frame.header_line else line
+            remedy += f", or --header {lines} if this {self.table.unit} is no data"
+        return remedy
+
+    def _side(self, role: str, cells: list[str]) -> pd.Series:
+        if role != "id" and not self.request.labels_are_ids:
+            return _side_column(cells, self.empty)
+        if self.request.separator != " ":
+            cells = [cell.strip() for cell in cells]
+        # NA is a fair id: Namibia's.
+        return pd.Series([_spelt_out(cell) or None for cell in cells], dtype=TEXT_DTYPE)
 
 
-def _picker(columns: Sequence[int]) -> Any:
-    start = columns[0] if columns else 0
-    if list(columns) == list(range(start, start + len(columns))):
-        return itemgetter(slice(start, start + len(columns)))
-    return itemgetter(*columns)
-
-
-def _side_column(role: str, cells: list[str]) -> pd.Series:
-    if role != "id":
-        return pd.Series([None if cell in EMPTY else cell for cell in cells], dtype=object)
-    # NA is a fair id: Namibia's.
-    return pd.Series([_spelt_out(cell) or None for cell in cells], dtype=TEXT_DTYPE)
+def _side_column(cells: list[str], empty: frozenset[str] = EMPTY) -> pd.Series:
+    texts = (cell.strip() for cell in cells)
+    return pd.Series([None if text in empty else text for text in texts], dtype=object)
 
 
 def _spelt_out(cell: str) -> str:

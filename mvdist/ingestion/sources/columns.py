@@ -151,8 +151,7 @@ def _categories(head: Head, values: list[int], request: Request) -> list[int]:
         at for at in named if not (request.is_real(head.names[at]) or head.names[at] in numeric)
     }
     levels = sorted(named | (set(values) & set(head.text)))
-    is_new = request.expected is None
-    return [column for column in levels if not (is_new and _is_distinct(head, column))]
+    return [at for at in levels if len(head.sample(at)) < 10 or not _is_distinct(head, at)]
 
 
 def _named_columns(head: Head, roles: dict[str, str]) -> dict[str, int]:

@@ -10,6 +10,7 @@ from mvdist.ingestion.sources.annotated import read_h5ad
 from mvdist.ingestion.sources.arrays import read_matrix_market, read_npy, read_npz, read_zarr
 from mvdist.ingestion.sources.excel import read_excel
 from mvdist.ingestion.sources.images import is_image
+from mvdist.ingestion.sources.json_lines import read_json_lines
 from mvdist.ingestion.sources.parquet import read_parquet
 from mvdist.ingestion.sources.piece import Batch, Piece
 from mvdist.ingestion.sources.request import Request, is_zarr
@@ -19,6 +20,8 @@ from mvdist.storage.location import Location
 _READERS = {
     ".parquet": read_parquet,
     ".pq": read_parquet,
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
     ".xlsx": read_excel,
     ".xlsm": read_excel,
     ".npy": read_npy,
@@ -27,7 +30,7 @@ _READERS = {
     ".h5ad": read_h5ad,
 }
 _COMPRESSED = (".gz", ".bz2", ".xz")
-_OTHER_FORMATS = ".xls .ods .json .jsonl .pkl .pickle .pt .h5 .hdf5 .mat .rds .rda .feather .zip"
+_OTHER_FORMATS = ".xls .ods .json .pkl .pickle .pt .h5 .hdf5 .mat .rds .rda .feather .zip"
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def files_of(source: Location) -> list[Location]:
         if is_folder:
             found = list(_files_below(filesystem, path))
         elif has_magic(path):
-            found = filesystem.glob(path, **_strictly(filesystem))
+            found = _matches(filesystem, path)
         else:
             raise InputError(f"there is no file or folder at {source}; check the path")
     _refuse_versioned_table(source, found)
@@ -65,10 +65,17 @@ def partition_keys(source: Location, file: Location) -> dict[str, str]:
 
 
 def _files_below(filesystem: Any, folder: str) -> Iterator[str]:
+    """fsspec's `find` would pass over a folder that it cannot list. Object stores have none."""
     if isinstance(filesystem, LocalFileSystem):
         yield from _local_files_below(folder, follow_links=True)
+    elif isinstance(filesystem, AsyncFileSystem):
+        yield from filesystem.find(folder)
     else:
-        yield from filesystem.find(folder, **_strictly(filesystem))
+        for entry in _entries(filesystem, folder):
+            if entry["type"] != "directory":
+                yield entry["name"]
+            elif entry["name"].rstrip("/") != folder:
+                yield from _files_below(filesystem, entry["name"].rstrip("/"))
 
 
 def _local_files_below(folder: str, follow_links: bool) -> Iterator[str]:
@@ -76,7 +83,7 @@ def _local_files_below(folder: str, follow_links: bool) -> Iterator[str]:
     try:
         entries = list(os.scandir(folder))
     except OSError as error:
-        _refuse_unreadable(error)
+        _refuse_unreadable(folder, error)
         return
     for entry in entries:
         if entry.is_dir(follow_symlinks=follow_links):
@@ -85,19 +92,32 @@ def _local_files_below(folder: str, follow_links: bool) -> Iterator[str]:
             yield entry.path
 
 
-def _strictly(filesystem: Any) -> dict[str, Any]:
-    """fsspec passes over a folder that it cannot list. Object stores have none, and raise."""
-    return {} if isinstance(filesystem, AsyncFileSystem) else {"on_error": _refuse_unreadable}
+def _matches(filesystem: Any, pattern: str) -> list[str]:
+    """The paths that match a glob. Each folder that it passes through must be readable."""
+    folders = "" if isinstance(filesystem, AsyncFileSystem) else pattern
+    while has_magic(folders := os.path.dirname(folders)):
+        for folder, entry in filesystem.glob(folders, detail=True).items():
+            if entry["type"] == "directory":
+                _entries(filesystem, folder)
+    return list(filesystem.glob(pattern))
 
 
-def _refuse_unreadable(error: OSError) -> None:
-    name = os.path.basename(error.filename or "")
+def _entries(filesystem: Any, folder: str) -> list[dict[str, Any]]:
+    try:
+        return list(filesystem.ls(folder, detail=True))
+    except OSError as error:
+        _refuse_unreadable(folder, error)
+        return []
+
+
+def _refuse_unreadable(folder: str, error: OSError) -> None:
+    name = os.path.basename(folder)
     if isinstance(error, FileNotFoundError) or _HIDDEN.match(name) or name == "lost+found":
         return
     if not isinstance(error, PermissionError):
         raise error
     raise InputError(
-        f"cannot list {error.filename or 'a subfolder'} ({error.strerror}), so its rows would be "
+        f"cannot list {folder} ({error.strerror or error}), so its rows would be "
         "left out; make it readable, or move it away"
     )
 

@@ -21,10 +21,37 @@ _ANY_NUMBER = re.compile(
     f"[-+\u2212]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|{_SPACED}|(?i:inf))"
 )
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}({mark}[0-9]{{3}})+"
+_ONE_NUMBER = re.compile(rf"[-+]?([0-9.eE+-]*|{_SPACED})|{_GROUPED.format(mark=',')}(\.[0-9]*)?")
+# What Python, NumPy, PyTorch, R and SQL print round a vector's numbers.
+_WRAPPING = re.compile(r"[][{}()']|np\.[a-z]+[0-9]+|array|tensor|^c(?=\()|dtype=[a-z0-9.]+")
+_VECTOR_START = re.compile(r"[-+.0-9[{(]|(array|tensor|c)\(")
+_IN_VECTORS = {"...", "None", *(EMPTY - {""})}
 
 
 def looks_numeric(cell: str) -> bool:
     return _ANY_NUMBER.fullmatch(cell) is not None or cell in TRUTH_VALUES
+
+
+def vector_cells(cell: str) -> list[str]:
+    """The parts of a cell such as "[0.1, 0.2]", "array([1. 2.])" or "1;2;3", if any."""
+    text = _WRAPPING.sub("", cell).strip(" \n,")
+    if text in EMPTY:
+        return []
+    return text.split(next((mark for mark in ";|," if mark in text), None))
+
+
+def is_vector(cell: str) -> bool:
+    """Whether the cell holds numbers in brackets, or three or more that are no grouped number."""
+    if _ONE_NUMBER.fullmatch(cell) or not _VECTOR_START.match(cell):
+        return False
+    parts = [part.strip() for part in vector_cells(cell)]
+    enough = 1 if cell.startswith(("[", "{")) else 2 if cell.endswith(")") else 3
+    are_numbers = (looks_numeric(part) or part in _IN_VECTORS for part in parts[:8] + parts[-8:])
+    return len(parts) >= enough and all(are_numbers)
+
+
+def has_numbers(cell: str) -> bool:
+    return looks_numeric(cell) or is_vector(cell)
 
 
 def whole_number(cell: str) -> int | None:
@@ -67,10 +94,10 @@ class NotANumberError(Exception):
     index: int
 
 
-def parse_numbers(cells: Sequence[str], decimal: str) -> NDArray[np.float64]:
-    """NaN for an empty cell. Thousands may be grouped by the mark that is not `decimal`."""
+def parse_numbers(cells: Sequence[str], decimal: str, empty: Iterable[str]) -> NDArray[np.float64]:
+    """NaN for `empty` words. Thousands may be grouped by the mark that is not `decimal`."""
     texts = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
-    texts = pc.if_else(pc.is_in(texts, pa.array(sorted(EMPTY), texts.type)), None, texts)
+    texts = pc.if_else(pc.is_in(texts, pa.array(sorted(empty), texts.type)), None, texts)
     if decimal == ".":
         try:
             return _cast(texts)

@@ -10,7 +10,8 @@ from mvdist.errors import InputError, suggestion
 def find_column(names: Sequence[str], wanted: str) -> int | None:
     """By name, then by name in another letter case, then by its number from 0."""
     wanted = wanted.strip()
-    for fold in (str, str.casefold):
+    # A header's comment sign, as in #OTU, is not kept.
+    for fold in (str, str.casefold, lambda name: name.lstrip("# ").casefold()):
         matches = [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
         if len(matches) > 1:
             raise InputError(

@@ -1,92 +1,116 @@
-"""CSV, TSV and whitespace-separated text."""
+"""CSV, TSV, whitespace-separated text and word vectors."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import chain
-from typing import IO
-
-import webencodings
+from itertools import chain, islice, pairwise
 
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.cells import HEAD_ROWS, read_cells
-from mvdist.ingestion.sources.header import Row, usual_length
-from mvdist.ingestion.sources.numbers import looks_numeric
-from mvdist.ingestion.sources.request import Request, open_bytes
-from mvdist.ingestion.sources.table import MAX_TABLE_COLUMNS, Table, check_width
+from mvdist.ingestion.sources.cells import read_cells
+from mvdist.ingestion.sources.header import Frame, Row, is_marked, take_head, usual_length
+from mvdist.ingestion.sources.libsvm import is_libsvm, read_libsvm
+from mvdist.ingestion.sources.lines import SEPARATORS, read_lines
+from mvdist.ingestion.sources.numbers import is_vector, looks_numeric
+from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.table import Table
 from mvdist.storage.location import Location
 
-MAX_LINE_LENGTH = 32_000_000
-# Commas and spaces come last, because they also occur inside numbers and names.
-_SEPARATORS = "\t;|, "
 _LONE_NUMBERS = re.compile(r"(-?[0-9]+(,[0-9]+)?(\n|$))+")
+_BRACKETED = re.compile(r"[a-z]*[\[{(].*[]})]", re.DOTALL)
 _HEAD_LENGTH = 200_000
 _CELLS_TO_JUDGE = 100
 
 
 def read_text(file: Location, request: Request, stack: ExitStack) -> Table:
-    lines = _lines(str(file), _decoded(stack.enter_context(open_bytes(file)), request.encoding))
-    head, n_filled, length = [], 0, 0
-    for line in lines:
-        head.append(line)
-        if len(head) >= (request.header or 0) and line.strip():
-            n_filled, length = n_filled + 1, length + len(line)
-        if n_filled >= HEAD_ROWS or (length > _HEAD_LENGTH and n_filled >= 4):
-            break
+    name, lines = str(file), read_lines(file, request, stack)
+    skipped = (request.header or 1) - 1
+    head = list(islice(lines, skipped))
+    head += take_head(lines, lambda line: (line.strip(), len(line)), _HEAD_LENGTH)
+    # Excel's note of the separator.
+    if head and head[0].strip('"\n')[:-1] == "sep=":
+        head[0] = "\n"
+    if is_libsvm(head):
+        return read_libsvm(file, request, stack)
+    if not request.header and (width := _width_of_word_vectors(head)):
+        rows = ((at, _split(line, " ")) for at, line in enumerate(chain(head, lines), 1))
+        frame = Frame(0, 1 + width, 1, None, has_comments=False, has_row_names=True)
+        return read_cells(name, "line", rows, replace(request, separator=" "), frame)
+    body = [line for line in head[skipped:] if not is_marked(line)] or head[skipped:]
     spaced = ".csv" not in file.name.lower()
-    separator = request.separator or _separator(
-        str(file), head[(request.header or 1) - 1 :], spaced, request.decimal
-    )
-    rows = _rows(str(file), chain(head, lines), separator)
-    return read_cells(str(file), "line", rows, replace(request, separator=separator))
+    separator = request.separator or _separator(name, body, spaced, request.decimal)
+    rows_of_cells = _rows(name, chain(head, lines), separator)
+    return read_cells(name, "line", rows_of_cells, replace(request, separator=separator))
 
 
-def _decoded(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:
-    """A byte-order mark overrides the encoding. Bad bytes are kept, to be found on their line."""
-    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-    codec = webencodings.decode(buffered.peek(4)[:4], encoding)[1].codec_info.name
-    return io.TextIOWrapper(buffered, codec, errors="surrogateescape")
+def _width_of_word_vectors(head: list[str]) -> int:
+    """What word2vec's first line, the numbers of words and of dimensions, says; or else 0."""
+    counts = re.fullmatch(r"[0-9]+ ([0-9]{1,7})\s*", head[0]) if len(head) > 1 else None
+    width = int(counts[1]) if counts else 0
+    return width if width > 1 and len(_split(head[1], " ")) == 1 + width else 0
 
 
-def _lines(file: str, stream: io.TextIOWrapper) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_LENGTH + 1), ""), 1):
-        if len(line) > MAX_LINE_LENGTH:
-            raise InputError(f"{file}, line {number} is over {MAX_LINE_LENGTH:,} characters long")
-        if len(line) > MAX_TABLE_COLUMNS:
-            check_width(file, max(map(line.count, _SEPARATORS[:-1])), 2 * MAX_TABLE_COLUMNS)
-        try:
-            readable = line.isascii() or bool(line.encode())
-        except UnicodeEncodeError:
-            readable = False
-        if not readable or "\0" in line:
-            raise InputError(
-                f"{file}, line {number} is not {stream.encoding} text; give --encoding, such as "
-                "--encoding cp1252 for Excel's CSV in Western Europe and the Americas"
-            )
-        line = line.removeprefix("\ufeff")
-        # Excel's note of the separator.
-        yield "\n" if number == 1 and line.strip('"\n')[:-1] == "sep=" else line
+def _split(line: str, separator: str) -> list[str]:
+    """A line's cells, with any quote marks as plain characters."""
+    if separator == " ":
+        # Not str.split(), since a no-break space can be a word.
+        return list(filter(None, line.rstrip("\n").replace("\t", " ").split(" ")))
+    return line.rstrip("\n").split(separator) if line.strip(" \n") else []
 
 
 def _rows(file: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    numbered = enumerate(pairwise(chain(lines, [""])), 1)
+    width = 0
+    for number, (line, next_line) in numbered:
+        cells = _split(line, separator)
+        if '"' in line:
+            try:
+                cells = _quoted([line], separator)
+            except csv.Error:
+                # Writers of tabs and spaces seldom quote, so a mark may be part of a word.
+                is_row = len(cells) >= width and _is_row(line, separator, len(cells))
+                is_row &= len(_split(next_line, separator)) in (0, len(cells))
+                if not (is_marked(line) or (separator in " \t" and is_row)):
+                    rest = (pair[0] for _, pair in numbered)
+                    cells = _long_row(f"{file}, line {number}", line, rest, separator, width)
+        if cells:
+            width = width if is_marked(line) else len(cells)
+            yield number, cells
+
+
+def _quoted(lines: Iterable[str], separator: str) -> list[str]:
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    else:
-        lines = (line if line.strip(" \n") else "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    start = 1
+        lines = (line.replace("\t", " ").strip(" \n") for line in lines)
+    return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), [])
+
+
+def _long_row(place: str, line: str, rest: Iterator[str], separator: str, width: int) -> list[str]:
+    """A row with line breaks in a quoted cell, which must not hold other rows of this width."""
+    inside: list[str] = []
+
+    def lines() -> Iterator[str]:
+        yield line
+        for following in rest:
+            inside.append(following)
+            yield following
+
     try:
-        for cells in reader:
-            if cells:
-                yield start, cells
-            start = reader.line_num + 1
+        cells = _quoted(lines(), separator)
     except csv.Error as error:
+        raise InputError(f"{place}: {error}; check its quotes") from None
+    whole_rows = (text for text in (line, *inside) if _is_row(text, separator, width or len(cells)))
+    if len(list(whole_rows)) > 1 and not any(map(is_vector, cells)):
         raise InputError(
-            f"{file}, line {start}: {error}; check its quotes and --separator"
-        ) from None
+            f"{place}: a quote mark joins this row and the next {len(inside):,} into one; check "
+            "its quotes"
+        )
+    return cells
+
+
+def _is_row(line: str, separator: str, width: int) -> bool:
+    cells = _split(line, separator)
+    return len(cells) == width > 1 and any(looks_numeric(cell.strip()) for cell in cells)
 
 
 def _separator(file: str, head: list[str], spaced: bool, decimal: str | None) -> str:
@@ -99,25 +123,48 @@ def _separator(file: str, head: list[str], spaced: bool, decimal: str | None) ->
         and _LONE_NUMBERS.fullmatch("\n".join(lines[1:]))
     ):
         return "\t"
-    shares = {own: _numeric_share(file, head, own) for own in _SEPARATORS}
-    for separator in _SEPARATORS[:3]:
+    shares = {}
+    for separator in SEPARATORS:
+        shares[separator] = _numeric_share(file, head, separator)
+        if shares[separator] > 1:
+            return separator
+    for separator in SEPARATORS[:3]:
         if shares[separator] > 0:
             return separator
     if shares[" "] > max(0, shares[","]):
         return " "
-    tabular = (own for own in ("," * (shares[","] > 0) + _SEPARATORS) if shares[own] >= 0)
+    tabular = (own for own in ("," * (shares[","] > 0) + SEPARATORS) if shares[own] >= 0)
     return next((own for own in tabular if own != " " or spaced), "\t")
 
 
 def _numeric_share(file: str, head: list[str], separator: str) -> float:
-    """The share of the body's cells that are numbers, or -1 if this gives no table."""
+    """The share of the body's cells that are numbers; 2 for a table of vectors; -1 for no table."""
     rows: list[Row] = []
     # The head may end inside a quoted cell.
     with suppress(InputError):
         rows.extend(row for row in _rows(file, head, separator) if any(row[1]))
-    if not rows or (length := usual_length(rows)) < 2:
+    if not rows:
         return -1
+    length = usual_length(rows)
     body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == length]
     cells = [cell.strip() for own in body for cell in own[:_CELLS_TO_JUDGE] if cell.strip()]
+    if _has_vectors(rows[0][1], body, separator):
+        return 2
+    if length < 2:
+        return -1
     # A cell with a space could be several numbers, so it is no evidence for this separator.
     return sum(looks_numeric(cell) and " " not in cell for cell in cells) / max(1, len(cells))
+
+
+def _has_vectors(first: list[str], body: list[list[str]], separator: str) -> bool:
+    """Whether the separator leaves a whole vector in a cell of most rows."""
+    rows = [[cell.strip() for cell in cells[:_CELLS_TO_JUDGE]] for cells in body]
+    vectors = [cell for cells in rows for cell in cells if is_vector(cell)]
+    others = "".join(cell for cells in rows for cell in cells if not is_vector(cell))
+    if 2 * len(vectors) <= len(rows):
+        return False
+    if all(_BRACKETED.fullmatch(cell) for cell in vectors):
+        return True
+    # Without brackets, "Sample 1,0.5,0.7" and "1,5 7 8 9" are rows that were cut wrongly.
+    is_table = separator != " " and len(first) == len(rows[0]) > 1
+    return is_table and "." in "".join(vectors) and not re.search("[\t;|]", others)
