@@ -101,3 +101,15 @@ def labels_in(site):
     parts = mvdist.open_corpus(site.corpus).split(["x"], 1)
     blocks = (block for part in parts for block in part.read({}))
     return {label for block in blocks if block.labels is not None for label in block.labels}
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("bad", ["late", "new"])
+def test_a_late_view_and_new_rows_in_one_batch_are_judged_apart(site, bad):
+    rows = {"late": batch(5000, 100), "new": batch(6000, 100)}
+    rows[bad] = scrambled(rows[bad])
+    site.add({"x": rows["late"]["x"]})
+    site.run()
+    site.add({"x": rows["new"]["x"], "y": pd.concat([rows["late"]["y"], rows["new"]["y"]])})
+    (held,) = site.run().held
+    assert set(mvdist.held_ids(site.corpus, held.name)) == set(rows[bad]["x"].index)

@@ -14,7 +14,9 @@ from mvdist.ingestion.segment_writer import Staging, write_segments
 from mvdist.ingestion.selection import Selection
 
 # The kinds of rows in a batch. Rows taken from a segment that has not passed get further numbers.
-_UNCHANGED, _ADDED, _GIVEN_VALUES, _ANNOTATED = range(4)
+_UNCHANGED, _ADDED, _GIVEN_VALUES, _ANNOTATED, _LATE_VIEWS = range(5)
+# Fewer rows cannot be judged well by themselves.
+_ENOUGH_ROWS = 20
 
 
 def write_batch(
@@ -29,7 +31,8 @@ def write_batch(
 
     The gate judges a segment as a whole, so where it is in use each kind of row gets its own.
     Rows from a segment that has not passed stay under that segment's verdicts too, unless the
-    batch replaces their values.
+    batch replaces their values. Late views that come with other files' new rows get a verdict of
+    their own, so that neither is held for the other's fault.
 
     Parameters
     ----------
@@ -43,6 +46,8 @@ def write_batch(
     if verdicts.in_use:
         kinds[places], earlier_batches = _kinds_of_stored(new.facts.take(places), old, verdicts)
     kinds[places[~changed]] = _UNCHANGED
+    if _are_separate_files(new.facts, kinds == _ADDED, kinds == _GIVEN_VALUES):
+        kinds[kinds == _GIVEN_VALUES] = _LATE_VIEWS
 
     written = {
         kind: _write_rows(staging, new, old, places, kinds == kind)
@@ -53,12 +58,21 @@ def write_batch(
     segments = []
     for kind, of_kind in written.items():
         batches = [batch]
-        if kind in earlier_batches:
+        part = replace(batch, name=of_kind[-1].name)
+        if kind == _LATE_VIEWS:
+            batches = [part]
+        elif kind in earlier_batches:
             # A fault in these rows may be an earlier batch's, so it must not hold all of this one.
-            part = replace(batch, name=of_kind[-1].name)
             batches = list(dict.fromkeys([*earlier_batches[kind], batch, part]))
         segments += [replace(one, supersedes=supersedes, batches=batches) for one in of_kind]
     return segments
+
+
+def _are_separate_files(given: Block, added: Mask, completed: Mask) -> bool:
+    """Whether the added rows come with a view that none of the completed rows is given."""
+    if min(added.sum(), completed.sum()) < _ENOUGH_ROWS:
+        return False
+    return any(has[added].all() and not has[completed].any() for has in given.present.values())
 
 
 def _kinds_of_stored(
@@ -79,7 +93,7 @@ def _kinds_of_stored(
         if not verdicts.has_passed(pick.segment):
             pending = tuple(b for b in batches_of(pick.segment) if b.name not in verdicts.passed)
             for batches, taken in ((pending, ~replaces_view[rows]), ((), replaces_view[rows])):
-                kinds[rows[taken]] = numbers.setdefault(batches, _ANNOTATED + 1 + len(numbers))
+                kinds[rows[taken]] = numbers.setdefault(batches, _LATE_VIEWS + 1 + len(numbers))
     return kinds, {number: list(batches) for batches, number in numbers.items()}
 
 
