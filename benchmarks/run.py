@@ -31,6 +31,8 @@ RUNS = {
     "ingest_speed": [""],
     "retrain_speed": [""],
     "retrain_gate": [""],
+    "retrain_growth": ["--every 24"],
+    "soak": [""],
     "wide_views": [""],
     "family_speed": ["--peer-python PEER"],
     "semi_paired_accuracy": ["table", "curves"],
