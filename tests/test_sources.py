@@ -16,7 +16,7 @@ from support import assert_holds, assert_same_model, contents, framed, linked_vi
 import mvdist
 from mvdist import DamagedDataError, InputError, MvdistWarning, ingest, open_files
 from mvdist.ingestion import spill
-from mvdist.ingestion.sources import piece
+from mvdist.ingestion.sources import table
 
 X, Y = (framed(view).astype("float32").rename_axis("key") for view in linked_views(60))
 PLAIN = pd.DataFrame(X.to_numpy())
@@ -25,7 +25,7 @@ PLAIN = pd.DataFrame(X.to_numpy())
 @pytest.fixture(autouse=True)
 def in_small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(piece, "BATCH_BYTES", 500)
+    monkeypatch.setattr(table, "BATCH_BYTES", 500)
     monkeypatch.setattr(spill, "RUN_BYTES", 300)
 
 

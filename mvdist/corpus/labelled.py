@@ -6,7 +6,7 @@ Those libraries need not be installed: whoever holds one of their objects has im
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import prod
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -148,13 +148,10 @@ def of_data_array(array: Any, what: str) -> LabelledArray:
         raise InputError(f"{what} is a single number; expected (rows, columns)")
     if codes := declared_codes(array.attrs):
         array = array.where(~array.isin(np.array(codes).astype(array.dtype)))
-    array = array.squeeze([dim for dim in array.dims[1:] if array.sizes[dim] == 1 < array.ndim - 1])
-    rows, *others = (dimension_keys(array, dim) for dim in array.dims)
-    if not others or any(keys is None for keys in others):
-        return LabelledArray(array.data, rows, None)
-    return LabelledArray(
-        array.data.reshape(len(array), prod(array.shape[1:])), rows, grid_names(others)
-    )
+    values, names = array.data, column_names(array, array.dims[0])
+    if names:
+        values = values.reshape(len(array), len(names))
+    return LabelledArray(values, dimension_keys(array, array.dims[0]), names)
 
 
 def dimension_keys(array: Any, dim: Any) -> pd.Index | None:
@@ -167,13 +164,20 @@ def dimension_keys(array: Any, dim: Any) -> pd.Index | None:
     return distinct[0] if len(distinct) == 1 else None
 
 
-def grid_names(axes: list[Any]) -> tuple[str, ...]:
-    """Return a name for each combination of the keys of some axes, the last varying fastest."""
-    texts = [[_as_text(key) for key in keys] for keys in axes]
-    if len(axes) == 1:
-        return tuple(texts[0])
-    named = [[f"{keys.name}={key}" for key in own] for keys, own in zip(axes, texts, strict=True)]
-    return tuple(map(" ".join, pd.MultiIndex.from_product(named)))
+def column_names(array: Any, item_dim: Any) -> tuple[str, ...] | None:
+    """Return a name for each place along the other dimensions, if they all have coordinates.
+
+    The last varies fastest. One of length 1 counts only if there is no longer one.
+    """
+    dims = [dim for dim in array.dims if dim != item_dim]
+    dims = [dim for dim in dims if array.sizes[dim] != 1] or dims[-1:]
+    axes = {dim: keys for dim in dims if (keys := dimension_keys(array, dim)) is not None}
+    if not dims or len(axes) < len(dims):
+        return None
+    if len(dims) == 1:
+        return tuple(map(_as_text, axes[dims[0]]))
+    named = ([f"{dim}={_as_text(key)}" for key in keys] for dim, keys in axes.items())
+    return tuple(map(" ".join, product(*named)))
 
 
 def _as_text(key: Any) -> str:

@@ -42,17 +42,18 @@ def as_rows(array: Any) -> tuple[Any, tuple[int, int] | None]:
 
     Axes of length 1 after the first do not count. An array with too many axes is left as it is.
     """
-    sizes = [int(size) for size in array.shape[1:] if size != 1]
-    if len(array.shape) < 3 or len(sizes) > 2 or not all(sizes) or sparse.issparse(array):
+    n_axes = sum(size != 1 for size in array.shape[1:])
+    if len(array.shape) < 3 or n_axes > 2 or not all(array.shape[1:]) or sparse.issparse(array):
         return array, None
-    image_shape = (sizes[0], sizes[1]) if len(sizes) == 2 else None
     if isinstance(array, ForeignZarr):
-        return replace(array, flat=True), image_shape
-    return array.reshape(array.shape[0], prod(sizes)), image_shape
+        return replace(array, flat=True), image_shape_of(array.shape)
+    return array.reshape(array.shape[0], prod(array.shape[1:])), image_shape_of(array.shape)
 
 
-def flattened(stack: Any) -> Any:
-    return as_rows(stack)[0]
+def image_shape_of(shape: tuple[int, ...]) -> tuple[int, int] | None:
+    """Return (height, width) if an array of this shape is a stack of images."""
+    sizes = [int(size) for size in shape[1:] if size != 1]
+    return (sizes[0], sizes[1]) if len(sizes) == 2 else None
 
 
 @dataclass(frozen=True)

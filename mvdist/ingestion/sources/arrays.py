@@ -1,205 +1,237 @@
-"""Formats that hold whole arrays: npy, npz, Matrix Market and Zarr."""
+"""One array of any format as a table, and the .npy file that holds nothing else."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
-from mvdist.corpus.rows import as_matrix, flattened
-from mvdist.errors import InputError, listing, suggestion
-from mvdist.ingestion.sources.piece import MAX_ARRAY_COLUMNS, Batch, Piece, batch_rows, check_width
+from mvdist.corpus.block import Matrix
+from mvdist.corpus.foreign_zarr import ForeignZarr
+from mvdist.corpus.rows import as_matrix, image_shape_of
+from mvdist.errors import InputError
 from mvdist.ingestion.sources.request import Request, open_bytes
 from mvdist.ingestion.sources.selectors import select_columns
+from mvdist.ingestion.sources.table import (
+    MAX_ARRAY_COLUMNS,
+    Axis,
+    Batch,
+    Table,
+    batch_rows,
+    check_width,
+)
+from mvdist.ingestion.sources.transpose import transposed
 from mvdist.storage.location import Location
 
-
-def read_npy(file: Location, request: Request, stack: ExitStack) -> Piece:
-    if file.is_local and file.name.lower().endswith(".npy"):
-        array = np.load(file.url, mmap_mode="r", allow_pickle=False)
-    else:
-        array = np.load(stack.enter_context(open_bytes(file)), allow_pickle=False)
-    return array_piece(str(file), array, request)
+# A sparse file can declare any number of rows at no cost, and each takes memory.
+MAX_EMPTY_ROWS = 2**25
+# NumPy parses a header with `ast`, which fails in Python 3.11 if two threads use it at once.
+NPY_LOCK = threading.Lock()
 
 
-def read_npz(file: Location, request: Request, stack: ExitStack) -> Piece:
-    stream = stack.enter_context(open_bytes(file))
-    archive = stack.enter_context(np.load(stream, allow_pickle=False))
-    if {"format", "shape", "data"} <= set(archive):
-        stream.seek(0)
-        return array_piece(str(file), sparse.load_npz(stream), request)
-    key, request = _pick_array(str(file), list(archive), request)
-    array, names = archive[key], _role_arrays(list(archive), request)
-    others = [own for own in archive if own != key and own not in names.values()]
-    texts = (own for own in others if _holds_a_text_a_row(archive, own, len(array)))
-    try:
-        side = {role: archive[name] for role, name in names.items()}
-    except ValueError:
-        raise InputError(
-            f"{file} holds its {' or '.join(names)} as pickled objects, which are never loaded; "
-            "save them with .astype(str)"
-        ) from None
-    piece = array_piece(f"{file}#{key}", array, request, side)
-    return replace(piece, id_like=next(map(repr, texts), None))
+@dataclass(frozen=True)
+class Notes:
+    """What a file says about one of its arrays.
+
+    Attributes
+    ----------
+    side : one value for each item, by role
+    own_ids : the file's name for `side["id"]`, if it gave those unasked
+    id_like : another array that looks like ids, quoted
+    columns : the names of the features
+    items : the axis of the items, if the file settles it. "columns" is the last axis.
+    missing_codes : the numbers that stand for a missing value
+    """
+
+    side: Mapping[str, Any] = field(default_factory=dict)
+    own_ids: str | None = None
+    id_like: str | None = None
+    columns: Sequence[str] | None = None
+    items: Axis | None = None
+    missing_codes: tuple[float, ...] = ()
+
+    def with_own_ids(self, ids: Any, name: str, request: Request) -> "Notes":
+        """With the file's own row keys as the ids, unless the request says otherwise."""
+        if ids is None or "id" in self.side or request.by_position:
+            return self
+        return replace(self, side={**self.side, "id": ids}, own_ids=name)
 
 
-def _role_arrays(keys: Sequence[str], request: Request) -> dict[str, str]:
-    by_case = {key.casefold(): key for key in keys} | {key: key for key in keys}
-    found = {
-        role: by_case.get(own, by_case.get(own.casefold())) for role, own in request.roles.items()
-    }
-    return {role: key for role, key in found.items() if key is not None}
+@dataclass(frozen=True)
+class LazyArray:
+    """An array that stays in its file. `read` takes a slice of the first axis."""
+
+    read: Callable[[slice], Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunk_rows: int = 1
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.read(rows)
 
 
-def _holds_a_text_a_row(archive: Any, key: str, n_rows: int) -> bool:
-    """Judged by its header first, so that no other large array is loaded."""
-    with archive.zip.open(f"{key}.npy") as member:
-        header = re.search(rb"'descr': '.([USO]).*'shape': \(%d,\)" % n_rows, member.read(256))
-    return header is not None and (header[1] == b"O" or len(np.unique(archive[key])) == n_rows)
+def read_npy(file: Location, request: Request, stack: ExitStack) -> Table:
+    is_plain = file.is_local and file.name.lower().endswith(".npy")
+    source = file.url if is_plain else stack.enter_context(open_bytes(file))
+    with NPY_LOCK:
+        array = np.load(source, mmap_mode="r" if is_plain else None, allow_pickle=False)
+    return array_table(str(file), array, request, Notes())
 
 
-def read_matrix_market(file: Location, request: Request, stack: ExitStack) -> Piece:
-    from scipy.io import mmread
+def array_table(name: str, array: Any, request: Request, notes: Notes) -> Table:
+    """Return a table with a row for each item of an array.
 
-    return array_piece(
-        str(file), mmread(stack.enter_context(open_bytes(file)), spmatrix=False), request
+    Parameters
+    ----------
+    name : the file and the array, for messages
+    array : NumPy, SciPy sparse, a `ForeignZarr` or a `LazyArray`, as it lies in the file
+    """
+    items = notes.items or request.items
+    is_across = items == "columns" and len(array.shape) > 1
+    shape = (array.shape[-1], *array.shape[:-1]) if is_across else tuple(array.shape)
+    if not request.wants_values:
+        return _side_table(name, array, shape, request, notes)
+    # Named columns are no pixels, however many axes they lie along.
+    shape = (shape[0], prod(shape[1:])) if notes.columns else shape
+    _check(name, array, shape, request)
+    if is_across and (sparse.issparse(array) or type(array) is np.ndarray):
+        array = array.T if sparse.issparse(array) else np.moveaxis(array, -1, 0)
+        is_across = False
+    if sparse.issparse(array):
+        array = as_matrix(array.reshape(-1, 1) if array.ndim == 1 else array)
+
+    width, names, picked = prod(shape[1:]), notes.columns, None
+    if request.selectors:
+        picked = select_columns(name, names or [*map(str, range(width))], request.selectors)
+        names = names and [names[column] for column in picked]
+    runs = _runs_across(name, array) if is_across else _runs(array)
+    runs = runs if picked is None else (run[:, picked] for run in runs)
+    return replace(
+        _table(name, shape[0], runs, request, notes),
+        columns=tuple(names) if names else None,
+        positions=picked or range(width),
+        whole=None if is_across else _in_place(array, picked),
+        image_shape=image_shape_of(shape),
+        items=items,
+        missing_codes=notes.missing_codes,
+        one_axis=len(shape) == 1,
     )
 
 
-def read_zarr(file: Location, request: Request, stack: ExitStack) -> Piece:
-    import zarr
-
-    name, node = str(file), zarr.open(file.url, mode="r")
-    side, id_like = {}, None
-    if isinstance(node, zarr.Group):
-        # Consolidated metadata keeps an array's old shape after an append.
-        group = zarr.open_group(file.url, mode="r", use_consolidated=False)
-        if group.attrs.get("encoding-type") == "anndata":
-            from mvdist.ingestion.sources.annotated import annotated_piece
-
-            return annotated_piece(name, group, request)
-        arrays = {
-            key: own for key, own in group.members(max_depth=None) if isinstance(own, zarr.Array)
-        }
-        key, request = _pick_array(name, sorted(arrays), request)
-        for role, own in _role_arrays(list(arrays), request).items():
-            if not request.gaps_are_fill:
-                check_chunks(arrays[own], f"{name}#{own}")
-            side[role] = arrays[own][...]
-        texts = {own: array for own, array in arrays.items() if array.dtype.kind in "TUSO"}
-        columns = {
-            own: array[...] for own, array in texts.items() if array.shape == arrays[key].shape[:1]
-        }
-        id_like = next((repr(own) for own in columns if _series(columns[own]).is_unique), None)
-        name, node = f"{name}#{key}", arrays[key]
-    piece = array_piece(name, ForeignZarr.of(node, name, request.gaps_are_fill), request, side)
-    return replace(piece, id_like=id_like)
-
-
-def _pick_array(file: str, keys: Sequence[str], request: Request) -> tuple[str, Request]:
-    if request.selectors and request.selectors[0] in keys:
-        return request.selectors[0], request.after_first_selector()
-    others = [key for key in keys if key not in _role_arrays(keys, request).values()]
-    if not request.wants_values and request.label in keys:
-        return str(request.label), request
-    if len(others) == 1:
-        return others[0], request
-    if request.selectors:
-        wanted = request.selectors[0]
-        raise InputError(f"{file} has no array {wanted!r}; {suggestion(wanted, keys)}")
-    raise InputError(f"{file} has the arrays {listing(keys)}; pick one with FILE#ARRAY")
-
-
-def array_piece(
-    name: str,
-    array: Any,
-    request: Request,
-    side: Mapping[str, Any] | None = None,
-    names: Sequence[str] | None = None,
-    own_ids: bool = False,
-) -> Piece:
-    """`array` is anything that a slice of rows can be read from; `side` has one value a row."""
-    side = dict(side or {})
-    if not request.wants_values:
-        side.setdefault("label", array[:])
-        array = np.empty((array.shape[0], 0))
-    image_shape = None
+def _check(name: str, array: Any, shape: tuple[int, ...], request: Request) -> None:
+    n_axes = sum(size != 1 for size in shape[1:])
+    if not shape or n_axes > 2 or not all(shape[1:]) or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} has shape {tuple(array.shape)} and dtype {array.dtype}; expected rows by "
+            "columns of real numbers, or a stack of images (rows, height, width)"
+        )
+    if n_axes == 2 and request.selectors:
+        raise InputError(
+            f"{name} is a stack of images, so #{request.selectors[0]} picks nothing; steps such as "
+            "#blur are for folders of image files"
+        )
+    check_width(name, prod(shape[1:]), MAX_ARRAY_COLUMNS)
     if sparse.issparse(array):
-        check_width(name, array.shape[-1], MAX_ARRAY_COLUMNS)
-        array = as_matrix(array)
-        array.check_format()
-    elif len(array.shape) == 1:
-        array = np.asarray(array[:]).reshape(-1, 1)
-    elif len(array.shape) == 3 and all(array.shape[1:]) and array.dtype.kind in "biuf":
-        if request.selectors:
+        if shape[0] - array.nnz > MAX_EMPTY_ROWS:
             raise InputError(
-                f"{name} is a stack of images, so #{request.selectors[0]} picks nothing; steps "
-                "such as #blur are for folders of image files"
+                f"{name} declares {shape[0]:,} rows for {array.nnz:,} values, and the limit is "
+                f"{MAX_EMPTY_ROWS:,} rows more than values; check its header"
             )
-        array = array if isinstance(array, ForeignZarr) else as_matrix(array)
-        array, image_shape = flattened(array), (int(array.shape[1]), int(array.shape[2]))
-    if len(array.shape) != 2 or array.dtype.kind not in "biuf":
+        # SciPy's loops trust the indices.
+        getattr(array, "check_format", lambda: None)()
+
+
+def _side_table(
+    name: str, array: Any, shape: tuple[int, ...], request: Request, notes: Notes
+) -> Table:
+    """For a file that gives only ids, labels or groups: a named column, or else the array."""
+    if "label" not in notes.side and sum(size != 1 for size in shape) <= 1 and shape:
+        labels = array.toarray() if sparse.issparse(array) else array[:]
+        notes = replace(notes, side={**notes.side, "label": labels})
+    elif "label" not in notes.side and request.label is None:
+        raise InputError(f"{name} has shape {tuple(array.shape)}; expected one value a row")
+    n_rows = np.size(notes.side["label"]) if "label" in notes.side else shape[0]
+    table = _table(name, n_rows, [np.empty((n_rows, 0))], request, notes)
+    return replace(table, items="rows")
+
+
+def _table(name: str, n_rows: int, runs: Iterable[Matrix], request: Request, notes: Notes) -> Table:
+    """The runs of values beside the items' ids, labels and groups."""
+    if request.id is not None and "id" not in notes.side:
         raise InputError(
-            f"{name} has shape {array.shape} and dtype {array.dtype}; expected rows by columns of "
-            "real numbers, or a stack of images (rows, height, width)"
+            f"{name} has no ids named {request.id!r}; give --id VIEW=FILE for ids in a file of "
+            "their own, or leave out --id"
         )
-    n_rows, width = array.shape
-    check_width(name, width, MAX_ARRAY_COLUMNS)
-    if request.id is not None and "id" not in side:
-        raise InputError(
-            f"{name} has no ids named {request.id!r}; leave out --id to pair rows by position"
-        )
-    for role, column in side.items():
-        if np.shape(column) not in ((n_rows,), (n_rows, 1)):
+    for role, column in notes.side.items():
+        if np.size(column) != n_rows or (n_rows and n_rows not in np.shape(column)):
             raise InputError(
                 f"{name} has {n_rows:,} rows, but its {role} has shape {np.shape(column)}"
             )
-    picked = None
-    if request.selectors:
-        picked = select_columns(name, names or [*map(str, range(width))], request.selectors)
-    columns = {role: _series(column) for role, column in side.items()}
-    return Piece(
+    side = {role: as_series(column) for role, column in notes.side.items()}
+
+    def batches() -> Iterator[Batch]:
+        start = 0
+        for values in runs:
+            stop = start + values.shape[0]
+            cells = {role: column.iloc[start:stop] for role, column in side.items()}
+            yield Batch(values, range(start + 1, stop + 1), cells)
+            start = stop
+
+    return Table(
         name,
         "row",
-        tuple(names if picked is None else (names[own] for own in picked)) if names else None,
-        picked or range(width),
-        _batches(array, picked, columns),
-        id_column=repr(request.id or "obs_names") if "id" in side else None,
-        own_ids=own_ids,
-        whole=_in_place(array, picked),
-        image_shape=image_shape,
+        None,
+        (),
+        batches(),
+        id_column=repr(notes.own_ids or request.id) if "id" in side else None,
+        own_ids=notes.own_ids is not None,
+        counts_from=(0,) if notes.own_ids else (),
+        id_like=notes.id_like,
     )
 
 
-def _series(column: Any) -> pd.Series:
+def as_series(column: Any) -> pd.Series:
+    """Return a vector of any shape and string type with a default index and `str` for its text."""
+    if isinstance(column, pd.MultiIndex):
+        column = column.to_flat_index()
     if isinstance(column, pd.Series | pd.Index):
-        return pd.Series(column).reset_index(drop=True)
-    values = np.ravel(column)
-    values = np.char.decode(values) if values.dtype.kind == "S" else values
-    return pd.Series(values.astype(object) if values.dtype.kind == "T" else values)
+        column = pd.Series(column).reset_index(drop=True)
+    else:
+        values: NDArray[Any] = np.ravel(column)
+        dtype = object if values.dtype.kind in "ST" else values.dtype.newbyteorder("=")
+        column = pd.Series(values.astype(dtype))
+    is_bytes = column.dtype == object and pd.api.types.infer_dtype(column) == "bytes"
+    return column.str.decode("utf-8", "backslashreplace") if is_bytes else column
 
 
 def _in_place(array: Any, picked: list[int] | None) -> Any:
-    if isinstance(array, ForeignZarr):
-        return array.with_columns(picked)
+    if isinstance(array, ForeignZarr) and array.ndim > 1:
+        return replace(array, flat=True).with_columns(picked)
     in_memory = isinstance(array, np.ndarray) or sparse.issparse(array)
-    return as_matrix(array) if in_memory and picked is None else None
+    return _with_two_axes(as_matrix(array)) if in_memory and picked is None else None
 
 
-def _batches(array: Any, picked: list[int] | None, side: dict[str, pd.Series]) -> Iterator[Batch]:
-    n_rows, width = array.shape
+def _with_two_axes(values: Matrix) -> Matrix:
+    return values.reshape(values.shape[0], prod(values.shape[1:]))
+
+
+def _runs(array: Any) -> Iterator[Matrix]:
+    n_rows, width = array.shape[0], prod(array.shape[1:])
     step = batch_rows(12 * array.nnz // max(1, n_rows) if sparse.issparse(array) else 8 * width)
     step = max(step, getattr(array, "chunk_rows", 1))
     for start in range(0, n_rows, step):
-        stop = min(start + step, n_rows)
-        values = as_matrix(array[start:stop])
-        yield Batch(
-            values if picked is None else values[:, picked],
-            range(start + 1, stop + 1),
-            {role: column.iloc[start:stop] for role, column in side.items()},
-        )
+        yield _with_two_axes(as_matrix(array[start : min(start + step, n_rows)]))
+
+
+def _runs_across(name: str, array: Any) -> Iterator[Matrix]:
+    """The slices along the last axis, after one reading of the array in the file's order."""
+    n_items = array.shape[-1]
+    batches = (Batch(run.reshape(-1, n_items), range(0)) for run in _runs(array))
+    for batch in transposed(Table(name, "row", None, range(n_items), batches)).batches:
+        yield batch.values

@@ -241,6 +241,3 @@ def _is_distinct(head: Head, column: int) -> bool:
 def _is_whole(numbers: Sequence[Any]) -> bool:
     array = np.asarray(numbers)
     return array.ndim == 1 and array.dtype.kind in "iuf" and bool((np.floor(array) == array).all())
-
-
-Table = Head

@@ -5,61 +5,68 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from mvdist.errors import InputError, MvdistError
-from mvdist.ingestion.sources.annotated import read_h5ad
-from mvdist.ingestion.sources.arrays import read_matrix_market, read_npy, read_npz, read_zarr
+from mvdist.errors import InputError
+from mvdist.ingestion.sources.archives import read_npz
+from mvdist.ingestion.sources.arrays import read_npy
+from mvdist.ingestion.sources.arrow import read_arrow, read_parquet
+from mvdist.ingestion.sources.cell_ranger import read_matrix_market
 from mvdist.ingestion.sources.excel import read_excel
+from mvdist.ingestion.sources.faults import naming_faults
+from mvdist.ingestion.sources.hdf5 import read_hdf5
 from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.json_lines import read_json_lines
-from mvdist.ingestion.sources.parquet import read_parquet
-from mvdist.ingestion.sources.piece import Batch, Piece
+from mvdist.ingestion.sources.matlab import read_matlab
+from mvdist.ingestion.sources.netcdf import read_netcdf
 from mvdist.ingestion.sources.request import Request, is_zarr
+from mvdist.ingestion.sources.table import Batch, Table
 from mvdist.ingestion.sources.text import read_text
+from mvdist.ingestion.sources.zarr_stores import read_zarr
 from mvdist.storage.location import Location
 
 _READERS = {
-    ".parquet": read_parquet,
-    ".pq": read_parquet,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".xlsx": read_excel,
-    ".xlsm": read_excel,
+    **dict.fromkeys([".parquet", ".parq", ".pq"], read_parquet),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], read_arrow),
+    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
+    **dict.fromkeys([".xlsx", ".xlsm"], read_excel),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".h5mu"], read_hdf5),
+    **dict.fromkeys([".nc", ".nc4", ".cdf", ".netcdf"], read_netcdf),
+    ".mat": read_matlab,
+    ".mtx": read_matrix_market,
     ".npy": read_npy,
     ".npz": read_npz,
-    ".mtx": read_matrix_market,
-    ".h5ad": read_h5ad,
 }
-_COMPRESSED = (".gz", ".bz2", ".xz")
-_OTHER_FORMATS = ".xls .ods .json .pkl .pickle .pt .h5 .hdf5 .mat .rds .rda .feather .zip"
+# pandas' manual names its Parquet files *.parquet.gzip.
+_COMPRESSED = (".gz", ".bz2", ".xz", ".gzip", ".snappy", ".zst", ".zstd")
+_SAVE_AS_TABLE = "save it as Parquet, CSV or xlsx"
+# What to do instead, for the suffixes of the formats that are not read.
+_OTHER_FORMATS = {
+    _SAVE_AS_TABLE: ".xls .xlsb .ods .numbers .json .xml .arff .orc .avro .sqlite .db .duckdb "
+    ".dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .qs .fst .fcs .pdf .docx",
+    "save its arrays with NumPy": ".pkl .pickle .joblib .pt .pth .ckpt .safetensors .tfrecord "
+    ".fvecs .bvecs .faiss .nii .mgz .dcm .edf .fif .fits",
+    "save it as .h5ad": ".loom .h5seurat",
+    "save it as NetCDF": ".grib .grib2 .grb .grb2",
+    "unpack it": ".zip .tar .tgz .7z .rar",
+}
 
 
 @contextmanager
-def open_piece(file: Location, request: Request) -> Iterator[Piece]:
+def open_piece(file: Location, request: Request) -> Iterator[Table]:
     """Open a file by its suffix; anything unknown is text. Read its batches inside the block."""
     stem, suffix = os.path.splitext(file.name.lower())
     suffix = os.path.splitext(stem)[1] if suffix in _COMPRESSED else suffix
-    if suffix in _OTHER_FORMATS.split():
-        raise InputError(f"{file}: mvdist does not read {suffix}; save it as Parquet, CSV or xlsx")
+    for remedy, suffixes in _OTHER_FORMATS.items():
+        if suffix in suffixes.split() and not is_zarr(file):
+            raise InputError(f"{file}: mvdist does not read {suffix} files; {remedy}")
     if is_image(file.name):
         raise InputError(f"{file} is an image among other files; pick one kind with a glob")
     read = read_zarr if is_zarr(file) else _READERS.get(suffix, read_text)
     with ExitStack() as stack:
-        with _naming(file):
-            piece = read(file, request, stack)
-        yield replace(piece, batches=_named_batches(file, piece.batches))
+        with naming_faults(file):
+            table = read(file, request, stack)
+        yield replace(table, batches=_named_batches(file, table.batches))
 
 
 def _named_batches(file: Location, batches: Iterable[Batch]) -> Iterator[Batch]:
-    with _naming(file):
+    with naming_faults(file):
         yield from batches
-
-
-@contextmanager
-def _naming(file: Location) -> Iterator[None]:
-    try:
-        yield
-    except (MvdistError, MemoryError):
-        raise
-    except Exception as error:
-        # Each library has exceptions of its own for a damaged file, and few of them name it.
-        raise InputError(f"cannot read {file}: {error or type(error).__name__}") from error

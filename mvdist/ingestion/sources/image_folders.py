@@ -17,9 +17,9 @@ from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.collected import Collected
 from mvdist.ingestion.sources.images import opened, read_plane
 from mvdist.ingestion.sources.labels import file_labels
-from mvdist.ingestion.sources.piece import Piece
 from mvdist.ingestion.sources.recipes import MAX_VIEW_PIXELS, Plane, Recipe
 from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.table import Table
 from mvdist.ingestion.spill import Spill
 from mvdist.storage.location import Location
 
@@ -45,7 +45,7 @@ def collect_images(
             spill = spill or Spill(plane.size, plane.dtype)
             spill.append(plane.reshape(1, -1))
     rows = ViewRows.whole(spill).as_images(_one_shape(source, by_shape), str(recipe))
-    about = Piece(str(source), "image", None, range(rows.spec.width), (), "'path'", own_ids=True)
+    about = Table(str(source), "image", None, range(rows.spec.width), (), "'path'", own_ids=True)
     own_ids = None if request.by_position else ids
     return Collected(source, rows, own_ids, side, np.zeros(len(files), bool), about)
 

@@ -1,7 +1,7 @@
 """One image file as a plane of numbers, as a viewer would show it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.errors import InputError
+from mvdist.ingestion.sources.faults import raise_if_passing
 from mvdist.storage.location import Location
 
 MAX_FILE_PIXELS = 64_000_000
@@ -22,6 +23,8 @@ _SUFFIXES = {
     # These cannot be read, and must be named as such, not passed over.
     *(".heic", ".heif", ".jxl"),
 }
+# TIFF's tags.
+_BITS, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339
 _TOO_LARGE = f"more than the limit of {MAX_FILE_PIXELS:,} pixels"
 
 
@@ -53,6 +56,7 @@ def opened(file: Location) -> Iterator[Any]:
         raise InputError("it is damaged, or in another format than PNG, JPEG, TIFF, ...") from None
     except Exception as error:
         # Each decoder has exceptions of its own.
+        raise_if_passing(file, error)
         raise InputError(str(error) or type(error).__name__) from error
 
 
@@ -61,10 +65,13 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
     from PIL import Image, ImageOps
 
     sixteen_bits = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+    tags = dict(image.tag_v2) if image.format == "TIFF" else {}
+    is_signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
     ImageOps.exif_transpose(image, in_place=True)
-    if sixteen_bits or image.mode in ("I", "F"):
+    if sixteen_bits or is_signed or image.mode in ("I", "F"):
         # Pillow's own conversion would clip these at 255.
-        values = np.asarray(image).astype(np.float32) / (257 if sixteen_bits else 1)
+        values = _grey_levels(np.asarray(image), tags).astype(np.float32)
+        values /= 257 if sixteen_bits else 1
         if not np.isfinite(values).all():
             raise InputError("it has pixels that are NaN or infinite")
         return values
@@ -78,3 +85,17 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
     return np.asarray(
         colour.convert("L") if plane == "grey" else colour.getchannel(plane[0].upper())
     )
+
+
+def _grey_levels(pixels: NDArray[Any], tags: Mapping[int, Any]) -> NDArray[Any]:
+    """Pillow heeds neither the sign of a TIFF's 8 and 32 bits, nor WhiteIsZero past 8 bits."""
+    if not tags:
+        return pixels
+    bits, kind = tags[_BITS][0], "uif"[tags.get(_SAMPLE_FORMAT, (1,))[0] - 1]
+    if (kind, bits) in (("i", 8), ("u", 32)):
+        pixels = pixels.view(f"{kind}{bits // 8}")
+    if tags.get(_PHOTOMETRIC) != 0:
+        return pixels
+    if kind != "u":
+        raise InputError("its white is 0, and its black has no set value; save it with 0 as black")
+    return 2**bits - 1 - pixels

@@ -11,6 +11,7 @@ from fsspec.asyn import AsyncFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.sources.companions import without_companions
 from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.request import is_zarr
 from mvdist.storage.location import Location
@@ -43,6 +44,7 @@ def files_of(source: Location) -> list[Location]:
         else:
             raise InputError(f"there is no file or folder at {source}; check the path")
     _refuse_versioned_table(source, found)
+    found = without_companions(source, found)
     below = {own: own[len(path) :] if is_folder else os.path.basename(own) for own in found}
     if not (visible := _worth_reading(source, below)):
         raise NoFilesError(f"there are no files at {source}")

@@ -1,0 +1,160 @@
+"""Files of named arrays, among which are the values and perhaps their ids, labels and groups."""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from scipy import sparse
+
+from mvdist.errors import InputError, listing, suggestion
+from mvdist.ingestion.sources.arrays import NPY_LOCK, Notes, array_table, as_series
+from mvdist.ingestion.sources.columns import NAMED_LIKE_A_KEY
+from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.table import Axis, Table
+from mvdist.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Member:
+    """One array of a file, known by its header.
+
+    Attributes
+    ----------
+    kind : NumPy's letter for its dtype
+    open : gives it as `array_table` takes it
+    missing_codes : the numbers that it declares to stand for a missing value
+    """
+
+    shape: tuple[int, ...]
+    kind: str
+    open: Callable[[], Any]
+    missing_codes: tuple[float, ...] = ()
+
+    @property
+    def length(self) -> int | None:
+        """The number of its values if it is a row or a column, and else None."""
+        is_vector = self.shape and sum(size != 1 for size in self.shape) <= 1
+        return prod(self.shape) if is_vector else None
+
+    def load(self) -> Any:
+        """Return all its values, with NaN for those that are declared missing."""
+        array = self.open()
+        values = array.toarray() if sparse.issparse(array) else array[:]
+        missing = np.isin(values, self.missing_codes) if self.missing_codes else False
+        return np.where(missing, np.nan, values) if np.any(missing) else values
+
+
+def read_npz(file: Location, request: Request, stack: ExitStack) -> Table:
+    with NPY_LOCK:
+        return _npz_table(file, request, stack)
+
+
+def _npz_table(file: Location, request: Request, stack: ExitStack) -> Table:
+    stream = stack.enter_context(open_bytes(file))
+    archive = stack.enter_context(np.load(stream, allow_pickle=False))
+    if {"format", "shape", "data"} <= set(archive):
+        stream.seek(0)
+        return array_table(str(file), sparse.load_npz(stream), request, Notes())
+    members = {}
+    for entry in archive.zip.namelist():
+        if (key := entry.removesuffix(".npy")) != entry:
+            with archive.zip.open(entry) as array:
+                is_old = npy.read_magic(array) == (1, 0)
+                read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+                shape, _, dtype = read_header(array)
+            load = (
+                partial(_refuse_pickle, file, key) if dtype.hasobject else partial(archive.get, key)
+            )
+            members[key] = Member(shape, "pickle" if dtype.hasobject else dtype.kind, load)
+    return archive_table(str(file), members, request)
+
+
+def _refuse_pickle(file: Location, key: str) -> None:
+    raise InputError(
+        f"{file} holds {key!r} as pickled objects, which are never loaded; save texts with "
+        ".astype(str)"
+    )
+
+
+def archive_table(
+    file: str,
+    members: Mapping[str, Member],
+    request: Request,
+    find_items: Callable[[str], Axis | None] = lambda key: None,
+) -> Table:
+    """Return the array that the request picks, with the ids, labels and groups that it names.
+
+    `find_items(key)` says where an array has its items, if the format has a way to tell.
+    """
+    key, request = pick_array(file, members, request)
+    member, roles = members[key], role_arrays(members, request, key)
+    side = {role: members[name].load() for role, name in roles.items()}
+    lengths = {np.size(column) for column in side.values()}
+    items = request.items
+    if items is None and len(member.shape) > 1 and request.wants_values:
+        only_columns_fit = lengths == {member.shape[-1]} != {member.shape[0]}
+        items = "columns" if only_columns_fit else "rows" if lengths else find_items(key)
+    n_items = member.shape[-1 if items == "columns" else 0] if member.shape else 0
+    others = (name for name in members if name != key and name not in roles.values())
+    id_like = (repr(name) for name in others if _looks_like_ids(name, members[name], n_items))
+    notes = Notes(
+        side, id_like=next(id_like, None), items=items, missing_codes=member.missing_codes
+    )
+    return array_table(f"{file}#{key}", member.open(), request, notes)
+
+
+def pick_array(file: str, keys: Collection[str], request: Request) -> tuple[str, Request]:
+    """Return the array that the request means, and the request without the selector for it.
+
+    A selector is an array's path, or a part of it that only one array has.
+    """
+    wanted = request.selectors[0].strip("/") if request.selectors else None
+    if wanted in keys:
+        return str(wanted), request.after_first_selector()
+    roles = role_arrays(keys, request)
+    if not request.wants_values and "label" in roles:
+        return roles["label"], request
+    others = [key for key in keys if key not in roles.values()]
+    below = [key for key in others if f"/{wanted}/" in f"/{key}/"] if wanted else []
+    if len(below) == 1:
+        return below[0], request.after_first_selector()
+    if len(others) == 1:
+        return others[0], request
+    if not keys:
+        raise InputError(f"{file} has no array that mvdist can read")
+    if wanted and not below:
+        raise InputError(f"{file} has no array {wanted!r}; {suggestion(wanted, keys)}")
+    raise InputError(f"{file} has the arrays {listing(below or keys)}; pick one with FILE#ARRAY")
+
+
+def role_arrays(keys: Collection[str], request: Request, beside: str = "") -> dict[str, str]:
+    """Return the arrays that the request names as id, label and group, in any letter case.
+
+    They are sought first in the group of the array `beside`.
+    """
+    by_name = {key.casefold(): key for key in keys} | {key: key for key in keys}
+    group, found = beside[: beside.rfind("/") + 1], {}
+    for role, name in request.roles.items():
+        spellings = (own for path in (group + name, name) for own in (path, path.casefold()))
+        if key := next(filter(None, map(by_name.get, spellings)), None):
+            found[role] = key
+    return found
+
+
+def _looks_like_ids(name: str, member: Member, n_items: int) -> bool:
+    """Judged by its header first, so that no other large array is loaded."""
+    if member.length != n_items or n_items < 2:
+        return False
+    if member.kind == "pickle":
+        return True
+    if member.kind in "OSTU":
+        return bool(as_series(member.load()).is_unique)
+    if not NAMED_LIKE_A_KEY.fullmatch(name.rpartition("/")[2].removesuffix("s")):
+        return False
+    values = as_series(member.load())
+    return member.kind in "iuf" and values.is_unique and not (values % 1).any()

@@ -1,0 +1,105 @@
+"""Zarr stores: an array, a group of arrays, or what AnnData, MuData and xarray write."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
+from mvdist.corpus.labelled import declared_codes
+from mvdist.ingestion.sources.annotated import annotated_table, is_annotated
+from mvdist.ingestion.sources.archives import Member, archive_table, pick_array
+from mvdist.ingestion.sources.arrays import Notes, array_table
+from mvdist.ingestion.sources.netcdf import OPENING, labelled_table
+from mvdist.ingestion.sources.request import Request, is_zarr
+from mvdist.ingestion.sources.table import Table
+from mvdist.storage.location import Location
+
+
+def read_zarr(file: Location, request: Request, stack: ExitStack) -> Table:
+    import zarr
+
+    node = zarr.open(file.url, mode="r")
+    if not is_annotated(node) and (found := _store_with_keys(file, node)):
+        file, path = found
+        request = replace(request, selectors=(path, *request.selectors))
+    elif isinstance(node, zarr.Array):
+        array = ForeignZarr.of(node, str(file), request.gaps_are_fill)
+        notes = Notes(missing_codes=declared_codes(node.attrs) + _fill_as_code(node))
+        return array_table(str(file), array, request, notes)
+
+    # Consolidated metadata keeps an array's old shape after an append.
+    name, root = str(file), zarr.open_group(file.url, mode="r", use_consolidated=False)
+    if is_annotated(root):
+        return annotated_table(name, root, request)
+    members = sorted(root.members(max_depth=None), key=lambda member: member[0])
+    arrays = {key: node for key, node in members if isinstance(node, zarr.Array)}
+    labelled = {key: array for key, array in arrays.items() if _names_dimensions(array)}
+    if labelled and (
+        len(labelled) == len(arrays) or pick_array(name, arrays, request)[0] in labelled
+    ):
+        groups = _datasets(file, labelled, arrays.keys() - labelled.keys())
+        return labelled_table(name, groups, request, partial(_stored, name, labelled, request))
+    return archive_table(
+        name,
+        {
+            key: Member(
+                array.shape,
+                array.dtype.kind,
+                partial(ForeignZarr.of, array, f"{name}#{key}", request.gaps_are_fill),
+                declared_codes(array.attrs),
+            )
+            for key, array in arrays.items()
+        },
+        request,
+    )
+
+
+def _store_with_keys(file: Location, node: Any) -> tuple[Location, str] | None:
+    """For a path into a store that has the array's row keys elsewhere: that store, and the rest."""
+    import zarr
+
+    store, path = file.parent, file.name
+    while is_zarr(store):
+        if _names_dimensions(node) or is_annotated(zarr.open(store.url, mode="r")):
+            return store, path
+        store, path = store.parent, f"{store.name}/{path}"
+    return None
+
+
+def _names_dimensions(node: Any) -> bool:
+    names = getattr(node.metadata, "dimension_names", None)
+    return "_ARRAY_DIMENSIONS" in node.attrs or bool(names and all(names))
+
+
+def _fill_as_code(array: Any) -> tuple[float, ...]:
+    """In Zarr's version 2, xarray keeps `_FillValue` as the array's own fill value."""
+    is_xarray = "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None
+    return declared_codes({"_FillValue": array.fill_value}) if is_xarray else ()
+
+
+def _datasets(file: Location, labelled: dict[str, Any], others: set[str]) -> dict[str, Any]:
+    import xarray
+
+    return {
+        path: xarray.open_dataset(
+            file.url,
+            engine="zarr",
+            group=path or None,
+            consolidated=False,
+            drop_variables=[key.removeprefix(f"{path}/") for key in others],
+            **OPENING,
+        )
+        for path in dict.fromkeys(key.rpartition("/")[0] for key in labelled)
+    }
+
+
+def _stored(file: str, arrays: dict[str, Any], request: Request, key: str) -> ForeignZarr | None:
+    if (array := arrays.get(key)) is None:
+        return None
+    if not {"scale_factor", "add_offset"} & set(array.attrs):
+        # Zarr writes no chunk for a lone coordinate that is 0.
+        return ForeignZarr.of(array, f"{file}#{key}", request.gaps_are_fill or array.size == 1)
+    if not request.gaps_are_fill:
+        check_chunks(array, f"{file}#{key}")
+    return None
