@@ -80,7 +80,7 @@ def test_keys_on_one_side_only_are_refused(keyed):
 
 
 def test_confounds_join_on_their_keys(keyed):
-    confounds = pd.DataFrame({"c0": X[:, 1] + Y[:, 2], "c1": np.sin(np.arange(80))}, IDS)
+    confounds = pd.DataFrame({"c0": X[:, 1] * Y[:, 2], "c1": np.sin(np.arange(80))}, IDS)
     expected = mvdist.wilks_test([FX, FY], confounds).overall
     shuffled = keyed(confounds.iloc[SHUFFLED])
     pd.testing.assert_frame_equal(mvdist.wilks_test([FX, FY], shuffled).overall, expected)

@@ -1,5 +1,6 @@
 """Files of named arrays, among which are the values and perhaps their ids, labels and groups."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -135,12 +136,15 @@ def pick_array(file: str, keys: Collection[str], request: Request) -> tuple[str,
 def role_arrays(keys: Collection[str], request: Request, beside: str = "") -> dict[str, str]:
     """Return the arrays that the request names as id, label and group, in any letter case.
 
-    They are sought first in the group of the array `beside`.
+    They are sought in the group of the array `beside`, at the top, and then in any one group.
     """
-    by_name = {key.casefold(): key for key in keys} | {key: key for key in keys}
+    last_parts = [key.rpartition("/")[2].casefold() for key in keys]
+    counts = Counter(last_parts)
+    by_name = {part: key for part, key in zip(last_parts, keys, strict=True) if counts[part] == 1}
+    by_name |= {key.casefold(): key for key in keys} | {key: key for key in keys}
     group, found = beside[: beside.rfind("/") + 1], {}
     for role, name in request.roles.items():
-        spellings = (own for path in (group + name, name) for own in (path, path.casefold()))
+        spellings = (text for path in (group + name, name) for text in (path, path.casefold()))
         if key := next(filter(None, map(by_name.get, spellings)), None):
             found[role] = key
     return found

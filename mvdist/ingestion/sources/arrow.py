@@ -89,12 +89,12 @@ def _table(file: str, columns: _Columns, request: Request) -> Table:
         raise InputError(f"{file} repeats a column name, so its columns cannot be told apart")
     names, types = [name.strip() for name in schema.names], schema.types
     index, numbering = _saved_index(columns, names)
-    head = next(columns.read(_HEAD_ROWS, None), pa.RecordBatch.from_pylist([], schema))
+    head = next(columns.read(_HEAD_ROWS, None), None)
 
     def sample(column: int) -> list[Any]:
         if column == len(schema):
             return list(numbering[:_HEAD_ROWS])
-        if is_vector(types[column]):
+        if head is None or is_vector(types[column]):
             return []
         cells = head[column].drop_null()
         return _series(cells).tolist() if pa.types.is_decimal(cells.type) else cells.to_pylist()
@@ -133,7 +133,7 @@ def _saved_index(columns: _Columns, names: list[str]) -> tuple[list[int], range]
 
 
 def _vector_facts(columns: _Columns, name: str) -> tuple[int, bool, int]:
-    """The first vectors' length, whether they are sparse, and about how many numbers each stores."""
+    """The first vectors' length, whether they are sparse, and about how many numbers each has."""
     for batch in columns.read(_HEAD_ROWS, [name]):
         lengths = arrow_vectors.vector_lengths(batch[name])
         if lengths.any():

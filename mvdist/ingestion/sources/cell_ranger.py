@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -31,7 +32,9 @@ def companions(matrix: str, kinds: Collection[str] = _BARCODES + _FEATURES) -> l
 def read_matrix_market(file: Location, request: Request, stack: ExitStack) -> Table:
     from scipy.io import mmread
 
-    matrix = mmread(stack.enter_context(open_bytes(file)), spmatrix=False)
+    # After a failure SciPy seeks in the stream, and aborts the process if it is closed by then.
+    only_reading = SimpleNamespace(read=stack.enter_context(open_bytes(file)).read)
+    matrix = mmread(only_reading, spmatrix=False)
     barcodes, features = (_read_beside(file, kinds) for kinds in (_BARCODES, _FEATURES))
     if barcodes is None and features is None:
         return array_table(str(file), matrix, request, Notes())

@@ -24,7 +24,7 @@ _SUFFIXES = {
     *(".heic", ".heif", ".jxl"),
 }
 # TIFF's tags.
-_BITS, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339
+_BITS, _COMPRESSION, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 259, 262, 339
 _TOO_LARGE = f"more than the limit of {MAX_FILE_PIXELS:,} pixels"
 
 
@@ -67,6 +67,9 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
     sixteen_bits = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
     tags = dict(image.tag_v2) if image.format == "TIFF" else {}
     is_signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
+    # Pillow would swap the bytes of these twice.
+    if image.mode in ("I", "F") and tags.get(_COMPRESSION, 1) != 1 and image.tag_v2.prefix == b"MM":
+        raise InputError("it is big-endian and compressed; save it without compression")
     ImageOps.exif_transpose(image, in_place=True)
     if sixteen_bits or is_signed or image.mode in ("I", "F"):
         # Pillow's own conversion would clip these at 255.
