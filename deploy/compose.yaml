@@ -49,7 +49,7 @@ services:
   # It creates the work pool.
   prefect-worker:
     <<: *mvdist
-    command: prefect worker start --pool mvdist --type process
+    command: prefect worker start --pool mvdist --type process --limit 1
     environment: *prefect-client
     volumes: ["./data:/data", "./job.yaml:/etc/mvdist/job.yaml:ro"]
     networks: [prefect, dask]
@@ -80,7 +80,11 @@ services:
   # A worker that loses its scheduler exits with 0, so it is restarted whatever its status.
   dask-worker:
     <<: *mvdist
-    command: dask worker tcp://dask-scheduler:8786 --nthreads 2 --no-dashboard --dashboard-address 127.0.0.1:0
+    # Without --memory-limit, Dask takes only the share of `mem_limit` that its threads are of the
+    # host's cores.
+    command: >-
+      dask worker tcp://dask-scheduler:8786 --nthreads 2 --memory-limit 4GiB
+      --no-dashboard --dashboard-address 127.0.0.1:0
     scale: 2
     mem_limit: 4g
     volumes: ["./data:/data"]

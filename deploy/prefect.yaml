@@ -12,10 +12,9 @@ definitions:
   shared: &shared
     parameters:
       job_file: "{{ $MVDIST_JOB }}"
-    # A run that is due while another goes on would find the same rows.
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # The worker's `--limit 1` makes runs take turns. A limit kept by the server can lose its slot
+    # for good if the server restarts during a run.
+    concurrency_limit: null
     work_pool:
       name: mvdist
       job_variables:

@@ -7,10 +7,15 @@ import json
 import sys
 from pathlib import Path
 
+from prefect.client.orchestration import SyncPrefectClient
 from retraining_support import batch
 
 import mvdist
 from mvdist_flows import flows
+
+
+def fail(*arguments, **options):
+    raise OSError("the server is down")
 
 
 def main(folder):
@@ -52,6 +57,9 @@ def main(folder):
     small = in_place.replace("models", "small")
     mvdist.publish_model(mvdist.CCA().fit(mvdist.open_corpus(folder / "corpus")), folder / "small")
     run("too few rows", flows.retrain, small + "report: false")
+    # Every kind of artifact is made through this method.
+    SyncPrefectClient.create_artifact = fail
+    run("no artifacts", flows.retrain, "corpus: corpus\nregistry: unseen\nreport: false")
 
 
 if __name__ == "__main__":

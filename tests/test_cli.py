@@ -9,6 +9,7 @@ import subprocess
 import sys
 import uuid
 
+import httpx
 import pandas as pd
 import psutil
 import pytest
@@ -195,7 +196,8 @@ def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client)
 
 
 @pytest.mark.slow
-def test_a_terminated_run_stops_its_server_and_workers(job, leftovers):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_server_or_worker(job, leftovers, ending):
     job.write_text(
         "corpus: ../corpus.zarr\nregistry: models\nmethod: KernelCCA\ncluster: {workers: 1}\n"
     )
@@ -203,9 +205,32 @@ def test_a_terminated_run_stops_its_server_and_workers(job, leftovers):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert any("Dask workers" in line for line in process.stderr)
         assert len(leftovers()) >= 3
-        process.send_signal(signal.SIGTERM)
+        (server,) = (child for child in leftovers() if "embedded_server" in child.cmdline()[-1])
+        ((host, port),) = {link.laddr for link in server.net_connections() if not link.raddr}
+        assert host == "127.0.0.1"
+        stranger = httpx.post(f"http://{host}:{port}/api/flows/filter", trust_env=False, timeout=60)
+        assert stranger.status_code == 401
+        process.send_signal(ending)
         process.communicate(timeout=120)
     assert process.returncode != 0
+    assert not leftovers(patience=30)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seconds", "cause"), [("1", "did not start in 1 s"), ("300", "file is not a database")]
+)
+def test_a_server_that_does_not_start_gives_one_line(job, leftovers, seconds, cause):
+    job.write_text("corpus: ../corpus.zarr\nregistry: models\n")
+    (job.parent / "prefect.db").write_text("damaged" * 100)
+    settings = {
+        "PREFECT_HOME": str(job.parent),
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": seconds,
+    }
+    result = run_mvdist("run", job, env=os.environ | settings)
+    _, error = result.stderr.splitlines()
+    assert error.startswith("Error: the embedded Prefect server")
+    assert cause in error
     assert not leftovers(patience=5)
 
 

@@ -1,13 +1,16 @@
 """What can be checked of deploy/ without Docker, Kubernetes or SLURM."""
 
+import logging
 import re
 import shlex
 import subprocess
 
 import kubernetes_validate
 import pytest
+from dask.utils import parse_bytes
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed.cli import dask_scheduler, dask_worker
+from distributed.worker_memory import parse_memory_limit
 from ruamel.yaml import YAML
 from services import DEPLOY
 
@@ -26,6 +29,13 @@ def assert_dask_takes(words):
     given = command.make_context(words[1], words[2:]).params
     assert given["dashboard_address"].startswith("127.0.0.1:")
     assert not given["preload_argv"]
+    return given
+
+
+def memory_of(worker_options):
+    """What a worker with these options may use on a host of 16 cores."""
+    limit, n_threads = worker_options["memory_limit"], worker_options["nthreads"]
+    return parse_memory_limit(limit, n_threads, 16, logger=logging.getLogger())
 
 
 def test_compose_publishes_only_prefect_and_only_on_loopback():
@@ -36,8 +46,10 @@ def test_compose_publishes_only_prefect_and_only_on_loopback():
     ]
     assert not any("network_mode" in own for own in services.values())
     assert "PREFECT_SERVER_API_AUTH_STRING" in services["prefect-server"]["environment"]
-    for name in ("dask-scheduler", "dask-worker"):
-        assert_dask_takes(shlex.split(services[name]["command"]))
+    assert_dask_takes(shlex.split(services["dask-scheduler"]["command"]))
+    worker = assert_dask_takes(shlex.split(services["dask-worker"]["command"]))
+    assert memory_of(worker) == parse_bytes(f"{services['dask-worker']['mem_limit']}ib")
+    assert services["prefect-worker"]["command"].endswith("--limit 1")
     assert read_job(DEPLOY / "job.yaml").cluster.scheduler in services["dask-worker"]["command"]
 
 
@@ -61,9 +73,16 @@ def test_the_kubernetes_manifests_fit_the_schema():
     assert len(pods) == 5
     assert all(pod["securityContext"]["runAsNonRoot"] for pod in pods)
     assert not any("type" in own["spec"] for own in resources if own["kind"] == "Service")
-    for (container,) in (pod["containers"] for pod in pods):
-        if container["command"][0] == "dask":
-            assert_dask_takes(container["command"] + container["args"])
+    containers = {container["name"]: container for pod in pods for container in pod["containers"]}
+    scheduler, worker = containers["dask-scheduler"], containers["dask-worker"]
+    assert_dask_takes(scheduler["command"] + scheduler["args"])
+    (variable,) = worker["env"]
+    assert variable["valueFrom"] == {"resourceFieldRef": {"resource": "limits.memory"}}
+    # Kubernetes puts the limit there in bytes.
+    limit = parse_bytes(worker["resources"]["limits"]["memory"])
+    arguments = [word.replace(f"$({variable['name']})", str(limit)) for word in worker["args"]]
+    assert memory_of(assert_dask_takes(worker["command"] + arguments)) == limit
+    assert containers["prefect-worker"]["command"][-2:] == ["--limit", "1"]
     assert read_job(DEPLOY / "kubernetes/job.yaml").cluster.tls
 
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -26,6 +26,7 @@ pytestmark = pytest.mark.slow
 
 class Server:
     def __init__(self, folder, port):
+        self.log, self.port, self.process = folder / "server.log", port, ExitStack()
         self.env = {name: own for name, own in os.environ.items() if "PREFECT" not in name} | {
             "DO_NOT_TRACK": "1",
             "no_proxy": "127.0.0.1",
@@ -42,6 +43,27 @@ class Server:
             "PREFECT_RUNNER_POLL_FREQUENCY": "1",
             "DASK_MVDIST__CONNECT_TIMEOUT": "120s",
         }
+
+    def start(self):
+        arguments = ["server", "start", "--host", "127.0.0.1", "--port", self.port]
+        self.process.enter_context(running(self.log, "prefect", *arguments, env=self.env))
+        wait_until(lambda: self.find("health"), "the Prefect server")
+
+    def kill(self):
+        self.process.close()
+
+    def deploy_with_its_slot_lost(self, name):
+        """The deployment of 0.2.0, as a restart of the server during a run left it."""
+        deployment = self.call(
+            "POST",
+            "deployments/",
+            name=name,
+            flow_id=self.call("POST", "flows/", name="retrain")["id"],
+            concurrency_limit=1,
+            concurrency_options={"collision_strategy": "CANCEL_NEW"},
+        )
+        limit = deployment["global_concurrency_limit"]["id"]
+        self.call("PATCH", f"v2/concurrency_limits/{limit}", active_slots=1)
 
     def call(self, method, path, **body):
         url = f"{self.env['PREFECT_API_URL']}/{path}"
@@ -66,10 +88,12 @@ class Server:
             lambda: self.call("POST", "flow_runs/filter", flow_runs=ended | where), "a run to end"
         )[0]
 
-    def run_now(self, deployment):
+    def start_run(self, deployment):
         path = f"deployments/{deployment['id']}/create_flow_run"
-        run = self.call("POST", path, idempotency_key=uuid.uuid4().hex)
-        return self.finished_run(id={"any_": [run["id"]]})
+        return self.call("POST", path, idempotency_key=uuid.uuid4().hex)["id"]
+
+    def run_now(self, deployment):
+        return self.finished_run(id={"any_": [self.start_run(deployment)]})
 
     def artifacts(self, run):
         found = self.call(
@@ -80,11 +104,9 @@ class Server:
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("prefect"), free_port()
-    server = Server(folder, port)
-    arguments = ["server", "start", "--host", "127.0.0.1", "--port", port]
-    with running(folder / "server.log", "prefect", *arguments, env=server.env):
-        wait_until(lambda: server.find("health"), "the Prefect server")
+    server = Server(tmp_path_factory.mktemp("prefect"), free_port())
+    with server.process:
+        server.start()
         yield server
 
 
@@ -101,7 +123,7 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
     site, job = Site(tmp_path, mvdist.RidgeCCA()), tmp_path / "job.yaml"
     site.add(batch(0, 2000))
     # The worker makes the pool: `prefect work-pool create` would fetch from the internet.
-    worker = ["worker", "start", "--pool", "mvdist", "--type", "process"]
+    worker = ["worker", "start", "--pool", "mvdist", "--type", "process", "--limit", 1]
     with (
         dask_cluster(tmp_path, 2, tls) as (address, _, _),
         running(tmp_path / "prefect-worker.log", "prefect", *worker, env=server.env),
@@ -111,6 +133,7 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
         cluster = f"{{scheduler: '{address}', tls: {files}}}"
         job.write_text(f"corpus: corpus\nregistry: models\nreport: false\ncluster: {cluster}\n")
         wait_until(lambda: server.find("work_pools/mvdist"), "the work pool")
+        server.deploy_with_its_slot_lost("nightly")
         deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", DEPLOY / "prefect.yaml"]
         env = server.env | {"MVDIST_JOB": str(job)}
         with running(tmp_path / "deploy.log", "prefect", *deploy, env=env) as deploying:
@@ -120,7 +143,7 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
                 "job_file": str(job)
             }
         nightly = server.call("GET", "deployments/name/retrain/nightly")
-        assert nightly["global_concurrency_limit"]["limit"] == 1
+        assert nightly["global_concurrency_limit"] is None
         assert nightly["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
 
         first = next_scheduled_run(server, nightly)
@@ -178,6 +201,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
         ["worse", "Rejected", 1],
         ["in place", "Promoted", 1],
         ["too few rows", "Unchecked", 1],
+        ["no artifacts", "Promoted", 1],
     ], result.stderr
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 1000
     assert set(pd.read_parquet(tmp_path / "classes.parquet")["class"]) == {"up", "down"}
@@ -207,16 +231,30 @@ print(decision(mvdist.Retrained("unchanged", "r", "a ``` $(b)", 1, False, held=[
     assert shlex.split(commands)[:5] == ["mvdist", "held", "drop", "a ``` $(b)", "abc"]
 
 
-def test_serve_runs_its_job_until_it_is_stopped(server, tmp_path):
+def test_serve_outlives_a_restart_of_the_server_and_runs_until_it_is_stopped(server, tmp_path):
     Site(tmp_path).add(batch(0))
-    (tmp_path / "job.yaml").write_text("corpus: corpus\nregistry: models\nreport: false\n")
-    # A schedule that is months away, so that the only run is the one asked for below.
+    job, text = tmp_path / "job.yaml", "corpus: corpus\nregistry: models\nreport: false\n"
+    # The first run waits for a scheduler that is not there, and so is under way at the restart.
+    cluster = f"{{scheduler: 'tcp://127.0.0.1:{free_port()}'}}"
+    job.write_text(f"{text}cluster: {cluster}\nretries: {{count: 0}}\n")
+    server.deploy_with_its_slot_lost("served")
+    # A schedule that is months away, so that the only runs are those asked for below.
     cron = f"0 2 1 {(datetime.now(UTC).month + 5) % 12 + 1} *"
     serve = ["serve", "job.yaml", "--cron", cron, "--name", "served"]
-    with running(tmp_path / "serve.log", "mvdist", *serve, env=server.env) as process:
+    # With fewer retries, Prefect gives up on the server in seconds instead of minutes.
+    env = server.env | {"PREFECT_CLIENT_MAX_RETRIES": "1", "DASK_MVDIST__CONNECT_TIMEOUT": "5s"}
+    log = tmp_path / "serve.log"
+    with running(log, "mvdist", *serve, env=env) as process:
         path = "deployments/name/retrain/served"
-        deployment = wait_until(lambda: server.find(path), "the deployment")
+        wait_until(lambda: server.find(path)["schedules"], "the deployment")
+        deployment = server.find(path)
         assert deployment["schedules"][0]["schedule"]["cron"] == cron
+        first = f"flow_runs/{server.start_run(deployment)}"
+        wait_until(lambda: server.find(first)["state_type"] == "RUNNING", "the first run")
+        server.kill()
+        wait_until(lambda: "waiting for it" in log.read_text(), "Prefect to give up")
+        job.write_text(text)
+        server.start()
         assert server.run_now(deployment)["state_name"] == "Promoted"
         process.send_signal(signal.SIGTERM)
         process.wait(300)

@@ -65,7 +65,12 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           command: [dask, worker, "tls://dask-scheduler:8786", --nthreads, "2"]
-          args: [--no-dashboard, --dashboard-address, "127.0.0.1:0"]
+          # Without --memory-limit, Dask takes only the share of the container's limit that its
+          # threads are of the node's cores.
+          args: [--memory-limit, $(MEMORY_LIMIT), --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+          env:
+            - name: MEMORY_LIMIT
+              valueFrom: {resourceFieldRef: {resource: limits.memory}}
           envFrom: [{configMapRef: {name: dask-tls}}]
           volumeMounts:
             - {name: data, mountPath: /data}

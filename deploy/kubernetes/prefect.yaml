@@ -67,7 +67,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          command: [prefect, worker, start, --pool, mvdist, --type, process]
+          command: [prefect, worker, start, --pool, mvdist, --type, process, --limit, "1"]
           env:
             - {name: PREFECT_API_URL, value: "http://prefect-server:4200/api"}
             - name: PREFECT_API_AUTH_STRING

@@ -10,10 +10,8 @@
 #SBATCH --mail-type=FAIL
 set -euo pipefail
 
-# Prefect's embedded server keeps its state in SQLite, which is not safe on a shared disk. It
-# listens on this node's loopback, which other users' jobs share, so it gets a password.
+# Prefect's embedded server keeps its state in SQLite, which is not safe on a shared disk.
 PREFECT_HOME=$(mktemp -d)
-PREFECT_API_AUTH_STRING=run:$(openssl rand -hex 16)
-export PREFECT_HOME PREFECT_API_AUTH_STRING PREFECT_SERVER_API_AUTH_STRING=$PREFECT_API_AUTH_STRING
+export PREFECT_HOME
 trap 'rm -rf "$PREFECT_HOME"' EXIT
 /shared/mvdist/venv/bin/mvdist run /shared/mvdist/job.yaml

@@ -1,23 +1,36 @@
 """A run's decision and metrics, for Prefect's UI."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any
 
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 import mvdist
 
 
+@contextmanager
+def optional_artifact(what: str) -> Iterator[None]:
+    """Log a failure in this block and go on: an artifact is only for display."""
+    try:
+        yield
+    except Exception as error:
+        get_run_logger().warning("The run's %s could not be shown in Prefect: %s", what, error)
+
+
 def record_run(report: mvdist.Retrained, name: str) -> None:
     """Each job has keys of its own, under which Prefect keeps the history."""
     key = re.sub("[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
-    create_markdown_artifact(
-        decision(report), key=f"{key}-gate", description=_text(report.headline)
-    )
+    with optional_artifact("decision"):
+        description = _text(report.headline)
+        create_markdown_artifact(decision(report), key=f"{key}-gate", description=description)
     if report.record:
-        description = f"Metrics of version {report.candidate}"
-        create_table_artifact(_metrics(report), key=f"{key}-metrics", description=description)
+        with optional_artifact("metrics"):
+            description = f"Metrics of version {report.candidate}"
+            create_table_artifact(_metrics(report), key=f"{key}-metrics", description=description)
 
 
 def decision(report: mvdist.Retrained) -> str:
@@ -41,8 +54,8 @@ def _metrics(report: mvdist.Retrained) -> list[dict[str, Any]]:
     return [
         {"component": number}
         | {
-            name: "" if own is None else f"{own:.4f}"
-            for name, own in zip(columns, row, strict=True)
+            name: "" if value is None else f"{value:.4f}"
+            for name, value in zip(columns, row, strict=True)
         }
         for number, row in enumerate(zip_longest(*columns.values()), 1)
     ]

@@ -1,16 +1,18 @@
 """The flows. Each takes the path of a job file, and reads it afresh in every run."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 import mvdist
 from mvdist_flows.artifacts import record_run
 from mvdist_flows.job import read_job
+from mvdist_flows.server import FlowWithServer
 from mvdist_flows.tasks import ingest_sources, update_registry, with_retries, write_scores
 
 
@@ -29,7 +31,11 @@ def _run_name() -> str:
     return f"{Path(flow_run.parameters['job_file']).stem} {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-@flow(flow_run_name=_run_name, persist_result=False)
+def _flow(function: Callable[[str], Any]) -> FlowWithServer:
+    return FlowWithServer(function, flow_run_name=_run_name, persist_result=False)
+
+
+@_flow
 def ingest(job_file: str) -> dict[str, int]:
     """Add the job's new source files to its corpus."""
     job = read_job(job_file)
@@ -38,19 +44,19 @@ def ingest(job_file: str) -> dict[str, int]:
     return with_retries(ingest_sources, job)(job)
 
 
-@flow(flow_run_name=_run_name, persist_result=False)
+@_flow
 def retrain(job_file: str) -> Any:
     """Ingest new files, check them, update the model, and promote it if it passes the gate."""
     return _update(job_file, refresh=False)
 
 
-@flow(flow_run_name=_run_name, persist_result=False)
+@_flow
 def train(job_file: str) -> Any:
     """As retrain, but a kernel model draws new landmarks from all the rows."""
     return _update(job_file, refresh=True)
 
 
-@flow(flow_run_name=_run_name, persist_result=False)
+@_flow
 def transform(job_file: str) -> dict[str, int]:
     """Write the current model's scores for every row of the corpus."""
     job = read_job(job_file)

@@ -2,15 +2,17 @@
 
 import logging
 import os
+import time
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from httpx import HTTPError, HTTPStatusError
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.logging import get_logger
 from prefect.schedules import Cron, Schedule
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
+from prefect.utilities.services import ServiceErrorThresholdExceeded
 
 import mvdist
 from mvdist_flows import flows
@@ -33,6 +35,11 @@ def launch(flow: str, job_file: str) -> Any:
         return getattr(flows, flow)(os.path.abspath(job_file))
     except flows.NeedsAttention as stopped:
         return stopped.report
+    except HTTPError as error:
+        raise mvdist.MvdistError(
+            f"the Prefect server failed during the run ({type(error).__name__}). What the run had "
+            "published stays; run it again when the server is back"
+        ) from None
 
 
 def checked_schedule(cron: str, timezone: str) -> Schedule:
@@ -58,17 +65,25 @@ def checked_schedule(cron: str, timezone: str) -> Schedule:
 
 def serve(job_file: str, schedule: Schedule, name: str) -> None:
     """Run the retrain flow on a schedule, a process for each run, until this one is stopped."""
-    flows.retrain.serve(
-        name=name,
-        schedule=schedule,
-        parameters={"job_file": os.path.abspath(job_file)},
-        # A run that is due while another goes on would find the same rows.
-        global_limit=ConcurrencyLimitConfig(
-            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-        ),
-        entrypoint_type=EntrypointType.MODULE_PATH,
-        print_starting_message=False,
-    )
+    while True:
+        try:
+            flows.retrain.serve(
+                name=name,
+                schedule=schedule,
+                parameters={"job_file": os.path.abspath(job_file)},
+                # Runs take turns here. A limit kept by the server can lose its slot for good if
+                # the server restarts during a run.
+                limit=1,
+                entrypoint_type=EntrypointType.MODULE_PATH,
+                print_starting_message=False,
+            )
+            break
+        except* (HTTPError, ServiceErrorThresholdExceeded) as errors:
+            # Prefect gives up on a server that has been away for a few minutes.
+            if errors.subgroup(_is_refusal):
+                raise
+            get_logger().warning("The Prefect server does not answer; waiting for it")
+            time.sleep(get_current_settings().runner.poll_frequency)
 
 
 def _check_server(remedy: str) -> None:
@@ -86,6 +101,10 @@ def _check_server(remedy: str) -> None:
             f"the Prefect server that PREFECT_API_URL names does not answer "
             f"({type(error).__name__}); {remedy}"
         ) from None
+
+
+def _is_refusal(error: BaseException) -> bool:
+    return isinstance(error, HTTPStatusError) and error.response.is_client_error
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -1,25 +1,24 @@
 """The passes of a task, as a progress artifact."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import copy_context
 from threading import Event, Thread
 from typing import Any
 
-from httpx import HTTPError
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
-from prefect.exceptions import PrefectException
 
 import mvdist
+from mvdist_flows.artifacts import optional_artifact
 
 _SECONDS_BETWEEN_UPDATES = 2
+_LAST_UPDATE_SECONDS = 30
 
 
 @contextmanager
 def shown_progress(activity: str) -> Iterator[None]:
-    """A thread of its own talks to Prefect, so that a slow server cannot stall a pass."""
-    latest = shown = (0.0, f"{activity}: starting")
-    artifact: Any = create_progress_artifact(latest[0], description=latest[1])
+    """A thread of its own talks to Prefect, so that a slow or failing server cannot stop a pass."""
+    latest = (0.0, f"{activity}: starting")
     stopped = Event()
 
     def note(title: str, done: int, n_rows: int) -> None:
@@ -30,17 +29,15 @@ def shown_progress(activity: str) -> Iterator[None]:
                 f"{activity}: {title.lower()}, {done:,} of {n_rows:,} rows",
             )
 
-    def show() -> None:
-        nonlocal shown
-        if latest != shown:
-            shown = latest
-            # A missed update is no reason to give up a fit.
-            with suppress(HTTPError, PrefectException):
-                update_progress_artifact(artifact, shown[0], description=shown[1])
-
     def keep_showing() -> None:
-        while not stopped.wait(_SECONDS_BETWEEN_UPDATES):
-            show()
+        with optional_artifact("progress"):
+            shown, is_last = latest, False
+            artifact: Any = create_progress_artifact(shown[0], description=shown[1])
+            while not is_last:
+                is_last = stopped.wait(_SECONDS_BETWEEN_UPDATES)
+                if latest != shown:
+                    shown = latest
+                    update_progress_artifact(artifact, shown[0], description=shown[1])
 
     thread = Thread(target=copy_context().run, args=(keep_showing,), daemon=True)
     thread.start()
@@ -50,5 +47,4 @@ def shown_progress(activity: str) -> Iterator[None]:
         latest = 100.0, f"{activity}: done"
     finally:
         stopped.set()
-        thread.join()
-    show()
+        thread.join(_LAST_UPDATE_SECONDS)

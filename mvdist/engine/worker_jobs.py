@@ -26,13 +26,16 @@ def replacing_ended_jobs(cluster: SpecCluster, n_workers: int | None) -> Iterato
     cluster.sync(_submit, cluster, n_workers)
     # The same wait as Dask's own, in which a nanny may restart its worker.
     grace_seconds = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
-    replacing = asyncio.run_coroutine_threadsafe(
-        _keep_replacing(cluster, grace_seconds), cluster.loop.asyncio_loop
-    )
+    loop = cluster.sync(_running_loop)
+    replacing = asyncio.run_coroutine_threadsafe(_keep_replacing(cluster, grace_seconds), loop)
     try:
         yield
     finally:
         replacing.cancel()
+
+
+async def _running_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.get_running_loop()
 
 
 async def _submit(cluster: SpecCluster, n_workers: int | None = None) -> None:
