@@ -77,7 +77,7 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
         content = {own.name: encode(getattr(value, own.name), arrays) for own in fields(value)}
         return {_NAMES[type(value)]: content}
     if hasattr(value, "get_params"):
-        return {"sklearn": encode(stored(value), arrays)}
+        return {"estimator": encode(stored(value), arrays)}
     raise InputError(f"a {type(value).__name__} cannot be saved without pickle; use a plain value")
 
 
@@ -97,7 +97,8 @@ def decode(value: Any, arrays: Mapping[str, Any]) -> Any:
         return tuple(decode(content, arrays))
     if kind == "dict":
         return {key: decode(item, arrays) for key, item in content}
-    if kind == "sklearn":
+    # 0.2.0 wrote "sklearn", with more attributes, and cannot rebuild an estimator from fewer.
+    if kind in ("estimator", "sklearn"):
         return restored(decode(content, arrays))
     if kind not in _RECORDS:
         raise InputError(f"the model holds a {kind!r}, which this mvdist lacks; upgrade mvdist")

@@ -4,7 +4,12 @@ A file gives only a name from this list, and the list says where the class is fo
 """
 
 from importlib import import_module
+from inspect import signature
 from typing import Any
+
+import sklearn
+
+from mvdist.errors import warn
 
 
 def _names(**modules: str) -> dict[str, str]:
@@ -40,4 +45,24 @@ LISTED = CLASSIFIERS | STEPS | PARTS
 
 
 def listed_class(name: str) -> Any:
+    """Return the scikit-learn class of this name, which must be in `LISTED`."""
     return getattr(import_module(f"sklearn.{LISTED[name]}"), name)
+
+
+def parameter_names(name: str) -> list[str]:
+    """Return what the constructor of a listed class takes in the installed release."""
+    return list(signature(listed_class(name)).parameters)
+
+
+def unfitted(name: str, params: dict[str, Any]) -> Any:
+    """Make an estimator of a listed class from parameters that any release may have saved."""
+    # A release marks a parameter that it is about to remove by this default.
+    given = {key: value for key, value in params.items() if str(value) != "deprecated"}
+    accepted = parameter_names(name)
+    estimator = listed_class(name)(**{key: given[key] for key in accepted if key in given})
+    if lost := [f"{key}={value!r}" for key, value in given.items() if not hasattr(estimator, key)]:
+        warn(
+            f"the {name} of scikit-learn {sklearn.__version__} does not take {', '.join(lost)}; "
+            "the saved model predicts as before, but a new fit goes without"
+        )
+    return estimator

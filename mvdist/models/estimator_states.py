@@ -1,11 +1,11 @@
-"""Fitted scikit-learn estimators as plain values and arrays.
+"""scikit-learn estimators as plain values and arrays, and back.
 
-Only listed classes are built, and they are given nothing but data and one another. The attributes
-are scikit-learn's own affair and may change, so a model also keeps its answers for a few made-up
-rows, and another release must give the same.
+A fitted one comes back as one of `mvdist.models.predictors`, and an unfitted one through its
+constructor. A classifier keeps its answers for a few made-up rows, and must give them again.
 """
 
 import warnings
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -13,55 +13,67 @@ import sklearn
 from scipy import sparse
 
 from mvdist.errors import DamagedDataError, InputError
-from mvdist.models.compiled_states import pack_compiled, unpack_compiled
-from mvdist.models.estimator_list import CLASSIFIERS, LISTED, listed_class
+from mvdist.models.estimator_list import CLASSIFIERS, LISTED, listed_class, unfitted
+from mvdist.models.predictors import PREDICTORS
+from mvdist.models.predictors.base import SavedEstimator, class_name
 
-# Only a fit that is under way needs these.
-_TRANSIENT = {
-    "_feature_subsample_rng",
-    "_in_fit",
-    "_loss_function_",
-    "_optimizer",
-    "_random_state",
-    "_rng",
-    "_scorer",
-    "_sklearn_output_config",
+# What predictions need, and scikit-learn offers under no public name. If a release renames one,
+# `stored` gets other answers and refuses.
+_UNNAMED = {
+    "_baseline_prediction",
+    "_fit_X",
+    "_gamma",
+    "_label_binarizer",
+    "_n_support",
+    "_probA",
+    "_probB",
+    "_y",
 }
+_HISTOGRAM_FIELDS = (
+    "is_leaf",
+    "left",
+    "right",
+    "feature_idx",
+    "num_threshold",
+    "missing_go_to_left",
+    "value",
+)
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}
+_METHODS = ("decision_function", "predict_proba")
 _PROBES = 16
-_FAULTS = (ArithmeticError, AttributeError, ImportError, LookupError, TypeError, ValueError)
+_FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def stored(estimator: Any) -> dict[str, Any]:
-    """Refuses an estimator that would not come back with the same answers."""
-    tree = _packed(estimator)
+    """Return the estimator as plain values and arrays, for `restored`.
+
+    Raises InputError if it would not come back with the same answers.
+    """
+    packed, what = _packed(estimator), f"this {class_name(estimator)}"
     try:
         answers = _answers(estimator)
-        same = _agree(_answers(_unpacked(tree)), answers)
+        copy_answers = _answers(_unpacked(packed))
     except _FAULTS as error:
-        raise _refusal(f"this {type(estimator).__name__} ({error})") from error
-    if not same:
-        raise _refusal(f"this {type(estimator).__name__} of scikit-learn {sklearn.__version__}")
-    return {"version": sklearn.__version__, "tree": tree, "answers": answers}
+        raise _refusal(f"{what} ({error})") from error
+    if answers.keys() != copy_answers.keys() or not all(
+        _agree(answers[method], copy_answers[method]) for method in answers
+    ):
+        raise _refusal(f"{what} of scikit-learn {sklearn.__version__}")
+    return {"version": sklearn.__version__, "tree": packed, "answers": _first(answers)}
 
 
 def restored(content: dict[str, Any]) -> Any:
-    version = content["version"]
+    """Return the estimator that `stored` was given, under any release of scikit-learn."""
     try:
         estimator = _unpacked(content["tree"])
-        if version == sklearn.__version__ or _agree(_answers(estimator), content["answers"]):
+        if _agree(content["answers"], _first(_answers(estimator))):
             return estimator
-        fault = "it gives other answers"
+        fault = "it gives other answers than when it was saved"
     except InputError:
         raise
     except _FAULTS as error:
         fault = str(error)
-    if version == sklearn.__version__:
-        raise DamagedDataError(f"a saved classifier is damaged ({fault}); restore it from a copy")
-    raise InputError(
-        f"a classifier saved with scikit-learn {version} cannot be rebuilt with "
-        f"{sklearn.__version__} ({fault}); install that release, or fit the model again"
-    )
+    raise DamagedDataError(f"a saved classifier is damaged ({fault}); restore it from a copy")
 
 
 def _packed(value: Any) -> Any:
@@ -79,19 +91,66 @@ def _packed(value: Any) -> Any:
     if sparse.issparse(value) and value.format == "csr":
         is_matrix = isinstance(value, sparse.spmatrix)
         return ["csr", is_matrix, value.shape, value.data, value.indices, value.indptr]
+    if isinstance(value, SavedEstimator):
+        return ["estimator", value.class_name, _packed(value.state)]
     name = type(value).__name__
     if name not in LISTED or type(value) is not listed_class(name):
         raise _refusal(
             f"the function {value.__name__}" if hasattr(value, "__name__") else f"a {name}"
         )
-    state = {key: own for key, own in vars(value).items() if key not in _TRANSIENT}
-    return ["estimator", name, _packed(pack_compiled(name, state))]
+    state = _fitted_state(value) if _is_fitted(vars(value)) else _chosen_params(value)
+    return ["estimator", name, _packed(state)]
 
 
-def _unpacked(tree: Any) -> Any:
-    if tree is None or isinstance(tree, str | int | float | np.generic | np.ndarray):
-        return tree
-    tag, *parts = tree
+def _is_fitted(state: dict[str, Any]) -> bool:
+    """A `Pipeline` or `FrozenEstimator` never counts: it only holds others, as parameters."""
+    return any(name.endswith("_") and not name.startswith("_") for name in state)
+
+
+def _chosen_params(estimator: Any) -> dict[str, Any]:
+    """Return the parameters that differ from their defaults, which change between releases."""
+    return {
+        name: value
+        for name, parameter in signature(type(estimator)).parameters.items()
+        if repr(value := getattr(estimator, name)) != repr(parameter.default)
+    }
+
+
+def _fitted_state(estimator: Any) -> dict[str, Any]:
+    """Return the parameters and fitted attributes, with compiled trees as arrays."""
+    attributes = vars(estimator)
+    if attributes.get("is_categorical_") is not None:
+        raise _refusal(f"a {class_name(estimator)} with categorical columns")
+    state = {
+        name: value
+        for name, value in attributes.items()
+        if name in _UNNAMED or not name.startswith("_")
+    }
+    if "tree_" in state:
+        tree = estimator.tree_
+        nodes = {
+            "left_child": tree.children_left,
+            "right_child": tree.children_right,
+            "feature": tree.feature,
+            "threshold": tree.threshold,
+            "missing_go_to_left": tree.missing_go_to_left,
+        }
+        state["tree_"] = nodes, tree.value
+    if "_predictors" in attributes:
+        state["_predictors"] = [
+            [{name: tree.nodes[name] for name in _HISTOGRAM_FIELDS} for tree in trees]
+            for trees in attributes["_predictors"]
+        ]
+    if class_name(estimator) == "DecisionTreeRegressor":
+        # A stage of gradient boosting holds the generator of the whole fit.
+        state["random_state"] = None
+    return state
+
+
+def _unpacked(packed: Any) -> Any:
+    if packed is None or isinstance(packed, str | int | float | np.generic | np.ndarray):
+        return packed
+    tag, *parts = packed
     if tag == "objects":
         return np.fromiter(map(_unpacked, parts[1:]), object).reshape(parts[0])
     if tag == "dict":
@@ -111,41 +170,39 @@ def _estimator(name: str, state: dict[str, Any]) -> Any:
             f"the model holds a {name!r}, which is not among the estimators that this mvdist "
             "rebuilds; if a newer mvdist saved it, upgrade"
         )
-    kind = listed_class(name)
-    params = {key: state[key] for key in kind._get_param_names() if key in state}
-    if hidden := [key for key in state if key in _TRANSIENT or _hides(kind, key)]:
-        raise ValueError(f"{name} cannot have the attribute {hidden[0]!r}")
     if state.get("memory") is not None:
         raise ValueError("a pipeline's memory is a cache of pickles")
-    # The constructor supplies any parameter that is new since the model was saved.
-    estimator = kind(**params)
-    vars(estimator).update(state)
-    unpack_compiled(name, estimator)
-    return estimator
+    return PREDICTORS[name](name, state) if _is_fitted(state) else unfitted(name, state)
 
 
-def _hides(kind: type, key: str) -> bool:
-    """Whether an attribute of this name would stand in for a part of the class itself."""
-    return key.startswith("__") or key == "_impl" or callable(getattr(kind, key, None))
-
-
-def _answers(estimator: Any) -> Any:
-    """What a fitted classifier says of fixed rows of many sizes; None if it is not one."""
+def _answers(estimator: Any) -> dict[str, Any]:
+    """Return, by method, what a fitted classifier says of fixed rows of many sizes."""
     if not (hasattr(estimator, "classes_") and hasattr(estimator, "n_features_in_")):
-        return None
+        return {}
     cells = np.arange(_PROBES * estimator.n_features_in_).reshape(_PROBES, -1)
     rows = (cells * 0.6180339887 % 1) ** 3 * np.geomspace(0.01, 100, _PROBES)[:, None]
     with warnings.catch_warnings(action="ignore"):
-        for method in ("decision_function", "predict_proba"):
-            if hasattr(estimator, method):
-                return np.asarray(getattr(estimator, method)(rows), np.float64)
-        return (estimator.predict(rows)[:, None] == estimator.classes_).astype(np.float64)
+        answers = {
+            method: np.asarray(getattr(estimator, method)(rows), np.float64)
+            for method in _METHODS
+            if hasattr(estimator, method)
+        }
+        return answers or {
+            "predict": 1.0 * (estimator.predict(rows)[:, None] == estimator.classes_)
+        }
 
 
-def _agree(first: Any, second: Any) -> bool:
-    if first is None or second is None:
-        return first is second
-    return first.shape == second.shape and np.allclose(first, second, 1e-6, 1e-8, equal_nan=True)
+def _first(answers: dict[str, Any]) -> Any:
+    return next(iter(answers.values()), None)
+
+
+def _agree(original: Any, copy: Any) -> bool:
+    """Whether the copy's answers are the original's, wherever those are numbers."""
+    if original is None or copy is None:
+        return original is copy
+    if original.shape != copy.shape:
+        return False
+    return bool(np.all(np.isclose(copy, original, 1e-6, 1e-8) | np.isnan(original)))
 
 
 def _refusal(what: str) -> InputError:

@@ -16,6 +16,7 @@ from mvdist.methods.bootstrapping.lessons import Committee
 from mvdist.methods.classifier import Classifier
 from mvdist.methods.parameters import count_or_auto, per_view, positive_integer, seed_of
 from mvdist.models.decisions import Rule, class_array
+from mvdist.models.predictors.base import class_name
 from mvdist.reductions.classes import Counts
 
 _MINUS_ONE = (-1, "-1")
@@ -26,7 +27,8 @@ class Bootstrapping(Classifier):
 
     Attributes
     ----------
-    estimators_ : each view's fitted classifier, which takes that view's `features_`
+    estimators_ : each view's fitted classifier, which takes that view's `features_`. In a loaded
+        model it is a `SavedEstimator`, with the same parameters, arrays and predictions
     features_ : each view's map to the columns that its classifier sees; None if they are its own
     n_labelled_, n_added_ : for each view, how many rows it learnt from with given labels, and with
         guessed ones
@@ -114,7 +116,7 @@ class Bootstrapping(Classifier):
 
     def _findings(self) -> dict[str, Any]:
         return {
-            "Classifiers": {view: type(own).__name__ for view, own in self.estimators_.items()},
+            "Classifiers": {view: class_name(fitted) for view, fitted in self.estimators_.items()},
             "Rows with given labels": self.n_labelled_,
             "Rows with guessed labels": self.n_added_,
             **({"Background": findings(self.detector_)} if self.detector_ else {}),

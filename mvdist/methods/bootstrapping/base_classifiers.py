@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -17,7 +16,8 @@ from mvdist.corpus.block import Matrix
 from mvdist.errors import InputError, suggestion
 from mvdist.features.maps import dense
 from mvdist.methods.parameters import per_view
-from mvdist.models.estimator_list import CLASSIFIERS, STEPS, listed_class
+from mvdist.models.estimator_list import CLASSIFIERS, STEPS, listed_class, parameter_names
+from mvdist.models.predictors.base import class_name, from_log_odds
 from mvdist.solvers.covariance import Array
 
 _CELLS_AT_ONCE = 2**22
@@ -34,7 +34,9 @@ def base_classifiers(estimator: Any, views: Collection[str]) -> dict[str, Any]:
 
 
 def default_classifier() -> Any:
-    return listed_class("LogisticRegression")(C=10.0, class_weight="balanced", max_iter=1000)
+    # scikit-learn 1.10 replaces C by its inverse.
+    penalty = {"alpha": 0.1} if "alpha" in parameter_names("LogisticRegression") else {"C": 10.0}
+    return listed_class("LogisticRegression")(**penalty, class_weight="balanced", max_iter=1000)
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -65,7 +67,7 @@ def _built(described: Any, known: Collection[str]) -> Any:
         return listed_class(name)([(f"step{index}", own) for index, own in enumerate(steps)])
     if params.get("estimator") is not None:
         params["estimator"] = _built(params["estimator"], CLASSIFIERS)
-    accepted = listed_class(name)._get_param_names()
+    accepted = parameter_names(name)
     for wrong in params.keys() - set(accepted):
         raise InputError(
             f"the estimator {name} has no parameter {wrong!r}; {suggestion(str(wrong), accepted)}"
@@ -131,7 +133,7 @@ class Chances:
             chances[window, known] = own * len(known) / len(self.classes)
         if not np.isfinite(chances).all():
             raise InputError(
-                f"{type(self.estimator).__name__} gave probabilities that are not numbers; it may "
+                f"{class_name(self.estimator)} gave probabilities that are not numbers; it may "
                 "need more labelled rows, or rows that differ"
             )
         return chances
@@ -144,8 +146,7 @@ def _chances(estimator: Any, rows: Matrix) -> Array:
         v for k, v in estimator.get_params().items() if k.endswith("function_shape")
     )
     if hasattr(estimator, "decision_function") and not (by_pairs and len(estimator.classes_) > 2):
-        values = estimator.decision_function(rows)
-        return softmax(values if values.ndim == 2 else np.outer(values, [-0.5, 0.5]), axis=1)
+        return from_log_odds(estimator.decision_function(rows))
     return (estimator.predict(rows)[:, None] == estimator.classes_).astype(np.float64)
 
 
