@@ -14,7 +14,9 @@ cluster:
     cores: 8
     processes: 4
     memory: 32GB
-    walltime: "02:00:00"
+    # As long as the run in retrain.sbatch. A job that ends sooner is replaced, but what its workers
+    # had summed in that pass is computed again.
+    walltime: "06:00:00"
     # Other users share the network, so each run makes certificates of its own.
     security: true
     shared_temp_directory: /shared/mvdist
