@@ -72,7 +72,7 @@ def test_any_cut_into_batches_transposes_alike(heights, width, is_sparse):
 def test_two_assays_of_the_same_samples_need_their_layout_said(suffix, key):
     a, b = assay(1).rename_axis(key), assay(2).rename_axis(key)[:50].iloc[:, ::-1]
     views = {"a": save(a, f"a.{suffix}"), "b": save(b, f"b.{suffix}")}
-    with pytest.raises(InputError, match=r"--items columns if those .* --items rows if the 60"):
+    with pytest.raises(InputError, match=r"--items columns if the .* --items rows if the 60"):
         open_files(views, id=key)
     assert len(open_files(views, id=key, items="rows")) == 60
     corpus = open_files(views, items="columns")
@@ -391,3 +391,131 @@ def test_the_files_of_a_url_keep_its_login_host_and_query():
     save(X[:20], "x/1.parquet")
     X[20:].to_csv("x/2.csv.gz")
     assert_holds(open_files({"x": "hosted://me@box/x?sig=1"}, id="sample"), x=X)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [("P{}_rna", "P{}_protein"), ("TC-{}a", "tc.{}A"), ("X{}", "X{}"), ("ko{}", "ko{}")],
+)
+def test_features_in_rows_are_doubted_however_the_samples_are_spelt(left, right):
+    for seed, spelling in enumerate((left, right), 1):
+        assay(seed).set_axis(map(spelling.format, range(40)), axis=1).to_csv(f"{seed}.csv")
+    with pytest.raises(InputError, match="the layout is in doubt"):
+        open_files(["1.csv", "2.csv"])
+
+
+def test_rows_named_as_genes_are_doubted_without_a_header():
+    for seed in (1, 2):
+        assay(seed).rename(index="ENSG00{}".format).to_csv(f"{seed}.csv", header=False)
+    with pytest.raises(InputError, match="rows that look like features"):
+        open_files(["1.csv", "2.csv"], id=0)
+
+
+def test_spectra_with_a_baseline_are_rows():
+    random = np.random.default_rng(1)
+    for name in ("a.csv", "b.csv"):
+        spectra = 9 * random.normal(size=(40, 1)) + random.normal(size=(40, 50)).cumsum(axis=1)
+        save(pd.DataFrame(spectra).add_prefix("nm"), name, index=False)
+    assert len(open_files(["a.csv", "b.csv"])) == 40
+
+
+def test_arrays_that_pair_once_one_is_transposed_say_so():
+    np.save("x.npy", X.T)
+    np.save("y.npy", Y)
+    with pytest.raises(InputError, match="--items x=columns"):
+        open_files({"x": "x.npy", "y": "y.npy"})
+    corpus = open_files({"x": "x.npy", "y": "y.npy"}, items={"x": "columns"})
+    assert_array_equal(contents(corpus)["x"], X)
+
+
+@pytest.mark.parametrize("key", [np.arange(40) // 2, np.arange(40) / 4, NUMBERS + 10**18])
+def test_any_key_in_another_order_stops_pairing_by_position(key):
+    views = [save(X.assign(a=key), "x.csv", False), save(Y.assign(b=key)[::-1], "y.csv", False)]
+    with pytest.raises(InputError, match=r"column 'a' and .* column 'b'"):
+        open_files(views)
+
+
+@pytest.mark.parametrize(
+    ("in_x", "in_y"),
+    [
+        (NUMBERS % 2, NUMBERS % 2),
+        (NUMBERS / 7, NUMBERS / 7),
+        (np.arange(40) / 12, np.arange(40) / 9),
+    ],
+)
+def test_a_class_a_copy_or_a_clock_in_both_views_is_refused(in_x, in_y):
+    views = [save(X.assign(a=in_x), "x.csv"), save(Y.assign(b=in_y), "y.csv")]
+    with pytest.raises(InputError, match="agree in every row"):
+        open_files(views, id="sample")
+
+
+def test_minus_one_is_a_code_only_far_from_the_rest():
+    ages = np.r_[-1, -1, np.arange(38) % 9 + 60]
+    with pytest.raises(InputError, match="-1 looks like a code"):
+        open_files([save(X.assign(age=ages), "x.csv")], id="sample")
+    signed = X.assign(sign=[-1, 1] * 20, size=50.5)
+    assert_holds(open_files({"x": save(signed, "x.csv")}, id="sample"), x=signed)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("{}.npy", lambda path, row: np.save(path, row.to_numpy()[:, None])),
+        ("{}.jpg.npy", np.save),
+        ("{}.json", lambda path, row: row.to_json(path, orient="values")),
+        ("{}.csv", lambda path, row: pd.Series(row.to_numpy()).to_csv(path)),
+        ("{}.tsv", lambda path, row: row.to_csv(path, sep="\t", header=False)),
+    ],
+)
+def test_a_file_of_one_column_is_one_item(name, write):
+    Path("x").mkdir()
+    Path("x/README.md").write_text("One file for each sample.")
+    for sample, row in X[2:].iterrows():
+        write(f"x/{name.format(sample)}", row)
+    assert_holds(open_files({"x": "x", "y": save(Y, "y.csv")}, id="sample"), x=X[2:], y=Y)
+
+
+def test_shards_of_one_column_with_their_own_ids_stay_rows():
+    save(X[:20][["x0"]], "x/a.csv")
+    save(X[20:][["x0"]], "x/b.csv")
+    assert_holds(open_files({"x": "x"}, id="sample"), x=X[["x0"]])
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (["img_cat", "img_dog"], ["txt_cat", "txt_fox"]),
+        (["vit32_0", "vit32_1"], ["e5_0", "e5_2"]),
+        (["2024-01-01", "2024-01-02"], ["2024-01-03", "2024-01-04"]),
+    ],
+)
+def test_shards_of_other_items_do_not_pair(left, right):
+    for folder, names in (("x", left), ("y", right)):
+        Path(folder).mkdir()
+        for name in names:
+            np.save(f"{folder}/{name}.npy", X)
+    with pytest.raises(InputError, match="only one of them has the files"):
+        open_files(["x", "y"])
+
+
+@pytest.mark.parametrize("name", ["ids.txt", "ids.json", "ids.csv"])
+def test_lists_of_ids_are_read_as_people_save_them(name):
+    ids = pd.Series([f"New York, {row}" for row in range(40)], name="key")
+    Path("ids.txt").write_text("\n".join(ids))
+    ids.to_json("ids.json", orient="values")
+    ids.to_csv("ids.csv")
+    np.save("x.npy", X)
+    assert_holds(open_files({"x": "x.npy"}, id=name), x=X.set_axis(ids))
+
+
+def test_days_in_text_join_days_in_typed_files():
+    days = pd.date_range("2020-01-01", periods=40, name="day")
+    views = {"x": save(X.set_axis(days), "x.parquet"), "y": save(Y.set_axis(days)[::-1], "y.csv")}
+    names = days.strftime("%Y-%m-%d")
+    assert_holds(open_files(views, id="day"), x=X.set_axis(names), y=Y.set_axis(names))
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_text_beside_a_column_of_vectors_is_passed_over(suffix):
+    frame = pd.DataFrame({"caption": "a dog", "vector": X.to_numpy().tolist()}, NAMES)
+    assert_holds(open_files({"x": save(frame, f"x.{suffix}")}, id="sample"), x=X)

@@ -82,6 +82,8 @@ def test_other_lines_below_the_header_are_named_with_the_option_that_skips_them(
         ("0,0,1,2,3", np.arange(150).reshape(30, 5) ** 2 % 7),
         ("1041,1007,1033,1002", np.arange(120).reshape(30, 4) ** 2 % 11),
         ("402.5,391.2,655.9,512.3", VALUES),
+        ("0.01,0.1,1,10", np.arange(120).reshape(30, 4) ** 2 % 11),
+        ("0,1,2,0,1", np.arange(150).reshape(30, 5) ** 2 % 7 + 2),
     ],
 )
 def test_a_header_of_numbers_never_passes_for_a_row(read, header, rows):
@@ -214,3 +216,38 @@ def test_bytes_that_are_no_text_are_not_answered_with_an_encoding(read):
     with pytest.raises(InputError, match="neither text nor in a format") as raised:
         read(VALUES.astype("f4").tobytes() + bytes(16), "view.bin2")
     assert "--encoding" not in str(raised.value)
+
+
+def test_a_header_of_numbers_that_cannot_be_a_row_is_taken(read):
+    counts = pd.DataFrame(np.arange(300).reshape(30, 10) ** 2 % 13)
+    assert_holds(read(counts.to_csv(index=False)), x=counts)
+    coded = TABLE.rename_axis(None).set_axis([1041, 1007, 1033, 1002], axis=1)
+    assert_holds(read(coded.to_csv()), x=coded)
+
+
+@pytest.mark.parametrize(
+    "form", ["tensor({}, device='cuda:0')", "DenseVector({})", "(4,[0,1,2,3],{})"]
+)
+def test_vectors_as_libraries_print_them(read, form):
+    cells = [form.format(row) for row in VALUES.tolist()]
+    assert_holds(read(pd.Series(cells, TABLE.index, name="v").to_csv(), id="key"), x=TABLE)
+
+
+def test_a_sparse_vector_in_a_cell_has_zeros_elsewhere(read):
+    text = 'key,v\na,"(4,[1],[0.5])"\nb,"(4,[0,3],[2.0,3.0])"\n'
+    assert_holds(read(text, id="key"), x=pd.DataFrame([[0, 0.5, 0, 0], [2, 0, 0, 3]], ["a", "b"]))
+
+
+def test_a_word_may_have_spaces(read):
+    table = TABLE.rename(index={"m7": ". . .", "m9": "at name"})
+    assert_holds(
+        read("\n".join(" ".join(map(str, row)) for row in table.itertuples()), id=0), x=table
+    )
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "values", "split", "index"])
+def test_json_is_read_only_as_lines(read, orient):
+    lines = TABLE.reset_index().to_json(orient="records", lines=True)
+    assert_holds(read(lines, "x.json", id="key"), x=TABLE)
+    with pytest.raises(InputError, match="reads only JSON Lines"):
+        read(TABLE.to_json(orient=orient), "x.json")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mvdist.corpus.block import Matrix
 from mvdist.corpus.pairing import TEXT_DTYPE, plain_decimal
-from mvdist.errors import InputError, listing
+from mvdist.errors import InputError
 from mvdist.ingestion.sources import arrow_vectors
 from mvdist.ingestion.sources.arrow_vectors import holds_numbers, is_vector, numbers
 from mvdist.ingestion.sources.columns import Head, Plan, plan_columns
@@ -100,23 +100,18 @@ def _table(file: str, columns: _Columns, request: Request) -> Table:
         return _series(cells).tolist() if pa.types.is_decimal(cells.type) else cells.to_pylist()
 
     text = [column for column, kind in enumerate(types) if not holds_numbers(kind)]
-    plan = plan_columns(Head(file, "row 1", names, True, text, sample, index), request)
+    vectors = [column for column, kind in enumerate(types) if is_vector(kind)]
+    plan = plan_columns(Head(file, "row 1", names, True, text, sample, index, vectors), request)
     table = Table(file, "row", batches=(), **plan.facts)
-    vectors = [column for column in plan.values if is_vector(types[column])]
-    if not vectors:
+    if not plan.is_vector:
         batches = _batches(columns, plan, numbering, len(plan.values), _side_by_side)
         return replace(table, batches=batches)
-    if len(plan.values) > 1:
-        raise InputError(
-            f"{file} has a column of vectors among the columns "
-            f"{listing(names[own] for own in plan.values)}; pick one with FILE#{names[vectors[0]]}"
-        )
-    name = schema.names[vectors[0]]
+    name = schema.names[plan.values[0]]
     width, is_sparse, row_size = _vector_facts(columns, name)
     check_width(file, width, MAX_ARRAY_COLUMNS)
     convert = partial(_vectors, width, is_sparse, f"{file}, row {{row}}, column {name!r}")
     batches = _batches(columns, plan, numbering, row_size, convert)
-    return replace(table, columns=None, positions=range(width), batches=batches)
+    return replace(table, columns=None, positions=range(width), batches=batches, items="rows")
 
 
 def _saved_index(columns: _Columns, names: list[str]) -> tuple[list[int], range]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.corpus.pairing import TEXT_DTYPE
-from mvdist.errors import InputError, listing
+from mvdist.errors import InputError
 from mvdist.ingestion.sources.columns import Head, Plan, plan_columns
 from mvdist.ingestion.sources.header import Frame, Row, find_frame, is_comment, take_head
 from mvdist.ingestion.sources.numbers import (
@@ -98,6 +98,8 @@ def _body(place: str, rows: Iterable[Row], frame: Frame, request: Request) -> It
             continue
         if frame.has_comments and is_comment(cells, stop, needs_numbers):
             continue
+        if request.separator == " " and frame.names is None and len(cells) > stop > 1:
+            cells = _with_one_word(cells, len(cells) - stop + 1)
         if len(cells) == stop and not margin:
             yield line, cells
         elif not "".join(cells).strip():
@@ -109,6 +111,13 @@ def _body(place: str, rows: Iterable[Row], frame: Frame, request: Request) -> It
             )
         else:
             yield line, cells[margin:stop]
+
+
+def _with_one_word(cells: list[str], n_parts: int) -> list[str]:
+    """Some of GloVe's words, such as ". . .", have spaces."""
+    parts, values = cells[:n_parts], cells[n_parts:]
+    is_word = not any(looks_numeric(part) or part in EMPTY for part in parts)
+    return [" ".join(parts), *values] if is_word and all(map(looks_numeric, values)) else cells
 
 
 def _head(file: str, unit: str, first: list[Row], frame: Frame) -> Head:
@@ -125,6 +134,7 @@ def _head(file: str, unit: str, first: list[Row], frame: Frame) -> Head:
         [column for column in range(width) if _is_text(cells[column] for _, cells in first)],
         sample,
         [0] * frame.has_row_names,
+        [column for column in range(width) if _holds_vectors(cells[column] for _, cells in first)],
     )
 
 
@@ -150,20 +160,14 @@ def _is_text(cells: Iterable[str]) -> bool:
 def _with_picker(table: Table, first: list[Row], frame: Frame, plan: Plan) -> tuple[Table, Picker]:
     """How to get a row's values, and the table with a column of vectors as that many columns."""
     columns = plan.values
-    vectors = [at for at in columns if _holds_vectors(cells[at] for _, cells in first)]
-    if not vectors:
+    if not plan.is_vector:
         start = columns[0] if columns else 0
         is_a_run = columns == list(range(start, start + len(columns)))
         get = itemgetter(slice(start, start + len(columns))) if is_a_run else itemgetter(*columns)
         is_vector_file = frame.names is None and frame.stop - frame.margin == len(columns) == 1
         return replace(table, one_axis=is_vector_file), lambda row: get(row[1])
     names = frame.names or [str(column) for column in range(frame.stop)]
-    column = vectors[0]
-    if len(columns) > 1:
-        raise InputError(
-            f"{table.name} has a column of vectors among the columns "
-            f"{listing(names[at] for at in columns)}; pick one with FILE#{names[column]}"
-        )
+    (column,) = columns
     width = next(filter(None, (len(vector_cells(cells[column])) for _, cells in first)))
     check_width(table.name, width, MAX_TABLE_COLUMNS)
 

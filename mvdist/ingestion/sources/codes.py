@@ -16,12 +16,17 @@ _NINES = [float("9" * n + "." + "9" * decimals) for n in range(2, 10) for decima
 # Surveys use their neighbours for other kinds of non-answer.
 _SURVEYS = [997, 998, 9997, 9998, 777, 888, 7777, 8888, 999.25]
 # The limits of 16 and 32 bits, and the fill values of netCDF and of climate models.
-_LIMITS = [32767, 32768, 65535, 2**31, 1e20, 1e30, 1e36, 9.96921e36, np.finfo("f4").max]
+_LIMITS = [32767, 32768, 65535, 2**31, 9.96921e36, np.finfo("f4").max, *10.0 ** np.arange(20, 39)]
 _POSITIVE = np.array([*_NINES, *_SURVEYS, *_LIMITS], np.float32)
-_NEGATIVE = np.array([-9, -77, -88, -9.99e8, -9.99e33], np.float32)
+_NEGATIVE = -np.array(
+    [1, 9, 66, 77, 88, 97, 98, 555, 666, 6666, 9.99e8, 9.99e33, *10.0 ** np.arange(3, 10)],
+    np.float32,
+)
 # In float32, since data often passed through it, and -99.9 is another number there.
 USUAL_CODES = np.concatenate([_POSITIVE, -_POSITIVE, _NEGATIVE])
 _SMALLEST_CODE = 9
+# So that -1 is no code beside 1.
+_SMALLEST_GAP = 5
 _ENOUGH_VALUES = 5
 # The gate's limits lie about five of a column's ranges away, or further if its tails are heavy.
 _GATE_RANGES = 20
@@ -145,7 +150,7 @@ class CodeSearch:
 def _is_far(code: Any, low: float, high: float, n_ranges: float = 1) -> bool:
     """Whether the gap between a code and the other values is over `n_ranges` times their range."""
     gap = max(low - float(code), float(code) - high)
-    return bool(low <= high and gap > n_ranges * (high - low))
+    return bool(low <= high and gap > max(_SMALLEST_GAP, n_ranges * (high - low)))
 
 
 def _runs(data: Any, n_dense_columns: int) -> Iterator[tuple[int, Matrix]]:

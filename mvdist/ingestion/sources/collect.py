@@ -28,7 +28,7 @@ from mvdist.ingestion.sources.collected import Collected
 from mvdist.ingestion.sources.file_names import (
     as_one_item,
     file_name,
-    has_one_item_a_file,
+    one_item_a_file,
     open_items,
 )
 from mvdist.ingestion.sources.identifiers import (
@@ -48,11 +48,12 @@ from mvdist.storage.location import Location
 
 def collect(view: str, source: Location, request: Request, files: list[Location]) -> Collected:
     """Read these files of a source, in order, and apply the rules for missing values."""
-    by_file = has_one_item_a_file(source, files[0], request)
+    for_items = one_item_a_file(source, files[0], request)
+    by_file = for_items is not None
     names: list[str] = []
 
     def tables() -> Iterator[Table]:
-        asked = replace(request, id=None) if by_file else request
+        asked = for_items or request
         for file in files:
             with suppress(*[EmptyFileError] * (len(files) > 1)), open_items(file, asked) as table:
                 names.append(file_name(source, file))
@@ -74,7 +75,7 @@ def collect(view: str, source: Location, request: Request, files: list[Location]
         reader.finish(source),
         regrouped=len(partitions) > 1,
         files=dict(zip(names, sizes, strict=True)),
-        ids_are_file_names=by_file and not request.by_position,
+        one_item_a_file=by_file,
     )
 
 

@@ -1,6 +1,6 @@
 """A source that has been read, before it is joined with the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,7 +29,7 @@ class Collected:
     first : the first file, with the columns that the view has
     regrouped : whether partitioning by a column has changed the rows' order
     files : each file's number of rows, by its path below the source, without its suffix
-    ids_are_file_names : whether each file is one row, and has no other id
+    one_item_a_file : whether each file is one row, whose id, if any, is its name
     repeats : what is known of the repeated ids, if there are any
     """
 
@@ -42,7 +42,7 @@ class Collected:
     request: Request = field(default_factory=Request)
     regrouped: bool = False
     files: dict[str, int] = field(default_factory=dict)
-    ids_are_file_names: bool = False
+    one_item_a_file: bool = False
     repeats: Repeats | None = None
 
     def without(self, rows: Mask) -> "Collected":
@@ -73,12 +73,15 @@ def sample_rows(*views: ViewRows) -> NDArray[np.intp]:
     return rows[np.linspace(0, len(rows) - 1, count).astype(np.intp)]
 
 
-def read_columns(view: ViewRows, columns: Sequence[int] | slice) -> NDArray[np.float64]:
-    """These columns of a dense view, in the rows that have it."""
+def column_runs(view: ViewRows, columns: Sequence[int] | slice) -> Iterator[NDArray[np.float64]]:
+    """These columns of a dense view, in the rows that have it, some rows at a time."""
     step = batch_rows(int(view.row_bytes))
-    runs = [np.empty((0, view.spec.width))[:, columns]]
     for start in range(0, len(view), step):
         window = view.window(start, start + step)
         values, present = window.read("", np.arange(len(window)))
-        runs.append(values[:, columns][present])
-    return np.concatenate(runs)
+        yield values[:, columns][present].astype(np.float64)
+
+
+def read_columns(view: ViewRows, columns: Sequence[int] | slice) -> NDArray[np.float64]:
+    """All the `column_runs` as one array."""
+    return np.concatenate([np.empty((0, view.spec.width))[:, columns], *column_runs(view, columns)])

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mvdist.errors import InputError, suggestion
+from mvdist.errors import InputError, listing, suggestion
 from mvdist.ingestion.sources.categories import CATEGORY
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.selectors import find_column, select_columns
@@ -20,8 +20,8 @@ NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|(?i:id)[_ .-].
 # These could name a measurement too, so they are keys only if no value repeats.
 NAMED_LIKE_A_KEY = re.compile(
     f"{NAMED_LIKE_AN_ID.pattern}|(?i:(subj(ect)?|participant|patient|person|sample|case|record|"
-    "mouse|animal|item|user|row|serial|key|code|year|date|timestamp)[_ .-]?(id|no|nr|num|number)?|"
-    "[efipr]id|seqn|mrn)"
+    "mouse|animal|donor|specimen|item|user|row|serial|key|(bar)?code|accession|year|date|"
+    "timestamp)[_ .-]?(id|no|nr|num|number)?|[efipr]id|seqn|mrn)"
 )
 # What counting programs and databases put beside the samples' columns.
 _ANNOTATION = re.compile(
@@ -34,7 +34,8 @@ class Head:
     """What a reader knows of a table from its first rows.
 
     `sample(column)` gives those rows' filled cells: numbers if all are, otherwise text.
-    `text` lists the columns without any number, and `index` those that the file marks as ids.
+    `text` lists the columns without any number, `index` those that the file marks as ids, and
+    `vectors` those with a vector in each cell.
     """
 
     file: str
@@ -44,6 +45,7 @@ class Head:
     text: Sequence[int]
     sample: Callable[[int], Sequence[Any]]
     index: Sequence[int] = ()
+    vectors: Sequence[int] = ()
 
     def is_unnamed(self, column: int) -> bool:
         return not self.has_header or _UNNAMED.fullmatch(self.names[column]) is not None
@@ -58,6 +60,8 @@ class Plan:
     side: dict[str, int]
     # The fields of a `Table` that follow from the plan.
     facts: dict[str, Any]
+    # Whether the values are one column of vectors.
+    is_vector: bool = False
 
 
 def plan_columns(head: Head, request: Request) -> Plan:
@@ -79,6 +83,8 @@ def plan_columns(head: Head, request: Request) -> Plan:
         values = [column for column in values if column not in categories]
         if not values and not categories:
             raise InputError(f"{head.file} has no column of values")
+        if set(values) & set(head.vectors):
+            values = [_vector_column(head, values)]
         _refuse_text(head, values, side, request)
     elif request.label is None:
         if len(values) != 1:
@@ -93,7 +99,19 @@ def plan_columns(head: Head, request: Request) -> Plan:
         "counts_from": (0, 1) if own_ids and head.is_unnamed(side["id"]) else (),
         "id_like": next((head.quoted(at) for at in id_like if at not in side.values()), None),
     }
-    return Plan(values, side, facts)
+    return Plan(values, side, facts, bool(values) and values[0] in head.vectors)
+
+
+def _vector_column(head: Head, values: list[int]) -> int:
+    """The one column of vectors. Text beside it, such as what was embedded, is no rival."""
+    column = next(column for column in values if column in head.vectors)
+    rivals = [column for column in values if column not in head.text]
+    if len(rivals) > 1:
+        raise InputError(
+            f"{head.file} has a column of vectors among the columns "
+            f"{listing(head.names[at] for at in rivals)}; pick one with FILE#{head.names[column]}"
+        )
+    return column
 
 
 def _plan_across(head: Head, request: Request) -> Plan:
@@ -108,6 +126,8 @@ def _plan_across(head: Head, request: Request) -> Plan:
     values = sorted(set(selected) - set(annotation))
     if not values:
         raise InputError(f"{head.file} has no column of values")
+    if set(values) & set(head.vectors):
+        return plan_columns(head, replace(request, items="rows"))
     side = {"id": keys[0]} if keys else {}
     facts = {
         "columns": _names(head, values),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,10 @@ from mvdist.ingestion.sources.table import Batch, Table
 from mvdist.ingestion.sources.transpose import transposed
 from mvdist.storage.location import Location
 
-_NAMED_LIKE_A_SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|batch|block)[-_.]?[0-9]")
+# In batch1_s07, the last number is an item's.
+_NAMED_LIKE_A_SHARD = re.compile(
+    r"(?i)(?<![a-z])(part|shard|chunk|batch|block)[-_.]?[0-9]+(-of-|-[0-9a-f]{8}|[^0-9]*$|\.)"
+)
 _LARGEST_ITEM_BYTES = 16 * 2**20
 
 
@@ -38,40 +42,69 @@ def file_name(source: Location, file: Location) -> str:
     return os.path.splitext(re.sub(r"(?i)\.(gz|bz2|xz)$", "", path_below(source, file)))[0]
 
 
-def has_one_item_a_file(source: Location, file: Location, request: Request) -> bool:
-    """Whether the source, of which this is a file, has one vector without an id in each file.
+def one_item_a_file(source: Location, file: Location, request: Request) -> Request | None:
+    """How to read the source's files if each holds one vector without an id, as this one does.
 
     The whole source decides, so that the answer is the same when only its new files are read.
     """
     if file == source or not request.wants_values or _NAMED_LIKE_A_SHARD.search(file.name):
-        return False
-    if (shape := _lone_item(file, request)) is None:
-        return False
+        return None
+    if _lone_item(file, request) is None and _has_one_column(file, request):
+        request = replace(request, items="columns")
+    if (item := _lone_item(file, request)) is None:
+        return None
     files = files_of(source)
     if len(files) == 1:
-        return request.expected is not None and request.expected.width == shape[0]
-    return all(_lone_item(other, request) == shape for other in {files[0], files[-1]} - {file})
+        is_one_item = request.expected is not None and request.expected.width == item.length
+    else:
+        is_one_item = all(
+            _lone_item(end, request) == item for end in {files[0], files[-1]} - {file}
+        )
+    return replace(request, id=None) if is_one_item else None
 
 
-def _lone_item(file: Location, request: Request) -> tuple[int, str] | None:
-    """The length and the id, or "", of the one vector in a file; None if it holds anything else.
+class _Item(NamedTuple):
+    """What all the files must agree in. An id that every file repeats, such as 0, says nothing."""
 
-    An id that every file repeats, such as pandas' row number 0, says nothing.
-    """
+    length: int
+    id: str = ""
+    features: frozenset[str] = frozenset()
+
+
+def _lone_item(file: Location, request: Request) -> _Item | None:
+    """The one vector in a file; None if it holds anything else."""
     if not file.is_file() or file.size() > _LARGEST_ITEM_BYTES:
         return None
     for wanted_id in dict.fromkeys([request.id, None]):
         # The files will be read again, and any fault reported then.
         with suppress(InputError), open_items(file, replace(request, id=wanted_id)) as table:
             if table.one_axis and request.items != "rows":
-                return sum(len(batch.places) for batch in table.batches), ""
+                return _Item(sum(len(batch.places) for batch in table.batches))
             batches = list(islice(table.batches, 2))
             if sum(len(batch.places) for batch in batches) != 1 or table.id_like:
                 return None
             if wanted_id is not None and table.unit != "column" and not table.own_ids:
                 return None
-            return len(table.positions), "".join(map(str, batches[0].side.get("id", [])))
+            own_id = "".join(map(str, batches[0].side.get("id", [])))
+            return _Item(len(table.positions), own_id, frozenset(table.columns or ()))
     return None
+
+
+def _has_one_column(file: Location, request: Request) -> bool:
+    """Whether a file is one column of numbers, perhaps with their names, as a sample's counts."""
+    is_settled = (
+        request.items or request.categories or (request.expected and request.expected.width == 1)
+    )
+    if is_settled or not file.is_file() or file.size() > _LARGEST_ITEM_BYTES:
+        return False
+    for wanted_id in dict.fromkeys([request.id, None]):
+        with suppress(InputError), open_piece(file, replace(request, id=wanted_id)) as table:
+            has_items_in_rows = wanted_id is not None and not table.own_ids
+            has_labels = any(batch.side.keys() - {"id"} for batch in islice(table.batches, 1))
+            return len(table.positions) == 1 and not (has_items_in_rows or has_labels)
+    with suppress(InputError), open_piece(file, replace(request, items="columns")) as table:
+        return len(table.positions) == 1 and not table.annotation
+    return False
 
 
 def as_one_item(table: Table, name: str, request: Request) -> Table:
@@ -99,13 +132,16 @@ def as_one_item(table: Table, name: str, request: Request) -> Table:
 
 
 def with_comparable_names(sources: Sequence[Collected]) -> list[Collected]:
-    """Ids from file names such as s01/image and s01_text, cut to what other sources can share."""
+    """Ids from file names such as s01/image and s01_text, cut to what other sources can share.
+
+    Each name is cut on its own, so that it gives the same id whichever files are read with it.
+    """
     with_ids = [source for source in sources if source.ids is not None]
-    if not any(source.ids_are_file_names for source in with_ids):
+    if not any(source.one_item_a_file for source in with_ids):
         return list(sources)
-    for shorten in (str, os.path.dirname, _digits):
+    for shorten in (str, os.path.dirname, _stem, _digits, _numbers):
         ids = [
-            pd.Index(source.ids).astype(str).map(shorten if source.ids_are_file_names else str)
+            pd.Index(source.ids).astype(str).map(shorten if source.one_item_a_file else str)
             for source in with_ids
         ]
         if all(names.is_unique and names.isin(ids[0]).any() for names in ids):
@@ -116,48 +152,74 @@ def with_comparable_names(sources: Sequence[Collected]) -> list[Collected]:
     return list(sources)
 
 
+def _stem(name: str) -> str:
+    """Without folders and without the suffix of the file that was embedded, as in cats/01.jpg."""
+    return re.sub(r"\.[A-Za-z][A-Za-z0-9]{1,3}$", "", os.path.basename(name))
+
+
 def _digits(name: str) -> str:
     return "-".join(re.findall("[0-9]+", name))
 
 
+def _numbers(name: str) -> str:
+    return "-".join(re.findall("0*([0-9]+)", name))
+
+
 def refuse_unlike_shards(sources: Sequence[Collected]) -> None:
-    """Folders that pair by position, and name their shards alike, must have the same shards."""
+    """Folders that pair by position must have the same shards, as far as their names can tell."""
     folders = [source for source in sources if len(source.files) > 1]
     for left, right in pairwise(folders):
-        sizes = [left.files, right.files]
-        if not left.files.keys() & right.files.keys():
-            sizes = [{_number(name): size for name, size in files.items()} for files in sizes]
-        if not sizes[0].keys() & sizes[1].keys() or list(sizes[0].items()) == [*sizes[1].items()]:
-            continue
-        starts = {_counts_from([*map(_number, files)]) for files in sizes}
-        if len(sizes[0]) != len(sizes[1]) and len(starts) == 1 and None not in starts:
-            # The same rows, cut into another number of shards.
-            continue
-        if len(sizes[0]) < len(left.files) or len(sizes[1]) < len(right.files):
-            # The numbers do not tell these files apart.
-            continue
-        if lone := sorted(sizes[0].keys() ^ sizes[1].keys()):
-            fault = f"only one of them has the files {listing(lone, 4)}"
-        else:
-            name = next((name for name in sizes[0] if sizes[0][name] != sizes[1][name]), None)
-            if name is None:
-                continue
-            fault = f"file {name!r} has {sizes[0][name]:,} and {sizes[1][name]:,} rows"
-        raise InputError(
-            f"{left.source} and {right.source} have no ids, so their rows pair by position, but "
-            f"{fault}; mend that, or give --by-position if the rows are in the same order anyway"
-        )
+        if fault := _difference(*_by_comparable_names(left.files, right.files)):
+            raise InputError(
+                f"{left.source} and {right.source} have no ids, so their rows pair by position, "
+                f"but {fault}; mend that, or give --by-position if the rows are in the same order "
+                "anyway"
+            )
 
 
-def _number(name: str) -> str:
-    """A shard's number, as in part-00003-of-00008 and in Spark's part-00003-5f1c."""
-    numbered = re.search(r"(?i)(?:part|shard|chunk)[-_.]?([0-9]+)|([0-9]+)-of-", name)
-    digits = numbered[numbered.lastindex or 0] if numbered else _digits(name)
-    return digits.lstrip("0") or digits[:1]
+def _by_comparable_names(*folders: dict[str, int]) -> list[dict[str, int]]:
+    """The shards' sizes under the names that the folders share most of, or else their numbers."""
+    readings = []
+    for shorten in (_shard_numbers, list, varying_words):
+        sizes = [dict(zip(shorten([*files]), files.values(), strict=True)) for files in folders]
+        if [*map(len, sizes)] == [*map(len, folders)]:
+            readings.append(sizes)
+    return max(readings, key=lambda sizes: len(sizes[0].keys() & sizes[1].keys()))
 
 
-def _counts_from(numbers: list[str]) -> int | None:
-    """The first of these numbers, if they count up without a gap."""
-    if not all(map(str.isdecimal, numbers)):
+def _shard_numbers(names: list[str]) -> list[str]:
+    """As in part-00003-of-00008, in Spark's part-00003-5f1c, and in 2024-01-03."""
+    found = (re.search(r"(?i)(?:part|shard|chunk)[-_.]?[0-9]+|[0-9]+-of-", name) for name in names)
+    return [_numbers(part[0] if part else name) for part, name in zip(found, names, strict=True)]
+
+
+def varying_words(names: Sequence[str]) -> list[str]:
+    """The names without the words that all of them have, such as the view's or the encoder's."""
+    words = [re.findall(r"[^\W_]+", name.casefold()) for name in names]
+    common = set(words[0]).intersection(*words)
+    return [
+        "-".join(word.lstrip("0") or "0" for word in name if word not in common) for name in words
+    ]
+
+
+def _difference(left: dict[str, int], right: dict[str, int]) -> str | None:
+    """What shows that two folders, given as their shards' sizes, do not pair by position."""
+    are_numbered = all(re.fullmatch("[-0-9]+", name) for name in (*left, *right))
+    if not (are_numbered or left.keys() & right.keys()):
         return None
-    return int(numbers[0]) if (np.diff([*map(int, numbers)]) == 1).all() else None
+    if len(left) != len(right) and _first_number([*left]) == _first_number([*right]) is not None:
+        # The same rows, cut into another number of shards.
+        return None
+    if lone := sorted(left.keys() ^ right.keys()):
+        return f"only one of them has the files {listing(lone, 4)}"
+    for name in left:
+        if left[name] != right[name]:
+            return f"file {name!r} has {left[name]:,} and {right[name]:,} rows"
+    return None if [*left] == [*right] else "their files sort in different orders"
+
+
+def _first_number(names: list[str]) -> int | None:
+    """The first of these names, if they are numbers that count up without a gap."""
+    if not all(map(str.isdecimal, names)):
+        return None
+    return int(names[0]) if (np.diff([*map(int, names)]) == 1).all() else None

@@ -195,7 +195,7 @@ def _settled(
             settled[view] = sources[view].read(items="columns")
         elif as_rows is None:
             faults.append(reading)
-        elif as_rows.first.one_axis and _is_one_long_column(as_rows, others):
+        elif as_rows.one_item_a_file and _is_one_long_column(as_rows, others):
             settled[view] = sources[view].read(items="rows")
         else:
             settled[view] = as_rows
@@ -207,8 +207,13 @@ def _settled(
 def _is_one_long_column(view: Collected, others: list[Collected]) -> bool:
     """Whether files of one vector each are the shards of a view that has a single column."""
     n_values = len(view.rows) * view.rows.spec.width
-    return n_values > len(view.rows) and any(
-        other.ids is None and len(other.rows) == n_values for other in others
+    is_a_column = view.request.items is None and (
+        view.first.one_axis or view.first.items == "columns"
+    )
+    return (
+        is_a_column
+        and n_values > len(view.rows)
+        and any(other.ids is None and len(other.rows) == n_values for other in others)
     )
 
 

@@ -26,7 +26,7 @@ from mvdist.storage.location import Location
 _READERS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], read_parquet),
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], read_arrow),
-    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json_lines),
     **dict.fromkeys([".xlsx", ".xlsm"], read_excel),
     **dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".h5mu"], read_hdf5),
     **dict.fromkeys([".nc", ".nc4", ".cdf", ".netcdf"], read_netcdf),
@@ -40,7 +40,7 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".gzip", ".snappy", ".zst", ".zstd")
 _SAVE_AS_TABLE = "save it as Parquet, CSV or xlsx"
 # What to do instead, for the suffixes of the formats that are not read.
 _OTHER_FORMATS = {
-    _SAVE_AS_TABLE: ".xls .xlsb .ods .numbers .json .xml .arff .orc .avro .sqlite .db .duckdb "
+    _SAVE_AS_TABLE: ".xls .xlsb .ods .numbers .xml .arff .orc .avro .sqlite .db .duckdb "
     ".dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .qs .fst .fcs .pdf .docx",
     "save its arrays with NumPy": ".pkl .pickle .joblib .pt .pth .ckpt .safetensors .tfrecord "
     ".fvecs .bvecs .faiss .nii .mgz .dcm .edf .fif .fits",

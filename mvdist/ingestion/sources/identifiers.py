@@ -65,9 +65,15 @@ def checked_file_ids(
     if column.dtype.kind == "f":
         refuse(column.abs() >= 2.0 ** (np.finfo(str(column.dtype).lower()).nmant + 1), rounded)
     if from_text:
-        refuse(column.str.fullmatch(_ROUNDED), rounded)
+        # Among the words of a language, such a spelling is a word too.
+        if (like_rounded := column.str.fullmatch(_ROUNDED)).any() and not _are_words(column):
+            refuse(like_rounded, rounded)
         column = _integers_if_all_are(column)
     return plain_names(pd.Index(column))
+
+
+def _are_words(ids: pd.Series) -> bool:
+    return len(ids) >= 1000 and bool(ids.str.isalpha().mean() > 0.5)
 
 
 class Repeats(NamedTuple):

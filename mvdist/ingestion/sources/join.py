@@ -1,5 +1,6 @@
 """Views from several sources as one corpus, joined by id or paired by position."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -19,6 +20,9 @@ from mvdist.ingestion.sources.orientation import other_reading, refuse_doubtful_
 from mvdist.ingestion.sources.repeats import with_unique_ids
 from mvdist.ingestion.spill import arranged
 
+_DAY = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_MIDNIGHT = " 00:00:00"
+
 
 def join(
     views: Mapping[str, Collected],
@@ -29,7 +33,8 @@ def join(
     """`extras` are the sources of labels or groups alone, by that role."""
     refuse_doubtful_orientation(views)
     refuse_unused_keys(views)
-    sources = with_comparable_names(with_unique_ids(views, list(extras.values())))
+    sources = with_unique_ids(views, list(extras.values()))
+    sources = _with_comparable_days(with_comparable_names(sources))
     with_ids = [source for source in sources if source.ids is not None]
     # Integers in an unnamed index may be only what a filter left of the row numbers.
     unnamed = all(
@@ -67,6 +72,19 @@ def join(
     if empty := [view for view in views.values() if not (len(view.rows) or view.request.expected)]:
         doubt = f"{empty[0].source} has no rows" if len(paired.ids) else doubt
     return ArrayCorpus(rows, block_rows, doubt)
+
+
+def _with_comparable_days(sources: list[Collected]) -> list[Collected]:
+    """A day from a typed file has a time of midnight, which it loses if a text file has none."""
+    firsts = [str(at.ids[0]) if at.ids is not None and len(at.ids) else "" for at in sources]
+    if not any(map(_DAY.fullmatch, firsts)):
+        return sources
+    return [
+        replace(source, ids=pd.Index(source.ids).str.removesuffix(_MIDNIGHT))
+        if first.endswith(_MIDNIGHT)
+        else source
+        for source, first in zip(sources, firsts, strict=True)
+    ]
 
 
 def _remedies(sources: list[Collected]) -> str:

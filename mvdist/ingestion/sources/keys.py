@@ -5,15 +5,16 @@ position although the files say how they pair.
 """
 
 from collections.abc import Mapping
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.collected import Collected, read_columns, sample_rows
+from mvdist.ingestion.sources.collected import Collected, column_runs, read_columns, sample_rows
 from mvdist.ingestion.sources.columns import NAMED_LIKE_A_KEY, NAMED_LIKE_AN_ID
 
 _ENOUGH_ROWS = 10
@@ -22,13 +23,21 @@ _EDGE_COLUMNS = 16
 
 
 def refuse_unused_keys(views: Mapping[str, Collected]) -> None:
-    """Refuse views without ids that each have a column of mostly the same distinct integers."""
+    """Refuse to pair views by position if columns of theirs say how they pair."""
     unkeyed = {
         name: view
         for name, view in views.items()
         if view.ids is None and view.is_new_table and not view.request.by_position
     }
-    counters = {name: _counters(view) for name, view in unkeyed.items()} if len(unkeyed) > 1 else {}
+    if len(unkeyed) > 1:
+        _refuse_shared_ids(unkeyed)
+        for left, right in pairwise(unkeyed.values()):
+            _refuse_reordered_columns(left, right)
+
+
+def _refuse_shared_ids(views: Mapping[str, Collected]) -> None:
+    """Refuse views that each have a column of mostly the same distinct integers."""
+    counters = {name: _counters(view) for name, view in views.items()}
     counters = {name: columns for name, columns in counters.items() if columns}
     if len(counters) < 2:
         return
@@ -39,15 +48,63 @@ def refuse_unused_keys(views: Mapping[str, Collected]) -> None:
             if n_shared < max(_ENOUGH_ROWS, min(len(a_keys), len(b_keys)) / 2):
                 continue
             first, second = views[left].first, views[right].first
+            joining = "--id VIEW=FILE with the ids in files of their own"
+            if all(table.columns or table.from_text for table in (first, second)):
+                joining = (
+                    f"--id {left}={first.column_name(a)} --id {right}={second.column_name(b)} "
+                    "to join on them"
+                )
             may_be_in_order = len(a_keys) == len(b_keys) and not np.array_equal(a_keys, b_keys)
             raise InputError(
                 f"{first.name}, {first.column(a)} and {second.name}, {second.column(b)} look like "
-                f"ids; give --id {left}={first.column_name(a)} --id {right}="
-                f"{second.column_name(b)} to join on them, or --real with their names if they are "
-                "measurements"
+                f"ids; give {joining}, or --real with their names if they are measurements"
                 + ", or --by-position if the rows are in the same order"
                 * may_be_in_order
             )
+
+
+def _refuse_reordered_columns(left: Collected, right: Collected) -> None:
+    """Refuse columns that hold the same values in another order, as a part of a key would."""
+    if len(left.rows) != len(right.rows) or len(sample_rows(left.rows, right.rows)) < _ENOUGH_ROWS:
+        return
+    columns = [_suspects(view) for view in (left, right)]
+    samples = [
+        read_columns(view.rows.take(sample_rows(left.rows, right.rows)), suspects).T
+        for view, suspects in zip((left, right), columns, strict=True)
+    ]
+    if not any(_may_be_keys(*facts) for facts in zip((left, right), columns, samples, strict=True)):
+        return
+    digests = [_digests(left, columns[0]), _digests(right, columns[1])]
+    for i, j in np.argwhere(digests[0][:, None] == digests[1]):
+        # Ranks, and columns that were normalised to one distribution, all have the same values.
+        is_lone = np.sum(np.concatenate(digests) == digests[0][i]) == 2
+        has_levels = len(np.unique(samples[0][i])) >= _ENOUGH_ROWS
+        a, b = columns[0][i], columns[1][j]
+        is_named_alike = left.first.columns and left.first.column(a) == right.first.column(b)
+        is_reordered = not np.array_equal(samples[0][i], samples[1][j])
+        if is_lone and is_reordered and (has_levels or is_named_alike):
+            raise InputError(
+                f"{left.first.name}, {left.first.column(a)} and {right.first.name}, "
+                f"{right.first.column(b)} hold the same values in another order, as a key would; "
+                "join on a column that names each row with --id, or give --by-position if the "
+                "rows are in the same order"
+            )
+
+
+def _may_be_keys(view: Collected, columns: list[int], sample: NDArray[np.float64]) -> bool:
+    """Whether a sample shows cause to read these columns in full."""
+    whole = [_is_whole(values) for values in sample]
+    in_order = [np.ptp(values) > 0 and (np.diff(values) >= 0).all() for values in sample]
+    named = [NAMED_LIKE_A_KEY.fullmatch(view.first.column_name(column)) for column in columns]
+    return any(in_order) or any(named) or (any(whole) and (view.first.from_text or not all(whole)))
+
+
+def _digests(view: Collected, columns: list[int]) -> NDArray[np.uint64]:
+    """For each column, a number that depends on its values but not on their order."""
+    digests = np.zeros(len(columns), np.uint64)
+    for run in column_runs(view.rows, columns):
+        digests += pd.util.hash_array(run.ravel()).reshape(run.shape).sum(axis=0)
+    return digests
 
 
 def refuse_keys_among_values(
@@ -64,7 +121,9 @@ def refuse_keys_among_values(
         a, b = (read_columns(paired[name].take(rows), suspects[name]) for name in (left, right))
         names = [[*map(views[name].first.column_name, suspects[name])] for name in (left, right)]
         has_names = views[left].first.columns and views[right].first.columns
-        if len(rows) >= _ENOUGH_ROWS and (twins := _twins(a, b, names if has_names else None)):
+        if len(rows) >= _ENOUGH_ROWS and (
+            twins := _twins(a, b, rows, names if has_names else None)
+        ):
             first, second = views[left].first, views[right].first
             i, j = suspects[left][twins[0]], suspects[right][twins[1]]
             raise InputError(
@@ -94,7 +153,8 @@ def _refuse_named_keys(view: Collected, columns: list[int]) -> None:
 
 def _remedy(view: Collected, column: int) -> str:
     name = view.first.column_name(column)
-    may_be_id = view.ids is None and not view.request.by_position
+    is_table = view.first.columns is not None or view.first.from_text
+    may_be_id = is_table and view.ids is None and not view.request.by_position
     is_id = may_be_id and _is_counter(read_columns(view.rows, [column])[:, 0], 1)
     options = [f"give --id {name!r}"] if is_id else []
     if view.first.unit != "column":
@@ -132,26 +192,40 @@ def _distinct_columns(view: Collected, columns: list[int]) -> dict[int, NDArray[
 
 
 def _twins(
-    left: NDArray[np.float64], right: NDArray[np.float64], names: list[list[str]] | None
+    left: NDArray[np.float64],
+    right: NDArray[np.float64],
+    rows: NDArray[np.intp],
+    names: list[list[str]] | None,
 ) -> tuple[int, int] | None:
-    """The first pair of columns that are one key. None too if one view is a copy of the other."""
-    by_order: dict[bytes, list[int]] = {}
-    for column, order in _orders(right).items():
-        by_order.setdefault(order, []).append(column)
-    orders = _orders(left)
-    alike = [(a, b) for a, order in orders.items() for b in by_order.get(order, [])]
-    if len({a for a, _ in alike}) == len(orders) or len({b for _, b in alike}) == len(
-        _orders(right)
-    ):
+    """The first pair of columns that are one key. None too if one view is a copy of the other.
+
+    `left` and `right` are some columns in these `rows`, and `names` their names if they have any.
+    """
+    left_orders, right_orders = _orders(left), _orders(right)
+    alike = [
+        (a, b) for a, b in product(left_orders, right_orders) if left_orders[a] == right_orders[b]
+    ]
+    if {a for a, _ in alike} == left_orders.keys() or {b for _, b in alike} == right_orders.keys():
         return None
     for a, b in alike:
-        n_levels, is_equal = len(np.unique(left[:, a])), np.array_equal(left[:, a], right[:, b])
-        is_named_alike = names is not None and names[0][a].casefold() == names[1][b].casefold()
+        values, others = left[:, a], right[:, b]
+        counts = np.unique(values, return_counts=True)[1]
+        is_whole = _is_whole(values, others)
+        if np.array_equal(values, others):
+            is_named_alike = names is not None and names[0][a].casefold() == names[1][b].casefold()
+            is_no_chance = len(counts) >= 3 or counts.min() >= _ENOUGH_ROWS
+            if is_named_alike or (is_no_chance and (is_whole or names is not None)):
+                return a, b
         # Two measurements can put a few rows in the same order by chance.
-        is_sure = n_levels >= (3 if is_equal else 2 * _ENOUGH_ROWS)
-        if (is_named_alike and is_equal) or (is_sure and _is_whole(left[:, a], right[:, b])):
+        if len(counts) >= 2 * _ENOUGH_ROWS and (is_whole or _is_a_clock(values, rows)):
             return a, b
     return None
+
+
+def _is_a_clock(values: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
+    """Whether the values of these rows go up in even steps, but for rounding and leap years."""
+    steps = np.diff(values) / np.diff(rows)
+    return bool(np.allclose(steps, steps.mean(), rtol=0.2, atol=0))
 
 
 def _orders(sample: NDArray[np.float64]) -> dict[int, bytes]:

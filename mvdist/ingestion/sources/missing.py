@@ -58,7 +58,10 @@ class EmptyCells:
             places = self.where.n_rows - n_rows + rows
             if len(infinite := np.flatnonzero(np.isinf(cells))):
                 row, column = places[infinite[0]], columns[infinite[0]]
-                raise InputError(f"{self.where.of(row)}, {table.column(column)} is infinite")
+                raise InputError(
+                    f"{self.where.of(row)}, {table.column(column)} is infinite; mend it, or give "
+                    f"--na {cells[infinite[0]]} if it stands for an empty cell"
+                )
             counts = np.bincount(rows, minlength=n_rows).astype(np.int32)
             self.counts.append(counts)
             stray = counts[rows] < width

@@ -23,8 +23,10 @@ _ANY_NUMBER = re.compile(
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}({mark}[0-9]{{3}})+"
 _ONE_NUMBER = re.compile(rf"[-+]?([0-9.eE+-]*|{_SPACED})|{_GROUPED.format(mark=',')}(\.[0-9]*)?")
 # What Python, NumPy, PyTorch, R and SQL print round a vector's numbers.
-_WRAPPING = re.compile(r"[][{}()']|np\.[a-z]+[0-9]+|array|tensor|^c(?=\()|dtype=[a-z0-9.]+")
-_VECTOR_START = re.compile(r"[-+.0-9[{(]|(array|tensor|c)\(")
+_WRAPPING = re.compile(r"[][{}()']|np\.[a-z]+[0-9]+|^[A-Za-z]+(?=\()|, *[a-z_]{1,20}=[^,)]*")
+_VECTOR_START = re.compile(r"[-+.0-9[{(]|[A-Za-z]+\(\[|c\(")
+# Spark's sparse vector: its length, its indexes and their values.
+_SPARSE = re.compile(r"\(([0-9]{1,6}), ?\[([0-9, ]*)\], ?\[([^][]*)\]\)")
 _IN_VECTORS = {"...", "None", *(EMPTY - {""})}
 
 
@@ -34,6 +36,11 @@ def looks_numeric(cell: str) -> bool:
 
 def vector_cells(cell: str) -> list[str]:
     """The parts of a cell such as "[0.1, 0.2]", "array([1. 2.])" or "1;2;3", if any."""
+    if sparse := _SPARSE.fullmatch(cell):
+        indexes, values = (part.replace(",", " ").split() for part in sparse.group(2, 3))
+        filled = dict(zip(indexes, values, strict=False))
+        cells = [filled.pop(str(index), "0") for index in range(int(sparse[1]))]
+        return [cell] if filled or len(indexes) != len(values) else cells
     text = _WRAPPING.sub("", cell).strip(" \n,")
     if text in EMPTY:
         return []

@@ -1,30 +1,34 @@
 """Whether a table's items are its rows or its columns, judged by the other sources."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy.stats import rankdata, zscore
 
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.collected import Collected, read_columns, sample_rows
+from mvdist.ingestion.sources.file_names import varying_words
 
 _FEWEST_NAMES = 3
 _SAMPLE_COLUMNS = 256
+_NEIGHBOUR_CORRELATION = 0.6
 # Words in headers and in the names of id columns that say what they name.
 _DIMENSION = re.compile(
     r"(?i)(dim(ension)?|emb(ed(ding)?)?|feat(ure)?|comp(onent)?|pix(el)?|col(umn)?|var|latent|"
-    r"factor|band|gene|word|item|px|pc|[defqvwxyz]|(?-i:[abc]))[-_. ]?[0-9]+"
+    r"factor|band|gene|word|item|px|pc|q|(?-i:[a-fv-z]))[-_. ]?[0-9]+"
 )
 _ITEM = re.compile(
     r"(?i)(sample|subject|participant|patient|person|donor|mouse|animal|cell|barcode|item|image|"
-    r"user|date|time|year|gsm|srr|tcga)"
+    r"user|date|time|year|gsm|srr|tcga|[0-9]{4}-[0-9]{2}-[0-9]{2}|(?-i:S)[0-9]{1,4}$)"
 )
+# P01 is a person in a header, but often a protein among the rows.
+_ITEM_IN_HEADER = re.compile(f"{_ITEM.pattern}|(?-i:P)[0-9]{{1,3}}$")
 _FEATURE = re.compile(
     r"(?i)(gene|symbol|probe|feature|transcript|ensembl|entrez|protein|peptide|metabolite|mirna|"
-    r"cpg|otu|asv|taxon|taxa|id_ref|variable)"
+    r"cpg|otu|asv|taxon|taxa|id_ref|variable|^ens[a-z]*[gpt]0|^cg[0-9]{8}|_at$)"
 )
 
 
@@ -70,64 +74,102 @@ def is_open(view: Collected) -> bool:
 
 
 def refuse_doubtful_orientation(views: Mapping[str, Collected]) -> None:
-    """Refuse two views whose shared header may name the items, as in assays of the same samples."""
-    for left, right in _with_one_header(views):
-        if left.is_new_table and right.is_new_table and _may_name_items(left, right):
+    """Refuse two views whose columns may be the items, as in two assays of the same samples."""
+    doubted = [view for view in views.values() if is_open(view) and view.is_new_table]
+    for left, right in combinations(doubted, 2):
+        if _may_have_features_in_rows(left, right):
             raise InputError(f"the layout is in doubt: {_both_readings(left, right)}")
 
 
 def other_reading(views: Mapping[str, Collected]) -> str:
     """What to add to a message about rows that do not pair, if the columns might."""
-    for left, right in _with_one_header(views):
-        return f"; {_both_readings(left, right)}"
-    same_width = len({view.rows.spec.width for view in views.values()}) == 1
-    unnamed = all(view.first.columns is None and is_open(view) for view in views.values())
-    return "; give --items columns if the columns are the items" * (same_width and unnamed)
+    may_turn = {name: view for name, view in views.items() if is_open(view)}
+    for left, right in combinations(may_turn.values(), 2):
+        if _shared_names(left, right):
+            return f"; {_both_readings(left, right)}"
+    unnamed = {name: view for name, view in may_turn.items() if view.first.columns is None}
+    if len(unnamed) == len(views) and len({view.rows.spec.width for view in views.values()}) == 1:
+        return "; give --items columns if the columns are the items"
+    for name, view in unnamed.items():
+        if {len(other.rows) for other in views.values() if other is not view} == {
+            view.rows.spec.width
+        }:
+            return f"; give --items {name}=columns if that view's columns are the items"
+    return ""
 
 
-def _with_one_header(views: Mapping[str, Collected]) -> Iterable[tuple[Collected, Collected]]:
-    named = [view for view in views.values() if is_open(view) and view.first.columns]
-    for left, right in combinations(named, 2):
-        header = left.first.columns or ()
-        if holds_ids(header, pd.Index(right.first.columns)) and not _most(_DIMENSION, header):
-            yield left, right
+def _shared_names(left: Collected, right: Collected) -> list[str]:
+    """The names in the left header that the right one has too, unless they name dimensions."""
+    names, others = left.first.columns or (), right.first.columns or ()
+    if not (names and others) or _most(_DIMENSION, names):
+        return []
+    found = []
+    for spell in (list, _plain_spellings):
+        known = set(spell(others))
+        found.append([name for name, key in zip(names, spell(names), strict=True) if key in known])
+    shared = max(found, key=len)
+    return shared if len(shared) >= _FEWEST_NAMES else []
+
+
+def _plain_spellings(names: Sequence[str]) -> list[str]:
+    """Without case, punctuation, and a word that all of them have, as in P01_rna."""
+    cores = [core.replace("-", "") for core in varying_words(names)]
+    # The numbers alone would make image_0 the same as text_0.
+    if all(map(str.isdigit, cores)):
+        return [re.sub(r"[\W_]", "", name.casefold()) for name in names]
+    return cores
 
 
 def _both_readings(left: Collected, right: Collected) -> str:
-    shared = pd.Index(left.first.columns).intersection(pd.Index(right.first.columns), sort=False)
+    if shared := _shared_names(left, right):
+        sign = f"have the same names in their headers, such as {listing(shared[-3:])}"
+    else:
+        sign = "have rows that look like features"
     return (
-        f"{left.first.name} and {right.first.name} have the same names in their headers, such as "
-        f"{listing(shared[-3:])}; give --items columns if those are the items, or "
-        f"--items rows if the {len(left.rows):,} rows are"
+        f"{left.first.name} and {right.first.name} {sign}; give --items columns if the columns "
+        f"are the items, or --items rows if the {len(left.rows):,} rows are"
     )
 
 
-def _may_name_items(left: Collected, right: Collected) -> bool:
-    keys = [(view.first.id_column or "").strip("'") for view in (left, right)]
-    if any(map(_FEATURE.search, keys)):
-        return True
-    if any(map(_ITEM.match, keys)):
+def _may_have_features_in_rows(left: Collected, right: Collected) -> bool:
+    """Two signs must agree: of the headers, of the rows' keys, and of the values."""
+    views = (left, right)
+    if any(_most(_DIMENSION, view.first.columns or ()) for view in views):
         return False
-    if _most(_ITEM, left.first.columns or ()):
-        return True
-    shares = [_shares_of_levels(view) for view in (left, right)]
-    # Each feature has a level of its own, and items are much alike.
-    rows_differ = any(of_rows > 0.1 and of_rows > 10 * of_columns for of_rows, of_columns in shares)
-    return rows_differ and not any(of_columns > max(0.1, of_rows) for of_rows, of_columns in shares)
+    shared = _shared_names(left, right)
+    if any(_has_keys_like(_FEATURE.search, view) for view in views):
+        return bool(shared) or all(map(_has_levels_in_rows, views))
+    if not shared or any(_has_keys_like(_ITEM.match, view) for view in views):
+        return False
+    return _most(_ITEM_IN_HEADER, shared) or any(map(_has_levels_in_rows, views))
 
 
-def _shares_of_levels(view: Collected) -> tuple[float, float]:
-    """The shares of variance that the rows' and the columns' means explain beyond chance."""
-    step = -(-view.rows.spec.width // _SAMPLE_COLUMNS)
-    sample = read_columns(view.rows.take(sample_rows(view.rows)), slice(None, None, step))
-    if min(sample.shape) < 2 * _FEWEST_NAMES or not np.ptp(sample):
-        return 0, 0
-    # Ranks, since counts have long tails.
-    ranks = rankdata(sample).reshape(sample.shape)
-    of_rows, of_columns = ranks.mean(axis=1).var(), ranks.mean(axis=0).var()
-    rest = ranks.var() - of_rows - of_columns
+def _has_keys_like(matches: Callable[[str], object], view: Collected) -> bool:
+    """Whether the name of the id column matches, or else the first ids do."""
+    first_ids = [] if view.ids is None else [*map(str, view.ids[:_FEWEST_NAMES])]
+    return bool(matches((view.first.id_column or "").strip("'"))) or (
+        bool(first_ids) and all(map(matches, first_ids))
+    )
+
+
+def _has_levels_in_rows(view: Collected) -> bool:
+    """Whether each row has a level of its own, as features do, and the columns are much alike."""
+    sample = read_columns(view.rows.take(sample_rows(view.rows)), slice(_SAMPLE_COLUMNS))
     n_rows, n_columns = sample.shape
-    return (of_rows - rest / n_columns) / ranks.var(), (of_columns - rest / n_rows) / ranks.var()
+    if n_rows < 2 * _FEWEST_NAMES or n_columns < _FEWEST_NAMES or not np.ptp(sample):
+        return False
+    # Ranks, since counts have long tails.
+    ranks = zscore(rankdata(sample)).reshape(sample.shape)
+    row_means, column_means = ranks.mean(axis=1, keepdims=True), ranks.mean(axis=0)
+    rest = ranks - row_means - column_means
+    # Neighbouring pixels and wavelengths go together, as samples do not.
+    if np.mean(rest[:, 1:] * rest[:, :-1]) > _NEIGHBOUR_CORRELATION * rest.var():
+        return False
+    # The shares of the variance that the means explain beyond chance.
+    of_rows = row_means.var() - rest.var() / n_columns
+    of_columns = column_means.var() - rest.var() / n_rows
+    # A few correlated columns also give their rows a level.
+    return bool(of_rows > max(np.clip(3 / n_columns, 0.03, 0.5), 3 * of_columns))
 
 
 def _most(pattern: re.Pattern[str], names: Collection[str]) -> bool:

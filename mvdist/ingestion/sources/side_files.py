@@ -42,7 +42,11 @@ def read_side_file(role: str, source: PathLike, request: Request) -> Collected:
         wants_values=False,
         labels_are_ids=role == "id",
     )
-    collected = collect(role, location, request, files_of(location))
+    files = files_of(location)
+    if role == "id" and not selectors and location.name.lower().endswith(".txt"):
+        # A list with one id on each line, in which spaces and commas are part of the ids.
+        request = replace(request, separator=request.separator or "\t")
+    collected = collect(role, location, request, files)
     if role == "id" and collected.ids is not None:
         return collected
     if "label" not in collected.side:

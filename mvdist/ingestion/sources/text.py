@@ -39,7 +39,8 @@ def read_text(file: Location, request: Request, stack: ExitStack) -> Table:
         return read_cells(name, "line", rows, replace(request, separator=" "), frame)
     body = [line for line in head[skipped:] if not is_marked(line)] or head[skipped:]
     spaced = ".csv" not in file.name.lower()
-    separator = request.separator or _separator(name, body, spaced, request.decimal)
+    separator = request.separator or _separator_around(request.id, body)
+    separator = separator or _separator(name, body, spaced, request.decimal)
     rows_of_cells = _rows(name, chain(head, lines), separator)
     return read_cells(name, "line", rows_of_cells, replace(request, separator=separator))
 
@@ -111,6 +112,17 @@ def _long_row(place: str, line: str, rest: Iterator[str], separator: str, width:
 def _is_row(line: str, separator: str, width: int) -> bool:
     cells = _split(line, separator)
     return len(cells) == width > 1 and any(looks_numeric(cell.strip()) for cell in cells)
+
+
+def _separator_around(name: str | None, head: list[str]) -> str | None:
+    """The separator that cuts this column's name out of the first line, if the next has it too."""
+    if name is None or name.isdigit() or len(head) < 2:
+        return None
+    for separator in SEPARATORS[:-1]:
+        names = [cell.strip(' "').casefold() for cell in _split(head[0], separator)]
+        if len(names) > 1 and name.casefold() in names and separator in head[-1]:
+            return separator
+    return None
 
 
 def _separator(file: str, head: list[str], spaced: bool, decimal: str | None) -> str:
