@@ -113,6 +113,16 @@ def test_a_wrong_address_is_named(address):
             pass
 
 
+@pytest.mark.parametrize("wait", ["connect", "scheduler", "worker"])
+def test_a_timeout_that_is_no_duration_is_named(two_workers, wait):
+    with (
+        dask.config.set({f"mvdist.{wait}-timeout": "10min"}),
+        pytest.raises(mvdist.InputError, match=f"mvdist.{wait}-timeout must be a duration"),
+        mvdist.connect(two_workers.scheduler_address),
+    ):
+        pass_that(int)
+
+
 def test_a_cluster_class_is_started_scaled_and_stopped():
     quiet = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     options = quiet | {

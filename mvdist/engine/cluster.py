@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Protocol, Self, runtime_checkable
 
 import dask
-from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster, Security
 from distributed.deploy import SpecCluster
 
+from mvdist.engine.scheduler import timeout_seconds
 from mvdist.engine.worker_jobs import replacing_ended_jobs
 from mvdist.errors import ClusterError, InputError
 
@@ -75,7 +75,7 @@ def connect(
         raise InputError("give a scheduler's address or a cluster to start, not both")
     if (options and not cluster_class) or (security and not scheduler):
         raise InputError("options go with cluster_class, and security with a scheduler's address")
-    patience = parse_timedelta(dask.config.get("mvdist.connect-timeout", "15 seconds"))
+    patience = timeout_seconds("connect-timeout", "15 seconds")
     with ExitStack() as stack:
         target: str | Cluster
         if cluster_class:

@@ -10,7 +10,7 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client
 
-from mvdist.errors import ClusterError
+from mvdist.errors import ClusterError, InputError
 
 _RETRY_SECONDS = 0.1
 
@@ -51,5 +51,13 @@ def lost_scheduler() -> ClusterError:
     )
 
 
-def timeout_seconds(setting: str) -> float:
-    return float(parse_timedelta(dask.config.get(f"mvdist.{setting}", "2 minutes")))
+def timeout_seconds(setting: str, default: str = "2 minutes") -> float:
+    """Return the Dask setting `mvdist.<setting>` in seconds, or raise InputError."""
+    duration = dask.config.get(f"mvdist.{setting}", default)
+    try:
+        return float(parse_timedelta(duration))
+    except (KeyError, ValueError, IndexError, TypeError):
+        raise InputError(
+            f"the Dask setting mvdist.{setting} must be a duration such as 30s, 10m or 2h, got "
+            f"{duration!r}"
+        ) from None
