@@ -174,11 +174,11 @@ def test_files_that_mvdist_0_2_read_are_not_read_again(tmp_path, monkeypatch, re
         marks = SourceFile.marks_in_format_1
 
         def at_the_old_path(file):
-            old = Location(file.location.url.replace(str(job), "/tmp/old-job"))
+            old = file.url.replace(str(job), "/tmp/old-job")
             resolved = file.location.resolve()
             with monkeypatch.context() as patch:
                 patch.setattr(Location, "resolve", lambda _: resolved)
-                return marks(file._replace(location=old))
+                return marks(file._replace(url=old))
 
         monkeypatch.setattr(SourceFile, "marks_in_format_1", at_the_old_path)
     assert len(run(job, None).corpus) == 3

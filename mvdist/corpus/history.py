@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from mvdist.corpus.manifest import COMPACT, Manifest, Segment, parse_segment, read_changes
+from mvdist.corpus.manifest import COMPACT, Manifest, Segment, read_changes
 from mvdist.storage.location import Location
 
 
@@ -29,9 +29,8 @@ class History:
         while version and (document := read_changes(root, version)):
             if document["operation"] == COMPACT:
                 compactions[version] = datetime.fromisoformat(document["created"])
-            for entry in document["segments"]:
-                if isinstance(entry, dict):
-                    segment = parse_segment(entry)
+            for segment in document["segments"]:
+                if isinstance(segment, Segment):
                     for file in files_of(segment):
                         files.setdefault(file, (version, segment))
             version -= 1

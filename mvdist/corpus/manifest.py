@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from functools import reduce
+from functools import lru_cache, reduce
 from math import ceil
 from typing import Any
 
 from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.errors import ConcurrentWriteError, DamagedDataError
-from mvdist.storage.documents import Document, Journal, encode_document
+from mvdist.storage.documents import (
+    Document,
+    Journal,
+    decode_document,
+    encode_document,
+    read_required,
+)
 from mvdist.storage.location import Location
 
 FORMAT_VERSION = 2
@@ -120,7 +126,7 @@ class Manifest:
         """
         journal, origin, base = manifests(root), self.version, Manifest()
         if self.version > 1 and self.operation != COMPACT:
-            origin = journal.read(self.version - 1).get("origin", self.version - 1)
+            origin = (read_changes(root, self.version - 1) or {}).get("origin", self.version - 1)
             steps = self.version - origin
             if (found := read_manifest(root, origin + (steps & (steps - 1)))) is None:
                 raise ConcurrentWriteError(
@@ -134,7 +140,8 @@ def read_manifest(root: Location, version: int) -> Manifest | None:
     """Return one version, or None if a compaction has removed it."""
     chain = []
     while version:
-        if (document := read_changes(root, version)) is None:
+        entry = manifests(root).entry(version)
+        if (document := _cached_changes(read_required(entry), entry, version)) is None:
             return None
         chain.append(document)
         version = document.get("base", 0)
@@ -142,11 +149,25 @@ def read_manifest(root: Location, version: int) -> Manifest | None:
 
 
 def read_changes(root: Location, version: int) -> Document | None:
-    """Return the stored document of one version, or None if a compaction has removed it."""
-    document = manifests(root).read(version)
+    """Return one version's stored document, with its segments parsed. None if it has expired."""
+    entry = manifests(root).entry(version)
+    return _parse_changes(read_required(entry), entry, version)
+
+
+def _parse_changes(data: bytes, entry: Location, version: int) -> Document | None:
+    document = decode_document(data, entry, FORMAT_VERSION)
     if document["version"] != version:
-        raise DamagedDataError(f"{manifests(root).entry(version)} belongs to another version")
-    return None if document.get("expired") else document
+        raise DamagedDataError(f"{entry} belongs to another version")
+    if document.get("expired"):
+        return None
+    segments = [
+        one if isinstance(one, list) else parse_segment(one) for one in document["segments"]
+    ]
+    return document | {"segments": segments}
+
+
+# Neighbouring versions share their large bases. The key is the bytes, so it is never stale.
+_cached_changes = lru_cache(maxsize=32)(_parse_changes)
 
 
 def latest_manifest(root: Location) -> Manifest:
@@ -208,8 +229,7 @@ def _changes(base: Manifest, manifest: Manifest) -> Document:
 def _with_changes(base: Manifest, document: Document) -> Manifest:
     segments: list[Segment] = []
     for entry in document["segments"]:
-        is_range = isinstance(entry, list)
-        segments += base.segments[entry[0] : entry[1]] if is_range else [parse_segment(entry)]
+        segments += [entry] if isinstance(entry, Segment) else base.segments[entry[0] : entry[1]]
     return Manifest(
         document["version"],
         document["operation"],
@@ -246,9 +266,8 @@ def _entry_changes(base: Mapping[str, Any], entries: Mapping[str, Any]) -> dict[
 
 def _with_entries(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     entries = base | changes
-    for key, value in changes.items():
-        if value is None:
-            del entries[key]
+    if None in changes.values():
+        return {key: value for key, value in entries.items() if value is not None}
     return entries
 
 

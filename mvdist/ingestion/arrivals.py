@@ -12,7 +12,7 @@ from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.ingest import Appended, append
 from mvdist.ingestion.source_files import SourceFile, list_source
 from mvdist.ingestion.sources.files import open_files
-from mvdist.ingestion.sources.listing import NoFilesError
+from mvdist.ingestion.sources.listing import NoFilesError, natural_order
 from mvdist.ingestion.sources.request import SomeFiles
 from mvdist.ingestion.unread_files import find_unread
 from mvdist.storage.location import Location, PathLike
@@ -33,9 +33,10 @@ def ingest_new_files(
     check_writable(root, "corpus")
     before = latest_manifest(root)
     unread = find_unread(_listed(root, views, before), before.files)
-    sources: dict[str, list[Location]] = {}
-    for file in unread.files:
-        sources.setdefault(file.view, []).append(file.location)
+    arrived: dict[str, list[Location]] = {view: [] for view in views}
+    for file in sorted(unread.files, key=lambda file: natural_order(file.url)):
+        arrived[file.view].append(file.location)
+    sources = {view: files for view, files in arrived.items() if files}
     if not sources and unread.records == before.files:
         return Appended(StoredCorpus(root, before))
     before = replace(before, files=unread.records)

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from mvdist.ingestion.sources.listing import files_of, path_below
+from mvdist.ingestion.sources.listing import path_below, urls_of
 from mvdist.ingestion.sources.request import split_source
 from mvdist.storage.location import Location, PathLike
+from mvdist.storage.urls import public_url
 
 # What fsspec's stores call a file's size, version and time.
 _FACTS_IN_FORMAT_1 = ("size", "mtime", "ETag", "etag", "updated")
@@ -26,9 +27,13 @@ class SourceFile(NamedTuple):
     view: str
     source: Location
     selectors: tuple[str, ...]
-    location: Location
+    url: str
     key: str
     stamp: str
+
+    @property
+    def location(self) -> Location:
+        return Location(self.url)
 
     def digest(self) -> str:
         """Read the file, for a hash that survives any move or copy of its source."""
@@ -50,27 +55,29 @@ class SourceFile(NamedTuple):
 def list_source(root: Location, view: str, given: PathLike) -> list[SourceFile]:
     """The files of one view's source, for the corpus at `root`. None of them is opened."""
     source, selectors = split_source(given)
-    files = files_of(source)
+    urls = urls_of(source)
 
     @cache
     def prefix(folder: str) -> str:
         return repr((view, Location(folder or "/").path_from(root), selectors))
 
-    def key(file: Location) -> str:
-        folder, _, name = str(file).rpartition("/")
+    def key(url: str) -> str:
+        folder, _, name = public_url(url).rpartition("/")
         return _short_hash(prefix(folder) + name)
 
-    stamps = map(_local_stamp, files) if source.is_local else _remote_stamps(files)
+    stamps = (
+        map(_local_stamp, urls) if source.is_local else _remote_stamps(list(map(Location, urls)))
+    )
     return [
-        SourceFile(view, source, selectors, file, key(file), stamp)
-        for file, stamp in zip(files, stamps, strict=True)
+        SourceFile(view, source, selectors, url, key(url), stamp)
+        for url, stamp in zip(urls, stamps, strict=True)
     ]
 
 
-def _local_stamp(file: Location) -> str:
-    status = os.stat(file.url)
+def _local_stamp(path: str) -> str:
+    status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
-        return _stamp_of(_details_below(file), _FACTS)
+        return _stamp_of(_details_below(Location(path)), _FACTS)
     return f"{status.st_size:x}-{status.st_mtime_ns:x}"
 
 

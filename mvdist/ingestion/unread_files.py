@@ -18,7 +18,7 @@ class Unread:
 
     Attributes
     ----------
-    files : those to read, in the order listed, each with its record but for the segments
+    files : those to read, each with its record but for the segments
     rewritten : those among them whose earlier contents have rows in the corpus
     records : the manifest's, brought up to date for files that were only moved, copied or touched
     """
@@ -102,7 +102,7 @@ class _Records:
 
     @cached_property
     def _unlisted(self) -> dict[str, str]:
-        return {key: self.texts[key] for key in self.texts.keys() - self.listed_keys}
+        return {key: text for key, text in self.texts.items() if key not in self.listed_keys}
 
     @cached_property
     def _unlisted_by_digest(self) -> dict[str, str]:

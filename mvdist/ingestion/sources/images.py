@@ -1,6 +1,5 @@
 """One image file as a plane of numbers, as a viewer would show it."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -29,7 +28,7 @@ _TOO_LARGE = f"more than the limit of {MAX_FILE_PIXELS:,} pixels"
 
 
 def is_image(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in _SUFFIXES
+    return name[name.rfind(".") :].lower() in _SUFFIXES
 
 
 @contextmanager

@@ -33,8 +33,13 @@ class NoFilesError(InputError):
 
 def files_of(source: Location) -> list[Location]:
     """The file itself, or those of a folder or glob, with part-2 before part-10."""
+    return [Location(url) for url in sorted(urls_of(source), key=natural_order)]
+
+
+def urls_of(source: Location) -> list[str]:
+    """The URLs or paths of the files of a source, in no order. It suits folders of many files."""
     if source.is_file() or is_zarr(source):
-        return [source]
+        return [source.url]
     is_folder = source.exists()
     with source.access() as (filesystem, path):
         if is_folder:
@@ -48,7 +53,7 @@ def files_of(source: Location) -> list[Location]:
     below = {own: own[len(path) :] if is_folder else os.path.basename(own) for own in found}
     if not (visible := _worth_reading(source, below)):
         raise NoFilesError(f"there are no files at {source}")
-    return [source.listed(file) for file in sorted(visible, key=_natural_order)]
+    return visible if source.is_local else [source.listed(file).url for file in visible]
 
 
 def path_below(source: Location, file: Location) -> str:
@@ -159,7 +164,8 @@ def _worth_reading(source: Location, relative: Mapping[str, str]) -> list[str]:
     return images
 
 
-def _natural_order(path: str) -> list[Any]:
+def natural_order(path: str) -> list[Any]:
+    """A sort key under which part-2 comes before part-10."""
     parts: list[Any] = _DIGITS.split(path)
     parts[1::2] = map(int, parts[1::2])
     return parts
