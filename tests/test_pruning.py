@@ -55,10 +55,22 @@ def test_the_documented_erasure_leaves_nothing_of_a_row(tmp_path, estimator):
     mvdist.prune_models(site.registry, 1)
     assert holders() == []
     assert not list(tmp_path.rglob("report.html"))
+    assert len(list(Path(site.registry, "models").iterdir())) == 1
 
     site.add({v: frame.rename(index="new-{}".format) for v, frame in batch(1000, 50).items()})
     is_kernel = isinstance(estimator, mvdist.KernelCCA)
     assert report.record["kept_landmarks"] == site.run().record["kept_landmarks"] == is_kernel
+
+
+def test_shared_landmarks_outlast_their_version_until_they_are_drawn_again(tmp_path):
+    site = Site(tmp_path, mvdist.KernelCCA(2, n_landmarks=10))
+    kept = []
+    for start, refresh in [(0, False), (400, False), (800, False), (1200, True)]:
+        site.add(batch(start))
+        report = site.run(tolerance=1, refresh=refresh)
+        mvdist.prune_models(site.registry, 1)
+        kept.append((report.record["kept_landmarks"], len(files_in(f"{site.registry}/kept"))))
+    assert kept == [(False, 0), (True, 1), (True, 1), (False, 0)]
 
 
 @pytest.fixture

@@ -3,8 +3,10 @@
 import errno
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from posixpath import basename
 
 from mvdist.errors import ConcurrentWriteError, InputError
 from mvdist.models.files import SavedModel, write_model
@@ -142,7 +144,7 @@ class Registry:
         return after
 
     def _remove_others(self, kept: list[Version]) -> None:
-        """Remove every other version's files, except for choices that these versions share."""
+        """Remove every other version. Choices that these versions share move to `kept/`."""
         whole = {version.folder for version in kept}
         shared = {version.record.get("kept_in") for version in kept}
         for name in (self.root / "models").names():
@@ -150,11 +152,24 @@ class Registry:
             # A folder that is meant for a later entry is still being written.
             if folder in whole or _meant_for(name) > self.entry:
                 continue
-            if folder not in shared:
-                (self.root / folder).remove()
-                continue
-            for file in set((self.root / folder).names()) - {KEPT_FILE}:
-                (self.root / folder / file).remove()
+            if folder in shared:
+                self._move_choices_out(folder)
+            (self.root / folder).remove()
+        needed = {self.choice_files(folder)[1].name for folder in shared if folder}
+        for name in set((self.root / "kept").names()) - needed:
+            (self.root / "kept" / name).remove()
+
+    def choice_files(self, folder: str) -> tuple[Location, Location]:
+        """Where the choices of the version in `folder` lie before it is pruned, and after."""
+        return self.root / folder / KEPT_FILE, self.root / "kept" / f"{basename(folder)}.bin"
+
+    def _move_choices_out(self, folder: str) -> None:
+        inside, outside = self.choice_files(folder)
+        # The other files go first, to make room on a full disk.
+        for name in set(inside.parent.names()) - {inside.name}:
+            (inside.parent / name).remove()
+        with suppress(FileNotFoundError):
+            outside.publish(inside.read(), replace=True)
 
     def _has(self, number: int) -> bool:
         return number == self.current or number >= self.oldest

@@ -15,6 +15,7 @@ from mvdist.retraining.incremental import Choice
 from mvdist.retraining.judges import ClassJudge, SpaceJudge, judge_of
 from mvdist.retraining.packing import Packed, UnpackableError, unpack
 from mvdist.retraining.wild_rows import Limits
+from mvdist.storage.location import Location
 
 _PROFILE, _LIMITS = "profile.bin", "limits.bin"
 
@@ -49,7 +50,7 @@ class Current:
                 f"the current model in {registry.root} is a {type(model).__name__}, which cannot "
                 f"be compared with a {type(estimator).__name__}; give the job a registry of its own"
             )
-        profile = _read(registry, version.folder, _PROFILE)
+        profile = _read(registry.root / version.folder / _PROFILE, _PROFILE)
         return cls(version, model, judge_of(model, corpus), profile)
 
 
@@ -58,14 +59,14 @@ def earlier_choices(registry: Registry) -> Kept:
     numbers = (registry.current, registry.newest) if registry.current else ()
     versions = map(registry.version, numbers)
     folders = dict.fromkeys(own.record.get("kept_in") or own.folder for own in versions)
-    return {folder: kept for folder in folders if (kept := _read(registry, folder, KEPT_FILE))}
+    return {folder: kept for folder in folders if (kept := _read_choices(registry, folder))}
 
 
 def earlier_limits(registry: Registry) -> Limits:
     """Each view's limit on wild rows: the current version's, or else the newest one's."""
     limits: Limits = {}
     for number in dict.fromkeys((registry.newest, registry.current)) if registry.current else ():
-        limits |= _read(registry, registry.version(number).folder, _LIMITS) or {}
+        limits |= _read(registry.root / registry.version(number).folder / _LIMITS, _LIMITS) or {}
     return limits
 
 
@@ -87,8 +88,13 @@ def side_files(
     return files | ({KEPT_FILE: Packed(choices).to_bytes(KEPT_FILE)} if choices else {}), None
 
 
-def _read(registry: Registry, folder: str, name: str) -> Any:
+def _read_choices(registry: Registry, folder: str) -> Any:
+    inside, outside = registry.choice_files(folder)
+    return _read(inside, KEPT_FILE) or _read(outside, KEPT_FILE)
+
+
+def _read(file: Location, name: str) -> Any:
     """None if it is absent or damaged, for a run can make it again."""
     with suppress(FileNotFoundError, UnpackableError):
-        return unpack((registry.root / folder / name).read(), name)
+        return unpack(file.read(), name)
     return None
