@@ -5,10 +5,17 @@ import os
 import threading
 import traceback
 from functools import partial
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import (
+    BaseHTTPRequestHandler,
+    HTTPServer,
+    SimpleHTTPRequestHandler,
+    ThreadingHTTPServer,
+)
 
+import dask.array
 import fsspec
 import pytest
+import zarr
 from fsspec.implementations.memory import MemoryFileSystem
 from fsspec.utils import infer_storage_options
 from support import assert_same_model, framed, linked_views
@@ -120,3 +127,60 @@ def test_a_commit_survives_the_clearing_of_drafts(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "link", cleared_first)
     (folder / "deep/file").publish(b"whole", replace=False)
     assert [path.read_bytes() for path in (tmp_path / "deep").iterdir()] == [b"whole"]
+
+
+@pytest.fixture
+def web_server(tmp_path):
+    """Serves `tmp_path`, and answers 503 to the paths for which `is_down` holds."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            return self.send_error(503) if server.is_down(self.path) else super().send_head()
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        server.is_down, server.url = lambda path: False, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=partial(server.serve_forever, 0.01), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def assert_would_be_tried_again(call):
+    with pytest.raises(OSError, match="cannot reach") as failure:
+        call()
+    assert type(failure.value) is OSError
+
+
+def test_an_outage_is_not_taken_for_a_missing_source(tmp_path, web_server):
+    X.to_csv(tmp_path / "x.csv", index=False)
+    corpus = tmp_path / "corpus"
+    run = partial(mvdist.ingest_new_files, corpus, {"x": f"{web_server.url}/x.csv?sig=1"})
+    web_server.is_down = lambda path: True
+    assert_would_be_tried_again(run)
+    web_server.is_down = lambda path: False
+    assert run().added == len(X)
+    with pytest.raises(mvdist.InputError, match="there is no file"):
+        mvdist.ingest_new_files(corpus, {"x": f"{web_server.url}/typo.csv"})
+    web_server.shutdown()
+    web_server.server_close()
+    assert_would_be_tried_again(run)
+
+
+def test_an_outage_is_not_taken_for_the_end_of_a_journal_or_for_damage(tmp_path, web_server):
+    for rows in (X[:10], X[10:]):
+        mvdist.ingest(tmp_path / "corpus", {"x": rows, "y": Y.loc[rows.index]})
+    (tmp_path / "corpus/manifests/.latest.json").write_text("1")
+    for part in ("00000002.json", "/views/"):
+        web_server.is_down = lambda path, part=part: part in path
+        assert_would_be_tried_again(
+            lambda: mvdist.CCA().fit(mvdist.open_corpus(f"{web_server.url}/corpus"))
+        )
+
+
+def test_an_outage_is_not_taken_for_a_gap_in_a_zarr_array(tmp_path, web_server):
+    zarr.create_array(tmp_path / "x.zarr", data=X.to_numpy(), chunks=(10, X.shape[1]))
+    x = dask.array.from_zarr(f"{web_server.url}/x.zarr")
+    web_server.is_down = lambda path: "/c/1/" in path
+    assert_would_be_tried_again(lambda: mvdist.CCA().fit([x, Y.to_numpy()]))

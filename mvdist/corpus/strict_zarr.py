@@ -6,6 +6,7 @@ import zarr
 from zarr.storage import LocalStore, StorePath, WrapperStore
 
 from mvdist.errors import DamagedDataError
+from mvdist.storage.outages import outage_behind
 
 
 def strict_array(array: Any, name: str, gaps_are_fill: bool) -> Any:
@@ -33,7 +34,12 @@ class _StrictStore(WrapperStore[Any]):
             if data is not None and len(data):
                 return data
             is_visible = await self.exists(self.metadata_key)
-        except FileNotFoundError:
+        except Exception as error:
+            if outage := outage_behind(error):
+                reason = f"{type(outage).__name__} at chunk {key}"
+                raise OSError(f"cannot reach the Zarr array of {self.name}: {reason}") from error
+            if not isinstance(error, FileNotFoundError):
+                raise
             is_visible = False
         if not is_visible:
             raise DamagedDataError(

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from mvdist.buffers import recycled_empty
 from mvdist.errors import InputError, MvdistError
 from mvdist.storage.atomic import link_new, put_new
+from mvdist.storage.outages import outage_behind
 from mvdist.storage.urls import hide_secrets, public_url, split_query
 
 PathLike = str | os.PathLike[str]
@@ -118,31 +119,52 @@ class Location:
     @contextmanager
     def access(self) -> Iterator[tuple[Any, str]]:
         """`resolve`, with any failure as an OSError that names this location and no secret."""
+        filesystem = None
         try:
-            yield self.resolve()
+            filesystem, path = self.resolve()
+            yield filesystem, path
         except MvdistError:
             raise
         except Exception as error:
+            if filesystem and (outage_behind(error) or isinstance(error, EOFError)):
+                # fsspec would hand out an FTP or SSH connection again although it is broken.
+                filesystem.clear_instance_cache()
             is_named = not isinstance(error, OSError) or error.filename
             if self.is_local and is_named:
                 raise
             # A traceback would show the cause's own message.
             raise self._named(error) from (error if str(self) == self.url else None)
 
+    def unreachable(self, reason: BaseException) -> OSError:
+        """The error for a failure of the network, which the flows try again."""
+        return OSError(f"cannot reach {self}: {self.hide_secrets(reason) or type(reason).__name__}")
+
     def _named(self, error: Exception) -> OSError:
         if not isinstance(error, OSError):
             # Object stores' clients raise their own exceptions, such as for missing credentials.
-            return OSError(f"cannot reach {self}: {self.hide_secrets(error)}")
+            return self.unreachable(error)
+        # fsspec reports a web server that is down as a missing file.
+        if isinstance(error, FileNotFoundError) and (outage := outage_behind(error)):
+            return self.unreachable(outage)
         kind = next(kind for kind in _ERROR_KINDS if isinstance(error, kind))
         return kind(error.errno, self.hide_secrets(error.strerror or error), str(self))
 
     def exists(self) -> bool:
-        with self.access() as (filesystem, path):
-            return bool(filesystem.exists(path))
+        return os.path.exists(self.url) if self.is_local else bool(self._remote_type())
 
     def is_file(self) -> bool:
-        with self.access() as (filesystem, path):
-            return bool(filesystem.isfile(path))
+        if self.is_local:
+            return os.path.isfile(self.url)
+        # S3 answers 403 for an absent key to whoever may not list the bucket.
+        with suppress(PermissionError):
+            return self._remote_type() == "file"
+        return False
+
+    def _remote_type(self) -> str | None:
+        """None if nothing is there. fsspec's `exists` and `isfile` also say so in an outage."""
+        with suppress(FileNotFoundError, NotADirectoryError), self.access() as (filesystem, path):
+            return str(filesystem.info(path)["type"])
+        return None
 
     def names(self) -> list[str]:
         """The finished entries of this folder, sorted; none if there is no such folder."""
