@@ -1,5 +1,6 @@
 """Retraining with many views, with a giant group, and after many appends."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def test_arrays_train_on_a_giant_group_too():
     assert len(mvdist.training_rows(rows)) > 1900
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_a_corpus_of_an_earlier_release_keeps_its_held_out_rows(tmp_path):
     corpus = shutil.copytree(Path(__file__).parent / "formats/1/corpus", tmp_path / "corpus")
     specs, rng = mvdist.open_corpus(corpus).views, np.random.default_rng(0)
@@ -92,6 +94,27 @@ def test_a_corpus_of_an_earlier_release_keeps_its_held_out_rows(tmp_path):
     }
     mvdist.ingest(corpus, views, groups=pd.Series(held_out_group(), ids))
     assert len(mvdist.held_out_rows(corpus)) >= 2000
+    report = mvdist.retrain(mvdist.RidgeCCA(1, shrinkage=0.5), corpus, tmp_path / "models")
+    assert any("large groups are held out whole" in note for note in report.notes)
+
+
+def test_a_job_of_an_earlier_release_keeps_its_held_out_rows_and_landmarks(tmp_path):
+    job = shutil.copytree(Path(__file__).parent / "formats/1/kernel_job", tmp_path / "job")
+    corpus, registry = job / "corpus", job / "registry"
+    held_out = set(json.loads((job / "held_out.json").read_text()))
+    rng = np.random.default_rng(1)
+    for day in range(2):
+        assert {row for row in ids_of(mvdist.held_out_rows(corpus)) if row[0] == "r"} == held_out
+        factor, ids = rng.normal(size=(100, 1)), [f"day{day}-{row}" for row in range(100)]
+        views = {
+            view: pd.DataFrame(factor + 0.3 * rng.normal(size=(100, 2)), ids, ["p", "q"], "f4")
+            for view in "xy"
+        }
+        mvdist.ingest(corpus, views)
+        report = mvdist.retrain(mvdist.KernelCCA(1, n_landmarks=6), corpus, registry, tolerance=1)
+        assert (report.current, report.record["kept_landmarks"]) == (day + 2, True)
+        mvdist.prune_models(registry, 1)
+        mvdist.compact(corpus, 0)
 
 
 def test_a_run_reads_and_keeps_no_more_after_many_appends(tmp_path, monkeypatch):

@@ -18,6 +18,8 @@ from mvdist.retraining.survey import Survey, Surveyed
 
 # Landmarks from a corpus that was this many times smaller may no longer cover it.
 _OUTGROWN = 4
+# As a share of all rows. The held-out share is meant to be a half at most.
+_FEW_TRAINING_ROWS = 0.4
 
 
 @dataclass
@@ -119,6 +121,12 @@ class Candidate:
             self.notes.append(
                 f"{method} was refitted: {n_repeated:,} of its passes read earlier rows again, as "
                 f"{why_read_again}."
+            )
+        if rows.whole.has_groups and rows.n_rows < rows.whole.n_rows * _FEW_TRAINING_ROWS:
+            self.notes.append(
+                f"Only {rows.n_rows:,} of {rows.whole.n_rows:,} rows were trained on, because "
+                "large groups are held out whole. Smaller groups, or a new corpus in place of one "
+                "from mvdist 0.2, would leave more."
             )
         if rows.lost_a_row:
             self.notes.append(
