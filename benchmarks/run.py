@@ -33,6 +33,7 @@ RUNS = {
     "retrain_gate": [""],
     "retrain_growth": ["--every 24"],
     "soak": [""],
+    "source_growth": [""],
     "wide_views": [""],
     "family_speed": ["--peer-python PEER"],
     "semi_paired_accuracy": ["table", "curves"],

@@ -10,7 +10,7 @@ from mvdist.corpus.verdicts import Verdicts
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.ingest import Appended, append
-from mvdist.ingestion.source_files import SourceFile, list_source
+from mvdist.ingestion.source_files import SourceListing, list_source
 from mvdist.ingestion.sources.files import open_files
 from mvdist.ingestion.sources.listing import NoFilesError, natural_order
 from mvdist.ingestion.sources.request import SomeFiles
@@ -73,11 +73,11 @@ def _commit_records(root: Location, manifest: Manifest) -> StoredCorpus:
         return commit(staging, manifest, "ingest")
 
 
-def _listed(root: Location, views: Mapping[str, PathLike], before: Manifest) -> list[SourceFile]:
+def _listed(root: Location, views: Mapping[str, PathLike], before: Manifest) -> list[SourceListing]:
     listed = []
     for view, source in views.items():
         try:
-            listed += list_source(root, view, source)
+            listed.append(list_source(root, view, source))
         except NoFilesError:
             # A folder that is cleared after each run is no mistake.
             if view not in before.views:

@@ -1,6 +1,6 @@
 """What a manifest notes of each source file that has been read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 _DROPPED = "dropped:"
@@ -39,9 +39,10 @@ class FileRecord:
         return 0 < self.n_dropped == len(self.segments)
 
 
-def has_stamp(text: str, stamp: str) -> bool:
-    """Whether a stored record has this stamp. Every run asks this of every file."""
-    return text.startswith(f"{stamp}/")
+def lack_stamps(texts: Mapping[str, str], keys: Sequence[str], stamps: Sequence[str]) -> list[bool]:
+    """For each key, whether no stored record has its stamp. Every run asks this of every file."""
+    pairs = zip(keys, stamps, strict=True)
+    return [not texts.get(key, "").startswith(f"{stamp}/") for key, stamp in pairs]
 
 
 def digest_of(text: str) -> str:

@@ -3,8 +3,10 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 from mvdist.ingestion.sources.listing import path_below, urls_of
@@ -52,7 +54,24 @@ class SourceFile(NamedTuple):
         return _hashed(self.view, str(self.location), self.selectors), stamp
 
 
-def list_source(root: Location, view: str, given: PathLike) -> list[SourceFile]:
+@dataclass(frozen=True)
+class SourceListing:
+    """The files of one view's source, as parallel lists: a run needs only a few as objects."""
+
+    view: str
+    source: Location
+    selectors: tuple[str, ...]
+    urls: list[str]
+    keys: list[str]
+    stamps: list[str]
+
+    def files(self, wanted: Iterable[bool]) -> list[SourceFile]:
+        """The files for which `wanted`, one flag for each, is true."""
+        marks = compress(zip(self.urls, self.keys, self.stamps, strict=True), wanted)
+        return [SourceFile(self.view, self.source, self.selectors, *of_file) for of_file in marks]
+
+
+def list_source(root: Location, view: str, given: PathLike) -> SourceListing:
     """The files of one view's source, for the corpus at `root`. None of them is opened."""
     source, selectors = split_source(given)
     urls = urls_of(source)
@@ -61,17 +80,13 @@ def list_source(root: Location, view: str, given: PathLike) -> list[SourceFile]:
     def prefix(folder: str) -> str:
         return repr((view, Location(folder or "/").path_from(root), selectors))
 
-    def key(url: str) -> str:
-        folder, _, name = public_url(url).rpartition("/")
-        return _short_hash(prefix(folder) + name)
-
-    stamps = (
-        map(_local_stamp, urls) if source.is_local else _remote_stamps(list(map(Location, urls)))
-    )
-    return [
-        SourceFile(view, source, selectors, url, key(url), stamp)
-        for url, stamp in zip(urls, stamps, strict=True)
-    ]
+    if source.is_local:
+        paths, stamps = urls, list(map(_local_stamp, urls))
+    else:
+        paths, stamps = list(map(public_url, urls)), list(_remote_stamps(list(map(Location, urls))))
+    places = (path.rpartition("/") for path in paths)
+    keys = [_short_hash(prefix(folder) + name) for folder, _, name in places]
+    return SourceListing(view, source, selectors, urls, keys, stamps)
 
 
 def _local_stamp(path: str) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mvdist.errors import warn
-from mvdist.ingestion.file_records import FileRecord, digest_of, has_stamp
-from mvdist.ingestion.source_files import SourceFile
+from mvdist.ingestion.file_records import FileRecord, digest_of, lack_stamps
+from mvdist.ingestion.source_files import SourceFile, SourceListing
 
 _READING_THREADS = 8
 
@@ -28,12 +28,16 @@ class Unread:
     records: dict[str, str]
 
 
-def find_unread(listed: Sequence[SourceFile], stored: Mapping[str, str]) -> Unread:
+def find_unread(listings: Sequence[SourceListing], stored: Mapping[str, str]) -> Unread:
     """Only a file whose place, size or time is new to the `stored` records is opened."""
-    doubtful = [file for file in listed if not has_stamp(stored.get(file.key, ""), file.stamp)]
+    doubtful = [
+        file
+        for listing in listings
+        for file in listing.files(lack_stamps(stored, listing.keys, listing.stamps))
+    ]
     with ThreadPoolExecutor(_READING_THREADS) as pool:
         digests = list(pool.map(SourceFile.digest, doubtful))
-    records = _Records(dict(stored), {file.key for file in listed})
+    records = _Records(dict(stored), set().union(*(listing.keys for listing in listings)))
     records.upgrade(doubtful, digests)
     unread = {}
     for file, digest in zip(doubtful, digests, strict=True):
@@ -43,12 +47,16 @@ def find_unread(listed: Sequence[SourceFile], stored: Mapping[str, str]) -> Unre
     earlier = {key: records.read(key) for key in unread if key in records.texts}
     if mended := {record.segments for record in earlier.values() if record.n_dropped}:
         earlier |= {
-            file.key: record
-            for file in listed
-            if file.key in records.texts and (record := records.read(file.key)).segments in mended
+            key: record
+            for key in records.listed_keys & records.texts.keys()
+            if (record := records.read(key)).segments in mended
         }
         unread = {key: replace(record, segments=()) for key, record in earlier.items()} | unread
-    files = {file: unread[file.key] for file in listed if file.key in unread}
+    files = {
+        file: unread[file.key]
+        for listing in listings
+        for file in listing.files([key in unread for key in listing.keys])
+    }
     rewritten = [
         file for file in files if file.key in earlier and not earlier[file.key].left_no_rows
     ]

@@ -19,7 +19,7 @@ from mvdist.storage.urls import split_query
 
 _WINDOWS_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini")
 # Such as _SUCCESS, .DS_Store, Excel's lock files and README.md.
-_HIDDEN = re.compile(r"(^|/)([_.]|~\$|(?i:readme|licen[cs]e)(\.md|\.txt|\.rst)?$)")
+_HIDDEN = re.compile(r"/([_.]|~\$|(?i:readme|licen[cs]e)(\.md|\.txt|\.rst)?$)")
 # Cameras write names such as _DSC0001.JPG.
 _HIDDEN_IMAGE = re.compile(r"(^|/)\.")
 _DIGITS = re.compile("([0-9]+)")
@@ -119,7 +119,7 @@ def _entries(filesystem: Any, folder: str) -> list[dict[str, Any]]:
 
 def _refuse_unreadable(folder: str, error: OSError) -> None:
     name = os.path.basename(folder)
-    if isinstance(error, FileNotFoundError) or _HIDDEN.match(name) or name == "lost+found":
+    if isinstance(error, FileNotFoundError) or _HIDDEN.match(f"/{name}") or name == "lost+found":
         return
     if not isinstance(error, PermissionError):
         raise error
@@ -148,7 +148,7 @@ def _refuse_versioned_table(source: Location, paths: list[str]) -> None:
 
 def _worth_reading(source: Location, relative: Mapping[str, str]) -> list[str]:
     """The files that are not hidden; only the images, if at least half of them are."""
-    visible = [file for file, path in relative.items() if not _HIDDEN.search(path)]
+    visible = [file for file, path in relative.items() if not _HIDDEN.search(f"/{path}")]
     images = [
         file for file, path in relative.items() if is_image(file) and not _HIDDEN_IMAGE.search(path)
     ]
