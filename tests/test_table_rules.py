@@ -519,3 +519,5 @@ def test_days_in_text_join_days_in_typed_files():
 def test_text_beside_a_column_of_vectors_is_passed_over(suffix):
     frame = pd.DataFrame({"caption": "a dog", "vector": X.to_numpy().tolist()}, NAMES)
     assert_holds(open_files({"x": save(frame, f"x.{suffix}")}, id="sample"), x=X)
+    with pytest.raises(InputError, match="give --id 'sample'"):
+        open_files({"x": f"x.{suffix}"})

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.ingestion.sources.categories import CATEGORY
+from mvdist.ingestion.sources.numbers import looks_numeric
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.selectors import find_column, select_columns
 
@@ -84,7 +85,9 @@ def plan_columns(head: Head, request: Request) -> Plan:
         if not values and not categories:
             raise InputError(f"{head.file} has no column of values")
         if set(values) & set(head.vectors):
-            values = [_vector_column(head, values)]
+            vectors = _vector_column(head, values)
+            # Text beside it, such as what was embedded, may be the key until the pairing is said.
+            values = [vectors] if request.id is not None or request.by_position else values
         _refuse_text(head, values, side, request)
     elif request.label is None:
         if len(values) != 1:
@@ -99,11 +102,11 @@ def plan_columns(head: Head, request: Request) -> Plan:
         "counts_from": (0, 1) if own_ids and head.is_unnamed(side["id"]) else (),
         "id_like": next((head.quoted(at) for at in id_like if at not in side.values()), None),
     }
-    return Plan(values, side, facts, bool(values) and values[0] in head.vectors)
+    return Plan(values, side, facts, bool(set(values) & set(head.vectors)))
 
 
 def _vector_column(head: Head, values: list[int]) -> int:
-    """The one column of vectors. Text beside it, such as what was embedded, is no rival."""
+    """The column of vectors, which must be the only one with numbers."""
     column = next(column for column in values if column in head.vectors)
     rivals = [column for column in values if column not in head.text]
     if len(rivals) > 1:
@@ -224,7 +227,7 @@ def _refuse_text(head: Head, values: Sequence[int], side: dict[str, int], reques
     if not (text := sorted(set(values) & set(head.text))):
         return
     column, name = text[0], head.quoted(text[0])
-    if len(values) == len(text) + 1 and _is_long(head, text, side):
+    if len(values) == len(text) + 1 and not head.vectors and _is_long(head, text, side):
         raise InputError(
             f"{head.file} is a long table, with a row for each item and feature; pivot it to a row "
             "for each item, as pandas' pivot and R's pivot_wider do"
@@ -237,7 +240,8 @@ def _refuse_text(head: Head, values: Sequence[int], side: dict[str, int], reques
         if "label" not in side:
             remedies.insert(0, f"give --label {name}")
         remedies.append("give --categories VIEW to make indicators of it")
-    example = next(iter(head.sample(column)), "")
+    words = (cell for cell in head.sample(column) if not looks_numeric(str(cell)))
+    example = next(words, next(iter(head.sample(column)), ""))
     raise InputError(
         f"{head.file}, {head.first_row}, column {name} holds text ({str(example)[:40]!r}) "
         f"but is neither the id nor the label; {', or '.join(remedies)}"

@@ -43,6 +43,9 @@ def read_lines(file: Location, request: Request, stack: ExitStack) -> Iterator[s
                 f"{file} is neither text nor in a format that mvdist knows by its suffix; save it "
                 "as Parquet, CSV or npy"
             )
+        elif readable and 4 * start.count(0) < len(start):
+            # Too few for UTF-16 without a byte-order mark.
+            raise InputError(f"{file}, line {number} has a NUL character; remove it")
         else:
             raise InputError(
                 f"{file}, line {number} is not {codec} text; give --encoding, such as "

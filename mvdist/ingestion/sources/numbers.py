@@ -18,7 +18,7 @@ TRUTH_VALUES = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0
 _SPACERS = "[ \u00a0\u202f'\u2019]"
 _SPACED = f"[1-9][0-9]{{0,2}}({_SPACERS}[0-9]{{3}})+([.,][0-9]*)?"
 _ANY_NUMBER = re.compile(
-    f"[-+\u2212]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|{_SPACED}|(?i:inf))"
+    f"[-+\u2212]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|{_SPACED}|(?i:inf(inity)?))"
 )
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}({mark}[0-9]{{3}})+"
 _ONE_NUMBER = re.compile(rf"[-+]?([0-9.eE+-]*|{_SPACED})|{_GROUPED.format(mark=',')}(\.[0-9]*)?")
