@@ -521,3 +521,10 @@ def test_text_beside_a_column_of_vectors_is_passed_over(suffix):
     assert_holds(open_files({"x": save(frame, f"x.{suffix}")}, id="sample"), x=X)
     with pytest.raises(InputError, match="give --id 'sample'"):
         open_files({"x": f"x.{suffix}"})
+
+
+@pytest.mark.parametrize("key", [None, "gene"])
+def test_a_corpus_knows_its_features_among_a_files_rows(key):
+    mvdist.ingest("c", {"x": X[:20]})
+    X[20:].T.rename_axis(key)[::-1].to_csv("x.csv")
+    assert_holds(mvdist.ingest("c", {"x": "x.csv"}), x=X)

@@ -30,8 +30,9 @@ _FLAGS = {
 
 EPILOG = """\
 \b
-A FILE is a file, folder, glob or URL: Parquet, CSV, TSV, text, xlsx, npy, npz,
-mtx, Zarr or h5ad. After it, # picks an array, a sheet or columns:
+A FILE is a file, folder, glob or URL: Parquet, Arrow, CSV, TSV, JSON Lines, word
+vectors, libsvm, xlsx, npy, npz, mat, mtx, 10x, Zarr, HDF5, NetCDF, h5ad or h5mu.
+After it, # picks an array, a sheet or columns:
   cells.h5ad#obsm/X_pca   d.npz#image   t.csv#gini,farm   t.csv#4:461   t.csv#-year
 A folder of images has a subfolder for each class, and # derives the view:
   photos#red   photos#64x48   photos#blur   photos#gradient   #wavelet   #lbp

@@ -164,6 +164,17 @@ class _Source:
                 return table.columns or () if table.items is None else ()
         return ()
 
+    def with_expected_rows(self, header: tuple[str, ...]) -> Collected | None:
+        """The view with its items in columns, if its rows are the corpus's or model's columns."""
+        features = set((self.request.expected and self.request.expected.columns) or ())
+        folded = {name.casefold() for name in features}
+        if not (header and features) or folded.intersection(map(str.casefold, header)):
+            return None
+        with suppress(InputError):
+            across = self.read(items="columns")
+            return across if features == set(across.first.columns or ()) else None
+        return None
+
     def _collect(self, request: Request) -> Collected:
         if all(is_image(file.name) for file in self.files):
             return collect_images(self.location, request, self.files, self.gives_labels)
@@ -193,6 +204,8 @@ def _settled(
         if has_items_in_columns(view, header, as_rows, others + extras):
             warn(f"read the columns of view {view!r} as its items, since they have the others' ids")
             settled[view] = sources[view].read(items="columns")
+        elif across := sources[view].with_expected_rows(header):
+            settled[view] = across
         elif as_rows is None:
             faults.append(reading)
         elif as_rows.one_item_a_file and _is_one_long_column(as_rows, others):

@@ -156,7 +156,7 @@ def _has_levels_in_rows(view: Collected) -> bool:
     """Whether each row has a level of its own, as features do, and the columns are much alike."""
     sample = read_columns(view.rows.take(sample_rows(view.rows)), slice(_SAMPLE_COLUMNS))
     n_rows, n_columns = sample.shape
-    if n_rows < 2 * _FEWEST_NAMES or n_columns < _FEWEST_NAMES or not np.ptp(sample):
+    if n_rows < 2 * _FEWEST_NAMES or n_columns <= _FEWEST_NAMES or not np.ptp(sample):
         return False
     # Ranks, since counts have long tails.
     ranks = zscore(rankdata(sample)).reshape(sample.shape)
