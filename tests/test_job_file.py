@@ -1,6 +1,7 @@
 import pytest
+from support import contents
 
-from mvdist import InputError
+from mvdist import InputError, open_files
 from mvdist_flows.job import read_job
 
 SMALLEST = "corpus: corpus.zarr\nregistry: models\n"
@@ -18,6 +19,15 @@ def test_sources_and_files_of_labels_are_relative_too(tmp_path):
     job = read_job(tmp_path / "job.yaml")
     assert job.sources == {"a": f"{tmp_path}/in/*.npz#x"}
     assert (job.ingest.label, job.ingest.group) == (f"{tmp_path}/diet.csv#diet", "cage.no")
+
+
+def test_a_layout_and_codes_can_be_given_for_one_view(tmp_path):
+    (tmp_path / "a.csv").write_text("gene,s1,s2,s3\ng1,1,2,n.d.\ng2,4,-999,6\n")
+    ingest = "ingest: {items: {a: columns}, na: [-999, n.d.], missing: absent}"
+    (tmp_path / "job.yaml").write_text(f"{SMALLEST}sources: {{a: a.csv}}\n{ingest}")
+    job = read_job(tmp_path / "job.yaml")
+    corpus = open_files(job.sources, **job.ingest.model_dump(exclude={"replace"}))
+    assert contents(corpus)["a"].to_dict("index") == {"s1": {"g1": 1, "g2": 4}}
 
 
 def test_an_error_repeats_no_secret(tmp_path):

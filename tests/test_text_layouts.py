@@ -238,6 +238,11 @@ def test_a_sparse_vector_in_a_cell_has_zeros_elsewhere(read):
     assert_holds(read(text, id="key"), x=pd.DataFrame([[0, 0.5, 0, 0], [2, 0, 0, 3]], ["a", "b"]))
 
 
+def test_a_stray_nul_is_not_answered_with_an_encoding(read):
+    with pytest.raises(InputError, match="line 2 has a NUL character"):
+        read(TABS.replace("m0", "m\0"), id="key")
+
+
 def test_a_word_may_have_spaces(read):
     table = TABLE.rename(index={"m7": ". . .", "m9": "at name"})
     assert_holds(

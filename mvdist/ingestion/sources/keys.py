@@ -10,7 +10,6 @@ from itertools import combinations, pairwise, product
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError
@@ -231,7 +230,7 @@ def _is_a_clock(values: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
 def _orders(sample: NDArray[np.float64]) -> dict[int, bytes]:
     """Each column's ranks, but for those that are nearly constant, which agree by chance."""
     return {
-        column: rankdata(values).tobytes()
+        column: np.unique(values, return_inverse=True)[1].tobytes()
         for column, values in enumerate(sample.T)
         if np.unique(values, return_counts=True)[1].max() <= 0.8 * len(values)
     }

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata, zscore
 
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.collected import Collected, read_columns, sample_rows
@@ -159,7 +158,8 @@ def _has_levels_in_rows(view: Collected) -> bool:
     if n_rows < 2 * _FEWEST_NAMES or n_columns <= _FEWEST_NAMES or not np.ptp(sample):
         return False
     # Ranks, since counts have long tails.
-    ranks = zscore(rankdata(sample)).reshape(sample.shape)
+    ranks = pd.Series(sample.ravel()).rank().to_numpy().reshape(sample.shape)
+    ranks = (ranks - ranks.mean()) / ranks.std()
     row_means, column_means = ranks.mean(axis=1, keepdims=True), ranks.mean(axis=0)
     rest = ranks - row_means - column_means
     # Neighbouring pixels and wavelengths go together, as samples do not.
