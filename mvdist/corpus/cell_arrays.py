@@ -35,11 +35,23 @@ def items_are_columns(shapes: Sequence[Sequence[int]], lengths: Collection[int] 
     return len(heights) > 1 or widths <= set(lengths)
 
 
+def may_have_items_in_columns(shapes: Sequence[Sequence[int]], lengths: Collection[int]) -> bool:
+    """Whether several wide matrices have one shape, and no labels say which axis has the items."""
+    first = tuple(shapes[0])
+    is_wide = len(first) == 2 and 1 < first[0] < first[1] and not set(first) & set(lengths)
+    return is_wide and len(shapes) > 1 and all(tuple(shape) == first for shape in shapes)
+
+
 def views_of_cells(cells: Any, lengths: Collection[int] = ()) -> list[Any]:
     """Return the matrices of a cell array, in MATLAB's order, with the items as rows."""
     views = list(cells.ravel(order="F"))
-    turn = items_are_columns([view.shape for view in views], lengths)
-    return [view.T for view in views] if turn else views
+    shapes = [view.shape for view in views]
+    if may_have_items_in_columns(shapes, lengths):
+        raise InputError(
+            f"the cells all have shape {shapes[0]}, so the items may be their rows or columns; "
+            "pass list(cells.flat) for rows, or [cell.T for cell in cells.flat] for columns"
+        )
+    return [view.T for view in views] if items_are_columns(shapes, lengths) else views
 
 
 def views_of_variables(variables: Mapping[str, Any]) -> list[Any]:
@@ -55,8 +67,11 @@ def views_of_variables(variables: Mapping[str, Any]) -> list[Any]:
             f"the MATLAB file has the variables {listing(named)}, and not one cell array of views; "
             "pick the views, as in fit(variables['X']) or fit([variables['X1'], variables['X2']])"
         )
-    vectors = (as_vector(value) for value in named.values() if isinstance(value, np.ndarray))
-    return views_of_cells(cell_arrays[0], [len(own) for own in vectors if looks_like_labels(own)])
+    arrays = [value for value in named.values() if isinstance(value, np.ndarray)]
+    arrays += [cell for cells in filter(is_cell_array, arrays) for cell in cells.flat]
+    vectors = (as_vector(array) for array in arrays if isinstance(array, np.ndarray))
+    lengths = [len(vector) for vector in vectors if looks_like_labels(vector)]
+    return views_of_cells(cell_arrays[0], lengths)
 
 
 def as_vector(array: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,5 @@
-"""The numbers, keys and categories of a pandas DataFrame."""
+"""The numbers and categories of a pandas DataFrame."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
+from mvdist.corpus.frame_keys import ROWS_TO_TELL
 from mvdist.errors import InputError, listing
 
-NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|.*[a-z]I[Dd]|Unnamed: 0")
 _NUMBERS_AS_OBJECTS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
-_ROWS_TO_TELL = 10
 
 
 def frame_values(frame: pd.DataFrame, what: str) -> tuple[NDArray[Any], tuple[str, ...] | None]:
@@ -46,6 +44,12 @@ def frame_values(frame: pd.DataFrame, what: str) -> tuple[NDArray[Any], tuple[st
     return values, None if names is None else tuple(map(str, names))
 
 
+def has_vectors(frame: pd.DataFrame) -> bool:
+    """Whether a column has a vector in each cell."""
+    places = (place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf")
+    return any(_holds_vectors(frame.iloc[:, place]) for place in places)
+
+
 def _holds_vectors(column: pd.Series) -> bool:
     return any(np.ndim(cell) > 0 for cell in column.dropna().iloc[:1])
 
@@ -72,50 +76,6 @@ def _stacked(column: pd.Series, what: str) -> NDArray[Any]:
     return values
 
 
-def numeric_id_columns(frame: pd.DataFrame) -> list[str]:
-    """Return the columns that are named as ids are and hold different whole numbers."""
-    named = [
-        name
-        for name in frame.columns[~frame.columns.duplicated(keep=False)]
-        if isinstance(name, str) and NAMED_LIKE_AN_ID.fullmatch(name)
-    ]
-    return [
-        name
-        for name in named
-        if frame[name].dtype.kind in "iuf" and frame[name].is_unique and not (frame[name] % 1).any()
-    ]
-
-
-def refuse_id_columns(frame: pd.DataFrame, what: str) -> None:
-    """Ids among the measurements would correlate perfectly, and leave the rows paired by place."""
-    if len(frame) >= _ROWS_TO_TELL and (names := numeric_id_columns(frame)):
-        raise InputError(
-            f"{what}, column {names[0]!r} looks like ids; make it the index with "
-            f".set_index({names[0]!r}), drop it, or rename it if it is a measurement"
-        )
-
-
-def keyed_by_its_column(frame: pd.DataFrame) -> pd.DataFrame:
-    """For a table of a library that has no index: its one column of ids, if any, becomes that.
-
-    Such a column holds different texts, or is one of `numeric_id_columns`.
-    """
-    if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
-        return frame
-    texts = [
-        name
-        for name, dtype in frame.dtypes.items()
-        if dtype.kind in "OM" and frame.columns.is_unique and _holds_distinct_keys(frame[name])
-    ]
-    keys = texts + numeric_id_columns(frame)
-    return frame.set_index(keys[0]) if len(keys) == 1 and frame.shape[1] > 1 else frame
-
-
-def _holds_distinct_keys(column: pd.Series) -> bool:
-    kinds = ("string", "bytes", "categorical", "date", "datetime", "datetime64")
-    return infer_dtype(column) in kinds and column.is_unique
-
-
 def with_indicators(table: Any, known: Sequence[str] = ()) -> Any:
     """Return a frame with a 0/1 column, such as "site=a", for each level of its text columns.
 
@@ -138,7 +98,7 @@ def with_indicators(table: Any, known: Sequence[str] = ()) -> Any:
 
 def _indicators(column: pd.Series, known: Sequence[str]) -> pd.DataFrame:
     prefix = f"{column.name}="
-    if len(column) >= _ROWS_TO_TELL and column.is_unique:
+    if len(column) >= ROWS_TO_TELL and column.is_unique:
         raise InputError(
             f"the confound {column.name!r} differs in every row, as ids do; make it the index or "
             "drop it"

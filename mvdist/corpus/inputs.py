@@ -14,7 +14,8 @@ from mvdist.corpus.annotations import aligned_labels, group_names
 from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.base import Corpus, ImageSpec
 from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array, with_visible_sources
-from mvdist.corpus.frames import frame_values, refuse_id_columns
+from mvdist.corpus.frame_keys import refuse_key_columns
+from mvdist.corpus.frames import frame_values
 from mvdist.corpus.labelled import LabelledArray, index_of, labelled_views, unpacked, with_labels
 from mvdist.corpus.pairing import ids_of, pair
 from mvdist.corpus.rows import ViewRows, as_matrix, as_rows
@@ -62,9 +63,9 @@ def array_corpus(
 ) -> ArrayCorpus:
     sources = {view: view_rows(view, data) for view, data in views.items()}
     view_ids = {view: ids_of(data, f"view {view!r}") for view, data in views.items()}
-    for view, data in views.items():
-        if isinstance(data, pd.DataFrame):
-            refuse_id_columns(data, f"view {view!r}")
+    refuse_key_columns(
+        {view: data for view, data in views.items() if isinstance(data, pd.DataFrame)}
+    )
     frames = [view for view, data in views.items() if index_of(data) is not None]
     kinds = {views[view].index.inferred_type for view in views if view_ids[view] is not None}
     if {"integer", "string"} <= kinds:

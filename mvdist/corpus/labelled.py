@@ -3,10 +3,12 @@
 Those libraries need not be installed: whoever holds one of their objects has imported them.
 """
 
+import re
 import sys
+from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,16 @@ import pandas as pd
 from dask.base import is_dask_collection
 
 from mvdist.corpus.cell_arrays import is_cell_array, views_of_cells, views_of_variables
-from mvdist.corpus.frames import keyed_by_its_column
+from mvdist.corpus.dimensions import column_names, dimension_keys, item_dimension
+from mvdist.corpus.foreign_zarr import is_zarr_array
+from mvdist.corpus.frame_keys import key_columns, keyed_by_its_column
+from mvdist.corpus.frames import has_vectors
 from mvdist.errors import InputError, listing
 
 # An object with one of these has labels, which NumPy would drop without a word.
 _SIGNS_OF_LABELS = ("columns", "column_names", "colnames", "obs_names")
-_MISSING_ATTRIBUTES = ("_FillValue", "missing_value")
+_MISSING = re.compile(r"(?i)_?(fill_?value|missing_?value|no_?data(_?value)?)")
+_NAME_THE_ITEMS = "say which with .transpose({dates!r}, ...) or .rename({{{first!r}: 'sample'}})"
 
 
 @dataclass(frozen=True)
@@ -64,18 +70,26 @@ def unpacked(views: Any) -> Any:
 def labelled_views(views: Mapping[str, Any]) -> dict[str, Any]:
     """Return `with_labels` of each view.
 
-    The items of xarray views lie along the first dimension that one has first and all have.
+    The items of xarray views lie along the `item_dimension` of one that all the others have too.
     """
-    arrays = {view: data for view, data in views.items() if _is_data_array(data)}
-    firsts = {array.dims[0] for array in arrays.values() if array.dims}
-    shared = [dim for dim in firsts if all(dim in array.dims for array in arrays.values())]
+    arrays = {view: data for view, data in views.items() if _is_data_array(data) and data.dims}
+    dims = set()
+    for view, array in arrays.items():
+        # Another view may settle it. If none does, `with_labels` raises this again.
+        with suppress(InputError):
+            dims.add(item_dimension(array, view, _NAME_THE_ITEMS))
+    shared = [dim for dim in dims if all(dim in array.dims for array in arrays.values())]
     if len(shared) > 1:
         raise InputError(
             f"the views have the dimensions {listing(sorted(map(str, shared)))} in different "
             "orders; put the items first in each, with .transpose(DIMENSION, ...)"
         )
-    turned = {view: array.transpose(*shared, ...) for view, array in arrays.items()}
-    return {view: with_labels(data, f"view {view!r}") for view, data in {**views, **turned}.items()}
+    along = {
+        view: of_data_array(array, f"view {view!r}", shared[0])
+        for view, array in arrays.items()
+        if shared
+    }
+    return {view: with_labels(data, f"view {view!r}") for view, data in {**views, **along}.items()}
 
 
 def with_labels(data: Any, what: str) -> Any:
@@ -85,7 +99,9 @@ def with_labels(data: Any, what: str) -> Any:
     ------
     InputError : about `what`, if it has labels that cannot be read
     """
-    if isinstance(data, pd.DataFrame | pd.Series | LabelledArray):
+    if isinstance(data, pd.DataFrame):
+        return keyed_by_its_column(data) if has_vectors(data) else data
+    if isinstance(data, pd.Series | LabelledArray):
         return data
     if _is_data_array(data):
         return of_data_array(data, what)
@@ -100,10 +116,12 @@ def with_labels(data: Any, what: str) -> Any:
         return _of_anndata(data, what)
     if (table := as_pandas(data)) is not data:
         return keyed_by_its_column(table) if isinstance(table, pd.DataFrame) else table
-    if codes := declared_codes(getattr(data, "attrs", {})):
+    if codes := stored_codes(data):
         raise InputError(
             f"{what} declares {codes[0]:g} as a missing value; read it with xarray or open_files"
         )
+    if _has_coordinates(data):
+        raise InputError(f"{what} has coordinates in its file; read it with xarray or open_files")
     if not is_dask_collection(data) and any(hasattr(data, name) for name in _SIGNS_OF_LABELS):
         raise InputError(
             f"{what} is a {type(data).__name__}, whose labels mvdist cannot read; convert it to a "
@@ -112,24 +130,62 @@ def with_labels(data: Any, what: str) -> Any:
     return data
 
 
+def _has_coordinates(data: Any) -> bool:
+    """Whether it is a variable of a NetCDF file, or a Zarr array beside the keys of its rows."""
+    if not is_zarr_array(data):
+        return hasattr(data, "dimensions") or "DIMENSION_LIST" in getattr(data, "attrs", {})
+    if not (data.path and (names := dimension_names(data))):
+        return False
+    import zarr
+
+    with suppress(FileNotFoundError):
+        return names[0] in zarr.open_group(data.store, path=data.path.rpartition("/")[0], mode="r")
+    return False
+
+
+def dimension_names(node: Any) -> tuple[str, ...]:
+    """Return the names of a Zarr array's dimensions, if all have one."""
+    names = node.attrs.get("_ARRAY_DIMENSIONS") or getattr(node.metadata, "dimension_names", None)
+    return tuple(names) if names and all(names) else ()
+
+
 def declared_codes(attributes: Mapping[str, Any]) -> tuple[float, ...]:
     """Return the numbers, other than NaN, that an array's attributes declare to be missing."""
-    declared = (np.ravel(attributes[name]) for name in _MISSING_ATTRIBUTES if name in attributes)
+    declared = (np.ravel(attributes[name]) for name in attributes if _MISSING.fullmatch(str(name)))
     codes = (code for values in declared if values.dtype.kind in "iuf" for code in values.tolist())
     return tuple(code for code in codes if not np.isnan(code))
+
+
+def stored_codes(array: Any) -> tuple[float, ...]:
+    """Return `declared_codes` of an HDF5 or Zarr array, also as xarray keeps them in Zarr."""
+    attributes = dict(getattr(array, "attrs", {}))
+    if is_zarr_array(array) and "_ARRAY_DIMENSIONS" in attributes:
+        attributes.setdefault("_FillValue", array.fill_value)
+    elif is_zarr_array(array) and isinstance(attributes.get("_FillValue"), str):
+        # In version 3 it is the bytes of a float64.
+        with suppress(ValueError):
+            attributes["_FillValue"] = np.frombuffer(b64decode(attributes["_FillValue"]), "<f8")
+    return declared_codes(attributes)
 
 
 def as_pandas(data: Any) -> Any:
     """Return a table or column of polars, Arrow, NumPy records or the like in pandas.
 
+    So too rows that are Series, and an array with a vector in each cell.
     Anything else is returned as it is.
     """
     if isinstance(data, np.ndarray):
+        if data.dtype == object and data.ndim == 1 and len(data) and np.size(data[0]) > 1:
+            return pd.Series(data)
         return pd.DataFrame(data.ravel()) if data.dtype.names else data
     if isinstance(data, pd.DataFrame | pd.Series) or _is_data_array(data):
         return data
+    if isinstance(data, list | tuple) and data and isinstance(data[0], pd.Series):
+        return pd.DataFrame(data)
     if is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
+    if is_instance(data, "pyarrow.dataset", "Dataset"):
+        data = data.to_table()
     if hasattr(data, "to_pandas"):
         return data.to_pandas()
     if hasattr(data, "__arrow_c_stream__"):
@@ -139,49 +195,20 @@ def as_pandas(data: Any) -> Any:
     return data
 
 
-def of_data_array(array: Any, what: str) -> LabelledArray:
-    """Return an xarray DataArray with its first dimension as the rows.
+def of_data_array(array: Any, what: str, dim: Any = None) -> LabelledArray:
+    """Return an xarray DataArray with `dim`, or else its `item_dimension`, as the rows.
 
     If the other dimensions have coordinates, each combination of them is a named column.
     """
     if not array.dims:
         raise InputError(f"{what} is a single number; expected (rows, columns)")
+    array = array.transpose(dim or item_dimension(array, what, _NAME_THE_ITEMS), ...)
     if codes := declared_codes(array.attrs):
         array = array.where(~array.isin(np.array(codes).astype(array.dtype)))
     values, names = array.data, column_names(array, array.dims[0])
     if names:
         values = values.reshape(len(array), len(names))
     return LabelledArray(values, dimension_keys(array, array.dims[0]), names)
-
-
-def dimension_keys(array: Any, dim: Any) -> pd.Index | None:
-    """Return a dimension's index or, without one, its only coordinate that tells places apart."""
-    if dim in array.indexes:
-        return array.indexes[dim]
-    along = (coord for coord in array.coords.values() if coord.dims == (dim,))
-    indexes = (pd.Index(coord.to_numpy(), name=coord.name) for coord in along)
-    distinct = [index for index in indexes if index.is_unique and index.dtype.kind != "f"]
-    return distinct[0] if len(distinct) == 1 else None
-
-
-def column_names(array: Any, item_dim: Any) -> tuple[str, ...] | None:
-    """Return a name for each place along the other dimensions, if they all have coordinates.
-
-    The last varies fastest. One of length 1 counts only if there is no longer one.
-    """
-    dims = [dim for dim in array.dims if dim != item_dim]
-    dims = [dim for dim in dims if array.sizes[dim] != 1] or dims[-1:]
-    axes = {dim: keys for dim in dims if (keys := dimension_keys(array, dim)) is not None}
-    if not dims or len(axes) < len(dims):
-        return None
-    if len(dims) == 1:
-        return tuple(map(_as_text, axes[dims[0]]))
-    named = ([f"{dim}={_as_text(key)}" for key in keys] for dim, keys in axes.items())
-    return tuple(map(" ".join, product(*named)))
-
-
-def _as_text(key: Any) -> str:
-    return key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
 
 
 def _of_dataset(dataset: Any, what: str) -> LabelledArray:
@@ -193,7 +220,7 @@ def _of_dataset(dataset: Any, what: str) -> LabelledArray:
             f"{what} has the variables {listing(dataset.data_vars)}; pick one, or pass the Dataset "
             "as all the views"
         )
-    return of_data_array(dataset.to_dataarray().T, what)
+    return of_data_array(dataset.to_dataarray(), what, variables[0].dims[0])
 
 
 def _of_anndata(data: Any, what: str) -> LabelledArray:
@@ -201,6 +228,14 @@ def _of_anndata(data: Any, what: str) -> LabelledArray:
         raise InputError(f"{what} has no X; pass anndata.AnnData(MATRIX, obs=data.obs)")
     return LabelledArray(
         data.to_memory().X if data.isbacked else data.X,
-        None if spells_row_numbers(data.obs_names) else data.obs_names,
+        _row_keys(data.obs),
         None if spells_row_numbers(data.var_names) else tuple(data.var_names),
     )
+
+
+def _row_keys(obs: pd.DataFrame) -> pd.Index | None:
+    """The rows' names or, if they only count the rows, the one column of keys."""
+    if not spells_row_numbers(obs.index):
+        return obs.index
+    keys = key_columns(obs) if len(obs) > 1 else []
+    return pd.Index(obs[keys[0]]) if len(keys) == 1 else None

@@ -20,7 +20,11 @@ def is_annotated(node: Any) -> bool:
     """Whether an HDF5 or Zarr node is AnnData or MuData. Early files have no mark of that."""
     if node.attrs.get("encoding-type") in ("anndata", "MuData"):
         return True
-    return not hasattr(node, "shape") and all(key in node for key in ("X", "obs", "var"))
+    if hasattr(node, "shape"):
+        return False
+    modalities = list(node["mod"]) if "mod" in node and not hasattr(node["mod"], "shape") else []
+    is_mudata = bool(modalities) and all(f"mod/{name}/X" in node for name in modalities)
+    return is_mudata or all(key in node for key in ("X", "obs", "var"))
 
 
 def annotated_table(file: str, root: Any, request: Request) -> Table:

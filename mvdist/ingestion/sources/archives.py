@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
+from glob import has_magic
 from math import prod
+from posixpath import commonpath, dirname
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
 
+from mvdist.corpus.frame_keys import ROWS_TO_TELL
+from mvdist.corpus.key_names import NAMED_LIKE_A_KEY
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.ingestion.sources.arrays import NPY_LOCK, Notes, array_table, as_series
-from mvdist.ingestion.sources.columns import NAMED_LIKE_A_KEY
 from mvdist.ingestion.sources.request import Request, open_bytes
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
@@ -26,7 +30,7 @@ class Member:
 
     Attributes
     ----------
-    kind : NumPy's letter for its dtype
+    kind : NumPy's letter for its dtype, "pickle" or "ragged"
     open : gives it as `array_table` takes it
     missing_codes : the numbers that it declares to stand for a missing value
     """
@@ -92,16 +96,21 @@ def archive_table(
 
     `find_items(key)` says where an array has its items, if the format has a way to tell.
     """
+    if vectors := _vectors_by_pattern(members, request):
+        return _stacked_table(file, vectors, request)
     key, request = pick_array(file, members, request)
     member, roles = members[key], role_arrays(members, request, key)
     side = {role: members[name].load() for role, name in roles.items()}
+    if "label" in side:
+        side["label"] = _as_classes(side["label"])
     lengths = {np.size(column) for column in side.values()}
     items = request.items
     if items is None and len(member.shape) > 1 and request.wants_values:
         only_columns_fit = lengths == {member.shape[-1]} != {member.shape[0]}
         items = "columns" if only_columns_fit else "rows" if lengths else find_items(key)
     n_items = member.shape[-1 if items == "columns" else 0] if member.shape else 0
-    others = (name for name in members if name != key and name not in roles.values())
+    others = [name for name in members if name != key and name not in roles.values()]
+    others.sort(key=lambda name: -len(commonpath([name, key])))
     id_like = (repr(name) for name in others if _looks_like_ids(name, members[name], n_items))
     notes = Notes(
         side, id_like=next(id_like, None), items=items, missing_codes=member.missing_codes
@@ -109,28 +118,70 @@ def archive_table(
     return array_table(f"{file}#{key}", member.open(), request, notes)
 
 
-def pick_array(file: str, keys: Collection[str], request: Request) -> tuple[str, Request]:
+def _vectors_by_pattern(members: Mapping[str, Member], request: Request) -> dict[str, Member]:
+    """The arrays that a selector such as * or train/* matches."""
+    pattern = request.selectors[0] if request.selectors else ""
+    if not has_magic(pattern) or pattern in members or not request.wants_values:
+        return {}
+    return {key: member for key, member in members.items() if fnmatchcase(key, pattern)}
+
+
+def _stacked_table(file: str, vectors: Mapping[str, Member], request: Request) -> Table:
+    """A row for each array, with its name as the id."""
+    name, keys = f"{file}#{request.selectors[0]}", list(vectors)
+    width = vectors[keys[0]].length
+    for key, member in vectors.items():
+        if not member.length or member.length != width or member.kind not in "biuf":
+            raise InputError(
+                f"{name} would have a row for each array, but {key!r} has shape {member.shape} "
+                f"and {keys[0]!r} has {vectors[keys[0]].shape}; expected numbers of one length"
+            )
+    values = np.stack([np.ravel(member.load()) for member in vectors.values()])
+    # Without the groups that all are in.
+    group = commonpath([*map(dirname, keys)])
+    ids = [key.removeprefix(f"{group}/") for key in keys]
+    request = replace(request.after_first_selector(), id=None)
+    notes = Notes(items="rows").with_own_ids(np.array(ids, object), "array name", request)
+    return replace(array_table(name, values, request, notes), from_text=True)
+
+
+def _as_classes(labels: Any) -> Any:
+    """A matrix with one column for each class, and one mark in each row, as classes from 0."""
+    if labels.ndim == 2 and min(labels.shape) > 1 and labels.dtype.kind in "biuf":
+        marks = (labels if labels.shape[0] > labels.shape[1] else labels.T) == 1
+        if (marks.sum(axis=1) == 1).all() and len(np.unique(labels)) == 2:
+            return marks.argmax(axis=1)
+    return labels
+
+
+def pick_array(file: str, arrays: Mapping[str, Any], request: Request) -> tuple[str, Request]:
     """Return the array that the request means, and the request without the selector for it.
 
-    A selector is an array's path, or a part of it that only one array has.
+    A selector is an array's path, or a part of it. Where that leaves several arrays, the only
+    matrix among them is meant. `arrays` have a `shape`.
     """
     wanted = request.selectors[0].strip("/") if request.selectors else None
-    if wanted in keys:
+    if wanted in arrays:
         return str(wanted), request.after_first_selector()
-    roles = role_arrays(keys, request)
+    roles = role_arrays(arrays, request)
     if not request.wants_values and "label" in roles:
         return roles["label"], request
-    others = [key for key in keys if key not in roles.values()]
+    others = [key for key in arrays if key not in roles.values()]
     below = [key for key in others if f"/{wanted}/" in f"/{key}/"] if wanted else []
-    if len(below) == 1:
-        return below[0], request.after_first_selector()
-    if len(others) == 1:
-        return others[0], request
-    if not keys:
+    keys, rest = (below, request.after_first_selector()) if below else (others, request)
+    if len(keys) == 1:
+        return keys[0], rest
+    matrices = [key for key in keys if sum(size > 1 for size in arrays[key].shape) > 1]
+    if len(matrices) == 1 and request.wants_values and (below or not wanted):
+        return matrices[0], rest
+    if not arrays:
         raise InputError(f"{file} has no array that mvdist can read")
     if wanted and not below:
-        raise InputError(f"{file} has no array {wanted!r}; {suggestion(wanted, keys)}")
-    raise InputError(f"{file} has the arrays {listing(below or keys)}; pick one with FILE#ARRAY")
+        raise InputError(f"{file} has no array {wanted!r}; {suggestion(wanted, arrays)}")
+    message = f"{file} has the arrays {listing(keys or arrays)}; pick one with FILE#ARRAY"
+    if not matrices and len({arrays[key].shape for key in keys}) == 1:
+        message += f", or give FILE#{wanted + '/' if wanted else ''}* if each is an item's vector"
+    raise InputError(message)
 
 
 def role_arrays(keys: Collection[str], request: Request, beside: str = "") -> dict[str, str]:
@@ -158,7 +209,8 @@ def _looks_like_ids(name: str, member: Member, n_items: int) -> bool:
         return True
     if member.kind in "OSTU":
         return bool(as_series(member.load()).is_unique)
-    if not NAMED_LIKE_A_KEY.fullmatch(name.rpartition("/")[2].removesuffix("s")):
+    is_named = NAMED_LIKE_A_KEY.fullmatch(name.rpartition("/")[2].removesuffix("s"))
+    if member.kind not in "iuf" or not (is_named or n_items >= ROWS_TO_TELL):
         return False
     values = as_series(member.load())
-    return member.kind in "iuf" and values.is_unique and not (values % 1).any()
+    return bool(values.is_unique and not (values % 1).any())

@@ -14,9 +14,12 @@ from scipy import sparse
 
 from mvdist.corpus.block import Matrix
 from mvdist.corpus.foreign_zarr import ForeignZarr
+from mvdist.corpus.labelled import stored_codes
 from mvdist.corpus.rows import as_matrix, image_shape_of
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.arrow import columns_table
+from mvdist.ingestion.sources.codes import USUAL_CODES
+from mvdist.ingestion.sources.request import Request, numbers_among, open_bytes
 from mvdist.ingestion.sources.selectors import select_columns
 from mvdist.ingestion.sources.table import (
     MAX_ARRAY_COLUMNS,
@@ -84,6 +87,17 @@ def read_npy(file: Location, request: Request, stack: ExitStack) -> Table:
     return array_table(str(file), array, request, Notes())
 
 
+def missing_codes(array: Any, fill_value: Any, request: Request) -> tuple[float, ...]:
+    """Return the codes that an HDF5 or Zarr array declares, by attributes or by its fill value.
+
+    A fill value is more often a true 0, so it counts only if it is a usual code such as -9999.
+    """
+    fills = np.ravel(fill_value) if array.dtype.kind in "iuf" and fill_value is not None else []
+    with np.errstate(over="ignore"):
+        usual = [float(fill) for fill in fills if np.float32(fill) in USUAL_CODES]
+    return (*stored_codes(array), *(set(usual) - set(numbers_among(request.real))))
+
+
 def array_table(name: str, array: Any, request: Request, notes: Notes) -> Table:
     """Return a table with a row for each item of an array.
 
@@ -92,6 +106,16 @@ def array_table(name: str, array: Any, request: Request, notes: Notes) -> Table:
     name : the file and the array, for messages
     array : NumPy, SciPy sparse, a `ForeignZarr` or a `LazyArray`, as it lies in the file
     """
+    if array.dtype.names and len(array.shape) == 1:
+        records = array[:]
+        fields = {field: records[field] for field in array.dtype.names}
+        return replace(columns_table(name, fields, request), missing_codes=notes.missing_codes)
+    if sparse.issparse(array) and max(array.shape) - array.nnz > MAX_EMPTY_ROWS:
+        raise InputError(
+            f"{name} declares {array.shape[0]:,} rows and {array.shape[-1]:,} columns for "
+            f"{array.nnz:,} values, and the limit is {MAX_EMPTY_ROWS:,} more rows or columns than "
+            "values; check its header"
+        )
     items = notes.items or request.items
     is_across = items == "columns" and len(array.shape) > 1
     shape = (array.shape[-1], *array.shape[:-1]) if is_across else tuple(array.shape)
@@ -137,14 +161,8 @@ def _check(name: str, array: Any, shape: tuple[int, ...], request: Request) -> N
             "#blur are for folders of image files"
         )
     check_width(name, prod(shape[1:]), MAX_ARRAY_COLUMNS)
-    if sparse.issparse(array):
-        if shape[0] - array.nnz > MAX_EMPTY_ROWS:
-            raise InputError(
-                f"{name} declares {shape[0]:,} rows for {array.nnz:,} values, and the limit is "
-                f"{MAX_EMPTY_ROWS:,} rows more than values; check its header"
-            )
-        # SciPy's loops trust the indices.
-        getattr(array, "check_format", lambda: None)()
+    # SciPy's loops trust the indices.
+    getattr(array, "check_format", lambda: None)()
 
 
 def _side_table(

@@ -1,6 +1,7 @@
 """Parquet, Arrow and Feather files: numeric columns, or one column of vectors."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -62,7 +63,10 @@ def read_parquet(file: Location, request: Request, stack: ExitStack) -> Table:
 def read_arrow(file: Location, request: Request, stack: ExitStack) -> Table:
     """Feather is Arrow's file format. Hugging Face writes its stream format."""
     stream = stack.enter_context(open_bytes(file))
-    is_file = stream.read(6) == b"ARROW1"
+    mark = stream.read(6)
+    is_file = mark == b"ARROW1"
+    if mark.startswith(b"FEA1"):
+        raise InputError(f"{file}: mvdist does not read version 1 of Feather; save it as version 2")
 
     def reader() -> Any:
         stream.seek(0)
@@ -80,6 +84,26 @@ def read_arrow(file: Location, request: Request, stack: ExitStack) -> Table:
 
     columns = _Columns(reader().schema, lambda: sum(map(len, stored_batches())), read)
     return _table(str(file), columns, request)
+
+
+def columns_table(
+    file: str, arrays: Mapping[str, NDArray[Any]], request: Request, index: str | None = None
+) -> Table:
+    """Return a table of columns in memory. `index` names the one that holds the rows' keys."""
+    data = pa.table({name: _as_column(values) for name, values in arrays.items()})
+    if index is not None:
+        data = data.replace_schema_metadata({"pandas": json.dumps({"index_columns": [index]})})
+    columns = _Columns(data.schema, data.__len__, lambda n_rows, _: iter(data.to_batches(n_rows)))
+    return _table(file, columns, request)
+
+
+def _as_column(values: NDArray[Any]) -> Any:
+    if values.dtype.kind in "biuf":
+        values = values.astype(values.dtype.newbyteorder("="))
+    if values.ndim > 1:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
+    column = pa.array(values, from_pandas=True)
+    return column.cast(pa.string()) if pa.types.is_binary(column.type) else column
 
 
 def _table(file: str, columns: _Columns, request: Request) -> Table:
@@ -146,7 +170,7 @@ def _batches(
     convert: Callable[[Sequence[Any], range], Matrix],
 ) -> Iterator[Batch]:
     names = columns.schema.names
-    wanted = [names[own] for own in chain(plan.values, plan.side.values()) if own < len(names)]
+    wanted = [names[at] for at in chain(plan.values, plan.side.values()) if at < len(names)]
     values_names, start = wanted[: len(plan.values)], 0
     for batch in columns.read(batch_rows(4 * row_size), list(dict.fromkeys(wanted))):
         stop = start + batch.num_rows

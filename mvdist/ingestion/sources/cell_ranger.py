@@ -20,6 +20,7 @@ from mvdist.storage.location import Location
 _MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
 _BARCODES = ("barcodes.tsv",)
 _FEATURES = ("features.tsv", "genes.tsv", "peaks.bed")
+_HDF5_PARTS = ("barcodes", "data", "indices", "indptr", "shape")
 
 
 def companions(matrix: str, kinds: Collection[str] = _BARCODES + _FEATURES) -> list[str]:
@@ -54,17 +55,22 @@ def _read_beside(file: Location, kinds: Collection[str]) -> pd.DataFrame | None:
     return None
 
 
-def is_cell_ranger(root: Any) -> bool:
-    """Whether an HDF5 file is a feature-barcode matrix."""
-    return all(f"matrix/{key}" in root for key in ("barcodes", "features", "indptr"))
+def cell_ranger_group(root: Any) -> Any:
+    """Return the one group of an HDF5 file that is a feature-barcode matrix, or None.
+
+    It is named "matrix" or, before Cell Ranger 3, after the genome.
+    """
+    groups = [name for name in root if all(f"{name}/{key}" in root for key in _HDF5_PARTS)]
+    return root[groups[0]] if len(groups) == 1 else None
 
 
 def cell_ranger_table(file: str, group: Any, request: Request) -> Table:
-    """Return the matrix of such a file's group "matrix"."""
+    """Return the matrix of such a group."""
     parts = tuple(group[key][:] for key in ("data", "indices", "indptr"))
     matrix = sparse.csc_array(parts, shape=tuple(group["shape"][:]))
-    columns = (as_series(group["features"][key][:]) for key in ("id", "name", "feature_type"))
-    features = pd.DataFrame(dict(enumerate(columns)))
+    keys = ("features/id", "features/name", "features/feature_type", "genes", "gene_names")
+    columns = [as_series(group[key][:]) for key in keys if key in group]
+    features = pd.DataFrame(dict(enumerate(columns))) if columns else None
     return _table(file, matrix, as_series(group["barcodes"][:]), features, request)
 
 

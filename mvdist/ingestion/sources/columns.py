@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mvdist.corpus.key_names import NAMED_LIKE_AN_ID
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.ingestion.sources.categories import CATEGORY
 from mvdist.ingestion.sources.numbers import looks_numeric
@@ -17,13 +18,6 @@ from mvdist.ingestion.sources.selectors import find_column, select_columns
 # What R, pandas and their Parquet writers call a column of row names.
 _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__|__null_dask_index__")
 _SAVED_AGAIN = re.compile(r"Unnamed: 0(\.[0-9]+)*")
-NAMED_LIKE_AN_ID = re.compile(r"(?i:id|index|idx)|.*[_ .-](?i:id)|(?i:id)[_ .-].*|.*[a-z]I[Dd]")
-# These could name a measurement too, so they are keys only if no value repeats.
-NAMED_LIKE_A_KEY = re.compile(
-    f"{NAMED_LIKE_AN_ID.pattern}|(?i:(subj(ect)?|participant|patient|person|sample|case|record|"
-    "mouse|animal|donor|specimen|item|user|row|serial|key|(bar)?code|accession|year|date|"
-    "timestamp)[_ .-]?(id|no|nr|num|number)?|[efipr]id|seqn|mrn)"
-)
 # What counting programs and databases put beside the samples' columns.
 _ANNOTATION = re.compile(
     r"(?i).*(length|entrez.*)|start|end|stop|width|pos(ition)?|chr(om(osome)?)?|strand|total|sum"

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from mvdist.ingestion.sources.columns import NAMED_LIKE_A_KEY
+from mvdist.corpus.key_names import NAMED_LIKE_A_KEY
 from mvdist.ingestion.sources.numbers import EMPTY, has_numbers, is_vector, looks_numeric
 from mvdist.ingestion.sources.request import Request
 

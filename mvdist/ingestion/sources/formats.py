@@ -41,11 +41,12 @@ _SAVE_AS_TABLE = "save it as Parquet, CSV or xlsx"
 # What to do instead, for the suffixes of the formats that are not read.
 _OTHER_FORMATS = {
     _SAVE_AS_TABLE: ".xls .xlsb .ods .numbers .xml .arff .orc .avro .sqlite .db .duckdb "
-    ".dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .qs .fst .fcs .pdf .docx",
+    ".dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .qs .fst .fcs .pdf .docx "
+    ".biom .vcf .bcf .bgen",
     "save its arrays with NumPy": ".pkl .pickle .joblib .pt .pth .ckpt .safetensors .tfrecord "
     ".fvecs .bvecs .faiss .nii .mgz .dcm .edf .fif .fits",
     "save it as .h5ad": ".loom .h5seurat",
-    "save it as NetCDF": ".grib .grib2 .grb .grb2",
+    "save it as NetCDF": ".grib .grib2 .grb .grb2 .h4 .hdf4 .he4",
     "unpack it": ".zip .tar .tgz .7z .rar",
 }
 

@@ -5,12 +5,13 @@ from functools import partial
 from math import ceil, prod
 from typing import Any
 
-from mvdist.corpus.labelled import declared_codes
+import numpy as np
+
 from mvdist.errors import DamagedDataError, InputError
 from mvdist.ingestion.sources.annotated import annotated_table, is_annotated
 from mvdist.ingestion.sources.archives import Member, archive_table
-from mvdist.ingestion.sources.arrays import LazyArray
-from mvdist.ingestion.sources.cell_ranger import cell_ranger_table, is_cell_ranger
+from mvdist.ingestion.sources.arrays import LazyArray, missing_codes
+from mvdist.ingestion.sources.cell_ranger import cell_ranger_group, cell_ranger_table
 from mvdist.ingestion.sources.extras import import_extra
 from mvdist.ingestion.sources.netcdf import read_netcdf
 from mvdist.ingestion.sources.request import Request, open_bytes
@@ -32,25 +33,46 @@ def read_hdf5(file: Location, request: Request, stack: ExitStack) -> Table:
     root, name = open_hdf5(file, stack), str(file)
     if is_annotated(root):
         return annotated_table(name, root, request)
-    if is_cell_ranger(root):
-        return cell_ranger_table(name, root["matrix"], request)
-    nodes: dict[str, Any] = {}
-    root.visititems(nodes.__setitem__)
-    if any("DIMENSION_LIST" in node.attrs for node in nodes.values()):
-        return read_netcdf(file, request, stack)
+    if group := cell_ranger_group(root):
+        return cell_ranger_table(name, group, request)
+    nodes = _nodes(root)
     if any("pandas_type" in node.attrs for node in nodes.values()):
         raise InputError(f"{file}: mvdist does not read pandas' HDF5 tables; save it as Parquet")
-    members = {
-        key: Member(
-            node.shape,
-            node.dtype.kind,
-            partial(_lazy_dataset, node, f"{name}#{key}", request.gaps_are_fill),
-            declared_codes(node.attrs),
-        )
-        for key, node in nodes.items()
-        if getattr(node, "shape", None)
-    }
+    datasets = {key: node for key, node in nodes.items() if getattr(node, "shape", None)}
+    scaled = [node for node in datasets.values() if "DIMENSION_LIST" in node.attrs]
+    if scaled and all(len(scales) for node in scaled for scales in node.dims):
+        return read_netcdf(file, request, stack)
+    members = {key: _member(node, f"{name}#{key}", request) for key, node in datasets.items()}
     return archive_table(name, members, request)
+
+
+def _nodes(root: Any) -> dict[str, Any]:
+    """The groups and datasets under each of their paths. Links to other files are not followed."""
+    import h5py
+
+    links: dict[str, Any] = {}
+    root.visititems_links(links.__setitem__)
+    inside = (key for key, link in links.items() if not isinstance(link, h5py.ExternalLink))
+    return {key: node for key in inside if (node := root.get(key)) is not None}
+
+
+def _member(dataset: Any, name: str, request: Request) -> Member:
+    import h5py
+
+    if dataset.dtype != object or h5py.check_string_dtype(dataset.dtype):
+        open_lazily = partial(_lazy_dataset, dataset, name, request.gaps_are_fill)
+        fill_value = dataset.fillvalue if dataset.dtype.kind in "iuf" else None
+        codes = missing_codes(dataset, fill_value, request)
+        return Member(dataset.shape, dataset.dtype.kind, open_lazily, codes)
+    return Member(dataset.shape, "ragged", partial(_stacked, dataset, name))
+
+
+def _stacked(dataset: Any, name: str) -> Any:
+    """A dataset with a vector of its own length in each cell, if they have one length."""
+    vectors = dataset[...].ravel()
+    if len({np.shape(vector) for vector in vectors}) > 1:
+        raise InputError(f"{name} holds vectors of different lengths")
+    return np.stack(vectors)
 
 
 def _lazy_dataset(dataset: Any, name: str, gaps_are_fill: bool) -> LazyArray:

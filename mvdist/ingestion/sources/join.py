@@ -100,7 +100,8 @@ def _remedies(sources: list[Collected]) -> str:
 
 
 def _refuse_unasked_ids(sources: list[Collected], has_row_numbers: bool) -> None:
-    files = list({source.source: source.first for source in sources}.values())
+    # The arrays of one file are in one order, unless each has ids of its own.
+    files = list({(at.source, at.first.id_like): at.first for at in sources}.values())
     for file in files if has_row_numbers else ():
         if file.id_like:
             raise InputError(

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.corpus.key_names import NAMED_LIKE_A_KEY, NAMED_LIKE_AN_ID
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.collected import Collected, column_runs, read_columns, sample_rows
-from mvdist.ingestion.sources.columns import NAMED_LIKE_A_KEY, NAMED_LIKE_AN_ID
 
 _ENOUGH_ROWS = 10
 # In a wide table, a key has a key's name or is among this many columns at either end.

@@ -1,7 +1,9 @@
 """MATLAB files. A cell is named as X/0, counting from 0, and a struct's field as data/X."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.cell_arrays import as_vector, items_are_columns, looks_like_labels
+from mvdist.corpus.cell_arrays import (
+    as_vector,
+    items_are_columns,
+    looks_like_labels,
+    may_have_items_in_columns,
+)
+from mvdist.errors import InputError
 from mvdist.ingestion.sources.archives import Member, archive_table
 from mvdist.ingestion.sources.hdf5 import open_hdf5
 from mvdist.ingestion.sources.request import Request, open_bytes
@@ -18,29 +26,71 @@ from mvdist.storage.location import Location
 
 Members = Iterator[tuple[str, Member]]
 
+_CELL = re.compile(r"\{(?:1,)?([0-9]+)(?:,1)?\}")
+
 
 def read_matlab(file: Location, request: Request, stack: ExitStack) -> Table:
     from scipy.io.matlab import loadmat, matfile_version
 
     stream = stack.enter_context(open_bytes(file))
-    if matfile_version(stream)[0] == 2:
+    try:
+        is_hdf5 = matfile_version(stream)[0] == 2
+    except ValueError:
+        raise InputError(
+            f"{file} is not in MATLAB's binary format; save it with -v7, or name it .txt if it is "
+            "a table of text"
+        ) from None
+    if is_hdf5:
         root = open_hdf5(file, stack)
         found = (_stored(key, root[key]) for key in root if not key.startswith("#"))
     else:
         variables = loadmat(stream, spmatrix=False)
         found = (_loaded(key, value) for key, value in variables.items() if key[:2] != "__")
     members = {key: member for variable in found for key, member in variable}
-    return archive_table(str(file), members, request, partial(_find_items, members))
+    request = _with_paths(request)
+    members |= _repeated_vectors(members, request.roles.values())
+    return archive_table(str(file), members, request, partial(_find_items, file, members, request))
 
 
-def _find_items(members: Mapping[str, Member], key: str) -> Axis | None:
+def _with_paths(request: Request) -> Request:
+    """With MATLAB's own spelling, such as data.X{1}, as the path data/X/0."""
+
+    def path(name: str) -> str:
+        return _CELL.sub(lambda cell: f"/{int(cell[1]) - 1}", name).replace(".", "/")
+
+    selectors = (*map(path, request.selectors[:1]), *request.selectors[1:])
+    roles: dict[str, Any] = {role: path(name) for role, name in request.roles.items()}
+    return replace(request, selectors=selectors, **roles)
+
+
+def _repeated_vectors(members: Mapping[str, Member], names: Iterable[str]) -> dict[str, Member]:
+    """Those of these cell arrays that have the same vector, such as the labels, for each view."""
+    found = {}
+    for name in names:
+        cells = [member for key, member in members.items() if key.rpartition("/")[0] == name]
+        vectors = [np.ravel(cell.load()) for cell in cells if cell.length]
+        if vectors and sum(np.array_equal(vectors[0], other) for other in vectors) == len(cells):
+            found[name] = cells[0]
+    return found
+
+
+def _find_items(
+    file: Location, members: Mapping[str, Member], request: Request, key: str
+) -> Axis | None:
     """Judged by the other cells of its cell array, and by the file's vectors of labels."""
     cell_array, _, number = key.rpartition("/")
     siblings = [name for name in members if name.rpartition("/")[0] == cell_array]
     shapes = [members[name].shape for name in (siblings if number.isdecimal() else [key])]
-    sizes = {size for shape in shapes for size in shape}
-    vectors = (np.ravel(own.load()) for own in members.values() if own.length in sizes - {1})
+    sizes = {size for shape in shapes for size in shape} - {1}
+    vectors = (np.ravel(member.load()) for member in members.values() if member.length in sizes)
     lengths = {len(vector) for vector in vectors if looks_like_labels(vector)}
+    if may_have_items_in_columns(shapes, lengths):
+        if request.expected is not None:
+            return "columns" if request.expected.width == shapes[0][0] else "rows"
+        raise InputError(
+            f"{file}: the cells of {cell_array} all have shape {shapes[0]}; give --items rows or "
+            "--items columns to say where the items are"
+        )
     return "columns" if items_are_columns(shapes, lengths) else None
 
 

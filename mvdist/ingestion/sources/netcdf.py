@@ -7,16 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.labelled import column_names, dimension_keys
+from mvdist.corpus.dimensions import column_names, coordinate_keys, dimension_keys, item_dimension
+from mvdist.corpus.labelled import declared_codes
+from mvdist.errors import InputError
 from mvdist.ingestion.sources.archives import pick_array, role_arrays
 from mvdist.ingestion.sources.arrays import LazyArray, Notes, array_table
+from mvdist.ingestion.sources.arrow import columns_table
+from mvdist.ingestion.sources.codes import without_codes
 from mvdist.ingestion.sources.extras import import_extra
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.request import Request, numbers_among, open_bytes
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 
-# Without a cache, so that reading a slice does not keep the variable in memory.
-OPENING: dict[str, Any] = {"decode_coords": "all", "decode_timedelta": False, "cache": False}
+# Without a cache, so that reading a slice does not keep the variable in memory. Times are left to
+# `coordinate_keys`, since xarray refuses a whole file for one that it cannot decode.
+OPENING: dict[str, Any] = {
+    "decode_coords": "all",
+    "decode_times": False,
+    "decode_timedelta": False,
+    "cache": False,
+}
 _CODING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 
 
@@ -55,52 +65,113 @@ def labelled_table(
         for path, dataset in groups.items()
         for name in dataset.variables
     }
-    data = [key for key, array in arrays.items() if array.name not in array.coords and array.dims]
+    data = {
+        key: array for key, array in arrays.items() if array.name not in array.coords and array.dims
+    }
     is_named = request.selectors[:1] and request.selectors[0] in arrays
+    dims = {dim for array in data.values() for dim in array.dims}
+    if len(data) > 1 and len(dims) == 1 and not is_named:
+        for key in arrays:
+            open_stored(key)
+        return _table_of_variables(file, arrays, dims.pop(), request)
     key, request = pick_array(
         file, data if request.wants_values and not is_named else arrays, request
     )
-    array, roles = arrays[key], role_arrays(arrays, request, key)
-    dim, items = _item_dimension(array, [arrays[name] for name in roles.values()], request)
-    stored = open_stored(key)
-    for name in {*roles.values(), *(f"{key[: key.rfind('/') + 1]}{own}" for own in array.coords)}:
-        open_stored(name)
+    array, roles, name = arrays[key], role_arrays(arrays, request, key), f"{file}#{key}"
+    dim, items = _item_dimension(name, array, [arrays[path] for path in roles.values()], request)
+    stored, group = open_stored(key), key[: key.rfind("/") + 1]
+    for path in {*roles.values(), *(f"{group}{coordinate}" for coordinate in array.coords)}:
+        open_stored(path)
 
     ids = dimension_keys(array, dim)
     texts = (
-        repr(name)
-        for name, other in arrays.items()
-        if other.dims == (dim,) and other.dtype.kind in "OSTU" and name not in roles.values()
-        if len(set(other.to_numpy())) == other.size
+        repr(path)
+        for path, other in arrays.items()
+        if other.dims == (dim,) and other.dtype.kind in "OSTUi" and path != key
+        if path not in roles.values() and len(set(other.to_numpy())) == other.size
     )
     notes = Notes(
-        {role: arrays[name].to_numpy() for role, name in roles.items()},
+        {role: coordinate_keys(arrays[path]) for role, path in roles.items()},
         id_like=next(texts, None) if ids is None else None,
         columns=column_names(array, dim),
         items=items,
+        missing_codes=declared_codes(array.attrs),
     ).with_own_ids(ids, str(dim if ids is None else ids.name), request)
     if array.dims[-1 if items == "columns" else 0] != dim:
         array, stored, notes = array.transpose(dim, ...), None, replace(notes, items="rows")
-    if stored is None or _is_coded(array):
-        stored = _decoded(array)
-    return array_table(f"{file}#{key}", stored, request, notes)
+    if stored is None or _is_coded(array) or _valid_range(array):
+        stored = _decoded(name, array, request)
+    return array_table(name, stored, request, notes)
 
 
-def _item_dimension(array: Any, sides: list[Any], request: Request) -> tuple[Any, Axis | None]:
-    """The one that the ids or labels lie along, or else the first unless the request says."""
+def _table_of_variables(file: str, arrays: Mapping[str, Any], dim: Any, request: Request) -> Table:
+    """A column for each variable along one dimension, as xarray saves a DataFrame."""
+    along = {key: array for key, array in arrays.items() if array.dims == (dim,)}
+    keys = dimension_keys(next(iter(along.values())), dim)
+    index = None if keys is None else str(keys.name)
+    roles = role_arrays(along, request).values()
+    columns = {
+        key: coordinate_keys(array).to_numpy()
+        for key, array in along.items()
+        if array.name not in array.coords or key == index or key in roles
+    }
+    return columns_table(file, columns, request, index)
+
+
+def _item_dimension(
+    name: str, array: Any, sides: list[Any], request: Request
+) -> tuple[Any, Axis | None]:
+    """The one that the request names, or that its ids or labels lie along, or the usual one."""
+    if request.items is not None:
+        return array.dims[-1 if request.items == "columns" else 0], request.items
     along = [side.dims[0] for side in sides if side.ndim == 1 and side.dims[0] in array.dims]
-    if along and request.items is None:
-        return along[0], "columns" if along[0] == array.dims[-1] != array.dims[0] else "rows"
-    return array.dims[-1 if request.items == "columns" else 0], request.items
+    if along:
+        dim = along[0]
+    else:
+        dim = item_dimension(array, name, "give --id {dates} for the dates, or else --items rows")
+    if dim != array.dims[0]:
+        return dim, "columns" if dim == array.dims[-1] else "rows"
+    return dim, "rows" if along else None
 
 
 def _is_coded(array: Any) -> bool:
     """Whether xarray gives other numbers than are stored."""
     settings = [array.encoding[name] for name in _CODING if array.encoding.get(name) is not None]
-    return not all(isinstance(own, float | np.floating) and np.isnan(own) for own in settings)
+    return not all(isinstance(value, float | np.floating) and np.isnan(value) for value in settings)
 
 
-def _decoded(array: Any) -> LazyArray:
-    variable = array.variable
+def _valid_range(array: Any) -> tuple[float, float] | None:
+    """The limits of the decoded numbers. Those declared as integers are of the packed ones."""
+    attributes, encoding = array.attrs, array.encoding
+    if not {"valid_range", "valid_min", "valid_max"} & set(attributes) or "_Unsigned" in encoding:
+        return None
+    ends = [attributes.get("valid_min", -np.inf), attributes.get("valid_max", np.inf)]
+    scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
+    limits = [
+        float(end) * scale + offset if isinstance(end, int | np.integer) else float(end)
+        for end in attributes.get("valid_range", ends)
+    ]
+    # Unpacking rounds.
+    slack = abs(scale) / 2 if "scale_factor" in encoding else 0
+    return min(limits) - slack, max(limits) + slack
+
+
+def _decoded(name: str, array: Any, request: Request) -> LazyArray:
+    """Writers often leave a valid range behind that no longer holds, so it masks nothing."""
+    limits = None if request.is_real(str(array.name)) else _valid_range(array)
+    codes = (*declared_codes(array.attrs), *numbers_among(request.na))
+
+    def read(rows: slice) -> Any:
+        values = array.variable[rows].to_numpy()
+        if limits:
+            outside = without_codes(values[(values < limits[0]) | (values > limits[1])], codes)
+            for value in outside[~np.isnan(outside)][:1]:
+                raise InputError(
+                    f"{name} has the value {value}, outside its valid range of {limits[0]:g} to "
+                    f"{limits[1]:g}; give --na {value} if it is missing, or --real {array.name} if "
+                    "the range does not hold"
+                )
+        return values
+
     chunk_rows = array.encoding.get("preferred_chunks", {}).get(array.dims[0], 1)
-    return LazyArray(lambda rows: variable[rows].to_numpy(), array.shape, array.dtype, chunk_rows)
+    return LazyArray(read, array.shape, array.dtype, chunk_rows)

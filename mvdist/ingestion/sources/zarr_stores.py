@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
-from mvdist.corpus.labelled import declared_codes
+from mvdist.corpus.labelled import dimension_names
 from mvdist.ingestion.sources.annotated import annotated_table, is_annotated
 from mvdist.ingestion.sources.archives import Member, archive_table, pick_array
-from mvdist.ingestion.sources.arrays import Notes, array_table
+from mvdist.ingestion.sources.arrays import Notes, array_table, missing_codes
 from mvdist.ingestion.sources.netcdf import OPENING, labelled_table
 from mvdist.ingestion.sources.request import Request, is_zarr
 from mvdist.ingestion.sources.table import Table
@@ -25,7 +25,7 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Table:
         request = replace(request, selectors=(path, *request.selectors))
     elif isinstance(node, zarr.Array):
         array = ForeignZarr.of(node, str(file), request.gaps_are_fill)
-        notes = Notes(missing_codes=declared_codes(node.attrs) + _fill_as_code(node))
+        notes = Notes(missing_codes=missing_codes(node, node.fill_value, request))
         return array_table(str(file), array, request, notes)
 
     # Consolidated metadata keeps an array's old shape after an append.
@@ -34,7 +34,7 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Table:
         return annotated_table(name, root, request)
     members = sorted(root.members(max_depth=None), key=lambda member: member[0])
     arrays = {key: node for key, node in members if isinstance(node, zarr.Array)}
-    labelled = {key: array for key, array in arrays.items() if _names_dimensions(array)}
+    labelled = {key: array for key, array in arrays.items() if dimension_names(array)}
     if labelled and (
         len(labelled) == len(arrays) or pick_array(name, arrays, request)[0] in labelled
     ):
@@ -47,7 +47,7 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Table:
                 array.shape,
                 array.dtype.kind,
                 partial(ForeignZarr.of, array, f"{name}#{key}", request.gaps_are_fill),
-                declared_codes(array.attrs),
+                missing_codes(array, array.fill_value, request),
             )
             for key, array in arrays.items()
         },
@@ -61,21 +61,10 @@ def _store_with_keys(file: Location, node: Any) -> tuple[Location, str] | None:
 
     store, path = file.parent, file.name
     while is_zarr(store):
-        if _names_dimensions(node) or is_annotated(zarr.open(store.url, mode="r")):
+        if dimension_names(node) or is_annotated(zarr.open(store.url, mode="r")):
             return store, path
         store, path = store.parent, f"{store.name}/{path}"
     return None
-
-
-def _names_dimensions(node: Any) -> bool:
-    names = getattr(node.metadata, "dimension_names", None)
-    return "_ARRAY_DIMENSIONS" in node.attrs or bool(names and all(names))
-
-
-def _fill_as_code(array: Any) -> tuple[float, ...]:
-    """In Zarr's version 2, xarray keeps `_FillValue` as the array's own fill value."""
-    is_xarray = "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None
-    return declared_codes({"_FillValue": array.fill_value}) if is_xarray else ()
 
 
 def _datasets(file: Location, labelled: dict[str, Any], others: set[str]) -> dict[str, Any]:
