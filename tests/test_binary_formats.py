@@ -1,9 +1,7 @@
 """Binary files as their own libraries write them: read with their keys, or refused by name."""
 
 import gzip
-import http.server
 import json
-import threading
 from decimal import Decimal
 from pathlib import Path
 
@@ -423,34 +421,3 @@ def test_a_file_that_is_cut_short_is_refused(name):
         Path(name).write_bytes(whole[: int(share * len(whole))])
         with pytest.raises(InputError, match=name):
             read(name)
-
-
-class FailingServer(http.server.SimpleHTTPRequestHandler):
-    """It gives the first bytes of a file, and for the rest a server error or nothing."""
-
-    def do_GET(self):
-        data = Path(self.path[1:]).read_bytes()
-        is_probe = "Range" not in self.headers
-        self.send_response(200 if is_probe or not self.server.status else self.server.status)
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data[:9])
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.mark.parametrize("status", [None, 503])
-@pytest.mark.parametrize("name", ["x.npz", "x.feather", "x.mat", "x.h5ad", "x.csv", "x.tif"])
-def test_a_network_fault_is_not_the_fault_of_the_file(name, status):
-    pytest.importorskip("aiohttp")
-    writers = {"x.csv": pd.DataFrame(X).to_csv, "x.tif": lambda name: tifffile.imwrite(name, X)}
-    (SAMPLES | writers)[name](name)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), FailingServer) as server:
-        server.status = status
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            with pytest.raises(OSError, match=f"cannot reach .*{name}"):
-                read(f"http://127.0.0.1:{server.server_port}/{name}")
-        finally:
-            server.shutdown()

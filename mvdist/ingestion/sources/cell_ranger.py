@@ -16,8 +16,8 @@ from mvdist.ingestion.sources.request import Request, open_bytes
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 
-# Archives put a sample's name before each of the three.
-_MATRIX = re.compile(r"(.*)matrix\.mtx(\.gz)?")
+# Archives put a sample's name before each of the three. Other programs write counts.mtx.
+_MATRIX = re.compile(r"(?:(.*)matrix|(.*/|)[^/]*)\.mtx(?:\.gz)?")
 _BARCODES = ("barcodes.tsv",)
 _FEATURES = ("features.tsv", "genes.tsv", "peaks.bed")
 _HDF5_PARTS = ("barcodes", "data", "indices", "indptr", "shape")
@@ -27,7 +27,9 @@ def companions(matrix: str, kinds: Collection[str] = _BARCODES + _FEATURES) -> l
     """Return the names or paths that the barcodes and features of a matrix file may have."""
     if not (match := _MATRIX.fullmatch(matrix)):
         return []
-    return [f"{match[1]}{kind}{suffix}" for kind in kinds for suffix in (".gz", "")]
+    return [
+        f"{match[1] or match[2] or ''}{kind}{suffix}" for kind in kinds for suffix in (".gz", "")
+    ]
 
 
 def read_matrix_market(file: Location, request: Request, stack: ExitStack) -> Table:

@@ -1,6 +1,7 @@
-"""The files of a folder that only describe others: those of 10x Genomics and Hugging Face."""
+"""The files of a folder that only describe others: a README, and those of 10x and Hugging Face."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from mvdist.errors import InputError, listing
@@ -8,10 +9,13 @@ from mvdist.ingestion.sources.cell_ranger import companions
 from mvdist.ingestion.sources.faults import naming_faults
 from mvdist.storage.location import Location
 
+_DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.(md|rst|txt))?")
+
 
 def without_companions(source: Location, paths: Sequence[str]) -> list[str]:
     """Return those of the paths, as the source's file system lists them, that hold the rows."""
-    unwanted = {name for path in paths if "matrix.mtx" in path for name in companions(path)}
+    unwanted = {name for path in paths if ".mtx" in path for name in companions(path)}
+    unwanted |= {path for path in paths if _DOCUMENT.fullmatch(path.rpartition("/")[2])}
     datasets = [path.rpartition("/")[0] for path in paths if path.endswith("/dataset_info.json")]
     if len(datasets) > 1 and any(path.endswith("/dataset_dict.json") for path in paths):
         splits = [folder.rpartition("/")[2] for folder in datasets]
@@ -34,7 +38,7 @@ def _rows_of_dataset(source: Location, folder: str, paths: set[str]) -> set[str]
         if is_saved:
             shards = {f"{folder}/{entry['filename']}" for entry in facts["_data_files"]}
         else:
-            shards = {path for path in paths if not path.endswith((".json", "/LICENSE"))}
+            shards = {path for path in paths if not path.endswith(".json")}
             shards = {path for path in shards if not path.startswith(f"{folder}/cache-")}
         splits = [] if is_saved else list(facts.get("splits") or ())
     if lost := sorted(path.rpartition("/")[2] for path in shards - paths):

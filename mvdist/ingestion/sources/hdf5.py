@@ -13,8 +13,9 @@ from mvdist.ingestion.sources.archives import Member, archive_table
 from mvdist.ingestion.sources.arrays import LazyArray, missing_codes
 from mvdist.ingestion.sources.cell_ranger import cell_ranger_group, cell_ranger_table
 from mvdist.ingestion.sources.extras import import_extra
-from mvdist.ingestion.sources.netcdf import read_netcdf
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.local_copy import local_path
+from mvdist.ingestion.sources.netcdf import netcdf_table
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Table
 from mvdist.storage.location import Location
 
@@ -22,9 +23,7 @@ from mvdist.storage.location import Location
 def open_hdf5(file: Location, stack: ExitStack) -> Any:
     """Return the open `h5py.File`."""
     h5py = import_extra("h5py", file)
-    is_plain = file.is_local and not file.name.lower().endswith((".gz", ".bz2", ".xz"))
-    source = file.url if is_plain else stack.enter_context(open_bytes(file))
-    return stack.enter_context(h5py.File(source, "r"))
+    return stack.enter_context(h5py.File(local_path(file, stack), "r"))
 
 
 def read_hdf5(file: Location, request: Request, stack: ExitStack) -> Table:
@@ -41,7 +40,7 @@ def read_hdf5(file: Location, request: Request, stack: ExitStack) -> Table:
     datasets = {key: node for key, node in nodes.items() if getattr(node, "shape", None)}
     scaled = [node for node in datasets.values() if "DIMENSION_LIST" in node.attrs]
     if scaled and all(len(scales) for node in scaled for scales in node.dims):
-        return read_netcdf(file, request, stack)
+        return netcdf_table(name, root.filename, request, stack)
     members = {key: _member(node, f"{name}#{key}", request) for key, node in datasets.items()}
     return archive_table(name, members, request)
 

@@ -15,7 +15,8 @@ from mvdist.ingestion.sources.arrays import LazyArray, Notes, array_table
 from mvdist.ingestion.sources.arrow import columns_table
 from mvdist.ingestion.sources.codes import without_codes
 from mvdist.ingestion.sources.extras import import_extra
-from mvdist.ingestion.sources.request import Request, numbers_among, open_bytes
+from mvdist.ingestion.sources.local_copy import local_path
+from mvdist.ingestion.sources.request import Request, numbers_among
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 
@@ -27,24 +28,30 @@ OPENING: dict[str, Any] = {
     "decode_timedelta": False,
     "cache": False,
 }
+_DEFAULT_FILLS = {"i2": -32767, "i4": -2147483647, "f4": 15 * 2.0**119, "f8": 15 * 2.0**119}
 _CODING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 
 
 def read_netcdf(file: Location, request: Request, stack: ExitStack) -> Table:
+    return netcdf_table(str(file), local_path(file, stack), request, stack)
+
+
+def netcdf_table(file: str, path: str, request: Request, stack: ExitStack) -> Table:
+    """Return a variable of the NetCDF file at this local path. `file` names it in messages."""
     import xarray
 
-    stream = stack.enter_context(open_bytes(file))
-    is_classic = stream.read(3) == b"CDF"
-    stream.seek(0)
-    source = file.url if file.is_local and file.name.lower().endswith(".nc") else stream
-    if is_classic:
-        groups = {"/": xarray.open_dataset(source, engine="scipy", **OPENING)}
+    with open(path, "rb") as stream:
+        mark = stream.read(4)
+    if mark == b"CDF\x05":
+        raise InputError(f"{file}: mvdist does not read CDF-5; convert it with nccopy -k netCDF-4")
+    if mark.startswith(b"CDF"):
+        groups = {"/": xarray.open_dataset(path, engine="scipy", **OPENING)}
     else:
         import_extra("h5netcdf", file)
-        groups = xarray.open_groups(source, engine="h5netcdf", phony_dims="access", **OPENING)
+        groups = xarray.open_groups(path, engine="h5netcdf", phony_dims="access", **OPENING)
     for dataset in groups.values():
         stack.callback(dataset.close)
-    return labelled_table(str(file), groups, request)
+    return labelled_table(file, groups, request)
 
 
 def labelled_table(
@@ -95,12 +102,12 @@ def labelled_table(
         id_like=next(texts, None) if ids is None else None,
         columns=column_names(array, dim),
         items=items,
-        missing_codes=declared_codes(array.attrs),
+        missing_codes=declared_codes(array.attrs) + (() if stored else _unwritten(array, request)),
     ).with_own_ids(ids, str(dim if ids is None else ids.name), request)
     if array.dims[-1 if items == "columns" else 0] != dim:
         array, stored, notes = array.transpose(dim, ...), None, replace(notes, items="rows")
     if stored is None or _is_coded(array) or _valid_range(array):
-        stored = _decoded(name, array, request)
+        stored = _decoded(name, array, notes.missing_codes, request)
     return array_table(name, stored, request, notes)
 
 
@@ -134,6 +141,19 @@ def _item_dimension(
     return dim, "rows" if along else None
 
 
+def _unwritten(array: Any, request: Request) -> tuple[float, ...]:
+    """What NetCDF's own fill value, which holds where none is declared, is decoded to."""
+    import xarray
+
+    dtype = np.dtype(array.encoding.get("dtype", array.dtype))
+    if "_FillValue" in array.encoding or dtype.str[1:] not in _DEFAULT_FILLS:
+        return ()
+    coding = {name: array.encoding[name] for name in _CODING if name in array.encoding}
+    fill = np.array([_DEFAULT_FILLS[dtype.str[1:]]], dtype)
+    code = xarray.decode_cf(xarray.Dataset({"fill": ("cell", fill, coding)}))["fill"].item()
+    return () if code in numbers_among(request.real) else (code,)
+
+
 def _is_coded(array: Any) -> bool:
     """Whether xarray gives other numbers than are stored."""
     settings = [array.encoding[name] for name in _CODING if array.encoding.get(name) is not None]
@@ -156,10 +176,12 @@ def _valid_range(array: Any) -> tuple[float, float] | None:
     return min(limits) - slack, max(limits) + slack
 
 
-def _decoded(name: str, array: Any, request: Request) -> LazyArray:
+def _decoded(
+    name: str, array: Any, missing_codes: tuple[float, ...], request: Request
+) -> LazyArray:
     """Writers often leave a valid range behind that no longer holds, so it masks nothing."""
     limits = None if request.is_real(str(array.name)) else _valid_range(array)
-    codes = (*declared_codes(array.attrs), *numbers_among(request.na))
+    codes = (*missing_codes, *numbers_among(request.na))
 
     def read(rows: slice) -> Any:
         values = array.variable[rows].to_numpy()
