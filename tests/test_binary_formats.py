@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -93,6 +94,13 @@ def test_10x_feature_types_are_views():
         assert corpus.views["y"].columns == ("g5", "g6", "g7 (E7)", "g7 (E8)")
 
 
+def test_a_matrix_of_another_name_and_a_readme():
+    write_10x("x", X, IDS)
+    Path("x/matrix.mtx.gz").rename("x/counts.mtx.gz")
+    Path("x/README.md").write_text("# Counts\nOf some cells.\n")
+    assert list(read("x")[0].ids) == list(IDS)
+
+
 def test_a_10x_folder_that_does_not_fit_is_refused():
     write_10x("x", X, IDS[:-1])
     with pytest.raises(InputError, match=r"\(5, 30\), but 29 barcodes and 5 features"):
@@ -142,6 +150,49 @@ def test_plain_hdf5(turn):
     assert (list(rows.ids), list(rows.labels)) == (list(IDS), list(CLASSES))
     with pytest.raises(InputError, match="look like ids"):
         read(views | {"y": "y.h5#values"}, items="columns" if turn else None)
+
+
+def test_groups_with_ids_of_their_own_do_not_pair_by_position():
+    with h5py.File("d.h5", "w") as file:
+        for name, rows, order in (("x", X, slice(None)), ("y", Y, SHUFFLED)):
+            file[f"{name}/values"], file[f"{name}/names"] = rows[order], (7 + np.arange(30))[order]
+    views = {"x": "d.h5#x", "y": "d.h5#y"}
+    with pytest.raises(InputError, match=r"'x/names' and .* 'y/names' look like ids"):
+        read(views)
+    assert_paired(views, id="names")
+
+
+def test_an_array_for_each_item():
+    with h5py.File("x.h5", "w") as file:
+        file.update({f"items/{key}": row for key, row in zip(IDS, X, strict=True)})
+    np.savez("y.npz", **dict(zip(IDS[SHUFFLED], Y[SHUFFLED], strict=True)))
+    with pytest.raises(InputError, match=r"give FILE#\* if each is an item's vector"):
+        read("y.npz")
+    assert list(assert_paired({"x": "x.h5#items/*", "y": "y.npz#*"})[0].ids) == list(IDS)
+
+
+def test_records_links_and_vectors_of_any_length():
+    records = pd.DataFrame(X, IDS, NAMES).rename_axis("key").to_records(index_dtypes="S3")
+    np.save("x.npy", records)
+    with h5py.File("d.h5", "w") as file:
+        file["table"], file["link"] = records, h5py.SoftLink("/table")
+        vectors = file.create_dataset("y/vectors", (30,), h5py.vlen_dtype("f8"))
+        for row, vector in enumerate(Y[SHUFFLED]):
+            vectors[row] = vector
+        file["y/key"] = IDS[SHUFFLED].astype("S")
+    for name in ("x.npy", "d.h5#table", "d.h5#link"):
+        _, corpus = assert_paired({"x": name, "y": "d.h5#y/vectors"}, id="key")
+        assert list(corpus.views["x"].columns) == NAMES
+
+
+def test_a_fill_value_is_missing_only_if_it_is_a_usual_code():
+    for fill, n_present in ((-9999, 28), (0, 30)):
+        values = np.where(np.arange(30)[:, None] < 2, fill, X)
+        zarr.create_array("x.zarr", data=values, fill_value=fill, overwrite=True)
+        with h5py.File("x.h5", "w") as file:
+            file.create_dataset("v", data=values, fillvalue=fill)
+        for name in ("x.zarr", "x.h5"):
+            assert read(name)[0].present["x"].sum() == n_present
 
 
 def test_hdf5_that_is_not_what_it_seems():
@@ -204,6 +255,48 @@ def test_declared_fill_values_and_packing_are_decoded(kind, encoding):
     assert_allclose(rows.values["x"][3:], Y[3:], atol=1e-6)
 
 
+def test_the_items_of_a_field_are_its_dates_unless_that_is_in_doubt():
+    days = pd.date_range("2000-01-01", periods=30)
+    xr.DataArray(X.T, {"time": days}, ("p", "time")).to_netcdf("x.nc")
+    stations = {"station": list("abcd"), "time": days[SHUFFLED]}
+    xr.DataArray(Y[SHUFFLED].T, stations).to_netcdf("y.nc")
+    with pytest.raises(InputError, match="along 'station' or along 'time'; give --id time"):
+        read("y.nc")
+    assert_paired({"x": "x.nc", "y": "y.nc"}, id={"y": "time"})
+    assert list(read("y.nc", items="rows")[0].ids) == list("abcd")
+
+
+def test_months_join_only_if_they_count_from_one_date():
+    for name, rows, start in (("x", X, 1960), ("y", Y, 1960), ("z", Y, 1961)):
+        months = ("t", np.arange(30) + 0.5, {"units": f"months since {start}-01-01"})
+        xr.DataArray(rows, {"t": months}, ("t", "p")).to_netcdf(f"{name}.nc")
+    assert_paired({"x": "x.nc", "y": "y.nc"})
+    assert len(read({"x": "x.nc", "y": "z.nc"})[1]) == 60
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_variables_along_one_dimension_are_columns(kind):
+    frame = pd.DataFrame(np.c_[X, Y], 5 + np.arange(30), [*NAMES, *"abcd"]).rename_axis("key")
+    WRITERS[kind](xr.Dataset.from_dataframe(frame), kind)
+    rows, _ = assert_paired({"x": f"{kind}#g*", "y": f"{kind}#a,b,c,d"})
+    assert list(rows.ids) == list(frame.index)
+
+
+def test_what_netcdf_declares_without_a_fill_value():
+    packed = np.where(np.arange(30)[:, None] < 3, -32767, np.round(1000 * X)).astype("i2")
+    attributes = {"scale_factor": 0.001, "valid_range": np.array([-5000, 5000], "i2")}
+    xr.DataArray(packed, name="v", attrs=attributes).to_netcdf("x.nc")
+    rows, _ = read("x.nc")
+    assert_array_equal(rows.present["x"], np.arange(30) >= 3)
+    assert_allclose(rows.values["x"][3:], X[3:], atol=1e-6)
+    flagged = np.where(np.arange(30)[:, None] < 3, 7.5, X)
+    xr.DataArray(flagged, name="v", attrs={"valid_max": 5.0}).to_netcdf("y.nc")
+    with pytest.raises(InputError, match=r"outside its valid range .* --na 7\.5"):
+        read("y.nc")
+    assert read("y.nc", na=7.5)[0].present["x"].sum() == 27
+    assert_array_equal(read("y.nc", real="v")[0].values["x"], flagged)
+
+
 def test_a_lost_chunk_of_coordinates_is_refused():
     data = xr.Dataset({"v": (("t", "p"), X)}, {"t": 5 + np.arange(30)})
     data.to_zarr("x.zarr", zarr_format=2, encoding={"t": {"chunks": (10,)}})
@@ -264,6 +357,22 @@ def test_matlab_cell_arrays_and_structs(save, turn):
     np.save("y.npy", Y)
     rows, _ = assert_paired({"x": "plain.mat#X/0", "y": "y.npy"}, label="set.mat#gt")
     assert list(rows.labels) == list(CLASSES)
+
+
+@pytest.mark.parametrize("labels", [cell_array(CLASSES, CLASSES), np.eye(3)[CLASSES]])
+def test_matlab_labels_for_each_view_or_class(labels):
+    io.savemat("set.mat", {"X": cell_array(X.T, Y.T), "truth": labels})
+    rows, _ = assert_paired({"x": "set.mat#X{1}", "y": "set.mat#X{2}"}, label="truth")
+    assert list(rows.labels) == list(CLASSES)
+
+
+def test_wide_cells_of_one_shape_need_labels_or_an_option():
+    io.savemat("x.mat", {"X": cell_array(X.T, -X.T)})
+    with pytest.raises(InputError, match="--items rows or --items columns"):
+        read("x.mat#X/0")
+    assert_array_equal(read("x.mat#X/0", items="columns")[0].values["x"], X)
+    io.savemat("x.mat", {"X": cell_array(X.T, -X.T), "y": CLASSES})
+    assert_array_equal(read("x.mat#X/0")[0].values["x"], X)
 
 
 def test_matlab_features_with_names_or_means_stay_columns():
@@ -396,6 +505,21 @@ def test_a_format_that_is_not_read_is_named(suffix):
     Path(f"x.{suffix}").write_bytes(b"\x80\xff")
     with pytest.raises(InputError, match=f"does not read .{suffix.removesuffix('.gz')} files"):
         read(f"x.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [
+        ("x.h5ad", "anndata.io", "anndata"),
+        ("x73.mat", "h5py", "hdf5"),
+        ("x.nc", "h5netcdf", "netcdf"),
+    ],
+)
+def test_a_missing_extra_says_how_to_install_it(name, module, extra, monkeypatch):
+    SAMPLES[name](name)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf'pip install "\.\[{extra}\]"'):
+        read(name)
 
 
 SAMPLES = {

@@ -243,3 +243,74 @@ def test_decimal_ids_are_the_integers_that_they_spell():
     decimals = [Decimal(f"{number}.0000000000") for number in ids]
     views = [pd.DataFrame(X, decimals), pd.DataFrame(Y, ids).iloc[SHUFFLED]]
     assert_allclose(CCA(2).fit(views).correlations_, EXPECTED.correlations_)
+
+
+NUMBERS = 1000 + 7 * np.arange(80)
+DAYS = pd.date_range("2000-01-01", periods=80)
+
+
+def assert_joined(convert):
+    """`convert` gives a view from its values and their rows' places in the right order."""
+    model = CCA(2).fit([convert(X, np.arange(80)), convert(Y[SHUFFLED], SHUFFLED)])
+    assert_allclose(model.correlations_, EXPECTED.correlations_)
+
+
+def with_column(name, keys, values):
+    return pd.DataFrame(values).add_prefix("v").assign(**{name: keys})
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda values, rows: pl.from_pandas(with_column("participant", NUMBERS[rows], values)),
+        lambda values, rows: pa.table(with_column("id", [*map(Decimal, rows.tolist())], values)),
+        lambda values, rows: pd.DataFrame({"key": IDS[rows], "vector": list(values)}),
+        lambda values, rows: [row for _, row in pd.DataFrame(values, IDS[rows]).iterrows()],
+        lambda values, rows: anndata.AnnData(
+            values, pd.DataFrame({"cell": IDS[rows]}).rename(index=str)
+        ),
+        lambda values, rows: xr.DataArray(values.T, {"time": DAYS[rows]}, ("place", "time")),
+        lambda values, rows: xr.DataArray(values.T, {"sample": IDS[rows]}, ("gene", "sample")),
+        lambda values, rows: xr.DataArray(
+            values, {"a": ("s", IDS[rows].to_numpy()), "b": ("s", rows / 3)}, ("s", "p")
+        ),
+        lambda values, rows: xr.DataArray(
+            values,
+            {"t": ("t", rows - rows[0], {"units": f"days since {DAYS[rows[0]]}"})},
+            ("t", "p"),
+        ),
+    ],
+)
+def test_keys_in_other_places_are_used(convert):
+    assert_joined(convert)
+
+
+@pytest.mark.parametrize("names", [("participant", "Subject"), ("foo", "bar")])
+def test_numeric_keys_among_a_frames_columns_are_refused(names):
+    views = [with_column(names[0], NUMBERS, X), with_column(names[1], NUMBERS[SHUFFLED], Y)]
+    with pytest.raises(InputError, match=f"column {names[0]!r} .*set_index"):
+        CCA(2).fit(views)
+
+
+def test_a_year_in_both_frames_is_refused():
+    years = pd.Series(2000 + np.arange(80) // 8, IDS)
+    with pytest.raises(InputError, match="look like one key"):
+        CCA(2).fit([FX.assign(year=years), FY.assign(year=years).iloc[SHUFFLED]])
+
+
+def test_stations_by_dates_are_in_doubt_unless_another_view_settles_it():
+    by_station = xr.DataArray(X.T, {"station": list(FX.columns), "time": DAYS})
+    with pytest.raises(InputError, match="along 'station' or along 'time'"):
+        CCA(2).fit([by_station, pd.DataFrame(Y, DAYS)])
+    model = CCA(2).fit([by_station, xr.DataArray(Y, {"time": DAYS}, ("time", "p"))])
+    assert_allclose(model.correlations_, EXPECTED.correlations_)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_array_is_not_parted_from_its_coordinates_or_fill_value(version, tmp_path):
+    data = xr.Dataset({"dated": (("time", "p"), X), "coded": (("row", "p"), X)}, {"time": DAYS})
+    data.to_zarr(tmp_path, zarr_format=version, encoding={"coded": {"_FillValue": -5.0}})
+    for name, message in (("dated", "has coordinates"), ("coded", "declares -5")):
+        with pytest.raises(InputError, match=message):
+            CCA(2).fit([zarr.open_group(tmp_path)[name], Y])

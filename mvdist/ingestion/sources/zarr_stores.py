@@ -70,7 +70,7 @@ def _store_with_keys(file: Location, node: Any) -> tuple[Location, str] | None:
 def _datasets(file: Location, labelled: dict[str, Any], others: set[str]) -> dict[str, Any]:
     import xarray
 
-    return {
+    datasets = {
         path: xarray.open_dataset(
             file.url,
             engine="zarr",
@@ -81,6 +81,8 @@ def _datasets(file: Location, labelled: dict[str, Any], others: set[str]) -> dic
         )
         for path in dict.fromkeys(key.rpartition("/")[0] for key in labelled)
     }
+    # A store lists its arrays in any order.
+    return {path: group[sorted(map(str, group.variables))] for path, group in datasets.items()}
 
 
 def _stored(file: str, arrays: dict[str, Any], request: Request, key: str) -> ForeignZarr | None:
