@@ -13,6 +13,7 @@ from mvdist.corpus.block import Block
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.moments import JointMoments
 from mvdist.solvers import products
+from mvdist.solvers import byte_products
 from mvdist.solvers.moments import total
 from mvdist.solvers.products import centred_products
 from mvdist.solvers.shifted_rows import Precision, shifted_rows
@@ -86,8 +87,31 @@ def test_chosen_rows_of_any_layout_in_many_slices(monkeypatch, form, dtype):
     assert_allclose(some.scatter, np.diag(expected))
 
 
+@pytest.fixture(params=[True, False], ids=["as integers", "as float32"])
+def either_processor(request, monkeypatch):
+    monkeypatch.setattr(byte_products, "_has_byte_instructions", lambda: request.param)
+
+
+@pytest.mark.parametrize("n_rows", [1, 63, 4097, 70_000])
+def test_any_mixture_of_8_bit_views_gives_the_moments_of_float64(either_processor, n_rows):
+    random = np.random.default_rng(n_rows)
+    views = [
+        random.integers(0, 256, (2 * n_rows, 37)).astype("u1"),
+        np.asfortranarray(random.integers(-128, 128, (2 * n_rows, 5)).astype("i1")),
+        random.random((2 * n_rows, 3)) < 0.3,
+    ]
+    views[0][:, :2] = 255
+    rows = np.sort(random.permutation(2 * n_rows)[:n_rows])
+    expected = np.hstack(views, dtype="f8")[rows]
+    moments = centred_products(views, rows)
+    assert_allclose(moments.mean, expected.mean(axis=0), rtol=1e-13)
+    expected -= expected.mean(axis=0)
+    assert_allclose(moments.scatter, expected.T @ expected, rtol=1e-10, atol=1e-7)
+    assert not moments.scatter[:2].any()
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
-def test_8_bit_rows_are_multiplied_exactly(dtype):
+def test_8_bit_rows_are_multiplied_exactly(either_processor, dtype):
     limits = np.iinfo(dtype)
     rows = np.random.default_rng(0).integers(limits.min, limits.max + 1, (20_001, 4)).astype(dtype)
     # The largest products that there can be, with an odd total.

@@ -1,6 +1,5 @@
 """64-bit hashes of rows and ids. They are stored and they decide folds, so they never change."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.compiled import compiled
+from mvdist.float16 import widened
 
 Keys = NDArray[np.uint64]
 
@@ -48,9 +48,12 @@ def digest_rows(values: Any, column_keys: Keys | None = None) -> Keys:
         totals = np.zeros(values.nnz + 1, np.uint64)
         np.cumsum(_hash_cells(values.data, multipliers[values.indices]), out=totals[1:])
         return np.diff(totals[values.indptr])
-    sum_rows = _sum_rows_compiled if _worth_compiling(values.size) else _sum_rows
+    sum_rows, n_cells = _sum_rows, _CELLS_IN_CACHE
+    if _worth_compiling(values.size):
+        # It makes no temporary arrays, so more cells fit.
+        sum_rows, n_cells = _sum_rows_compiled, 8 * _CELLS_IN_CACHE
     digests = np.empty(n_rows, np.uint64)
-    step = max(1, _CELLS_IN_CACHE // max(1, width))
+    step = max(1, n_cells // max(1, width))
     for start in range(0, n_rows, step):
         digests[start : start + step] = sum_rows(values[start : start + step], multipliers)
     return digests
@@ -79,21 +82,12 @@ def _folded_bits(cells: NDArray[Any]) -> Keys:
 
 
 def _sum_rows(rows: NDArray[Any], multipliers: Keys) -> Keys:
-    return _hash_cells(rows, multipliers).sum(axis=1)
+    return _hash_cells(widened(rows), multipliers).sum(axis=1)
 
 
 def _sum_rows_compiled(rows: NDArray[Any], multipliers: Keys) -> Keys:
-    rows = np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
-    if rows.dtype == np.float16:
-        # Numba has no float16.
-        return _sum_looked_up(rows.view(np.uint16), _float16_bits(), multipliers)
-    return _sum_numbers(rows, multipliers)
-
-
-@cache
-def _float16_bits() -> Keys:
-    with np.errstate(invalid="ignore"):
-        return _folded_bits(np.arange(2**16, dtype=np.uint16).view(np.float16))
+    native = np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
+    return _sum_numbers(widened(native), multipliers)
 
 
 @compiled
@@ -104,18 +98,6 @@ def _sum_numbers(rows: NDArray[Any], multipliers: Keys) -> Keys:
         for column in range(len(multipliers)):
             bits = np.float64(np.float64(rows[row, column]) + 0.0).view(np.uint64)
             bits = (bits ^ (bits >> np.uint64(32))) * multipliers[column]
-            total += bits ^ (bits >> np.uint64(29))
-        digests[row] = total
-    return digests
-
-
-@compiled
-def _sum_looked_up(codes: NDArray[np.uint16], folded_bits: Keys, multipliers: Keys) -> Keys:
-    digests = np.empty(len(codes), np.uint64)
-    for row in range(len(codes)):
-        total = np.uint64(0)
-        for column in range(len(multipliers)):
-            bits = folded_bits[codes[row, column]] * multipliers[column]
             total += bits ^ (bits >> np.uint64(29))
         digests[row] = total
     return digests

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mvdist.corpus.block import Block, concatenate
-from mvdist.corpus.hashing import Keys, hash_names, scramble
+from mvdist.corpus.hashing import Keys, hash_names, lowest_distinct, scramble
 
 _SAMPLES = 2
 
@@ -68,7 +68,7 @@ class DistinctRows:
         return 8 * self.limit
 
     def summarise(self, block: Block) -> Keys:
-        return np.unique(block.complete().content_keys(self.views))[: self.limit]
+        return lowest_distinct(block.content_keys(self.views)[block.is_complete()], self.limit)
 
     def merge(self, first: Keys, second: Keys) -> Keys:
-        return np.union1d(first, second)[: self.limit]
+        return lowest_distinct(np.r_[first, second], self.limit)

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mvdist.buffers import LARGEST_RECYCLED, recycled_empty
+from mvdist.buffers import LARGEST_RECYCLED
 from mvdist.errors import InputError
-from mvdist.solvers import sparse_products
+from mvdist.solvers import byte_products, sparse_products
 from mvdist.solvers.covariance import TOO_EXTREME, Array
+from mvdist.solvers.gram import gram
 from mvdist.solvers.moments import BlockMoments, Moments, Pair, add_outer, spans_of
 from mvdist.solvers.namespaces import namespace_of
 from mvdist.solvers.shifted_rows import (
@@ -25,10 +26,6 @@ from mvdist.solvers.shifted_rows import (
     has_rare_values,
     shifted_rows,
 )
-
-# Sums of so many products of values up to 128 stay within 2**24, which float32 holds exactly.
-_EXACT_ROWS = 1024
-_PADDING = 16
 
 
 def centred_products(
@@ -73,9 +70,9 @@ def centred_products(
         if weights is not None or groups is not None:
             slices = _slices(rows, 16 * dense_width, dense_width)
             return reduce(add, (_weighted(parts, s, weights, groups, n_groups) for s in slices))
-        if all(map(_is_8_bit, parts)):
-            slices = _slices(rows, 4 * dense_width, dense_width)
-            return reduce(add, (_of_integers(parts, some) for some in slices))
+        if all(map(byte_products.is_8_bit, parts)):
+            slices = np.array_split(rows, ceil(len(rows) / byte_products.MOST_ROWS))
+            return reduce(add, (byte_products.byte_moments(parts, some) for some in slices))
         slices = _slices(rows, np.dtype(precision.dtype).itemsize * dense_width, dense_width)
         return reduce(add, (_of_floats(parts, some, precision) for some in slices))
 
@@ -97,7 +94,7 @@ def _of_floats(parts: Sequence[Any], rows: Positions, precision: Precision) -> M
         exact = _of_floats(parts, rows[rare], FLOAT64)
         return exact if rare.all() else _of_floats(parts, rows[~rare], precision) + exact
     matrix, shift = shifted_rows(parts, rows, precision)
-    products = _gram(matrix)
+    products = gram(matrix)
     xp = namespace_of(products)
     if not _in_range(matrix, xp.linalg.diagonal(products)):
         if precision.dtype == "float64":
@@ -134,27 +131,6 @@ def _with_weak_directions(
     return Moments(n_rows, mean[:width] + (to_residuals @ mean) @ axes, scatter)
 
 
-def _is_8_bit(part: Any) -> bool:
-    return isinstance(part, np.ndarray) and part.dtype.itemsize == 1
-
-
-def _of_integers(parts: Sequence[Any], rows: Positions) -> Moments:
-    """Exact at the speed of float32."""
-    products = np.zeros((sum(part.shape[1] for part in parts) + 1,) * 2)
-    # No shifted value is past 128.
-    shifts = [np.full(part.shape[1], 128 * (part.dtype == np.uint8), "f4") for part in parts]
-    for start in range(0, len(rows), _EXACT_ROWS):
-        some = rows[start : start + _EXACT_ROWS]
-        matrix, shift = shifted_rows(parts, some, Precision("float32"), shifts)
-        products += _gram(matrix)
-    # n S - s s' is a whole number below 2**53, so only the last division rounds.
-    sums = products[-1:, :-1].copy()
-    products *= len(rows)
-    scatter = add_outer([products[:-1, :-1]], -sums, sums)
-    scatter /= len(rows)
-    return Moments(len(rows), shift + sums[0] / len(rows), scatter)
-
-
 def _weighted(
     parts: Sequence[Any],
     rows: Positions,
@@ -164,7 +140,7 @@ def _weighted(
 ) -> Moments:
     matrix, shift = shifted_rows(parts, rows, FLOAT64)
     row_weights = np.ones(len(rows)) if weights is None else weights[rows]
-    products = _gram(matrix * np.sqrt(row_weights)[:, None])
+    products = gram(matrix * np.sqrt(row_weights)[:, None])
     if not _in_range(matrix, np.diag(products)):
         raise InputError(TOO_EXTREME)
     keys = np.zeros(len(rows), np.intp) if groups is None else groups[rows]
@@ -212,16 +188,6 @@ def _with_sparse_columns(parts: Sequence[Any], rows: Positions) -> Moments:
     within_thin, between, within_full = (moments.blocks[pair] for pair in pairs)
     scatter = np.block([[within_thin, between], [between.T, within_full]])
     return Moments(len(rows), moments.mean[order], scatter[np.ix_(order, order)])
-
-
-def _gram(matrix: Any) -> Any:
-    if not isinstance(matrix, np.ndarray):
-        return matrix.T @ matrix
-    # With rows a power of two apart, mirroring a triangle would miss the cache at every cell.
-    width = matrix.shape[1]
-    padded = recycled_empty((width, width | _PADDING), matrix.dtype)
-    # NumPy's product of an array with its own transpose is a syrk that releases the GIL.
-    return np.matmul(matrix.T, matrix, out=padded[:, :width])
 
 
 def _centred(products: Any, sums: Any, weights: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.buffers import recycled_empty
+from mvdist.float16 import widened
 from mvdist.solvers.covariance import Array
 from mvdist.solvers.moments import spans_of
 from mvdist.solvers.namespaces import namespace_of
@@ -71,7 +72,7 @@ def shifted_rows(
     dtype = getattr(xp, precision.dtype)
 
     def pieces(positions: Positions) -> list[Any]:
-        views = [_picked(part, positions) for part in parts]
+        views = [widened(picked(part, positions)) for part in parts]
         return views + [views[view] @ weak.weights for view, weak in precision.weak.items()]
 
     shifts = shifts or list(map(_median, pieces(_spread(rows))))
@@ -107,28 +108,15 @@ def _median(rows: Any) -> Any:
     return namespace_of(rows).sort(rows, axis=0)[rows.shape[0] // 2, :]
 
 
-def _picked(part: Any, positions: Positions) -> Any:
+def picked(part: Any, positions: Positions) -> Any:
     """The rows at these rising positions, without a copy if they are one run."""
     first, last = int(positions[0]), int(positions[-1])
     if last - first == len(positions) - 1:
-        picked = part[first : last + 1, :]
-    elif isinstance(part, np.ndarray):
-        picked = part[positions]
-    else:
-        xp = namespace_of(part)
-        picked = xp.take(part, xp.asarray(positions, device=part.device), axis=0)
-    return _widened(picked) if isinstance(part, np.ndarray) and part.dtype == "f2" else picked
-
-
-def _widened(halves: NDArray[np.float16]) -> NDArray[np.float32]:
-    """Finite float16 values as float32, in a fifth of the time of NumPy's own conversion."""
-    bits = halves.view(np.int16).astype(np.int32)
-    bits <<= 13
-    # Keep one copy of the sign. The factor is the gap between the two exponents' biases.
-    bits &= ~0x70000000
-    singles = bits.view(np.float32)
-    singles *= np.float32(2.0**112)
-    return singles
+        return part[first : last + 1, :]
+    if isinstance(part, np.ndarray):
+        return part[positions]
+    xp = namespace_of(part)
+    return xp.take(part, xp.asarray(positions, device=part.device), axis=0)
 
 
 def _subtract(piece: Any, shift: Any, matrix: Any, place: tuple[slice, slice]) -> None:

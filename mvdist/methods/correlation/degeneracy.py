@@ -33,8 +33,8 @@ def refuse_forced_correlations(
 ) -> None:
     """n different rows span n - 1 directions, so unshrunk views with more between them must meet.
 
-    Repeats add no direction, and each confound takes one. Counting the different rows takes a pass,
-    which only a perfect correlation earns.
+    Repeats add no direction, and each confound takes one. Counting the different rows can take a
+    pass, which only a perfect correlation earns.
     """
     views, ranks = list(ranks_by_view), list(ranks_by_view.values())
     unshrunk = {view for view, setting in enumerate(settings) if setting.shrinkage == 0}
@@ -45,8 +45,7 @@ def refuse_forced_correlations(
         if highest < _PERFECT:
             continue
         needed = ranks[i] + ranks[j] + n_confounds + 1
-        distinct = DistinctRows(needed, (views[i], views[j]))
-        n_distinct = len(reduce(corpus, list(corpus.views), distinct, "Counting different rows"))
+        n_distinct = _count(corpus, DistinctRows(needed, (views[i], views[j])))
         if n_distinct < needed:
             less = f" less {n_confounds:,} confounds" if n_confounds else ""
             raise InputError(
@@ -59,3 +58,12 @@ def refuse_forced_correlations(
                 f"views {views[i]!r} and {views[j]!r} correlate perfectly; check for a column "
                 "that is in both, and for rows that repeat up to rounding"
             )
+
+
+def _count(corpus: Corpus, distinct: DistinctRows) -> int:
+    """The first rows usually reach the limit. A growing corpus's may not be among those fitted."""
+    if not corpus.grows:
+        among_first = len(distinct.summarise(corpus.first_rows(2 * distinct.limit)))
+        if among_first == distinct.limit:
+            return among_first
+    return len(reduce(corpus, list(corpus.views), distinct, "Counting different rows"))
