@@ -16,7 +16,8 @@ from numpy.typing import DTypeLike, NDArray
 # A block of 32 MiB fits, with room for a few more columns.
 LARGEST_RECYCLED = 40 * 2**20
 _SIZES = range(2**21, LARGEST_RECYCLED + 1)
-_spare: deque[NDArray[np.uint8]] = deque(maxlen=8)
+_MOST_SPARE_BYTES = 8 * LARGEST_RECYCLED
+_spare: deque[NDArray[np.uint8]] = deque()
 
 
 def recycled_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -37,10 +38,17 @@ def _buffer_for(size: int) -> NDArray[np.uint8]:
     return np.empty(size, np.uint8)
 
 
+def _give_back(buffer: NDArray[np.uint8]) -> None:
+    _spare.append(buffer)
+    with suppress(IndexError):
+        while sum(map(len, list(_spare))) > _MOST_SPARE_BYTES:
+            _spare.popleft()
+
+
 class _Lease:
     """The base of an array and of all its views, so it ends when the last of them does."""
 
     def __init__(self, buffer: NDArray[np.uint8], size: int) -> None:
         self._buffer = buffer
         self.__array_interface__ = buffer[:size].__array_interface__
-        weakref.finalize(self, _spare.append, buffer).atexit = False
+        weakref.finalize(self, _give_back, buffer).atexit = False

@@ -101,16 +101,14 @@ def _of_floats(parts: Sequence[Any], rows: Positions, precision: Precision) -> M
             raise InputError(TOO_EXTREME)
         return _of_floats(parts, rows, FLOAT64)
     sums = xp.astype(products[-1:, :-1], xp.float64)
-    if precision.weak:
-        widths = [part.shape[1] for part in parts]
-        return _with_weak_directions(products[:-1, :-1], sums, shift, len(rows), widths, precision)
     scatter = _centred(products[:-1, :-1], sums, len(rows))
-    return Moments(len(rows), shift + sums[0, :] / len(rows), scatter)
+    moments = Moments(len(rows), shift + sums[0, :] / len(rows), scatter)
+    if not precision.weak:
+        return moments
+    return _with_weak_directions(moments, [part.shape[1] for part in parts], precision)
 
 
-def _with_weak_directions(
-    products: Any, sums: Array, shift: Array, n_rows: int, widths: list[int], precision: Precision
-) -> Moments:
+def _with_weak_directions(moments: Moments, widths: list[int], precision: Precision) -> Moments:
     """Moments of the views' own columns, from those that also have the carried coordinates t.
 
     With W the directions' weights and V their axes, r = t - xW would be zero but for rounding. The
@@ -118,17 +116,16 @@ def _with_weak_directions(
     """
     width, views = sum(widths), spans_of(widths)
     carried = spans_of(weak.weights.shape[1] for weak in precision.weak.values())
-    axes = np.zeros((len(shift) - width, width))
+    axes = np.zeros((carried[-1].stop, width))
     to_residuals = np.hstack([axes, np.eye(len(axes))])
     for (view, weak), span in zip(precision.weak.items(), carried, strict=True):
         to_residuals[span, views[view]], axes[span, views[view]] = -weak.weights.T, weak.axes.T
-    mean, root_sums = shift + sums[0] / n_rows, sums / n_rows**0.5
-    with_residuals = to_residuals @ products - (to_residuals @ root_sums.T) * root_sums
+    with_residuals = to_residuals @ moments.scatter
     half = with_residuals[:, :width] + (with_residuals @ to_residuals.T) @ axes / 2
-    left = np.vstack([-root_sums[:, :width], half, axes])
-    right = np.vstack([root_sums[:, :width], axes, half])
-    scatter = add_outer([products[:width, :width]], left, right)
-    return Moments(n_rows, mean[:width] + (to_residuals @ mean) @ axes, scatter)
+    both = np.vstack([half, axes]), np.vstack([axes, half])
+    scatter = add_outer([moments.scatter[:width, :width]], *both)
+    mean = moments.mean[:width] + (to_residuals @ moments.mean) @ axes
+    return Moments(moments.n_rows, mean, scatter)
 
 
 def _weighted(
