@@ -114,8 +114,10 @@ def test_maps_keep_float32(precisions):
     assert precisions == ["float32"]
     rows = centred(np.hstack([maps["a"](views["a"]), views["b"]]))
     # In whitened columns an error in any direction shows, however weak that direction is.
-    whitening = np.linalg.inv(np.linalg.qr(rows, mode="r"))
-    assert_allclose(whitening.T @ moments.scatter @ whitening, np.eye(44), atol=1e-5)
+    factors = [np.linalg.qr(view, mode="r") for view in np.hsplit(rows, [24])]
+    whitening = np.linalg.inv(linalg.block_diag(*factors))
+    whitened = rows @ whitening
+    assert_allclose(whitening.T @ moments.scatter @ whitening, whitened.T @ whitened, atol=1e-5)
 
 
 def test_workers_choose_the_precision_too(precisions, client, tmp_path):
