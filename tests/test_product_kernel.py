@@ -12,8 +12,7 @@ from scipy import sparse
 from mvdist.corpus.block import Block
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.moments import JointMoments
-from mvdist.solvers import products
-from mvdist.solvers import byte_products
+from mvdist.solvers import byte_products, products
 from mvdist.solvers.moments import total
 from mvdist.solvers.products import centred_products
 from mvdist.solvers.shifted_rows import Precision, shifted_rows
