@@ -4,6 +4,7 @@ import shutil
 
 import dask.array as da
 import pytest
+import xarray as xr
 import zarr
 from support import assert_same_model, linked_views
 
@@ -12,7 +13,11 @@ from mvdist.corpus.inputs import as_corpus
 
 X, Y = linked_views(60)
 LAYOUTS = {"v3": {}, "v2": {"zarr_format": 2}, "shards": {"shards": (20, X.shape[1])}}
-SOURCES = {"zarr": lambda array: array, "dask": lambda array: da.from_zarr(array) * 1}
+SOURCES = {
+    "zarr": lambda array: array,
+    "dask": lambda array: da.from_zarr(array) * 1,
+    "inline": lambda array: da.from_zarr(array, inline_array=True),
+}
 
 
 def stored(path, layout="v3"):
@@ -31,6 +36,18 @@ def test_workers_in_another_working_folder_read_it(client, tmp_path, monkeypatch
 def test_workers_that_cannot_see_it_say_so(client, tmp_path, source, layout):
     corpus = as_corpus([SOURCES[source](stored(tmp_path / "x.zarr", layout)), Y])
     shutil.rmtree(tmp_path / "x.zarr")
+    with pytest.raises(mvdist.DamagedDataError, match="every worker sees"):
+        mvdist.CCA().fit(corpus)
+
+
+@pytest.mark.parametrize("encoding", [{}, {"scale_factor": 0.5}], ids=["plain", "packed"])
+def test_so_do_workers_that_cannot_see_what_xarray_opened(client, tmp_path, encoding):
+    path, chunks = tmp_path / "x.zarr", {"chunks": (10, X.shape[1])}
+    dataset = xr.Dataset({"x": (("item", "feature"), X)})
+    dataset.to_zarr(path, encoding={"x": encoding | chunks}, consolidated=False)
+    corpus = as_corpus([xr.open_zarr(path, consolidated=False)["x"].data, Y])
+    assert_same_model(mvdist.CCA().fit(corpus), mvdist.CCA().fit([X, Y]))
+    shutil.rmtree(path)
     with pytest.raises(mvdist.DamagedDataError, match="every worker sees"):
         mvdist.CCA().fit(corpus)
 

@@ -7,6 +7,7 @@ from math import ceil, prod
 from typing import Any
 
 import numpy as np
+from dask.blockwise import Blockwise
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
@@ -43,15 +44,14 @@ def with_visible_sources(data: Any, name: str) -> Any:
     """Return a Dask array that fails on a worker which cannot see a Zarr array that it reads."""
     if "zarr" not in sys.modules or not isinstance(data.dask, HighLevelGraph):
         return data
-    from mvdist.corpus.strict_zarr import strict_array
+    from mvdist.corpus.strict_zarr import with_strict_arrays
 
-    # dask.array.from_zarr keeps its source in a layer of its own.
+    # A source is kept in a layer of its own, or among the arguments of a blockwise one.
     sources = {
-        layer_name: {key: strict_array(array, name, gaps_are_fill=True)}
+        layer_name: strict
         for layer_name, layer in data.dask.layers.items()
-        if layer.is_materialized() and len(layer) == 1
-        for key, array in layer.items()
-        if is_zarr_array(array)
+        if isinstance(layer, Blockwise) or (layer.is_materialized() and len(layer) == 1)
+        if (strict := with_strict_arrays(layer, name)) is not layer
     }
     if not sources:
         return data

@@ -1,8 +1,11 @@
 """A Zarr array that fails where it cannot be seen, instead of reading as its fill value."""
 
+import io
+import pickle
 from typing import Any
 
 import zarr
+from dask.highlevelgraph import Layer
 from zarr.storage import LocalStore, StorePath, WrapperStore
 
 from mvdist.errors import DamagedDataError
@@ -21,6 +24,46 @@ def strict_array(array: Any, name: str, gaps_are_fill: bool) -> Any:
     metadata_file = "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"
     strict = _StrictStore(store, name, f"{array.path}/{metadata_file}".lstrip("/"), gaps_are_fill)
     return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(strict, array.path)))
+
+
+def with_strict_arrays(layer: Layer, name: str) -> Layer:
+    """Return a copy of a Dask layer whose Zarr arrays are strict, or itself if it has none.
+
+    xarray keeps an array deep inside its own wrappers. Pickling walks through those without
+    knowing them.
+    """
+    buffer = io.BytesIO()
+    pickler = _WrapperPickler(buffer)
+    pickler.dump(layer)
+    if not any(isinstance(part, zarr.Array) for part in pickler.parts):
+        return layer
+    parts = [
+        strict_array(part, name, gaps_are_fill=True) if isinstance(part, zarr.Array) else part
+        for part in pickler.parts
+    ]
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return parts[place]
+
+    buffer.seek(0)
+    return Unpickler(buffer).load()
+
+
+class _WrapperPickler(pickle.Pickler):
+    """Pickles layers, containers and xarray's objects. All else goes into `parts` as it is."""
+
+    def __init__(self, buffer: io.BytesIO) -> None:
+        super().__init__(buffer)
+        self.parts: list[Any] = []
+
+    def persistent_id(self, value: Any) -> int | None:
+        kind = type(value)
+        is_wrapper = isinstance(value, Layer) or kind.__module__.startswith("xarray.")
+        if is_wrapper or kind in (dict, list, tuple, str, int):
+            return None
+        self.parts.append(value)
+        return len(self.parts) - 1
 
 
 class _StrictStore(WrapperStore[Any]):
