@@ -191,8 +191,11 @@ def test_a_function_that_changes_its_blocks_is_refused():
             mvdist.CCA().fit(mvdist.from_function(rows, 15, block_rows=10))
 
 
-@pytest.mark.parametrize("block_rows", [None, 65_536])
-def test_a_function_of_wide_rows_is_refused_without_making_a_block(block_rows):
+@pytest.mark.parametrize(
+    ("method", "block_rows"),
+    [("CCA", None), *((method, 65_536) for method in ("CCA", "RidgeCCA", "KernelCCA"))],
+)
+def test_a_function_of_wide_rows_is_refused_without_making_a_block(method, block_rows):
     def rows(start, stop):
         assert stop - start <= 64
         return [np.zeros((stop - start, 20_000))] * 2
@@ -200,7 +203,7 @@ def test_a_function_of_wide_rows_is_refused_without_making_a_block(block_rows):
     corpus = mvdist.from_function(rows, 10**6, block_rows=block_rows)
     assert corpus.block_bytes == 320_000 * (block_rows or 2**25 // 320_000)
     with dask.config.set({"mvdist.memory": "4GiB"}), pytest.raises(mvdist.MemoryBudgetError):
-        CCA().fit(corpus)
+        getattr(mvdist, method)().fit(corpus)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any
 
 from mvdist.corpus.arrays import BLOCK_BYTES, MAX_BLOCK_ROWS, AlignedRows
 from mvdist.corpus.base import Corpus, Part, ViewSpec
-from mvdist.corpus.block import Block
+from mvdist.corpus.block import Block, concatenate
 from mvdist.corpus.inputs import named_views, view_rows
 from mvdist.corpus.labelled import index_of
 from mvdist.corpus.rows import ViewRows
@@ -70,6 +70,12 @@ class ComputedCorpus(Corpus):
         height = blocks_per_part * self._block_rows
         runs = (whole.ids[start : start + height] for start in range(0, self.n_rows, height))
         return [Part(replace(whole, ids=run), len(run)) for run in runs]
+
+    def first_rows(self, count: int) -> Block:
+        # A whole block might not fit the memory, which is only checked before a pass.
+        ids = range(min(count, self.n_rows))
+        read = _Reader(self._rows, self.views, tuple(self.views), ids, self._block_rows)
+        return concatenate(list(read({})))
 
 
 @dataclass(frozen=True)
