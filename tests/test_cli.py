@@ -210,8 +210,11 @@ def test_a_stopped_run_leaves_no_server_or_worker(job, leftovers, ending):
         assert host == "127.0.0.1"
         stranger = httpx.post(f"http://{host}:{port}/api/flows/filter", trust_env=False, timeout=60)
         assert stranger.status_code == 401
+        # SLURM and systemd terminate the server too, at the same time.
+        server.terminate()
         process.send_signal(ending)
-        process.communicate(timeout=120)
+        _, errors = process.communicate(timeout=120)
+    assert "Unable to connect" not in errors
     assert process.returncode != 0
     assert not leftovers(patience=30)
 

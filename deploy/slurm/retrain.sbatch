@@ -14,4 +14,6 @@ set -euo pipefail
 PREFECT_HOME=$(mktemp -d)
 export PREFECT_HOME
 trap 'rm -rf "$PREFECT_HOME"' EXIT
+# When the job is cancelled or out of time, wait for the run to give its workers back.
+trap 'exit 143' TERM
 /shared/mvdist/venv/bin/mvdist run /shared/mvdist/job.yaml

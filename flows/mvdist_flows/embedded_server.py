@@ -5,9 +5,14 @@ ends, even by `kill -9`.
 """
 
 import os
+import signal
 import socket
 import sys
+import time
 from threading import Thread
+from types import FrameType
+
+_STOP_SECONDS = 3
 
 
 def main() -> None:
@@ -21,13 +26,22 @@ def main() -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            # SLURM and systemd terminate all of a job's processes at once, and the parent still
+            # needs the server to end its run.
+            if sig != signal.SIGTERM:
+                super().handle_exit(sig, frame)
+
     app = create_app(ephemeral=True, final=True)
-    uvicorn.Server(uvicorn.Config(app, lifespan="on", log_level="error")).run([listener])
+    Server(uvicorn.Config(app, lifespan="on", log_level="error")).run([listener])
 
 
 def _exit_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
-    # The server's state is in database transactions, so it needs no orderly end.
+    signal.raise_signal(signal.SIGINT)
+    time.sleep(_STOP_SECONDS)
+    # The server's state is in database transactions, so it can do without an orderly end.
     os._exit(0)
 
 

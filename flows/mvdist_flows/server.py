@@ -70,7 +70,8 @@ def _embedded_server() -> Iterator[tuple[str, str]]:
         try:
             yield _api_url_when_ready(process, log), password
         finally:
-            process.terminate()
+            assert process.stdin is not None
+            process.stdin.close()
             try:
                 process.wait(_STOP_SECONDS)
             except subprocess.TimeoutExpired:
