@@ -528,3 +528,16 @@ def test_a_corpus_knows_its_features_among_a_files_rows(key):
     mvdist.ingest("c", {"x": X[:20]})
     X[20:].T.rename_axis(key)[::-1].to_csv("x.csv")
     assert_holds(mvdist.ingest("c", {"x": "x.csv"}), x=X)
+
+
+def test_numeric_ids_that_overlap_little_are_asked_about():
+    x, y = X.assign(a=NUMBERS)[:26], Y.assign(b=NUMBERS)[14:]
+    with pytest.raises(InputError, match="give --id x=a --id y=b"):
+        open_files({"x": save(x, "x.csv", False), "y": save(y, "y.csv", False)})
+
+
+def test_the_remedy_for_a_repeated_sample_works_with_the_items_in_columns():
+    views = {"x": save(X.rename(index={"S01": "S00"}).T.rename_axis("gene"), "x.csv")}
+    with pytest.raises(InputError, match="give --group id if"):
+        open_files(views, id="gene", items="columns")
+    assert len(open_files(views, id="gene", items="columns", group="id")) == 40

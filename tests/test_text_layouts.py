@@ -256,3 +256,9 @@ def test_json_is_read_only_as_lines(read, orient):
     assert_holds(read(lines, "x.json", id="key"), x=TABLE)
     with pytest.raises(InputError, match="reads only JSON Lines"):
         read(TABLE.to_json(orient=orient), "x.json")
+
+
+def test_a_sample_with_marked_numbers_is_no_annotation(read):
+    marked = TABLE.assign(c=[f"<0.{row}" for row in range(30)])
+    with pytest.raises(InputError, match=r"column 'c': '<0\.0' is not a number"):
+        read(marked.to_csv(), items="columns")

@@ -39,6 +39,8 @@ from mvdist.ingestion.sources.totals import TotalsRow
 _HEAD_CELLS = 500_000
 # What a Python string takes.
 _CELL_BYTES = 64
+# Such as (0.54) and <0.01, which are faults in a column of numbers and must not make it text.
+_MARKED_FRACTION = re.compile(r"[(<>] ?-?[0-9]+[.,][0-9]+\)?|-?[0-9]+[.,][0-9]+ ?[-%*]")
 
 # Gives the cells of a row that hold its values.
 Picker = Callable[[Row], Sequence[str]]
@@ -148,7 +150,7 @@ def _is_text(cells: Iterable[str]) -> bool:
     """Whether words outnumber numbers. A word that repeats, such as n.d., counts once."""
     words, n_numbers = set(), 0
     for cell in cells:
-        if has_numbers(cell):
+        if has_numbers(cell) or _MARKED_FRACTION.fullmatch(cell):
             n_numbers += 1
         elif cell not in EMPTY:
             words.add(cell)

@@ -35,7 +35,7 @@ def refuse_unused_keys(views: Mapping[str, Collected]) -> None:
 
 
 def _refuse_shared_ids(views: Mapping[str, Collected]) -> None:
-    """Refuse views that each have a column of mostly the same distinct integers."""
+    """Refuse views that each have a column of distinct integers, some of them shared."""
     counters = {name: _counters(view) for name, view in views.items()}
     counters = {name: columns for name, columns in counters.items() if columns}
     if len(counters) < 2:
@@ -43,8 +43,8 @@ def _refuse_shared_ids(views: Mapping[str, Collected]) -> None:
     keys = {name: _distinct_columns(views[name], columns) for name, columns in counters.items()}
     for left, right in combinations(keys, 2):
         for (a, a_keys), (b, b_keys) in product(keys[left].items(), keys[right].items()):
-            n_shared = len(np.intersect1d(a_keys, b_keys))
-            if n_shared < max(_ENOUGH_ROWS, min(len(a_keys), len(b_keys)) / 2):
+            # Measurements that never repeat within a column seldom do so between two.
+            if len(np.intersect1d(a_keys, b_keys)) < _ENOUGH_ROWS:
                 continue
             first, second = views[left].first, views[right].first
             joining = "--id VIEW=FILE with the ids in files of their own"
@@ -128,14 +128,14 @@ def refuse_keys_among_values(
             raise InputError(
                 f"{first.name}, {first.column(i)} and {second.name}, {second.column(j)} agree in "
                 "every row, as a key would, so the views would correlate through them; "
-                f"{_remedy(views[left], i)}"
+                f"{_remedy(views[left], i, len(views))}"
             )
     for name, view in tables.items():
         if view.first.columns and not view.request.by_position:
-            _refuse_named_keys(view, suspects[name])
+            _refuse_named_keys(view, suspects[name], len(views))
 
 
-def _refuse_named_keys(view: Collected, columns: list[int]) -> None:
+def _refuse_named_keys(view: Collected, columns: list[int], n_views: int) -> None:
     rows = sample_rows(view.rows)
     for column, values in zip(columns, read_columns(view.rows.take(rows), columns).T, strict=True):
         name = view.first.column_name(column)
@@ -146,14 +146,15 @@ def _refuse_named_keys(view: Collected, columns: list[int]) -> None:
         if NAMED_LIKE_AN_ID.fullmatch(name) or (is_key and not view.request.categories):
             raise InputError(
                 f"{view.first.name}, {view.first.column(column)} looks like ids; "
-                f"{_remedy(view, column)}"
+                f"{_remedy(view, column, n_views)}"
             )
 
 
-def _remedy(view: Collected, column: int) -> str:
+def _remedy(view: Collected, column: int, n_views: int) -> str:
+    """Ids that other views could be joined on were refused before, so only a lone view's help."""
     name = view.first.column_name(column)
     is_table = view.first.columns is not None or view.first.from_text
-    may_be_id = is_table and view.ids is None and not view.request.by_position
+    may_be_id = n_views == 1 and is_table and view.ids is None and not view.request.by_position
     is_id = may_be_id and _is_counter(read_columns(view.rows, [column])[:, 0], 1)
     options = [f"give --id {name!r}"] if is_id else []
     if view.first.unit != "column":

@@ -70,7 +70,9 @@ def _refuse_mistakes(many: Collected, views: list[Collected]) -> None:
     is_copy = np.array_equal(values[0], values[1])
     if many.repeats.is_usual and not is_copy and any(not view.repeats for view in views):
         return
+    key = "id" if many.first.own_ids or many.request.id is None else many.request.id
+    may_pair_by_position = many.first.own_ids and len({len(view.rows) for view in views}) == 1
     raise InputError(
-        f"{many.repeats.fault}; ids must be unique, or give --group {many.request.id or 'id'} if "
-        "an item can have several rows" + ", or --by-position" * many.first.own_ids
+        f"{many.repeats.fault}; ids must be unique, or give --group {key} if an item can have "
+        "several rows" + ", or --by-position" * may_pair_by_position
     )
