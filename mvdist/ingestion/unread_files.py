@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from mvdist.errors import warn
 from mvdist.ingestion.file_records import FileRecord, digest_of, lack_stamps
@@ -116,5 +117,5 @@ class _Records:
     def _unlisted_by_digest(self) -> dict[str, str]:
         return {digest_of(text): key for key, text in self._unlisted.items()}
 
-    def _move(self, key: str, file: SourceFile, **changes: str) -> None:
+    def _move(self, key: str, file: SourceFile, **changes: Any) -> None:
         self.texts[file.key] = str(replace(FileRecord.read(self.texts.pop(key)), **changes))

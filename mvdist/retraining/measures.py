@@ -170,7 +170,8 @@ class Measuring:
     def merge(self, first: Measured, second: Measured) -> Measured:
         merged, count = {}, n_measured(self.scorer)
         for subject in first:
-            ranks, measures = map(np.concatenate, zip(first[subject], second[subject], strict=True))
+            ranks = np.concatenate([first[subject][0], second[subject][0]])
+            measures = np.concatenate([first[subject][1], second[subject][1]])
             lowest = np.argsort(ranks, kind="stable")[:count]
             merged[subject] = ranks[lowest], measures[lowest]
         return merged
