@@ -18,8 +18,8 @@ from mvdist.storage.location import Location
 from mvdist.storage.urls import split_query
 
 _WINDOWS_FILES = ("thumbs.db", "ehthumbs.db", "desktop.ini")
-# Such as _SUCCESS, .DS_Store, Excel's lock files and README.md.
-_HIDDEN = re.compile(r"/([_.]|~\$|(?i:readme|licen[cs]e)(\.md|\.txt|\.rst)?$)")
+# Such as _SUCCESS, .DS_Store and Excel's lock files.
+_HIDDEN = re.compile(r"/([_.]|~\$)")
 # Cameras write names such as _DSC0001.JPG.
 _HIDDEN_IMAGE = re.compile(r"(^|/)\.")
 _DIGITS = re.compile("([0-9]+)")
