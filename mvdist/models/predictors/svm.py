@@ -68,7 +68,7 @@ class SupportVectors(SavedClassifier):
                 centre = vectors.mean(axis=0, dtype=np.float64)
                 matrix, vectors = dense(matrix) - centre, vectors - centre
             return rbf_kernel(matrix, vectors, gamma=self._gamma)
-        products = dense(matrix @ vectors.T)
+        products = np.asarray(dense(matrix @ vectors.T), np.float64)
         if self.kernel == "linear":
             return products
         shifted = self._gamma * products + self.coef0
