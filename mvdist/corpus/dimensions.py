@@ -4,6 +4,7 @@ import re
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mvdist.corpus.key_names import NAMED_LIKE_A_KEY
@@ -81,7 +82,7 @@ def coordinate_keys(coordinate: Any) -> pd.Index:
     try:
         values = CFDatetimeCoder().decode(variable).to_numpy().ravel()
     except ValueError:
-        values = [f"{float(count)} {units}" for count in variable.to_numpy().ravel()]
+        values = np.array([f"{float(count)} {units}" for count in variable.to_numpy().ravel()])
     return pd.Index(values, name=coordinate.name)
 
 

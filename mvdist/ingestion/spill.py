@@ -77,10 +77,15 @@ class Spill:
         return self
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> NDArray[Any]:
-        rows = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
+        if isinstance(rows, slice):
+            return self._read(np.arange(*rows.indices(self.shape[0])))
         wanted, places = np.unique(rows, return_inverse=True)
-        values = self._scratch.read(wanted, np.empty((len(wanted), self.shape[1]), self.dtype))
-        return values if np.array_equal(wanted, rows) else values[places]
+        values = self._read(wanted)
+        # For narrow rows, `take` is several times as fast as indexing.
+        return values if np.array_equal(wanted, rows) else values.take(places, axis=0)
+
+    def _read(self, positions: NDArray[np.intp]) -> NDArray[Any]:
+        return self._scratch.read(positions, np.empty((len(positions), self.shape[1]), self.dtype))
 
     def arrange(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
         """Sort each run of rows into the order of `positions`, and return the new positions.
@@ -93,7 +98,7 @@ class Spill:
         for run in self._runs():
             order = np.argsort(turns[run], kind="stable")
             if (np.diff(order) < 0).any():
-                self._scratch.write(run.start, self[run][order])
+                self._scratch.write(run.start, self[run].take(order, axis=0))
                 moved[run.start + order] = np.arange(run.start, run.stop)
         return moved[positions]
 

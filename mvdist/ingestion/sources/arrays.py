@@ -92,10 +92,11 @@ def missing_codes(array: Any, fill_value: Any, request: Request) -> tuple[float,
 
     A fill value is more often a true 0, so it counts only if it is a usual code such as -9999.
     """
-    fills = np.ravel(fill_value) if array.dtype.kind in "iuf" and fill_value is not None else []
+    codes = stored_codes(array)
+    if array.dtype.kind not in "iuf" or fill_value in (None, *numbers_among(request.real)):
+        return codes
     with np.errstate(over="ignore"):
-        usual = [float(fill) for fill in fills if np.float32(fill) in USUAL_CODES]
-    return (*stored_codes(array), *(set(usual) - set(numbers_among(request.real))))
+        return (*codes, float(fill_value)) if np.float32(fill_value) in USUAL_CODES else codes
 
 
 def array_table(name: str, array: Any, request: Request, notes: Notes) -> Table:

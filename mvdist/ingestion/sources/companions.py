@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.cell_ranger import companions
 from mvdist.ingestion.sources.faults import naming_faults
+from mvdist.ingestion.sources.images import is_image
 from mvdist.storage.location import Location
 
 _DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.(md|rst|txt))?")
@@ -15,7 +16,9 @@ _DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.(md|rst|txt))?")
 def without_companions(source: Location, paths: Sequence[str]) -> list[str]:
     """Return those of the paths, as the source's file system lists them, that hold the rows."""
     unwanted = {name for path in paths if ".mtx" in path for name in companions(path)}
-    unwanted |= {path for path in paths if _DOCUMENT.fullmatch(path.rpartition("/")[2])}
+    # Among images, every other file is passed over with a warning.
+    if not any(map(is_image, paths)):
+        unwanted |= {path for path in paths if _DOCUMENT.fullmatch(path.rpartition("/")[2])}
     datasets = [path.rpartition("/")[0] for path in paths if path.endswith("/dataset_info.json")]
     if len(datasets) > 1 and any(path.endswith("/dataset_dict.json") for path in paths):
         splits = [folder.rpartition("/")[2] for folder in datasets]
