@@ -116,6 +116,20 @@ def test_a_header_that_declares_too_much_is_refused(header):
         read("x.mtx")
 
 
+def test_matrix_market_numbers_are_read_to_their_ends():
+    def read_cell(field, cell):
+        Path("x.mtx").write_text(
+            f"%%MatrixMarket matrix coordinate {field} general\n% a, b\n2 1 2\n1 1 {cell}\n2 1 3\n"
+        )
+        return read("x.mtx")[0].values["x"][0, 0]
+
+    assert (read_cell("integer", "1e+05"), read_cell("integer", "2.5")) == (100_000, 2.5)
+    assert read_cell("integer", "7").dtype == np.int64
+    for cell in ("2,5", "1.5D+02"):
+        with pytest.raises(InputError, match="among its numbers"):
+            read_cell("real", cell)
+
+
 def write_mudata(name):
     obs = pd.DataFrame(index=IDS)
     rna = anndata.AnnData(sparse.csr_matrix(X), obs, pd.DataFrame(index=NAMES), layers={"n": 2 * X})
@@ -498,6 +512,17 @@ def test_grey_tiffs_are_right_or_refused(dtype, white_is_zero, order, compressio
         return
     expected = (limits.max - pixels if white_is_zero else pixels) / (257 if dtype == "u2" else 1)
     assert_allclose(values, expected.reshape(1, -1), rtol=1e-6)
+
+
+def test_deep_colours_in_separate_planes_are_right_or_refused():
+    pixels = np.stack([257 * np.array([[0, 1, 100], [120, 7, 255]], "u2")] * 3)
+    tifffile.imwrite("x.tif", pixels, photometric="rgb", planarconfig="separate")
+    with pytest.raises(InputError, match="separate planes"):
+        read("x.tif")
+    tifffile.imwrite(
+        "x.tif", pixels, photometric="rgb", planarconfig="separate", compression="zlib"
+    )
+    assert_array_equal(read("x.tif")[0].values["x"], [[0, 1, 100, 120, 7, 255]])
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav", "safetensors", "rds", "tar.gz", "loom", "nii.gz"])

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +11,7 @@ from scipy import sparse
 
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.arrays import Notes, array_table, as_series
+from mvdist.ingestion.sources.matrix_market import read_matrix
 from mvdist.ingestion.sources.request import Request, open_bytes
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
@@ -33,11 +33,7 @@ def companions(matrix: str, kinds: Collection[str] = _BARCODES + _FEATURES) -> l
 
 
 def read_matrix_market(file: Location, request: Request, stack: ExitStack) -> Table:
-    from scipy.io import mmread
-
-    # After a failure SciPy seeks in the stream, and aborts the process if it is closed by then.
-    only_reading = SimpleNamespace(read=stack.enter_context(open_bytes(file)).read)
-    matrix = mmread(only_reading, spmatrix=False)
+    matrix = read_matrix(str(file), stack.enter_context(open_bytes(file)))
     barcodes, features = (_read_beside(file, kinds) for kinds in (_BARCODES, _FEATURES))
     if barcodes is None and features is None:
         return array_table(str(file), matrix, request, Notes())

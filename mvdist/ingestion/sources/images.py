@@ -23,7 +23,7 @@ _SUFFIXES = {
     *(".heic", ".heif", ".jxl"),
 }
 # TIFF's tags.
-_BITS, _COMPRESSION, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 259, 262, 339
+_BITS, _COMPRESSION, _PHOTOMETRIC, _PLANAR, _SAMPLE_FORMAT = 258, 259, 262, 284, 339
 _TOO_LARGE = f"more than the limit of {MAX_FILE_PIXELS:,} pixels"
 
 
@@ -52,7 +52,9 @@ def opened(file: Location) -> Iterator[Any]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"it has {_TOO_LARGE}") from None
     except UnidentifiedImageError:
-        raise InputError("it is damaged, or in another format than PNG, JPEG, TIFF, ...") from None
+        raise InputError(
+            "it is damaged, or in another format or pixel type than Pillow reads"
+        ) from None
     except Exception as error:
         # Each decoder has exceptions of its own.
         raise_if_passing(file, error)
@@ -66,9 +68,8 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
     sixteen_bits = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
     tags = dict(image.tag_v2) if image.format == "TIFF" else {}
     is_signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
-    # Pillow would swap the bytes of these twice.
-    if image.mode in ("I", "F") and tags.get(_COMPRESSION, 1) != 1 and image.tag_v2.prefix == b"MM":
-        raise InputError("it is big-endian and compressed; save it without compression")
+    if tags:
+        _refuse_misread_tiff(image, tags)
     ImageOps.exif_transpose(image, in_place=True)
     if sixteen_bits or is_signed or image.mode in ("I", "F"):
         # Pillow's own conversion would clip these at 255.
@@ -87,6 +88,15 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
     return np.asarray(
         colour.convert("L") if plane == "grey" else colour.getchannel(plane[0].upper())
     )
+
+
+def _refuse_misread_tiff(image: Any, tags: Mapping[int, Any]) -> None:
+    """Pillow swaps the bytes of the first kind twice, and reads the second as if it had 8 bits."""
+    is_compressed, bits = tags.get(_COMPRESSION, 1) != 1, tags.get(_BITS, (1,))
+    if image.mode in ("I", "F") and is_compressed and image.tag_v2.prefix == b"MM":
+        raise InputError("it is big-endian and compressed; save it without compression")
+    if tags.get(_PLANAR) == 2 and len(image.getbands()) > 1 and bits[0] > 8 and not is_compressed:
+        raise InputError("it has 16-bit colours in separate planes; save them interleaved")
 
 
 def _grey_levels(pixels: NDArray[Any], tags: Mapping[int, Any]) -> NDArray[Any]:
