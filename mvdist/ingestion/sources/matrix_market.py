@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.errors import InputError
@@ -45,6 +46,14 @@ def read_matrix(file: str, stream: IO[bytes]) -> Any:
         raise InputError(
             f"{file} has {chr(strays[0])!r} among its numbers; write them as 1234.5 or 1.2345e3"
         )
-    cells = matrix.data if sparse.issparse(matrix) else matrix
-    is_whole = n_replaced and np.isfinite(cells).all() and (np.floor(cells) == cells).all()
-    return matrix.astype(np.int64) if is_whole else matrix
+    if n_replaced and sparse.issparse(matrix):
+        # The matrix's own `astype` would sort it.
+        matrix.data = _as_integers(matrix.data)
+    return _as_integers(matrix) if n_replaced and not sparse.issparse(matrix) else matrix
+
+
+def _as_integers(cells: NDArray[np.float64]) -> NDArray[Any]:
+    """The same numbers as int64, if they are all whole."""
+    with np.errstate(invalid="ignore"):
+        integers = cells.astype(np.int64)
+    return integers if np.array_equal(integers, cells) else cells
