@@ -260,4 +260,4 @@ def test_from_files_to_scores_and_back_to_a_smaller_corpus(tmp_path, monkeypatch
 
     assert "2 deleted" in run_mvdist("delete", "c", "item1", "--ids-from=-", input="item2\n").stdout
     assert "Versions removed: 2" in run_mvdist("compact", "c", "--grace", "0").stdout
-    assert "All 6 chunks are whole" in run_mvdist("info", "c", "--verify").stdout
+    assert "All 7 chunks are whole" in run_mvdist("info", "c", "--verify").stdout
