@@ -51,7 +51,7 @@ def test_weighted_moments_follow_their_definition(drawn):
 def test_a_whole_weight_is_so_many_copies_of_the_row(drawn):
     rows, _, copies = drawn
     copies = copies + 1
-    weighted = centred_products([rows], weights=np.float64(copies))
+    weighted = centred_products([rows], weights=copies.astype(float))
     repeated = centred_products([np.repeat(rows, copies, axis=0)])
     assert_allclose(weighted.mean, repeated.mean, atol=1e-9)
     assert_allclose(weighted.scatter, repeated.scatter, atol=1e-9)
