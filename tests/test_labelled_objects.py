@@ -314,3 +314,24 @@ def test_a_zarr_array_is_not_parted_from_its_coordinates_or_fill_value(version, 
     for name, message in (("dated", "has coordinates"), ("coded", "declares -5")):
         with pytest.raises(InputError, match=message):
             CCA(2).fit([zarr.open_group(tmp_path)[name], Y])
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, xr.DataArray])
+def test_a_code_is_refused_until_it_is_said_to_be_real(convert):
+    random = np.random.default_rng(0)
+    ids = pd.Index([f"s{row}" for row in range(40)], name="sample")
+    clean, other = (pd.DataFrame(random.normal(size=(40, 3)), ids, [*"abc"]) for _ in "xy")
+    coded = clean.copy()
+    coded.loc["s7", "b"] = -999
+    view = convert(coded)
+    for use in (CCA(1).fit, CCA(1).fit([clean, other]).transform):
+        with pytest.raises(InputError, match=r"row 's7', column 'b': -999 looks like a code"):
+            use([view, other])
+
+    view.attrs["real"] = [-999]
+    bare = CCA(1).fit([coded.to_numpy(), other.to_numpy()])
+    assert_allclose(CCA(1).fit([view, other[::-1]]).correlations_, bare.correlations_)
+    coded.loc["s7"] = np.nan
+    expected = CCA(1).fit([clean.drop("s7"), other.drop("s7")]).correlations_
+    with pytest.warns(mvdist.MvdistWarning, match="left out 1 of 40 rows"):
+        assert_allclose(CCA(1).fit([convert(coded.copy()), other]).correlations_, expected)

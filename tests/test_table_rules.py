@@ -541,3 +541,66 @@ def test_the_remedy_for_a_repeated_sample_works_with_the_items_in_columns():
     with pytest.raises(InputError, match="give --group id if"):
         open_files(views, id="gene", items="columns")
     assert len(open_files(views, id="gene", items="columns", group="id")) == 40
+
+
+@pytest.mark.parametrize(
+    ("corner", "first", "second"),
+    [
+        ("sample", [f"MCF{n}" for n in range(40)], [f"MCF{n}" for n in range(40)]),
+        ("name", [f"GSM{n}" for n in range(40)], [f"GSM{n}" for n in range(40, 80)]),
+        ("name", range(40), range(40)),
+    ],
+)
+def test_assays_of_the_same_genes_are_in_doubt_under_other_headers(corner, first, second):
+    files = {
+        view: save(assay(seed).set_axis(header, axis=1).rename_axis(corner), f"{view}.csv")
+        for view, seed, header in (("x", 1, first), ("y", 2, second))
+    }
+    with pytest.raises(InputError, match="the layout is in doubt"):
+        open_files(files, id=corner)
+    assert len(open_files(files, id=corner, items="rows")) == 60
+
+
+def test_the_only_negative_number_of_a_wide_column_is_a_code():
+    incomes = pd.DataFrame({"income": np.linspace(90, 4000, 40), "x": X["x0"]}, NAMES)
+    incomes.iloc[[3, 9], 0] = -999
+    with pytest.raises(InputError, match="line 5, column 'income': -999 looks like a code"):
+        open_files({"x": save(incomes, "x.csv")}, id="sample")
+    incomes["balance"] = np.linspace(-1000, 1000, 40)
+    assert len(open_files({"x": save(incomes, "x.csv")}, id="sample")) == 40
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_row_of_means_under_the_table_is_refused(suffix):
+    summarised = pd.concat([X, X.agg(["mean", "std"]).round(3)]).rename_axis("sample")
+    with pytest.raises(InputError, match="42 is the mean of the rows above it"):
+        open_files({"x": save(summarised, f"x.{suffix}")}, id="sample")
+    for items in (summarised.rename({"mean": "filled in"}), X.rename({"S39": "mean"})):
+        assert_holds(open_files({"x": save(items, f"x.{suffix}")}, id="sample"), x=items)
+
+
+def test_the_advice_for_shuffled_row_numbers_names_their_column():
+    x, y = (frame.reset_index(drop=True) for frame in (X, Y))
+    x.to_csv("x.csv")
+    y[::-1].to_csv("y.csv")
+    with pytest.raises(InputError, match="give --id 0 to join on the row numbers"):
+        open_files({"x": "x.csv", "y": "y.csv"})
+    assert_holds(open_files({"x": "x.csv", "y": "y.csv"}, id=0), x=x, y=y)
+
+
+def test_files_of_one_vector_join_with_several_rows_for_each():
+    Path("x").mkdir()
+    for number, row in enumerate(X.to_numpy()[:20]):
+        np.save(f"x/img_{number:03d}.npy", row)
+    captions = Y.set_axis(pd.Index(np.arange(40) // 2, name="image"))
+    with pytest.warns(MvdistWarning, match="40 rows for 20 ids"):
+        corpus = open_files({"x": "x", "y": save(captions[::-1], "y.csv")}, id="image")
+    assert len(corpus) == 40
+    assert_allclose(contents(corpus)["x"].loc["7#2"], X.iloc[7])
+    assert_allclose(contents(corpus)["y"].loc["7#2"], Y.iloc[14])
+
+
+def test_a_vector_in_a_list_of_one_object_is_a_field():
+    answers = pd.DataFrame({"data": [[{"embedding": list(row)}] for row in X.to_numpy()]}, NAMES)
+    corpus = open_files({"x": save(answers, "x.jsonl") + "#data.embedding"}, id="sample")
+    assert_allclose(contents(corpus)["x"].loc[NAMES], X)

@@ -93,7 +93,9 @@ def with_indicators(table: Any, known: Sequence[str] = ()) -> Any:
         _indicators(column, known) if text else column
         for column, text in zip(columns, is_text, strict=True)
     ]
-    return pd.concat(parts, axis=1)
+    widened = pd.concat(parts, axis=1)
+    widened.attrs = table.attrs
+    return widened
 
 
 def _indicators(column: pd.Series, known: Sequence[str]) -> pd.DataFrame:

@@ -16,7 +16,14 @@ from mvdist.corpus.base import Corpus, ImageSpec
 from mvdist.corpus.foreign_zarr import ForeignZarr, is_zarr_array, with_visible_sources
 from mvdist.corpus.frame_keys import refuse_key_columns
 from mvdist.corpus.frames import frame_values
-from mvdist.corpus.labelled import LabelledArray, index_of, labelled_views, unpacked, with_labels
+from mvdist.corpus.labelled import (
+    LabelledArray,
+    index_of,
+    labelled_views,
+    refuse_codes,
+    unpacked,
+    with_labels,
+)
 from mvdist.corpus.pairing import ids_of, pair
 from mvdist.corpus.rows import ViewRows, as_matrix, as_rows
 from mvdist.errors import InputError, listing
@@ -66,6 +73,8 @@ def array_corpus(
     refuse_key_columns(
         {view: data for view, data in views.items() if isinstance(data, pd.DataFrame)}
     )
+    for view, data in views.items():
+        refuse_codes(view, data, sources[view])
     frames = [view for view, data in views.items() if index_of(data) is not None]
     kinds = {views[view].index.inferred_type for view in views if view_ids[view] is not None}
     if {"integer", "string"} <= kinds:

@@ -15,11 +15,14 @@ import numpy as np
 import pandas as pd
 from dask.base import is_dask_collection
 
+from mvdist.corpus.base import ImageSpec
 from mvdist.corpus.cell_arrays import is_cell_array, views_of_cells, views_of_variables
 from mvdist.corpus.dimensions import column_names, dimension_keys, item_dimension
 from mvdist.corpus.foreign_zarr import is_zarr_array
-from mvdist.corpus.frame_keys import key_columns, keyed_by_its_column
+from mvdist.corpus.frame_keys import ROWS_TO_TELL, key_columns, keyed_by_its_column
 from mvdist.corpus.frames import has_vectors
+from mvdist.corpus.missing_codes import find_code
+from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing
 
 # An object with one of these has labels, which NumPy would drop without a word.
@@ -30,11 +33,15 @@ _NAME_THE_ITEMS = "say which with .transpose({dates!r}, ...) or .rename({{{first
 
 @dataclass(frozen=True)
 class LabelledArray:
-    """Dense, sparse or Dask `values` with the keys of their rows and the names of their columns."""
+    """Dense, sparse or Dask `values` with the keys of their rows and the names of their columns.
+
+    `attrs` are those of an xarray object.
+    """
 
     values: Any
     index: pd.Index | None
     columns: tuple[str, ...] | None
+    attrs: Mapping[str, Any] | None = None
 
 
 def is_instance(data: Any, module: str, name: str) -> bool:
@@ -149,6 +156,26 @@ def dimension_names(node: Any) -> tuple[str, ...]:
     return tuple(names) if names and all(names) else ()
 
 
+def refuse_codes(view: str, data: Any, rows: ViewRows) -> None:
+    """Refuse a code such as -999 in a frame or an xarray object, unless `attrs["real"]` has it.
+
+    `data` is as `with_labels` gave it, and `rows` are its numbers. Bare arrays, images, lazy arrays
+    and a few rows, which cannot show their columns' ranges, are not searched.
+    """
+    attrs = None if index_of(data) is None and not isinstance(data, LabelledArray) else data.attrs
+    is_table = isinstance(rows.data, np.ndarray) and not isinstance(rows.spec, ImageSpec)
+    if attrs is None or not is_table or len(rows) < ROWS_TO_TELL:
+        return
+    if code := find_code(rows.data, np.ravel(attrs.get("real", ())).tolist()):
+        column = repr(rows.spec.columns[code.column]) if rows.spec.columns else code.column
+        row = code.row if data.index is None else repr(str(data.index[code.row]))
+        raise InputError(
+            f"view {view!r}, row {row}, column {column}: {code.fault}; fill those cells in or set "
+            f"their rows to NaN, or set .attrs['real'] = [{code.text}] on the pandas or xarray "
+            "object if it is a measurement"
+        )
+
+
 def declared_codes(attributes: Mapping[str, Any]) -> tuple[float, ...]:
     """Return the numbers, other than NaN, that an array's attributes declare to be missing."""
     declared = (np.ravel(attributes[name]) for name in attributes if _MISSING.fullmatch(str(name)))
@@ -208,7 +235,7 @@ def of_data_array(array: Any, what: str, dim: Any = None) -> LabelledArray:
     values, names = array.data, column_names(array, array.dims[0])
     if names:
         values = values.reshape(len(array), len(names))
-    return LabelledArray(values, dimension_keys(array, array.dims[0]), names)
+    return LabelledArray(values, dimension_keys(array, array.dims[0]), names, array.attrs)
 
 
 def _of_dataset(dataset: Any, what: str) -> LabelledArray:

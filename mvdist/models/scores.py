@@ -13,7 +13,7 @@ from mvdist.corpus.base import Corpus, ViewSpec
 from mvdist.corpus.block import Block
 from mvdist.corpus.foreign_zarr import is_zarr_array
 from mvdist.corpus.inputs import view_rows
-from mvdist.corpus.labelled import index_of
+from mvdist.corpus.labelled import index_of, refuse_codes
 from mvdist.engine.lazy import lazy_rows
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply
@@ -100,6 +100,7 @@ def _mapped(feature_map: FeatureMap, view: str, block: Block) -> Array:
 def scores_like(view: str, data: Any, scorer_for: Callable[[Corpus], Scorer]) -> Any:
     """One view's scores, in the kind of container that its rows came in."""
     index, rows = index_of(data), view_rows(view, data)
+    refuse_codes(view, data, rows)
     # One view needs no pairing, so its index may repeat: it only names rows in errors.
     ids = range(len(rows)) if index is None else index.to_flat_index()
     corpus = ArrayCorpus(AlignedRows({view: rows}, ids))

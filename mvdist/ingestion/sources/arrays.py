@@ -15,10 +15,10 @@ from scipy import sparse
 from mvdist.corpus.block import Matrix
 from mvdist.corpus.foreign_zarr import ForeignZarr
 from mvdist.corpus.labelled import stored_codes
+from mvdist.corpus.missing_codes import USUAL_CODES
 from mvdist.corpus.rows import as_matrix, image_shape_of
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.arrow import columns_table
-from mvdist.ingestion.sources.codes import USUAL_CODES
 from mvdist.ingestion.sources.request import Request, numbers_among, open_bytes
 from mvdist.ingestion.sources.selectors import select_columns
 from mvdist.ingestion.sources.table import (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from operator import itemgetter
 from typing import Any
 
@@ -34,7 +34,7 @@ from mvdist.ingestion.sources.table import (
     batch_rows,
     check_width,
 )
-from mvdist.ingestion.sources.totals import TotalsRow
+from mvdist.ingestion.sources.totals import SummaryRows
 
 _HEAD_CELLS = 500_000
 # What a Python string takes.
@@ -219,7 +219,7 @@ class _Batches:
         self.request, self.empty, self.decimal = request, empty, request.decimal
 
     def of(self, body: Iterator[Row]) -> Iterator[Batch]:
-        table, totals = self.table, TotalsRow()
+        table, summaries = self.table, SummaryRows(len(self.table.positions))
         step = batch_rows(_CELL_BYTES * max(self.frame.stop, len(table.positions)))
         while rows := list(islice(body, step)):
             lines = np.array([line for line, _ in rows])
@@ -229,12 +229,14 @@ class _Batches:
                 for role, column in self.plan.side.items()
             }
             blank = np.array([not any(map(str.strip, cells)) for _, cells in rows])
-            totals.add(values[~blank], lines[~blank])
+            summaries.add(
+                values[~blank], [(line, cells[0]) for line, cells in compress(rows, ~blank)]
+            )
             yield Batch(values, lines, side, blank)
-        if totals.is_last():
+        if summary := summaries.find():
             raise InputError(
-                f"{table.name}, {table.unit} {totals.last_line} is the sum of the rows above it; "
-                "remove that row of totals"
+                f"{table.name}, {table.unit} {summary[0]} is the {summary[1]} of the rows above "
+                "it; remove the rows of totals and other summaries"
             )
 
     def _values(self, rows: list[Row], lines: np.ndarray) -> np.ndarray:

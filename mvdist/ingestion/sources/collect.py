@@ -14,16 +14,16 @@ from scipy import sparse
 from mvdist.corpus.base import ImageSpec, ViewSpec
 from mvdist.corpus.block import Mask, Matrix
 from mvdist.corpus.foreign_zarr import ForeignZarr
-from mvdist.corpus.rows import ViewRows
-from mvdist.errors import InputError, listing, warn
-from mvdist.ingestion.sources.categories import with_indicators
-from mvdist.ingestion.sources.codes import (
+from mvdist.corpus.missing_codes import (
     USUAL_CODES,
     Code,
     CodeSearch,
     largest_size,
     without_codes,
 )
+from mvdist.corpus.rows import ViewRows
+from mvdist.errors import InputError, listing, warn
+from mvdist.ingestion.sources.categories import with_indicators
 from mvdist.ingestion.sources.collected import Collected
 from mvdist.ingestion.sources.file_names import (
     as_one_item,
@@ -259,11 +259,9 @@ class _Reader:
         if code is None:
             return
         row = int(np.argmax(np.concatenate(self.positions) == code.row))
-        value = str(code.value).removesuffix(".0")
         raise InputError(
-            f"{self.where.of(row)}, {self.first.column(code.column)}: {value} looks like a code "
-            f"for a missing value, as the others lie from {code.low:.3g} to {code.high:.3g}; give "
-            f"--na {value} if it is one, or --real {value} if it is a measurement"
+            f"{self.where.of(row)}, {self.first.column(code.column)}: {code.fault}; give "
+            f"--na {code.text} if it is one, or --real {code.text} if it is a measurement"
         )
 
     def _labels(self, role: str) -> NDArray[np.object_]:

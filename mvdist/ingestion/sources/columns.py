@@ -194,7 +194,9 @@ def _columns_like_ids(head: Head, used: Collection[int]) -> list[int]:
     numeric = [
         column
         for column, name in enumerate(head.names)
-        if NAMED_LIKE_AN_ID.fullmatch(name) and _is_whole(head.sample(column))
+        if column not in used
+        and NAMED_LIKE_AN_ID.fullmatch(name)
+        and _is_whole(head.sample(column))
     ]
     distinct = [at for at in (*numeric, *head.text) if at not in used and _is_distinct(head, at)]
     return distinct + list(head.index if len(head.index) > 1 else ())
@@ -227,6 +229,8 @@ def _refuse_text(head: Head, values: Sequence[int], side: dict[str, int], reques
             "for each item, as pandas' pivot and R's pivot_wider do"
         )
     remedies = [f"leave it out with FILE#{','.join(f'-{head.names[at]}' for at in text[:8])}"]
+    if set(values) & set(head.vectors):
+        remedies.insert(0, "give --by-position if the rows are in the same order")
     if _is_distinct(head, column):
         if (request.id is None and not request.by_position) or "id" not in side:
             remedies.insert(0, f"give --id {name}" + " without --by-position" * request.by_position)

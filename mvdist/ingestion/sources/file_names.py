@@ -144,7 +144,8 @@ def with_comparable_names(sources: Sequence[Collected]) -> list[Collected]:
             pd.Index(source.ids).astype(str).map(shorten if source.one_item_a_file else str)
             for source in with_ids
         ]
-        if all(names.is_unique and names.isin(ids[0]).any() for names in ids):
+        of_files = (names for names, at in zip(ids, with_ids, strict=True) if at.one_item_a_file)
+        if all(at.is_unique for at in of_files) and all(at.isin(ids[0]).any() for at in ids):
             if shorten is str:
                 break
             shortened = (names.astype(TEXT_DTYPE) for names in ids)

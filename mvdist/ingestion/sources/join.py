@@ -33,8 +33,8 @@ def join(
     """`extras` are the sources of labels or groups alone, by that role."""
     refuse_doubtful_orientation(views)
     refuse_unused_keys(views)
-    sources = with_unique_ids(views, list(extras.values()))
-    sources = _with_comparable_days(with_comparable_names(sources))
+    sources = _with_comparable_days(with_comparable_names([*views.values(), *extras.values()]))
+    sources = with_unique_ids(sources[: len(views)], sources[len(views) :])
     with_ids = [source for source in sources if source.ids is not None]
     # Integers in an unnamed index may be only what a filter left of the row numbers.
     unnamed = all(
@@ -94,6 +94,9 @@ def _remedies(sources: list[Collected]) -> str:
         for source in sources
     )
     by_id = "--id VIEW=FILE for ids in a file of their own" if bare else "--id COLUMN to join by id"
+    id_columns = {source.first.id_column for source in sources}
+    if len(id_columns) == 1 and all(1 in source.first.counts_from for source in sources):
+        by_id = f"--id {id_columns.pop()} to join on the row numbers"
     if len({int(np.sum(~source.blank)) for source in sources}) > 1:
         return f"give {by_id}"
     return f"give {by_id}, or --by-position if the rows are in the same order"

@@ -73,6 +73,9 @@ def _holds_a_table(value: Any) -> bool:
 def _fields(prefix: str, record: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """The fields as text cells. Those of an inner object are named as "outer.inner"."""
     for name, value in record.items():
+        # Embedding services answer with a list that holds one object.
+        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+            value = value[0]
         if isinstance(value, dict):
             yield from _fields(f"{prefix}{name}.", value)
         elif isinstance(value, list):

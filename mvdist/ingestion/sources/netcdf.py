@@ -9,11 +9,11 @@ import numpy as np
 
 from mvdist.corpus.dimensions import column_names, coordinate_keys, dimension_keys, item_dimension
 from mvdist.corpus.labelled import declared_codes
+from mvdist.corpus.missing_codes import without_codes
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.archives import pick_array, role_arrays
 from mvdist.ingestion.sources.arrays import LazyArray, Notes, array_table
 from mvdist.ingestion.sources.arrow import columns_table
-from mvdist.ingestion.sources.codes import without_codes
 from mvdist.ingestion.sources.extras import import_extra
 from mvdist.ingestion.sources.local_copy import local_path
 from mvdist.ingestion.sources.request import Request, numbers_among

@@ -138,17 +138,24 @@ def _may_have_features_in_rows(left: Collected, right: Collected) -> bool:
     shared = _shared_names(left, right)
     if any(_has_keys_like(_FEATURE.search, view) for view in views):
         return bool(shared) or all(map(_has_levels_in_rows, views))
-    if not shared or any(_has_keys_like(_ITEM.match, view) for view in views):
+    if any(_has_keys_like(_ITEM.match, view) for view in views):
         return False
-    return _most(_ITEM_IN_HEADER, shared) or any(map(_has_levels_in_rows, views))
+    if shared:
+        return _most(_ITEM_IN_HEADER, shared) or any(map(_has_levels_in_rows, views))
+    headers = [view.first.columns or () for view in views]
+    are_numbered_alike = not any(headers) and left.rows.spec.width == right.rows.spec.width
+    may_be_items = are_numbered_alike or all(_most(_ITEM_IN_HEADER, names) for names in headers)
+    has_row_names = all(view.ids is not None and view.ids.dtype.kind != "i" for view in views)
+    return may_be_items and has_row_names and all(map(_has_levels_in_rows, views))
 
 
 def _has_keys_like(matches: Callable[[str], object], view: Collected) -> bool:
     """Whether the name of the id column matches, or else the first ids do."""
     first_ids = [] if view.ids is None else [*map(str, view.ids[:_FEWEST_NAMES])]
-    return bool(matches((view.first.id_column or "").strip("'"))) or (
-        bool(first_ids) and all(map(matches, first_ids))
-    )
+    name = (view.first.id_column or "").strip("'")
+    # Omics portals put this word above the genes, to say what the header holds.
+    is_named_so = name.casefold() != "sample" and bool(matches(name))
+    return is_named_so or (bool(first_ids) and all(map(matches, first_ids)))
 
 
 def _has_levels_in_rows(view: Collected) -> bool:

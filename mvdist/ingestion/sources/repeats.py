@@ -1,6 +1,5 @@
 """Several rows of one view for one row of another, as an image's captions."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +12,13 @@ from mvdist.features.maps import dense
 from mvdist.ingestion.sources.collected import Collected
 
 
-def with_unique_ids(views: Mapping[str, Collected], extras: list[Collected]) -> list[Collected]:
+def with_unique_ids(views: list[Collected], extras: list[Collected]) -> list[Collected]:
     """Return the sources with each row of a repeated id as an item, such as "cat#1" and "cat#2".
 
     The other sources' rows are repeated to match, and the old id is the group, so that validation
     keeps those items together. Repeats that look like a mistake are refused.
     """
-    sources = [*views.values(), *extras]
+    sources = [*views, *extras]
     repeating = [source for source in sources if source.repeats]
     if not repeating:
         return sources
@@ -27,7 +26,7 @@ def with_unique_ids(views: Mapping[str, Collected], extras: list[Collected]) -> 
     for source in repeating:
         if source.repeats and not ids.equals(source.ids):
             raise InputError(f"{source.repeats.fault}; ids may repeat in one view only")
-    _refuse_mistakes(many, list(views.values()))
+    _refuse_mistakes(many, views)
     keeps_groups = any("group" in source.side for source in sources) and not _is_asked(many)
     turns = pd.Series(ids).groupby(ids.to_numpy(), sort=False).cumcount().to_numpy() + 1
     items = []

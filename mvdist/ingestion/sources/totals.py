@@ -1,33 +1,55 @@
-"""The row of totals under a spreadsheet's table, which would pass for one huge item."""
+"""A row of totals or means under a spreadsheet's table, which would pass for an item."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+# Rows such as SD and Median may follow the means.
+_LAST_ROWS = 8
+_FEWEST_ROWS_ABOVE = 4
+_MEAN = re.compile(r"(?i)\s*(mean|average|avg)s?\W*")
 
-class TotalsRow:
-    """Watches the rows go by."""
 
-    def __init__(self) -> None:
-        self.n_rows = self.last_line = 0
-        # The last row so far, and the sums and largest sizes of those above it.
-        self.last: Any = 0
+class SummaryRows:
+    """Keeps a table's last rows, and the sums and largest sizes of those above them."""
+
+    def __init__(self, width: int) -> None:
+        self.last_rows = np.empty((0, width))
+        # The line and first cell of each.
+        self.starts: list[tuple[int, str]] = []
+        self.n_above = 0
         self.sums: Any = 0
         self.largest: Any = 0
 
-    def add(self, values: NDArray[np.float64], lines: NDArray[np.int64]) -> None:
-        if not len(lines):
-            return
-        finite = np.where(np.abs(values) < 1e300, values, 0)
-        above = np.vstack([np.broadcast_to(self.last, finite.shape[1]), finite[:-1]])
+    def add(self, values: NDArray[np.float64], starts: Sequence[tuple[int, str]]) -> None:
+        """Take the next (rows, columns), with each row's line and first cell."""
+        rows = np.vstack([self.last_rows, np.where(np.abs(values) < 1e300, values, 0)])
+        above, self.last_rows = rows[:-_LAST_ROWS], rows[-_LAST_ROWS:]
+        self.starts = [*self.starts, *starts][-_LAST_ROWS:]
+        self.n_above += len(above)
         self.sums = self.sums + above.sum(axis=0)
-        self.largest = np.maximum(self.largest, np.abs(above).max(axis=0))
-        self.last, self.last_line = finite[-1], int(lines[-1])
-        self.n_rows += len(lines)
+        self.largest = np.maximum(self.largest, np.abs(above).max(axis=0, initial=0))
 
-    def is_last(self) -> bool:
-        """Two columns must show it, and most of those in which the last row is the largest."""
-        towering = np.abs(self.last) > self.largest
-        n_summed = np.sum(towering & np.isclose(self.sums, self.last, rtol=1e-3, atol=0))
-        return bool(self.n_rows > 4 and n_summed > 1 and 2 * n_summed > np.sum(towering))
+    def find(self) -> tuple[int, str] | None:
+        """Return the line of such a row, and "sum" or "mean"."""
+        sums, largest = self.sums, self.largest
+        for at, (row, (line, name)) in enumerate(zip(self.last_rows, self.starts, strict=True)):
+            if (n_above := self.n_above + at) >= _FEWEST_ROWS_ABOVE:
+                # A row that was filled in with the means is an item, so the name must agree.
+                is_near = np.abs(row - sums / n_above) <= 0.01 * largest
+                if _MEAN.fullmatch(name) and 2 * is_near.sum() > len(row):
+                    return line, "mean"
+                if at == len(self.starts) - 1 and _is_total(row, sums, largest):
+                    return line, "sum"
+            sums, largest = sums + row, np.maximum(largest, np.abs(row))
+        return None
+
+
+def _is_total(row: NDArray[np.float64], sums: Any, largest: Any) -> bool:
+    """Two columns must show it, and most of those in which the row is the largest."""
+    is_largest = np.abs(row) > largest
+    n_summed = np.sum(is_largest & np.isclose(sums, row, rtol=1e-3, atol=0))
+    return bool(n_summed > 1 and 2 * n_summed > np.sum(is_largest))

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.corpus.block import Mask, Matrix
-from mvdist.features.maps import dense
-from mvdist.ingestion.sources.table import batch_rows
 
 _NINES = [float("9" * n + "." + "9" * decimals) for n in range(2, 10) for decimals in range(4)]
 # Surveys use their neighbours for other kinds of non-answer.
@@ -30,6 +28,7 @@ _SMALLEST_GAP = 5
 _ENOUGH_VALUES = 5
 # The gate's limits lie about five of a column's ranges away, or further if its tails are heavy.
 _GATE_RANGES = 20
+_RUN_CELLS = 2**21
 
 
 def without_codes(values: Matrix, codes: Sequence[float]) -> Matrix:
@@ -66,10 +65,32 @@ class Code(NamedTuple):
     low: float
     high: float
 
+    @property
+    def text(self) -> str:
+        """The code as a user would type it."""
+        return str(self.value).removesuffix(".0")
+
+    @property
+    def fault(self) -> str:
+        """Why it is refused, for a message."""
+        return (
+            f"{self.text} looks like a code for a missing value, as the others lie from "
+            f"{self.low:.3g} to {self.high:.3g}"
+        )
+
+
+def find_code(values: Matrix, real: Sequence[float]) -> Code | None:
+    """Return the first usual code in (rows, columns) in memory, other than the `real` numbers."""
+    search = CodeSearch(real)
+    search.add(values, largest_size(values))
+    return search.find(values)
+
 
 @dataclass
 class CodeSearch:
-    """Finds a usual code that lies far outside its column. `real` are numbers that are no codes.
+    """Finds a usual code that lies far outside its column, or is its only negative number.
+
+    `real` are numbers that are no codes.
 
     A code is its column's least or greatest value, so only those are tracked as the rows go by.
     The data are read again only if one of them is a usual code. If the rows are `screened` by
@@ -104,7 +125,7 @@ class CodeSearch:
         n_ordinary = np.zeros(len(columns), int)
         rows_of: dict[tuple[int, Any], list[int]] = {}
         for start, run in _runs(data, len(columns)):
-            values = dense(run[:, columns])
+            values = run[:, columns].toarray() if sparse.issparse(run) else run[:, columns]
             coded = self._is_code(values)
             ordinary = np.where(coded, np.nan, values)
             low = np.fmin(low, np.fmin.reduce(ordinary, axis=0))
@@ -117,17 +138,20 @@ class CodeSearch:
         sizes = None
         for (at, value), rows in sorted(rows_of.items(), key=lambda item: item[1][0]):
             span, is_told = (low[at], high[at]), n_ordinary[at] >= _ENOUGH_VALUES
-            if not (_is_far(value, *span) if is_told else value < -_SMALLEST_CODE or value > 100):
+            is_far = is_told and _is_far(value, *span)
+            is_lone_negative = value <= -_SMALLEST_CODE and low[at] >= 0
+            is_large = value < -_SMALLEST_CODE or value > 100
+            if not ((is_far or is_lone_negative) if is_told else is_large):
                 continue
-            if len(rows) == 1 or not is_told:
+            if len(rows) == 1 or not is_far:
                 # Counts have long tails, in which one 99 is chance if the table also has a 97.
                 sizes = self._ordinary_values(data) if sizes is None else sizes
                 if np.isclose(sizes, value, rtol=0.1).any():
                     continue
                 if not is_told:
                     span = (sizes.min(initial=np.inf), sizes.max(initial=-np.inf))
-                if not _is_far(value, *span):
-                    continue
+                    if not _is_far(value, *span):
+                        continue
             if not (self.screened and is_told and _is_far(value, *span, _GATE_RANGES)):
                 return Code(int(rows[0]), int(columns[at]), value, *span)
         return None
@@ -154,5 +178,5 @@ def _is_far(code: Any, low: float, high: float, n_ranges: float = 1) -> bool:
 
 
 def _runs(data: Any, n_dense_columns: int) -> Iterator[tuple[int, Matrix]]:
-    step = batch_rows(8 * (n_dense_columns if sparse.issparse(data) else data.shape[1]))
+    step = 1 + _RUN_CELLS // (n_dense_columns if sparse.issparse(data) else data.shape[1])
     return ((start, data[start : start + step]) for start in range(0, data.shape[0], step))
