@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -113,17 +113,25 @@ def _table(file: str, columns: _Columns, request: Request) -> Table:
         raise InputError(f"{file} repeats a column name, so its columns cannot be told apart")
     names, types = [name.strip() for name in schema.names], schema.types
     index, numbering = _saved_index(columns, names)
-    head = next(columns.read(_HEAD_ROWS, None), None)
+    text = [column for column, kind in enumerate(types) if not holds_numbers(kind)]
+
+    # Parquet unpacks a page of each column that is read, and columns of numbers are seldom sampled.
+    @cache
+    def first_rows(only_text: bool) -> Any:
+        wanted = [schema.field(column).name for column in text] if only_text else None
+        return next(columns.read(_HEAD_ROWS, wanted), None)
 
     def sample(column: int) -> list[Any]:
         if column == len(schema):
             return list(numbering[:_HEAD_ROWS])
-        if head is None or is_vector(types[column]):
+        if (
+            is_vector(types[column])
+            or (head := first_rows(not holds_numbers(types[column]))) is None
+        ):
             return []
-        cells = head[column].drop_null()
+        cells = head[schema.field(column).name].drop_null()
         return _series(cells).tolist() if pa.types.is_decimal(cells.type) else cells.to_pylist()
 
-    text = [column for column, kind in enumerate(types) if not holds_numbers(kind)]
     vectors = [column for column, kind in enumerate(types) if is_vector(kind)]
     plan = plan_columns(Head(file, "row 1", names, True, text, sample, index, vectors), request)
     table = Table(file, "row", batches=(), **plan.facts)
