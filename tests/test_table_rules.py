@@ -568,6 +568,8 @@ def test_the_only_negative_number_of_a_wide_column_is_a_code():
         open_files({"x": save(incomes, "x.csv")}, id="sample")
     incomes["balance"] = np.linspace(-1000, 1000, 40)
     assert len(open_files({"x": save(incomes, "x.csv")}, id="sample")) == 40
+    np.save("quantised.npy", [[-9, -8], *([row, -row] for row in range(0, 40, 4))])
+    assert len(open_files({"x": "quantised.npy"})) == 11
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
@@ -604,3 +606,13 @@ def test_a_vector_in_a_list_of_one_object_is_a_field():
     answers = pd.DataFrame({"data": [[{"embedding": list(row)}] for row in X.to_numpy()]}, NAMES)
     corpus = open_files({"x": save(answers, "x.jsonl") + "#data.embedding"}, id="sample")
     assert_allclose(contents(corpus)["x"].loc[NAMES], X)
+
+
+def test_a_shuffled_parquet_index_beside_a_default_one_can_be_sorted():
+    x, y = (frame.reset_index(drop=True) for frame in (X, Y))
+    x.to_parquet("x.parquet")
+    y.sort_values("y0").to_parquet("y.parquet")
+    with pytest.raises(InputError, match="or sort by those ids"):
+        open_files({"x": "x.parquet", "y": "y.parquet"})
+    pd.read_parquet("y.parquet").sort_index().to_parquet("y.parquet")
+    assert_holds(open_files({"x": "x.parquet", "y": "y.parquet"}), x=x, y=y)

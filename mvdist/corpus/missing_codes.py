@@ -79,9 +79,9 @@ class Code(NamedTuple):
         )
 
 
-def find_code(values: Matrix, real: Sequence[float]) -> Code | None:
-    """Return the first usual code in (rows, columns) in memory, other than the `real` numbers."""
-    search = CodeSearch(real)
+def find_code(values: Matrix, real: Sequence[float], screened: bool = False) -> Code | None:
+    """Return the first code that a `CodeSearch` finds in (rows, columns) in memory."""
+    search = CodeSearch(real, screened)
     search.add(values, largest_size(values))
     return search.find(values)
 
@@ -146,7 +146,7 @@ class CodeSearch:
             if len(rows) == 1 or not is_far:
                 # Counts have long tails, in which one 99 is chance if the table also has a 97.
                 sizes = self._ordinary_values(data) if sizes is None else sizes
-                if np.isclose(sizes, value, rtol=0.1).any():
+                if np.isclose(sizes, value, rtol=1 / 8).any():
                     continue
                 if not is_told:
                     span = (sizes.min(initial=np.inf), sizes.max(initial=-np.inf))

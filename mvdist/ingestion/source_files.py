@@ -10,7 +10,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from mvdist.ingestion.sources.listing import path_below, urls_of
-from mvdist.ingestion.sources.request import split_source
+from mvdist.ingestion.sources.paths import split_source
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.urls import public_url
 

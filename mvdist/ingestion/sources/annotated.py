@@ -10,7 +10,7 @@ from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks, is_zarr_array
 from mvdist.corpus.labelled import spells_row_numbers
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.ingestion.sources.arrays import LazyArray, Notes, array_table, as_series
-from mvdist.ingestion.sources.extras import import_extra
+from mvdist.ingestion.sources.opening import import_extra
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.selectors import find_column
 from mvdist.ingestion.sources.table import Table
@@ -84,7 +84,7 @@ def _read(name: str, node: Any, request: Request) -> Any:
     if is_zarr_array(node):
         return ForeignZarr.of(node, name, request.gaps_are_fill)
     if hasattr(node, "shape"):
-        return LazyArray(node.__getitem__, node.shape, node.dtype, (node.chunks or (1,))[0])
+        return LazyArray.of_hdf5(node)
     for member in () if request.gaps_are_fill else (node[key] for key in node):
         if is_zarr_array(member):
             check_chunks(member, name)

@@ -18,8 +18,9 @@ from scipy import sparse
 from mvdist.corpus.frame_keys import ROWS_TO_TELL
 from mvdist.corpus.key_names import NAMED_LIKE_A_KEY
 from mvdist.errors import InputError, listing, suggestion
-from mvdist.ingestion.sources.arrays import NPY_LOCK, Notes, array_table, as_series
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.arrays import NPY_LOCK, Notes, all_values, array_table, as_series
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 
@@ -48,8 +49,7 @@ class Member:
 
     def load(self) -> Any:
         """Return all its values, with NaN for those that are declared missing."""
-        array = self.open()
-        values = array.toarray() if sparse.issparse(array) else array[:]
+        values = all_values(self.open())
         missing = np.isin(values, self.missing_codes) if self.missing_codes else False
         return np.where(missing, np.nan, values) if np.any(missing) else values
 
@@ -76,7 +76,7 @@ def _npz_table(file: Location, request: Request, stack: ExitStack) -> Table:
                 partial(_refuse_pickle, file, key) if dtype.hasobject else partial(archive.get, key)
             )
             members[key] = Member(shape, "pickle" if dtype.hasobject else dtype.kind, load)
-    return archive_table(str(file), members, request)
+    return named_arrays_table(str(file), members, request)
 
 
 def _refuse_pickle(file: Location, key: str) -> None:
@@ -86,7 +86,7 @@ def _refuse_pickle(file: Location, key: str) -> None:
     )
 
 
-def archive_table(
+def named_arrays_table(
     file: str,
     members: Mapping[str, Member],
     request: Request,

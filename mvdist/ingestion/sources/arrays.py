@@ -19,7 +19,8 @@ from mvdist.corpus.missing_codes import USUAL_CODES
 from mvdist.corpus.rows import as_matrix, image_shape_of
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.arrow import columns_table
-from mvdist.ingestion.sources.request import Request, numbers_among, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.selectors import select_columns
 from mvdist.ingestion.sources.table import (
     MAX_ARRAY_COLUMNS,
@@ -75,6 +76,11 @@ class LazyArray:
     dtype: np.dtype[Any]
     chunk_rows: int = 1
 
+    @classmethod
+    def of_hdf5(cls, dataset: Any) -> "LazyArray":
+        """Return an h5py dataset that is read in whole chunks."""
+        return cls(dataset.__getitem__, dataset.shape, dataset.dtype, (dataset.chunks or (1,))[0])
+
     def __getitem__(self, rows: slice) -> Any:
         return self.read(rows)
 
@@ -93,7 +99,7 @@ def missing_codes(array: Any, fill_value: Any, request: Request) -> tuple[float,
     A fill value is more often a true 0, so it counts only if it is a usual code such as -9999.
     """
     codes = stored_codes(array)
-    if array.dtype.kind not in "iuf" or fill_value in (None, *numbers_among(request.real)):
+    if array.dtype.kind not in "iuf" or fill_value in (None, *request.real_numbers):
         return codes
     with np.errstate(over="ignore"):
         return (*codes, float(fill_value)) if np.float32(fill_value) in USUAL_CODES else codes
@@ -171,8 +177,7 @@ def _side_table(
 ) -> Table:
     """For a file that gives only ids, labels or groups: a named column, or else the array."""
     if "label" not in notes.side and sum(size != 1 for size in shape) <= 1 and shape:
-        labels = array.toarray() if sparse.issparse(array) else array[:]
-        notes = replace(notes, side={**notes.side, "label": labels})
+        notes = replace(notes, side={**notes.side, "label": all_values(array)})
     elif "label" not in notes.side and request.label is None:
         raise InputError(f"{name} has shape {tuple(array.shape)}; expected one value a row")
     n_rows = np.size(notes.side["label"]) if "label" in notes.side else shape[0]
@@ -213,6 +218,11 @@ def _table(name: str, n_rows: int, runs: Iterable[Matrix], request: Request, not
         counts_from=(0,) if notes.own_ids else (),
         id_like=notes.id_like,
     )
+
+
+def all_values(array: Any) -> NDArray[Any]:
+    """Return an array of any kind that `array_table` takes as a dense one in memory."""
+    return array.toarray() if sparse.issparse(array) else array[:]
 
 
 def as_series(column: Any) -> pd.Series:

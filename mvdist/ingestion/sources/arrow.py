@@ -20,7 +20,8 @@ from mvdist.errors import InputError
 from mvdist.ingestion.sources import arrow_vectors
 from mvdist.ingestion.sources.arrow_vectors import holds_numbers, is_vector, numbers
 from mvdist.ingestion.sources.columns import Head, Plan, plan_columns
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import (
     MAX_ARRAY_COLUMNS,
     MAX_TABLE_COLUMNS,

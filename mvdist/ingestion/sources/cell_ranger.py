@@ -12,7 +12,8 @@ from scipy import sparse
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.arrays import Notes, array_table, as_series
 from mvdist.ingestion.sources.matrix_market import read_matrix
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 

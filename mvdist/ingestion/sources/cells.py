@@ -13,7 +13,7 @@ import pandas as pd
 from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.columns import Head, Plan, plan_columns
-from mvdist.ingestion.sources.header import Frame, Row, find_frame, is_comment, take_head
+from mvdist.ingestion.sources.header import Layout, Row, find_layout, is_comment, take_head
 from mvdist.ingestion.sources.numbers import (
     EMPTY,
     NotANumberError,
@@ -25,7 +25,7 @@ from mvdist.ingestion.sources.numbers import (
     vector_cells,
     whole_number,
 )
-from mvdist.ingestion.sources.request import Request, numbers_among
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import (
     MAX_TABLE_COLUMNS,
     Batch,
@@ -47,9 +47,9 @@ Picker = Callable[[Row], Sequence[str]]
 
 
 def read_cells(
-    file: str, unit: str, rows: Iterator[Row], request: Request, frame: Frame | None = None
+    file: str, unit: str, rows: Iterator[Row], request: Request, layout: Layout | None = None
 ) -> Table:
-    """Return the table in these rows. Its `frame` is looked for, unless the format fixes it.
+    """Return the table in these rows. Its `layout` is looked for, unless the format fixes it.
 
     The request has no separator for a spreadsheet, whose rows end at their last filled cell.
     """
@@ -64,20 +64,20 @@ def read_cells(
         longest = max((len(cells) for _, cells in head), default=0)
         rows = _padded(rows, longest)
         head = list(_padded(head, longest))
-    words = {word for word in request.na if not numbers_among((word,))}
+    words = request.na_words
     filled = [(line, [_as_seen(cell, words) for cell in cells]) for line, cells in head]
     filled = [row for row in filled if any(row[1])]
     if not filled:
         raise EmptyFileError(f"{file} is empty")
-    frame = frame or find_frame(file, unit, filled, request)
-    first = list(_body(f"{file}, {unit}", filled, frame, request))
-    plan = plan_columns(_head(file, unit, first, frame), request)
+    layout = layout or find_layout(file, unit, filled, request)
+    first = list(_body(f"{file}, {unit}", filled, layout, request))
+    plan = plan_columns(_head(file, unit, first, layout), request)
     table = Table(file, unit, batches=(), from_text=True, **plan.facts)
-    table, pick = _with_picker(table, first, frame, plan)
-    body = _body(f"{file}, {unit}", chain(head, rows), frame, request)
+    table, pick = _with_picker(table, first, layout, plan)
+    body = _body(f"{file}, {unit}", chain(head, rows), layout, request)
     if request.items == "columns" and "id" in plan.side:
         body = _without_side_rows(table, body, plan, request)
-    reader = _Batches(table, frame, plan, pick, request, EMPTY | words)
+    reader = _Batches(table, layout, plan, pick, request, EMPTY | words)
     return replace(table, batches=reader.of(body))
 
 
@@ -91,16 +91,16 @@ def _padded(rows: Iterable[Row], length: int) -> Iterator[Row]:
     return ((line, cells + [""] * (length - len(cells))) for line, cells in rows)
 
 
-def _body(place: str, rows: Iterable[Row], frame: Frame, request: Request) -> Iterator[Row]:
+def _body(place: str, rows: Iterable[Row], layout: Layout, request: Request) -> Iterator[Row]:
     """The rows below the header, cut to the table's columns, without comments."""
-    margin, stop = frame.margin, frame.stop
+    margin, stop = layout.margin, layout.stop
     needs_numbers = request.wants_values and not request.categories
     for line, cells in rows:
-        if line <= frame.last_skipped or not cells:
+        if line <= layout.last_skipped or not cells:
             continue
-        if frame.has_comments and is_comment(cells, stop, needs_numbers):
+        if layout.has_comments and is_comment(cells, stop, needs_numbers):
             continue
-        if request.separator == " " and frame.names is None and len(cells) > stop > 1:
+        if request.separator == " " and layout.names is None and len(cells) > stop > 1:
             cells = _with_one_word(cells, len(cells) - stop + 1)
         if len(cells) == stop and not margin:
             yield line, cells
@@ -122,20 +122,20 @@ def _with_one_word(cells: list[str], n_parts: int) -> list[str]:
     return [" ".join(parts), *values] if is_word and all(map(looks_numeric, values)) else cells
 
 
-def _head(file: str, unit: str, first: list[Row], frame: Frame) -> Head:
+def _head(file: str, unit: str, first: list[Row], layout: Layout) -> Head:
     def sample(column: int) -> list[Any]:
         cells = [row[column] for _, row in first if row[column] not in EMPTY]
         return [*map(_rough_number, cells)] if all(map(looks_numeric, cells)) else [*cells]
 
-    width = frame.stop - frame.margin
+    width = layout.stop - layout.margin
     return Head(
         file,
-        f"{unit} {first[0][0] if first else frame.last_skipped}",
-        frame.names or [str(column) for column in range(width)],
-        frame.names is not None,
+        f"{unit} {first[0][0] if first else layout.last_skipped}",
+        layout.names or [str(column) for column in range(width)],
+        layout.names is not None,
         [column for column in range(width) if _is_text(cells[column] for _, cells in first)],
         sample,
-        [0] * frame.has_row_names,
+        [0] * layout.has_row_names,
         [column for column in range(width) if _holds_vectors(cells[column] for _, cells in first)],
     )
 
@@ -159,16 +159,18 @@ def _is_text(cells: Iterable[str]) -> bool:
     return len(words) > n_numbers
 
 
-def _with_picker(table: Table, first: list[Row], frame: Frame, plan: Plan) -> tuple[Table, Picker]:
+def _with_picker(
+    table: Table, first: list[Row], layout: Layout, plan: Plan
+) -> tuple[Table, Picker]:
     """How to get a row's values, and the table with a column of vectors as that many columns."""
     columns = plan.values
     if not plan.is_vector:
         start = columns[0] if columns else 0
         is_a_run = columns == list(range(start, start + len(columns)))
         get = itemgetter(slice(start, start + len(columns))) if is_a_run else itemgetter(*columns)
-        is_vector_file = frame.names is None and frame.stop - frame.margin == len(columns) == 1
+        is_vector_file = layout.names is None and layout.stop - layout.margin == len(columns) == 1
         return replace(table, one_axis=is_vector_file), lambda row: get(row[1])
-    names = frame.names or [str(column) for column in range(frame.stop)]
+    names = layout.names or [str(column) for column in range(layout.stop)]
     (column,) = columns
     width = next(filter(None, (len(vector_cells(cells[column])) for _, cells in first)))
     check_width(table.name, width, MAX_TABLE_COLUMNS)
@@ -209,18 +211,18 @@ class _Batches:
     def __init__(
         self,
         table: Table,
-        frame: Frame,
+        layout: Layout,
         plan: Plan,
         pick: Picker,
         request: Request,
         empty: frozenset[str],
     ) -> None:
-        self.table, self.frame, self.plan, self.pick = table, frame, plan, pick
+        self.table, self.layout, self.plan, self.pick = table, layout, plan, pick
         self.request, self.empty, self.decimal = request, empty, request.decimal
 
     def of(self, body: Iterator[Row]) -> Iterator[Batch]:
         table, summaries = self.table, SummaryRows(len(self.table.positions))
-        step = batch_rows(_CELL_BYTES * max(self.frame.stop, len(table.positions)))
+        step = batch_rows(_CELL_BYTES * max(self.layout.stop, len(table.positions)))
         while rows := list(islice(body, step)):
             lines = np.array([line for line, _ in rows])
             values = self._values(rows, lines)
@@ -251,8 +253,8 @@ class _Batches:
             row, column = divmod(error.index, width)
             cell = cells[error.index].strip()
             raise InputError(
-                f"{table.cell(lines[row], column)}: {cell[:40]!r} is not a number; "
-                f"{self._remedy(cell, int(lines[row]))}"
+                f"{table.name}, {table.unit} {lines[row]}, {table.column(column)}: "
+                f"{cell[:40]!r} is not a number; {self._remedy(cell, int(lines[row]))}"
             ) from None
 
     def _remedy(self, cell: str, line: int) -> str:
@@ -261,8 +263,8 @@ class _Batches:
         if looks_numeric(cell):
             return "mend it, so that all the numbers have the same --decimal mark"
         remedy = f"mend it, or give --na {cell[:40]!r} if it stands for an empty cell"
-        if self.frame.has_comments and line == self.frame.last_skipped + 1:
-            lines = f"{self.frame.header_line}-{line}" if self.frame.header_line else line
+        if self.layout.has_comments and line == self.layout.last_skipped + 1:
+            lines = f"{self.layout.header_line}-{line}" if self.layout.header_line else line
             remedy += f", or --header {lines} if this {self.table.unit} is no data"
         return remedy
 

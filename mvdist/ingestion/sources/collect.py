@@ -18,13 +18,14 @@ from mvdist.corpus.missing_codes import (
     USUAL_CODES,
     Code,
     CodeSearch,
+    find_code,
     largest_size,
     without_codes,
 )
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.sources.categories import with_indicators
-from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.collected import SourceView
 from mvdist.ingestion.sources.file_names import (
     as_one_item,
     file_name,
@@ -32,7 +33,7 @@ from mvdist.ingestion.sources.file_names import (
     open_items,
 )
 from mvdist.ingestion.sources.identifiers import (
-    Whereabouts,
+    RowPlaces,
     are_row_numbers,
     checked_file_ids,
     find_repeats,
@@ -40,13 +41,13 @@ from mvdist.ingestion.sources.identifiers import (
 from mvdist.ingestion.sources.labels import file_labels
 from mvdist.ingestion.sources.listing import partition_keys
 from mvdist.ingestion.sources.missing import EmptyCells, column_totals, filled
-from mvdist.ingestion.sources.request import Request, numbers_among
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Batch, EmptyFileError, Table, batch_rows
 from mvdist.ingestion.spill import SparseSpill, Spill, spill_for
 from mvdist.storage.location import Location
 
 
-def collect(view: str, source: Location, request: Request, files: list[Location]) -> Collected:
+def read_view(view: str, source: Location, request: Request, files: list[Location]) -> SourceView:
     """Read these files of a source, in order, and apply the rules for missing values."""
     for_items = one_item_a_file(source, files[0], request)
     by_file = for_items is not None
@@ -96,7 +97,7 @@ class _Reader:
     view: str
     request: Request
     tables: list[Table] = field(default_factory=list)
-    where: Whereabouts = field(default_factory=Whereabouts)
+    where: RowPlaces = field(default_factory=RowPlaces)
     side: dict[str, list[pd.Series]] = field(default_factory=dict)
     # For each batch: its rows' positions in the data or -1, and which rows have no cell filled.
     positions: list[NDArray[np.intp]] = field(default_factory=lambda: [np.zeros(0, np.intp)])
@@ -109,7 +110,7 @@ class _Reader:
 
     def __post_init__(self) -> None:
         self.empty_cells = EmptyCells(self.request.missing, self.where)
-        self.codes = CodeSearch(numbers_among(self.request.real), self.request.screened)
+        self.codes = CodeSearch(self.request.real_numbers, self.request.screened)
 
     @property
     def first(self) -> Table:
@@ -119,7 +120,7 @@ class _Reader:
     def read(self, table: Table, alone: bool) -> int:
         """Add a file's rows, and return their number."""
         self.tables.append(replace(table, batches=(), whole=None))
-        codes = (*table.missing_codes, *numbers_among(self.request.na))
+        codes = (*table.missing_codes, *self.request.na_numbers)
         if alone and not codes:
             self.whole = table.whole
         if isinstance(self.whole, ForeignZarr):
@@ -150,9 +151,8 @@ class _Reader:
         self.blank.append(np.zeros(n_rows, bool))
         self.empty_cells.counts.append(np.zeros(n_rows, np.int32))
         if not table.image_shape:
-            head, search = self.whole[0 : batch_rows(8 * width)], replace(self.codes)
-            search.add(head, largest_size(head))
-            self._refuse_code(search.find(head))
+            head = self.whole[0 : batch_rows(8 * width)]
+            self._refuse_code(find_code(head, self.codes.real, self.codes.screened))
         return int(n_rows)
 
     def _needed_columns(self) -> Any:
@@ -207,23 +207,23 @@ class _Reader:
             )
             self.spill.append(values)
 
-    def finish(self, source: Location) -> Collected:
+    def finish(self, source: Location) -> SourceView:
         first, rows = self._view_rows()
         blank = np.concatenate(self.blank)
         id_role = "label" if self.request.labels_are_ids else "id"
         side = {role: self._labels(role) for role in self.side.keys() - {"id", id_role}}
-        collected = Collected(source, rows, None, side, blank, first, self.request)
+        view = SourceView(source, rows, None, side, blank, first, self.request)
         if not len(rows):
-            return replace(collected, ids=pd.Index([], dtype="int64") if self.request.id else None)
+            return replace(view, ids=pd.Index([], dtype="int64") if self.request.id else None)
         if id_role not in self.side or (id_role == "id" and self.only_row_numbers):
             if self.request.id is not None:
                 raise InputError(f"{first.name} has no id column {self.request.id!r}")
-            return collected
+            return view
         kept = np.flatnonzero(~blank)
         from_text = all(table.from_text for table in self.tables)
         ids = checked_file_ids(self.side[id_role], kept, self.where, from_text)
         repeats = find_repeats(ids, kept, self.where)
-        return replace(collected.without(blank), ids=ids, repeats=repeats)
+        return replace(view.without(blank), ids=ids, repeats=repeats)
 
     def _view_rows(self) -> tuple[Table, ViewRows]:
         """The rows with their empty cells dealt with, and the first file with their columns."""
@@ -267,9 +267,8 @@ class _Reader:
     def _labels(self, role: str) -> NDArray[np.object_]:
         labels = file_labels(np.concatenate([cells.to_numpy(object) for cells in self.side[role]]))
         # --na 0 is about measurements, and must not take a class away.
-        codes = [code for code in numbers_among(self.request.na) if code in USUAL_CODES]
-        words = [word for word in self.request.na if not numbers_among((word,))]
-        labels[pd.Series(labels).isin([*codes, *words])] = None
+        codes = [code for code in self.request.na_numbers if code in USUAL_CODES]
+        labels[pd.Series(labels).isin([*codes, *self.request.na_words])] = None
         return labels
 
 

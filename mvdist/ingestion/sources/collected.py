@@ -20,7 +20,7 @@ _FEWEST_SAMPLE_ROWS = 32
 
 
 @dataclass(frozen=True)
-class Collected:
+class SourceView:
     """A view with its ids, labels and groups.
 
     Attributes
@@ -45,10 +45,10 @@ class Collected:
     one_item_a_file: bool = False
     repeats: Repeats | None = None
 
-    def without(self, rows: Mask) -> "Collected":
+    def without(self, rows: Mask) -> "SourceView":
         return self.take(np.flatnonzero(~rows)) if rows.any() else self
 
-    def take(self, rows: NDArray[np.intp]) -> "Collected":
+    def take(self, rows: NDArray[np.intp]) -> "SourceView":
         """These rows, under the same ids as before."""
         side = {role: column[rows] for role, column in self.side.items()}
         return replace(self, rows=self.rows.take(rows), side=side, blank=self.blank[rows])

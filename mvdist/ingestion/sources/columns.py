@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from mvdist.corpus.key_names import NAMED_LIKE_AN_ID
 from mvdist.errors import InputError, listing, suggestion
@@ -119,7 +120,7 @@ def _plan_across(head: Head, request: Request) -> Plan:
     possible = (*asked.values(), _row_names(head), *head.text, *annotation)
     keys = [column for column in possible if column is not None]
     # Row numbers are the names of last resort.
-    keys.sort(key=lambda at: at not in asked.values() and _is_whole(head.sample(at)))
+    keys.sort(key=lambda at: at not in asked.values() and holds_integers(head.sample(at)))
     values = sorted(set(selected) - set(annotation))
     if not values:
         raise InputError(f"{head.file} has no column of values")
@@ -183,7 +184,7 @@ def _require_row_names_as_ids(head: Head, row_names: int | None, wanted: str) ->
     """Row names can stand in for the id column, but not numbers that a filter may have left."""
     hint = suggestion(wanted, head.names[:2000]) if head.has_header else "give its number"
     if row_names is not None:
-        if head.is_unnamed(row_names) and _is_whole(head.sample(row_names)):
+        if head.is_unnamed(row_names) and holds_integers(head.sample(row_names)):
             hint += f" (--id {row_names} takes its unnamed row numbers)"
         elif not hint.startswith("did you mean"):
             return
@@ -196,7 +197,7 @@ def _columns_like_ids(head: Head, used: Collection[int]) -> list[int]:
         for column, name in enumerate(head.names)
         if column not in used
         and NAMED_LIKE_AN_ID.fullmatch(name)
-        and _is_whole(head.sample(column))
+        and holds_integers(head.sample(column))
     ]
     distinct = [at for at in (*numeric, *head.text) if at not in used and _is_distinct(head, at)]
     return distinct + list(head.index if len(head.index) > 1 else ())
@@ -211,7 +212,7 @@ def _names(head: Head, values: Sequence[int]) -> tuple[str, ...] | None:
 def _row_names(head: Head) -> int | None:
     if head.index or not head.has_header or not head.is_unnamed(0):
         return head.index[0] if len(head.index) == 1 else None
-    if np.asarray(head.sample(0)).dtype.kind == "f" and not _is_whole(head.sample(0)):
+    if np.asarray(head.sample(0)).dtype.kind == "f" and not holds_integers(head.sample(0)):
         raise InputError(
             f"{head.file}, {head.first_row}, column 0 has no name, as row names would, but "
             "holds measurements; give it a name in the header"
@@ -260,6 +261,7 @@ def _is_distinct(head: Head, column: int) -> bool:
     return len(sample) > 1 and pd.Series(sample).astype(str).is_unique
 
 
-def _is_whole(numbers: Sequence[Any]) -> bool:
+def holds_integers(numbers: ArrayLike) -> bool:
+    """Whether these cells of one column are all whole numbers, of any dtype."""
     array = np.asarray(numbers)
     return array.ndim == 1 and array.dtype.kind in "iuf" and bool((np.floor(array) == array).all())

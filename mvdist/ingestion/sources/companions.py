@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.cell_ranger import companions
-from mvdist.ingestion.sources.faults import naming_faults
 from mvdist.ingestion.sources.images import is_image
+from mvdist.ingestion.sources.opening import naming_faults
 from mvdist.storage.location import Location
 
 _DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.(md|rst|txt))?")

@@ -10,7 +10,8 @@ from typing import Any
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.cells import read_cells
 from mvdist.ingestion.sources.header import Row
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Table
 from mvdist.storage.location import Location
 
@@ -21,9 +22,9 @@ def read_excel(file: Location, request: Request, stack: ExitStack) -> Table:
     if request.selectors and request.selectors[0].casefold() in sheets:
         sheet, request = sheets[request.selectors[0].casefold()], request.after_first_selector()
     else:
-        used = [own for own in sheets.values() if any(cells for _, cells in _rows(own))]
+        used = [other for other in sheets.values() if any(cells for _, cells in _rows(other))]
         if len(used) > 1:
-            titles = listing(own.title for own in used)
+            titles = listing(other.title for other in used)
             raise InputError(f"{file} has the sheets {titles}; pick one with FILE#SHEET")
         sheet = used[0] if used else book.worksheets[0]
     name = f"{file}#{sheet.title}" if len(sheets) > 1 else str(file)

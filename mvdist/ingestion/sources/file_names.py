@@ -14,8 +14,8 @@ import pandas as pd
 from mvdist.corpus.block import stack
 from mvdist.corpus.pairing import TEXT_DTYPE
 from mvdist.errors import InputError, listing
-from mvdist.ingestion.sources.collected import Collected
-from mvdist.ingestion.sources.formats import open_piece
+from mvdist.ingestion.sources.collected import SourceView
+from mvdist.ingestion.sources.formats import open_table
 from mvdist.ingestion.sources.listing import files_of, path_below
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Batch, Table
@@ -32,7 +32,7 @@ _LARGEST_ITEM_BYTES = 16 * 2**20
 @contextmanager
 def open_items(file: Location, request: Request) -> Iterator[Table]:
     """Open a file as a table with its items in rows."""
-    with open_piece(file, request) as table:
+    with open_table(file, request) as table:
         is_across = request.items == "columns" and table.items is None
         yield transposed(table, not request.by_position) if is_across else table
 
@@ -98,11 +98,11 @@ def _has_one_column(file: Location, request: Request) -> bool:
     if is_settled or not file.is_file() or file.size() > _LARGEST_ITEM_BYTES:
         return False
     for wanted_id in dict.fromkeys([request.id, None]):
-        with suppress(InputError), open_piece(file, replace(request, id=wanted_id)) as table:
+        with suppress(InputError), open_table(file, replace(request, id=wanted_id)) as table:
             has_items_in_rows = wanted_id is not None and not table.own_ids
             has_labels = any(batch.side.keys() - {"id"} for batch in islice(table.batches, 1))
             return len(table.positions) == 1 and not (has_items_in_rows or has_labels)
-    with suppress(InputError), open_piece(file, replace(request, items="columns")) as table:
+    with suppress(InputError), open_table(file, replace(request, items="columns")) as table:
         return len(table.positions) == 1 and not table.annotation
     return False
 
@@ -131,7 +131,7 @@ def as_one_item(table: Table, name: str, request: Request) -> Table:
     )
 
 
-def with_comparable_names(sources: Sequence[Collected]) -> list[Collected]:
+def with_comparable_names(sources: Sequence[SourceView]) -> list[SourceView]:
     """Ids from file names such as s01/image and s01_text, cut to what other sources can share.
 
     Each name is cut on its own, so that it gives the same id whichever files are read with it.
@@ -166,7 +166,7 @@ def _numbers(name: str) -> str:
     return "-".join(re.findall("0*([0-9]+)", name))
 
 
-def refuse_unlike_shards(sources: Sequence[Collected]) -> None:
+def refuse_unlike_shards(sources: Sequence[SourceView]) -> None:
     """Folders that pair by position must have the same shards, as far as their names can tell."""
     folders = [source for source in sources if len(source.files) > 1]
     for left, right in pairwise(folders):

@@ -12,16 +12,17 @@ from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.inputs import named_views
 from mvdist.errors import InputError, listing, warn
-from mvdist.ingestion.sources.collect import collect
-from mvdist.ingestion.sources.collected import Collected
-from mvdist.ingestion.sources.formats import open_piece
-from mvdist.ingestion.sources.image_folders import collect_images
+from mvdist.ingestion.sources.collect import read_view
+from mvdist.ingestion.sources.collected import SourceView
+from mvdist.ingestion.sources.formats import open_table
+from mvdist.ingestion.sources.image_folders import read_image_view
 from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.join import join
 from mvdist.ingestion.sources.listing import files_of
 from mvdist.ingestion.sources.options import as_words, check_view_names, for_view, request_for
 from mvdist.ingestion.sources.orientation import has_items_in_columns, is_open
-from mvdist.ingestion.sources.request import Request, SomeFiles, split_source
+from mvdist.ingestion.sources.paths import SomeFiles, split_source
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.side_files import is_source, read_side_file, with_ids_from
 from mvdist.storage.location import Location, PathLike
 
@@ -118,10 +119,10 @@ def open_files(
         role: _read(partial(read_side_file, role, path), for_all, for_view(id, None), for_all)
         for role, path in outside.items()
     }
-    collected = _settled(sources, readings, list(extras.values()))
+    settled = _settled(sources, readings, list(extras.values()))
     if is_whole:
-        _require_side_columns(collected)
-    return join(collected, extras, by_position, block_rows)
+        _require_side_columns(settled)
+    return join(settled, extras, by_position, block_rows)
 
 
 @dataclass(frozen=True)
@@ -147,10 +148,10 @@ class _Source:
         request = replace(request, selectors=selectors)
         return cls(view, location, files, request, id, for_all, "label" not in outside)
 
-    def read(self, **changes: Any) -> Collected:
-        return _read(self._collect, replace(self.request, **changes), self.id, self.for_all)
+    def read(self, **changes: Any) -> SourceView:
+        return _read(self._read_files, replace(self.request, **changes), self.id, self.for_all)
 
-    def try_reading(self) -> Collected | InputError:
+    def try_reading(self) -> SourceView | InputError:
         try:
             return self.read()
         except InputError as error:
@@ -160,11 +161,11 @@ class _Source:
         """The names that would be the ids if the items were in columns, if they can be."""
         if self.request.items is None and not self.request.by_position:
             across = replace(self.request, items="columns")
-            with suppress(InputError), open_piece(self.files[0], across) as table:
+            with suppress(InputError), open_table(self.files[0], across) as table:
                 return table.columns or () if table.items is None else ()
         return ()
 
-    def with_expected_rows(self, header: tuple[str, ...]) -> Collected | None:
+    def with_expected_rows(self, header: tuple[str, ...]) -> SourceView | None:
         """The view with its items in columns, if its rows are the corpus's or model's columns."""
         features = set((self.request.expected and self.request.expected.columns) or ())
         folded = {name.casefold() for name in features}
@@ -175,27 +176,29 @@ class _Source:
             return across if features == set(across.first.columns or ()) else None
         return None
 
-    def _collect(self, request: Request) -> Collected:
+    def _read_files(self, request: Request) -> SourceView:
         if all(is_image(file.name) for file in self.files):
-            return collect_images(self.location, request, self.files, self.gives_labels)
-        return collect(self.view, self.location, request, self.files)
+            return read_image_view(self.location, request, self.files, self.gives_labels)
+        return read_view(self.view, self.location, request, self.files)
 
 
 def _read(
-    read: Callable[[Request], Collected], request: Request, id: Any, for_all: Request
-) -> Collected:
+    read: Callable[[Request], SourceView], request: Request, id: Any, for_all: Request
+) -> SourceView:
     return with_ids_from(id, read, request, for_all) if is_source(id) else read(request)
 
 
 def _settled(
     sources: Mapping[str, _Source],
-    readings: Mapping[str, Collected | InputError],
-    extras: list[Collected],
-) -> dict[str, Collected]:
+    readings: Mapping[str, SourceView | InputError],
+    extras: list[SourceView],
+) -> dict[str, SourceView]:
     """Read again the views whose items, as the other sources show, lie along another axis."""
     settled, faults = {}, []
     for view, reading in readings.items():
-        others = [at for at in readings.values() if isinstance(at, Collected) and at is not reading]
+        others = [
+            at for at in readings.values() if isinstance(at, SourceView) and at is not reading
+        ]
         if isinstance(reading, InputError):
             as_rows, header = None, sources[view].header()
         else:
@@ -217,7 +220,7 @@ def _settled(
     return settled
 
 
-def _is_one_long_column(view: Collected, others: list[Collected]) -> bool:
+def _is_one_long_column(view: SourceView, others: list[SourceView]) -> bool:
     """Whether files of one vector each are the shards of a view that has a single column."""
     n_values = len(view.rows) * view.rows.spec.width
     is_a_column = view.request.items is None and (
@@ -230,7 +233,7 @@ def _is_one_long_column(view: Collected, others: list[Collected]) -> bool:
     )
 
 
-def _require_side_columns(views: Mapping[str, Collected]) -> None:
+def _require_side_columns(views: Mapping[str, SourceView]) -> None:
     for role in ("label", "group"):
         for column in {view.request.roles.get(role) for view in views.values()} - {None}:
             asked = [view for view in views.values() if view.request.roles.get(role) == column]

@@ -11,13 +11,14 @@ from mvdist.ingestion.sources.arrays import read_npy
 from mvdist.ingestion.sources.arrow import read_arrow, read_parquet
 from mvdist.ingestion.sources.cell_ranger import read_matrix_market
 from mvdist.ingestion.sources.excel import read_excel
-from mvdist.ingestion.sources.faults import naming_faults
 from mvdist.ingestion.sources.hdf5 import read_hdf5
 from mvdist.ingestion.sources.images import is_image
 from mvdist.ingestion.sources.json_lines import read_json_lines
 from mvdist.ingestion.sources.matlab import read_matlab
 from mvdist.ingestion.sources.netcdf import read_netcdf
-from mvdist.ingestion.sources.request import Request, is_zarr
+from mvdist.ingestion.sources.opening import naming_faults
+from mvdist.ingestion.sources.paths import is_zarr
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Batch, Table
 from mvdist.ingestion.sources.text import read_text
 from mvdist.ingestion.sources.zarr_stores import read_zarr
@@ -52,7 +53,7 @@ _OTHER_FORMATS = {
 
 
 @contextmanager
-def open_piece(file: Location, request: Request) -> Iterator[Table]:
+def open_table(file: Location, request: Request) -> Iterator[Table]:
     """Open a file by its suffix; anything unknown is text. Read its batches inside the block."""
     stem, suffix = os.path.splitext(file.name.lower())
     suffix = os.path.splitext(stem)[1] if suffix in _COMPRESSED else suffix

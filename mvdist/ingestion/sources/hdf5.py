@@ -9,12 +9,11 @@ import numpy as np
 
 from mvdist.errors import DamagedDataError, InputError
 from mvdist.ingestion.sources.annotated import annotated_table, is_annotated
-from mvdist.ingestion.sources.archives import Member, archive_table
+from mvdist.ingestion.sources.archives import Member, named_arrays_table
 from mvdist.ingestion.sources.arrays import LazyArray, missing_codes
 from mvdist.ingestion.sources.cell_ranger import cell_ranger_group, cell_ranger_table
-from mvdist.ingestion.sources.extras import import_extra
-from mvdist.ingestion.sources.local_copy import local_path
 from mvdist.ingestion.sources.netcdf import netcdf_table
+from mvdist.ingestion.sources.opening import import_extra, local_path
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Table
 from mvdist.storage.location import Location
@@ -42,7 +41,7 @@ def read_hdf5(file: Location, request: Request, stack: ExitStack) -> Table:
     if scaled and all(len(scales) for node in scaled for scales in node.dims):
         return netcdf_table(name, root.filename, request, stack)
     members = {key: _member(node, f"{name}#{key}", request) for key, node in datasets.items()}
-    return archive_table(name, members, request)
+    return named_arrays_table(name, members, request)
 
 
 def _nodes(root: Any) -> dict[str, Any]:
@@ -86,7 +85,7 @@ def _lazy_dataset(dataset: Any, name: str, gaps_are_fill: bool) -> LazyArray:
             f"{name}: part of it was never written, or lies in other files; if gaps stand for the "
             f"fill value {dataset.fillvalue}, give --gaps-are-fill"
         )
-    return LazyArray(dataset.__getitem__, dataset.shape, dataset.dtype, (dataset.chunks or (1,))[0])
+    return LazyArray.of_hdf5(dataset)
 
 
 def _is_all_written(dataset: Any) -> bool:

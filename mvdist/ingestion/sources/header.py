@@ -25,7 +25,7 @@ _UNIT = re.compile(r".{1,3}|.*[][/%\u00b0\u00b5()^].*")
 
 
 @dataclass(frozen=True)
-class Frame:
+class Layout:
     """The table's cells are `margin` to `stop` of each row after line `last_skipped`."""
 
     margin: int
@@ -70,7 +70,7 @@ def usual_length(rows: Sequence[Row]) -> int:
     return lengths.most_common(1)[0][0]
 
 
-def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> Frame:
+def find_layout(file: str, unit: str, head: Sequence[Row], request: Request) -> Layout:
     """`head` is the first rows that have a cell filled, with their cells stripped."""
     if request.header:
         head = [row for row in head if row[0] >= request.header]
@@ -80,7 +80,7 @@ def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> F
     length = usual_length([row for row in head if not is_marked(row[1][0])] or head)
     head = _without_comments(head, length, request)
     filled = [_filled(cells) for _, cells in head if len(cells) == length]
-    stop = max((own[-1] for own in filled), default=length - 1) + 1
+    stop = max((columns[-1] for columns in filled), default=length - 1) + 1
     start = 0
     if request.header is None:
         starts = (index for index, row in enumerate(head) if not _is_title(row[1], stop))
@@ -102,9 +102,9 @@ def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> F
         )
     if not has_header:
         rows_of_data = (
-            own[0] for own in head[:start] if _could_be_data(own[1], head[-1][1], request)
+            at for at, cells in head[:start] if _could_be_data(cells, head[-1][1], request)
         )
-        return Frame(margin, stop, next(rows_of_data, line) - 1, None)
+        return Layout(margin, stop, next(rows_of_data, line) - 1, None)
     if len(names) != stop - margin or any(head[start][1][stop:]):
         raise InputError(
             f"{file}, {unit} {line}: the header has {len(head[start][1])} cells, but the rows "
@@ -115,7 +115,9 @@ def find_frame(file: str, unit: str, head: Sequence[Row], request: Request) -> F
         last_skipped, units = below[0]
         words = listing(filter(None, units), 4)
         warn(f"passed over {file}, {unit} {last_skipped}, as units: {words}")
-    return Frame(margin, stop, last_skipped, [re.sub("^#+ *(?=.)", "", names[0]), *names[1:]], line)
+    return Layout(
+        margin, stop, last_skipped, [re.sub("^#+ *(?=.)", "", names[0]), *names[1:]], line
+    )
 
 
 def _without_comments(head: Sequence[Row], length: int, request: Request) -> list[Row]:

@@ -17,7 +17,7 @@ _ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
 
 
 @dataclass
-class Whereabouts:
+class RowPlaces:
     """The file and line of every row that has been read."""
 
     n_rows: int = 0
@@ -46,7 +46,7 @@ def are_row_numbers(column: pd.Series, counts_from: tuple[int, ...]) -> bool:
 
 
 def checked_file_ids(
-    batches: list[pd.Series], rows: np.ndarray, where: Whereabouts, from_text: bool
+    batches: list[pd.Series], rows: np.ndarray, where: RowPlaces, from_text: bool
 ) -> pd.Index:
     """The ids of these `rows` of a source, from each batch's cells. They may repeat."""
     if len({str(cells.dtype) for cells in batches}) > 1:
@@ -87,7 +87,7 @@ class Repeats(NamedTuple):
     is_usual: bool
 
 
-def find_repeats(ids: pd.Index, rows: np.ndarray, where: Whereabouts) -> Repeats | None:
+def find_repeats(ids: pd.Index, rows: np.ndarray, where: RowPlaces) -> Repeats | None:
     """`ids` are of these `rows` of the source."""
     if not len(repeats := repeated(ids)):
         return None

@@ -14,7 +14,7 @@ from mvdist.corpus.base import size_of
 from mvdist.corpus.pairing import checked_ids
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError, listing
-from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.collected import SourceView
 from mvdist.ingestion.sources.images import opened, read_plane
 from mvdist.ingestion.sources.labels import file_labels
 from mvdist.ingestion.sources.recipes import MAX_VIEW_PIXELS, Plane, Recipe
@@ -26,9 +26,9 @@ from mvdist.storage.location import Location
 _FAULTS_NAMED = 10
 
 
-def collect_images(
+def read_image_view(
     source: Location, request: Request, files: Sequence[Location], gives_labels: bool
-) -> Collected:
+) -> SourceView:
     """An image's id is its path below the folder, and its label the subfolder that it is in."""
     recipe, folder = Recipe.of(request.selectors), _folder_of(source)
     ids = checked_ids(pd.Index([_id_of(folder, file) for file in files]), str(source))
@@ -47,7 +47,7 @@ def collect_images(
     rows = ViewRows.whole(spill).as_images(_one_shape(source, by_shape), str(recipe))
     about = Table(str(source), "image", None, range(rows.spec.width), (), "'path'", own_ids=True)
     own_ids = None if request.by_position else ids
-    return Collected(source, rows, own_ids, side, np.zeros(len(files), bool), about)
+    return SourceView(source, rows, own_ids, side, np.zeros(len(files), bool), about)
 
 
 def _folder_of(source: Location) -> str:
@@ -68,7 +68,7 @@ def _from_subfolders(
     source: Location, ids: pd.Index, request: Request, gives_labels: bool
 ) -> dict[str, NDArray[np.object_]]:
     """A path's folders serve as columns, numbered from 0."""
-    paths = [own.split("/")[:-1] for own in ids]
+    paths = [path.split("/")[:-1] for path in ids]
     deepest = max(paths, key=len)
     levels = {
         role: int(column)
@@ -84,7 +84,9 @@ def _from_subfolders(
             )
         levels["label"] = 0
     return {
-        role: file_labels(np.array([own[at] if at < len(own) else None for own in paths], object))
+        role: file_labels(
+            np.array([dirs[at] if at < len(dirs) else None for dirs in paths], object)
+        )
         for role, at in levels.items()
     }
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.faults import raise_if_passing
+from mvdist.ingestion.sources.opening import raise_if_passing
 from mvdist.storage.location import Location
 
 MAX_FILE_PIXELS = 64_000_000
@@ -38,7 +38,7 @@ def opened(file: Location) -> Iterator[Any]:
 
     filesystem, path = file.resolve()
     Image.init()
-    formats = [own for own in _FORMATS if own in Image.OPEN]
+    formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
         with filesystem.open(path, "rb") as stream, Image.open(stream, formats=formats) as image:
             if image.width * image.height > MAX_FILE_PIXELS:

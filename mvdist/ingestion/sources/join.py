@@ -13,7 +13,7 @@ from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.id_join import places_in
 from mvdist.corpus.pairing import alike, pair
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.collected import SourceView
 from mvdist.ingestion.sources.file_names import refuse_unlike_shards, with_comparable_names
 from mvdist.ingestion.sources.keys import refuse_keys_among_values, refuse_unused_keys
 from mvdist.ingestion.sources.orientation import other_reading, refuse_doubtful_orientation
@@ -25,8 +25,8 @@ _MIDNIGHT = " 00:00:00"
 
 
 def join(
-    views: Mapping[str, Collected],
-    extras: Mapping[str, Collected],
+    views: Mapping[str, SourceView],
+    extras: Mapping[str, SourceView],
     by_position: bool,
     block_rows: int | None,
 ) -> ArrayCorpus:
@@ -48,9 +48,11 @@ def join(
         if not by_position:
             refuse_unlike_shards(sources)
     elif without := [source for source in sources if source.ids is None and len(source.rows)]:
+        sorting = ", or sort by those ids if they are row numbers" * unnamed
         raise InputError(
             f"{with_ids[0].source} has ids ({with_ids[0].first.id_column}) but "
             f"{without[0].source} has none, so the pairing is in doubt; {_remedies(sources)}"
+            f"{sorting}"
         )
     else:
         none = pd.Index(with_ids[0].ids)[:0]
@@ -74,7 +76,7 @@ def join(
     return ArrayCorpus(rows, block_rows, doubt)
 
 
-def _with_comparable_days(sources: list[Collected]) -> list[Collected]:
+def _with_comparable_days(sources: list[SourceView]) -> list[SourceView]:
     """A day from a typed file has a time of midnight, which it loses if a text file has none."""
     firsts = [str(at.ids[0]) if at.ids is not None and len(at.ids) else "" for at in sources]
     if not any(map(_DAY.fullmatch, firsts)):
@@ -87,7 +89,7 @@ def _with_comparable_days(sources: list[Collected]) -> list[Collected]:
     ]
 
 
-def _remedies(sources: list[Collected]) -> str:
+def _remedies(sources: list[SourceView]) -> str:
     """Those of the ways to pair rows that can work for these sources."""
     bare = any(
         source.ids is None and not (source.first.columns or source.first.id_like)
@@ -95,14 +97,15 @@ def _remedies(sources: list[Collected]) -> str:
     )
     by_id = "--id VIEW=FILE for ids in a file of their own" if bare else "--id COLUMN to join by id"
     id_columns = {source.first.id_column for source in sources}
-    if len(id_columns) == 1 and all(1 in source.first.counts_from for source in sources):
+    only_numbered = all(1 in at.first.counts_from and not at.first.id_like for at in sources)
+    if only_numbered and len(id_columns) == 1:
         by_id = f"--id {id_columns.pop()} to join on the row numbers"
     if len({int(np.sum(~source.blank)) for source in sources}) > 1:
         return f"give {by_id}"
     return f"give {by_id}, or --by-position if the rows are in the same order"
 
 
-def _refuse_unasked_ids(sources: list[Collected], has_row_numbers: bool) -> None:
+def _refuse_unasked_ids(sources: list[SourceView], has_row_numbers: bool) -> None:
     # The arrays of one file are in one order, unless each has ids of its own.
     files = list({(at.source, at.first.id_like): at.first for at in sources}.values())
     for file in files if has_row_numbers else ():
@@ -124,8 +127,8 @@ def _refuse_unasked_ids(sources: list[Collected], has_row_numbers: bool) -> None
 
 
 def _without_blank_rows(
-    sources: list[Collected], views: Mapping[str, Collected]
-) -> list[Collected]:
+    sources: list[SourceView], views: Mapping[str, SourceView]
+) -> list[SourceView]:
     """A row of empty cells is a spacer or a row that lacks the view; the lengths say which."""
     if len({len(source.rows) for source in sources}) == 1:
         everywhere = np.logical_and.reduce([source.blank for source in sources])
@@ -150,10 +153,10 @@ def _without_blank_rows(
 
 
 def _merged(
-    role: str, sources: list[Collected], ids: pd.Index | range
+    role: str, sources: list[SourceView], ids: pd.Index | range
 ) -> NDArray[np.object_] | None:
     """One column from every source that has it. They must agree where they overlap."""
-    givers = [own for own in sources if role in own.side]
+    givers = [source for source in sources if role in source.side]
     merged = np.full(len(ids), None, object)
     for source in givers:
         values = source.side[role]

@@ -9,7 +9,7 @@ from typing import Any
 
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.sources.cells import read_cells
-from mvdist.ingestion.sources.header import Frame, Row, take_head
+from mvdist.ingestion.sources.header import Layout, Row, take_head
 from mvdist.ingestion.sources.lines import read_lines
 from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import EmptyFileError, Table
@@ -40,9 +40,9 @@ def read_json_lines(file: Location, request: Request, stack: ExitStack) -> Table
                 )
             yield number, [fields.get(name, "") for name in names]
 
-    frame = Frame(0, len(names), 0, names, has_comments=False)
+    layout = Layout(0, len(names), 0, names, has_comments=False)
     request = replace(request, separator=",", decimal=".", header=None)
-    return read_cells(str(file), "line", rows(), request, frame)
+    return read_cells(str(file), "line", rows(), request, layout)
 
 
 def _records(file: str, lines: Iterable[str], wants_values: bool) -> Iterator[Record]:

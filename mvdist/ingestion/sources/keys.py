@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.corpus.frame_keys import ROWS_TO_TELL
 from mvdist.corpus.key_names import NAMED_LIKE_A_KEY, NAMED_LIKE_AN_ID
 from mvdist.corpus.rows import ViewRows
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.collected import Collected, column_runs, read_columns, sample_rows
+from mvdist.ingestion.sources.collected import SourceView, column_runs, read_columns, sample_rows
+from mvdist.ingestion.sources.columns import holds_integers
 
-_ENOUGH_ROWS = 10
 # In a wide table, a key has a key's name or is among this many columns at either end.
 _EDGE_COLUMNS = 16
 
 
-def refuse_unused_keys(views: Mapping[str, Collected]) -> None:
+def refuse_unused_keys(views: Mapping[str, SourceView]) -> None:
     """Refuse to pair views by position if columns of theirs say how they pair."""
     unkeyed = {
         name: view
@@ -34,7 +35,7 @@ def refuse_unused_keys(views: Mapping[str, Collected]) -> None:
             _refuse_reordered_columns(left, right)
 
 
-def _refuse_shared_ids(views: Mapping[str, Collected]) -> None:
+def _refuse_shared_ids(views: Mapping[str, SourceView]) -> None:
     """Refuse views that each have a column of distinct integers, some of them shared."""
     counters = {name: _counters(view) for name, view in views.items()}
     counters = {name: columns for name, columns in counters.items() if columns}
@@ -44,7 +45,7 @@ def _refuse_shared_ids(views: Mapping[str, Collected]) -> None:
     for left, right in combinations(keys, 2):
         for (a, a_keys), (b, b_keys) in product(keys[left].items(), keys[right].items()):
             # Measurements that never repeat within a column seldom do so between two.
-            if len(np.intersect1d(a_keys, b_keys)) < _ENOUGH_ROWS:
+            if len(np.intersect1d(a_keys, b_keys)) < ROWS_TO_TELL:
                 continue
             first, second = views[left].first, views[right].first
             joining = "--id VIEW=FILE with the ids in files of their own"
@@ -62,9 +63,9 @@ def _refuse_shared_ids(views: Mapping[str, Collected]) -> None:
             )
 
 
-def _refuse_reordered_columns(left: Collected, right: Collected) -> None:
+def _refuse_reordered_columns(left: SourceView, right: SourceView) -> None:
     """Refuse columns that hold the same values in another order, as a part of a key would."""
-    if len(left.rows) != len(right.rows) or len(sample_rows(left.rows, right.rows)) < _ENOUGH_ROWS:
+    if len(left.rows) != len(right.rows) or len(sample_rows(left.rows, right.rows)) < ROWS_TO_TELL:
         return
     columns = [_suspects(view) for view in (left, right)]
     samples = [
@@ -77,7 +78,7 @@ def _refuse_reordered_columns(left: Collected, right: Collected) -> None:
     for i, j in np.argwhere(digests[0][:, None] == digests[1]):
         # Ranks, and columns that were normalised to one distribution, all have the same values.
         is_lone = np.sum(np.concatenate(digests) == digests[0][i]) == 2
-        has_levels = len(np.unique(samples[0][i])) >= _ENOUGH_ROWS
+        has_levels = len(np.unique(samples[0][i])) >= ROWS_TO_TELL
         a, b = columns[0][i], columns[1][j]
         is_named_alike = left.first.columns and left.first.column(a) == right.first.column(b)
         is_reordered = not np.array_equal(samples[0][i], samples[1][j])
@@ -90,15 +91,15 @@ def _refuse_reordered_columns(left: Collected, right: Collected) -> None:
             )
 
 
-def _may_be_keys(view: Collected, columns: list[int], sample: NDArray[np.float64]) -> bool:
+def _may_be_keys(view: SourceView, columns: list[int], sample: NDArray[np.float64]) -> bool:
     """Whether a sample shows cause to read these columns in full."""
-    whole = [_is_whole(values) for values in sample]
+    whole = [holds_integers(values) for values in sample]
     in_order = [np.ptp(values) > 0 and (np.diff(values) >= 0).all() for values in sample]
     named = [NAMED_LIKE_A_KEY.fullmatch(view.first.column_name(column)) for column in columns]
     return any(in_order) or any(named) or (any(whole) and (view.first.from_text or not all(whole)))
 
 
-def _digests(view: Collected, columns: list[int]) -> NDArray[np.uint64]:
+def _digests(view: SourceView, columns: list[int]) -> NDArray[np.uint64]:
     """For each column, a number that depends on its values but not on their order."""
     digests = np.zeros(len(columns), np.uint64)
     for run in column_runs(view.rows, columns):
@@ -107,7 +108,7 @@ def _digests(view: Collected, columns: list[int]) -> NDArray[np.uint64]:
 
 
 def refuse_keys_among_values(
-    views: Mapping[str, Collected], paired: Mapping[str, ViewRows]
+    views: Mapping[str, SourceView], paired: Mapping[str, ViewRows]
 ) -> None:
     """Refuse a column that two views share, or that is a key by its name or by counting rows.
 
@@ -120,7 +121,7 @@ def refuse_keys_among_values(
         a, b = (read_columns(paired[name].take(rows), suspects[name]) for name in (left, right))
         names = [[*map(views[name].first.column_name, suspects[name])] for name in (left, right)]
         has_names = views[left].first.columns and views[right].first.columns
-        if len(rows) >= _ENOUGH_ROWS and (
+        if len(rows) >= ROWS_TO_TELL and (
             twins := _twins(a, b, rows, names if has_names else None)
         ):
             first, second = views[left].first, views[right].first
@@ -135,11 +136,11 @@ def refuse_keys_among_values(
             _refuse_named_keys(view, suspects[name], len(views))
 
 
-def _refuse_named_keys(view: Collected, columns: list[int], n_views: int) -> None:
+def _refuse_named_keys(view: SourceView, columns: list[int], n_views: int) -> None:
     rows = sample_rows(view.rows)
     for column, values in zip(columns, read_columns(view.rows.take(rows), columns).T, strict=True):
         name = view.first.column_name(column)
-        if not len(rows) or not _is_whole(values):
+        if not len(rows) or not holds_integers(values):
             continue
         counts_rows = np.array_equal(np.diff(values), np.diff(rows))
         is_key = _is_counter(values) and (counts_rows or NAMED_LIKE_A_KEY.fullmatch(name))
@@ -150,7 +151,7 @@ def _refuse_named_keys(view: Collected, columns: list[int], n_views: int) -> Non
             )
 
 
-def _remedy(view: Collected, column: int, n_views: int) -> str:
+def _remedy(view: SourceView, column: int, n_views: int) -> str:
     """Ids that other views could be joined on were refused before, so only a lone view's help."""
     name = view.first.column_name(column)
     is_table = view.first.columns is not None or view.first.from_text
@@ -162,7 +163,7 @@ def _remedy(view: Collected, column: int, n_views: int) -> str:
     return ", or ".join([*options, f"give --real {name!r} if it is a measurement"])
 
 
-def _suspects(view: Collected) -> list[int]:
+def _suspects(view: SourceView) -> list[int]:
     width, names = view.rows.spec.width, view.first.columns or ()
     edges = {*range(min(width, _EDGE_COLUMNS)), *range(max(0, width - _EDGE_COLUMNS), width)}
     named = (column for column, name in enumerate(names) if NAMED_LIKE_A_KEY.fullmatch(name))
@@ -172,7 +173,7 @@ def _suspects(view: Collected) -> list[int]:
     ]
 
 
-def _counters(view: Collected) -> list[int]:
+def _counters(view: SourceView) -> list[int]:
     """The columns that may be ids, by a sample: the first, the last and any with a key's name."""
     columns = _suspects(view)
     sample = read_columns(view.rows.take(sample_rows(view.rows)), columns)
@@ -183,7 +184,7 @@ def _counters(view: Collected) -> list[int]:
     return sorted({*found[:1], *found[-1:], *named})
 
 
-def _distinct_columns(view: Collected, columns: list[int]) -> dict[int, NDArray[np.float64]]:
+def _distinct_columns(view: SourceView, columns: list[int]) -> dict[int, NDArray[np.float64]]:
     """Those of these columns that repeat no value in any row, unless they are all ranks."""
     values = read_columns(view.rows, columns).T
     if len(columns) > 1 and np.array_equal(np.sort(values[0]), np.sort(values[-1])):
@@ -210,14 +211,14 @@ def _twins(
     for a, b in alike:
         values, others = left[:, a], right[:, b]
         counts = np.unique(values, return_counts=True)[1]
-        is_whole = _is_whole(values, others)
+        is_whole = holds_integers(values) and holds_integers(others)
         if np.array_equal(values, others):
             is_named_alike = names is not None and names[0][a].casefold() == names[1][b].casefold()
-            is_no_chance = len(counts) >= 3 or counts.min() >= _ENOUGH_ROWS
+            is_no_chance = len(counts) >= 3 or counts.min() >= ROWS_TO_TELL
             if is_named_alike or (is_no_chance and (is_whole or names is not None)):
                 return a, b
         # Two measurements can put a few rows in the same order by chance.
-        if len(counts) >= 2 * _ENOUGH_ROWS and (is_whole or _is_a_clock(values, rows)):
+        if len(counts) >= 2 * ROWS_TO_TELL and (is_whole or _is_a_clock(values, rows)):
             return a, b
     return None
 
@@ -237,9 +238,7 @@ def _orders(sample: NDArray[np.float64]) -> dict[int, bytes]:
     }
 
 
-def _is_whole(*columns: NDArray[np.float64]) -> bool:
-    return all((np.floor(values) == values).all() for values in columns)
-
-
-def _is_counter(values: NDArray[np.float64], enough: int = _ENOUGH_ROWS) -> bool:
-    return len(values) >= enough and _is_whole(values) and len(np.unique(values)) == len(values)
+def _is_counter(values: NDArray[np.float64], enough: int = ROWS_TO_TELL) -> bool:
+    return (
+        len(values) >= enough and holds_integers(values) and len(np.unique(values)) == len(values)
+    )

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.selectors import find_column
 from mvdist.ingestion.sources.table import MAX_ARRAY_COLUMNS, Batch, Table, check_width
 from mvdist.storage.location import Location

@@ -8,7 +8,8 @@ from contextlib import ExitStack
 import webencodings
 
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import MAX_TABLE_COLUMNS, check_width
 from mvdist.storage.location import Location
 

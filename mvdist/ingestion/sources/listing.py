@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.sources.companions import without_companions
 from mvdist.ingestion.sources.images import is_image
-from mvdist.ingestion.sources.request import is_zarr
+from mvdist.ingestion.sources.paths import is_zarr
 from mvdist.storage.location import Location
 from mvdist.storage.urls import split_query
 
@@ -50,7 +50,7 @@ def urls_of(source: Location) -> list[str]:
             raise InputError(f"there is no file or folder at {source}; check the path")
     _refuse_versioned_table(source, found)
     found = without_companions(source, found)
-    below = {own: own[len(path) :] if is_folder else os.path.basename(own) for own in found}
+    below = {file: file[len(path) :] if is_folder else os.path.basename(file) for file in found}
     if not (visible := _worth_reading(source, below)):
         raise NoFilesError(f"there are no files at {source}")
     return visible if source.is_local else [source.listed(file).url for file in visible]

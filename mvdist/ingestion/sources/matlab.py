@@ -18,9 +18,10 @@ from mvdist.corpus.cell_arrays import (
     may_have_items_in_columns,
 )
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.archives import Member, archive_table
+from mvdist.ingestion.sources.archives import Member, named_arrays_table
 from mvdist.ingestion.sources.hdf5 import open_hdf5
-from mvdist.ingestion.sources.request import Request, open_bytes
+from mvdist.ingestion.sources.opening import open_bytes
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 
@@ -49,7 +50,9 @@ def read_matlab(file: Location, request: Request, stack: ExitStack) -> Table:
     members = {key: member for variable in found for key, member in variable}
     request = _with_paths(request)
     members |= _repeated_vectors(members, request.roles.values())
-    return archive_table(str(file), members, request, partial(_find_items, file, members, request))
+    return named_arrays_table(
+        str(file), members, request, partial(_find_items, file, members, request)
+    )
 
 
 def _with_paths(request: Request) -> Request:

@@ -11,7 +11,7 @@ from scipy import sparse
 from mvdist.corpus.block import Mask, Matrix
 from mvdist.corpus.rows import may_be_non_finite
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.identifiers import Whereabouts
+from mvdist.ingestion.sources.identifiers import RowPlaces
 from mvdist.ingestion.sources.table import Table
 
 _NEVER = np.iinfo(np.int64).max
@@ -39,7 +39,7 @@ class EmptyCells:
     """
 
     policy: str | float
-    where: Whereabouts
+    where: RowPlaces
     # Each is one value for all the columns, until a cell is empty.
     needed: Any = False
     has_value: Any = False

@@ -14,9 +14,8 @@ from mvdist.errors import InputError
 from mvdist.ingestion.sources.archives import pick_array, role_arrays
 from mvdist.ingestion.sources.arrays import LazyArray, Notes, array_table
 from mvdist.ingestion.sources.arrow import columns_table
-from mvdist.ingestion.sources.extras import import_extra
-from mvdist.ingestion.sources.local_copy import local_path
-from mvdist.ingestion.sources.request import Request, numbers_among
+from mvdist.ingestion.sources.opening import import_extra, local_path
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Axis, Table
 from mvdist.storage.location import Location
 
@@ -151,7 +150,7 @@ def _unwritten(array: Any, request: Request) -> tuple[float, ...]:
     coding = {name: array.encoding[name] for name in _CODING if name in array.encoding}
     fill = np.array([_DEFAULT_FILLS[dtype.str[1:]]], dtype)
     code = xarray.decode_cf(xarray.Dataset({"fill": ("cell", fill, coding)}))["fill"].item()
-    return () if code in numbers_among(request.real) else (code,)
+    return () if code in request.real_numbers else (code,)
 
 
 def _is_coded(array: Any) -> bool:
@@ -181,7 +180,7 @@ def _decoded(
 ) -> LazyArray:
     """Writers often leave a valid range behind that no longer holds, so it masks nothing."""
     limits = None if request.is_real(str(array.name)) else _valid_range(array)
-    codes = (*missing_codes, *numbers_among(request.na))
+    codes = (*missing_codes, *request.na_numbers)
 
     def read(rows: slice) -> Any:
         values = array.variable[rows].to_numpy()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.errors import InputError, listing
-from mvdist.ingestion.sources.collected import Collected, read_columns, sample_rows
+from mvdist.ingestion.sources.collected import SourceView, read_columns, sample_rows
 from mvdist.ingestion.sources.file_names import varying_words
 
 _FEWEST_NAMES = 3
@@ -43,7 +43,7 @@ def holds_ids(header: Collection[str], ids: pd.Index | None) -> bool:
 
 
 def has_items_in_columns(
-    name: str, header: Collection[str], as_rows: Collected | None, others: Iterable[Collected]
+    name: str, header: Collection[str], as_rows: SourceView | None, others: Iterable[SourceView]
 ) -> bool:
     """Whether a view's header holds another source's ids, which its rows do not.
 
@@ -67,12 +67,12 @@ def has_items_in_columns(
     return False
 
 
-def is_open(view: Collected) -> bool:
+def is_open(view: SourceView) -> bool:
     """Whether neither the user nor the format has said where the view has its items."""
     return view.request.items is None and view.first.items is None and view.request.wants_values
 
 
-def refuse_doubtful_orientation(views: Mapping[str, Collected]) -> None:
+def refuse_doubtful_orientation(views: Mapping[str, SourceView]) -> None:
     """Refuse two views whose columns may be the items, as in two assays of the same samples."""
     doubted = [view for view in views.values() if is_open(view) and view.is_new_table]
     for left, right in combinations(doubted, 2):
@@ -80,7 +80,7 @@ def refuse_doubtful_orientation(views: Mapping[str, Collected]) -> None:
             raise InputError(f"the layout is in doubt: {_both_readings(left, right)}")
 
 
-def other_reading(views: Mapping[str, Collected]) -> str:
+def other_reading(views: Mapping[str, SourceView]) -> str:
     """What to add to a message about rows that do not pair, if the columns might."""
     may_turn = {name: view for name, view in views.items() if is_open(view)}
     for left, right in combinations(may_turn.values(), 2):
@@ -97,7 +97,7 @@ def other_reading(views: Mapping[str, Collected]) -> str:
     return ""
 
 
-def _shared_names(left: Collected, right: Collected) -> list[str]:
+def _shared_names(left: SourceView, right: SourceView) -> list[str]:
     """The names in the left header that the right one has too, unless they name dimensions."""
     names, others = left.first.columns or (), right.first.columns or ()
     if not (names and others) or _most(_DIMENSION, names):
@@ -119,7 +119,7 @@ def _plain_spellings(names: Sequence[str]) -> list[str]:
     return cores
 
 
-def _both_readings(left: Collected, right: Collected) -> str:
+def _both_readings(left: SourceView, right: SourceView) -> str:
     if shared := _shared_names(left, right):
         sign = f"have the same names in their headers, such as {listing(shared[-3:])}"
     else:
@@ -130,7 +130,7 @@ def _both_readings(left: Collected, right: Collected) -> str:
     )
 
 
-def _may_have_features_in_rows(left: Collected, right: Collected) -> bool:
+def _may_have_features_in_rows(left: SourceView, right: SourceView) -> bool:
     """Two signs must agree: of the headers, of the rows' keys, and of the values."""
     views = (left, right)
     if any(_most(_DIMENSION, view.first.columns or ()) for view in views):
@@ -149,7 +149,7 @@ def _may_have_features_in_rows(left: Collected, right: Collected) -> bool:
     return may_be_items and has_row_names and all(map(_has_levels_in_rows, views))
 
 
-def _has_keys_like(matches: Callable[[str], object], view: Collected) -> bool:
+def _has_keys_like(matches: Callable[[str], object], view: SourceView) -> bool:
     """Whether the name of the id column matches, or else the first ids do."""
     first_ids = [] if view.ids is None else [*map(str, view.ids[:_FEWEST_NAMES])]
     name = (view.first.id_column or "").strip("'")
@@ -158,7 +158,7 @@ def _has_keys_like(matches: Callable[[str], object], view: Collected) -> bool:
     return is_named_so or (bool(first_ids) and all(map(matches, first_ids)))
 
 
-def _has_levels_in_rows(view: Collected) -> bool:
+def _has_levels_in_rows(view: SourceView) -> bool:
     """Whether each row has a level of its own, as features do, and the columns are much alike."""
     sample = read_columns(view.rows.take(sample_rows(view.rows)), slice(_SAMPLE_COLUMNS))
     n_rows, n_columns = sample.shape

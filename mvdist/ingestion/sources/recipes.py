@@ -28,7 +28,7 @@ class Recipe:
     @classmethod
     def of(cls, selectors: Sequence[str]) -> "Recipe":
         planes, shapes, filters = [], [], list[str]()
-        for step in (own.strip().lower().replace("gray", "grey") for own in selectors):
+        for step in (selector.strip().lower().replace("gray", "grey") for selector in selectors):
             if step in PLANES:
                 planes.append(step)
             elif size := re.fullmatch("([0-9]{1,9})x([0-9]{1,9})", step):

@@ -9,10 +9,10 @@ from mvdist.corpus.id_join import places_in
 from mvdist.corpus.pairing import TEXT_DTYPE, alike
 from mvdist.errors import InputError, warn
 from mvdist.features.maps import dense
-from mvdist.ingestion.sources.collected import Collected
+from mvdist.ingestion.sources.collected import SourceView
 
 
-def with_unique_ids(views: list[Collected], extras: list[Collected]) -> list[Collected]:
+def with_unique_ids(views: list[SourceView], extras: list[SourceView]) -> list[SourceView]:
     """Return the sources with each row of a repeated id as an item, such as "cat#1" and "cat#2".
 
     The other sources' rows are repeated to match, and the old id is the group, so that validation
@@ -55,12 +55,12 @@ def with_unique_ids(views: list[Collected], extras: list[Collected]) -> list[Col
     return items
 
 
-def _is_asked(source: Collected) -> bool:
+def _is_asked(source: SourceView) -> bool:
     """Whether the user has named the id as the group."""
     return source.request.group is not None and source.request.group in (source.request.id, "id")
 
 
-def _refuse_mistakes(many: Collected, views: list[Collected]) -> None:
+def _refuse_mistakes(many: SourceView, views: list[SourceView]) -> None:
     if many.repeats is None or _is_asked(many):
         return
     if not any(view is many for view in views):

@@ -1,18 +1,11 @@
-"""What the user asked of one source: which files, what inside them, and how to read it."""
+"""What the user asked of one source: what to pick from its files, and how to read it."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any
-
-import fsspec
 
 from mvdist.corpus.base import ViewSpec
 from mvdist.ingestion.sources.table import Axis
-from mvdist.storage.location import Location, PathLike
-
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 @dataclass(frozen=True)
@@ -51,6 +44,21 @@ class Request:
         named = {"id": self.id, "label": self.label, "group": self.group}
         return {role: column for role, column in named.items() if column is not None}
 
+    @property
+    def na_numbers(self) -> tuple[float, ...]:
+        """The numbers that the user says stand for an empty cell."""
+        return _numbers_among(self.na)
+
+    @property
+    def na_words(self) -> set[str]:
+        """The other words that stand for an empty cell."""
+        return {word for word in self.na if not _numbers_among((word,))}
+
+    @property
+    def real_numbers(self) -> tuple[float, ...]:
+        """The numbers that the user says are no codes."""
+        return _numbers_among(self.real)
+
     def after_first_selector(self) -> "Request":
         return replace(self, selectors=self.selectors[1:])
 
@@ -61,42 +69,9 @@ class Request:
         return name in picked or any(fnmatchcase(name, real.casefold()) for real in self.real)
 
 
-def numbers_among(words: tuple[str, ...]) -> tuple[float, ...]:
+def _numbers_among(words: tuple[str, ...]) -> tuple[float, ...]:
     numbers = []
     for word in words:
         with suppress(ValueError):
             numbers.append(float(word.replace(",", ".")))
     return tuple(numbers)
-
-
-@dataclass(frozen=True)
-class SomeFiles:
-    """A source of which only these files are to be read. `others_idle` if some view has none."""
-
-    source: PathLike
-    files: list[Location]
-    others_idle: bool
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.source)
-
-
-def split_source(source: PathLike) -> tuple[Location, tuple[str, ...]]:
-    """PATH#ARRAY#COLUMNS as its path and selectors. The longest path that exists wins."""
-    parts = os.fspath(source).split("#")
-    for count in range(len(parts), 1, -1):
-        location = Location.of("#".join(parts[:count]))
-        if location.is_local and location.exists():
-            return location, tuple(parts[count:])
-    return Location.of(parts[0]), tuple(filter(None, parts[1:]))
-
-
-def is_zarr(location: Location) -> bool:
-    return not location.is_file() and any((location / name).is_file() for name in _ZARR_METADATA)
-
-
-def open_bytes(file: Location) -> Any:
-    """A binary stream, unpacked if the name ends in .gz, .bz2, .xz or .zip."""
-    filesystem, path = file.resolve()
-    compression = fsspec.utils.infer_compression(file.name)
-    return fsspec.core.OpenFile(filesystem, path, "rb", compression=compression)

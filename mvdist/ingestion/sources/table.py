@@ -94,10 +94,6 @@ class Table:
         name = repr(self.columns[column]) if self.columns else self.positions[column]
         return f"{'row' if self.unit == 'column' else 'column'} {name}"
 
-    def cell(self, place: int, column: int) -> str:
-        """The file, line and column of one value, for a message."""
-        return f"{self.name}, {self.unit} {place}, {self.column(column)}"
-
 
 class EmptyFileError(InputError):
     """Some writers leave an empty file for an empty partition."""

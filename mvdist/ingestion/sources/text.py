@@ -9,7 +9,7 @@ from itertools import chain, islice, pairwise
 
 from mvdist.errors import InputError
 from mvdist.ingestion.sources.cells import read_cells
-from mvdist.ingestion.sources.header import Frame, Row, is_marked, take_head, usual_length
+from mvdist.ingestion.sources.header import Layout, Row, is_marked, take_head, usual_length
 from mvdist.ingestion.sources.libsvm import is_libsvm, read_libsvm
 from mvdist.ingestion.sources.lines import SEPARATORS, read_lines
 from mvdist.ingestion.sources.numbers import is_vector, looks_numeric
@@ -35,8 +35,8 @@ def read_text(file: Location, request: Request, stack: ExitStack) -> Table:
         return read_libsvm(file, request, stack)
     if not request.header and (width := _width_of_word_vectors(head)):
         rows = ((at, _split(line, " ")) for at, line in enumerate(chain(head, lines), 1))
-        frame = Frame(0, 1 + width, 1, None, has_comments=False, has_row_names=True)
-        return read_cells(name, "line", rows, replace(request, separator=" "), frame)
+        layout = Layout(0, 1 + width, 1, None, has_comments=False, has_row_names=True)
+        return read_cells(name, "line", rows, replace(request, separator=" "), layout)
     body = [line for line in head[skipped:] if not is_marked(line)] or head[skipped:]
     spaced = ".csv" not in file.name.lower()
     separator = request.separator or _separator_around(request.id, body)
@@ -145,8 +145,8 @@ def _separator(file: str, head: list[str], spaced: bool, decimal: str | None) ->
             return separator
     if shares[" "] > max(0, shares[","]):
         return " "
-    tabular = (own for own in ("," * (shares[","] > 0) + SEPARATORS) if shares[own] >= 0)
-    return next((own for own in tabular if own != " " or spaced), "\t")
+    tabular = (mark for mark in ("," * (shares[","] > 0) + SEPARATORS) if shares[mark] >= 0)
+    return next((mark for mark in tabular if mark != " " or spaced), "\t")
 
 
 def _numeric_share(file: str, head: list[str], separator: str) -> float:
@@ -159,7 +159,7 @@ def _numeric_share(file: str, head: list[str], separator: str) -> float:
         return -1
     length = usual_length(rows)
     body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == length]
-    cells = [cell.strip() for own in body for cell in own[:_CELLS_TO_JUDGE] if cell.strip()]
+    cells = [cell.strip() for row in body for cell in row[:_CELLS_TO_JUDGE] if cell.strip()]
     if _has_vectors(rows[0][1], body, separator):
         return 2
     if length < 2:

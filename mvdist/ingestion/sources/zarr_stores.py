@@ -8,10 +8,11 @@ from typing import Any
 from mvdist.corpus.foreign_zarr import ForeignZarr, check_chunks
 from mvdist.corpus.labelled import dimension_names
 from mvdist.ingestion.sources.annotated import annotated_table, is_annotated
-from mvdist.ingestion.sources.archives import Member, archive_table, pick_array
+from mvdist.ingestion.sources.archives import Member, named_arrays_table, pick_array
 from mvdist.ingestion.sources.arrays import Notes, array_table, missing_codes
 from mvdist.ingestion.sources.netcdf import OPENING, labelled_table
-from mvdist.ingestion.sources.request import Request, is_zarr
+from mvdist.ingestion.sources.paths import is_zarr
+from mvdist.ingestion.sources.request import Request
 from mvdist.ingestion.sources.table import Table
 from mvdist.storage.location import Location
 
@@ -40,7 +41,7 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Table:
     ):
         groups = _datasets(file, labelled, arrays.keys() - labelled.keys())
         return labelled_table(name, groups, request, partial(_stored, name, labelled, request))
-    return archive_table(
+    return named_arrays_table(
         name,
         {
             key: Member(
