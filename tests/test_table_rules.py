@@ -18,7 +18,7 @@ import mvdist
 from mvdist import InputError, MvdistWarning, open_files
 from mvdist.ingestion import spill
 from mvdist.ingestion.sources import table as table_module
-from mvdist.ingestion.sources.transpose import transposed
+from mvdist.ingestion.sources.rules.transpose import transposed
 
 RANDOM = np.random.default_rng(0)
 NAMES = pd.Index([f"S{row:02d}" for row in range(40)], name="sample")

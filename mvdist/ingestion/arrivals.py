@@ -12,7 +12,7 @@ from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.ingest import Appended, append
 from mvdist.ingestion.source_files import SourceListing, list_source
 from mvdist.ingestion.sources.files import open_files
-from mvdist.ingestion.sources.listing import NoFilesError, natural_order
+from mvdist.ingestion.sources.folders.listing import NoFilesError, natural_order
 from mvdist.ingestion.sources.paths import SomeFiles
 from mvdist.ingestion.unread_files import find_unread
 from mvdist.storage.location import Location, PathLike

@@ -12,18 +12,18 @@ from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.base import ViewSpec
 from mvdist.corpus.inputs import named_views
 from mvdist.errors import InputError, listing, warn
-from mvdist.ingestion.sources.collect import read_view
-from mvdist.ingestion.sources.collected import SourceView
-from mvdist.ingestion.sources.formats import open_table
-from mvdist.ingestion.sources.image_folders import read_image_view
-from mvdist.ingestion.sources.images import is_image
+from mvdist.ingestion.sources.folders.listing import files_of
+from mvdist.ingestion.sources.formats.by_suffix import open_table
+from mvdist.ingestion.sources.images.decoding import is_image
+from mvdist.ingestion.sources.images.folders import read_image_view
 from mvdist.ingestion.sources.join import join
-from mvdist.ingestion.sources.listing import files_of
 from mvdist.ingestion.sources.options import as_words, check_view_names, for_view, request_for
-from mvdist.ingestion.sources.orientation import has_items_in_columns, is_open
 from mvdist.ingestion.sources.paths import SomeFiles, split_source
 from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.rules.orientation import has_items_in_columns, is_open
 from mvdist.ingestion.sources.side_files import is_source, read_side_file, with_ids_from
+from mvdist.ingestion.sources.source_view import SourceView
+from mvdist.ingestion.sources.view_reader import read_view
 from mvdist.storage.location import Location, PathLike
 
 _PARALLEL_SOURCES = 4

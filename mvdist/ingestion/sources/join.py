@@ -13,11 +13,11 @@ from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
 from mvdist.corpus.id_join import places_in
 from mvdist.corpus.pairing import alike, pair
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.collected import SourceView
-from mvdist.ingestion.sources.file_names import refuse_unlike_shards, with_comparable_names
-from mvdist.ingestion.sources.keys import refuse_keys_among_values, refuse_unused_keys
-from mvdist.ingestion.sources.orientation import other_reading, refuse_doubtful_orientation
-from mvdist.ingestion.sources.repeats import with_unique_ids
+from mvdist.ingestion.sources.folders.file_names import refuse_unlike_shards, with_comparable_names
+from mvdist.ingestion.sources.rules.keys import refuse_keys_among_values, refuse_unused_keys
+from mvdist.ingestion.sources.rules.orientation import other_reading, refuse_doubtful_orientation
+from mvdist.ingestion.sources.rules.repeats import with_unique_ids
+from mvdist.ingestion.sources.source_view import SourceView
 from mvdist.ingestion.spill import arranged
 
 _DAY = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")

@@ -8,8 +8,8 @@ from typing import Any
 import webencodings
 
 from mvdist.errors import InputError, listing
-from mvdist.ingestion.sources.missing import checked_policy
 from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.rules.empty_cells import checked_policy
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _LISTS = ("na", "real")

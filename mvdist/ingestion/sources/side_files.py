@@ -8,12 +8,12 @@ from glob import has_magic
 from typing import Any
 
 from mvdist.errors import InputError
-from mvdist.ingestion.sources.collect import read_view
-from mvdist.ingestion.sources.collected import SourceView
-from mvdist.ingestion.sources.file_names import refuse_unlike_shards
-from mvdist.ingestion.sources.listing import files_of
+from mvdist.ingestion.sources.folders.file_names import refuse_unlike_shards
+from mvdist.ingestion.sources.folders.listing import files_of
 from mvdist.ingestion.sources.paths import split_source
 from mvdist.ingestion.sources.request import Request
+from mvdist.ingestion.sources.source_view import SourceView
+from mvdist.ingestion.sources.view_reader import read_view
 from mvdist.storage.location import PathLike
 
 
