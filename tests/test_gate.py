@@ -160,6 +160,7 @@ def test_a_wild_held_out_row_blinds_neither_check(site, wild_views):
     rows = batch(4000, 60)
     for view in wild_views:
         rows[view][0] = -9999.0
+        rows[view].attrs["real"] = [-9999]
     held_out = rows["x"].index.difference(contents(mvdist.training_rows(rows))["x"].index)[:1]
     site.add({v: pd.concat([own, rows[v].loc[held_out]]) for v, own in batch(5000, 1000).items()})
     (wild,) = site.run().held

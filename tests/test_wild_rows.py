@@ -32,6 +32,12 @@ def with_wild_rows(views, *ids, value=-9999.0):
     return views
 
 
+def said_to_be_real(views, value):
+    """A frame's codes are refused at once where no gate is in use."""
+    views["y"].attrs["real"] = [value]
+    return views
+
+
 def held_ids(site):
     return [mvdist.held_ids(site.corpus, held.name) for held in mvdist.held_segments(site.corpus)]
 
@@ -61,7 +67,7 @@ def test_wild_rows_are_named_and_the_rest_of_the_batch_is_used(site):
 @pytest.mark.parametrize("value", [-9999.0, 1e30])
 def test_the_first_run_sets_them_aside_too(tmp_path, value):
     site = Site(tmp_path)
-    site.add(with_wild_rows(batch(0, 1000), 5, value=value))
+    site.add(said_to_be_real(with_wild_rows(batch(0, 1000), 5, value=value), value))
     assert (site.run().outcome, held_ids(site)) == ("promoted", [[5]])
     site.assert_as_from_scratch()
 
@@ -109,7 +115,8 @@ def test_no_remedy_promotes_a_model_that_an_accepted_row_damaged(site):
 
 def test_arrays_cannot_hold_a_row_so_the_run_names_it(tmp_path):
     mvdist.retrain(mvdist.RidgeCCA(3), batch(0, 2000), tmp_path)
-    report = mvdist.retrain(mvdist.RidgeCCA(3), with_wild_rows(batch(0, 2000), *range(6)), tmp_path)
+    views = said_to_be_real(with_wild_rows(batch(0, 2000), *range(6)), -9999)
+    report = mvdist.retrain(mvdist.RidgeCCA(3), views, tmp_path)
     assert (report.outcome, report.wild_ids) == ("rejected", list(range(6)))
     assert [commands for _, commands in report.remedies()] == [[]]
 

@@ -66,7 +66,7 @@ def refuse_stacks(corpus: Corpus) -> None:
 
 
 def array_corpus(
-    views: Mapping[str, Any], y: Any, groups: Any, block_rows: int | None
+    views: Mapping[str, Any], y: Any, groups: Any, block_rows: int | None, screened: bool = False
 ) -> ArrayCorpus:
     sources = {view: view_rows(view, data) for view, data in views.items()}
     view_ids = {view: ids_of(data, f"view {view!r}") for view, data in views.items()}
@@ -74,7 +74,7 @@ def array_corpus(
         {view: data for view, data in views.items() if isinstance(data, pd.DataFrame)}
     )
     for view, data in views.items():
-        refuse_codes(view, data, sources[view])
+        refuse_codes(view, data, sources[view], screened)
     frames = [view for view, data in views.items() if index_of(data) is not None]
     kinds = {views[view].index.inferred_type for view in views if view_ids[view] is not None}
     if {"integer", "string"} <= kinds:

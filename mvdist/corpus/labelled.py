@@ -156,17 +156,18 @@ def dimension_names(node: Any) -> tuple[str, ...]:
     return tuple(names) if names and all(names) else ()
 
 
-def refuse_codes(view: str, data: Any, rows: ViewRows) -> None:
+def refuse_codes(view: str, data: Any, rows: ViewRows, screened: bool = False) -> None:
     """Refuse a code such as -999 in a frame or an xarray object, unless `attrs["real"]` has it.
 
     `data` is as `with_labels` gave it, and `rows` are its numbers. Bare arrays, images, lazy arrays
-    and a few rows, which cannot show their columns' ranges, are not searched.
+    and a few rows, which cannot show their columns' ranges, are not searched. If retraining's gate
+    will see the rows, they are `screened`, and a code that it would set aside is left to it.
     """
     attrs = None if index_of(data) is None and not isinstance(data, LabelledArray) else data.attrs
     is_table = isinstance(rows.data, np.ndarray) and not isinstance(rows.spec, ImageSpec)
     if attrs is None or not is_table or len(rows) < ROWS_TO_TELL:
         return
-    if code := find_code(rows.data, np.ravel(attrs.get("real", ())).tolist()):
+    if code := find_code(rows.data, np.ravel(attrs.get("real", ())).tolist(), screened):
         column = repr(rows.spec.columns[code.column]) if rows.spec.columns else code.column
         row = code.row if data.index is None else repr(str(data.index[code.row]))
         raise InputError(

@@ -14,6 +14,7 @@ from mvdist.corpus.inputs import Views, array_corpus, named_views
 from mvdist.corpus.manifest import Manifest, Segment, latest_manifest
 from mvdist.corpus.names import check_storable_names
 from mvdist.corpus.stored import StoredCorpus
+from mvdist.corpus.verdicts import Verdicts
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.batches import write_batch
 from mvdist.ingestion.change import staged
@@ -85,7 +86,7 @@ def ingest(
             "are its index, and its labels are y"
         )
     else:
-        batch = array_corpus(named, y, groups, block_rows)
+        batch = array_corpus(named, y, groups, block_rows, Verdicts.read(root).in_use)
     return append(root, batch, replace).corpus
 
 
