@@ -10,6 +10,8 @@ import mvdist
 from mvdist import CCA, GCCA, RidgeCCA
 from mvdist.features.maps import Rescale
 from mvdist.methods.correlation import gather
+from mvdist.solvers import products
+from mvdist.solvers.precision import choose_precision
 
 
 @pytest.fixture
@@ -105,6 +107,21 @@ def test_confounds_keep_float32_unless_they_leave_little(precisions, strength, p
     basis = linalg.orth(centred(confounds))
     residuals = [centred(view) - basis @ (basis.T @ centred(view)) for view in views]
     assert_allclose(model.correlations_, qr_correlations(*residuals)[:5], rtol=0, atol=1e-6)
+
+
+def test_indicators_of_a_category_are_multiplied_once_and_in_float32(monkeypatch):
+    """They add up to 1, so the direction that is carried for them holds nothing but rounding."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2000, 30)).astype("f4")
+    parts = [values, np.eye(4, dtype="f4")[rng.integers(4, size=2000)]]
+    precision, exact = choose_precision(parts), products.centred_products(parts)
+    assert list(precision.weak) == [1]
+    dtypes, gram = [], products.gram
+    monkeypatch.setattr(products, "gram", lambda rows: dtypes.append(rows.dtype) or gram(rows))
+    moments = products.centred_products(parts, precision=precision)
+    assert dtypes == [np.float32]
+    assert_allclose(moments.scatter, exact.scatter, atol=2e-3)
+    assert abs(moments.scatter[30:, 30:].sum()) < 1e-9
 
 
 def test_maps_keep_float32(precisions):

@@ -96,7 +96,10 @@ def _of_floats(parts: Sequence[Any], rows: Positions, precision: Precision) -> M
     matrix, shift = shifted_rows(parts, rows, precision)
     products = gram(matrix)
     xp = namespace_of(products)
-    if not _in_range(matrix, xp.linalg.diagonal(products)):
+    widths = [part.shape[1] for part in parts]
+    # A carried direction is in units of the columns' deviations. If it underflows it is null, as
+    # the sum of a category's indicators is, and only rounding is lost.
+    if not _in_range(matrix, xp.linalg.diagonal(products), may_underflow_from=sum(widths)):
         if precision.dtype == "float64":
             raise InputError(TOO_EXTREME)
         return _of_floats(parts, rows, FLOAT64)
@@ -105,7 +108,7 @@ def _of_floats(parts: Sequence[Any], rows: Positions, precision: Precision) -> M
     moments = Moments(len(rows), shift + sums[0, :] / len(rows), scatter)
     if not precision.weak:
         return moments
-    return _with_weak_directions(moments, [part.shape[1] for part in parts], precision)
+    return _with_weak_directions(moments, widths, precision)
 
 
 def _with_weak_directions(moments: Moments, widths: list[int], precision: Precision) -> Moments:
@@ -193,14 +196,17 @@ def _centred(products: Any, sums: Any, weights: Any) -> Any:
     return add_outer([products], -root_sums, root_sums)
 
 
-def _in_range(matrix: Any, squares: Any) -> bool:
-    """Whether no column's sum of squares has overflowed, or lost digits by underflow."""
+def _in_range(matrix: Any, squares: Any, may_underflow_from: int | None = None) -> bool:
+    """Whether no column's sum of squares has overflowed, or lost digits by underflow.
+
+    The columns from the position `may_underflow_from` on are checked for overflow only.
+    """
     xp = namespace_of(matrix)
     limits = xp.finfo(matrix.dtype)
     smallest = limits.smallest_normal / limits.eps * matrix.shape[0]
     if not xp.all(squares < limits.max * limits.eps):
         return False
-    (faint,) = xp.nonzero(squares < smallest)
+    (faint,) = xp.nonzero(squares[:may_underflow_from] < smallest)
     if not faint.shape[0]:
         return True
     reach = xp.max(xp.abs(xp.take(matrix, faint, axis=1)), axis=0)
