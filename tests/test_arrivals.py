@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from retraining_support import batch
+from retraining_support import batch, scrambled
 from support import assert_holds, framed, linked_views
 
 import mvdist
@@ -80,6 +81,59 @@ def test_mending_one_file_of_a_dropped_batch_brings_back_all_its_views(folder, i
     result = write(2, {"y": late["y"]})
     assert (result.added, result.unchanged) == (50, 0)
     assert mvdist.CCA().fit(result.corpus).n_rows_ == 550
+
+
+@pytest.mark.parametrize("fault", ["wild rows", "rescaled"])
+def test_mending_a_file_undoes_no_deletion_or_correction_of_the_batchs_other_files(folder, fault):
+    def write(name, views):
+        for view, rows in views.items():
+            rows.add_prefix("c").to_parquet(f"{view}/{name}.parquet")
+
+    write(1, batch(0, 1000))
+    ingest(id="id")
+    mvdist.retrain(mvdist.CCA(), "corpus", "models")
+    sound, other = batch(1000, 100), batch(1100, 30)
+    faulty = sound["y"] * (5 if fault == "rescaled" else 1)
+    faulty.loc[1007, 0] = 1e4
+    write(2, sound | {"y": faulty})
+    write(3, other)
+    ingest(id="id")
+    (held,) = mvdist.retrain(mvdist.CCA(), "corpus", "models").held
+    assert held.n_rows == (130 if fault == "rescaled" else 1)
+
+    mvdist.delete("corpus", [1101])
+    corrected = other["x"].loc[[1103]] + 0.125
+    mvdist.ingest("corpus", {"x": corrected.add_prefix("c")}, replace=True)
+    mvdist.drop_segment("corpus", held.name)
+    with warnings.catch_warnings(action="ignore"):
+        # If it was dropped, the corpus has no such row.
+        mvdist.delete("corpus", [1102])
+    write(2, {"y": sound["y"]})
+    ingest(id="id")
+    other["x"].update(corrected)
+    views = {v: pd.concat([batch(0, 1000)[v], sound[v], other[v]]) for v in "xy"}
+    assert_holds("corpus", **{v: rows.drop([1101, 1102]) for v, rows in views.items()})
+
+
+def test_a_late_view_that_is_held_for_the_first_views_fault_passes_once_that_is_replaced(folder):
+    def write(name, **views):
+        for view, rows in views.items():
+            rows.add_prefix("c").to_parquet(f"{view}/{name}.parquet")
+        ingest(id="id")
+        return mvdist.retrain(mvdist.CCA(), "corpus", "models")
+
+    late = batch(1000, 100)
+    write(1, **batch(0, 1000))
+    with pytest.warns(mvdist.MvdistWarning, match="lack a view"):
+        assert not write(2, y=scrambled(late)["y"]).held
+    ((advice, _),) = write(2, x=late["x"]).remedies()
+    assert "ingest that view's right values with --replace" in advice
+    with pytest.raises(mvdist.InputError, match=r"mvdist ingest with --replace.*overwrite=True"):
+        write(2, y=late["y"])
+    mvdist.ingest("corpus", {"y": "y/2.parquet"}, id="id", replace=True)
+    report = write(2)
+    assert (report.outcome, report.held) == ("promoted", [])
+    assert mvdist.CCA().fit(mvdist.open_corpus("corpus")).n_rows_ == 1100
 
 
 def test_without_ids_rows_are_never_doubled_or_mispaired(folder):

@@ -1,19 +1,21 @@
 """Ingest only the files that have arrived since the last time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from mvdist.corpus.arrays import ArrayCorpus
 from mvdist.corpus.manifest import Manifest, latest_manifest
 from mvdist.corpus.stored import StoredCorpus
 from mvdist.corpus.verdicts import Verdicts
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.ingest import Appended, append
-from mvdist.ingestion.source_files import SourceListing, list_source
+from mvdist.ingestion.source_files import SourceFile, SourceListing, list_source
 from mvdist.ingestion.sources.files import open_files
 from mvdist.ingestion.sources.folders.listing import NoFilesError, natural_order
 from mvdist.ingestion.sources.paths import SomeFiles
+from mvdist.ingestion.undone_rows import changed_or_undone, undone_hashes
 from mvdist.ingestion.unread_files import find_unread
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable
@@ -27,45 +29,59 @@ def ingest_new_files(
     So a folder that keeps growing costs only its new files, and deleted rows stay deleted although
     their files are still there. The record of a file is committed together with its rows.
     A file that was only moved, copied or touched is known by its name and its bytes.
-    If a file of a dropped batch is rewritten, the whole batch is read again.
+    If a file of a dropped batch is rewritten, the batch's other files are read again for the rows
+    that were dropped.
     """
     root = Location.of(path)
     check_writable(root, "corpus")
     before = latest_manifest(root)
     unread = find_unread(_listed(root, views, before), before.files)
-    arrived: dict[str, list[Location]] = {view: [] for view in views}
-    for file in sorted(unread.files, key=lambda file: natural_order(file.url)):
-        arrived[file.view].append(file.location)
-    sources = {view: files for view, files in arrived.items() if files}
-    if not sources and unread.records == before.files:
+    if not unread.files and unread.records == before.files:
         return Appended(StoredCorpus(root, before))
     before = replace(before, files=unread.records)
-    if not sources:
+    if not unread.files:
         return Appended(_commit_records(root, before))
 
-    idle = views.keys() - sources.keys()
-    some = {view: SomeFiles(views[view], files, bool(idle)) for view, files in sources.items()}
-    screened = Verdicts.read(root).in_use
-    batch = open_files(
-        some, expected=before.views, screened=screened, **_for_views(file_options, idle)
-    )
+    options = {"expected": before.views, "screened": Verdicts.read(root).in_use}
+    batch = _opened(unread.files, views, options, file_options)
+    idle = views.keys() - {file.view for file in unread.files}
     if not batch.has_ids and unread.rewritten:
         raise InputError(
             f"{unread.rewritten[0].location} has changed since it was ingested, and without ids "
-            "its old rows cannot be told from new ones; give each batch a file of its own, or name "
-            "an id column"
+            "its old rows cannot be told from new ones; move it out of the sources, and put any "
+            "new rows in a file of their own"
         )
     if not batch.has_ids and idle:
         raise InputError(
             f"view {min(idle)!r} has no new file, and without ids the "
             "other views' new rows could never be paired with it; run again once it has arrived"
         )
+    has_unchanged_files = len(unread.changed) < len(unread.files)
+    if batch.has_ids and has_unchanged_files:
+        undone = undone_hashes(root, unread.dropped)
+        if undone is not None:
+            changed = _opened(unread.changed, views, options, file_options)
+            batch = changed_or_undone(batch, changed, undone)
     records = {file.key: record for file, record in unread.files.items()}
     result = append(root, batch, overwrite, before, records)
     if result.corpus.version > before.version:
         return result
     noted = before.files | {key: str(record) for key, record in records.items()}
     return replace(result, corpus=_commit_records(root, replace(before, files=noted)))
+
+
+def _opened(
+    files: Iterable[SourceFile],
+    views: Mapping[str, PathLike],
+    options: Mapping[str, Any],
+    file_options: Mapping[str, Any],
+) -> ArrayCorpus:
+    arrived: dict[str, list[Location]] = {view: [] for view in views}
+    for file in sorted(files, key=lambda file: natural_order(file.url)):
+        arrived[file.view].append(file.location)
+    idle = {view for view in views if not arrived[view]}
+    some = {v: SomeFiles(views[v], arrived[v], bool(idle)) for v in views if v not in idle}
+    return open_files(some, **options, **_for_views(file_options, idle))
 
 
 def _commit_records(root: Location, manifest: Manifest) -> StoredCorpus:

@@ -12,6 +12,7 @@ from mvdist.corpus.stored import StoredCorpus, open_corpus
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.selection import find_ids
+from mvdist.ingestion.undone_rows import forget_undone
 from mvdist.storage.location import PathLike
 
 
@@ -25,6 +26,7 @@ def delete(path: PathLike, ids: Iterable[Any]) -> StoredCorpus:
     corpus = open_corpus(path)
     before = corpus.manifest
     wanted = plain_names(pd.Index(list(ids))).unique()
+    forget_undone(corpus.root, wanted)
     with staged(corpus.root, before) as staging:
         rows, places = find_ids(corpus.root, before.views, before.segments, wanted)
         if len(unknown := wanted.delete(places)):

@@ -31,12 +31,13 @@ class FileRecord:
         return " ".join([f"{self.stamp}/{self.digest}".rstrip("/"), *self.segments])
 
     @property
-    def n_dropped(self) -> int:
-        return sum(name.startswith(_DROPPED) for name in self.segments)
+    def dropped(self) -> list[str]:
+        """The names of its segments that were dropped."""
+        return [name.removeprefix(_DROPPED) for name in self.segments if name.startswith(_DROPPED)]
 
     @property
     def left_no_rows(self) -> bool:
-        return 0 < self.n_dropped == len(self.segments)
+        return 0 < len(self.dropped) == len(self.segments)
 
 
 def lack_stamps(texts: Mapping[str, str], keys: Sequence[str], stamps: Sequence[str]) -> list[bool]:

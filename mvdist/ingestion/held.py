@@ -18,6 +18,7 @@ from mvdist.ingestion.file_records import FileRecord, with_dropped
 from mvdist.ingestion.reconcile import overlay
 from mvdist.ingestion.segment_writer import Staging, write_segments
 from mvdist.ingestion.selection import Selection, find_ids
+from mvdist.ingestion.undone_rows import record_undone
 from mvdist.storage.location import PathLike
 
 _SHOWN_IDS = 3
@@ -32,6 +33,7 @@ class HeldSegment:
     n_rows: int
     first_ids: list[str]
     reason: str
+    changed_stored_rows: bool = False
 
     @property
     def short_name(self) -> str:
@@ -68,6 +70,7 @@ def describe_held(corpus: StoredCorpus, verdicts: Verdicts) -> list[HeldSegment]
             sum(segment.n_live for segment in segments),
             _first_ids(corpus, segments[0]),
             verdicts.why_held(batch.name),
+            changed_stored_rows=batch.base_version != 0,
         )
         for batch, segments in _held_batches(corpus, verdicts).items()
     ]
@@ -172,6 +175,8 @@ def drop_segment(path: PathLike, name: str) -> Withdrawn:
             batches=still_stored(before.batches, deleted),
             files=with_dropped(before.files, names),
         )
+        if after.files != before.files:
+            record_undone(root, batch.name, names, ids)
         corpus = commit(staging, after, "drop")
     return Withdrawn(corpus, len(deleted), len(ids) - len(deleted))
 

@@ -26,6 +26,11 @@ from mvdist.ingestion.selection import Selection, find_ids
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable, claim
 
+_REPLACING_IN_A_JOB = (
+    "To overwrite them this once, give the file to mvdist ingest with --replace. To do so always, "
+    "set replace: true under the job's ingest key (overwrite=True in ingest_new_files)"
+)
+
 
 @dataclass(frozen=True)
 class Appended:
@@ -197,10 +202,8 @@ def _append_by_id(
         if differences.conflict and not overwrite:
             named_by_file = any(getattr(spec, "recipe", None) for spec in batch.views.values())
             advice = "; if these are other images of the same names, rename them" * named_by_file
-            raise InputError(
-                f"{differences.conflict}; nothing was changed. Use replace=True (--replace) to "
-                f"overwrite them{advice}"
-            )
+            how = _REPLACING_IN_A_JOB if files else "Use replace=True (--replace) to overwrite them"
+            raise InputError(f"{differences.conflict}; nothing was changed. {how}{advice}")
         needed = np.ones(batch.n_rows, bool)
         needed[places] = differences.changed
         if not needed.any():

@@ -20,11 +20,16 @@ class Unread:
     Attributes
     ----------
     files : those to read, each with its record but for the segments
-    rewritten : those among them whose earlier contents have rows in the corpus
+    changed : those among them that are new or have changed. The others came in a dropped batch
+        with one of these.
+    dropped : the names of those batches' dropped segments
+    rewritten : the changed files whose earlier contents have rows in the corpus
     records : the manifest's, brought up to date for files that were only moved, copied or touched
     """
 
     files: dict[SourceFile, FileRecord]
+    changed: list[SourceFile]
+    dropped: set[str]
     rewritten: list[SourceFile]
     records: dict[str, str]
 
@@ -46,22 +51,25 @@ def find_unread(listings: Sequence[SourceListing], stored: Mapping[str, str]) ->
             unread[file.key] = FileRecord(file.stamp, digest=digest)
 
     earlier = {key: records.read(key) for key in unread if key in records.texts}
-    if mended := {record.segments for record in earlier.values() if record.n_dropped}:
-        earlier |= {
+    changed_keys, siblings = set(unread), {}
+    if mended := {record.segments for record in earlier.values() if record.dropped}:
+        siblings = {
             key: record
             for key in records.listed_keys & records.texts.keys()
             if (record := records.read(key)).segments in mended
         }
-        unread = {key: replace(record, segments=()) for key, record in earlier.items()} | unread
+    unread = {key: replace(record, segments=()) for key, record in siblings.items()} | unread
     files = {
         file: unread[file.key]
         for listing in listings
         for file in listing.files([key in unread for key in listing.keys])
     }
+    changed = [file for file in files if file.key in changed_keys]
+    dropped = {name for record in earlier.values() for name in record.dropped}
     rewritten = [
-        file for file in files if file.key in earlier and not earlier[file.key].left_no_rows
+        file for file in changed if file.key in earlier and not earlier[file.key].left_no_rows
     ]
-    return Unread(files, rewritten, records.texts)
+    return Unread(files, changed, dropped, rewritten, records.texts)
 
 
 @dataclass

@@ -10,6 +10,10 @@ from mvdist.ingestion.held import HeldSegment
 Outcome = Literal["promoted", "rejected", "waiting", "unchanged"]
 
 _IDS_IN_A_COMMAND = 100
+_EARLIER_VALUES = (
+    "It changed stored rows: if the fault is in a view that they had already, keep it and ingest "
+    "that view's right values with --replace. "
+)
 
 
 @dataclass(frozen=True)
@@ -107,13 +111,14 @@ class Retrained:
         """What is left for an operator to decide, each with the commands to choose from."""
         remedies = [
             (
-                f"{own} Drop it, or accept it if it is sound:",
+                f"{held} {_EARLIER_VALUES * held.changed_stored_rows}"
+                "Drop it, or accept it if it is sound:",
                 [
-                    _command("held", verb, self.corpus, own.short_name)
+                    _command("held", verb, self.corpus, held.short_name)
                     for verb in ("drop", "accept")
                 ],
             )
-            for own in self.held
+            for held in self.held
         ]
         number, outcome = self.unused or (self.candidate, self.outcome)
         if self.damaged:
