@@ -71,15 +71,21 @@ def test_wide_views_have_the_same_folds_in_any_order(kind):
 
 
 @pytest.mark.parametrize("kind", ["measurements", "binary"])
-def test_named_columns_give_one_model_in_memory_in_batches_and_stored(kind, tmp_path):
+def test_arrays_frames_and_a_stored_corpus_give_one_model(kind, tmp_path):
+    arrays = [KINDS[kind](view) for view in related(400)]
+    expected = mvdist.RidgeCCA(2).fit(arrays).cv_correlations_
+    x, y = (pd.DataFrame(view).add_prefix("c") for view in arrays)
+    for views in ([x, y], mvdist.ingest(tmp_path / "corpus.zarr", [x.iloc[:, ::-1], y])):
+        assert_allclose(mvdist.RidgeCCA(2).fit(views).cv_correlations_, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["measurements", "binary"])
+def test_batches_give_one_model_in_any_order_of_named_columns(kind):
     x, y = (pd.DataFrame(KINDS[kind](view)).add_prefix("c") for view in related(400))
-    expected = mvdist.RidgeCCA(2).fit([x, y]).cv_correlations_
-    x = x.iloc[:, ::-1]
-    stored = mvdist.RidgeCCA(2).fit(mvdist.ingest(tmp_path / "corpus.zarr", [x, y]))
+    expected = mvdist.RidgeCCA(2).partial_fit([x, y]).cv_correlations_
     in_batches = mvdist.RidgeCCA(2)
     for rows in (slice(200), slice(200, None)):
-        in_batches.partial_fit([x[rows], y[rows]])
-    assert_allclose(stored.cv_correlations_, expected, atol=1e-8)
+        in_batches.partial_fit([x.iloc[rows, ::-1], y[rows]])
     assert_allclose(in_batches.cv_correlations_, expected, atol=1e-8)
 
 

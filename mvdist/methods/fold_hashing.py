@@ -25,8 +25,8 @@ _HASHING_ROUNDS = 3
 def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
     """Inspect the first rows of a corpus, and key the columns of the views that need it.
 
-    A column's key comes from its name or, without names, from its values. It is its position if
-    the corpus is large, or is fitted again as it grows, when folds must stay as they are.
+    A column's key comes from its values. If the corpus is large, or is fitted again as it grows,
+    when folds must stay as they are, it comes from the column's name or else its position.
     """
     widths = {view: spec.width for view, spec in corpus.views.items()}
     if not corpus.n_rows:
@@ -36,12 +36,12 @@ def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
     )
     rows = corpus.first_rows(int(count))
     keyed = [view for view in widths if _needs_keys(rows.values[view][rows.present[view]])]
-    keys = {view: _keys_of_names(corpus.views[view].column_names) for view in keyed}
-    unnamed = [view for view in keyed if corpus.views[view].columns is None]
     is_small = corpus.n_rows * corpus.row_bytes <= _MOST_BYTES_READ_AGAIN
-    if unnamed and is_small and not corpus.grows:
+    if keyed and is_small and not corpus.grows:
         rows = rows if len(rows) == corpus.n_rows else corpus.first_rows(corpus.n_rows)
-        keys |= _keys_of_values(rows, unnamed)
+        keys = _keys_of_values(rows, keyed)
+    else:
+        keys = {view: _keys_of_names(corpus.views[view].column_names) for view in keyed}
     return FoldHashing({view: _distinct(keys[view]) for view in keyed})
 
 
