@@ -311,7 +311,7 @@ def test_every_parameter_is_checked_and_documented(method):
         ({}, [X], "needs two views"),
         ({}, [X, Y.reshape(90, -1)], "'view1' is a table of 56 columns"),
         ({}, [X, Y.swapaxes(1, 2)], "'view0' has 7x8 pixels and 'view1' has 8x7"),
-        ({}, [X, Y[..., None]], "each colour plane"),
+        ({}, [X, np.stack([Y, Y, Y], axis=-1)], "each colour plane"),
         ({}, [X, np.full_like(Y, 0.1)], "view 'view1' are constant"),
         ({}, [X, Y * 1e200], "too large"),
         ({}, [X, Y * np.nan], "none of the 90 rows"),
