@@ -82,7 +82,7 @@ def planted(n_rows, widths, seed=0):
 @pytest.mark.parametrize("widths", [(400, 30), (100, 60, 20)])
 def test_the_defaults_select_the_planted_columns(widths):
     views = planted(2200, widths)
-    model = SparseCCA().fit([framed(view[:200]) for view in views])
+    model = SparseCCA(random_state=3).fit([framed(view[:200]) for view in views])
     for names, _ in model.selected_.values():
         assert len({f"c{column}" for column in range(8)} & set(names)) >= 7
         assert len(names) <= 50
@@ -94,7 +94,8 @@ def test_the_defaults_select_the_planted_columns(widths):
 @pytest.mark.parametrize("repeats", [1, 12])
 def test_noise_has_no_held_out_correlation(repeats):
     noise = np.random.default_rng(0).normal(size=(8, 2, 100, 70))
-    found = [SparseCCA().fit(list(np.tile(own, (repeats, 1)))).cv_correlations_ for own in noise]
+    model = SparseCCA(random_state=3)
+    found = [model.fit(list(np.tile(own, (repeats, 1)))).cv_correlations_ for own in noise]
     assert abs(np.mean(found)) < 0.06
     assert np.abs(found).max() < 0.35
 
