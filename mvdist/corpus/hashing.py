@@ -13,9 +13,8 @@ from mvdist.float16 import widened
 Keys = NDArray[np.uint64]
 
 _CELLS_IN_CACHE = 1 << 15
-# NumPy hashes about this many cells in half the time that Numba takes to start, and Numba is then
-# six times as fast.
-_CELLS_BEFORE_COMPILING = 10**8
+# On about this many cells, Numba's faster loop saves the time that it takes to start.
+_CELLS_BEFORE_COMPILING = 7 * 10**8
 _n_cells_hashed = 0
 
 
