@@ -105,6 +105,7 @@ PEERS = {
     "scikit-learn": (scikit_learn, 8192, False),
 }
 OWN = {"mvdist": own, "mvdist in memory": own_in_memory}
+LONGEST_BAR = 14
 
 
 def chart(ratios: dict[str, tuple[float, float]], path: str) -> None:
@@ -115,9 +116,13 @@ def chart(ratios: dict[str, tuple[float, float]], path: str) -> None:
     titles = ("Time, as a multiple of mvdist's", "Peak memory, as a multiple")
     for index, ax in enumerate(figure.subplots(1, 2, sharey=True)):
         values = [1, *(own[index] for own in ratios.values())]
-        bars = ax.barh(names, values, color=["#1f6fb2"] + ["#aab2ba"] * len(ratios))
-        ax.bar_label(bars, fmt="%.1f", padding=3)
-        ax.set(xticks=[], xmargin=0.15, ylim=(len(names) - 0.4, -0.6))
+        # One far slower tool would leave the other bars too short to compare.
+        longest = min(max(values), LONGEST_BAR)
+        colours = ["#1f6fb2"] + ["#aab2ba"] * len(ratios)
+        bars = ax.barh(names, np.minimum(values, longest), color=colours)
+        labels = [f"{value:.1f}" + " (cut)" * (value > longest) for value in values]
+        ax.bar_label(bars, labels, padding=3)
+        ax.set(xticks=[], xlim=(0, 1.35 * longest), ylim=(len(names) - 0.4, -0.6))
         ax.set_title(titles[index], loc="left", fontsize=10)
         ax.spines[["top", "right", "bottom"]].set_visible(False)
         ax.tick_params(left=False)

@@ -16,6 +16,7 @@ from unittest.mock import patch
 import dask
 import numpy as np
 from billion_rows import generator
+from harness import print_machine, use_own_blas_kernels
 from scipy.optimize import nnls
 from stored_views import COMPONENTS, gaussian, write
 from threadpoolctl import threadpool_limits
@@ -65,7 +66,6 @@ def main() -> None:
     print(f"a = {a:.2e}, b = {b:.2e}, c = {c:.2e}; the solve at d = 1,536 takes {solves[-1]:.1f} s")
     for name, n_rows, width, cores, extra in [
         ("cca_speed, two cores", 2**20, 1024, 2, 0),
-        ("cca_speed, one worker", 2**20, 1024, 1, 0),
         (f"billion_rows, with {making:.1e} s to make a row", 10**9, 32, 2, making),
         ("10^9 rows of 768 + 768 columns, 100 cores", 10**9, 1536, 100, 0),
         ("the same, 800 cores", 10**9, 1536, 800, 0),
@@ -75,4 +75,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
+    print_machine()
     main()

@@ -14,7 +14,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from harness import report, side_by_side
+from harness import report, side_by_side, use_own_blas_kernels
 
 COMPONENTS = {"GCCA": 5, "RidgeCCA": 5, "SparseCCA": 2}
 GIVEN = {"GCCA": 0.1, "RidgeCCA": 0.9, "SparseCCA": 0.3}
@@ -131,4 +131,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     main()

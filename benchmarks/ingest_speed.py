@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import print_table, report, run, side_by_side
+from harness import print_table, report, run, side_by_side, use_own_blas_kernels
 
 # Rows a view, width, and the first id.
 BATCHES = {
@@ -125,4 +125,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     main()

@@ -13,7 +13,7 @@ import time
 from typing import Any
 
 import numpy as np
-from harness import report, run
+from harness import report, run, use_own_blas_kernels
 from sklearn.svm import SVC
 
 import mvdist
@@ -90,4 +90,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     main()

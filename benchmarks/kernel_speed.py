@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import print_table, report, side_by_side
+from harness import print_table, report, side_by_side, use_own_blas_kernels
 
 GAMMA, SHRINKAGE, COMPONENTS = 0.02, 1e-5, 50
 
@@ -76,4 +76,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     main()

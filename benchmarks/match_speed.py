@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import print_table, report, run, side_by_side
+from harness import print_table, report, run, side_by_side, use_own_blas_kernels
 
 WIDTH, K, CHECKED = 64, 10, 200
 
@@ -83,4 +83,5 @@ def main():
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     main()

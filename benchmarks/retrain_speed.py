@@ -20,6 +20,7 @@ from unittest.mock import patch
 
 import dask.array as da
 import numpy as np
+from harness import use_own_blas_kernels
 
 import mvdist
 from mvdist.storage.location import Location
@@ -109,6 +110,7 @@ def main(folder, n_rows, rounds):
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2**20)
     parser.add_argument("--rounds", type=int, default=3)

@@ -7,6 +7,7 @@ It installs the other tools into OUT/peers. All of them take some hours on two c
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import venv
@@ -20,7 +21,10 @@ PEERS = ("cca-zoo==4.0.1", "xeofs", "statsmodels", "dask[array]", "zarr", "faiss
 # DATA for the folder of real data.
 RUNS = {
     "cca_speed": ["", "--kinds embeddings --workers"],
-    "cca_peers": ["--peer-python PEER", "--peer-python PEER --only cca-zoo --rows 524288"],
+    "cca_peers": [
+        "--peer-python PEER",
+        "--peer-python PEER --only cca-zoo 'cca-zoo in memory' --rows 524288",
+    ],
     "main_job": [""],
     "small_jobs": ["--peer-python PEER"],
     "kernel_speed": ["--peer-python PEER"],
@@ -70,7 +74,7 @@ def main() -> None:
         print(name, flush=True)
         with open(options.out / f"{name}.md", "w") as output:
             for arguments in RUNS[name]:
-                words = [places.get(word, word) for word in arguments.split()]
+                words = [places.get(word, word) for word in shlex.split(arguments)]
                 command = [sys.executable, HERE / f"{name}.py", *words]
                 failed += [name] * bool(subprocess.run(command, stdout=output).returncode)
     sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)

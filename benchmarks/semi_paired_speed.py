@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import print_table, report, run, side_by_side
+from harness import print_table, report, run, side_by_side, use_own_blas_kernels
 
 import mvdist
 
@@ -68,4 +68,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernels()
     main()
