@@ -55,7 +55,7 @@ def main() -> None:
         threadpool_limits(1),
         dask.config.set(num_workers=1),
         # A small job would otherwise be done in float64.
-        patch("mvdist.methods.correlation.gather._FLOAT32_WORK", 0),
+        patch("mvdist.fitting.fold_moments._FLOAT32_WORK", 0),
     ):
         per_row, solves = zip(*(trial(Path(scratch), *own) for own in TRIALS), strict=True)
         rows = generator()

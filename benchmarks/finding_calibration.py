@@ -13,7 +13,7 @@ import dask
 import numpy as np
 
 import mvdist
-from mvdist.evaluation.finding import find
+from mvdist.inference.finding import find
 
 RIDGE = mvdist.RidgeCCA(3, shrinkage=0.5, scale=True)
 CASES = {

@@ -13,8 +13,8 @@ from scipy import linalg
 
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, KernelCCA, RidgeCCA, SparseCCA
-from mvdist.evaluation.permutation import stepwise_pvalues
-from mvdist.evaluation.study import Study
+from mvdist.inference.permutation import stepwise_pvalues
+from mvdist.inference.study import Study
 
 LEVEL = 0.05
 TRIPLETS = (3,) * 20

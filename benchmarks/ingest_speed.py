@@ -80,8 +80,8 @@ def dump(arrays: list, file: IO[bytes]) -> None:
 
 
 def ingest(folder: Path, batch: str) -> None:
+    import mvdist.data.readers.files
     import mvdist.ingestion.ingest
-    import mvdist.ingestion.sources.files
 
     corpus = folder / ("main" if batch == "more" else batch)
     if batch != "more":

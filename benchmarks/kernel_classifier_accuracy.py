@@ -16,7 +16,7 @@ from hidden_pairs import data_folder
 from kernel_classifier_speed import clustered
 
 import mvdist
-from mvdist.methods.kernel_classifiers.mkl import RULES
+from mvdist.methods.svm.mkl import RULES
 
 DIGITS = np.arange(2000) // 200
 

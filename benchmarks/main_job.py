@@ -54,7 +54,7 @@ def main(folder: Path, n_rows: int) -> None:
     print(f"The run took {time.perf_counter() - start:.0f} s.")
     record = mvdist.list_models(folder / "models")[-1]
     print(f"The fit read {record['n_rows_read']:,} rows, of {n_rows:,} in the corpus.")
-    with patch("mvdist.methods.correlation.gather._FLOAT32_WORK", np.inf):
+    with patch("mvdist.fitting.fold_moments._FLOAT32_WORK", np.inf):
         mvdist.retrain(mvdist.RidgeCCA(64), folder / "corpus", folder / "float64")
     found, exact = (mvdist.load_model(folder / name) for name in ("models", "float64"))
     gap = np.abs(found.correlations_ - exact.correlations_).max()

@@ -16,9 +16,9 @@ from scipy.stats import ortho_group
 from sklearn.datasets import load_digits
 
 import mvdist
-from mvdist.corpus.block import Block
-from mvdist.retraining.faults import Profile
-from mvdist.retraining.holdout import Holdout
+from mvdist.data.block import Block
+from mvdist.lifecycle.faults import Profile
+from mvdist.lifecycle.holdout import Holdout
 
 SIZES = (5, 20, 200)
 FAULTS = {

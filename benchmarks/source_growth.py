@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import mvdist
-from mvdist.corpus.stored import StoredCorpus
+from mvdist.data.store.stored import StoredCorpus
 from mvdist.ingestion.file_records import FileRecord
 from mvdist.ingestion.source_files import list_source
 

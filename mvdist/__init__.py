@@ -17,48 +17,46 @@ from mvdist.version import __version__
 
 if TYPE_CHECKING:
     from mvdist import plots
-    from mvdist.corpus.base import Corpus
-    from mvdist.corpus.computed import from_function
-    from mvdist.corpus.inputs import as_corpus
-    from mvdist.corpus.stored import open_corpus
+    from mvdist.data.base import Corpus
+    from mvdist.data.computed import from_function
+    from mvdist.data.inputs import as_corpus
+    from mvdist.data.readers.files import open_files
+    from mvdist.data.store.stored import open_corpus
     from mvdist.engine.cluster import connect, find_cluster_class
     from mvdist.engine.progress import watch_progress
-    from mvdist.evaluation.classical_tests import wilks_test
-    from mvdist.evaluation.evaluating import evaluate
-    from mvdist.evaluation.finding import Finding
-    from mvdist.evaluation.intervals import bootstrap
-    from mvdist.evaluation.linear_export import export_linear
-    from mvdist.evaluation.matching import match
-    from mvdist.evaluation.permutation import permutation_test
-    from mvdist.evaluation.report import report
-    from mvdist.evaluation.results import Evaluation
+    from mvdist.inference.classical_tests import wilks_test
+    from mvdist.inference.finding import Finding
+    from mvdist.inference.intervals import bootstrap
+    from mvdist.inference.permutation import permutation_test
     from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
-    from mvdist.ingestion.held import accept_segment, drop_segment, held_ids, held_segments
     from mvdist.ingestion.ingest import ingest
-    from mvdist.ingestion.sources.files import open_files
-    from mvdist.methods.bootstrapping.co_training import CoTraining
-    from mvdist.methods.bootstrapping.cross_view_bootstrap import CrossViewBootstrap
-    from mvdist.methods.bootstrapping.view_disagreement import ViewDisagreement
-    from mvdist.methods.catalogue import check_registry, load_model, make_estimator, publish_model
-    from mvdist.methods.classes.cca_clustering import CCAClustering
-    from mvdist.methods.classes.cluster_cca import ClusterCCA
-    from mvdist.methods.correlation.cca import CCA
-    from mvdist.methods.correlation.gcca import GCCA
-    from mvdist.methods.correlation.kernel_cca import KernelCCA
-    from mvdist.methods.correlation.rgcca import RGCCA
-    from mvdist.methods.correlation.ridge_cca import RidgeCCA
-    from mvdist.methods.correlation.sparse_cca import SparseCCA
-    from mvdist.methods.kernel_classifiers.kernel_lda import KernelLDA
-    from mvdist.methods.kernel_classifiers.mkl import MKL
-    from mvdist.methods.kernel_classifiers.psvm2v import PSVM2V
-    from mvdist.methods.kernel_classifiers.reduced_svm import ReducedSVM
-    from mvdist.methods.kernel_classifiers.rpsvm2v import RPSVM2V
-    from mvdist.methods.kernel_classifiers.svm2k import SVM2K
+    from mvdist.ingestion.quarantine import accept_segment, drop_segment, held_ids, held_segments
+    from mvdist.lifecycle.catalogue import check_registry, load_model, make_estimator, publish_model
+    from mvdist.lifecycle.report import Retrained
+    from mvdist.lifecycle.run import held_out_rows, retrain, training_rows
+    from mvdist.lifecycle.version_report import report_version
+    from mvdist.lifecycle.versions import (
+        current_version,
+        list_models,
+        promote,
+        prune_models,
+        rollback,
+    )
+    from mvdist.methods.clustering.cca_clustering import CCAClustering
+    from mvdist.methods.clustering.cluster_cca import ClusterCCA
+    from mvdist.methods.cotraining.co_training import CoTraining
+    from mvdist.methods.cotraining.cross_view_bootstrap import CrossViewBootstrap
+    from mvdist.methods.cotraining.view_disagreement import ViewDisagreement
+    from mvdist.methods.kernel.kernel_cca import KernelCCA
     from mvdist.methods.latent.bayesian_cca import BayesianCCA
     from mvdist.methods.latent.probabilistic_cca import ProbabilisticCCA
     from mvdist.methods.latent.robust_cca import RobustCCA
+    from mvdist.methods.linear.cca import CCA
+    from mvdist.methods.linear.gcca import GCCA
+    from mvdist.methods.linear.rgcca import RGCCA
+    from mvdist.methods.linear.ridge_cca import RidgeCCA
     from mvdist.methods.networks.ccanet import CCANet
     from mvdist.methods.networks.pcanet import PCANet
     from mvdist.methods.networks.randnet import RandNet
@@ -67,54 +65,62 @@ if TYPE_CHECKING:
     from mvdist.methods.semi_paired.semi_cca import SemiCCA
     from mvdist.methods.semi_paired.semi_lrcca import SemiLRCCA
     from mvdist.methods.semi_paired.semi_paired_cca import SemiPairedCCA
-    from mvdist.methods.split_views import SplitViews
-    from mvdist.models.versions import current_version, list_models, promote, prune_models, rollback
-    from mvdist.retraining.report import Retrained
-    from mvdist.retraining.run import held_out_rows, retrain, training_rows
-    from mvdist.retraining.version_report import report_version
+    from mvdist.methods.sparse.sparse_cca import SparseCCA
+    from mvdist.methods.svm.kernel_lda import KernelLDA
+    from mvdist.methods.svm.mkl import MKL
+    from mvdist.methods.svm.psvm2v import PSVM2V
+    from mvdist.methods.svm.reduced_svm import ReducedSVM
+    from mvdist.methods.svm.rpsvm2v import RPSVM2V
+    from mvdist.methods.svm.svm2k import SVM2K
+    from mvdist.metrics.evaluating import evaluate
+    from mvdist.metrics.results import Evaluation
+    from mvdist.model.split_views import SplitViews
+    from mvdist.reporting.report import report
+    from mvdist.retrieval.linear_export import export_linear
+    from mvdist.retrieval.matching import match
 
 # Imported on first use, so that `import mvdist` and `mvdist --help` do not wait for Dask.
 _LAZY = {
-    "Corpus": "mvdist.corpus.base",
-    "from_function": "mvdist.corpus.computed",
-    "as_corpus": "mvdist.corpus.inputs",
-    "open_corpus": "mvdist.corpus.stored",
+    "Corpus": "mvdist.data.base",
+    "from_function": "mvdist.data.computed",
+    "as_corpus": "mvdist.data.inputs",
+    "open_corpus": "mvdist.data.store.stored",
     "connect": "mvdist.engine.cluster",
     "ingest": "mvdist.ingestion.ingest",
-    "open_files": "mvdist.ingestion.sources.files",
+    "open_files": "mvdist.data.readers.files",
     "delete": "mvdist.ingestion.delete",
     "compact": "mvdist.ingestion.compact",
-    "check_registry": "mvdist.methods.catalogue",
-    "SplitViews": "mvdist.methods.split_views",
-    "load_model": "mvdist.methods.catalogue",
-    "make_estimator": "mvdist.methods.catalogue",
-    "publish_model": "mvdist.methods.catalogue",
-    "accept_segment": "mvdist.ingestion.held",
-    "drop_segment": "mvdist.ingestion.held",
-    "held_ids": "mvdist.ingestion.held",
-    "held_segments": "mvdist.ingestion.held",
+    "check_registry": "mvdist.lifecycle.catalogue",
+    "SplitViews": "mvdist.model.split_views",
+    "load_model": "mvdist.lifecycle.catalogue",
+    "make_estimator": "mvdist.lifecycle.catalogue",
+    "publish_model": "mvdist.lifecycle.catalogue",
+    "accept_segment": "mvdist.ingestion.quarantine",
+    "drop_segment": "mvdist.ingestion.quarantine",
+    "held_ids": "mvdist.ingestion.quarantine",
+    "held_segments": "mvdist.ingestion.quarantine",
     "ingest_new_files": "mvdist.ingestion.arrivals",
-    "current_version": "mvdist.models.versions",
-    "list_models": "mvdist.models.versions",
-    "promote": "mvdist.models.versions",
-    "prune_models": "mvdist.models.versions",
-    "rollback": "mvdist.models.versions",
-    "retrain": "mvdist.retraining.run",
-    "held_out_rows": "mvdist.retraining.run",
-    "training_rows": "mvdist.retraining.run",
-    "Retrained": "mvdist.retraining.report",
+    "current_version": "mvdist.lifecycle.versions",
+    "list_models": "mvdist.lifecycle.versions",
+    "promote": "mvdist.lifecycle.versions",
+    "prune_models": "mvdist.lifecycle.versions",
+    "rollback": "mvdist.lifecycle.versions",
+    "retrain": "mvdist.lifecycle.run",
+    "held_out_rows": "mvdist.lifecycle.run",
+    "training_rows": "mvdist.lifecycle.run",
+    "Retrained": "mvdist.lifecycle.report",
     "watch_progress": "mvdist.engine.progress",
     "find_cluster_class": "mvdist.engine.cluster",
-    "match": "mvdist.evaluation.matching",
-    "export_linear": "mvdist.evaluation.linear_export",
-    "evaluate": "mvdist.evaluation.evaluating",
-    "Evaluation": "mvdist.evaluation.results",
-    "report": "mvdist.evaluation.report",
-    "report_version": "mvdist.retraining.version_report",
-    "Finding": "mvdist.evaluation.finding",
-    "wilks_test": "mvdist.evaluation.classical_tests",
-    "permutation_test": "mvdist.evaluation.permutation",
-    "bootstrap": "mvdist.evaluation.intervals",
+    "match": "mvdist.retrieval.matching",
+    "export_linear": "mvdist.retrieval.linear_export",
+    "evaluate": "mvdist.metrics.evaluating",
+    "Evaluation": "mvdist.metrics.results",
+    "report": "mvdist.reporting.report",
+    "report_version": "mvdist.lifecycle.version_report",
+    "Finding": "mvdist.inference.finding",
+    "wilks_test": "mvdist.inference.classical_tests",
+    "permutation_test": "mvdist.inference.permutation",
+    "bootstrap": "mvdist.inference.intervals",
     **_METHODS,
 }
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from support import framed, linked_views
 
-from mvdist.methods.classifier import Classifier
+from mvdist.model.classifier import Classifier
 
 SCRIPT = "<script>document.title='run'</script>"
 NAMES = [SCRIPT, r"$\frac$ of $x", "_hidden", '"><img src=x>', "{{ 7 * 7 }}", "基因\n" + "x" * 90]

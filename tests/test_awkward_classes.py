@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 import mvdist
 from mvdist import InputError, MvdistWarning
 from mvdist.cli.describe import corpus_facts
-from mvdist.evaluation.finding import find
+from mvdist.inference.finding import find
 
 
 def classes(n_rows, seed, shares=(0.5, 0.5), gap=1.5):

@@ -11,7 +11,7 @@ from support import assert_same_model, digit_halves, linked_views, qr_correlatio
 
 import mvdist
 from mvdist import CCA, GCCA, InputError, KernelCCA, MvdistWarning, RidgeCCA
-from mvdist.methods.correlation import gather
+from mvdist.fitting import fold_moments as gather
 
 SHRUNK = {"ridge": RidgeCCA, "gcca": GCCA, "kernel": partial(KernelCCA, n_landmarks=100)}
 ALL = {"cca": CCA, **SHRUNK}

@@ -19,7 +19,7 @@ from pyarrow import feather
 from scipy import io, sparse
 
 from mvdist import DamagedDataError, InputError, open_files
-from mvdist.ingestion.sources import table
+from mvdist.data.readers import table
 
 anndata, h5py, mudata = map(pytest.importorskip, ("anndata", "h5py", "mudata"))
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")

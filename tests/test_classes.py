@@ -18,7 +18,7 @@ from support import (
 
 import mvdist
 from mvdist import CCAClustering, ClusterCCA, InputError, MvdistWarning
-from mvdist.features import centres
+from mvdist.methods.clustering import centres
 
 
 def unpaired(sizes=(90, 70), widths=(6, 5), seed=0, spread=1.0):

@@ -36,7 +36,7 @@ def test_a_killed_worker_costs_nothing_and_a_lost_scheduler_is_named(tmp_path):
     marker = str(tmp_path / "killed")
 
     def die_at_the_fifth_block():
-        from mvdist.corpus.segment_reader import SegmentReader
+        from mvdist.data.store.segment_reader import SegmentReader
 
         read, blocks = SegmentReader.read, []
 

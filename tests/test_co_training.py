@@ -21,7 +21,7 @@ from support import framed
 
 import mvdist
 from mvdist import CoTraining, CrossViewBootstrap, InputError, MvdistWarning, ViewDisagreement
-from mvdist.corpus.block import Block
+from mvdist.data.block import Block
 from mvdist.reductions.top_rows import TopRows
 
 VIEWS, CLASSES, _ = planted(0, 0, n_rows=150, gap=4)

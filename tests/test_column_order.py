@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import mvdist
-from mvdist.corpus import hashing
-from mvdist.corpus.inputs import as_corpus
-from mvdist.methods.fold_hashing import choose_fold_hashing
+from mvdist.data import hashing
+from mvdist.data.inputs import as_corpus
+from mvdist.engine.fold_hashing import choose_fold_hashing
 from mvdist.reductions.folds import fold_numbers
 
 

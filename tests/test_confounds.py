@@ -10,7 +10,7 @@ from support import assert_same_model, framed, linked_views, pair_correlations
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, RidgeCCA
 from mvdist.cli.main import commands
-from mvdist.corpus.block import Block, FoldHashing
+from mvdist.data.block import Block, FoldHashing
 from mvdist.reductions.folds import fold_numbers
 
 

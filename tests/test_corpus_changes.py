@@ -30,7 +30,7 @@ from mvdist import (
     ingest,
     open_corpus,
 )
-from mvdist.corpus.manifest import Manifest
+from mvdist.data.store.manifest import Manifest
 from mvdist.storage.location import Location
 
 X, Y = (framed(view) for view in linked_views(40))

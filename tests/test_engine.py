@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_info
 import mvdist
 from mvdist import CCA, GCCA, KernelCCA, RidgeCCA
 from mvdist.engine.passes import reduce
-from mvdist.methods.correlation.gather import require_room
+from mvdist.fitting.fold_moments import require_room
 
 
 @dataclass(frozen=True)

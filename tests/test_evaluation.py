@@ -14,9 +14,9 @@ from support import framed, linked_views, pair_correlations
 import mvdist
 from mvdist import InputError, MvdistWarning
 from mvdist.cli.main import commands
-from mvdist.evaluation.finding import find
+from mvdist.inference.finding import find
+from mvdist.metrics import rankings
 from mvdist.reductions import fingerprints
-from mvdist.solvers import rankings
 
 X, Y = linked_views(600)
 LABELS = np.array(["low", "mid", "high"], object)[np.digitize(X[:, 0], [-1, 2])]

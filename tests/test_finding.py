@@ -13,15 +13,15 @@ from support import linked_views, pair_correlations
 
 import mvdist
 from mvdist import CCA, InputError, RidgeCCA
-from mvdist.evaluation import report_sample
-from mvdist.evaluation.finding import find, find_in
-from mvdist.evaluation.report_sample import CountOverlaps, sample_rows
-from mvdist.solvers.held_out_tests import (
+from mvdist.inference.finding import find, find_in
+from mvdist.inference.held_out_tests import (
     Couples,
     component_pvalues,
     correlation_estimate,
     share_interval,
 )
+from mvdist.reporting import report_sample
+from mvdist.reporting.report_sample import CountOverlaps, sample_rows
 
 
 def noise(n_rows, width, seed=0):

@@ -9,7 +9,7 @@ import zarr
 from support import assert_same_model, linked_views
 
 import mvdist
-from mvdist.corpus.inputs import as_corpus
+from mvdist.data.inputs import as_corpus
 
 X, Y = linked_views(60)
 LAYOUTS = {"v3": {}, "v2": {"zarr_format": 2}, "shards": {"shards": (20, X.shape[1])}}

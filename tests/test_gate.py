@@ -15,7 +15,7 @@ from support import assert_holds, contents
 
 import mvdist
 from mvdist.cli.main import commands
-from mvdist.retraining.comparison import compare
+from mvdist.lifecycle.comparison import compare
 
 FAULTS = {
     "scrambled": scrambled,

@@ -12,8 +12,8 @@ from retraining_support import Site, batch
 from support import contents
 
 import mvdist
-from mvdist.corpus.block import Block
-from mvdist.retraining.holdout import Holdout
+from mvdist.data.block import Block
+from mvdist.lifecycle.holdout import Holdout
 from mvdist.storage.documents import Journal
 
 

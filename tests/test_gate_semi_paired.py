@@ -8,9 +8,9 @@ from numpy.testing import assert_array_equal
 from retraining_support import Site, batch, scrambled
 
 import mvdist
-from mvdist.corpus.block import Block
-from mvdist.corpus.verdicts import Verdicts
-from mvdist.retraining.survey import SampleByPresence
+from mvdist.data.block import Block
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.lifecycle.survey import SampleByPresence
 
 pytestmark = pytest.mark.filterwarnings("ignore::mvdist.errors.MvdistWarning")
 

@@ -11,18 +11,18 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from support import assert_same_up_to_sign, digit_halves, linked_views
 
 import mvdist
-from mvdist.corpus.block import Block
-from mvdist.corpus.segment_reader import SegmentReader
+from mvdist.compute.products import centred_products
+from mvdist.compute.shifted_rows import Precision
+from mvdist.data.block import Block
+from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.features.nystroem import Nystroem, input_scaling
-from mvdist.methods.correlation.gather import gather_features, gather_sample
-from mvdist.solvers import ridge
-from mvdist.solvers.covariance import Covariance
-from mvdist.solvers.criteria import sum_of_covariances
-from mvdist.solvers.krylov import top_by_lanczos
-from mvdist.solvers.products import centred_products
-from mvdist.solvers.shifted_rows import Precision
+from mvdist.fitting.fold_moments import gather_features, gather_sample
+from mvdist.linalg import ridge
+from mvdist.linalg.covariance import Covariance
+from mvdist.linalg.criteria import sum_of_covariances
+from mvdist.linalg.krylov import top_by_lanczos
 
 X, Y = linked_views(200)
 

@@ -13,7 +13,7 @@ from scipy import ndimage
 import mvdist
 from mvdist import InputError, MvdistWarning
 from mvdist.cli.corpus_commands import ingest as ingest_command
-from mvdist.corpus.block import concatenate
+from mvdist.data.block import concatenate
 
 RNG = np.random.default_rng(0)
 RGB = RNG.integers(0, 256, (6, 9, 3), np.uint8)

@@ -18,11 +18,11 @@ from support import contents, qr_correlations
 import mvdist
 from mvdist.engine.passes import reduce
 from mvdist.features.maps import Projection
+from mvdist.fitting import fold_moments as gather
+from mvdist.lifecycle.packing import Packed, UnpackableError, unpack
+from mvdist.lifecycle.summaries import Entry
 from mvdist.methods import SHARED_SPACES
-from mvdist.methods.correlation import gather
 from mvdist.reductions.moments import JointMoments, Moments
-from mvdist.retraining.packing import Packed, UnpackableError, unpack
-from mvdist.retraining.summaries import Entry
 
 lenient = pytest.mark.filterwarnings("ignore::mvdist.errors.MvdistWarning")
 

@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 
 import mvdist
 from mvdist import InputError
-from mvdist.corpus.block import Block
-from mvdist.evaluation.finding import find
-from mvdist.evaluation.independence import draws
+from mvdist.data.block import Block
+from mvdist.inference.finding import find
+from mvdist.inference.independence import draws
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 90, 5))

@@ -18,15 +18,15 @@ from support import centred, framed, linked_views, qr_correlations
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MvdistWarning, RidgeCCA, SparseCCA
 from mvdist.cli.main import commands
-from mvdist.corpus.block import Block
-from mvdist.evaluation.intervals import _refit
-from mvdist.evaluation.permutation import stepwise_pvalues
-from mvdist.evaluation.study import Study
-from mvdist.reductions.repeats import CountRepeats
-from mvdist.solvers.exchange import Residuals
-from mvdist.solvers.redraws import Redraws, aligned
-from mvdist.solvers.row_products import ShuffledViews, confound_basis
-from mvdist.solvers.stepdown import LargestRoot
+from mvdist.data.block import Block
+from mvdist.inference.exchange import Residuals
+from mvdist.inference.intervals import _refit
+from mvdist.inference.permutation import stepwise_pvalues
+from mvdist.inference.redraws import Redraws, aligned
+from mvdist.inference.repeats import CountRepeats
+from mvdist.inference.stepdown import LargestRoot
+from mvdist.inference.study import Study
+from mvdist.linalg.row_products import ShuffledViews, confound_basis
 
 ESTIMATORS = [
     CCA(),

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from support import assert_holds, contents, framed, linked_views, qr_correlations
 
 from mvdist import CCA, DamagedDataError, InputError, MvdistWarning, RidgeCCA, as_corpus
-from mvdist.corpus import id_join
+from mvdist.data import id_join
 
 X, Y = linked_views(60)
 

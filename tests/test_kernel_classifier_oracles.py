@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import linear_kernel, polynomial_kernel, rbf_kerne
 from sklearn.svm import SVC, LinearSVC
 
 import mvdist
-from mvdist.methods.kernel_classifiers import labelled
+from mvdist.methods.svm import labelled
 
 GAMMA = 0.3
 FIXED = {"gamma": GAMMA, "scale": False}

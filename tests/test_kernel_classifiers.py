@@ -17,20 +17,20 @@ from test_reductions import assert_equal_summaries, blocks
 
 import mvdist
 from mvdist import InputError, MvdistWarning
-from mvdist.features.banks import Bank, whitening
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Rescale
-from mvdist.methods.kernel_classifiers import labelled, training
-from mvdist.methods.kernel_classifiers.mkl import RULES
-from mvdist.reductions.labelled_rows import (
+from mvdist.methods.svm import labelled, training
+from mvdist.methods.svm.banks import Bank, whitening
+from mvdist.methods.svm.labelled_rows import (
     BankMoments,
     ClassSample,
     ClosestRows,
     MarginSums,
     Usable,
 )
-from mvdist.solvers.margin_losses import SquaredHinge, coupled_hinges
-from mvdist.solvers.margin_sums import Output, Probe, Task
+from mvdist.methods.svm.margin_losses import SquaredHinge, coupled_hinges
+from mvdist.methods.svm.margin_sums import Output, Probe, Task
+from mvdist.methods.svm.mkl import RULES
 
 METHODS = ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL", "KernelLDA"]
 # One for each way of training and of deciding.

@@ -12,8 +12,8 @@ from support import assert_same_model, digit_halves, framed, linked_views, qr_co
 
 import mvdist
 from mvdist import BayesianCCA, InputError, MvdistWarning, ProbabilisticCCA, RobustCCA
-from mvdist.solvers import variational
-from mvdist.solvers.factors import closed_form
+from mvdist.methods.latent import variational
+from mvdist.methods.latent.factors import closed_form
 
 
 def parameters(model):

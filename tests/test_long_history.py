@@ -14,7 +14,7 @@ from scipy import sparse
 from support import assert_holds, contents
 
 import mvdist
-from mvdist.corpus.manifest import Manifest, Segment, expire, manifests, read_manifest
+from mvdist.data.store.manifest import Manifest, Segment, expire, manifests, read_manifest
 from mvdist.ingestion import merging
 from mvdist.ingestion.segment_writer import _BlockWriter
 from mvdist.storage.location import Location

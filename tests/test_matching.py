@@ -19,8 +19,8 @@ from support import framed, linked_views
 import mvdist
 from mvdist import InputError
 from mvdist.cli.main import commands
-from mvdist.evaluation import matching
-from mvdist.solvers import top_k
+from mvdist.compute import top_k
+from mvdist.retrieval import matching
 
 X, Y = linked_views(400, (8, 7), noise=0.3)
 MODEL = mvdist.CCA(6).fit({"image": X, "text": Y})

@@ -13,7 +13,7 @@ from support import assert_same_model, framed, linked_views
 
 import mvdist
 from mvdist import CCA, DamagedDataError, InputError, load_model
-from mvdist.models import score_files
+from mvdist.model import score_files
 
 X, Y = (framed(view) for view in linked_views(90))
 

@@ -22,12 +22,12 @@ from sklearn.svm import LinearSVC
 import mvdist
 from mvdist import CCANet, InputError, MemoryBudgetError, MvdistWarning, PCANet, RandNet
 from mvdist.compiled import compiled
-from mvdist.corpus.block import concatenate
-from mvdist.evaluation.filter_plot import filters
-from mvdist.features import histograms
-from mvdist.reductions.labelled import LabelledRanks
-from mvdist.reductions.patch_moments import PatchMoments
-from mvdist.solvers.leave_one_out import held_out_decisions
+from mvdist.data.block import concatenate
+from mvdist.methods.networks import histograms
+from mvdist.methods.networks.labelled import LabelledRanks
+from mvdist.methods.networks.leave_one_out import held_out_decisions
+from mvdist.methods.networks.patch_moments import PatchMoments
+from mvdist.reporting.filter_plot import filters
 
 DIGITS = load_digits()
 KEPT = DIGITS.target < 4

@@ -17,7 +17,7 @@ from support import (
 )
 
 from mvdist import CCA, GCCA, KernelCCA, RidgeCCA, as_corpus
-from mvdist.corpus.block import FoldHashing
+from mvdist.data.block import FoldHashing
 from mvdist.reductions.folds import fold_numbers
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import assert_holds, framed, linked_views
 
 import mvdist
-from mvdist.models.tables import csv_text
+from mvdist.model.tables import csv_text
 from mvdist.storage.location import Location
 from mvdist.storage.replacing import replacing
 

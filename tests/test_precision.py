@@ -8,10 +8,10 @@ from support import assert_same_model, centred, linked_views, qr_correlations
 
 import mvdist
 from mvdist import CCA, GCCA, RidgeCCA
+from mvdist.compute import products
+from mvdist.compute.precision import choose_precision
 from mvdist.features.maps import Rescale
-from mvdist.methods.correlation import gather
-from mvdist.solvers import products
-from mvdist.solvers.precision import choose_precision
+from mvdist.fitting import fold_moments as gather
 
 
 @pytest.fixture

@@ -214,7 +214,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
 def test_names_from_files_stay_text_in_an_artifact(tmp_path):
     script = """
 import mvdist
-from mvdist.ingestion.held import HeldSegment
+from mvdist.ingestion.quarantine import HeldSegment
 from mvdist_flows.artifacts import decision
 
 held = HeldSegment("abc", 3, ["![a](b)", "<i>\\n# c", "www.example.com"], "view '*d*' & `e`")

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from mvdist.corpus.block import Block
+from mvdist.compute import byte_products, products
+from mvdist.compute.products import centred_products
+from mvdist.compute.shifted_rows import Precision, shifted_rows
+from mvdist.data.block import Block
+from mvdist.linalg.moments import total
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.moments import JointMoments
-from mvdist.solvers import byte_products, products
-from mvdist.solvers.moments import total
-from mvdist.solvers.products import centred_products
-from mvdist.solvers.shifted_rows import Precision, shifted_rows
 
 N_GROUPS = 3
 

@@ -8,10 +8,10 @@ import pytest
 from retraining_support import Site, batch
 
 import mvdist
-from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import hash_names
+from mvdist.data.block import Block
+from mvdist.data.hashing import hash_names
+from mvdist.lifecycle.survey import row_keys
 from mvdist.reductions.fingerprints import in_float32
-from mvdist.retraining.survey import row_keys
 from mvdist.storage.location import Location
 
 

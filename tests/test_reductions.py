@@ -10,29 +10,29 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import digest_rows, hash_names
-from mvdist.features.anchors import Anchors
-from mvdist.features.density import Density
+from mvdist.data.block import Block
+from mvdist.data.hashing import digest_rows, hash_names
 from mvdist.features.maps import Projection, Rescale
+from mvdist.fitting.wide.sketches import Sketch
+from mvdist.methods.latent.density import Density
+from mvdist.methods.latent.reweighted import Reweighted
+from mvdist.methods.networks.extremes import Extremes
+from mvdist.methods.semi_paired.anchor_sums import AnchorProducts, AnchorSums
+from mvdist.methods.semi_paired.anchors import Anchors
 from mvdist.methods.semi_paired.evidence import moments_by_link
-from mvdist.models.scores import Scorer
-from mvdist.reductions.anchors import AnchorProducts, AnchorSums
+from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
+from mvdist.metrics.partner_ranks import Rivals
+from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import After, OnLabelled, Together, WithoutFold
 from mvdist.reductions.cross_moments import CrossMoments
-from mvdist.reductions.extremes import Extremes
 from mvdist.reductions.fingerprints import Fingerprinting, Recognising
 from mvdist.reductions.folds import ByFold, fold_numbers
 from mvdist.reductions.mapped import Mapped
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
-from mvdist.reductions.reweighted import Reweighted
-from mvdist.reductions.rivals import Rivals
 from mvdist.reductions.samples import DistinctRows, RowSample
-from mvdist.reductions.score_products import ColumnProducts, FoldScores, ScoreProducts
-from mvdist.reductions.sketches import Sketch
 
 WIDTHS = {"a": 3, "b": 2}
 SQUARE = {view: Projection(np.zeros(n), np.eye(n) + 1) for view, n in WIDTHS.items()}

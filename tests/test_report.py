@@ -18,7 +18,7 @@ from support import contents, framed, linked_views
 import mvdist
 from mvdist import InputError
 from mvdist.cli.report_command import report as report_command
-from mvdist.evaluation import report_page
+from mvdist.reporting import report_page
 
 DATA, LABELS = awkward_views()
 TRAINING, TEST = rows_of(DATA, slice(160)), rows_of(DATA, slice(160, None))

@@ -12,8 +12,8 @@ import pytest
 from retraining_support import Site, assert_same_scores, batch, scrambled
 
 import mvdist
-from mvdist.models.registry import Registry
-from mvdist.retraining.candidate import Candidate
+from mvdist.lifecycle.candidate import Candidate
+from mvdist.lifecycle.registry import Registry
 
 
 @pytest.fixture

@@ -20,9 +20,9 @@ from sklearn.utils import get_tags
 
 import mvdist
 from mvdist import CoTraining, DamagedDataError, InputError
-from mvdist.models.estimator_list import CLASSIFIERS, STEPS, listed_class, parameter_names
-from mvdist.models.estimator_states import restored, stored
-from mvdist.models.predictors import svm
+from mvdist.model.estimator_list import CLASSIFIERS, STEPS, listed_class, parameter_names
+from mvdist.model.estimator_states import restored, stored
+from mvdist.model.predictors import svm
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -22,11 +22,11 @@ from mvdist import (
     SemiLRCCA,
     SemiPairedCCA,
 )
+from mvdist.linalg.ridge import Setting
 from mvdist.methods.semi_paired import study
 from mvdist.methods.semi_paired.plan import GraphRequest, Plan
 from mvdist.methods.semi_paired.recipes import I2S_CCA, NECA, SEMI_CCA, SEMI_LRCCA, Recipe
 from mvdist.methods.semi_paired.samples import Samples
-from mvdist.solvers.ridge import Setting
 
 ESTIMATORS = [SemiPairedCCA, I2SCCA, NeCA, SemiCCA, SemiLRCCA]
 

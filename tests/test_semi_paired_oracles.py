@@ -15,11 +15,10 @@ from sklearn.metrics import adjusted_rand_score
 from support import assert_same_up_to_sign, centred, linked_views, pair_correlations
 
 from mvdist import CCA, I2SCCA, NeCA, RidgeCCA, SemiCCA, SemiLRCCA
-from mvdist.features import anchors
-from mvdist.methods.semi_paired import anchor_graphs, samples
-from mvdist.solvers.clusters import clustered_graph
-from mvdist.solvers.graphs import Neighbours
-from mvdist.solvers.nearest import Nearest
+from mvdist.methods.semi_paired import anchor_graphs, anchors, samples
+from mvdist.methods.semi_paired.clusters import clustered_graph
+from mvdist.methods.semi_paired.graphs import Neighbours
+from mvdist.methods.semi_paired.nearest import Nearest
 
 FIXED = {"n_components": 3, "shrinkage": 0.1, "scale": True}
 

@@ -15,8 +15,7 @@ from support import assert_holds, assert_same_model, contents, framed, linked_vi
 
 import mvdist
 from mvdist import DamagedDataError, InputError, MvdistWarning, ingest, open_files
-from mvdist.ingestion import spill
-from mvdist.ingestion.sources import table
+from mvdist.data.readers import spill, table
 
 X, Y = (framed(view).astype("float32").rename_axis("key") for view in linked_views(60))
 PLAIN = pd.DataFrame(X.to_numpy())
@@ -178,7 +177,7 @@ def test_anndata_gives_its_matrices_names_and_labels(name):
     views = {"x": name, "c": f"{name}#layers/counts#c1,c3", "p": f"{name}#X_pca", "y": "y.csv"}
     corpus = ingest("c", views, label="type")
     assert_holds(corpus, x=X, c=X[["c1", "c3"]] * 2, p=Y, y=Y)
-    assert corpus.views["x"] == mvdist.corpus.base.ViewSpec(6, "float32", tuple(X.columns), True)
+    assert corpus.views["x"] == mvdist.data.base.ViewSpec(6, "float32", tuple(X.columns), True)
     assert contents(corpus)["labels"]["item1"] == "B"
 
 

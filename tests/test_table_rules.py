@@ -16,9 +16,9 @@ from support import assert_holds, contents
 
 import mvdist
 from mvdist import InputError, MvdistWarning, open_files
-from mvdist.ingestion import spill
-from mvdist.ingestion.sources import table as table_module
-from mvdist.ingestion.sources.rules.transpose import transposed
+from mvdist.data.readers import spill
+from mvdist.data.readers import table as table_module
+from mvdist.data.readers.rules.transpose import transposed
 
 RANDOM = np.random.default_rng(0)
 NAMES = pd.Index([f"S{row:02d}" for row in range(40)], name="sample")

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from support import assert_holds, contents
 
 from mvdist import InputError, MvdistWarning, open_files
-from mvdist.ingestion.sources import table as table_module
+from mvdist.data.readers import table as table_module
 
 TABLE = pd.DataFrame(
     {"größe": [1.5, -20.25, 1234.5, 4.0], "b c": [7.0, 8, 9, 0], "d": [1e-5, 0.125, 3, 2.5]},

@@ -14,7 +14,7 @@ from support import digit_halves, framed, linked_views
 
 import mvdist
 from mvdist import InputError, MvdistWarning, ViewDisagreement
-from mvdist.solvers.principal import principal_axes
+from mvdist.features.principal import principal_axes
 
 
 @cache

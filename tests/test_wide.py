@@ -9,8 +9,8 @@ from support import assert_same_model, dense_ridge, linked_views, pair_correlati
 
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MemoryBudgetError, RidgeCCA
-from mvdist.methods.wide.routes import choose_route
-from mvdist.solvers.tuning import Request
+from mvdist.fitting.wide.routes import choose_route
+from mvdist.selection.tuning import Request
 
 
 def with_nuisance(n_rows, widths, seed=0):

@@ -14,8 +14,8 @@ from support import contents
 
 import mvdist
 from mvdist.cli.main import commands
-from mvdist.corpus.verdicts import Verdicts
-from mvdist.retraining.wild_rows import RowLimit
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.lifecycle.wild_rows import RowLimit
 
 
 @pytest.fixture

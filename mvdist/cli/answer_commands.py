@@ -71,8 +71,8 @@ def match(
     **options: Any,
 ) -> None:
     """For each row of one view, write the most similar rows of another."""
-    from mvdist.evaluation.matching import Matching
-    from mvdist.models.tables import stream_frames, write_frames
+    from mvdist.model.tables import stream_frames, write_frames
+    from mvdist.retrieval.matching import Matching
     from mvdist.storage.location import Location
 
     if out is None and as_json:
@@ -171,7 +171,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure MODEL on the rows of CORPUS or of files, beside chance."""
-    from mvdist.models.tables import check_target, write_whole
+    from mvdist.model.tables import check_target, write_whole
     from mvdist.storage.location import Location
 
     if out is not None:

@@ -20,7 +20,7 @@ def ingest(
     corpus: str, views: tuple[str, ...], replace: bool, as_json: bool, **options: Any
 ) -> None:
     """Create CORPUS from files, or append to it."""
-    from mvdist.corpus.manifest import latest_manifest
+    from mvdist.data.store.manifest import latest_manifest
     from mvdist.ingestion.ingest import append
     from mvdist.storage.location import Location
     from mvdist.storage.ownership import check_writable

@@ -44,8 +44,8 @@ def corpus_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, Any]:
-    from mvdist.methods.classifier import Classifier
-    from mvdist.methods.display import PER_VIEW
+    from mvdist.model.classifier import Classifier
+    from mvdist.model.display import PER_VIEW
     from mvdist.storage.documents import plain
 
     chosen = {

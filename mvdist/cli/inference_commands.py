@@ -87,7 +87,7 @@ def bootstrap(
     **options: Any,
 ) -> None:
     """Give intervals for the correlations and loadings of CORPUS, or of files."""
-    from mvdist.models.tables import check_target, write_frames
+    from mvdist.model.tables import check_target, write_frames
     from mvdist.storage.location import Location
 
     choice = {name: options.pop(name) for name in _ESTIMATOR}

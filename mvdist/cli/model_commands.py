@@ -77,8 +77,8 @@ def transform(
     **options: Any,
 ) -> None:
     """Write MODEL's scores for the rows of CORPUS or of files, with their ids."""
-    from mvdist.methods.shared_space import SharedSpace
-    from mvdist.models.score_files import score_table
+    from mvdist.model.score_files import score_table
+    from mvdist.model.shared_space import SharedSpace
     from mvdist.storage.location import Location
 
     if out is None and (as_json or scheduler):

@@ -16,7 +16,7 @@ from mvdist.engine.scheduler import lost_scheduler
 from mvdist.engine.watch import watched_result
 from mvdist.engine.workers import Worker, checked_workers
 from mvdist.errors import ClusterError
-from mvdist.solvers.blas import blas_threads
+from mvdist.linalg.blas import blas_threads
 
 # What to plan for on a cluster that starts its workers only once it has tasks.
 _ASSUMED_SLOTS = 8

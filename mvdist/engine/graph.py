@@ -11,8 +11,8 @@ from typing import Any
 import dask
 from dask.delayed import Delayed
 
-from mvdist.corpus.base import Corpus, Part
-from mvdist.corpus.block import Block
+from mvdist.data.base import Corpus, Part
+from mvdist.data.block import Block
 from mvdist.engine.executors import choose_executor
 from mvdist.engine.memory import Footprint
 from mvdist.engine.progress import Tick

@@ -10,8 +10,8 @@ import dask
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
 from mvdist.engine.executors import choose_executor
 from mvdist.engine.graph import opaque, task_of
 from mvdist.engine.memory import Footprint

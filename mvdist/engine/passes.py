@@ -11,8 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block, concatenate
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block, concatenate
 from mvdist.engine.executors import choose_executor
 from mvdist.engine.graph import Plan, merged, opaque, planned, task, task_of
 from mvdist.engine.memory import Footprint

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
 
 Value = TypeVar("Value")
 

@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.extmath import row_norms
 
-from mvdist.corpus.block import Matrix
+from mvdist.data.block import Matrix
 from mvdist.features.maps import dense
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.namespaces import namespace_of
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.namespaces import namespace_of
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
 WITH_GAMMA = ("rbf", "laplacian", "polynomial")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mvdist.corpus.block import Matrix
-from mvdist.corpus.hashing import digest_rows
-from mvdist.solvers.covariance import Array
+from mvdist.data.block import Matrix
+from mvdist.data.hashing import digest_rows
+from mvdist.linalg.covariance import Array
 
 _KMEANS_CHUNK_ROWS = 4096
 _KMEANS_ROUNDS = 10

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.block import Matrix
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.namespaces import namespace_of
+from mvdist.data.block import Matrix
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.namespaces import namespace_of
 
 # Rows mapped at a time, which bounds what a wide step in the middle of a chain holds.
 _SLICE_ROWS = 1024

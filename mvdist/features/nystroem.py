@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
-from mvdist.corpus.block import Matrix
+from mvdist.data.block import Matrix
 from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
-from mvdist.solvers.covariance import TOO_EXTREME, Array, reciprocal
-from mvdist.solvers.whitening import positive_eigenpairs
+from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
+from mvdist.linalg.whitening import positive_eigenpairs
 
 InputScale = bool | Literal["range", "odd", "shared"]
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block
-from mvdist.corpus.manifest import BatchRef, Segment, read_manifest
-from mvdist.corpus.stored import StoredCorpus
-from mvdist.corpus.verdicts import batches_of
+from mvdist.data.block import Block
+from mvdist.data.store.gate_decisions import batches_of
+from mvdist.data.store.manifest import BatchRef, Segment, read_manifest
+from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import warn
 from mvdist.ingestion.selection import Selection, find_ids
 

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from mvdist.corpus.arrays import ArrayCorpus
-from mvdist.corpus.manifest import Manifest, latest_manifest
-from mvdist.corpus.stored import StoredCorpus
-from mvdist.corpus.verdicts import Verdicts
+from mvdist.data.arrays import ArrayCorpus
+from mvdist.data.readers.files import open_files
+from mvdist.data.readers.folders.listing import NoFilesError, natural_order
+from mvdist.data.readers.paths import SomeFiles
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.manifest import Manifest, latest_manifest
+from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import InputError
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.ingest import Appended, append
 from mvdist.ingestion.source_files import SourceFile, SourceListing, list_source
-from mvdist.ingestion.sources.files import open_files
-from mvdist.ingestion.sources.folders.listing import NoFilesError, natural_order
-from mvdist.ingestion.sources.paths import SomeFiles
 from mvdist.ingestion.undone_rows import changed_or_undone, undone_hashes
 from mvdist.ingestion.unread_files import find_unread
 from mvdist.storage.location import Location, PathLike

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block, Mask
-from mvdist.corpus.manifest import BatchRef, Segment
-from mvdist.corpus.verdicts import Verdicts, batches_of
+from mvdist.data.block import Block, Mask
+from mvdist.data.store.gate_decisions import Verdicts, batches_of
+from mvdist.data.store.manifest import BatchRef, Segment
 from mvdist.ingestion.reconcile import overlay
 from mvdist.ingestion.segment_writer import Staging, write_segments
 from mvdist.ingestion.selection import Selection

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from mvdist.corpus.manifest import Manifest, manifests
-from mvdist.corpus.stored import StoredCorpus
+from mvdist.data.store.manifest import Manifest, manifests
+from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import ClusterError, ConcurrentWriteError, DamagedDataError
 from mvdist.ingestion.segment_writer import Staging
 from mvdist.storage.location import Location

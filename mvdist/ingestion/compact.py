@@ -8,11 +8,18 @@ from functools import partial
 
 from dask.utils import format_bytes, parse_timedelta
 
-from mvdist.corpus.history import History, files_of
-from mvdist.corpus.manifest import COMPACT, Manifest, Segment, expire, latest_manifest, manifests
-from mvdist.corpus.stored import StoredCorpus, open_corpus
-from mvdist.corpus.summary_files import erase_other_summaries
-from mvdist.corpus.verdicts import Verdicts
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.history import History, files_of
+from mvdist.data.store.manifest import (
+    COMPACT,
+    Manifest,
+    Segment,
+    expire,
+    latest_manifest,
+    manifests,
+)
+from mvdist.data.store.stored import StoredCorpus, open_corpus
+from mvdist.data.store.summary_files import erase_other_summaries
 from mvdist.errors import InputError, warn
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.rewriting import in_runs, is_small, may_merge, rewrite

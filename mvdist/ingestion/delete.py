@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mvdist.corpus.pairing import plain_names
-from mvdist.corpus.stored import StoredCorpus, open_corpus
+from mvdist.data.pairing import plain_names
+from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.change import commit, staged
 from mvdist.ingestion.selection import find_ids

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from mvdist.corpus.base import Corpus, ViewSpec
-from mvdist.corpus.block import Block
-from mvdist.corpus.manifest import Manifest, Segment, StoredView, latest_manifest
-from mvdist.corpus.segment_reader import segment_folder
+from mvdist.data.base import Corpus, ViewSpec
+from mvdist.data.block import Block
+from mvdist.data.store.manifest import Manifest, Segment, StoredView, latest_manifest
+from mvdist.data.store.segment_reader import segment_folder
 from mvdist.engine.passes import map_parts
 from mvdist.errors import ClusterError, InputError
 from mvdist.ingestion.ingest import first_id_above

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mvdist.corpus.arrays import ArrayCorpus
-from mvdist.corpus.base import Corpus, ViewSpec
-from mvdist.corpus.inputs import Views, array_corpus, named_views
-from mvdist.corpus.manifest import Manifest, Segment, latest_manifest
-from mvdist.corpus.names import check_storable_names
-from mvdist.corpus.stored import StoredCorpus
-from mvdist.corpus.verdicts import Verdicts
+from mvdist.data.arrays import ArrayCorpus
+from mvdist.data.base import Corpus, ViewSpec
+from mvdist.data.inputs import Views, array_corpus, named_views
+from mvdist.data.names import check_storable_names
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.manifest import Manifest, Segment, latest_manifest
+from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.batches import write_batch
 from mvdist.ingestion.change import staged
@@ -80,7 +80,7 @@ def ingest(
     stored = latest_manifest(root).views
     named = named_views(views, list(stored) or None)
     if any(isinstance(source, str | os.PathLike) for source in named.values()):
-        from mvdist.ingestion.sources.files import open_files
+        from mvdist.data.readers.files import open_files
 
         if y is not None or groups is not None:
             raise InputError("for files, name the columns with label= and group=, not y and groups")

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from mvdist.corpus.manifest import Manifest, Segment
-from mvdist.corpus.segment_reader import forward
-from mvdist.corpus.stored import StoredCorpus
-from mvdist.corpus.verdicts import Verdicts
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.manifest import Manifest, Segment
+from mvdist.data.store.segment_reader import forward
+from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import MvdistError, warn
 from mvdist.ingestion.change import commit
 from mvdist.ingestion.rewriting import first_rows, in_runs, is_small, may_merge, rewrite

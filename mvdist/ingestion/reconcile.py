@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.corpus.arrays import AlignedRows, ArrayCorpus
-from mvdist.corpus.block import Block, Mask
-from mvdist.corpus.pairing import plain_names
-from mvdist.corpus.rows import ViewRows
+from mvdist.data.arrays import AlignedRows, ArrayCorpus
+from mvdist.data.block import Block, Mask
+from mvdist.data.pairing import plain_names
+from mvdist.data.readers.spill import arranged, spill_for
+from mvdist.data.rows import ViewRows
 from mvdist.errors import listing
 from mvdist.ingestion.selection import Selection
-from mvdist.ingestion.spill import arranged, spill_for
 
 
 @dataclass(frozen=True)

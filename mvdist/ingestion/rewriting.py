@@ -8,12 +8,12 @@ from math import ceil
 import numpy as np
 from dask.utils import format_bytes
 
-from mvdist.corpus.arrays import MAX_BLOCK_ROWS, tallest_block
-from mvdist.corpus.base import ViewSpec
-from mvdist.corpus.block import Block
-from mvdist.corpus.manifest import Segment, StoredView
-from mvdist.corpus.segment_reader import SegmentReader
-from mvdist.corpus.verdicts import Verdicts, batches_of
+from mvdist.data.arrays import MAX_BLOCK_ROWS, tallest_block
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block
+from mvdist.data.store.gate_decisions import Verdicts, batches_of
+from mvdist.data.store.manifest import Segment, StoredView
+from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.engine.memory import local_memory
 from mvdist.errors import MemoryBudgetError
 from mvdist.ingestion.segment_writer import MAX_SEGMENT_BLOCKS, Staging, of_height, write_run

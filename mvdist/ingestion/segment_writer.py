@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 from zarr.codecs import BytesCodec, Crc32cCodec
 
-from mvdist.corpus.arrays import ArrayCorpus
-from mvdist.corpus.base import ViewSpec
-from mvdist.corpus.block import Block, Mask, as_text, concatenate
-from mvdist.corpus.chunks import TEXT, checksum_of, write_chunk
-from mvdist.corpus.hashing import hash_names, scramble
-from mvdist.corpus.manifest import Segment, StoredView
-from mvdist.corpus.rows import as_matrix
-from mvdist.corpus.segment_reader import chunk_key, segment_folder
+from mvdist.data.arrays import ArrayCorpus
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block, Mask, as_text, concatenate
+from mvdist.data.hashing import hash_names, scramble
+from mvdist.data.rows import as_matrix
+from mvdist.data.store.chunks import TEXT, checksum_of, write_chunk
+from mvdist.data.store.manifest import Segment, StoredView
+from mvdist.data.store.segment_reader import chunk_key, segment_folder
 from mvdist.engine.passes import map_parts
 from mvdist.errors import ClusterError
 from mvdist.storage.location import Location

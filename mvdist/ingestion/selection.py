@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.corpus.base import ViewSpec
-from mvdist.corpus.block import Block, Mask, concatenate
-from mvdist.corpus.chunks import write_chunk
-from mvdist.corpus.hashing import Keys, hash_names
-from mvdist.corpus.manifest import Dropped, Segment
-from mvdist.corpus.pairing import TEXT_DTYPE
-from mvdist.corpus.segment_reader import SegmentReader
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block, Mask, concatenate
+from mvdist.data.hashing import Keys, hash_names
+from mvdist.data.pairing import TEXT_DTYPE
+from mvdist.data.store.chunks import write_chunk
+from mvdist.data.store.manifest import Dropped, Segment
+from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.ingestion.segment_writer import Staging, count_patterns
 from mvdist.storage.location import Location
 

@@ -9,8 +9,8 @@ from functools import cache
 from itertools import compress
 from typing import Any, NamedTuple
 
-from mvdist.ingestion.sources.folders.listing import path_below, urls_of
-from mvdist.ingestion.sources.paths import split_source
+from mvdist.data.readers.folders.listing import path_below, urls_of
+from mvdist.data.readers.paths import split_source
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.urls import public_url
 

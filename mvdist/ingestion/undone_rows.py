@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mvdist.corpus.arrays import ArrayCorpus
-from mvdist.corpus.hashing import Keys, hash_names
+from mvdist.data.arrays import ArrayCorpus
+from mvdist.data.hashing import Keys, hash_names
 from mvdist.storage.documents import Document, encode_document, read_document
 from mvdist.storage.location import Location
 

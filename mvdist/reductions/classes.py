@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mvdist.corpus.block import Block, Matrix
+from mvdist.compute.products import centred_products, scratch_bytes
+from mvdist.data.block import Block, Matrix
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.moments import Moments
 from mvdist.reductions.group_by import GroupBy
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.moments import Moments
-from mvdist.solvers.products import centred_products, scratch_bytes
 
 Counts = dict[Any, Array]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block
+from mvdist.data.block import Block
 
 # For each view, how many rows have it, and the sums of their columns.
 Sums = dict[str, tuple[int, NDArray[np.float64]]]

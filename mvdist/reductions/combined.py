@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mvdist.corpus.block import Block
+from mvdist.data.block import Block
 from mvdist.reductions.folds import fold_numbers
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block
+from mvdist.data.block import Block
 
 
 @dataclass(frozen=True)

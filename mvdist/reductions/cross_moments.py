@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mvdist.corpus.block import Block
-from mvdist.solvers.moments import BlockMoments, Pair
-from mvdist.solvers.products import centred_products
+from mvdist.compute.products import centred_products
+from mvdist.data.block import Block
+from mvdist.linalg.moments import BlockMoments, Pair
 
 _SLICE_BYTES = 64 * 2**20
 

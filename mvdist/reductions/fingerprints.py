@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import Keys, hash_names, lowest_distinct
+from mvdist.data.block import Block
+from mvdist.data.hashing import Keys, hash_names, lowest_distinct
 from mvdist.reductions.combined import Around
 
 # Part of the model format: a shorter list is known to hold every row.

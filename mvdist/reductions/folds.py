@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.block import Block, Mask
-from mvdist.corpus.hashing import Keys, lowest_distinct, scramble
+from mvdist.data.block import Block, Mask
+from mvdist.data.hashing import Keys, lowest_distinct, scramble
 from mvdist.reductions.group_by import GroupBy
-from mvdist.solvers.validation import NESTED_BELOW_ROWS
+from mvdist.selection.validation import NESTED_BELOW_ROWS
 
 N_FOLDS = 5
 COUNTED_KEYS = NESTED_BELOW_ROWS

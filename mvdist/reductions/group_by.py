@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block, Mask
+from mvdist.data.block import Block, Mask
 
 # Each row's position among the keys, or -1 to leave the row out, and those keys.
 Keyed = tuple[NDArray[np.integer], Sequence[Hashable]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.block import Block
+from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap, apply
 from mvdist.reductions.combined import Around
 

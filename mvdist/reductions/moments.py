@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from mvdist.corpus.block import Block, Matrix
+from mvdist.compute.products import centred_products, scratch_bytes
+from mvdist.compute.shifted_rows import FLOAT64, Precision
+from mvdist.data.block import Block, Matrix
 from mvdist.features.maps import FeatureMap, Projection, apply
-from mvdist.solvers.moments import Moments, spans_of, total
-from mvdist.solvers.products import centred_products, scratch_bytes
-from mvdist.solvers.shifted_rows import FLOAT64, Precision
+from mvdist.linalg.moments import Moments, spans_of, total
 
 _FEATURE_BYTES = 16 * 2**20
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import Keys
+from mvdist.data.block import Block
+from mvdist.data.hashing import Keys
 from mvdist.reductions.combined import Around
 from mvdist.reductions.folds import COUNTED_KEYS
 

@@ -6,15 +6,15 @@ from operator import add
 
 import numpy as np
 
-from mvdist.corpus.block import Block, Mask
-from mvdist.corpus.patterns import patterns_in
+from mvdist.data.block import Block, Mask
+from mvdist.data.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
+from mvdist.linalg.moments import Moments
+from mvdist.linalg.overlaps import OverlapCovariance, Pattern, filled
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.group_by import GroupBy, merge_by_key
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import count_views
-from mvdist.solvers.moments import Moments
-from mvdist.solvers.overlaps import OverlapCovariance, Pattern, filled
 
 ByPattern = dict[Pattern, Moments]
 

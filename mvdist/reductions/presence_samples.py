@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mvdist.corpus.base import ViewSpec
-from mvdist.corpus.block import Block, concatenate
-from mvdist.corpus.hashing import Keys, hash_names, scramble
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block, concatenate
+from mvdist.data.hashing import Keys, hash_names, scramble
 from mvdist.reductions.samples import Sample
 
 # A guess that is fixed, because the size of the sample must not follow the rows.

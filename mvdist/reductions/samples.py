@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mvdist.corpus.block import Block, concatenate
-from mvdist.corpus.hashing import Keys, hash_names, lowest_distinct, scramble
+from mvdist.data.block import Block, concatenate
+from mvdist.data.hashing import Keys, hash_names, lowest_distinct, scramble
 
 _SAMPLES = 2
 

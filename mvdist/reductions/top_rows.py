@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.corpus.block import Block, concatenate
-from mvdist.corpus.hashing import Keys, hash_names, scramble
-from mvdist.solvers.covariance import Array
+from mvdist.data.block import Block, concatenate
+from mvdist.data.hashing import Keys, hash_names, scramble
+from mvdist.linalg.covariance import Array
 
 Codes = NDArray[np.intp]
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.corpus.block import Block
-from mvdist.corpus.inputs import Views
-from mvdist.features.density import Density, RowFacts
+from mvdist.data.block import Block
+from mvdist.data.inputs import Views
 from mvdist.features.maps import Chain, Projection
-from mvdist.methods.row_results import row_results
-from mvdist.methods.shared_space import SharedSpace
-from mvdist.models.scores import Scorer
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.factors import Factors, Frame, canonical
-from mvdist.solvers.ridge import leading_signs
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.ridge import leading_signs
+from mvdist.methods.latent.density import Density, RowFacts
+from mvdist.methods.latent.factors import Factors, Frame, canonical
+from mvdist.model.row_results import row_results
+from mvdist.model.scores import Scorer
+from mvdist.model.shared_space import SharedSpace
 
 
 class LatentSpace(SharedSpace):

@@ -5,21 +5,21 @@ from itertools import islice
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.inputs import Views
+from mvdist.data.base import Corpus
+from mvdist.data.inputs import Views
 from mvdist.errors import warn
-from mvdist.methods.accumulating import Accumulating
-from mvdist.methods.complete_rows import report_complete_rows, require_complete_rows
-from mvdist.methods.correlation.gather import gather
+from mvdist.fitting.fold_moments import gather
+from mvdist.linalg.blas import threads_for
+from mvdist.linalg.convergence import warn_unconverged
+from mvdist.linalg.covariance import Array, mean_pair_correlations
+from mvdist.linalg.structure import structure_of
 from mvdist.methods.latent.base import LatentSpace
+from mvdist.methods.latent.factors import canonical
+from mvdist.methods.latent.variational import steps, supported_start
 from mvdist.methods.latent.whitened import refuse_unbounded, require_a_pair, whitened_pair
-from mvdist.methods.parameters import count_or_auto, stopping_rule
-from mvdist.solvers.blas import threads_for
-from mvdist.solvers.convergence import warn_unconverged
-from mvdist.solvers.covariance import Array, mean_pair_correlations
-from mvdist.solvers.factors import canonical
-from mvdist.solvers.structure import structure_of
-from mvdist.solvers.variational import steps, supported_start
+from mvdist.model.accumulating import Accumulating
+from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
+from mvdist.model.parameters import count_or_auto, stopping_rule
 
 _Settings = tuple[int | None, float, int]
 # A component that the prior has pruned correlates far less than chance, which is 1 / √rows.

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.engine.memory import summary_budget
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
-from mvdist.methods.accumulating import Accumulating
-from mvdist.methods.complete_rows import report_complete_rows
-from mvdist.methods.correlation.fitting import report_components
-from mvdist.methods.correlation.links import unlinked
+from mvdist.fitting.connections import unlinked
+from mvdist.fitting.correlation import report_components
+from mvdist.linalg.blas import threads_for
+from mvdist.linalg.convergence import warn_unconverged
+from mvdist.linalg.covariance import mean_pair_correlations
+from mvdist.linalg.moments import Moments
+from mvdist.linalg.overlaps import overlap_counts
+from mvdist.linalg.structure import structure_of
 from mvdist.methods.latent.base import LatentSpace
+from mvdist.methods.latent.factor_em import Likelihood
+from mvdist.methods.latent.factors import Frame, closed_form
 from mvdist.methods.latent.whitened import frames_of, refuse_unbounded, require_matrices
-from mvdist.methods.parameters import positive_integer, stopping_rule
+from mvdist.model.accumulating import Accumulating
+from mvdist.model.complete_rows import report_complete_rows
+from mvdist.model.parameters import positive_integer, stopping_rule
 from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments
-from mvdist.solvers.blas import threads_for
-from mvdist.solvers.convergence import warn_unconverged
-from mvdist.solvers.covariance import mean_pair_correlations
-from mvdist.solvers.factor_em import Likelihood
-from mvdist.solvers.factors import Frame, closed_form
-from mvdist.solvers.moments import Moments
-from mvdist.solvers.overlaps import overlap_counts
-from mvdist.solvers.structure import structure_of
 
 _Settings = tuple[ByPresence, int, float, int]
 

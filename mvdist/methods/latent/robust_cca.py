@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.inputs import Views
+from mvdist.data.base import Corpus
+from mvdist.data.inputs import Views
 from mvdist.errors import warn
-from mvdist.methods.correlation.fitting import report_components
+from mvdist.fitting.correlation import report_components
+from mvdist.linalg.convergence import warn_unconverged
 from mvdist.methods.latent.base import LatentSpace
 from mvdist.methods.latent.student_em import iterates
 from mvdist.methods.latent.whitened import require_a_pair
-from mvdist.methods.parameters import number, positive_integer, stopping_rule
-from mvdist.solvers.convergence import warn_unconverged
+from mvdist.model.parameters import number, positive_integer, stopping_rule
 
 _STILL_COUNTS = 0.1
 _Settings = tuple[int, float | None, float, int]

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
-from mvdist.features.density import Density
 from mvdist.features.maps import Projection, dense
-from mvdist.methods.complete_rows import require_complete_rows
-from mvdist.methods.correlation.degeneracy import refuse_constant_views
+from mvdist.fitting.degeneracy import refuse_constant_views
+from mvdist.linalg.blas import threads_for
+from mvdist.linalg.covariance import TOO_EXTREME, Array, Covariance, reciprocal
+from mvdist.methods.latent.density import Density
+from mvdist.methods.latent.factors import Factors, Frame, closed_form
+from mvdist.methods.latent.reweighted import Reweighted, WeightedSums
 from mvdist.methods.latent.whitened import refuse_unbounded, whitened_pair
-from mvdist.reductions.reweighted import Reweighted, WeightedSums
+from mvdist.model.complete_rows import require_complete_rows
 from mvdist.reductions.samples import RowSample
-from mvdist.solvers.blas import threads_for
-from mvdist.solvers.covariance import TOO_EXTREME, Array, Covariance, reciprocal
-from mvdist.solvers.factors import Factors, Frame, closed_form
 
 _SAMPLE_ROWS = 2000
 _FIRST_DEGREES = 4.0

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory
 from mvdist.errors import InputError
-from mvdist.methods.correlation.degeneracy import refuse_constant_views, refuse_forced_correlations
-from mvdist.solvers.covariance import Array, Covariance
-from mvdist.solvers.factors import Frame
-from mvdist.solvers.ridge import RidgeProblem, Setting
+from mvdist.fitting.degeneracy import refuse_constant_views, refuse_forced_correlations
+from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.ridge import RidgeProblem, Setting
+from mvdist.methods.latent.factors import Frame
 
 # The moments, the frames, and the models and their steps.
 _MATRICES = 12

@@ -14,27 +14,27 @@ from dask.utils import format_bytes
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.base import Corpus, ViewSpec
-from mvdist.corpus.block import Block
-from mvdist.corpus.inputs import Views
+from mvdist.data.base import Corpus, ViewSpec
+from mvdist.data.block import Block
+from mvdist.data.inputs import Views
 from mvdist.engine.memory import local_memory, summary_budget
 from mvdist.engine.passes import map_parts, reduce
 from mvdist.errors import InputError, MemoryBudgetError, listing, warn
-from mvdist.features.histograms import ENTRY_BYTES, Network
-from mvdist.methods.classifier import Classifier
+from mvdist.linalg.convergence import warn_unconverged
+from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.moments import Moments
 from mvdist.methods.networks.design import Design, design_of
+from mvdist.methods.networks.extremes import Extremes, Ranges
+from mvdist.methods.networks.histograms import ENTRY_BYTES, Network
+from mvdist.methods.networks.labelled import Labelled, LabelledRanks
+from mvdist.methods.networks.linear_svm import LinearSVMs
+from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.methods.networks.training import decide, train_classifier
 from mvdist.methods.networks.trial import TRIAL_ROWS, better_mean_removal, sample_of
-from mvdist.methods.parameters import count_or_auto, number, seed_of, stopping_rule
-from mvdist.models.decisions import Decider, Rule
+from mvdist.model.classifier import Classifier
+from mvdist.model.decisions import Decider, Rule
+from mvdist.model.parameters import count_or_auto, number, seed_of, stopping_rule
 from mvdist.reductions.combined import Together
-from mvdist.reductions.extremes import Extremes, Ranges
-from mvdist.reductions.labelled import Labelled, LabelledRanks
-from mvdist.reductions.patch_moments import PatchMoments
-from mvdist.solvers.convergence import warn_unconverged
-from mvdist.solvers.covariance import Array, Covariance
-from mvdist.solvers.linear_svm import LinearSVMs
-from mvdist.solvers.moments import Moments
 from mvdist.storage.location import Location, PathLike
 
 _FAR_BELOW = 0.1

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.errors import InputError, listing
+from mvdist.linalg.covariance import Array
 from mvdist.methods.networks.base import ImageNetwork, Settings, Stage
-from mvdist.methods.parameters import number
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.filters import canonical_filters
+from mvdist.methods.networks.filters import canonical_filters
+from mvdist.model.parameters import number
 
 
 class CCANet(ImageNetwork):

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus, ImageSpec, size_of
+from mvdist.data.base import Corpus, ImageSpec, size_of
 from mvdist.errors import InputError
-from mvdist.features.histograms import Network
-from mvdist.methods.parameters import count_or_auto, number, one_of, positive_integer
-from mvdist.solvers.covariance import Array
+from mvdist.linalg.covariance import Array
+from mvdist.methods.networks.histograms import Network
+from mvdist.model.parameters import count_or_auto, number, one_of, positive_integer
 
 MAX_STAGES = 4
 MAX_PATCH_SIZE = 31

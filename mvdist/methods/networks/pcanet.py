@@ -1,8 +1,8 @@
 """PCANet"""
 
+from mvdist.linalg.covariance import Array
 from mvdist.methods.networks.base import ImageNetwork, Stage
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.filters import principal_filters
+from mvdist.methods.networks.filters import principal_filters
 
 
 class PCANet(ImageNetwork):

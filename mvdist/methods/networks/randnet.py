@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from mvdist.linalg.covariance import Array
 from mvdist.methods.networks.base import ImageNetwork, Stage
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.filters import as_bank
+from mvdist.methods.networks.filters import as_bank
 
 
 class RandNet(ImageNetwork):

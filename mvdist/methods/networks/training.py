@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
-from mvdist.corpus.hashing import Keys
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
+from mvdist.data.hashing import Keys
 from mvdist.engine.passes import map_parts
-from mvdist.features.histograms import Network
-from mvdist.models.decisions import class_codes
-from mvdist.reductions.labelled import row_ranks, rows_ranked
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.linear_svm import Batch, LinearSVMs, Trained
+from mvdist.linalg.covariance import Array
+from mvdist.methods.networks.histograms import Network
+from mvdist.methods.networks.labelled import row_ranks, rows_ranked
+from mvdist.methods.networks.linear_svm import Batch, LinearSVMs, Trained
+from mvdist.model.decisions import class_codes
 
 
 def train_classifier(

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block, concatenate
-from mvdist.corpus.hashing import Keys
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block, concatenate
+from mvdist.data.hashing import Keys
 from mvdist.engine.passes import map_parts
 from mvdist.errors import InputError
-from mvdist.features.histograms import Network
-from mvdist.models.decisions import class_codes
-from mvdist.reductions.labelled import row_ranks, rows_ranked
-from mvdist.solvers.leave_one_out import held_out_loss
+from mvdist.methods.networks.histograms import Network
+from mvdist.methods.networks.labelled import row_ranks, rows_ranked
+from mvdist.methods.networks.leave_one_out import held_out_loss
+from mvdist.model.decisions import class_codes
 
 TRIAL_ROWS = 200
 _FILTER_ROWS = 64

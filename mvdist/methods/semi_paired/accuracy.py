@@ -6,14 +6,14 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from mvdist.corpus.hashing import hash_names
+from mvdist.compute.cosine import similarities
+from mvdist.data.hashing import hash_names
 from mvdist.errors import InputError
 from mvdist.features.maps import apply
+from mvdist.linalg.covariance import Array
 from mvdist.methods.semi_paired.evidence import Evidence
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.reductions.pairs import count_views
-from mvdist.solvers.cosine import similarities
-from mvdist.solvers.covariance import Array
 
 _FEWEST_ROWS = 20
 

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.engine.passes import reduce
-from mvdist.features.anchors import Anchors
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
+from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.scaling import Scale
+from mvdist.methods.semi_paired.anchor_sums import LANDMARKS, AnchorProducts, AnchorSums
+from mvdist.methods.semi_paired.anchors import Anchors
+from mvdist.methods.semi_paired.clusters import clustered_graph
 from mvdist.methods.semi_paired.evidence import Evidence
+from mvdist.methods.semi_paired.graphs import Neighbours, squared_distances
+from mvdist.methods.semi_paired.links import Link
 from mvdist.methods.semi_paired.neighbourhoods import (
     GraphName,
     Neighbourhoods,
@@ -19,13 +25,7 @@ from mvdist.methods.semi_paired.neighbourhoods import (
 )
 from mvdist.methods.semi_paired.plan import GraphRequest
 from mvdist.methods.semi_paired.samples import Samples
-from mvdist.reductions.anchors import LANDMARKS, AnchorProducts, AnchorSums
 from mvdist.reductions.combined import Together
-from mvdist.solvers.clusters import clustered_graph
-from mvdist.solvers.covariance import Array, reciprocal
-from mvdist.solvers.graphs import Neighbours, squared_distances
-from mvdist.solvers.links import Link
-from mvdist.solvers.scaling import Scale
 
 _ROWS_PER_LANDMARK = 5
 _CLUSTERED_ROWS = 2000

@@ -4,22 +4,22 @@ from functools import partial
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.inputs import Views
+from mvdist.data.base import Corpus
+from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
 from mvdist.features.maps import Chain, Projection
-from mvdist.methods.correlation.fitting import padded, report_components
+from mvdist.fitting.correlation import padded, report_components
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.structure import structure_of
 from mvdist.methods.semi_paired.contest import Contest, Hidden, recipe_at
 from mvdist.methods.semi_paired.evidence import FEWEST_PAIRS, moments_by_link
+from mvdist.methods.semi_paired.links import Link, link_correlations, of_folds
 from mvdist.methods.semi_paired.plan import Plan
 from mvdist.methods.semi_paired.recipes import Recipe, Terms
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.methods.semi_paired.study import Study, graph_names
-from mvdist.methods.shared_space import SharedSpace
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.links import Link, link_correlations, of_folds
-from mvdist.solvers.structure import structure_of
+from mvdist.model.shared_space import SharedSpace
 
 
 class SemiPaired(SharedSpace):

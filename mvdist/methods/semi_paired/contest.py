@@ -7,17 +7,17 @@ from math import log10
 import numpy as np
 
 from mvdist.errors import InputError
-from mvdist.methods.correlation.gather import ENOUGH_HELD_OUT
+from mvdist.fitting.fold_moments import ENOUGH_HELD_OUT
+from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.criteria import sum_of_covariances
+from mvdist.linalg.ridge import Setting
+from mvdist.linalg.scaling import typical_variance
+from mvdist.methods.semi_paired.links import link_correlations, of_folds, pool
 from mvdist.methods.semi_paired.recipes import Recipe, Scales, Terms
 from mvdist.methods.semi_paired.study import Study
 from mvdist.reductions.folds import COUNTED_KEYS
-from mvdist.solvers.covariance import Array, Covariance
-from mvdist.solvers.criteria import sum_of_covariances
-from mvdist.solvers.links import link_correlations, of_folds, pool
-from mvdist.solvers.ridge import Setting
-from mvdist.solvers.scaling import typical_variance
-from mvdist.solvers.search import best, climb
-from mvdist.solvers.validation import Validation, decide
+from mvdist.selection.search import best, climb
+from mvdist.selection.validation import Validation, decide
 
 Hidden = frozenset[int]
 NONE: Hidden = frozenset()

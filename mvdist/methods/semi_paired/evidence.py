@@ -6,19 +6,19 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, FeatureMap, Rescale
 from mvdist.features.nystroem import Nystroem
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.moments import Moments, total
+from mvdist.methods.semi_paired.links import Ends, Link
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.folds import COUNTED_KEYS, ByFold, fold_numbers
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.links import Ends, Link
-from mvdist.solvers.moments import Moments, total
 
 FEWEST_PAIRS = 10
 

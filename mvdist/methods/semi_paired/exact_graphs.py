@@ -6,7 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from mvdist.features.maps import apply
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.scaling import Scale
+from mvdist.methods.semi_paired.clusters import clustered_graph, count_clusters
 from mvdist.methods.semi_paired.evidence import Evidence
+from mvdist.methods.semi_paired.graphs import Graph, Neighbours, heat_graph
+from mvdist.methods.semi_paired.links import neighbour_sums, weighted_products
 from mvdist.methods.semi_paired.neighbourhoods import (
     GraphName,
     Neighbourhoods,
@@ -15,11 +20,6 @@ from mvdist.methods.semi_paired.neighbourhoods import (
 )
 from mvdist.methods.semi_paired.plan import GraphRequest
 from mvdist.methods.semi_paired.samples import Samples
-from mvdist.solvers.clusters import clustered_graph, count_clusters
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.graphs import Graph, Neighbours, heat_graph
-from mvdist.solvers.links import neighbour_sums, weighted_products
-from mvdist.solvers.scaling import Scale
 
 
 def exact_neighbourhoods(

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
-from mvdist.methods.kernel_maps import KernelRequest
-from mvdist.methods.parameters import PerView, number, one_of, per_view, positive_integer
+from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.kernel_study import kernel_study
 from mvdist.methods.semi_paired.plan import GraphRequest, Plan, smoothness_of
 from mvdist.methods.semi_paired.recipes import I2S_CCA, Terms
+from mvdist.model.parameters import PerView, number, one_of, per_view, positive_integer
 
 
 class I2SCCA(SemiPaired):

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.features.landmarks import uniform_landmarks
 from mvdist.features.nystroem import Nystroem, input_scaling
-from mvdist.methods.kernel_maps import KernelRequest
+from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.methods.semi_paired.contest import NONE, Contest
 from mvdist.methods.semi_paired.plan import Plan
 from mvdist.methods.semi_paired.recipes import Scales, Terms
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.methods.semi_paired.study import Study
-from mvdist.solvers.search import best
+from mvdist.selection.search import best
 
 _DISTANCE_ROWS = 500
 

@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from mvdist.compute.cosine import mutual_neighbours
+from mvdist.compute.products import centred_products
 from mvdist.features.maps import apply
+from mvdist.linalg.covariance import Array
 from mvdist.methods.semi_paired.evidence import Evidence
+from mvdist.methods.semi_paired.links import Link, Links
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.reductions.pairs import count_views
-from mvdist.solvers.cosine import mutual_neighbours
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.links import Link, Links
-from mvdist.solvers.products import centred_products
 
 
 class Candidates:

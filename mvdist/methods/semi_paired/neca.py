@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from mvdist.corpus.base import Corpus
-from mvdist.methods.parameters import PerView, one_of
+from mvdist.data.base import Corpus
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.plan import GraphRequest, Plan
 from mvdist.methods.semi_paired.recipes import NECA, Terms
+from mvdist.model.parameters import PerView, one_of
 
 
 class NeCA(SemiPaired):

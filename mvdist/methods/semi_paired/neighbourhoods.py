@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.features.anchors import Kind
-from mvdist.solvers.covariance import Array
-from mvdist.solvers.links import Ends, Link, shared_neighbour_links
-from mvdist.solvers.scaling import Scale
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.scaling import Scale
+from mvdist.methods.semi_paired.anchors import Kind
+from mvdist.methods.semi_paired.links import Ends, Link, shared_neighbour_links
 
 
 class GraphName(NamedTuple):

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory
-from mvdist.features.anchors import Kind
-from mvdist.methods.correlation.objective import linear_requests
-from mvdist.methods.parameters import number, one_of, positive_integer, seed_of
+from mvdist.fitting.objective import linear_requests
+from mvdist.methods.semi_paired.anchors import Kind
+from mvdist.model.parameters import number, one_of, positive_integer, seed_of
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.solvers.tuning import Request
+from mvdist.selection.tuning import Request
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.features.anchors import Kind
-from mvdist.solvers.covariance import Array, Covariance
-from mvdist.solvers.pencil import solve_pencil
-from mvdist.solvers.ridge import Setting, leading_signs
-from mvdist.solvers.scaling import Scale, column_factors
+from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.ridge import Setting, leading_signs
+from mvdist.linalg.scaling import Scale, column_factors
+from mvdist.methods.semi_paired.anchors import Kind
+from mvdist.methods.semi_paired.pencil import solve_pencil
 
 Scales = tuple[Scale, ...]
 

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
-from mvdist.corpus.block import Block
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.features.maps import FeatureMap, dense
 from mvdist.features.nystroem import input_scaling
+from mvdist.linalg.scaling import Scale
 from mvdist.methods.semi_paired.evidence import require_links
+from mvdist.methods.semi_paired.links import Ends
 from mvdist.methods.semi_paired.plan import Plan
 from mvdist.reductions.combined import OnLabelled, Together
 from mvdist.reductions.samples import RowSample
-from mvdist.solvers.links import Ends
-from mvdist.solvers.scaling import Scale
 
 SAMPLE_ROWS = 5000
 # The most rows of a view for which exact graphs are the default, and for which they are allowed.

@@ -1,10 +1,10 @@
 """CCA on the pairs, pulled towards the principal components of all rows."""
 
-from mvdist.corpus.base import Corpus
-from mvdist.methods.parameters import PerView
+from mvdist.data.base import Corpus
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.plan import GraphRequest, Plan
 from mvdist.methods.semi_paired.recipes import SEMI_CCA, Terms
+from mvdist.model.parameters import PerView
 
 
 class SemiCCA(SemiPaired):

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from mvdist.corpus.base import Corpus
-from mvdist.methods.parameters import PerView
+from mvdist.data.base import Corpus
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.plan import GraphRequest, Plan, smoothness_of
 from mvdist.methods.semi_paired.recipes import SEMI_LRCCA, Terms
+from mvdist.model.parameters import PerView
 
 
 class SemiLRCCA(SemiPaired):

@@ -5,9 +5,8 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.errors import InputError
-from mvdist.methods.parameters import PerView, one_of
 from mvdist.methods.semi_paired.accuracy import LabelledRows
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.contest import NONE, Contest
@@ -15,6 +14,7 @@ from mvdist.methods.semi_paired.plan import GraphRequest, Plan
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.methods.semi_paired.study import Study
 from mvdist.methods.semi_paired.tournament import Tournament
+from mvdist.model.parameters import PerView, one_of
 
 _MINUS_ONE = (-1, "-1")
 

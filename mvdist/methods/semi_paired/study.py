@@ -6,23 +6,23 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from mvdist.corpus.base import Corpus
+from mvdist.data.base import Corpus
 from mvdist.errors import InputError
 from mvdist.features.nystroem import Nystroem
+from mvdist.linalg.blas import threads_for
+from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.scaling import Scale, column_factors
+from mvdist.linalg.whitening import spectrum
 from mvdist.methods.semi_paired.anchor_graphs import anchor_neighbourhoods
 from mvdist.methods.semi_paired.evidence import Evidence
 from mvdist.methods.semi_paired.exact_graphs import exact_neighbourhoods
+from mvdist.methods.semi_paired.links import Links, of_folds, pool
 from mvdist.methods.semi_paired.matching import Candidates
 from mvdist.methods.semi_paired.neighbourhoods import GraphName, Neighbourhoods
 from mvdist.methods.semi_paired.plan import Plan
 from mvdist.methods.semi_paired.recipes import Recipe, Spread, solve_recipe
 from mvdist.methods.semi_paired.samples import MOST_EXACT_ROWS, USUAL_EXACT_ROWS, Samples
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.solvers.blas import threads_for
-from mvdist.solvers.covariance import Array, Covariance
-from mvdist.solvers.links import Links, of_folds, pool
-from mvdist.solvers.scaling import Scale, column_factors
-from mvdist.solvers.whitening import spectrum
 
 # Standardising columns whose deviations are this alike would change next to nothing.
 _ALIKE = 1.5

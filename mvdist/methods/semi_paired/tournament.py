@@ -9,8 +9,8 @@ import numpy as np
 from mvdist.methods.semi_paired.accuracy import LabelledRows
 from mvdist.methods.semi_paired.contest import NONE, Contest, Hidden
 from mvdist.methods.semi_paired.recipes import I2S_CCA, NECA, SEMI_CCA, SEMI_LRCCA, Recipe, Terms
-from mvdist.solvers.search import TIE, best
-from mvdist.solvers.tuning import Search
+from mvdist.selection.search import TIE, best
+from mvdist.selection.tuning import Search
 
 _PAIRS_ONLY = Terms("RidgeCCA", pairs_only=True)
 _RIVALS = (I2S_CCA, NECA, replace(NECA, method="PRNeCA", pca=True), SEMI_LRCCA, SEMI_CCA)

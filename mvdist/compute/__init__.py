@@ -1,0 +1,1 @@
+"""The arithmetic on blocks of rows: cross-products, kernel values and nearest neighbours."""

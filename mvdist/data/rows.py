@@ -1,0 +1,159 @@
+"""One view's rows in an array of any kind, read a window at a time."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.data.base import ImageSpec, ViewSpec
+from mvdist.data.block import Mask, Matrix
+from mvdist.data.foreign_zarr import ForeignZarr
+from mvdist.data.gaps import Gaps
+from mvdist.errors import InputError
+
+
+def as_matrix(data: Any) -> Matrix:
+    """An array in memory as a plain dense array, with masked cells as NaN, or as canonical CSR."""
+    if sparse.issparse(data):
+        matrix = sparse.csr_array(data)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+    if np.ma.is_masked(data):
+        return data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+    return np.asarray(data)
+
+
+def may_be_non_finite(values: Matrix) -> Mask:
+    """For each row of floats, False if it surely has no NaN or infinity. This is quick."""
+    if values.dtype == np.float16 and values.size:
+        # NumPy's float16 arithmetic is slow. NaN and infinity have every exponent bit set.
+        return (values.view(np.uint16) & 0x7FFF).max(axis=1) >= 0x7C00
+    with np.errstate(over="ignore", invalid="ignore"):
+        return ~np.isfinite(values.sum(axis=1))
+
+
+def as_rows(array: Any) -> tuple[Any, tuple[int, int] | None]:
+    """Return a NumPy, Dask or Zarr array as (rows, columns), and the shape of its images if any.
+
+    Axes of length 1 after the first do not count. An array with too many axes is left as it is.
+    """
+    n_axes = sum(size != 1 for size in array.shape[1:])
+    if len(array.shape) < 3 or n_axes > 2 or not all(array.shape[1:]) or sparse.issparse(array):
+        return array, None
+    if isinstance(array, ForeignZarr):
+        return replace(array, flat=True), image_shape_of(array.shape)
+    return array.reshape(array.shape[0], prod(array.shape[1:])), image_shape_of(array.shape)
+
+
+def image_shape_of(shape: tuple[int, ...]) -> tuple[int, int] | None:
+    """Return (height, width) if an array of this shape is a stack of images."""
+    sizes = [int(size) for size in shape[1:] if size != 1]
+    return (sizes[0], sizes[1]) if len(sizes) == 2 else None
+
+
+@dataclass(frozen=True)
+class ViewRows:
+    """For each row of a corpus, its position in `data`, or -1 if it lacks the view.
+
+    `data` needs only a shape, a dtype and indexing by a slice; by positions too if the rows
+    were joined by id. With `gaps`, its NaN cells are filled as they are read.
+    """
+
+    spec: ViewSpec
+    data: Any
+    positions: range | NDArray[np.intp]
+    gaps: Gaps | None = None
+
+    @classmethod
+    def whole(cls, data: Any, columns: tuple[str, ...] | None = None) -> "ViewRows":
+        spec = ViewSpec(data.shape[1], np.dtype(data.dtype).name, columns, sparse.issparse(data))
+        return cls(spec, data, range(data.shape[0]))
+
+    def as_images(self, shape: tuple[int, int] | None, recipe: str | None = None) -> "ViewRows":
+        """With its columns as the pixels of images, if there is a shape."""
+        if shape is None:
+            return self
+        spec = ImageSpec(self.spec.width, self.spec.dtype, shape=shape, recipe=recipe)
+        return replace(self, spec=spec)
+
+    def with_gaps(self, means: NDArray[np.float64]) -> "ViewRows":
+        """With NaN cells read as these means, and without the columns whose mean is NaN.
+
+        A row that lacks the view must have the position -1.
+        """
+        gaps = Gaps(self.spec, means)
+        return replace(self, spec=gaps.spec, gaps=gaps)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def row_bytes(self) -> float:
+        if self.spec.sparse:
+            return 8 + 12 * self.data.nnz / max(1, self.data.shape[0])
+        return self.spec.width * np.dtype(self.spec.dtype).itemsize
+
+    def window(self, start: int, stop: int) -> "ViewRows":
+        return replace(self, positions=self.positions[start:stop])
+
+    def take(self, rows: NDArray[np.intp]) -> "ViewRows":
+        """These rows, with -1 for one that lacks the view."""
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        own = self.positions
+        own = np.arange(own.start, own.stop) if isinstance(own, range) else own
+        return replace(self, positions=np.append(own, -1)[rows])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send a worker only this window of data that it cannot read by itself."""
+        if self.data is None or isinstance(self.data, ForeignZarr):
+            return ViewRows, (self.spec, self.data, self.positions, self.gaps)
+        values, found = self._fetch()
+        positions = range(len(self)) if found.all() else np.where(found, np.arange(len(self)), -1)
+        return ViewRows, (self.spec, values, positions)
+
+    def read(self, view: str, ids: NDArray[Any]) -> tuple[Matrix, Mask]:
+        """The values, checked, and which rows have the view."""
+        values, present = self._fetch()
+        if values.dtype.kind != "f":
+            return values, present
+        doubtful = np.flatnonzero(present & may_be_non_finite(values))
+        step = max(1, 2**22 // self.spec.width)
+        for rows in np.split(doubtful, range(step, len(doubtful), step)):
+            cells = values[rows].toarray() if self.spec.sparse else values[rows]
+            absent = np.isnan(cells).all(axis=1)
+            present[rows[absent]] = False
+            stray = np.argwhere(~np.isfinite(cells) & ~absent[:, None])
+            if len(stray):
+                row, column = stray[0]
+                raise self._stray(view, ids[rows[row]], column, cells[row, column])
+        return values, present
+
+    def _fetch(self) -> tuple[Matrix, Mask]:
+        if isinstance(self.positions, range):
+            values = self._values(slice(self.positions.start, self.positions.stop))
+            return values, np.ones(len(self), bool)
+        found = self.positions >= 0
+        if not found.any():
+            blank = sparse.csr_array if self.spec.sparse else np.zeros
+            return blank((len(self), self.spec.width), dtype=self.spec.dtype), found
+        return self._values(np.where(found, self.positions, self.positions[found][0])), found
+
+    def _values(self, rows: slice | NDArray[np.intp]) -> Matrix:
+        return self.gaps.filled(self.data[rows]) if self.gaps else self.data[rows]
+
+    def _stray(self, view: str, row_id: Any, column: int, value: float) -> InputError:
+        row = repr(row_id) if isinstance(row_id, str) else row_id
+        name = repr(self.spec.columns[column]) if self.spec.columns else column
+        place = f"column {name}"
+        if isinstance(self.spec, ImageSpec):
+            place = f"pixel {divmod(int(column), self.spec.shape[1])}"
+        return InputError(
+            f"view {view!r} has {'NaN' if np.isnan(value) else 'an infinity'} at row {row}, "
+            f"{place}; fill it in, or set the whole row to NaN if the item lacks this view"
+        )

@@ -1,0 +1,1 @@
+"""A stored corpus: its manifest, its segments and their chunks."""

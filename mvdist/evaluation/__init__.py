@@ -1,1 +1,0 @@
-"""From a fitted model to an answer: matches, measures, tests, plots and the report."""

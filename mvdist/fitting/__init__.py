@@ -1,0 +1,1 @@
+"""Steps of a fit that several families of methods share."""

@@ -1,0 +1,55 @@
+"""Which views are linked: by a connection matrix, or by the rows that they share."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from mvdist.errors import InputError, listing
+from mvdist.linalg.covariance import Array
+
+
+def connection_matrix(connection: Any, views: Collection[str]) -> Array:
+    """None links every pair. A DataFrame or a dict of dicts is read by the views' names."""
+    if connection is None:
+        return 1 - np.eye(len(views))
+    try:
+        if isinstance(connection, Mapping | pd.DataFrame):
+            connection = _by_name(pd.DataFrame(connection), list(views))
+        matrix = np.array(connection, np.float64)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        matrix = np.zeros(0)
+    if matrix.shape != (len(views), len(views)):
+        raise InputError(
+            f"connection must be a square matrix of numbers, with a row for each of the views "
+            f"{listing(views)}, got {connection!r}"
+        )
+    if not (np.isfinite(matrix) & (matrix >= 0) & (matrix == matrix.T)).all():
+        raise InputError("connection must be symmetric, finite and nowhere negative")
+    if matrix.diagonal().any():
+        raise InputError("connection must have zeros on its diagonal: a view has no link to itself")
+    if apart := unlinked(matrix > 0, views):
+        raise InputError(f"connection leaves {apart}; link them, or fit them separately")
+    return matrix
+
+
+def unlinked(links: Any, views: Collection[str]) -> str | None:
+    """Words for the views that no chain of links joins to the first, if there are any."""
+    part = connected_components(links, directed=False)[1]
+    apart = [view for view, own in zip(views, part, strict=True) if own != part[0]]
+    return f"{listing(apart)} cut off from {next(iter(views))!r}" if apart else None
+
+
+def _by_name(table: pd.DataFrame, views: list[str]) -> Array:
+    if unknown := {*table.index, *table.columns} - set(views):
+        raise InputError(
+            f"connection names {listing(sorted(map(str, unknown)))}, but the views are "
+            f"{listing(views)}"
+        )
+    matrix = table.reindex(index=views, columns=views).to_numpy(np.float64)
+    # A link that is named once holds both ways.
+    return np.nan_to_num(np.where(np.isnan(matrix), matrix.T, matrix), posinf=np.inf)

@@ -1,0 +1,1 @@
+"""Whether what a model finds is real: tests, intervals and held-out findings."""

@@ -1,0 +1,1 @@
+"""Keeping a model fresh: the registry, retraining, and the gate for new rows and models."""

@@ -1,0 +1,53 @@
+"""Estimators by name: for job files, the command line and saved models."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+from mvdist.errors import InputError, suggestion
+from mvdist.lifecycle.registry import Registry
+from mvdist.lifecycle.versions import changed
+from mvdist.methods import METHODS
+from mvdist.model.estimator import Estimator
+from mvdist.model.files import read_model
+from mvdist.storage.location import Location, PathLike
+from mvdist.storage.ownership import check_writable, require
+
+
+def make_estimator(method: str, params: Mapping[str, Any] | None = None) -> Estimator:
+    """An unfitted estimator. A misspelt name is an error that suggests the right one."""
+    if method not in METHODS:
+        raise InputError(f"there is no method {method!r}; {suggestion(method, METHODS)}")
+    estimator_class = getattr(import_module(METHODS[method]), method)
+    known = signature(estimator_class).parameters
+    for name in params or {}:
+        if name not in known:
+            raise InputError(f"{method} has no parameter {name!r}; {suggestion(name, known)}")
+    return estimator_class(**params or {})
+
+
+def load_model(path: PathLike, version: int | None = None) -> Any:
+    """Load a saved model, or a registry's current or given version. No file runs as code."""
+    folder = Location.of(path)
+    if require(folder, "model", "registry") == "registry":
+        folder = folder / Registry.read(folder).version(version).folder
+    elif version is not None:
+        raise InputError(f"{folder} is one model; only a registry has versions")
+    saved = read_model(folder)
+    model = make_estimator(saved.method, saved.params)
+    model.__dict__.update(saved.state)
+    return model
+
+
+def check_registry(registry: PathLike) -> None:
+    """Refuse a path that `publish_model` would refuse, before a long fit and not after it."""
+    check_writable(Location.of(registry), "registry")
+
+
+def publish_model(model: Estimator, registry: PathLike) -> int:
+    """Make a fitted model a registry's current version, without the gate, and return its number."""
+    saved = model._saved()
+    record = {"method": saved.method, "corpus": model.provenance_["corpus"]}
+    state = Registry.read(Location.of(registry))
+    return changed(state, lambda own: own.add(saved, record, promote=True)).current

@@ -1,0 +1,139 @@
+"""Training rows that answer passes from the cache, so that any estimator's fit is incremental."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mvdist.data.base import Corpus, Part
+from mvdist.data.block import Block
+from mvdist.data.hashing import Keys
+from mvdist.engine.passes import reduce
+from mvdist.engine.remembering import Remembering, Value
+from mvdist.lifecycle.holdout import TrainingRows
+from mvdist.lifecycle.packing import Packed, UnpackableError
+from mvdist.lifecycle.segments import Segments, Unversioned
+from mvdist.lifecycle.survey import row_keys
+
+# A method with more passes than this iterates, and its steps will not recur.
+_MOST_CACHED_PASSES = 6
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A kept value, the `row_keys` of the rows in it, and how many rows there were to pick from."""
+
+    value: Any
+    rows: Keys
+    n_rows: int
+
+
+@dataclass(frozen=True)
+class _Found:
+    """Which of these row keys occur. Equal keys give the same cached pass in every run."""
+
+    keys: Keys
+    scratch_bytes: int = 0
+
+    @property
+    def summary_bytes(self) -> int:
+        return len(self.keys)
+
+    def summarise(self, block: Block) -> Any:
+        return np.isin(self.keys, row_keys(block))
+
+    def merge(self, first: Any, second: Any) -> Any:
+        return first | second
+
+
+class IncrementalRows(TrainingRows, Remembering):
+    """Serves one fit, and records what it cost.
+
+    Attributes
+    ----------
+    choices : what the fit kept or chose, by a fingerprint of its settings
+    chosen_anew : the fingerprints of those that it chose
+    lost_a_row : whether an earlier choice was given up because it held a deleted row
+    rows_read : by each pass
+    n_whole_passes : passes that no later run can take from the cache
+    """
+
+    def __init__(
+        self,
+        rows: TrainingRows,
+        source: Segments | Unversioned,
+        earlier: Sequence[Mapping[str, Choice]],
+    ) -> None:
+        super().__init__(rows.whole, rows.holdout, rows.tally)
+        self._rows, self._source, self._earlier = rows, source, earlier
+        self._n_cached_passes = 0
+        self.choices: dict[str, Choice] = {}
+        self.chosen_anew: set[str] = set()
+        self.lost_a_row = False
+        self.rows_read: list[int] = []
+        self.n_whole_passes = 0
+
+    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+        self._count_whole_pass()
+        return self._rows.split(views, blocks_per_part)
+
+    def plain_rows(self) -> Corpus:
+        return self._rows
+
+    def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
+        if not self._will_recur(reduction):
+            self._count_whole_pass()
+            return reduce(self._rows, views, reduction, title)
+        self._n_cached_passes += 1
+        summary, n_read = self._source.training_summary(self._rows, views, reduction, title)
+        self.rows_read.append(n_read)
+        self.n_whole_passes += not (self._source.caches and _packed(summary))
+        return summary
+
+    def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
+        columns = {view: (spec.width, spec.columns) for view, spec in self.views.items()}
+        if not (packed := _packed((settings, columns, self.text_ids, self.holdout.share))):
+            return choose()[0]
+        key = packed.fingerprint()
+        # A fit that chooses twice with the same settings may mean two different things.
+        while key in self.choices:
+            key += "+"
+        earlier = [own[key] for own in self._earlier if key in own]
+        choice = next((own for own in earlier if self._all_stored(own.rows)), None)
+        if choice is None:
+            self.lost_a_row |= bool(earlier)
+            value, rows = choose()
+            if not _packed(value):
+                return value
+            keys = np.zeros(0, np.uint64) if rows is None else row_keys(rows)
+            choice = Choice(value, keys, self.n_rows)
+            self.chosen_anew.add(key)
+            # So that the next run finds the answer for these segments in the cache.
+            self._all_stored(keys)
+        self.choices[key] = choice
+        return choice.value
+
+    def _all_stored(self, keys: Keys) -> bool:
+        if not len(keys):
+            return True
+        return bool(self._source.summary(_Found(keys), "Finding landmarks", values=False)[0].all())
+
+    def _will_recur(self, reduction: Any) -> bool:
+        """Arrays that were fitted to these rows, such as a mean, will differ in the next run."""
+        packed = _packed(reduction)
+        if packed is None or self._n_cached_passes >= _MOST_CACHED_PASSES:
+            return False
+        kept = {id(array) for own in self.choices.values() for array in Packed(own.value).arrays}
+        return all(id(array) in kept for array in packed.arrays)
+
+    def _count_whole_pass(self) -> None:
+        self.n_whole_passes += 1
+        self.rows_read.append(self.n_rows)
+
+
+def _packed(value: Any) -> Packed | None:
+    with suppress(UnpackableError):
+        return Packed(value)
+    return None

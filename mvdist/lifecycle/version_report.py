@@ -1,0 +1,73 @@
+"""The report on a registry's version, on the rows that retraining held out."""
+
+import os
+from functools import partial
+from typing import Any
+
+from mvdist.data.base import Corpus
+from mvdist.data.inputs import Views
+from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.stored import StoredCorpus, open_corpus
+from mvdist.inference.finding import Finding
+from mvdist.inference.finding_rows import doubt_about
+from mvdist.ingestion.quarantine import without_held
+from mvdist.lifecycle.catalogue import load_model
+from mvdist.lifecycle.holdout import Holdout
+from mvdist.lifecycle.registry import Registry
+from mvdist.reporting.plot_inputs import given_rows
+from mvdist.reporting.report import ReportFile
+from mvdist.reporting.report_page import default_title
+from mvdist.reporting.report_sample import RowsAtHand, sample_rows
+from mvdist.storage.location import Location, PathLike
+from mvdist.storage.ownership import require
+
+# With fewer, refitting on folds of all the rows says more.
+_FEWEST_HELD_OUT = 50
+
+
+def report_version(
+    registry: PathLike,
+    corpus: PathLike | Views,
+    path: PathLike | None = None,
+    *,
+    version: int | None = None,
+    held_out: bool = False,
+    title: str | None = None,
+    overwrite: bool = False,
+) -> Finding:
+    """`report` for the current or given version. Rows that it was trained on are passed over.
+
+    Without a `path`, the page goes into the version's own folder, and is pruned with it.
+    """
+    root = Location.of(registry)
+    require(root, "registry")
+    entry = Registry.read(root).version(version)
+    target = ReportFile(root / entry.folder / "report.html" if path is None else path, overwrite)
+    model = load_model(registry, entry.number)
+    views = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
+    given = _without_held_segments(given_rows(model, views))
+    rows, vouched = _rows_to_judge(model, given, entry.record, held_out)
+    title = title or f"{default_title(model)}, version {entry.number}"
+    return target.write(model, given, rows, vouched, title)
+
+
+def _without_held_segments(rows: Corpus) -> Corpus:
+    return without_held(rows, Verdicts.read(rows.root)) if isinstance(rows, StoredCorpus) else rows
+
+
+def _rows_to_judge(
+    model: Any, corpus: Corpus, record: dict[str, Any], given_as_new: bool
+) -> tuple[RowsAtHand, str | None]:
+    sample = partial(sample_rows, corpus, list(model.views_))
+    claim = "that were given as held out" if given_as_new else None
+    places = [(origin or {}).get("path") for origin in (corpus.origin(), record.get("corpus"))]
+    # Which rows were held out follows from a hash of all their views, and of their groups.
+    has_share = bool(record.get("holdout")) and corpus.views.keys() == model.views_.keys()
+    is_the_same = has_share and places[0] == places[1] and corpus.views == model.views_
+    everything = None if is_the_same and places[0] else sample()
+    if everything is not None and not (has_share and doubt_about(model, everything, given_as_new)):
+        return everything, claim
+    rows = sample(keep=Holdout.of_version(record).holds)
+    if len(rows) >= _FEWEST_HELD_OUT and not doubt_about(model, rows, is_the_same):
+        return rows, "that retraining held out"
+    return sample() if everything is None else everything, None

@@ -1,0 +1,1 @@
+"""Linear algebra on summaries: small arrays in, small arrays out."""

@@ -1,0 +1,93 @@
+"""Eigenproblems on whitened views. Each returns unit-scale directions and its objective."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from scipy import linalg
+
+from mvdist.linalg.blas import threads_for
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.krylov import top_by_lanczos
+
+# NumPy and SciPy each bring a thread pool whose idle threads spin. On short calls that alternate
+# between the two, that costs more than the threads gain.
+_WORTH_THREADS = 1500
+_WORTH_ITERATING = 1500
+
+# The arguments: each whitened view's variances (its covariance is diagonal), the covariances
+# between views i < j, and the number of components.
+Criterion = Callable[
+    [Sequence[Array], Mapping[tuple[int, int], Array], int], tuple[list[Array], Array]
+]
+
+
+@runtime_checkable
+class ShrinkageAware(Protocol):
+    """A criterion that depends on 1 less each view's shrinkage, and is told it before a solve."""
+
+    def given(self, retained: Sequence[float]) -> Criterion: ...
+
+
+def sum_of_covariances(
+    variances: Sequence[Array], between: Mapping[tuple[int, int], Array], n_components: int
+) -> tuple[list[Array], Array]:
+    """Maximise the mean covariance between views, given that Σ u'u is the number of views.
+
+    For two views this is CCA, and the objective is a singular value. A block of a view with itself
+    among `between` adds that view's own term.
+    """
+    n_views = len(variances)
+    if n_views == 2 and len(between) == 1:
+        left, singular_values, right = top_singular_triplets(between[0, 1], n_components)
+        return [left, right], singular_values
+    diagonal = [np.zeros_like(own) for own in variances]
+    eigenvalues, directions = top_of_joint(diagonal, between, n_components)
+    return [np.sqrt(n_views) * u for u in directions], eigenvalues / (n_views - 1)
+
+
+def maxvar(
+    variances: Sequence[Array], between: Mapping[tuple[int, int], Array], n_components: int
+) -> tuple[list[Array], Array]:
+    """Find the unit-variance scores that all views predict best, and each view's prediction."""
+    eigenvalues, directions = top_of_joint(variances, between, n_components)
+    return [u * np.sqrt(eigenvalues.clip(min=0)) for u in directions], eigenvalues
+
+
+def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Array]:
+    """Left vectors, singular values and right vectors, the vectors as columns."""
+    if matrix.shape[0] > matrix.shape[1]:
+        right, values, left = top_singular_triplets(matrix.T, count)
+        return left, values, right
+    if 3 * count < len(matrix):
+        squares, basis = _top_eigenpairs(matrix @ matrix.T, count)
+        # Squaring loses the small values, and then only the full decomposition will do.
+        if squares[-1] > 1e-6 * squares[0]:
+            rotation, values, right = np.linalg.svd(basis.T @ matrix, full_matrices=False)
+            return basis @ rotation, values, right.T
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    return left[:, :count], values[:count], right[:count].T
+
+
+def top_of_joint(
+    diagonal: Sequence[Array], between: Mapping[tuple[int, int], Array], count: int
+) -> tuple[Array, list[Array]]:
+    """The joint matrix's largest eigenvalues, and their vectors cut into views."""
+    edges = np.cumsum([0, *map(len, diagonal)])
+    joint = np.diag(np.concatenate(diagonal))
+    for (i, j), block in between.items():
+        joint[edges[j] : edges[j + 1], edges[i] : edges[i + 1]] = block.T
+    values, vectors = _top_eigenpairs(joint, count)
+    return values, np.split(vectors, edges[1:-1])
+
+
+def _top_eigenpairs(lower: Array, count: int) -> tuple[Array, Array]:
+    size = len(lower)
+    if size >= max(_WORTH_ITERATING, 20 * count) and (found := top_by_lanczos(lower, count)):
+        return found
+    with threads_for(size, _WORTH_THREADS):
+        values, vectors = linalg.eigh(lower, subset_by_index=(size - count, size - 1))
+    if len(values) != count:
+        # LAPACK's bisection can return too few when the range ends inside a cluster of ties.
+        values, vectors = np.linalg.eigh(lower)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]

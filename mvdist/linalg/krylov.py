@@ -1,0 +1,42 @@
+"""Bases that grow by products with a matrix, for when only a few directions are wanted."""
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from mvdist.linalg.covariance import Array
+
+# What is left of a direction below this share of the block's size is rounding.
+_SPENT = 1e-10
+_MOST_RESTARTS = 30
+
+
+def new_directions(block: Array, basis: Array) -> Array:
+    """An orthonormal basis of what the block's columns add to the orthonormal `basis`."""
+    size = np.linalg.norm(block)
+    # Once leaves rounding errors along the basis that can outweigh what is new.
+    for _ in range(2 if basis.size else 0):
+        block = block - basis @ (basis.T @ block)
+    orthonormal, upper = linalg.qr(block, mode="economic", check_finite=False)
+    rotation, values, _ = np.linalg.svd(upper, full_matrices=False)
+    return orthonormal @ rotation[:, values > _SPENT * size]
+
+
+def top_by_lanczos(lower: Array, count: int) -> tuple[Array, Array] | None:
+    """The largest eigenvalues of a matrix given by its lower triangle, and their vectors.
+
+    None unless it is proved that none was missed, which Lanczos's method can do with ties.
+    """
+    upper, start = np.asfortranarray(lower.T), np.random.default_rng(0).normal(size=len(lower))
+    times = LinearOperator(upper.shape, lambda own: linalg.blas.dsymv(1, upper, own), dtype=float)
+    try:
+        values, vectors = eigsh(times, count, which="LA", v0=start, maxiter=_MOST_RESTARTS)
+        if not values[0] > 0:
+            return None
+        # This is positive definite only if nothing that is left is above the last one found.
+        rest = (vectors * values) @ vectors.T - lower
+        rest[np.diag_indices_from(rest)] += values[0] + _SPENT * values[-1]
+        linalg.cholesky(rest.T, overwrite_a=True, check_finite=False)
+    except (ArpackError, linalg.LinAlgError):
+        return None
+    return values[::-1], vectors[:, ::-1]

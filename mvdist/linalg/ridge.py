@@ -1,0 +1,134 @@
+"""Shrink and whiten each view, then solve a criterion, for any number of settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.criteria import Criterion, ShrinkageAware, sum_of_covariances
+from mvdist.linalg.scaling import Scale, column_factors, typical_variance
+from mvdist.linalg.whitening import Spectrum, spectrum, triangular_whitener
+
+_WORTH_FACTORING = 1500
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One view's covariance S becomes `retained` S + `shrinkage` I, after `scale`.
+
+    `retained` is 1 - `shrinkage`, kept apart because in large units it is below rounding.
+    """
+
+    scale: Scale
+    shrinkage: float
+    retained: float
+
+    @classmethod
+    def fixed(cls, scale: Scale, shrinkage: float) -> "Setting":
+        return cls(scale, shrinkage, 1 - shrinkage)
+
+    @classmethod
+    def additive(cls, scale: Scale, ridge: float) -> "Setting":
+        """The setting proportional to S + ridge I."""
+        return cls(scale, ridge / (1 + ridge), 1 / (1 + ridge))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Weights (width, components) for centred, unscaled rows, and the objective that they reach."""
+
+    weights: list[Array]
+    objective: Array
+    ranks: list[int]
+
+
+class RidgeProblem:
+    """Decomposes each view once per scale; after that, a shrinkage only rescales its axes."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance = covariance
+        self._spectra: dict[tuple[int, Scale], Spectrum] = {}
+        self._between: dict[tuple[int, Scale, int, Scale], Array] = {}
+
+    def typical_variance(self, view: int) -> float:
+        return typical_variance(np.diag(self.covariance.block(view, view)))
+
+    def spectrum(self, view: int, scale: Scale) -> Spectrum:
+        if (view, scale) not in self._spectra:
+            factors = column_factors(self.covariance.deviations(view), scale)
+            self._spectra[view, scale] = spectrum(self.covariance.block(view, view), factors)
+        return self._spectra[view, scale]
+
+    def whitened(
+        self, settings: Sequence[Setting]
+    ) -> tuple[list[Array], list[Array], dict[tuple[int, int], Array]]:
+        """Each view's gain along its axes, and the variances and covariances that result."""
+        gains, variances = [], []
+        for view, setting in enumerate(settings):
+            own = self.spectrum(view, setting.scale).variances
+            gains.append((setting.retained * own + setting.shrinkage) ** -0.5)
+            variances.append(own * gains[view] ** 2)
+        between = {
+            (i, j): gains[i][:, None] * self._rotated(i, settings[i], j, settings[j]) * gains[j]
+            for i, j in combinations(range(len(settings)), 2)
+        }
+        return gains, variances, between
+
+    def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
+        """Up to `count` components: no more than two of the views have the rank for."""
+        spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
+        ranks = [min(own.rank, max(0, self.covariance.n_rows - 1)) for own in spectra]
+        count = min(count, sorted(ranks)[-2])
+        if not count:
+            return Solution([own.axes[:, :0] for own in spectra], np.zeros(0), ranks)
+        gains, variances, between = self.whitened(settings)
+        if isinstance(criterion, ShrinkageAware):
+            criterion = criterion.given([setting.retained for setting in settings])
+        directions, objective = criterion(variances, between, count)
+        weights = [
+            own.axes @ (gain[:, None] * direction)
+            for own, gain, direction in zip(spectra, gains, directions, strict=True)
+        ]
+        return self._signed(weights, objective, ranks)
+
+    def solve_once(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
+        """The same where no other setting follows, so that wide views need not be decomposed."""
+        widths, block = list(self.covariance.widths), self.covariance.block
+        wide, shrunk = (
+            min(widths) >= max(_WORTH_FACTORING, count),
+            all(s.shrinkage for s in settings),
+        )
+        if not (wide and shrunk and criterion is sum_of_covariances):
+            return self.solve(settings, criterion, count)
+        whiteners = []
+        for view, own in enumerate(settings):
+            factors = column_factors(self.covariance.deviations(view), own.scale)
+            whitener = triangular_whitener(block(view, view), factors, own.retained, own.shrinkage)
+            if whitener is None:
+                return self.solve(settings, criterion, count)
+            whiteners.append(whitener)
+        pairs = combinations(range(len(widths)), 2)
+        between = {(i, j): whiteners[i].T @ block(i, j) @ whiteners[j] for i, j in pairs}
+        # This criterion takes only their number from the variances.
+        directions, objective = criterion(list(map(np.ones, widths)), between, count)
+        return self._signed(list(map(np.matmul, whiteners, directions)), objective, widths)
+
+    def _signed(self, weights: list[Array], objective: Array, ranks: list[int]) -> Solution:
+        signs = leading_signs(weights[0] * self.covariance.deviations(0)[:, None])
+        return Solution([view_weights * signs for view_weights in weights], objective, ranks)
+
+    def _rotated(self, i: int, first: Setting, j: int, second: Setting) -> Array:
+        key = (i, first.scale, j, second.scale)
+        if key not in self._between:
+            left, right = self.spectrum(i, first.scale).axes, self.spectrum(j, second.scale).axes
+            self._between[key] = left.T @ self.covariance.block(i, j) @ right
+        return self._between[key]
+
+
+def leading_signs(standardised_weights: Array) -> Array:
+    """Make each component's largest weight positive. Of near ties, the first column decides."""
+    sizes = np.abs(standardised_weights)
+    leading = np.argmax(sizes >= 0.999 * sizes.max(axis=0), axis=0)
+    return np.where(standardised_weights[leading, np.arange(len(leading))] < 0, -1.0, 1.0)

@@ -1,0 +1,61 @@
+"""The best direction within a bound on its L1 norm."""
+
+from typing import Any
+
+import numpy as np
+
+from mvdist.linalg.covariance import Array, reciprocal
+
+# Duplicate columns differ by rounding, which must not decide between them.
+_TIED = 1e-9
+_PROBES = np.arange(1, 17)
+_CELLS_IN_CACHE = 1 << 16
+
+
+def bounded_directions(pulls: Array, bounds: Array) -> Array:
+    """For each row p, the w that maximises p'w subject to ‖w‖₂ ≤ 1 and ‖w‖₁ ≤ its bound."""
+    result = np.empty_like(pulls)
+    step = max(1, _CELLS_IN_CACHE // pulls.shape[1])
+    for start in range(0, len(pulls), step):
+        rows = slice(start, start + step)
+        result[rows] = _bounded(pulls[rows], bounds[rows])
+    return result
+
+
+def _bounded(pulls: Array, bounds: Array) -> Array:
+    sizes = np.abs(pulls)
+    sizes *= reciprocal(sizes.max(axis=1, keepdims=True))
+    # Measured down from the largest, close sizes cancel no digits.
+    depths = np.subtract(1, sizes, out=sizes)
+    tied = depths <= _TIED
+    n_tied = np.count_nonzero(tied, axis=1)
+    crowded = n_tied >= bounds**2
+    kept = np.maximum(_cut(depths, bounds**2, n_tied)[:, None] - depths, 0)
+    kept *= reciprocal(np.sqrt(np.einsum("md,md->m", kept, kept)))[:, None]
+    # So many tie for the lead that the L1 bound is met before the L2 bound.
+    kept[crowded] = tied[crowded] * (bounds / np.maximum(n_tied, 1))[crowded, None]
+    return np.copysign(kept, pulls, out=kept) + 0.0
+
+
+def _cut(depths: Array, squared_bounds: Array, n_tied: Any) -> Array:
+    """The depth at which a soft threshold gives L1 / L2 = bound, exactly; 1 if none is needed."""
+    n_rows, width = depths.shape
+    ordered = np.sort(depths, axis=1)
+    sums, squares = np.cumsum(ordered, axis=1), np.cumsum(ordered**2, axis=1)
+    rows = np.arange(n_rows)
+    # The ratio grows with the number of entries kept, so probes close in on that number.
+    low, span, each = np.clip(n_tied, 1, width), width, rows[:, None]
+    while span > 1:
+        span = -(-span // len(_PROBES))
+        count = np.minimum(low[:, None] + span * _PROBES - 1, width)
+        edge = ordered[each, np.minimum(count, width - 1)]
+        total, square = sums[each, count - 1], squares[each, count - 1]
+        l1, l2_squared = count * edge - total, count * edge**2 - 2 * edge * total + square
+        too_few = (l1**2 < squared_bounds[:, None] * l2_squared) & (count < width)
+        low = low + span * too_few.sum(axis=1)
+    mean = sums[rows, low - 1] / low
+    variance = np.maximum(squares[rows, low - 1] / low - mean**2, 0)
+    slack = low - squared_bounds
+    cut = mean + np.sqrt(squared_bounds * variance * reciprocal(slack))
+    ceiling = np.where(low < width, ordered[rows, np.minimum(low, width - 1)], 1)
+    return np.where(slack > 0, np.minimum(cut, ceiling), ceiling)

@@ -1,0 +1,51 @@
+"""Views that come with their own labels and no pairing, as one corpus."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mvdist.data.arrays import AlignedRows, ArrayCorpus
+from mvdist.data.base import Corpus
+from mvdist.data.inputs import Views, as_corpus, named_views
+from mvdist.errors import InputError
+from mvdist.model.parameters import per_view
+
+
+def labelled_corpus(views: Views, y: Any, groups: Any = None) -> Corpus:
+    """With a list or dict of labels, an array a view, every row has only its own view."""
+    if isinstance(views, Corpus) or not _is_per_view(y):
+        return as_corpus(views, y, groups)
+    named = named_views(views)
+    if groups is not None and not _is_per_view(groups):
+        raise InputError("y has an array for each view, so groups must have one for each too")
+    labels, grouping = (
+        per_view(name, value, named, lambda _, own: own)
+        for name, value in (("y", y), ("groups", groups))
+    )
+    alone = [as_corpus({view: named[view]}, labels[view], grouping[view]) for view in named]
+    return _stacked([own for own in alone if isinstance(own, ArrayCorpus)])
+
+
+def _is_per_view(labels: Any) -> bool:
+    entries = list(labels.values()) if isinstance(labels, Mapping) else labels
+    return isinstance(entries, list | tuple) and bool(entries) and np.ndim(entries[0]) > 0
+
+
+def _stacked(corpora: Sequence[ArrayCorpus]) -> ArrayCorpus:
+    n_rows, start, views = sum(map(len, corpora)), 0, {}
+    for corpus in corpora:
+        ((view, rows),) = corpus.rows.views.items()
+        if not (isinstance(rows.data, np.ndarray) or rows.spec.sparse) or corpus.is_lazy:
+            raise InputError(
+                f"view {view!r} is not in memory, so it cannot have labels of its own; ingest the "
+                "views one at a time, under different ids"
+            )
+        positions = np.full(n_rows, -1)
+        positions[start : start + len(corpus)] = np.arange(len(corpus))
+        views[view], start = rows.take(positions), start + len(corpus)
+    labels, groups = ([getattr(own.rows, name) for own in corpora] for name in ("labels", "groups"))
+    if any(own is None for own in labels):
+        raise InputError("y must have an array of labels for each view")
+    joined_groups = None if any(own is None for own in groups) else np.concatenate(groups)
+    return ArrayCorpus(AlignedRows(views, range(n_rows), np.concatenate(labels), joined_groups))

@@ -1,1 +1,0 @@
-"""Canonical correlation analysis and its relatives."""

@@ -1,0 +1,104 @@
+"""A view's few leading columns, fitted to a sample of its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+
+from mvdist.data.block import Matrix
+from mvdist.errors import InputError
+from mvdist.features.maps import Chain, FeatureMap, Projection, dense
+from mvdist.features.principal import principal_axes
+from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
+
+_FEWEST_TERMS = 50
+_DENSEST_TERMS = 0.15
+# How far a column's standard deviation may lie above the median one before it is held back.
+_WIDEST_SPREAD = 10
+# A row is wild if it is this many times as far from the mean as all but a twentieth of the rows.
+_WILD, _BULK = 5, 0.95
+
+
+@dataclass(frozen=True)
+class UnitRows:
+    """Rows at length 1. A row of zeros stays as it is, and sparse rows stay sparse."""
+
+    width: int
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        rows = rows.astype(np.float64, copy=False)
+        return sparse.diags_array(reciprocal(row_norms(rows))) @ rows
+
+
+@dataclass(frozen=True)
+class WithinReach:
+    """Rows that are longer than `reach` are shortened to it."""
+
+    reach: float
+    width: int
+
+    def __call__(self, rows: Array) -> Array:
+        return rows * (self.reach / np.maximum(row_norms(rows), self.reach))[:, None]
+
+
+def leading_columns(view: str, sample: Matrix, count: int, seed: int, *, even: bool) -> FeatureMap:
+    """The map to at most `count` principal components, whose variances add up to 1.
+
+    Counts of terms are first brought to unit length, since a text's length says little. With
+    `even`, no column of another kind of view may drown the rest by its units alone. A wild row,
+    such as one with -9999 in a cell, has no say in the map, which brings it near the others.
+    """
+    sample = sample.astype(np.float64)
+    steps: list[FeatureMap] = []
+    spreads(view, sample)
+    if _holds_terms(sample):
+        steps.append(UnitRows(sample.shape[1]))
+        sample = steps[0](sparse.csr_array(sample))
+    tame = _without_wild_rows(sample)
+    own = spreads(view, tame)
+    factors = np.ones(len(own))
+    if even and not steps:
+        factors = np.minimum(1, _WIDEST_SPREAD * np.median(own[own > 0]) * reciprocal(own))
+        tame = _without_wild_rows(tame @ sparse.diags_array(factors))
+    mean, axes, variances = principal_axes(tame, count, seed)
+    weights = factors[:, None] * axes / np.sqrt(variances.sum())
+    longest = row_norms(Projection(mean, weights * reciprocal(factors)[:, None])(tame)).max()
+    projection = Projection(mean * reciprocal(factors), weights)
+    return Chain((*steps, projection, WithinReach(2 * float(longest), projection.width)))
+
+
+def _without_wild_rows(sample: Matrix) -> Matrix:
+    # Twice, because the wildest row hides the next.
+    for _ in range(2):
+        mean = sample.mean(axis=0)
+        if sparse.issparse(sample):
+            squares = row_norms(sample, squared=True) - 2 * (sample @ mean) + mean @ mean
+        else:
+            squares = row_norms(sample - mean, squared=True)
+        tame = sample[squares <= _WILD**2 * np.quantile(squares, _BULK, method="lower")]
+        # If all the other rows are alike, the wild ones are all that the view has to show.
+        if tame.shape[0] and (tame.max(axis=0) != tame.min(axis=0)).sum():
+            sample = tame
+    return sample
+
+
+def spreads(view: str, sample: Matrix) -> Array:
+    """The standard deviation of each column, exactly 0 for a constant one."""
+    highest, lowest = (dense(own).ravel() for own in (sample.max(axis=0), sample.min(axis=0)))
+    varying = highest > lowest
+    if not varying.any():
+        raise InputError(f"view {view!r} is constant, so it tells no rows apart; leave it out")
+    if not 1e-140 < max(highest.max(), -lowest.min()) < 1e140:
+        raise InputError(TOO_EXTREME)
+    if sparse.issparse(sample):
+        variances = np.maximum(sample.power(2).mean(axis=0) - sample.mean(axis=0) ** 2, 0)
+        return np.sqrt(variances) * varying
+    return sample.std(axis=0) * varying
+
+
+def _holds_terms(sample: Matrix) -> bool:
+    """Wide, mostly zero and never negative, however it is stored."""
+    n_rows, width = sample.shape
+    mostly_zero = (sample != 0).sum() <= _DENSEST_TERMS * n_rows * width
+    return bool(width >= _FEWEST_TERMS and mostly_zero and sample.min() >= 0)

@@ -1,0 +1,184 @@
+"""Finding the rows in which one view shows a class and another shows only background."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
+from mvdist.data.inputs import Views
+from mvdist.errors import InputError, listing, warn
+from mvdist.linalg.covariance import Array
+from mvdist.methods.cotraining.detection import FEWEST_ROWS, Detection, findings
+from mvdist.methods.cotraining.disagreement import Detector, disagreeing
+from mvdist.methods.cotraining.survey import Survey
+from mvdist.model.classifier import Classifier
+from mvdist.model.decisions import Decider, Rule
+from mvdist.model.parameters import seed_of
+from mvdist.model.tables import Table
+
+# By the number of background views in a pair.
+_VERDICTS = np.array(["redundant foreground", "disagreement", "redundant background", None])
+
+
+class ViewDisagreement(Classifier):
+    """Conditional view entropy (Christoudias, Urtasun and Darrell, 2008). It needs no labels.
+
+    A foreground class occurs only with itself or with background, and background with anything. So
+    a view that shows background leaves the other view uncertain. Two views of a row disagree if
+    one is background and the other is not, and `predict` is True if any two do.
+
+    A fit takes two passes and holds samples of a fixed size. A row then costs n_references² steps.
+
+    Parameters
+    ----------
+    n_components : how many principal components of each view to use. "auto" takes whichever of 2,
+        4, 8 and 16 parts the entropies best, and None uses the columns as they are
+    threshold : the entropy from which a view is background. "auto" splits the entropies only if
+        they clearly form two groups, and else flags nothing. "split" always splits them so. "mean"
+        is the paper's rule, and a number is in nats
+    n_references : how many rows the kernel density estimates rest on
+    corrected : divide by the references' own density, which otherwise hides a common background,
+        and let no row rest on its own kernel. False gives the plain estimate
+    random_state : decides the samples, with the rows' ids
+
+    Attributes
+    ----------
+    thresholds_ : by (view, given view), in the order of the columns of `entropies`. It is infinite
+        if no row is background, and NaN if the given view is not judged by its entropy
+    separations_ : by pair of views, the share of the entropies' variance that two groups explain
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> shown = np.tile(rng.choice([0, 8, -8], 300), (2, 1))
+    >>> shown[0, :70] = shown[1, 70:140] = 0
+    >>> views = [own[:, None] + rng.normal(size=(300, 2)) for own in shown]
+    >>> flags = ViewDisagreement().fit(views).predict(views)
+    >>> bool(np.mean(flags == (shown[0] != shown[1])) > 0.98)
+    True
+    """
+
+    _learns_labels = False
+
+    def __init__(
+        self,
+        n_components: int | str | None = "auto",
+        *,
+        threshold: float | str = "auto",
+        n_references: int = 500,
+        corrected: bool = True,
+        random_state: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.threshold = threshold
+        self.n_references = n_references
+        self.corrected = corrected
+        self.random_state = random_state
+
+    @property
+    def thresholds_(self) -> dict[tuple[str, str], float]:
+        check_is_fitted(self)
+        thresholds = {}
+        for (first, second), pair in self.detector_.by_views.items():
+            for side, views in enumerate([(second, first), (first, second)]):
+                if pair is None or pair.sides[side].partners is not None:
+                    thresholds[views] = np.nan
+                else:
+                    thresholds[views] = pair.sides[side].threshold or np.inf
+        return thresholds
+
+    @property
+    def separations_(self) -> dict[tuple[str, str], float]:
+        check_is_fitted(self)
+        pairs = self.detector_.by_views
+        return {views: pair.separation if pair else np.nan for views, pair in pairs.items()}
+
+    def entropies(self, views: Views) -> Any:
+        """(rows, ordered pairs): H(view | the row's given view) in nats; NaN if it lacks that."""
+        shape = (len(self.thresholds_),)
+        values = self._of_rows(views, lambda own: partial(_entropies, self.detector_, own), shape)
+        return (
+            values.set_axis(_names(self.detector_), axis=1)
+            if hasattr(values, "columns")
+            else values
+        )
+
+    def verdicts(self, views: Views) -> Any:
+        """(rows, pairs): "redundant foreground", "redundant background", "disagreement" or None."""
+        names = [" and ".join(views) for views in self.separations_]
+        values = self._of_rows(
+            views, lambda own: partial(_verdicts, self.detector_, own), (len(names),), object
+        )
+        return values.set_axis(names, axis=1) if hasattr(values, "columns") else values
+
+    def _settings(self, corpus: Corpus) -> tuple[Detection, int]:
+        settings = self.n_components, self.threshold, self.n_references, self.corrected
+        return Detection.of(*settings), seed_of(self.random_state)
+
+    def _fit(self, corpus: Corpus, settings: tuple[Detection, int]) -> None:
+        detection, seed = settings
+        survey = Survey.of(corpus, seed)
+        self.detector_ = detection.fit(corpus, survey, seed)
+        unjudged = [" and ".join(own) for own, pair in self.detector_.by_views.items() if not pair]
+        if unjudged:
+            message = f"under {FEWEST_ROWS} rows have both of {listing(unjudged)}"
+            if not any(self.detector_.pairs):
+                raise InputError(f"{message}, which is too few to estimate entropies")
+            warn(f"{message}, so these views are not compared")
+        self.classes_ = np.array([False, True])
+        self.n_rows_, self.n_rows_left_out_ = survey.n_several, corpus.n_rows - survey.n_several
+
+    def _rule(self) -> Rule:
+        return partial(_decisions, self.detector_)
+
+    def _findings(self) -> dict[str, Any]:
+        return {"Background": findings(self.detector_)}
+
+    def _predictions(self, corpus: Corpus) -> Table:
+        decider = self._decider(corpus)
+        if len(decider.views) < 2:
+            raise InputError(f"disagreement takes two views, but got only {listing(decider.views)}")
+        of_block = partial(_table, self.detector_, decider)
+        return Table(corpus, decider.views, of_block, "predictions", "Predicting")
+
+
+def _decisions(detector: Detector, block: Block) -> Array:
+    """The margin is how far the nearer entropy would have to move to change the verdict."""
+    margins = np.full(len(block), np.nan)
+    for _, excess in detector.excesses(block):
+        nearer = np.maximum(np.abs(excess).min(axis=1), np.finfo(float).tiny)
+        margins = np.fmax(margins, np.where(disagreeing(excess), nearer, -nearer))
+    # One view has nothing to disagree with.
+    margins[np.isnan(margins) & np.any(list(block.present.values()), axis=0)] = -1
+    return margins[:, None] * [-0.5, 0.5]
+
+
+def _entropies(detector: Detector, decider: Decider, block: Block) -> Array:
+    return detector.entropies(decider.in_order(block))
+
+
+def _verdicts(detector: Detector, decider: Decider, block: Block) -> Any:
+    excess = np.stack([own for _, own in detector.excesses(decider.in_order(block))], axis=1)
+    return _VERDICTS[np.where(np.isnan(excess[..., 0]), -1, (excess >= 0).sum(axis=2))]
+
+
+def _names(detector: Detector) -> list[str]:
+    return [f"{a} given {b}" for views in detector.by_views for b, a in (views, views[::-1])]
+
+
+def _table(detector: Detector, decider: Decider, block: Block) -> pd.DataFrame:
+    verdicts = _verdicts(detector, decider, block)
+    has_view = np.any([block.present[view] for view in decider.views], axis=0)
+    flags = pd.arrays.BooleanArray((verdicts == "disagreement").any(axis=1), ~has_view)
+    pairs = [f"verdict_{first}_{second}" for first, second in detector.by_views]
+    entropies = [f"entropy_{name.replace(' given ', '_given_')}" for name in _names(detector)]
+    parts = [
+        pd.DataFrame({"id": block.ids, "disagrees": flags}),
+        pd.DataFrame(verdicts, columns=pairs, dtype="string"),
+        pd.DataFrame(_entropies(detector, decider, block), columns=entropies),
+    ]
+    return pd.concat(parts, axis=1)

@@ -1,0 +1,1 @@
+"""Linear canonical correlation analysis of two or more views."""

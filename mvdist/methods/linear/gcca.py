@@ -1,0 +1,114 @@
+"""Generalised canonical correlation analysis."""
+
+from dataclasses import replace
+
+from mvdist.data.base import Corpus
+from mvdist.errors import InputError
+from mvdist.fitting.connections import connection_matrix
+from mvdist.fitting.correlation import fit_gathered
+from mvdist.fitting.objective import (
+    Objective,
+    linear_requests,
+    modelled_views,
+)
+from mvdist.fitting.partial_rows import gather_partial_rows
+from mvdist.fitting.wide.fitting import fit_linear
+from mvdist.linalg.ascent import SCHEMES
+from mvdist.linalg.criteria import Criterion, maxvar
+from mvdist.methods.linear.base import LinearSpace
+from mvdist.methods.linear.stagewise import Stagewise, genvar, minvar
+from mvdist.model.parameters import PerView, one_of, stopping_rule
+
+
+class GCCA(LinearSpace):
+    """CCA of any number of views, by one of Kettenring's five criteria.
+
+    With B = (1 - c) S + c I in each view, MAXVAR's shared scores T are the top eigenvectors of
+    Σ X B⁻¹ X' / (n - 1), with unit variance, and a view's weights are B⁻¹ X' T / (n - 1). The
+    other criteria judge Φ, the covariances between the views' scores when w'Bw = 1, and keep a
+    view's later weights B-orthogonal to its earlier ones. It takes one pass, validation included.
+
+    Parameters
+    ----------
+    n_components : how many components to keep, at most the second largest rank for "maxvar" and
+        the smallest rank otherwise
+    criterion : what `objective_` holds. "maxvar": the eigenvalues. "sumcor", "ssqcor": the sum of
+        Φ's entries off the diagonal, or of their squares. "genvar", "minvar": Φ's determinant or
+        smallest eigenvalue, which are minimised.
+    partial_rows : whether "maxvar" also learns from rows that have two views but not all
+    shrinkage, scale, confounds, route, random_state : as for `RidgeCCA`
+    tol, max_iter : "sumcor", "ssqcor" and "genvar" stop when a cycle over the views moves no
+        whitened direction by `tol`, or with a warning after `max_iter` cycles
+
+    Attributes
+    ----------
+    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> table = load_breast_cancer().data
+    >>> mean, error, worst = table[:, :10], table[:, 10:20], table[:, 20:]
+    >>> [scores.shape for scores in GCCA().fit_transform([mean, error, worst])]
+    [(569, 2), (569, 2), (569, 2)]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        criterion: str = "maxvar",
+        partial_rows: bool = False,
+        shrinkage: PerView[float | str] = "auto",
+        scale: PerView[bool | str] = "auto",
+        tol: float = 1e-8,
+        max_iter: int = 10_000,
+        confounds: str | None = None,
+        route: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.criterion = criterion
+        self.partial_rows = partial_rows
+        self.shrinkage = shrinkage
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+        self.confounds = confounds
+        self.route = route
+        self.random_state = random_state
+
+    def _settings(self, corpus: Corpus) -> Objective:
+        views = modelled_views(self, corpus)
+        links = connection_matrix(None, views)
+        ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
+        criteria = _criteria(ascent)
+        name = one_of(*criteria)("criterion", self.criterion)
+        if one_of(True, False)("partial_rows", self.partial_rows) and name != "maxvar":
+            raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
+        if self.partial_rows and (self.confounds or self.route not in ("auto", "covariance")):
+            raise InputError("partial_rows takes no confounds, and no route but 'covariance'")
+        requests = linear_requests(views, self.shrinkage, self.scale)
+        objective = Objective.of(self, requests, criteria[name])
+        return replace(objective, trial=_criteria(replace(ascent, trial=True))[name])
+
+    def _fit(self, corpus: Corpus, settings: Objective) -> None:
+        if self.partial_rows:
+            gathered = gather_partial_rows(corpus, settings.fold_seed)
+            self.route_ = "covariance"
+            chosen = fit_gathered(self, corpus, settings, gathered)
+            # These count an absent view as its mean, which would shrink predictions and loadings.
+            del self.score_covariance_, self.column_covariances_, self.structure_
+        else:
+            chosen = fit_linear(self, corpus, settings)
+        self.shrinkage_, self.scale_, self.ranks_ = chosen
+
+
+def _criteria(ascent: Stagewise) -> dict[str, Criterion]:
+    return {
+        "maxvar": maxvar,
+        "sumcor": ascent,
+        "ssqcor": replace(ascent, scheme=SCHEMES["factorial"]),
+        "genvar": genvar(ascent),
+        "minvar": minvar,
+    }

@@ -1,0 +1,147 @@
+"""Criteria that find one component at a time: Kettenring's, other than MAXVAR, and RGCCA's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mvdist.linalg.ascent import (
+    DETERMINANT,
+    Between,
+    Scheme,
+    agreeing_signs,
+    ascend,
+    oriented,
+    score_covariances,
+    unit_columns,
+)
+from mvdist.linalg.convergence import warn_unconverged
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.criteria import Criterion, top_of_joint, top_singular_triplets
+from mvdist.methods.linear.deflation import Deflated
+from mvdist.selection.search import best
+
+# The tolerance and the most cycles, for comparing starts and for comparing settings.
+_SCOUTING = (1e-4, 200)
+_TRIAL = (1e-3, 30)
+_EIGENVECTOR_STARTS = 3
+
+
+@dataclass(frozen=True)
+class Stagewise:
+    """Maximise a scheme's value over the links of a symmetric `connection` matrix.
+
+    A `trial` climbs a short way from one start, which is enough to compare settings.
+    `Deflated` explains `retained`.
+    """
+
+    scheme: Scheme
+    connection: Array
+    tolerance: float
+    max_iter: int
+    trial: bool = False
+    retained: Sequence[float] | None = None
+
+    def __call__(
+        self, variances: Sequence[Array], between: Between, n_components: int
+    ) -> tuple[list[Array], Array]:
+        count = min(n_components, *map(len, variances))
+        views = Deflated(variances, between, self.retained)
+        guesses = self._eigenvectors(between, count) if self.trial else []
+        found, values, converged = [], [], True
+        for component in range(count):
+            if self.trial:
+                start = [views.carry(v, own[:, [component]]) for v, own in enumerate(guesses)]
+                directions, _ = ascend(views.between, self.connection, self.scheme, start, *_TRIAL)
+            else:
+                directions, settled = self._summit(views.between)
+                converged &= settled
+            phi = score_covariances(views.between, directions)
+            values.append(self.scheme.value(phi, self.connection)[0])
+            signs = np.ones(len(directions))
+            if self.scheme.even:
+                signs = agreeing_signs(phi[0], self.connection)
+            found.append([views.restore(v, own) * signs[v] for v, own in enumerate(directions)])
+            if component + 1 < count:
+                views.remove(directions)
+        if not converged:
+            warn_unconverged("the ascent", self.max_iter)
+        return [np.hstack(own) for own in zip(*found, strict=True)], np.array(values)
+
+    def _summit(self, between: Between) -> tuple[list[Array], bool]:
+        """The best of several local optima. No start is random, so rounding cannot change it."""
+        starts = [self._eigenvectors(between, _EIGENVECTOR_STARTS)]
+        starts += [self._from_pair(between, i, j) for i, j in between if self.connection[i, j]]
+        stacked = [np.hstack(own) for own in zip(*starts, strict=True)]
+        tolerance, cycles = _SCOUTING
+        scouts, _ = ascend(
+            between, self.connection, self.scheme, stacked, tolerance, min(cycles, self.max_iter)
+        )
+        values = self.scheme.value(score_covariances(between, scouts), self.connection)
+        relative = values / (np.abs(values).max() or 1)
+        winner = best(range(len(values)), relative.__getitem__)
+        start = [own[:, [winner]] for own in scouts]
+        return ascend(between, self.connection, self.scheme, start, self.tolerance, self.max_iter)
+
+    def _eigenvectors(self, between: Between, count: int) -> list[Array]:
+        linked = {pair: self.connection[pair] * block for pair, block in between.items()}
+        zeros = _zero_diagonal(between)
+        return top_of_joint(zeros, linked, min(count, sum(map(len, zeros))))[1]
+
+    def _from_pair(self, between: Between, i: int, j: int) -> list[Array]:
+        left, _, right = top_singular_triplets(between[i, j], 1)
+        pair = {i: left, j: right}
+
+        def response(view: int) -> Array:
+            return oriented(between, view, i) @ left + oriented(between, view, j) @ right
+
+        return [pair[v] if v in pair else response(v) for v in range(len(self.connection))]
+
+
+class Regressing(Stagewise):
+    """With RGCCA's deflation, which depends on each view's shrinkage."""
+
+    def given(self, retained: Sequence[float]) -> Criterion:
+        return replace(self, retained=retained)
+
+
+def genvar(stagewise: Stagewise) -> Criterion:
+    """Minimise det Φ, which the objective holds."""
+
+    def criterion(
+        variances: Sequence[Array], between: Between, n_components: int
+    ) -> tuple[list[Array], Array]:
+        solve = replace(stagewise, scheme=DETERMINANT)
+        directions, values = solve(variances, _bounded(variances, between), n_components)
+        return directions, -values
+
+    return criterion
+
+
+def minvar(
+    variances: Sequence[Array], between: Between, n_components: int
+) -> tuple[list[Array], Array]:
+    """Minimise the smallest eigenvalue of Φ, which the objective holds."""
+    views = Deflated(variances, _bounded(variances, between), None)
+    complete = 1 - np.eye(len(variances))
+    found, values = [], []
+    for _ in range(min(n_components, *map(len, variances))):
+        negated = {pair: -block for pair, block in views.between.items()}
+        value, blocks = top_of_joint(_zero_diagonal(between), negated, 1)
+        directions = [unit_columns(views.restore(v, own)) for v, own in enumerate(blocks)]
+        signs = agreeing_signs(score_covariances(views.between, directions)[0], complete)
+        found.append([own * sign for own, sign in zip(directions, signs, strict=True)])
+        values.append(1 - value[0])
+        views.remove(directions)
+    return [np.hstack(own) for own in zip(*found, strict=True)], np.array(values)
+
+
+def _bounded(variances: Sequence[Array], between: Between) -> Between:
+    """As if no score had a variance above 1, which keeps Φ positive semi-definite."""
+    largest = np.sqrt([own.max() for own in variances])
+    return {(i, j): block / (largest[i] * largest[j]) for (i, j), block in between.items()}
+
+
+def _zero_diagonal(between: Between) -> list[Array]:
+    n_views = 1 + max(j for _, j in between)
+    return [np.zeros(len(oriented(between, view, int(view == 0)))) for view in range(n_views)]

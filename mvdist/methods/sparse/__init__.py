@@ -1,0 +1,1 @@
+"""Canonical correlation analysis that selects columns."""

@@ -1,0 +1,70 @@
+"""How well some features tell classes apart, and how much ridge they need.
+
+Least squares on ±1 targets stands in for the classifier, since one decomposition then serves every
+ridge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvdist.compute.products import centred_products
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.moments import Moments, total
+
+# As shares of the features' total scatter, largest first.
+_RIDGES = 10.0 ** -np.arange(0.5, 8.1, 0.25)
+_ENOUGH_HELD_OUT = 1500
+# A larger ridge is steadier and quicker to fit, so it wins unless it is this much worse.
+_SLACK = 0.01
+_NEGLIGIBLE = 5e-3
+# Fewer rows than this say nothing when held out.
+_FEWEST_ROWS = 10
+_RIDGE_OF_FEW_ROWS = 0.01
+
+
+class HeldOut(NamedTuple):
+    """The squared hinge loss, as a share of a constant's, at the ridge λ of Σ error² + λ‖w‖²."""
+
+    loss: float
+    ridge: float
+
+
+def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.intp]) -> HeldOut:
+    classes = np.unique(codes)
+    targets = np.where(codes[:, None] == classes[int(len(classes) == 2) :], 1.0, -1.0)
+    centred = features - features.mean(axis=0)
+    scatter = float(np.vdot(centred, centred))
+    # Features that differ only by rounding are constant.
+    if scatter <= 1e-20 * np.vdot(features, features) or len(classes) < 2:
+        return HeldOut(1.0, 1.0)
+    if len(codes) < _FEWEST_ROWS or folds.min() == folds.max():
+        return HeldOut(1.0, _RIDGE_OF_FEW_ROWS * scatter)
+    if centred.shape[1] > len(centred):
+        centred = np.transpose(np.linalg.qr(centred.T, mode="r"))
+    by_fold = {f: centred_products([centred], np.flatnonzero(folds == f)) for f in np.unique(folds)}
+    losses, n_held = np.zeros(len(_RIDGES)), 0
+    for fold in by_fold:
+        training = total(moments for other, moments in by_fold.items() if other != fold)
+        losses += _losses(centred, targets, training, folds == fold, scatter * _RIDGES)
+        n_held += int(np.sum(folds == fold))
+        if n_held >= _ENOUGH_HELD_OUT:
+            break
+    losses /= n_held * targets.var(axis=0).sum()
+    chosen = np.argmax(losses <= (1 + _SLACK) * losses.min() + _NEGLIGIBLE)
+    return HeldOut(float(losses.min()), float(scatter * _RIDGES[chosen]))
+
+
+def _losses(
+    centred: Array, targets: Array, training: Moments, held: NDArray[np.bool_], ridges: Array
+) -> Array:
+    usual = targets[~held].mean(axis=0)
+    variances, axes = np.linalg.eigh(training.scatter)
+    cross = axes.T @ (centred.T @ ((targets - usual) * ~held[:, None]))
+    scores, wanted = (centred[held] - training.mean) @ axes, targets[held]
+    shrinking, losses = 1 / (variances[:, None] + ridges), np.zeros(len(ridges))
+    for own, products, offset in zip(wanted.T, cross.T, usual, strict=True):
+        guesses = offset + scores @ (products[:, None] * shrinking)
+        losses += np.sum(np.maximum(1 - own[:, None] * guesses, 0) ** 2, axis=0)
+    return losses

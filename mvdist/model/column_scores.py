@@ -1,0 +1,74 @@
+"""The one pass that correlates columns with the scores of any fitted model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mvdist.data.base import Corpus, ViewSpec
+from mvdist.data.block import Block
+from mvdist.engine.memory import require_local_memory
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError
+from mvdist.features.maps import dense
+from mvdist.linalg.confounds import EXPLAINED, Regression
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.moments import BlockMoments
+from mvdist.linalg.structure import Structure, column_correlations
+from mvdist.model.scores import Scorer
+from mvdist.reductions.combined import After, OnViews, Together
+from mvdist.reductions.cross_moments import CrossMoments
+
+
+def measure_structure(
+    corpus: Corpus, scorer: Scorer, fitted: Mapping[str, ViewSpec], pairs: Sequence[tuple[str, str]]
+) -> Structure:
+    """Each pair is a view and a scored view. It is measured on the rows that have both, and left
+    out if fewer than two do. Any confounds are regressed out on those same rows."""
+    count = scorer.n_components
+    extra = corpus.views[scorer.confounding.confounds].width if scorer.confounding else 0
+    parts = {}
+    for view, scored in pairs:
+        widths = {f"columns {view}": fitted[view].width, f"scores {scored}": count + extra}
+        parts[view, scored] = OnViews(CrossMoments(widths, ((0, 1), (1, 1))), tuple(widths))
+    reduction = After(Together(parts), partial(_beside_scores, scorer))
+    require_local_memory(3 * reduction.summary_bytes)
+    structure: Structure = {}
+    for (view, scored), moments in reduce(corpus, scorer.views, reduction, "Loadings").items():
+        if moments.n_rows > 1:
+            order = fitted[view].order_of(corpus.views[view], view)
+            found = _correlations(moments, count)
+            structure.setdefault(view, {})[scored] = found if order is None else found[order]
+    if not structure:
+        raise InputError(
+            f"fewer than 2 of the {corpus.n_rows:,} rows have the views that these correlations "
+            f"need; {corpus.doubt or 'check that the views share their ids'}"
+        )
+    return structure
+
+
+def _beside_scores(scorer: Scorer, block: Block) -> Block:
+    scored, values, present = scorer.scored(block), {}, {}
+    confounds = [dense(block.values[view]) for view in scorer.views if view not in scorer.maps]
+    for view in scorer.maps:
+        values[f"columns {view}"] = block.values[view]
+        values[f"scores {view}"] = np.hstack([scored.values[view], *confounds])
+        present[f"columns {view}"] = present[f"scores {view}"] = scored.present[view]
+    return replace(block, values=values, present=present, digests={})
+
+
+def _correlations(moments: BlockMoments, count: int) -> Array:
+    """The second side has `count` scores, and then any confounds."""
+    varies = [moments.deviations(side) > 0 for side in (0, 1)]
+    between, within = moments.blocks[0, 1], moments.blocks[1, 1] * np.outer(varies[1], varies[1])
+    products, squares = between[:, :count], [moments.squares[0], np.diag(within)[:count]]
+    left = squares
+    if len(within) > count:
+        shared = [between[:, count:].T, within[count:, :count]]
+        slopes = [Regression.of(within[count:, count:], own).slopes for own in shared]
+        products = products - shared[0].T @ slopes[1]
+        left = [squares[side] - np.sum(slopes[side] * shared[side], axis=0) for side in (0, 1)]
+    kept = [own > EXPLAINED * whole for own, whole in zip(left, squares, strict=True)]
+    columns, scores = left[0] * (kept[0] & varies[0]), left[1] * kept[1]
+    return column_correlations(products, np.sqrt(columns), np.sqrt(scores))

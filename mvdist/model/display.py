@@ -1,0 +1,78 @@
+"""What a fitted model shows in a notebook. It reads no rows."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from mvdist.data.base import ViewSpec
+
+# Fitted attributes that hold one value a view, and their headings.
+PER_VIEW = {
+    "ranks_": "rank",
+    "n_landmarks_": "landmarks",
+    "gamma_": "gamma",
+    "scale_": "scale",
+    "shrinkage_": "shrinkage",
+    "penalty_": "penalty",
+    "n_clusters_": "clusters",
+}
+_SHOWN_ROWS = 12
+
+
+def view_settings(model: Any) -> pd.DataFrame:
+    """Each view's width, and what was given or chosen for it."""
+    columns = {"columns": {view: spec.width for view, spec in model.views_.items()}}
+    for name, heading in PER_VIEW.items():
+        if isinstance(values := getattr(model, name, None), Mapping):
+            columns[heading] = {view: values.get(view) for view in model.views_}
+    return pd.DataFrame(columns, dtype=object)
+
+
+def classifier_facts(model: Any) -> pd.Series:
+    """A classifier's classes and `_findings`, as text."""
+    facts = {"classes": list(model.classes_.tolist())} | model._findings()
+    return pd.Series({heading: as_text(value) for heading, value in facts.items()})
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{name}: {as_text(own)}" for name, own in value.items()]
+    if isinstance(value, list | tuple):
+        rest = f" and {len(value) - 30:,} more" if len(value) > 30 else ""
+        return ", ".join(map(as_text, value[:30])) + rest
+    if isinstance(value, float):
+        return "-" if value != value else f"{value:.3g}"
+    return "-" if value is None else str(value)
+
+
+class Displayed:
+    """Comes before scikit-learn's base, whose diagram an unfitted model keeps."""
+
+    views_: dict[str, ViewSpec]
+    n_rows_: int
+
+    def _tables(self) -> dict[str, Any]:
+        """DataFrames and Series by caption."""
+        return {"Views": view_settings(self)}
+
+    @property
+    def _repr_html_(self) -> Any:
+        unfitted: Any = super()
+        return self._fitted_html if hasattr(self, "views_") else unfitted._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        html = getattr(self, "_repr_html_", None)
+        return {"text/plain": repr(self)} | ({"text/html": html()} if html else {})
+
+    def _fitted_html(self) -> str:
+        parts = [f"<p><code>{escape(repr(self))}</code> fitted to {self.n_rows_:,} rows</p>"]
+        for caption, table in self._tables().items():
+            cells = pd.DataFrame(table).head(_SHOWN_ROWS).astype(object).map(as_text)
+            if len(table) > _SHOWN_ROWS:
+                caption += f" (the first {_SHOWN_ROWS} of {len(table):,})"
+            html = cells.to_html(header=table.ndim == 2, border=0, escape=True)
+            parts.append(f"<p><b>{escape(caption)}</b></p>{html}")
+        # Without these classes, a notebook would typeset what lies between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

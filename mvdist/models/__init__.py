@@ -1,1 +1,0 @@
-"""Fitted models: their scores, their files and the registry of versions."""

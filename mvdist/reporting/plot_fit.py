@@ -1,0 +1,84 @@
+"""Plots of how well a model holds, and of what its tuning tried."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from mvdist.data.inputs import Views
+from mvdist.errors import InputError
+from mvdist.inference.finding import Finding, find
+from mvdist.reporting.plot_axes import COLOURS, FAINT, MAIN, MUTED, label, legend, prepared
+from mvdist.reporting.plot_inputs import require_components
+
+
+def correlations(
+    model: Any,
+    views: Views | Finding | None = None,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each component's training correlation against its held-out one, with a 95% interval.
+
+    `views` are judged as `mvdist.report` judges them, which refits if the model may have seen
+    them; or pass the `Finding` that it returned. Without either, the fit's `cv_correlations_`
+    stand in, if it has any.
+    """
+    require_components(model)
+    found = views if views is None or isinstance(views, Finding) else find(model, views, y, groups)
+    table = None if found is None else found.components
+    if found is not None and table is None:
+        raise InputError(f"there are no held-out correlations to plot. {found.basis}")
+    ax = prepared(ax, "Component", "Correlation")
+    numbers, size = np.arange(model.n_components_) + 1, 6 if model.n_components_ < 25 else 3
+    training = model.correlations_ if table is None else table["training"]
+    lines = {"training": ax.plot(numbers, training, "o--", color=MUTED, ms=size - 1, lw=1)[0]}
+    if table is not None:
+        ax.vlines(numbers, table["low"], table["high"], MAIN, alpha=0.3, lw=size / 1.5)
+        for name, rows, fill in (
+            ("held out, holds", table["holds"], MAIN),
+            ("held out, unproven", ~table["holds"], "white"),
+        ):
+            if rows.any():
+                points = numbers[rows], table["held_out"][rows]
+                (lines[name],) = ax.plot(*points, "o", color=MAIN, mfc=fill, ms=size)
+    elif hasattr(model, "cv_correlations_"):
+        (line,) = ax.plot(numbers, model.cv_correlations_, "o-", color=MAIN, ms=size)
+        lines["cross-validated in tuning"] = line
+    ax.axhline(0, color=FAINT, lw=1, zorder=0)
+    ax.set(xlim=(0.5, len(numbers) + 0.5), ylim=(min(-0.03, ax.get_ylim()[0]), 1.03))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    legend(ax, list(lines.values()), list(lines))
+    return ax
+
+
+def shrinkage_path(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The cross-validated correlation as the tuning moved all the views' ridges together.
+
+    A ring marks each view's choice, which lies off its line if the views then parted ways. It
+    reads no rows and fits nothing.
+    """
+    require_components(model)
+    if not hasattr(model, "shrinkage_path_"):
+        raise InputError(
+            f"this {type(model).__name__} has no shrinkage path; a fit of RidgeCCA, GCCA, RGCCA, "
+            "KernelCCA or ClusterCCA with shrinkage='auto' keeps one"
+        )
+    ax = prepared(ax, "Ridge c / (1 - c), for a shrinkage c", "Mean correlation in tuning")
+    lines = []
+    for index, path in enumerate(model.shrinkage_path_.values()):
+        colour, style = COLOURS[index % len(COLOURS)], ("o-", "s--", "^:")[index % 3]
+        points = np.array([path["ridge"], path["correlation"]])
+        lines += ax.plot(*points[:, ~path["chosen"]], style, color=colour, ms=4, lw=1.3)
+        ax.plot(*points[:, path["chosen"]], "o", color=colour, mfc="none", ms=11 + 4 * (index % 2))
+    ax.set_xscale("log")
+    ax.margins(0.08)
+    # The usual labels of a log axis are mathtext, whose parser cannot be shared by threads.
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: f"{value:g}"))
+    ax.xaxis.set_major_locator(LogLocator(numticks=7))
+    ax.xaxis.set_minor_locator(NullLocator())
+    legend(ax, lines, [label(view, 18) for view in model.shrinkage_path_])
+    return ax

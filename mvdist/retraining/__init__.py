@@ -1,1 +1,0 @@
-"""Keeping a model fresh: incremental fits, the gate, and stable axes."""

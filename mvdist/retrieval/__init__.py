@@ -1,0 +1,1 @@
+"""Finding the most similar rows across views."""

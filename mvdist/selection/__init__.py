@@ -1,0 +1,1 @@
+"""Choosing settings on held-out rows: folds, cross-validation and searches."""

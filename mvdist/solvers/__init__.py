@@ -1,1 +1,0 @@
-"""Small arrays in, small arrays out."""
