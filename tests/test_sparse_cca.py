@@ -13,7 +13,7 @@ from support import assert_same_model, assert_same_up_to_sign, framed, linked_vi
 
 import mvdist
 from mvdist import InputError, MvdistWarning, SparseCCA
-from mvdist.linalg.thresholding import bounded_directions
+from mvdist.methods.sparse.thresholding import bounded_directions
 
 
 @pytest.fixture(scope="module")

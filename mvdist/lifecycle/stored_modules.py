@@ -74,7 +74,7 @@ MODULES = {
     "mvdist.solvers.moments": "mvdist.linalg.moments",
     "mvdist.solvers.newton": "mvdist.methods.svm.newton",
     "mvdist.solvers.overlaps": "mvdist.linalg.overlaps",
-    "mvdist.solvers.penalised": "mvdist.linalg.penalised",
+    "mvdist.solvers.penalised": "mvdist.methods.sparse.penalised",
     "mvdist.solvers.penalty_search": "mvdist.methods.sparse.penalty_search",
     "mvdist.solvers.redraws": "mvdist.inference.redraws",
     "mvdist.solvers.ridge": "mvdist.linalg.ridge",

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from mvdist.inference.exchange import Shuffles, orthonormal
 from mvdist.linalg.confounds import EXPLAINED
 from mvdist.linalg.covariance import Array, reciprocal
-from mvdist.linalg.penalised import Rows, Training, decompose, leading_directions
 from mvdist.linalg.scaling import Scale, column_factors
 from mvdist.linalg.whitening import RANK_TOLERANCE, spectrum
+from mvdist.methods.sparse.penalised import Rows, Training, decompose, leading_directions
 
 
 def squared_lengths(rows: Array) -> Array:

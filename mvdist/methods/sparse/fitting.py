@@ -11,9 +11,9 @@ from mvdist.errors import InputError
 from mvdist.fitting.fold_moments import ENOUGH_HELD_OUT
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.linalg.covariance import Array
-from mvdist.linalg.penalised import Training, decompose, leading_directions
 from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.sparse.fold_covariances import MATRIX_COPIES, FoldCovariances, plan
+from mvdist.methods.sparse.penalised import Training, decompose, leading_directions
 from mvdist.methods.sparse.penalty_search import PenaltySearch
 from mvdist.selection.validation import NESTED_BELOW_ROWS
 

@@ -11,7 +11,7 @@ from mvdist.engine.passes import reduce
 from mvdist.linalg.ascent import oriented
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.moments import BlockMoments
-from mvdist.linalg.penalised import Rows
+from mvdist.methods.sparse.penalised import Rows
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold

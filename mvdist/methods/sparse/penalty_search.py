@@ -9,8 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mvdist.linalg.covariance import Array
-from mvdist.linalg.penalised import Covariances, Rows, Training, decompose, leading_directions
-from mvdist.linalg.redundancy import component_correlations, fresh_correlations
+from mvdist.methods.sparse.penalised import (
+    Covariances,
+    Rows,
+    Training,
+    decompose,
+    leading_directions,
+)
+from mvdist.methods.sparse.redundancy import component_correlations, fresh_correlations
 from mvdist.selection.search import best
 from mvdist.selection.tuning import clear_gain
 from mvdist.selection.validation import NESTED_BELOW_ROWS, combine_folds

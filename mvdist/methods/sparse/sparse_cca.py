@@ -10,10 +10,10 @@ from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.correlation import padded, report_components
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.redundancy import component_correlations
 from mvdist.linalg.structure import structure_of
 from mvdist.methods.sparse.fitting import SparseRequest, choose, solve
 from mvdist.methods.sparse.fold_covariances import FoldCovariances, plan
+from mvdist.methods.sparse.redundancy import component_correlations
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.parameters import (
     PerView,

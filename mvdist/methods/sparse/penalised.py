@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mvdist.linalg.covariance import Array, reciprocal
-from mvdist.linalg.thresholding import bounded_directions
+from mvdist.methods.sparse.thresholding import bounded_directions
 
 # A set of rows, as the numbers of its folds.
 Rows = frozenset[int]
