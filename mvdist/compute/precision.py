@@ -15,6 +15,7 @@ from scipy import linalg
 from mvdist.compute.products import centred_products
 from mvdist.compute.shifted_rows import FLOAT64, Directions, Precision
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.whitening import RANK_TOLERANCE
 
@@ -92,7 +93,7 @@ def _weak_directions(covariance: Array, deviations: Array) -> Directions | None:
     np.fill_diagonal(correlations, 1)
     if _all_above(correlations, _WEAK):
         return None
-    variances, vectors = np.linalg.eigh(correlations)
+    variances, vectors = eigh(correlations)
     vectors = vectors[:, variances <= _WEAK]
     return Directions(vectors * factors[:, None], vectors * deviations[:, None])
 

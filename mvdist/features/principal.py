@@ -7,6 +7,7 @@ from scipy import sparse
 
 from mvdist.compute.products import centred_products
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh
 
 _WIDEST_EXACT = 512
 _SPARE_AXES = 10
@@ -22,7 +23,7 @@ def principal_axes(rows: Any, count: int, seed: int) -> tuple[Array, Array, Arra
     n_rows, width = rows.shape
     if width <= max(_WIDEST_EXACT, count + _SPARE_AXES):
         moments = centred_products([rows])
-        mean, (variances, axes) = moments.mean, np.linalg.eigh(moments.scatter / n_rows)
+        mean, (variances, axes) = moments.mean, eigh(moments.scatter / n_rows)
     else:
         mean = np.asarray(rows.mean(axis=0))
         rows, shift = (rows, mean) if sparse.issparse(rows) else (rows - mean, np.zeros(width))
@@ -30,7 +31,7 @@ def principal_axes(rows: Any, count: int, seed: int) -> tuple[Array, Array, Arra
         for _ in range(_POWER_STEPS):
             # The scores add up to zero, so the second product needs no centring.
             basis = np.linalg.qr(rows.T @ (rows @ basis - shift @ basis))[0]
-        variances, turns = np.linalg.eigh(centred_products([rows @ basis]).scatter / n_rows)
+        variances, turns = eigh(centred_products([rows @ basis]).scatter / n_rows)
         axes = basis @ turns
     kept = np.flatnonzero(variances > _NULL_VARIANCE * variances[-1])[::-1][:count]
     axes = axes[:, kept]

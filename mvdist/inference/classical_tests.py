@@ -17,6 +17,7 @@ from mvdist.inference.printed import Printed, components, leading_run
 from mvdist.inference.repeats import CountRepeats
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.decompositions import svdvals
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.reductions.combined import Together
@@ -142,7 +143,7 @@ def _check_copies(share: float) -> None:
 
 def _correlations(covariance: Covariance) -> tuple[Array, tuple[int, int]]:
     between = RidgeProblem(covariance).whitened([Setting.fixed(True, 0)] * 2)[2][0, 1]
-    return np.minimum(np.linalg.svd(between, compute_uv=False), 1), between.shape
+    return np.minimum(svdvals(between), 1), between.shape
 
 
 def _sequential(correlations: Array, p: int, q: int, freedom: int) -> pd.DataFrame:

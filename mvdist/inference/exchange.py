@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import svd
 
 Places = NDArray[np.intp]
 
@@ -27,7 +28,7 @@ def orthonormal(columns: Array) -> Array:
     """A basis of the span of columns that are at most about 1 long."""
     if not columns.size:
         return columns[:, :0]
-    basis, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    basis, lengths, _ = svd(columns)
     return basis[:, lengths > _NEGLIGIBLE]
 
 
@@ -35,7 +36,7 @@ def theil(rows: Array, basis: Array) -> Array:
     """Residuals on an orthonormal basis, with the same products but without as many first rows."""
     if not (rank := basis.shape[1]):
         return rows
-    left, cosines, right = np.linalg.svd(basis[:rank])
+    left, cosines, right = svd(basis[:rank], full_matrices=True)
     slopes = basis.T @ rows
     dropped = rows[:rank] - basis[:rank] @ slopes
     return rows[rank:] - basis[rank:] @ (slopes + (right.T / (1 + cosines)) @ left.T @ dropped)

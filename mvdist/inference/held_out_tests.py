@@ -13,6 +13,7 @@ from scipy import stats
 
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import pinv
 
 LEVEL = 0.05
 _FEWEST_DEGREES = 3
@@ -56,7 +57,7 @@ class Couples:
         """
         first, second = self.first[:, earlier], self.second[:, earlier]
         own, other = self.first[:, component], self.second[:, component]
-        inverse = np.linalg.pinv(second.T @ first) if earlier else np.zeros((0, 0))
+        inverse = pinv(second.T @ first) if earlier else np.zeros((0, 0))
         left = np.column_stack(
             [
                 own - first @ (inverse @ (second.T @ own)),

@@ -13,6 +13,7 @@ from mvdist.inference.exchange import Places, orthonormal
 from mvdist.linalg.confounds import EXPLAINED
 from mvdist.linalg.covariance import Array, Covariance, reciprocal
 from mvdist.linalg.criteria import Criterion
+from mvdist.linalg.decompositions import pinv
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.linalg.row_products import ShuffledViews, squared_lengths
 
@@ -97,7 +98,7 @@ class Redraws:
         held_out = np.zeros(count) + np.nan
         if np.sum(~drawn) >= _FEWEST_HELD_OUT:
             # The other rows lose what the rows drawn say that the confounds explain.
-            spill = self.confounds[~drawn] @ np.linalg.pinv(basis.T @ confounds)
+            spill = self.confounds[~drawn] @ pinv(basis.T @ confounds)
             outside = [own[~drawn] - spill @ (basis.T @ (own[drawn] * roots)) for own in scores]
             held_out = mean_correlations([own - own.mean(axis=0) for own in outside])
         each = map(correlations_between, map(adjusted, self.columns), inside)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mvdist.inference.exchange import Layout, orthonormal, theil
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import eigh, eigvalsh
 from mvdist.linalg.row_products import ShuffledViews, squared_lengths
 
 # A statistic need not converge to be valid, so long as every shuffle gets the same effort.
@@ -41,11 +42,11 @@ class LargestRoot:
             return self._by_lanczos(views)
         places = range(len(self.links))
         shuffled = ([views.rows(view, own) for view in places] for own in range(views.count))
-        return np.array([np.linalg.eigvalsh(self._joint(rows))[-1] for rows in shuffled])
+        return np.array([eigvalsh(self._joint(rows))[-1] for rows in shuffled])
 
     def partners(self, views: Sequence[Array]) -> list[Array]:
         edges = np.cumsum([own.shape[1] for own in views[:-1]])
-        directions = np.split(np.linalg.eigh(self._joint(views))[1][:, -1:], edges)
+        directions = np.split(eigh(self._joint(views))[1][:, -1:], edges)
         return list(self.links @ np.hstack(list(map(np.matmul, views, directions))).T)
 
     def _joint(self, views: Sequence[Array]) -> Array:
@@ -73,7 +74,7 @@ class LargestRoot:
             # The views are at most 1 long, so what is this short is rounding, and ends the space.
             lower[:, step + 1, step] = length = length * (length > _ROUNDING)
             previous, current = length[:, None] * current, product * reciprocal(length)[:, None]
-        return np.linalg.eigvalsh(lower[:, :size])[:, -1]
+        return eigvalsh(lower[:, :size])[:, -1]
 
 
 @dataclass(frozen=True)

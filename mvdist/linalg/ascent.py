@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh, pinv
 
 Between = Mapping[tuple[int, int], Array]
 
@@ -37,7 +38,7 @@ def _sum_of(term: Callable[[Array], Array], slope: Callable[[Array], Array], eve
 def _regression_on_others(phi: Array, connection: Array, view: int) -> Array:
     others = np.arange(len(connection)) != view
     # The pseudo-inverse, because two of the other views may agree perfectly.
-    inverse = np.linalg.pinv(phi * np.outer(others, others), 1e-12, hermitian=True)
+    inverse = pinv(phi * np.outer(others, others), 1e-12, hermitian=True)
     return np.einsum("suv,sv->su", inverse, phi[:, view])
 
 
@@ -96,7 +97,7 @@ def ascend(
 def agreeing_signs(phi: Array, connection: Array) -> Array:
     """A sign for each view, such that no single change raises the linked covariances' sum."""
     linked = phi * connection
-    signs = np.where(np.linalg.eigh(linked)[1][:, -1] < 0, -1.0, 1.0)
+    signs = np.where(eigh(linked)[1][:, -1] < 0, -1.0, 1.0)
     while (support := signs * (linked @ signs)).min() < 0:
         signs[support.argmin()] *= -1
     return signs

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from scipy import linalg
 
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import largest_eigenpairs, svd
 from mvdist.linalg.krylov import top_by_lanczos
 
 # NumPy and SciPy each bring a thread pool whose idle threads spin. On short calls that alternate
@@ -63,9 +63,9 @@ def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Arra
         squares, basis = _top_eigenpairs(matrix @ matrix.T, count)
         # Squaring loses the small values, and then only the full decomposition will do.
         if squares[-1] > 1e-6 * squares[0]:
-            rotation, values, right = np.linalg.svd(basis.T @ matrix, full_matrices=False)
+            rotation, values, right = svd(basis.T @ matrix)
             return basis @ rotation, values, right.T
-    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    left, values, right = svd(matrix)
     return left[:, :count], values[:count], right[:count].T
 
 
@@ -86,8 +86,4 @@ def _top_eigenpairs(lower: Array, count: int) -> tuple[Array, Array]:
     if size >= max(_WORTH_ITERATING, 20 * count) and (found := top_by_lanczos(lower, count)):
         return found
     with threads_for(size, _WORTH_THREADS):
-        values, vectors = linalg.eigh(lower, subset_by_index=(size - count, size - 1))
-    if len(values) != count:
-        # LAPACK's bisection can return too few when the range ends inside a cluster of ties.
-        values, vectors = np.linalg.eigh(lower)
-    return values[::-1][:count], vectors[:, ::-1][:, :count]
+        return largest_eigenpairs(lower, count)

@@ -5,6 +5,7 @@ from scipy import linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import svd
 
 # What is left of a direction below this share of the block's size is rounding.
 _SPENT = 1e-10
@@ -18,7 +19,7 @@ def new_directions(block: Array, basis: Array) -> Array:
     for _ in range(2 if basis.size else 0):
         block = block - basis @ (basis.T @ block)
     orthonormal, upper = linalg.qr(block, mode="economic", check_finite=False)
-    rotation, values, _ = np.linalg.svd(upper, full_matrices=False)
+    rotation, values, _ = svd(upper)
     return orthonormal @ rotation[:, values > _SPENT * size]
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mvdist.inference.exchange import Shuffles, orthonormal
 from mvdist.linalg.confounds import EXPLAINED
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.scaling import Scale, column_factors
 from mvdist.linalg.whitening import RANK_TOLERANCE, spectrum
 from mvdist.methods.sparse.penalised import Rows, Training, decompose, leading_directions
@@ -50,7 +51,7 @@ def principal_coordinates(rows: Array, factors: Array) -> Array:
     if rows.shape[1] <= len(rows):
         return rows @ spectrum(rows.T @ rows, factors).axes
     scaled = rows * factors
-    squares, vectors = np.linalg.eigh(scaled @ scaled.T)
+    squares, vectors = eigh(scaled @ scaled.T)
     kept = np.flatnonzero(squares > RANK_TOLERANCE * squares[-1])[::-1]
     return vectors[:, kept] * np.sqrt(squares[kept])
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh, svd
 
 # Relative to the largest eigenvalue. Rounding leaves a null direction near 1e-16, or near 1e-15
 # if the rows were once float32.
@@ -41,7 +42,7 @@ def spectrum(covariance: Array, factors: Array) -> Spectrum:
         shares, vectors = positive_eigenpairs(scaled / np.outer(deviations, deviations))
         order = np.argsort(-deviations, kind="stable")
         root = deviations[:, None] * vectors * np.sqrt(shares)
-        vectors[order], singular_values, _ = np.linalg.svd(root[order], full_matrices=False)
+        vectors[order], singular_values, _ = svd(root[order])
         variances = singular_values**2
     axes = np.zeros((len(factors), len(variances)))
     axes[varying] = kept_factors[:, None] * vectors
@@ -70,6 +71,6 @@ def triangular_whitener(
 
 def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
     """A semi-definite matrix's nonzero eigenvalues, largest first, and their vectors."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     kept = np.flatnonzero(values > RANK_TOLERANCE * values[-1])[::-1]
     return values[kept], vectors[:, kept]

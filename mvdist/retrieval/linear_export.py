@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, Projection, Rescale
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import lstsq
 from mvdist.model.parameters import one_of
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tables import write_whole
@@ -56,7 +57,7 @@ def _affine(chain: Chain, method: str) -> tuple[Array, Array]:
         matrix = matrix @ step.weights if isinstance(step, Projection) else matrix * step.factors  # type: ignore[attr-defined]
     # What later steps subtract is moved into the mean.
     offset = chain(first.mean[None, :])[0]
-    return first.mean - np.linalg.lstsq(matrix.T, offset)[0], matrix
+    return first.mean - lstsq(matrix.T, offset), matrix
 
 
 def _write(arrays: dict[str, Any], draft: Location) -> None:

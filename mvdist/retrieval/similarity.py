@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from mvdist.compute.top_k import Search
 from mvdist.errors import InputError, listing
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import eigh
 from mvdist.model.parameters import one_of
 from mvdist.model.shared_space import SharedSpace
 
@@ -106,7 +107,7 @@ def _strengths(model: SharedSpace) -> tuple[Array, Array]:
         scales = reciprocal(np.sqrt(np.diag(covariance).clip(min=0)))
         pairs = (covariance * np.outer(scales, scales)).reshape(n_views, count, n_views, count)
         by_component = np.einsum("ikjk->kij", pairs)
-        leading = np.linalg.eigh(by_component).eigenvectors[:, :, -1].T
+        leading = eigh(by_component)[1][:, :, -1].T
         signs = np.where(leading * leading[0] < 0, -1.0, 1.0)
         first, second = np.triu_indices(n_views, 1)
         trained = np.mean(by_component[:, first, second].T * signs[first] * signs[second], axis=0)

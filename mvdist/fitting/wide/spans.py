@@ -10,6 +10,7 @@ from scipy import sparse
 from mvdist.data.block import Matrix
 from mvdist.features.maps import Chain, Projection, dense
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.scaling import typical_variance
 from mvdist.linalg.whitening import RANK_TOLERANCE
 
@@ -44,7 +45,7 @@ class RowSpan:
         # Centring the products centres the sparse rows.
         gram -= gram.mean(axis=0)
         gram -= gram.mean(axis=1, keepdims=True)
-        squares, vectors = np.linalg.eigh(gram)
+        squares, vectors = eigh(gram)
         kept = np.flatnonzero(squares > RANK_TOLERANCE * squares[-1])[::-1]
         self._squares = squares[kept]
         own_axes = (dense(rows[:, self._loud]) - mean[self._loud]) * factors[self._loud]

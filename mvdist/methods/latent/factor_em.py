@@ -8,6 +8,7 @@ import numpy as np
 
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.criteria import top_of_joint
+from mvdist.linalg.decompositions import eigh, svd
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.overlaps import Pattern, columns_of, filled, overlap_counts
 from mvdist.methods.latent.factors import Factors
@@ -102,7 +103,7 @@ class Likelihood:
         centres = sums / counts[:, None]
         spreads = squares / counts[:, None, None] - centres[:, :, None] * centres[:, None]
         # Fitting z's own mean and covariance, and then absorbing them, takes far fewer steps.
-        values, vectors = np.linalg.eigh(spreads[-1])
+        values, vectors = eigh(spreads[-1])
         root = vectors * np.sqrt(values.clip(min=0)) @ vectors.T
         means, loadings, noises = [], [], []
         for view in self._views:
@@ -123,7 +124,7 @@ class Likelihood:
         zeros = [np.zeros(width) for width in self._joint.widths]
         values, directions = top_of_joint(zeros, between, count)
         lengths = np.sqrt(np.abs(values) * len(zeros) / (len(zeros) - 1))
-        parts = [np.linalg.svd(own * lengths, full_matrices=False) for own in directions]
+        parts = [svd(own * lengths) for own in directions]
         return Factors.white([u * s.clip(*_STARTING_LOADINGS) @ v for u, s, v in parts])
 
     @staticmethod

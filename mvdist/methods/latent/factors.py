@@ -8,6 +8,7 @@ from scipy import linalg
 
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.linalg.criteria import top_singular_triplets
+from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.whitening import spectrum
 
 # At a correlation of exactly 1 there is no noise left to invert.
@@ -83,6 +84,6 @@ def canonical(factors: Factors) -> tuple[Factors, Array]:
         loadings = list(map(np.matmul, roots, white.loadings))
         noises = [root @ own @ root.T for root, own in zip(roots, white.noises, strict=True)]
         return Factors(factors.means, loadings, noises), np.square(white.loadings[0]).sum(axis=0)
-    shares, rotation = np.linalg.eigh(np.mean([own.T @ own for own in whitened], axis=0))
+    shares, rotation = eigh(np.mean([own.T @ own for own in whitened], axis=0))
     loadings = [own @ rotation[:, ::-1] for own in factors.loadings]
     return Factors(factors.means, loadings, factors.noises), shares[::-1]

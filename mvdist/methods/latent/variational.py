@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, gammaln, multigammaln
 
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh
 from mvdist.methods.latent.factors import Factors, closed_form
 
 # a, b and ε.
@@ -83,7 +84,7 @@ class _View:
         axes, precisions = self._axes, self._precisions
         # Row r of Q'A has the covariance (g_r S_zz + diag alpha)⁻¹ = basis diag(shares[r]) basis'.
         roots = self._relevance**-0.5
-        values, vectors = np.linalg.eigh(squares * np.outer(roots, roots))
+        values, vectors = eigh(squares * np.outer(roots, roots))
         basis, shares = roots[:, None] * vectors, 1 / (1 + np.outer(precisions, values))
         loadings = axes @ (precisions[:, None] * shares * (axes.T @ products @ basis)) @ basis.T
         entropy = np.log(shares).sum() / 2 + len(axes) * np.log(roots).sum()
@@ -100,7 +101,7 @@ class _View:
         return self._constant + entropy - self._shape * np.log(rates).sum() - misfit
 
     def _set(self, loadings: Array, noise: Array) -> None:
-        variances, self._axes = np.linalg.eigh(noise)
+        variances, self._axes = eigh(noise)
         self.loadings, self.noise, self._precisions = loadings, noise, 1 / variances
         self.gains = self._axes * self._precisions @ (self._axes.T @ loadings)
         self.energy = loadings.T @ self.gains

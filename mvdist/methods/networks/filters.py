@@ -7,6 +7,7 @@ import numpy as np
 
 from mvdist.errors import InputError
 from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.decompositions import svd
 from mvdist.linalg.ridge import leading_signs
 from mvdist.linalg.whitening import Spectrum, spectrum
 
@@ -29,7 +30,7 @@ def canonical_filters(
         mean_variance = own.variances.sum() / len(own.axes)
         shrunk = (1 - shrinkage) * own.variances + shrinkage * mean_variance
         whitening.append(own.axes / np.sqrt(shrunk))
-    left, values, right = np.linalg.svd(whitening[0].T @ covariance.block(0, 1) @ whitening[1])
+    left, values, right = svd(whitening[0].T @ covariance.block(0, 1) @ whitening[1])
     if (found := int((values > _NO_COVARIANCE * values[0]).sum())) < count:
         raise InputError(
             f"the views' patches vary together in only {found} directions, and n_filters asks "

@@ -11,6 +11,7 @@ from mvdist.errors import InputError
 from mvdist.features.nystroem import Nystroem
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.decompositions import eigvalsh
 from mvdist.linalg.scaling import Scale, column_factors
 from mvdist.linalg.whitening import spectrum
 from mvdist.methods.semi_paired.anchor_graphs import anchor_neighbourhoods
@@ -131,7 +132,7 @@ class Study:
         matrix = self.evidence.covariances[view].matrix
         scale = "view" if self.evidence.maps else scale
         factors = column_factors(np.sqrt(np.diag(matrix)), scale)
-        return Spread(matrix, scale, np.linalg.eigvalsh(matrix * np.outer(factors, factors))[-1])
+        return Spread(matrix, scale, eigvalsh(matrix * np.outer(factors, factors))[-1])
 
 
 def graph_names(recipe: Recipe) -> tuple[GraphName, ...]:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.decompositions import eigh, svd
 from mvdist.methods.sparse.thresholding import bounded_directions
 
 # A set of rows, as the numbers of its folds.
@@ -83,13 +84,13 @@ def leading_directions(
             u: own.reshape(len(trainings), size, -1) * factors[view]
             for u, own in covariances.products(view, others, rows).items()
         }
-        axes = np.linalg.svd(np.hstack([*pulls.values()]).mT, full_matrices=False)[0].mT[:, :size]
+        axes = svd(np.hstack([*pulls.values()]).mT)[0].mT[:, :size]
         bases[view] = np.zeros_like(bases[view])
         bases[view][:, : axes.shape[1]] = axes
         for u, own in pulls.items():
             joint[:, view, :, u] = bases[view] @ own.mT
     # The lower triangle is of the last cycle, in which earlier views had their final bases.
-    values, vectors = np.linalg.eigh(joint.reshape(len(trainings), len(views) * size, -1))
+    values, vectors = eigh(joint.reshape(len(trainings), len(views) * size, -1))
     real = values > _NULL * values[:, -1:]
     top = (vectors * real[:, None]).mT[:, : -count - 1 : -1]
     return [own @ basis for own, basis in zip(np.split(top, len(views), 2), bases, strict=True)]

@@ -10,6 +10,7 @@ from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
 from mvdist.features.maps import Rescale, ScaleColumns
 from mvdist.linalg.covariance import TOO_EXTREME, Array
+from mvdist.linalg.decompositions import eigh
 
 # Hessians are summed before they are whitened, so fainter directions would be mostly rounding.
 _RANK_TOLERANCE = 1e-7
@@ -79,7 +80,7 @@ class Bank:
 
 def whitening(gram: Array) -> Array:
     """Columns times this are Nyström features, whose inner products approximate the kernel."""
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = eigh(gram)
     kept = values > _RANK_TOLERANCE * values[-1]
     return vectors[:, kept] / np.sqrt(values[kept])
 

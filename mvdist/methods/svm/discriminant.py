@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import svd
 
 
 class Discriminant(NamedTuple):
@@ -34,7 +35,7 @@ def discriminant(
     weights = linalg.solve_triangular(root.T, whitened)
     priors = np.log(np.where(seen, counts * class_weights / n_rows, 1))
     biases = priors - mean @ weights - (whitened**2).sum(axis=0) / 2
-    vectors, spreads, _ = np.linalg.svd(whitened * np.sqrt(counts / n_rows), full_matrices=False)
+    vectors, spreads, _ = svd(whitened * np.sqrt(counts / n_rows))
     vectors, spreads = vectors[:, : seen.sum() - 1], spreads[: seen.sum() - 1]
     # The first class lies on the negative side of each axis.
     vectors = vectors * np.where(whitened[:, seen.argmax()] @ vectors > 0, -1, 1)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mvdist.compute.products import centred_products
 from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import Moments, total
 
 # As shares of the features' total scatter, largest first.
@@ -60,7 +61,7 @@ def _losses(
     centred: Array, targets: Array, training: Moments, held: NDArray[np.bool_], ridges: Array
 ) -> Array:
     usual = targets[~held].mean(axis=0)
-    variances, axes = np.linalg.eigh(training.scatter)
+    variances, axes = eigh(training.scatter)
     cross = axes.T @ (centred.T @ ((targets - usual) * ~held[:, None]))
     scores, wanted = (centred[held] - training.mean) @ axes, targets[held]
     shrinking, losses = 1 / (variances[:, None] + ridges), np.zeros(len(ridges))
