@@ -1,53 +1,36 @@
-"""Nyström maps for a corpus, with the input scaling and width chosen on a sample of rows."""
+"""From a method's kernel parameters and a sample of rows to a view's Nyström map.
 
-from collections.abc import Callable, Mapping
+`kernel_requests` checks the parameters, and `KernelBuilder` scales the columns, sets gamma and
+picks the landmarks. `kernel_search` compares such maps where the user left a choice open.
+"""
+
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from mvdist.data.base import Corpus, ViewSpec
-from mvdist.data.block import Block
-from mvdist.data.hashing import digest_rows
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block, Matrix
 from mvdist.data.rows import as_matrix
-from mvdist.engine.memory import require_local_memory
-from mvdist.engine.passes import reduce
-from mvdist.engine.remembering import keep
-from mvdist.errors import InputError
-from mvdist.features.kernels import WITH_GAMMA, Kernel
+from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
-from mvdist.features.maps import Rescale, ScaleColumns, dense
+from mvdist.features.maps import dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
-from mvdist.fitting.shared_columns import MOST_COLUMNS, shared_weights
-from mvdist.linalg.blas import threads_for
 from mvdist.linalg.covariance import Array
-from mvdist.model.complete_rows import require_complete_rows
-from mvdist.reductions.samples import RowSample
-from mvdist.selection.search import best, climb
-from mvdist.selection.validation import NESTED_BELOW_ROWS
+from mvdist.model.parameters import number, one_of, per_view, positive_integer
 
-_SCALES: tuple[InputScale, ...] = (False, "odd", "range", True)
-_ROWS_PER_LANDMARK = 10
-_TRIAL_ROWS = 5000
-_TRIAL_BYTES = 2**28
+SCALES = ("auto", True, False, "range", "odd")
 # Up to this width, dense rows are about as small as their kernel values.
-_DENSE_WIDTH = 1000
-_FEWEST_TRIAL_LANDMARKS = 100
-_DISTANCE_ROWS = 500
-# Gamma is the natural one times a power of two.
-_FIRST_OCTAVES = (0, -2, 2, 4, 6)
-_LOWEST_OCTAVE = -8
-_HIGHEST_OCTAVE = 16
-_CLEAR_GAIN = 1e-3
-
-_Quality = Callable[[Block, dict[str, Nystroem]], float]
-_Chosen = tuple[dict[str, Nystroem], dict[str, InputScale]]
+DENSE_WIDTH = 1000
+# Distances are measured between this many different rows, found among the first few thousand.
+DISTANCE_ROWS, _SEARCHED_ROWS = 500, 5000
 
 
 @dataclass(frozen=True)
 class KernelRequest:
-    """What the user fixed for one view; None leaves it to the sample."""
+    """What the user asked of one view's kernel. None stands for "auto"."""
 
     kernel: Kernel
     gamma: float | None
@@ -56,187 +39,118 @@ class KernelRequest:
 
     @property
     def finds_gamma(self) -> bool:
+        """Whether the kernel has a gamma that the data must set."""
         return self.gamma is None and self.kernel.name in WITH_GAMMA
 
     @property
     def is_open(self) -> bool:
+        """Whether the scale or gamma is left to be chosen."""
         return self.scale is None or self.finds_gamma
 
 
-def stays_sparse(spec: ViewSpec) -> bool:
-    return spec.sparse and spec.width > _DENSE_WIDTH
+def kernel_requests(
+    views: Collection[str],
+    *,
+    n_landmarks: Any,
+    kernel: Any = "rbf",
+    gamma: Any = "auto",
+    degree: Any = 3,
+    coef0: Any = 1.0,
+    scale: Any = "auto",
+    allowed_scales: Collection[bool | str] = SCALES,
+) -> dict[str, KernelRequest]:
+    """Check an estimator's kernel parameters, each of which is one value or one for each view."""
+    names = per_view("kernel", kernel, views, one_of(*KERNELS))
+    gammas = per_view("gamma", gamma, views, number("positive", lambda g: g > 0, auto=True))
+    degrees = per_view("degree", degree, views, positive_integer)
+    offsets = per_view("coef0", coef0, views, number("0 or more", lambda c: c >= 0))
+    scales = per_view("scale", scale, views, one_of(*allowed_scales))
+    counts = per_view("n_landmarks", n_landmarks, views, positive_integer)
+    kernels = {view: Kernel(names[view], 1.0, degrees[view], offsets[view]) for view in views}
+    return {
+        view: KernelRequest(kernels[view], gammas[view], scales[view], counts[view])
+        for view in views
+    }
 
 
-class _Scaled(NamedTuple):
-    scaling: Rescale | ScaleColumns
-    gamma: float
-    highest_octave: int
+class KernelBuilder:
+    """Builds one view's Nyström maps at one scaling of its columns.
 
-
-class _Trial(NamedTuple):
-    scale: InputScale
-    octave: int
-
-
-class KernelMaps:
-    """Draws the sample in one pass, when it is first needed; after that it reads no row.
-
-    A caller that has a `sample` of its own, in a seeded order, saves that pass.
+    Parameters
+    ----------
+    request : KernelRequest
+        The kernel, and the gamma if the user gave one.
+    sample : array or sparse array of shape (rows, columns)
+        Rows of the view in a seeded random order. The first different ones become landmarks.
+    scale : bool or str
+        How to scale the columns (see `input_scaling`), in place of the request's scale.
+    column_weights : array of shape (columns,), optional
+        Multiplies the scaled columns.
     """
 
     def __init__(
         self,
-        corpus: Corpus,
-        requests: Mapping[str, KernelRequest],
-        kmeans: bool,
-        seed: int,
-        sample: Block | None = None,
+        request: KernelRequest,
+        sample: Matrix,
+        scale: InputScale,
+        column_weights: Array | None = None,
     ) -> None:
-        specs = [corpus.views[view] for view in requests]
-        narrow = sum(spec.width for spec in specs) <= MOST_COLUMNS
-        self._can_share = len(specs) > 1 and narrow and not any(map(stays_sparse, specs))
-        if any(own.scale == "shared" for own in requests.values()) and not self._can_share:
-            raise InputError(
-                f"scale='shared' takes up to {MOST_COLUMNS:,} columns in all, and up to "
-                f"{_DENSE_WIDTH:,} in a sparse view; use scale='auto'"
-            )
-        self.corpus = corpus
-        self.requests = requests
-        self.kmeans = kmeans
-        self.seed = seed
-        self._most = max(request.n_landmarks for request in requests.values())
-        self._scalings: dict[tuple[str, InputScale], _Scaled] = {}
-        if sample is not None:
-            self.sample = sample
+        self.request, self._sample = request, sample
+        self.scaling = input_scaling(sample, scale, request.kernel.name)
+        if column_weights is not None:
+            self.scaling = replace(self.scaling, factors=self.scaling.factors * column_weights)
 
-    @cached_property
-    def sample(self) -> Block:
-        per_landmark = _ROWS_PER_LANDMARK if self.kmeans else len(self.requests)
-        specs = self.corpus.views
-        widths = {view: spec.width for view, spec in specs.items()}
-        thin = {view for view, spec in specs.items() if stays_sparse(spec)}
-        row_bytes = self.corpus.row_bytes + 8 * sum(widths[view] for view in widths.keys() - thin)
-        for_trials = np.clip(_TRIAL_BYTES // row_bytes, _DISTANCE_ROWS, _TRIAL_ROWS)
-        size = min(max(int(for_trials), self._most * per_landmark), self.corpus.n_rows)
-        sampling = RowSample(widths, size, self.seed, row_bytes)
-        require_local_memory(4 * sampling.summary_bytes)
-        sample = reduce(self.corpus, list(widths), sampling, "Sampling").rows
-        require_complete_rows(len(sample), self.corpus)
-        values = {
-            v: as_matrix(own) if v in thin else dense(own) for v, own in sample.values.items()
-        }
-        return replace(sample, values=values)
+    def kernel(self, gamma_factor: float = 1.0) -> Kernel:
+        """The kernel with the user's gamma, or else `gamma_factor` over the median distance."""
+        request = self.request
+        gamma = gamma_factor * self._natural_gamma if request.finds_gamma else request.gamma or 1.0
+        return replace(request.kernel, gamma=gamma)
 
-    @cached_property
-    def _shared_weights(self) -> dict[str, Array]:
-        return shared_weights(self.sample.take(slice(_TRIAL_ROWS)), self.seed)
+    def largest_gamma_factor(self, n_landmarks: int) -> float:
+        """The factor beyond which a typical row would be near none of so many landmarks."""
+        largest = self.request.kernel.largest_gamma(self._distinct_rows, n_landmarks)
+        return largest / self._natural_gamma
 
-    def _may_share(self, rows: Block) -> bool:
-        is_open = any(request.scale is None for request in self.requests.values())
-        return (
-            is_open
-            and self._can_share
-            # On few rows, weights that have seen them would flatter the held-out correlations.
-            and len(np.unique(rows.fold_keys())) >= NESTED_BELOW_ROWS
-            and any(own.min() < 1 for own in self._shared_weights.values())
-        )
+    def build(
+        self,
+        gamma_factor: float = 1.0,
+        *,
+        rows: Matrix | None = None,
+        n_landmarks: int | None = None,
+        kmeans: bool = False,
+    ) -> Nystroem:
+        """The map whose landmarks are the first different `rows`, or their k-means centres.
 
-    @property
-    def _trial_landmarks(self) -> int:
-        trial_rows = min(len(self.sample), _TRIAL_ROWS)
-        return max(trial_rows // _ROWS_PER_LANDMARK, _FEWEST_TRIAL_LANDMARKS)
-
-    def choose(self, quality: _Quality) -> _Chosen:
-        """The maps whose smaller versions have the highest `quality`, and each view's scale.
-
-        A retrain keeps those of the version before it.
+        By default the rows are the sample, and the number of landmarks is the request's.
         """
-        settings = (dict(self.requests), self.kmeans, self.seed)
-        return keep(self.corpus, settings, lambda: self.draw(quality))
-
-    def draw(self, quality: _Quality) -> tuple[_Chosen, Block]:
-        """A fresh choice, and the rows that it holds copies of."""
-        chosen = self._search(quality)
-        return chosen, self._rows_in(chosen[0])
-
-    def _rows_in(self, maps: Mapping[str, Nystroem]) -> Block:
-        """The rows that the landmarks give away. Any row can be a k-means centre's only one."""
-        used = np.full(len(self.sample), self.kmeans)
-        for view, own in maps.items():
-            scaled = digest_rows(own.scaling(self.sample.values[view]))
-            used |= np.isin(scaled, digest_rows(own.columns.landmarks))
-        return self.sample.take(used)
-
-    def _search(self, quality: _Quality) -> _Chosen:
-        rows = self.sample.take(slice(_TRIAL_ROWS))
-
-        @cache
-        def score(settings: tuple[_Trial, ...]) -> float:
-            with threads_for(min(self._trial_landmarks, self._most)):
-                return quality(
-                    rows, self._maps(settings, rows, self._trial_landmarks, kmeans=False)
-                )
-
-        def trial_score(trial: _Trial) -> float:
-            return score(self._settings(trial))
-
-        def best_width(scale: InputScale) -> _Trial:
-            start = best([_Trial(scale, octave) for octave in _FIRST_OCTAVES], trial_score)
-            return climb(start, _neighbours, trial_score, _CLEAR_GAIN)
-
-        trial = _Trial(True, 0)
-        if any(request.is_open for request in self.requests.values()):
-            trial = best_width(best([_Trial(scale, 0) for scale in _SCALES], trial_score).scale)
-        # Each at its own best width: the weights can hide a curve that only a narrow kernel sees.
-        if self._may_share(rows):
-            trial = best([trial, best_width("shared")], trial_score)
-        settings = self._settings(trial)
-        scales = {view: own.scale for view, own in zip(self.requests, settings, strict=True)}
-        return self._maps(settings, self.sample, self._most, self.kmeans), scales
-
-    def _settings(self, trial: _Trial) -> tuple[_Trial, ...]:
-        """The trial as each view takes it, so that trials that differ in nothing run once."""
-        settings = []
-        for view, request in self.requests.items():
-            scale = trial.scale if request.scale is None else request.scale
-            if request.scale is None and scale == "odd":
-                scale = "odd" if (self._scaled(view, scale).scaling.factors != 1).any() else False
-            highest = self._scaled(view, scale).highest_octave
-            octave = max(_LOWEST_OCTAVE, min(trial.octave, highest)) if request.finds_gamma else 0
-            settings.append(_Trial(scale, octave))
-        return tuple(settings)
-
-    def _scaled(self, view: str, scale: InputScale) -> _Scaled:
-        if (view, scale) not in self._scalings:
-            request, values = self.requests[view], self.sample.values[view]
-            scaling = input_scaling(values, scale, request.kernel.name)
-            if scale == "shared":
-                scaling = replace(scaling, factors=scaling.factors * self._shared_weights[view])
-            gamma, highest = request.gamma or 1.0, 0
-            if request.finds_gamma:
-                rows = uniform_landmarks(scaling(values[:_TRIAL_ROWS]), _DISTANCE_ROWS)
-                n_landmarks = min(request.n_landmarks, self._trial_landmarks)
-                gamma = request.kernel.natural_gamma(rows)
-                octaves = np.log2(request.kernel.largest_gamma(rows, n_landmarks)) - np.log2(gamma)
-                highest = int(np.clip(octaves, 0, _HIGHEST_OCTAVE))
-            self._scalings[view, scale] = _Scaled(scaling, gamma, highest)
-        return self._scalings[view, scale]
-
-    def _maps(
-        self, settings: tuple[_Trial, ...], rows: Block, limit: int, kmeans: bool
-    ) -> dict[str, Nystroem]:
-        maps = {}
         pick = kmeans_landmarks if kmeans else uniform_landmarks
-        for index, (view, request) in enumerate(self.requests.items()):
-            scaling, gamma, _ = self._scaled(view, settings[index].scale)
-            kernel = replace(request.kernel, gamma=gamma * 2.0 ** settings[index].octave)
-            # Each view starts elsewhere in the sample. A row that is a landmark in two views stands
-            # out in both, and that alone passes for a correlation.
-            own = rows.values[view][np.roll(range(len(rows)), -index * len(rows) // len(settings))]
-            landmarks = pick(scaling(own), min(request.n_landmarks, limit))
-            maps[view] = Nystroem.fit(scaling, kernel, landmarks)
-        return maps
+        scaled = self.scaling(self._sample if rows is None else rows)
+        landmarks = pick(scaled, n_landmarks or self.request.n_landmarks)
+        return Nystroem.fit(self.scaling, self.kernel(gamma_factor), landmarks)
+
+    @cached_property
+    def _distinct_rows(self) -> Matrix:
+        return uniform_landmarks(self.scaling(self._sample[:_SEARCHED_ROWS]), DISTANCE_ROWS)
+
+    @cached_property
+    def _natural_gamma(self) -> float:
+        return self.request.kernel.natural_gamma(self._distinct_rows)
 
 
-def _neighbours(trial: _Trial) -> list[_Trial]:
-    return [_Trial(trial.scale, trial.octave + step) for step in (-1, 1)]
+def gamma_of(kernel: Kernel) -> float | None:
+    """The gamma to report to the user: None for a kernel that has none."""
+    return kernel.gamma if kernel.name in WITH_GAMMA else None
+
+
+def stays_sparse(spec: ViewSpec) -> bool:
+    """Whether a view is too wide for its sampled rows and landmarks to be made dense."""
+    return spec.sparse and spec.width > DENSE_WIDTH
+
+
+def for_kernels(sample: Block, specs: Mapping[str, ViewSpec]) -> Block:
+    """The sample with every view as a dense array, except for the wide sparse ones."""
+    values = {
+        view: as_matrix(rows) if stays_sparse(specs[view]) else np.ascontiguousarray(dense(rows))
+        for view, rows in sample.values.items()
+    }
+    return replace(sample, values=values)

@@ -1,14 +1,20 @@
-"""Weights that make a kernel look most at the columns that the other views predict."""
+"""Column weights for `scale="shared"`, which favour the columns that other views predict."""
+
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
+from mvdist.errors import InputError
 from mvdist.features.nystroem import input_scaling
+from mvdist.fitting.kernel_maps import DENSE_WIDTH, KernelRequest, stays_sparse
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.predictability import predicted_shares
 from mvdist.reductions.folds import fold_numbers
+from mvdist.selection.validation import NESTED_BELOW_ROWS
 
-MOST_COLUMNS = 4096
+_MOST_COLUMNS = 4096
 _POWER = 2
 # No column drops out, since it may be related in a way that is not linear.
 _LEAST_SHARE = 0.05
@@ -16,11 +22,35 @@ _LEAST_SHARE = 0.05
 _CHANCE = 50
 
 
-def shared_weights(rows: Block, seed: int) -> dict[str, Array]:
-    """For each view of these dense rows, a weight for each column, of which the largest is 1."""
-    keys = rows.fold_keys()
-    scaled = [input_scaling(own, "range", "rbf")(own) for own in rows.values.values()]
+def can_share(specs: Collection[ViewSpec], requests: Mapping[str, KernelRequest]) -> bool:
+    """Whether the views are narrow enough for the weights. If not, asking for them is an error."""
+    if sum(spec.width for spec in specs) <= _MOST_COLUMNS and not any(map(stays_sparse, specs)):
+        return True
+    if any(request.scale == "shared" for request in requests.values()):
+        raise InputError(
+            f"scale='shared' takes up to {_MOST_COLUMNS:,} columns in all, and up to "
+            f"{DENSE_WIDTH:,} in a sparse view; use scale='auto'"
+        )
+    return False
+
+
+def shared_weights(
+    rows: Block, requests: Mapping[str, KernelRequest], seed: int
+) -> dict[str, Array] | None:
+    """For each view, a weight for each column, of which the largest is 1.
+
+    It is None if no view asks for the weights, and they are not worth a trial either.
+    """
+    keys, scales = rows.fold_keys(), [request.scale for request in requests.values()]
+    n_independent = len(np.unique(keys))
+    # On few rows, weights that were fitted to them would flatter the held-out correlations.
+    if not ("shared" in scales or (None in scales and n_independent >= NESTED_BELOW_ROWS)):
+        return None
+    views = [rows.values[view] for view in requests]
+    scaled = [input_scaling(values, "range", "rbf")(values) for values in views]
     shares = predicted_shares(scaled, fold_numbers(keys, seed) % 2 == 0)
-    least = max(_LEAST_SHARE, _CHANCE / len(np.unique(keys)))
-    weights = [np.maximum(own, least) ** _POWER for own in shares]
-    return {view: own / own.max() for view, own in zip(rows.values, weights, strict=True)}
+    least = max(_LEAST_SHARE, _CHANCE / n_independent)
+    powers = [np.maximum(share, least) ** _POWER for share in shares]
+    weights = {view: power / power.max() for view, power in zip(requests, powers, strict=True)}
+    matter = "shared" in scales or any(weight.min() < 1 for weight in weights.values())
+    return weights if matter else None

@@ -3,22 +3,38 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
+from mvdist.engine.memory import require_local_memory
+from mvdist.engine.passes import reduce
+from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
-from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.nystroem import Nystroem
 from mvdist.fitting.correlation import fit_gathered
 from mvdist.fitting.fold_moments import gather, gather_features, gather_sample, require_room
-from mvdist.fitting.kernel_maps import KernelMaps, KernelRequest, stays_sparse
+from mvdist.fitting.kernel_maps import (
+    DISTANCE_ROWS,
+    SCALES,
+    KernelRequest,
+    for_kernels,
+    gamma_of,
+    kernel_requests,
+    stays_sparse,
+)
+from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS, KernelChoice, search_kernels
 from mvdist.fitting.objective import Objective
+from mvdist.fitting.shared_columns import can_share, shared_weights
 from mvdist.linalg.criteria import sum_of_covariances
-from mvdist.model.parameters import PerView, number, one_of, per_view, positive_integer
+from mvdist.model.complete_rows import require_complete_rows
+from mvdist.model.parameters import PerView, number, one_of, per_view
 from mvdist.model.shared_space import SharedSpace
+from mvdist.reductions.samples import RowSample
 from mvdist.selection.tuning import Request, Search
 
 _ENOUGH_FOR_A_TRIAL = 900
-_SCALES = ("auto", True, False, "range", "odd", "shared")
+_TRIAL_BYTES = 2**28
 # The objective, each view's kernel, and whether landmarks are k-means centres.
 _Settings = tuple[Objective, dict[str, KernelRequest], bool]
 
@@ -97,7 +113,16 @@ class KernelCCA(SharedSpace):
             raise InputError(
                 "k-means centres of wide sparse rows are dense; use landmarks='uniform'"
             )
-        kernels = self._kernel_requests(views)
+        kernels = kernel_requests(
+            views,
+            n_landmarks=self.n_landmarks,
+            kernel=self.kernel,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            scale=self.scale,
+            allowed_scales=(*SCALES, "shared"),
+        )
         if any(own.is_open for own in kernels.values()):
             objective = replace(objective, validate=True)
         width = sum(min(own.n_landmarks, corpus.n_rows) for own in kernels.values())
@@ -106,38 +131,32 @@ class KernelCCA(SharedSpace):
 
     def _fit(self, corpus: Corpus, settings: _Settings) -> None:
         objective, kernels, kmeans = settings
-        candidates = KernelMaps(corpus, kernels, kmeans, objective.seed)
-        maps, self.scale_ = candidates.choose(partial(_held_out_quality, objective))
+        choose = partial(_choose_kernels, corpus, settings)
+        maps, self.scale_ = keep(corpus, (kernels, kmeans, objective.seed), choose)
         # A kernel's spectrum falls too far for float32, so a sample would only cost time.
         of_maps = partial(gather, corpus, fold_seed=objective.fold_seed, try_float32=False)
         gathered = gather_features(maps, of_maps)
         self.shrinkage_, _, self.ranks_ = fit_gathered(self, corpus, objective, gathered, maps)
         self.n_landmarks_ = {view: own.width for view, own in maps.items()}
-        self.gamma_ = {
-            view: own.columns.kernel.gamma if own.columns.kernel.name in WITH_GAMMA else None
-            for view, own in maps.items()
-        }
-
-    def _kernel_requests(self, views: list[str]) -> dict[str, KernelRequest]:
-        names = per_view("kernel", self.kernel, views, one_of(*KERNELS))
-        gammas = per_view("gamma", self.gamma, views, number("positive", _positive, auto=True))
-        degrees = per_view("degree", self.degree, views, positive_integer)
-        offsets = per_view("coef0", self.coef0, views, number("0 or more", lambda c: c >= 0))
-        scales = per_view("scale", self.scale, views, one_of(*_SCALES))
-        counts = per_view("n_landmarks", self.n_landmarks, views, positive_integer)
-        return {
-            view: KernelRequest(
-                Kernel(names[view], degree=degrees[view], coef0=offsets[view]),
-                gammas[view],
-                scales[view],
-                counts[view],
-            )
-            for view in views
-        }
+        self.gamma_ = {view: gamma_of(own.columns.kernel) for view, own in maps.items()}
 
 
-def _positive(value: float) -> bool:
-    return value > 0
+def _choose_kernels(corpus: Corpus, settings: _Settings) -> tuple[KernelChoice, Block]:
+    objective, kernels, kmeans = settings
+    shareable = can_share(corpus.views.values(), kernels)
+    most = max(request.n_landmarks for request in kernels.values())
+    dense_width = sum(spec.width for spec in corpus.views.values() if not stays_sparse(spec))
+    row_bytes = corpus.row_bytes + 8 * dense_width
+    for_trials = int(np.clip(_TRIAL_BYTES // row_bytes, DISTANCE_ROWS, TRIAL_ROWS))
+    size = max(for_trials, most * (ROWS_PER_LANDMARK if kmeans else len(kernels)))
+    widths = {view: spec.width for view, spec in corpus.views.items()}
+    sampling = RowSample(widths, min(size, corpus.n_rows), objective.seed, row_bytes)
+    require_local_memory(4 * sampling.summary_bytes)
+    sample = for_kernels(reduce(corpus, list(widths), sampling, "Sampling").rows, corpus.views)
+    require_complete_rows(len(sample), corpus)
+    trial_rows = sample.take(slice(TRIAL_ROWS))
+    weights = shared_weights(trial_rows, kernels, objective.seed) if shareable else None
+    return search_kernels(sample, kernels, partial(_held_out_quality, objective), kmeans, weights)
 
 
 def _held_out_quality(objective: Objective, rows: Block, maps: dict[str, Nystroem]) -> float:

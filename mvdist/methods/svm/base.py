@@ -8,8 +8,7 @@ import numpy as np
 from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory
 from mvdist.errors import InputError, warn
-from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
-from mvdist.fitting.kernel_maps import KernelRequest
+from mvdist.fitting.kernel_maps import gamma_of, kernel_requests
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.methods.svm.design import Design, Requests, choose_design
 from mvdist.methods.svm.heads import Head, Heads
@@ -23,7 +22,7 @@ from mvdist.methods.svm.margin_sums import Output
 from mvdist.methods.svm.newton import Solution
 from mvdist.model.classifier import Classifier
 from mvdist.model.decisions import Rule
-from mvdist.model.parameters import number, one_of, per_view, positive_integer, seed_of
+from mvdist.model.parameters import number, one_of, seed_of
 
 positive = number("positive", lambda value: value > 0)
 positive_or_auto = number("positive", lambda value: value > 0, auto=True)
@@ -124,23 +123,10 @@ def outputs_of(design: Design) -> list[Output]:
     return own if own[0].banks == design.joint.banks else [design.joint, *own]
 
 
-def gamma_of(kernel: Kernel) -> float | None:
-    return kernel.gamma if kernel.name in WITH_GAMMA else None
-
-
 def one_kernel_each(model: Any, corpus: Corpus) -> Requests:
-    views = list(corpus.views)
-    names = per_view("kernel", model.kernel, views, one_of(*KERNELS))
-    gammas = per_view("gamma", model.gamma, views, positive_or_auto)
-    degrees = per_view("degree", model.degree, views, positive_integer)
-    offsets = per_view("coef0", model.coef0, views, not_negative)
-    scales = per_view("scale", model.scale, views, scale_choice)
-    counts = per_view("n_landmarks", model.n_landmarks, views, positive_integer)
-    kernels = {view: Kernel(names[view], 1.0, degrees[view], offsets[view]) for view in views}
-    return {
-        view: (KernelRequest(kernels[view], gammas[view], scales[view], counts[view]),)
-        for view in views
-    }
+    names = ("n_landmarks", "kernel", "gamma", "degree", "coef0", "scale")
+    requests = kernel_requests(corpus.views, **{name: getattr(model, name) for name in names})
+    return {view: (request,) for view, request in requests.items()}
 
 
 def _class_weight(value: Any) -> ClassWeight:

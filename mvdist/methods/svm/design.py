@@ -11,7 +11,8 @@ from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
 from mvdist.features.nystroem import InputScale, Nystroem
-from mvdist.fitting.kernel_maps import KernelMaps, KernelRequest
+from mvdist.fitting.kernel_maps import KernelRequest
+from mvdist.fitting.kernel_search import search_kernels
 from mvdist.linalg.covariance import Array
 from mvdist.methods.svm.banks import Bank, Factor, ViewKernel, whitening
 from mvdist.methods.svm.labelled import Labelled
@@ -95,8 +96,7 @@ def _view_kernel(
     sample = sample.take(slice(max(_TRIAL_ROWS, 10 * request.n_landmarks)))
     if request.scale is None and _has_rare_columns(sample.values[view]):
         request = replace(request, scale="odd")
-    candidates = KernelMaps(labelled.corpus, {view: request}, False, labelled.seed, sample)
-    (maps, scales), held = candidates.draw(quality)
+    (maps, scales), held = search_kernels(sample, {view: request}, quality)
     return (maps[view].scaling, maps[view].columns), scales[view], held
 
 

@@ -9,12 +9,11 @@ import numpy as np
 from mvdist.data.base import Corpus
 from mvdist.errors import InputError
 from mvdist.features.kernels import KERNELS, Kernel
-from mvdist.fitting.kernel_maps import KernelRequest
+from mvdist.fitting.kernel_maps import KernelRequest, gamma_of
 from mvdist.linalg.covariance import Array
 from mvdist.methods.svm.base import (
     KernelClassifier,
     Shared,
-    gamma_of,
     not_negative,
     outputs_of,
     positive_or_auto,
