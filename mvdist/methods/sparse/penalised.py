@@ -1,7 +1,8 @@
-"""Witten and Tibshirani's penalised decomposition, for many problems at once.
+"""Witten and Tibshirani's penalised matrix decomposition, for many problems at once.
 
-It only multiplies by covariances, so they need not exist as matrices. Weights are rows here,
-(problems, width), and a product serves every problem of a batch.
+It only multiplies by covariances, so they need not exist as matrices. A problem is one choice of
+training rows, scaling and L1 bounds. Weights have a row for each problem, so that one product, and
+hence one pass over the data, serves them all.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,28 +19,28 @@ from mvdist.methods.sparse.thresholding import bounded_directions
 # A set of rows, as the numbers of its folds.
 Rows = frozenset[int]
 
+# Relative to the largest, an eigenvalue this small is rounding.
 _NULL = 1e-11
 # By then the optimum is decided, so momentum reaches the one that PMA does, only sooner.
-_PLAIN_CYCLES = 15
+_CYCLES_WITHOUT_MOMENTUM = 15
 
 
 class Covariances(Protocol):
-    """Of any union of folds. `rows` has an entry for each row of the weights."""
+    """Products with the covariances between views, on any union of folds."""
 
     @property
-    def widths(self) -> Sequence[int]: ...
+    def widths(self) -> Sequence[int]:
+        """The number of columns of each view."""
 
-    def deviations(self, rows: Rows, view: int) -> Array: ...
+    def deviations(self, rows: Rows, view: int) -> Array:
+        """The standard deviations of a view's columns on these rows; 0 for a constant column."""
 
     def products(
         self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
     ) -> dict[int, Array]:
-        """The covariances of this view's columns with each other view's scores."""
+        """For each other view, the covariances (problems, width) of its scores with `view`.
 
-    def of_scores(self, weights: Sequence[Array], rows: Sequence[Rows]) -> Array:
-        """Of weights (problems, components, width), the covariances between all scores.
-
-        They are (problems, views, components, views, components).
+        `weights` holds (problems, width) for each other view, and `rows` each problem's rows.
         """
 
 
@@ -51,7 +52,7 @@ class Training(NamedTuple):
 
 
 class Decomposition(NamedTuple):
-    """Weights (problems, components, width) for unscaled columns, and what they reach."""
+    """Each view's weights (problems, components, width) for unscaled columns, and the objective."""
 
     weights: list[Array]
     objective: Array
@@ -65,35 +66,34 @@ def leading_directions(
     effort: tuple[int, int],
     seed: int,
 ) -> list[Array]:
-    """The solutions without a penalty, (trainings, components, width); zero past the rank.
+    """The solutions without a penalty, by subspace iteration. They start `decompose`.
 
-    `effort` is how many spare directions a subspace iteration has, and how many cycles.
+    `effort` is the number of spare directions and the number of cycles. Returns each view's
+    directions (trainings, count, width) on the scaled columns, which are zero past the rank.
     """
-    views, (spare, cycles) = range(len(covariances.widths)), effort
-    factors = [own[:, None] for own in _factors(covariances, trainings)]
-    random, size = np.random.default_rng(seed % 2**32), count + spare
-    bases = [
-        random.normal(size=(size, width)) * (factors[v] > 0)
-        for v, width in enumerate(covariances.widths)
-    ]
-    rows = [own.rows for own in trainings for _ in range(size)]
+    views, (n_spare, n_cycles) = range(len(covariances.widths)), effort
+    factors = [scaling[:, None] for scaling in _column_factors(covariances, trainings)]
+    random, size = np.random.default_rng(seed % 2**32), count + n_spare
+    bases = [random.normal(size=(size, f.shape[2])) * (f > 0) for f in factors]
+    rows = [training.rows for training in trainings for _ in range(size)]
     joint = np.zeros((len(trainings), len(views), size, len(views), size))
-    for view in [*views] * cycles:
+    for view in [*views] * n_cycles:
         others = {u: (bases[u] * factors[u]).reshape(len(rows), -1) for u in views if u != view}
-        pulls = {
-            u: own.reshape(len(trainings), size, -1) * factors[view]
-            for u, own in covariances.products(view, others, rows).items()
+        products = {
+            other: product.reshape(len(trainings), size, -1) * factors[view]
+            for other, product in covariances.products(view, others, rows).items()
         }
-        axes = svd(np.hstack([*pulls.values()]).mT)[0].mT[:, :size]
+        stacked = np.hstack([*products.values()]).mT
+        axes = svd(stacked)[0].mT[:, :size]
         bases[view] = np.zeros_like(bases[view])
         bases[view][:, : axes.shape[1]] = axes
-        for u, own in pulls.items():
-            joint[:, view, :, u] = bases[view] @ own.mT
+        for other, product in products.items():
+            joint[:, view, :, other] = bases[view] @ product.mT
     # The lower triangle is of the last cycle, in which earlier views had their final bases.
     values, vectors = eigh(joint.reshape(len(trainings), len(views) * size, -1))
-    real = values > _NULL * values[:, -1:]
-    top = (vectors * real[:, None]).mT[:, : -count - 1 : -1]
-    return [own @ basis for own, basis in zip(np.split(top, len(views), 2), bases, strict=True)]
+    nonzero = values > _NULL * values[:, -1:]
+    top = (vectors * nonzero[:, None]).mT[:, : -count - 1 : -1]
+    return list(map(np.matmul, np.split(top, len(views), 2), bases))
 
 
 def decompose(
@@ -105,69 +105,75 @@ def decompose(
 ) -> Decomposition:
     """Maximise Σ w_u' C_uv w_v over pairs of views, then subtract that much of w_u w_v' from C_uv.
 
-    `bounds` is (problems, views), and `stop` the tolerance and the most cycles.
+    `bounds` (problems, views) limits the L1 norms. `starts` are from `leading_directions`, and
+    `stop` is the tolerance and the most cycles.
     """
     views = range(len(starts))
-    factors, rows = _factors(covariances, trainings), [own.rows for own in trainings]
-    found = [own.copy() for own in starts]
+    factors = _column_factors(covariances, trainings)
+    rows = [training.rows for training in trainings]
+    weights = [start.copy() for start in starts]
+    # w_u' C_uv w_v, as (problems, components, views, views).
     reached = np.zeros((*starts[0].shape[:2], len(views), len(views)))
-    converged = True
 
-    def improve(k: int, view: int) -> float:
-        others = {u: found[u][:, k] * factors[u] for u in views if u != view}
-        pulls = covariances.products(view, others, rows)
-        for u, pull in pulls.items():
-            pull *= factors[view]
+    def update(k: int, view: int) -> float:
+        others = {u: weights[u][:, k] * factors[u] for u in views if u != view}
+        gradients = covariances.products(view, others, rows)
+        for u, gradient in gradients.items():
+            gradient *= factors[view]
             if k:
-                shares = (found[u][:, :k] @ found[u][:, k, :, None]).mT
-                pull -= ((shares * reached[:, None, :k, view, u]) @ found[view][:, :k])[:, 0]
-        step = bounded_directions(sum(pulls.values(), np.zeros(1)), bounds[:, view])
-        for u, pull in pulls.items():
-            reached[:, k, view, u] = reached[:, k, u, view] = np.vecdot(pull, step)
-        change = step - found[view][:, k]
-        found[view][:, k] = step
+                overlaps = (weights[u][:, :k] @ weights[u][:, k, :, None]).mT
+                earlier = (overlaps * reached[:, None, :k, view, u]) @ weights[view][:, :k]
+                gradient -= earlier[:, 0]
+        updated = bounded_directions(sum(gradients.values(), np.zeros(1)), bounds[:, view])
+        for u, gradient in gradients.items():
+            reached[:, k, view, u] = reached[:, k, u, view] = np.vecdot(gradient, updated)
+        change = updated - weights[view][:, k]
+        weights[view][:, k] = updated
         return np.vecdot(change, change).max()
 
     def cycle(k: int) -> float:
-        return max(improve(k, view) for view in views)
+        return max(update(k, view) for view in views)
 
-    for k in range(reached.shape[1]):
-        converged &= _settle(partial(cycle, k), [own[:, k] for own in found], *stop)
-    objective = np.sum([reached[..., i, j] for i, j in combinations(views, 2)], axis=0)
-    for own, scaling in zip(found, factors, strict=True):
-        own *= scaling[:, None]
-    return Decomposition(found, objective, converged)
+    converged = [
+        _iterate(partial(cycle, k), [of_view[:, k] for of_view in weights], *stop)
+        for k in range(reached.shape[1])
+    ]
+    objective = np.sum([reached[..., u, v] for u, v in combinations(views, 2)], axis=0)
+    for view in views:
+        weights[view] *= factors[view][:, None]
+    return Decomposition(weights, objective, all(converged))
 
 
-def _settle(
+def _iterate(
     cycle: Callable[[], float], weights: Sequence[Array], tolerance: float, max_iter: int
 ) -> bool:
-    """Repeat a cycle that changes the weights in place and returns its largest squared move."""
-    earlier: list[Array] = []
-    run = 0
-    for done in range(max_iter):
-        if done < _PLAIN_CYCLES:
-            if cycle() <= tolerance**2:
-                return True
-            continue
-        latest = [own.copy() for own in weights]
-        for own, before in zip(weights, earlier, strict=False):
-            own += run / (run + 3) * (own - before)
-        ahead, earlier = [own.copy() for own in weights], latest
+    """Repeat `cycle`, with Nesterov's momentum, and return whether it converged.
+
+    The cycle changes `weights` in place, and returns its largest squared move.
+    """
+    for _ in range(min(max_iter, _CYCLES_WITHOUT_MOMENTUM)):
         if cycle() <= tolerance**2:
             return True
-        # Nesterov's momentum starts afresh when the cycle pulls against it.
-        pulls = zip(weights, ahead, latest, strict=True)
-        run = run + 1 if sum(np.vdot(new - a, new - b) for new, a, b in pulls) > 0 else 0
+    previous, streak = weights, 0
+    for _ in range(_CYCLES_WITHOUT_MOMENTUM, max_iter):
+        current = list(map(np.copy, weights))
+        for now, before in zip(weights, previous, strict=True):
+            now += streak / (streak + 3) * (now - before)
+        extrapolated, previous = list(map(np.copy, weights)), current
+        if cycle() <= tolerance**2:
+            return True
+        # The momentum starts afresh when the cycle moves against it.
+        moves = zip(weights, extrapolated, current, strict=True)
+        streak = streak + 1 if sum(np.vdot(new - a, new - b) for new, a, b in moves) > 0 else 0
     return False
 
 
-def _factors(covariances: Covariances, trainings: Sequence[Training]) -> list[Array]:
-    """What each column is multiplied by: 0 if it is constant."""
+def _column_factors(covariances: Covariances, trainings: Sequence[Training]) -> list[Array]:
+    """For each view, (trainings, width): what each column is multiplied by, 0 if it is constant."""
 
-    def of(training: Training, view: int) -> Array:
+    def factors(training: Training, view: int) -> Array:
         deviations = covariances.deviations(training.rows, view)
         return reciprocal(deviations) if training.scales[view] else np.sign(deviations)
 
     views = range(len(covariances.widths))
-    return [np.array([of(training, view) for training in trainings]) for view in views]
+    return [np.array([factors(training, view) for training in trainings]) for view in views]

@@ -16,7 +16,7 @@ from mvdist.methods.sparse.penalised import (
     decompose,
     leading_directions,
 )
-from mvdist.methods.sparse.redundancy import component_correlations, fresh_correlations
+from mvdist.methods.sparse.redundancy import added_correlations, component_correlations
 from mvdist.selection.search import best
 from mvdist.selection.tuning import clear_gain
 from mvdist.selection.validation import NESTED_BELOW_ROWS, combine_folds
@@ -169,6 +169,6 @@ class PenaltySearch:
             [own[[index for index, _ in tests]] for own in weights],
             [frozenset({fold}) for _, fold in tests],
         )
-        found = map(_Scored, component_correlations(scores), fresh_correlations(scores))
+        found = map(_Scored, component_correlations(scores), added_correlations(scores))
         for (index, fold), own in zip(tests, found, strict=True):
             self._found.setdefault(fits[index], {})[fold] = own

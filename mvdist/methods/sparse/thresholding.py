@@ -1,8 +1,7 @@
-"""The best direction within a bound on its L1 norm."""
-
-from typing import Any
+"""Soft thresholding: the direction nearest to a gradient, within a bound on its L1 norm."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvdist.linalg.covariance import Array, reciprocal
 
@@ -12,33 +11,36 @@ _PROBES = np.arange(1, 17)
 _CELLS_IN_CACHE = 1 << 16
 
 
-def bounded_directions(pulls: Array, bounds: Array) -> Array:
-    """For each row p, the w that maximises p'w subject to ‖w‖₂ ≤ 1 and ‖w‖₁ ≤ its bound."""
-    result = np.empty_like(pulls)
-    step = max(1, _CELLS_IN_CACHE // pulls.shape[1])
-    for start in range(0, len(pulls), step):
+def bounded_directions(gradients: Array, bounds: Array) -> Array:
+    """For each row g, the w that maximises g'w subject to ‖w‖₂ ≤ 1 and ‖w‖₁ ≤ its bound.
+
+    `gradients` and the result are (problems, width), and `bounds` is (problems,).
+    """
+    result = np.empty_like(gradients)
+    step = max(1, _CELLS_IN_CACHE // gradients.shape[1])
+    for start in range(0, len(gradients), step):
         rows = slice(start, start + step)
-        result[rows] = _bounded(pulls[rows], bounds[rows])
+        result[rows] = _bounded(gradients[rows], bounds[rows])
     return result
 
 
-def _bounded(pulls: Array, bounds: Array) -> Array:
-    sizes = np.abs(pulls)
+def _bounded(gradients: Array, bounds: Array) -> Array:
+    sizes = np.abs(gradients)
     sizes *= reciprocal(sizes.max(axis=1, keepdims=True))
     # Measured down from the largest, close sizes cancel no digits.
     depths = np.subtract(1, sizes, out=sizes)
     tied = depths <= _TIED
     n_tied = np.count_nonzero(tied, axis=1)
     crowded = n_tied >= bounds**2
-    kept = np.maximum(_cut(depths, bounds**2, n_tied)[:, None] - depths, 0)
+    kept = np.maximum(_threshold_depth(depths, bounds**2, n_tied)[:, None] - depths, 0)
     kept *= reciprocal(np.sqrt(np.einsum("md,md->m", kept, kept)))[:, None]
     # So many tie for the lead that the L1 bound is met before the L2 bound.
     kept[crowded] = tied[crowded] * (bounds / np.maximum(n_tied, 1))[crowded, None]
-    return np.copysign(kept, pulls, out=kept) + 0.0
+    return np.copysign(kept, gradients, out=kept) + 0.0
 
 
-def _cut(depths: Array, squared_bounds: Array, n_tied: Any) -> Array:
-    """The depth at which a soft threshold gives L1 / L2 = bound, exactly; 1 if none is needed."""
+def _threshold_depth(depths: Array, squared_bounds: Array, n_tied: NDArray[np.intp]) -> Array:
+    """How far below the largest entry a soft threshold gives L1 / L2 = bound, at most 1."""
     n_rows, width = depths.shape
     ordered = np.sort(depths, axis=1)
     sums, squares = np.cumsum(ordered, axis=1), np.cumsum(ordered**2, axis=1)
