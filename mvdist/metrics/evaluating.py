@@ -16,7 +16,6 @@ from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
 from mvdist.inference.independence import draws
 from mvdist.linalg.covariance import mean_pair_correlations
-from mvdist.methods.clustering.unpaired import labelled_corpus
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
 from mvdist.metrics.results import Evaluation
 from mvdist.metrics.retrieval import retrieval_table
@@ -24,6 +23,7 @@ from mvdist.metrics.train_overlap import Recognition
 from mvdist.model.classifier import Classifier
 from mvdist.model.estimator import Estimator
 from mvdist.model.parameters import one_of, positive_integer
+from mvdist.model.unpaired import labelled_corpus
 from mvdist.reductions.combined import After, OnLabelled, OnViews, Together
 from mvdist.reductions.confusion import Confusion
 from mvdist.reductions.moments import JointMoments, Moments

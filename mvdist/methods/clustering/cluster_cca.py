@@ -18,9 +18,9 @@ from mvdist.fitting.objective import Objective, linear_requests
 from mvdist.linalg.covariance import Array, mean_pair_correlations
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.methods.clustering.class_pairs import by_fold, class_moments, of_pairs, validation
-from mvdist.methods.clustering.unpaired import labelled_corpus
 from mvdist.model.parameters import PerView
 from mvdist.model.shared_space import SharedSpace
+from mvdist.model.unpaired import labelled_corpus
 from mvdist.reductions.mapped import Mapped
 
 _PERFECT = 1 - 1e-9

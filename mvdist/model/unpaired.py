@@ -13,18 +13,22 @@ from mvdist.model.parameters import per_view
 
 
 def labelled_corpus(views: Views, y: Any, groups: Any = None) -> Corpus:
-    """With a list or dict of labels, an array a view, every row has only its own view."""
+    """Return views and their labels as a corpus.
+
+    `y` has a label a row, or is a list or dict with an array of labels for each view. In that case
+    the views are stacked, so that every row has only one view, and `groups` must be per view too.
+    """
     if isinstance(views, Corpus) or not _is_per_view(y):
         return as_corpus(views, y, groups)
     named = named_views(views)
     if groups is not None and not _is_per_view(groups):
         raise InputError("y has an array for each view, so groups must have one for each too")
     labels, grouping = (
-        per_view(name, value, named, lambda _, own: own)
+        per_view(name, value, named, lambda _, entry: entry)
         for name, value in (("y", y), ("groups", groups))
     )
     alone = [as_corpus({view: named[view]}, labels[view], grouping[view]) for view in named]
-    return _stacked([own for own in alone if isinstance(own, ArrayCorpus)])
+    return _stacked([corpus for corpus in alone if isinstance(corpus, ArrayCorpus)])
 
 
 def _is_per_view(labels: Any) -> bool:
@@ -44,8 +48,9 @@ def _stacked(corpora: Sequence[ArrayCorpus]) -> ArrayCorpus:
         positions = np.full(n_rows, -1)
         positions[start : start + len(corpus)] = np.arange(len(corpus))
         views[view], start = rows.take(positions), start + len(corpus)
-    labels, groups = ([getattr(own.rows, name) for own in corpora] for name in ("labels", "groups"))
-    if any(own is None for own in labels):
+    labels: list[Any] = [corpus.rows.labels for corpus in corpora]
+    groups: list[Any] = [corpus.rows.groups for corpus in corpora]
+    if any(array is None for array in labels):
         raise InputError("y must have an array of labels for each view")
-    joined_groups = None if any(own is None for own in groups) else np.concatenate(groups)
+    joined_groups = None if any(array is None for array in groups) else np.concatenate(groups)
     return ArrayCorpus(AlignedRows(views, range(n_rows), np.concatenate(labels), joined_groups))
