@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import mvdist
 
+pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -1,0 +1,1 @@
+"""Helpers that tests share. A test file imports these, and never another test file."""
