@@ -14,7 +14,7 @@ from scipy import linalg
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, KernelCCA, RidgeCCA, SparseCCA
 from mvdist.inference.permutation import stepwise_pvalues
-from mvdist.inference.study import Study
+from mvdist.inference.resampled_rows import Study
 
 LEVEL = 0.05
 TRIPLETS = (3,) * 20

@@ -72,7 +72,7 @@ if TYPE_CHECKING:
     from mvdist.methods.svm.reduced_svm import ReducedSVM
     from mvdist.methods.svm.rpsvm2v import RPSVM2V
     from mvdist.methods.svm.svm2k import SVM2K
-    from mvdist.metrics.evaluating import evaluate
+    from mvdist.metrics.evaluate import evaluate
     from mvdist.metrics.results import Evaluation
     from mvdist.model.split_views import SplitViews
     from mvdist.reporting.report import report
@@ -113,7 +113,7 @@ _LAZY = {
     "find_cluster_class": "mvdist.engine.cluster",
     "match": "mvdist.retrieval.matching",
     "export_linear": "mvdist.retrieval.linear_export",
-    "evaluate": "mvdist.metrics.evaluating",
+    "evaluate": "mvdist.metrics.evaluate",
     "Evaluation": "mvdist.metrics.results",
     "report": "mvdist.reporting.report",
     "report_version": "mvdist.lifecycle.version_report",

@@ -11,17 +11,17 @@ from mvdist.engine.memory import local_memory
 from mvdist.errors import InputError, MemoryBudgetError, listing, warn
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.inference import wilks
-from mvdist.inference.design import Design
-from mvdist.inference.independence import draws, glancing
 from mvdist.inference.printed import Printed, components, leading_run
-from mvdist.inference.repeats import CountRepeats
+from mvdist.inference.tested_views import Design
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.decompositions import svdvals
 from mvdist.linalg.ridge import RidgeProblem, Setting
+from mvdist.metrics.independent_rows import draws, glancing
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.reductions.combined import Together
 from mvdist.reductions.moments import JointMoments
+from mvdist.reductions.repeats import CountRepeats
 
 _INSTEAD = "use permutation_test with RidgeCCA"
 # This share of copies overstates the evidence by about a tenth.

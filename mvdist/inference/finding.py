@@ -8,7 +8,7 @@ import pandas as pd
 from mvdist.data.inputs import Views
 from mvdist.errors import InputError, listing
 from mvdist.inference.finding_figures import Figures, classifier_figures, component_figures
-from mvdist.inference.finding_rows import (
+from mvdist.inference.held_out_folds import (
     Fold,
     doubt_about,
     in_draws,
@@ -18,10 +18,10 @@ from mvdist.inference.finding_rows import (
 )
 from mvdist.inference.held_out_tests import LEVEL
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
+from mvdist.metrics.row_sample import RowsAtHand, sample_rows
 from mvdist.model.classifier import Classifier
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reporting.plot_inputs import given_rows
-from mvdist.reporting.report_sample import RowsAtHand, sample_rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)

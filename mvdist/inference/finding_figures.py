@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mvdist.features.maps import dense
-from mvdist.inference.finding_rows import Fold, is_labelled, units_of
+from mvdist.inference.held_out_folds import Fold, is_labelled, units_of
 from mvdist.inference.held_out_tests import (
     LEVEL,
     Couples,

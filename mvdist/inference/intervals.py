@@ -12,8 +12,8 @@ from mvdist.engine.resamples import map_resamples, require_room_for_resamples
 from mvdist.errors import InputError
 from mvdist.features.maps import apply
 from mvdist.features.nystroem import Nystroem
-from mvdist.inference.printed import Printed, components, share
-from mvdist.inference.redraws import (
+from mvdist.inference.columns import centred, principal_coordinates, scaling_of
+from mvdist.inference.declared_draws import (
     Drawn,
     Redraws,
     Refit,
@@ -23,10 +23,10 @@ from mvdist.inference.redraws import (
     correlations_between,
     loading_bounds,
 )
-from mvdist.inference.study import Study
+from mvdist.inference.printed import Printed, components, share
+from mvdist.inference.resampled_rows import Study
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.ridge import Setting
-from mvdist.linalg.row_products import centred, principal_coordinates, scaling_of
 from mvdist.methods.kernel.kernel_cca import KernelCCA
 from mvdist.methods.sparse.sparse_cca import SparseCCA
 from mvdist.model.parameters import positive_integer, seed_of

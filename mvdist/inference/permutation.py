@@ -10,11 +10,11 @@ import pandas as pd
 from mvdist.data.inputs import Views
 from mvdist.engine.resamples import map_resamples, require_room_for_resamples
 from mvdist.errors import InputError
-from mvdist.inference.candidates import candidates
+from mvdist.inference.declared_test import candidates
 from mvdist.inference.exchange import Layout, Residuals
 from mvdist.inference.printed import Printed, components, leading_run
+from mvdist.inference.resampled_rows import Study
 from mvdist.inference.stepdown import combined_pvalues, steps
-from mvdist.inference.study import Study
 from mvdist.linalg.covariance import Array
 from mvdist.model.parameters import positive_integer, seed_of
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mvdist.inference.columns import ShuffledViews, squared_lengths
 from mvdist.inference.exchange import Layout, orthonormal, theil
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.linalg.decompositions import eigh, eigvalsh
-from mvdist.linalg.row_products import ShuffledViews, squared_lengths
 
 # A statistic need not converge to be valid, so long as every shuffle gets the same effort.
 _LANCZOS_STEPS = 20

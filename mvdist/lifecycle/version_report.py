@@ -9,15 +9,15 @@ from mvdist.data.inputs import Views
 from mvdist.data.store.gate_decisions import Verdicts
 from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.inference.finding import Finding
-from mvdist.inference.finding_rows import doubt_about
+from mvdist.inference.held_out_folds import doubt_about
 from mvdist.ingestion.quarantine import without_held
 from mvdist.lifecycle.catalogue import load_model
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.registry import Registry
+from mvdist.metrics.row_sample import RowsAtHand, sample_rows
 from mvdist.reporting.plot_inputs import given_rows
 from mvdist.reporting.report import ReportFile
 from mvdist.reporting.report_page import default_title
-from mvdist.reporting.report_sample import RowsAtHand, sample_rows
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import require
 

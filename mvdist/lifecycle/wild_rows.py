@@ -13,8 +13,8 @@ from mvdist.data.block import Block, Mask, Matrix
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import listing
 from mvdist.linalg.covariance import Array
+from mvdist.metrics.row_sample import sample_rows, without_doubt
 from mvdist.metrics.wild_rows import BULK
-from mvdist.reporting.report_sample import sample_rows, without_doubt
 
 # A limit is drawn from at most so many rows, and from no fewer than so many.
 _MOST_ROWS, _FEWEST_ROWS = 1000, 50

@@ -9,7 +9,7 @@ import numpy as np
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.errors import InputError
-from mvdist.inference.independence import glancing, names_items
+from mvdist.metrics.independent_rows import glancing, names_items
 from mvdist.model.estimator import Estimator
 from mvdist.reductions.combined import After, Together
 from mvdist.reductions.fingerprints import GROUPS, IDS, WHOLE, Recognising, in_float32

@@ -10,10 +10,10 @@ from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.methods.clustering.cluster_cca import ClusterCCA
+from mvdist.metrics.row_sample import without_doubt
 from mvdist.model.classifier import Classifier
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.unpaired import labelled_corpus
-from mvdist.reporting.report_sample import without_doubt
 from mvdist.retrieval.similarity import other_model
 
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from mvdist.data.inputs import Views
+from mvdist.metrics.row_sample import sample_rows
 from mvdist.model.interpreting import largest
 from mvdist.model.parameters import positive_integer
 from mvdist.reporting.plot_axes import (
@@ -23,7 +24,6 @@ from mvdist.reporting.plot_axes import (
     prepared,
 )
 from mvdist.reporting.plot_inputs import both, chosen_view, given_rows, require_components
-from mvdist.reporting.report_sample import sample_rows
 
 _MOST_POINTS = 1000
 # About what a letter of a name takes in the circle, whose radius is 1.

@@ -13,10 +13,10 @@ from mvdist.data.block import Block, Mask
 from mvdist.data.inputs import Views, as_corpus
 from mvdist.errors import InputError
 from mvdist.linalg.covariance import Array
+from mvdist.metrics.row_sample import Overlaps, count_overlaps, sample_rows
 from mvdist.model.parameters import positive_integer
 from mvdist.reporting.plot_axes import COLOURS, MAIN, MUTED, label, legend, name_rows, prepared
 from mvdist.reporting.plot_inputs import both, chosen_view, given_rows, require_components
-from mvdist.reporting.report_sample import Overlaps, count_overlaps, sample_rows
 
 _MOST_BARS = 12
 

@@ -7,12 +7,12 @@ from typing import Any
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.inference.finding import Finding, find_in
+from mvdist.metrics.row_sample import RowsAtHand, sample_rows
 from mvdist.model.estimator import Estimator
 from mvdist.model.parameters import one_of
 from mvdist.model.tables import check_target, write_whole
 from mvdist.reporting.plot_inputs import given_rows
 from mvdist.reporting.report_page import MARKER, page
-from mvdist.reporting.report_sample import RowsAtHand, sample_rows
 from mvdist.storage.location import Location, PathLike
 
 

@@ -17,15 +17,15 @@ from matplotlib.figure import Figure
 from mvdist.data.base import Corpus
 from mvdist.errors import InputError
 from mvdist.inference.finding import Finding
-from mvdist.inference.finding_rows import quietly
+from mvdist.inference.held_out_folds import quietly
 from mvdist.metrics.accuracy import UNDECIDED
-from mvdist.metrics.evaluating import evaluate
+from mvdist.metrics.evaluate import evaluate
+from mvdist.metrics.row_sample import RowsAtHand, count_overlaps
 from mvdist.model.classifier import Classifier
 from mvdist.model.display import as_text, classifier_facts, view_settings
 from mvdist.model.interpreting import largest
 from mvdist.reporting import plot_fit, plot_rows
 from mvdist.reporting.plot_loadings import loading_bars, loading_circle
-from mvdist.reporting.report_sample import RowsAtHand, count_overlaps
 from mvdist.version import __version__
 
 # By this, a later report knows that it may replace the file.

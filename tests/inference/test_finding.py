@@ -18,8 +18,8 @@ from mvdist.inference.held_out_tests import (
     correlation_estimate,
     share_interval,
 )
-from mvdist.reporting import report_sample
-from mvdist.reporting.report_sample import CountOverlaps, sample_rows
+from mvdist.metrics import row_sample
+from mvdist.metrics.row_sample import CountOverlaps, sample_rows
 from tests.support.dense import pair_correlations
 from tests.support.reports import NearestMean, awkward_views, rows_of
 from tests.support.views import linked_views
@@ -178,7 +178,7 @@ def test_a_classifier_is_set_beside_chance():
 
 
 def test_a_large_corpus_is_read_only_in_part(monkeypatch):
-    monkeypatch.setattr(report_sample, "_READ_BYTES", 1)
+    monkeypatch.setattr(row_sample, "_READ_BYTES", 1)
     views = linked_views(4000)
     model, whole = CCA().fit([own[:99] for own in views]), [own[100:].copy() for own in views]
     # A pass over this block would fail.

@@ -8,7 +8,7 @@ import mvdist
 from mvdist import InputError
 from mvdist.data.block import Block
 from mvdist.inference.finding import find
-from mvdist.inference.independence import draws
+from mvdist.metrics.independent_rows import draws
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 90, 5))

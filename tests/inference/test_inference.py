@@ -18,14 +18,14 @@ import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MvdistWarning, RidgeCCA, SparseCCA
 from mvdist.cli.main import commands
 from mvdist.data.block import Block
+from mvdist.inference.columns import ShuffledViews, confound_basis
+from mvdist.inference.declared_draws import Redraws, aligned
 from mvdist.inference.exchange import Residuals
 from mvdist.inference.intervals import _refit
 from mvdist.inference.permutation import stepwise_pvalues
-from mvdist.inference.redraws import Redraws, aligned
-from mvdist.inference.repeats import CountRepeats
+from mvdist.inference.resampled_rows import Study
 from mvdist.inference.stepdown import LargestRoot
-from mvdist.inference.study import Study
-from mvdist.linalg.row_products import ShuffledViews, confound_basis
+from mvdist.reductions.repeats import CountRepeats
 from tests.support.dense import centred, qr_correlations
 from tests.support.views import framed, linked_views
 

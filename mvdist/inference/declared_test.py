@@ -18,17 +18,17 @@ from mvdist.features.nystroem import Nystroem, input_scaling
 from mvdist.fitting.connections import connection_matrix
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.kernel_maps import KernelRequest
-from mvdist.inference.exchange import Residuals
-from mvdist.inference.stepdown import Candidate, LargestRoot, SparseRoot, whitened
-from mvdist.inference.study import Study
-from mvdist.linalg.covariance import Array
-from mvdist.linalg.row_products import (
+from mvdist.inference.columns import (
     centred,
     principal_coordinates,
     scaling_of,
     squared_lengths,
     without_rounding,
 )
+from mvdist.inference.exchange import Residuals
+from mvdist.inference.resampled_rows import Study
+from mvdist.inference.stepdown import Candidate, LargestRoot, SparseRoot, whitened
+from mvdist.linalg.covariance import Array
 from mvdist.methods.kernel.kernel_cca import KernelCCA
 from mvdist.methods.sparse.sparse_cca import SparseCCA
 from mvdist.selection.tuning import Request

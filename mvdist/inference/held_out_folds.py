@@ -14,14 +14,14 @@ from sklearn.base import clone
 from mvdist.data.hashing import scramble
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, MvdistWarning, listing
-from mvdist.inference.independence import draws
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
+from mvdist.metrics.independent_rows import draws
+from mvdist.metrics.row_sample import RowsAtHand
 from mvdist.metrics.train_overlap import Recognition, require_groups
 from mvdist.model.classifier import Classifier
 from mvdist.reductions.fingerprints import GROUPS, N_KEPT
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.pairs import count_views
-from mvdist.reporting.report_sample import RowsAtHand
 
 # With this many rows or groups, one fold settles the question.
 _ENOUGH_FOR_ONE_FOLD = 5000

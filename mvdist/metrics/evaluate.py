@@ -14,9 +14,9 @@ from mvdist.data.block import Block
 from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
-from mvdist.inference.independence import draws
 from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
+from mvdist.metrics.independent_rows import draws
 from mvdist.metrics.results import Evaluation
 from mvdist.metrics.retrieval import retrieval_table
 from mvdist.metrics.train_overlap import Recognition

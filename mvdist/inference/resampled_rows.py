@@ -17,17 +17,17 @@ from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.errors import InputError, MemoryBudgetError, listing
 from mvdist.features.maps import dense
 from mvdist.fitting.degeneracy import refuse_constant_views
-from mvdist.inference.design import Design
+from mvdist.inference.columns import centred, confound_basis, without_rounding
 from mvdist.inference.exchange import Places
-from mvdist.inference.independence import draws
+from mvdist.inference.tested_views import Design
 from mvdist.linalg.covariance import Array
-from mvdist.linalg.row_products import centred, confound_basis, without_rounding
 from mvdist.methods.kernel.kernel_cca import KernelCCA
 from mvdist.methods.linear.cca import CCA
 from mvdist.methods.linear.gcca import GCCA
 from mvdist.methods.linear.rgcca import RGCCA
 from mvdist.methods.linear.ridge_cca import RidgeCCA
 from mvdist.methods.sparse.sparse_cca import SparseCCA
+from mvdist.metrics.independent_rows import draws
 from mvdist.metrics.train_overlap import require_groups
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.reductions.samples import RowSample

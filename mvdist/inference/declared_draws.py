@@ -9,13 +9,13 @@ import numpy as np
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
+from mvdist.inference.columns import ShuffledViews, squared_lengths
 from mvdist.inference.exchange import Places, orthonormal
 from mvdist.linalg.confounds import EXPLAINED
 from mvdist.linalg.covariance import Array, Covariance, reciprocal
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.decompositions import pinv
 from mvdist.linalg.ridge import RidgeProblem, Setting
-from mvdist.linalg.row_products import ShuffledViews, squared_lengths
 
 _FEWEST_HELD_OUT = 4
 
