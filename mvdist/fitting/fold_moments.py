@@ -14,7 +14,6 @@ from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.passes import of_sample, reduce
 from mvdist.engine.remembering import keep
-from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap, dense
 from mvdist.features.nystroem import Nystroem
 from mvdist.linalg.confounds import Regression
@@ -23,20 +22,19 @@ from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.moments import Moments, total
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
 from mvdist.reductions.moments import JointMoments, projected
-from mvdist.selection.validation import NESTED_BELOW_ROWS, Validation
+from mvdist.selection.folds import (
+    ENOUGH_HELD_OUT,
+    NESTED_BELOW_ROWS,
+    OUTLIER_SPREAD,
+    choose_folds,
+    spread,
+)
+from mvdist.selection.validation import Validation
 
 # Rows times squared width below which float64 costs no noticeable time.
 _FLOAT32_WORK = 2e10
 # The sample that chooses the precision has this many rows for each column of the widest view.
 _SAMPLE_ROWS_PER_COLUMN, _FEWEST_SAMPLED = 6, 1000
-# With this many held-out rows, further folds would cost time and change no choice.
-ENOUGH_HELD_OUT = 10_000
-# A fold whose rows spread this many times as far as usual has a wild row.
-_WILD_SPREAD = 2
-TOO_FEW_TO_HOLD_OUT = (
-    "there are too few different rows or groups to hold some out; give a value for each parameter "
-    "that is 'auto', as in shrinkage=0.1, scale=True, or try another random_state"
-)
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Gathered:
         return (
             first.n_rows >= ENOUGH_HELD_OUT
             and len(self.folds.keys) == COUNTED_KEYS
-            and 0 < _spread(first) <= _WILD_SPREAD * _spread(total(self.parts[1:]))
+            and 0 < spread(first) <= OUTLIER_SPREAD * spread(total(self.parts[1:]))
         )
 
     def covariance(self) -> Covariance:
@@ -75,50 +73,30 @@ class Gathered:
     def validation(
         self, criterion: Criterion, n_components: int, enough: int = ENOUGH_HELD_OUT
     ) -> Validation:
-        n_rows, n_keys = sum(part.n_rows for part in self.parts), len(self.folds.keys)
-        n_independent = n_keys if n_keys < COUNTED_KEYS else n_rows
-        usable = [
-            fold
-            for fold, part in enumerate(self.parts[: self.n_folds])
-            if part.scatter.any() and n_rows - part.n_rows > 2
-        ]
-        spreads = {fold: _spread(self.parts[fold]) for fold in usable}
-        wild_above = _WILD_SPREAD * np.median([*spreads.values()] or 0)
-        folds: list[int] = []
-        # Where only some folds are scored, one with a wild row is not among them.
-        for fold in sorted(usable, key=lambda fold: spreads[fold] > wild_above):
-            folds.append(fold)
-            if sum(self.parts[own].n_rows for own in folds) >= enough and n_keys == COUNTED_KEYS:
-                break
-        if sum(self.parts[fold].n_rows - 1 for fold in folds) < 2:
-            raise InputError(TOO_FEW_TO_HOLD_OUT)
+        spreads = [spread(part) for part in self.parts[: self.n_folds]]
+        folds = choose_folds(self.folds.sizes, spreads, self.folds.n_independent, enough=enough)
 
         def others(left_out: Collection[int]) -> Covariance:
-            omitted = {folds[index] for index in left_out}
-            parts = [part for fold, part in enumerate(self.parts) if fold not in omitted]
+            parts = [part for fold, part in enumerate(self.parts) if fold not in left_out]
             return total(parts).covariance(self.widths)
 
-        held_out = [self.parts[fold].covariance(self.widths) for fold in folds]
+        held_out = {fold: self.parts[fold].covariance(self.widths) for fold in folds.sizes}
         if self.confounded:
             # Held-out rows lose what the other rows say that the confounds explain.
-            regressions = (Regression.on_last_view(others([f])) for f in range(len(folds)))
-            held_out = list(map(Regression.residual, regressions, held_out))
+            for fold, covariance in held_out.items():
+                held_out[fold] = Regression.on_last_view(others([fold])).residual(covariance)
         return Validation(
+            folds,
             held_out,
             lambda left_out: self._adjusted(others(left_out)),
             criterion,
-            min(n_components, max(held_out[0].widths)),
-            n_independent,
+            min(n_components, max(self.widths[: len(self.widths) - self.confounded])),
         )
 
     def _adjusted(self, covariance: Covariance) -> Covariance:
         if not self.confounded:
             return covariance
         return Regression.on_last_view(covariance).residual(covariance)
-
-
-def _spread(moments: Moments) -> float:
-    return float(np.trace(moments.scatter)) / max(1, moments.n_rows)
 
 
 def gather(

@@ -6,11 +6,12 @@ from typing import Any
 
 from mvdist.data.base import Corpus
 from mvdist.errors import InputError, listing
-from mvdist.fitting.fold_moments import ENOUGH_HELD_OUT, Gathered
+from mvdist.fitting.fold_moments import Gathered
 from mvdist.fitting.wide.routes import ROUTES
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
 from mvdist.model.parameters import number, one_of, per_view, positive_integer, seed_of
+from mvdist.selection.folds import ENOUGH_HELD_OUT
 from mvdist.selection.tuning import Request
 from mvdist.selection.validation import Settings, Validation
 

@@ -12,7 +12,7 @@ from mvdist.fitting.kernel_maps import DENSE_WIDTH, KernelRequest, stays_sparse
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.predictability import predicted_shares
 from mvdist.reductions.folds import fold_numbers
-from mvdist.selection.validation import NESTED_BELOW_ROWS
+from mvdist.selection.folds import NESTED_BELOW_ROWS
 
 _MOST_COLUMNS = 4096
 _POWER = 2

@@ -10,7 +10,7 @@ TIE = 1e-6
 
 
 def best(candidates: Iterable[Candidate], score: Callable[[Candidate], float]) -> Candidate:
-    """The first candidate that ties with the highest score."""
+    """Return the first candidate whose score is within `TIE` of the highest."""
     scored = [(score(candidate), candidate) for candidate in candidates]
     highest = max(value for value, _ in scored)
     return next(candidate for value, candidate in scored if value >= highest - TIE)
@@ -22,7 +22,10 @@ def climb(
     score: Callable[[Candidate], float],
     margin: float = TIE,
 ) -> Candidate:
-    """Move to the best neighbour for as long as that gains more than the margin."""
+    """Move from `start` to the best neighbour while that gains more than `margin`; return the end.
+
+    A candidate is scored several times, so a costly `score` should cache its results.
+    """
     while True:
         step = best([start, *neighbours(start)], score)
         if score(step) <= score(start) + margin:

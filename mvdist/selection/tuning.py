@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale
+from mvdist.selection.cross_validation import CrossValidator
+from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.search import best, climb
-from mvdist.selection.validation import Settings, Validation, decide
+from mvdist.selection.validation import Settings, Validation
 
 _SMOOTH_EXPONENTS = (-7, 3)
 
@@ -23,19 +25,30 @@ Path = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Request:
-    """What the user fixed for one view; None leaves it to the held-out rows."""
+    """What the user fixed for one view.
+
+    Attributes
+    ----------
+    scale : Scale or None
+        How its columns are scaled. None leaves that to the held-out rows.
+    shrinkage : float or None
+        From 0 to 1. None leaves it to the held-out rows.
+    smooth : bool
+        Whether its spectrum has no gap, as with kernel features, so that the search need not scan.
+    block : bool
+        Whether the scaled view is then brought to a total variance of 1.
+    """
 
     scale: Scale | None
     shrinkage: float | None
-    # Kernel features have no gap in their spectrum, so the search can climb and need not scan.
     smooth: bool = False
-    # Whether the view is then brought to a total variance of 1.
     block: bool = False
 
     @property
     def scales(self) -> tuple[Scale, ...]:
+        """The scales to try."""
         if self.block:
-            return tuple("block" if own is True else "inertia" for own in self._column_scales)
+            return tuple("block" if scale is True else "inertia" for scale in self._column_scales)
         return self._column_scales
 
     @property
@@ -51,44 +64,69 @@ class Request:
 
     @property
     def is_open(self) -> bool:
+        """Whether anything is left to choose."""
         return self.shrinkage is None or len(self.scales) > 1
 
 
 def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings, Array]:
-    """The best settings, and the held-out correlations that choosing in this way reaches."""
+    """Choose each view's shrinkage and scale, as far as its request leaves them open.
+
+    Returns
+    -------
+    settings : tuple of Setting
+        One for each view.
+    cv_correlations : ndarray of shape (n_components,)
+        The held-out correlations that choosing in this way reaches.
+    """
     return tune_among([validation], requests)[1:]
 
 
 def tune_among(
     validations: Sequence[Validation], requests: Sequence[Request]
 ) -> tuple[int, Settings, Array]:
-    """The same, and which is best of several forms of the same folds."""
+    """Choose among several sets of features for the same folds, and the settings for the best.
 
-    def choose(hidden: frozenset[int]) -> tuple[int, Settings]:
-        searches = [Search(own, requests, *hidden) for own in validations]
-        found = enumerate(search.choose() for search in searches)
-        return best(found, lambda own: searches[own[0]].score_of(own[1]))
+    Returns
+    -------
+    position : int
+        Which of `validations` won.
+    settings : tuple of Setting
+        One for each view.
+    cv_correlations : ndarray of shape (n_components,)
+        The held-out correlations that choosing both in this way reaches.
+    """
 
-    winner, held_out = decide(
-        validations[0], choose, lambda own, fold: validations[own[0]].correlations(own[1], fold)
+    def search(hidden: FoldSet) -> tuple[int, Settings]:
+        choices = [Search(validation, requests, hidden).choose() for validation in validations]
+        return best(enumerate(choices), partial(joint.total, hidden=hidden))
+
+    # Each validation has the scores already, so nothing is fitted here.
+    joint = CrossValidator[tuple[int, Settings]](
+        validations[0].folds,
+        lambda choice, left_out: (*choice, left_out),
+        lambda fit, fold: validations[fit[0]].on_fold(fit[1], fold, fit[2]),
     )
-    return *winner, held_out
+    choice, cv_correlations = joint.select(search)
+    return *choice, cv_correlations
 
 
 def shrinkage_paths(validation: Validation, requests: Sequence[Request]) -> dict[int, Path]:
-    """For each view whose shrinkage is open, the mean held-out correlation at each strength that
-    all views tried together, and last at the choice. After `tune` it fits nothing."""
+    """Return, by position, a table for each view whose shrinkage is open.
+
+    It has the mean held-out correlation at each strength that all views tried together, and last
+    at the choice. After `tune`, this fits nothing.
+    """
     search = Search(validation, requests)
-    scales = [own.scale for own in search.common_point()]
-    points = sorted(own for own in search.common if [view.scale for view in own] == scales)
+    scales = [choice.scale for choice in search.common_point()]
+    points = sorted(point for point in search.tried if [view.scale for view in point] == scales)
     rows = [*map(search.settings, points), search.choose()]
     correlations = np.array(
-        [search.score_of(own) / max(1, len(search.correlations_of(own))) for own in rows]
+        [validation.total(row) / max(1, len(validation.scores(row))) for row in rows]
     )
     return {
         view: {
-            "shrinkage": np.array([own[view].shrinkage for own in rows]),
-            "ridge": np.array([own[view].shrinkage / own[view].retained for own in rows]),
+            "shrinkage": np.array([row[view].shrinkage for row in rows]),
+            "ridge": np.array([row[view].shrinkage / row[view].retained for row in rows]),
             "correlation": correlations,
             "chosen": np.arange(len(rows)) == len(points),
         }
@@ -98,7 +136,7 @@ def shrinkage_paths(validation: Validation, requests: Sequence[Request]) -> dict
 
 
 def clear_gain(n_components: int, n_rows: int) -> float:
-    """A gain in the sum of the held-out correlations that is worth one more degree of freedom."""
+    """Return the gain in summed held-out correlation that is worth one more degree of freedom."""
     return 0.1 * np.sqrt(n_components / n_rows)
 
 
@@ -113,40 +151,45 @@ _Point = tuple[_Choice, ...]
 
 
 class Search:
-    """A search that never sees the `hidden` folds."""
+    """The search for each view's shrinkage and scale, on a grid of powers of ten.
 
-    def __init__(self, validation: Validation, requests: Sequence[Request], *hidden: int) -> None:
+    Parameters
+    ----------
+    validation : Validation
+        Gives the held-out correlations.
+    requests : sequence of Request
+        What is fixed for each view.
+    hidden : frozenset of int
+        Folds that the search neither trains on nor scores on.
+    """
+
+    def __init__(
+        self, validation: Validation, requests: Sequence[Request], hidden: FoldSet = NO_FOLDS
+    ) -> None:
         self.validation = validation
         self.requests = requests
         self.hidden = hidden
-        self.folds = [fold for fold in range(len(validation.held_out)) if fold not in hidden]
-        self.reference = validation.problem(self.folds[0], *hidden)
-        self.common: set[_Point] = set()
+        self.reference = validation.problem(hidden | {validation.folds.visible(hidden)[0]})
+        self.tried: set[_Point] = set()
 
     def choose(self) -> Settings:
-        """One strength of shrinkage for all views, and then each view's own."""
+        """Return the best settings: one strength for all views, then adjusted view by view."""
         point = self.common_point()
         # Views part ways only for a clear gain: on few rows, more freedom mostly fits the folds.
-        n_rows = sum(self.validation.held_out[fold].n_rows for fold in self.folds)
-        n_rows = min(n_rows, self.validation.n_independent)
+        n_rows = self.validation.folds.n_scored(self.hidden)
         margin = clear_gain(self.validation.n_components, n_rows)
         for view in range(len(self.requests)):
             point = climb(point, partial(self._changes_to, view), self.score, margin)
         return self.settings(point)
 
     def common_point(self) -> _Point:
+        """Return the best point of the grid at which all views have the same strength."""
         options = range(max(len(request.scales) for request in self.requests))
         return best(map(self._best_common_strength, options), self.score)
 
     def score(self, point: _Point) -> float:
-        return self.score_of(self.settings(point))
-
-    def score_of(self, settings: Settings) -> float:
-        return float(np.sum(self.correlations_of(settings)))
-
-    def correlations_of(self, settings: Settings) -> Array:
-        by_fold = {f: self.validation.correlations(settings, f, *self.hidden) for f in self.folds}
-        return self.validation.combined(by_fold)
+        """Return the sum of the held-out correlations at a point of the grid."""
+        return self.validation.total(self.settings(point), self.hidden)
 
     def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]
@@ -159,14 +202,14 @@ class Search:
             )
 
         def score(exponent: float) -> float:
-            self.common.add(point(exponent))
+            self.tried.add(point(exponent))
             return self.score(point(exponent))
 
         exponent = -1.0
         if not all(request.smooth for request in self.requests):
             highest, lowest = max(high for _, high in ranges), min(low for low, _ in ranges)
             exponent = best(range(highest, lowest - 2, -2), score)
-        exponent = climb(exponent, lambda own: (own + 1, own - 1), score)
+        exponent = climb(exponent, lambda start: (start + 1, start - 1), score)
         return point(best((exponent, exponent + 0.5, exponent - 0.5), score))
 
     def _changes_to(self, view: int, point: _Point) -> Iterable[_Point]:
@@ -183,7 +226,7 @@ class Search:
         return 10.0 ** round(log10(typical))
 
     def _exponent_range(self, view: int, scale: Scale) -> tuple[int, int]:
-        """From a ridge that no direction feels to one that outweighs them all."""
+        """Return the exponents of a ridge far below every variance and of one above them all."""
         variances = self.reference.spectrum(view, scale).variances / self._unit(view, scale)
         if self.requests[view].smooth or not len(variances):
             return _SMOOTH_EXPONENTS
@@ -191,6 +234,7 @@ class Search:
         return floor(round(log10(variances[-1]), 3)) - 3, ceil(round(log10(variances[0]), 3)) + 1
 
     def settings(self, point: _Point) -> Settings:
+        """Return each view's setting at a point of the grid."""
         return tuple(
             Setting.additive(scale, self._unit(view, scale) * 10.0**exponent)
             if request.shrinkage is None

@@ -6,10 +6,8 @@ from typing import Any
 
 from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory
-from mvdist.errors import InputError
 from mvdist.fitting.correlation import Chosen, conclude, fit_correlations, solve_with
 from mvdist.fitting.degeneracy import refuse_constant_views
-from mvdist.fitting.fold_moments import TOO_FEW_TO_HOLD_OUT
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.wide.columns import Columns, column_moments
 from mvdist.fitting.wide.narrowing import InRowSpans, InSubspaces
@@ -22,6 +20,7 @@ from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import own_structure
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.reductions.folds import fair_seed
+from mvdist.selection.folds import too_few_to_hold_out
 from mvdist.selection.tuning import Request, shrinkage_paths, tune_among
 
 
@@ -55,7 +54,7 @@ def fit_linear(model: Any, corpus: Corpus, objective: Objective) -> Chosen:
         narrowing = InRowSpans(columns, objective, wide)
     elif objective.validate:
         if folds.parts[1].n_rows < 3:
-            raise InputError(TOO_FEW_TO_HOLD_OUT)
+            raise too_few_to_hold_out()
         training = Columns(corpus, views, confounds, folds.parts[1], objective.seed)
         narrowing = InSubspaces(columns, training, objective)
     else:
@@ -87,7 +86,7 @@ def _fit_narrowed(
     winner, settings, held_out, paths = 0, narrow.fixed_settings(), None, {}
     if objective.validate:
         validations = [narrowing.validation(scales) for scales in options]
-        with threads_for(max(validations[0].held_out[0].widths)):
+        with threads_for(max(validations[0].widths)):
             winner, settings, held_out = tune_among(validations, list(requests.values()))
             paths = shrinkage_paths(validations[winner], list(requests.values()))
         del validations

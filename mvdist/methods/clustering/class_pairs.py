@@ -16,7 +16,8 @@ from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.moments import Moments, spans_of
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import OnViews, Together
-from mvdist.reductions.folds import COUNTED_KEYS, ByFold, Folds
+from mvdist.reductions.folds import ByFold, Folds
+from mvdist.selection.folds import choose_folds
 from mvdist.selection.validation import Validation
 
 
@@ -47,7 +48,8 @@ def by_fold(corpus: Corpus, moments: ClassMoments, seed: int, n_folds: int) -> F
     require_local_memory(3 * Together(parts).summary_bytes)
     first, second = reduce(corpus, list(parts), Together(parts), "Covariances").values()
     both = tuple(x + y for x, y in zip(first.parts, second.parts, strict=True))
-    return Folds(both, min(first.keys, second.keys, key=len))
+    fewer = min(first, second, key=lambda folds: (len(folds.keys), sum(folds.sizes)))
+    return replace(fewer, parts=both)
 
 
 def of_pairs(by_class: Sequence[Moments], moments: ClassMoments) -> tuple[Array, Covariance]:
@@ -72,22 +74,13 @@ def validation(
         others = [part for index, part in enumerate(folds.parts) if index not in left_out]
         return of_pairs(fold(moments.merge, others), moments)[1]
 
-    own = {index: of_pairs(folds.parts[index], moments)[1] for index in range(n_folds)}
+    held_out = [of_pairs(part, moments)[1] for part in folds.parts]
     usable = [
-        index
-        for index, covariance in own.items()
-        if covariance.n_rows > 1 and covariance.block(0, 1).any() and without([index]).n_rows > 2
+        float(held_out[index].block(0, 1).any() and without([index]).n_rows > 2)
+        for index in range(n_folds)
     ]
-    if sum(own[index].n_rows - 1 for index in usable) < 2:
-        raise InputError(
-            "there are too few rows in each class to hold some out; give a value for each "
-            "parameter that is 'auto', as in shrinkage=0.1, scale=True"
-        )
-    n_rows = int(moments.weights.sum(axis=1).min())
+    n_independent = min(folds.n_independent, int(moments.weights.sum(axis=1).min()))
+    scored = choose_folds([part.n_rows for part in held_out], usable, n_independent)
     return Validation(
-        [own[index] for index in usable],
-        lambda left_out: without([usable[index] for index in left_out]),
-        objective.criterion,
-        objective.n_components,
-        min(n_rows, len(folds.keys)) if len(folds.keys) < COUNTED_KEYS else n_rows,
+        scored, dict(enumerate(held_out)), without, objective.criterion, objective.n_components
     )

@@ -1,13 +1,11 @@
 """Recipes compared on held-out pairs, whose rows the graphs know only as unpaired."""
 
 from collections.abc import Callable, Collection
-from functools import cache, partial
+from functools import partial
 from math import log10
 
 import numpy as np
 
-from mvdist.errors import InputError
-from mvdist.fitting.fold_moments import ENOUGH_HELD_OUT
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.linalg.ridge import Setting
@@ -15,9 +13,10 @@ from mvdist.linalg.scaling import typical_variance
 from mvdist.methods.semi_paired.links import link_correlations, of_folds, pool
 from mvdist.methods.semi_paired.recipes import Recipe, Scales, Terms
 from mvdist.methods.semi_paired.study import Study
-from mvdist.reductions.folds import COUNTED_KEYS
+from mvdist.selection.cross_validation import CrossValidator
+from mvdist.selection.folds import ENOUGH_HELD_OUT, ScoredFolds, choose_folds, spread
 from mvdist.selection.search import best, climb
-from mvdist.selection.validation import Validation, decide
+from mvdist.selection.validation import Validation
 
 Hidden = frozenset[int]
 NONE: Hidden = frozenset()
@@ -34,29 +33,21 @@ class Contest:
         self.study, self.plan = study, study.plan
         self._evidence = evidence = study.evidence
         self.n_components = min(self.plan.n_components, sorted(study.ranks)[-2])
-        self._folds = self._folds_to_score()
+        folds = self._folds_to_score()
+        held_out = {fold: self._pooled([fold]) for fold in folds.sizes}
         self.validation = Validation(
-            [self._pooled([fold]) for fold in self._folds],
-            self._without,
-            sum_of_covariances,
-            self.n_components,
-            evidence.n_independent,
+            folds, held_out, self._without, sum_of_covariances, self.n_components
         )
-        self.correlations = cache(self._correlate)
-
-    def decide(self, choose: Callable[[Hidden], Recipe]) -> tuple[Recipe, Array]:
-        return decide(self.validation, choose, lambda own, fold: self.correlations(own, fold, NONE))
-
-    def folds(self, hidden: Hidden) -> list[int]:
-        return [fold for fold in range(len(self._folds)) if fold not in hidden]
-
-    def parts(self, folds: Collection[int]) -> list[int]:
-        """The evidence's numbers for these folds."""
-        return [self._folds[fold] for fold in folds]
+        self._validator = CrossValidator[Recipe](
+            folds,
+            lambda recipe, left_out: study.fit(recipe, left_out)[0],
+            lambda weights, fold: link_correlations(of_folds(evidence.pairs, [fold]), weights),
+        )
+        self.correlations, self.decide = self._validator.on_fold, self._validator.select
+        self.folds = folds.visible
 
     def correlation(self, recipe: Recipe, hidden: Hidden) -> float:
-        by_fold = {fold: self.correlations(recipe, fold, hidden) for fold in self.folds(hidden)}
-        return self.mean_of(self.validation.combined(by_fold))
+        return self.mean_of(self._validator.scores(recipe, hidden))
 
     def mean_of(self, correlations: Array) -> float:
         """Over the components that the views have the rank for. One that is lacking counts as 0."""
@@ -81,34 +72,24 @@ class Contest:
         step = climb(first, _adjacent, partial(at, scales))
         return recipe_at(self.study, terms, scales, step)
 
-    def _correlate(self, recipe: Recipe, fold: int, hidden: Hidden) -> Array:
-        weights, _ = self.study.fit(recipe, self.parts(hidden | {fold}))
-        held_out = of_folds(self._evidence.pairs, self.parts([fold]))
-        return link_correlations(held_out, weights)
-
-    def _folds_to_score(self) -> list[int]:
-        evidence = self._evidence
-        sizes = np.array([[link.n_rows for link in own] for own in evidence.pairs.values()])
-        folds: list[int] = []
-        for fold in range(evidence.n_folds):
-            varies = any(own[fold].scatter.any() for own in evidence.pairs.values())
-            if varies and (sizes.sum(axis=1) - sizes[:, fold]).max() > 2:
-                folds.append(fold)
-            held_out = sizes[:, folds].sum(axis=1).min()
-            if held_out >= ENOUGH_HELD_OUT and evidence.n_independent >= COUNTED_KEYS:
-                break
-        if (sizes[:, folds].max(axis=0, initial=0) - 1).sum() < 2:
-            raise InputError(
-                "there are too few different pairs or groups to hold some out; use a method such "
-                "as I2SCCA with nothing left to choose, as in shrinkage=0.1, scale=True"
-            )
-        return folds
+    def _folds_to_score(self) -> ScoredFolds:
+        pairs = self._evidence.pairs.values()
+        sizes = np.array([[link.n_rows for link in by_fold] for by_fold in pairs])
+        totals = sizes.sum(axis=1)
+        return choose_folds(
+            sizes.max(axis=0).tolist(),
+            np.max([[spread(link) for link in by_fold] for by_fold in pairs], axis=0).tolist(),
+            self._evidence.n_independent,
+            enough=ENOUGH_HELD_OUT * totals.max() / totals.min(),
+            remedy="use a method such as I2SCCA with nothing left to choose, as in "
+            "shrinkage=0.1, scale=True",
+        )
 
     def _pooled(self, parts: Collection[int]) -> Covariance:
         return pool(of_folds(self._evidence.pairs, parts), self._evidence.widths)[0]
 
     def _without(self, folds: Collection[int]) -> Covariance:
-        return self._pooled(sorted(set(range(self._evidence.n_folds)) - set(self.parts(folds))))
+        return self._pooled(sorted(set(range(self._evidence.n_folds)) - set(folds)))
 
 
 def recipe_at(study: Study, terms: Terms, scales: Scales, step: int = 0) -> Recipe:

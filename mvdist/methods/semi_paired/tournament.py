@@ -50,7 +50,7 @@ class Tournament:
     def _enter(self, hidden: Hidden) -> list[Recipe]:
         """Ridge CCA as it tunes itself, each rival at its best, and the leader with matches."""
         contest, score = self._contest, partial(self.score, hidden=hidden)
-        settings = Search(contest.validation, contest.plan.requests, *hidden).choose()
+        settings = Search(contest.validation, contest.plan.requests, hidden).choose()
         entrants = [
             Recipe(_PAIRS_ONLY, settings),
             *(contest.tuned(own, score) for own in self._rivals(hidden)),
@@ -86,8 +86,7 @@ class Tournament:
         score, validation = self.score(recipe, hidden), self._contest.validation
         if self._labelled:
             return float(np.sqrt(score * (1 - score) / self._labelled.n_rows))
-        n_pairs = sum(validation.held_out[fold].n_rows for fold in self._contest.folds(hidden))
-        n_pairs = min(n_pairs, validation.n_independent)
+        n_pairs = validation.folds.n_scored(hidden)
         return float((1 - score**2) / np.sqrt(n_pairs * self._contest.n_components))
 
     def _judge(self, recipe: Recipe, hidden: Hidden) -> list[float]:
@@ -96,6 +95,6 @@ class Tournament:
             if self._labelled is None:
                 scores.append(contest.mean_of(contest.correlations(recipe, fold, hidden)))
             else:
-                weights, _ = contest.study.fit(recipe, contest.parts(hidden | {fold}))
-                scores.append(self._labelled.accuracy(weights, contest.parts([fold])))
+                weights, _ = contest.study.fit(recipe, hidden | {fold})
+                scores.append(self._labelled.accuracy(weights, [fold]))
         return scores

@@ -8,14 +8,13 @@ import numpy as np
 from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.errors import InputError
-from mvdist.fitting.fold_moments import ENOUGH_HELD_OUT
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.sparse.fold_covariances import MATRIX_COPIES, FoldCovariances, plan
 from mvdist.methods.sparse.penalised import Training, decompose, leading_directions
 from mvdist.methods.sparse.penalty_search import PenaltySearch
-from mvdist.selection.validation import NESTED_BELOW_ROWS
+from mvdist.selection.folds import ENOUGH_HELD_OUT, NESTED_BELOW_ROWS
 
 # Spare directions and cycles that bring the start close to the singular vectors, where PMA starts.
 _START_EFFORT = (10, 6)

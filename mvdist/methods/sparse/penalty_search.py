@@ -17,9 +17,9 @@ from mvdist.methods.sparse.penalised import (
     leading_directions,
 )
 from mvdist.methods.sparse.redundancy import added_correlations, component_correlations
+from mvdist.selection.folds import NESTED_BELOW_ROWS, ScoredFolds
 from mvdist.selection.search import best
 from mvdist.selection.tuning import clear_gain
-from mvdist.selection.validation import NESTED_BELOW_ROWS, combine_folds
 
 # A level p is the L1 norm of width^p equal weights, so one grid suits narrow and wide views.
 _FIRST_LEVELS = (0.25, 0.5, 0.75, 1.0)
@@ -141,8 +141,7 @@ class PenaltySearch:
         return fresh @ np.abs(fresh) - _PRICE_OF_COLUMNS * gain * size
 
     def _combined(self, by_fold: Mapping[int, Array]) -> Array:
-        n_rows = [self.held_out.get(fold, 0) for fold in range(max(self.held_out) + 1)]
-        return combine_folds(by_fold, n_rows, self.n_independent)
+        return ScoredFolds(self.held_out, self.n_independent).combine(by_fold)
 
     def _evaluate(self, wanted: Iterable[_Fit]) -> None:
         fits = [fit for fit in dict.fromkeys(wanted) if fit not in self._found]
