@@ -55,10 +55,10 @@ class ArrayCorpus(Corpus):
     """NumPy, SciPy sparse, Zarr or Dask arrays, cut into blocks of equal height."""
 
     def __init__(
-        self, rows: AlignedRows, block_rows: int | None = None, doubt: str | None = None
+        self, rows: AlignedRows, block_rows: int | None = None, pairing_error: str | None = None
     ) -> None:
         self.rows = rows
-        self.doubt = doubt
+        self.pairing_error = pairing_error
         self.views = {view: source.spec for view, source in rows.views.items()}
         self.n_rows = len(rows.ids)
         row_bytes = sum(source.row_bytes for source in rows.views.values())
@@ -92,7 +92,7 @@ class ArrayCorpus(Corpus):
         if not refilled:
             return self
         aligned = replace(self.rows, views=self.rows.views | refilled)
-        return ArrayCorpus(aligned, self.block_rows, self.doubt)
+        return ArrayCorpus(aligned, self.block_rows, self.pairing_error)
 
     def first_rows(self, count: int) -> Block:
         rows = self.rows.window(0, count)

@@ -120,7 +120,7 @@ class Corpus(ABC):
     n_rows, n_blocks : the corpus's size; `block_bytes` is about the largest block's
     text_ids : whether ids are text; otherwise they are integers
     has_labels, has_groups : whether any row may have them
-    doubt : why the views' ids do not seem to belong together, or None
+    pairing_error : why the views' ids do not seem to belong together, or None
     grows : whether it is fitted again as rows are added, so that a row's fold must not depend on
         the other rows
     """
@@ -132,7 +132,7 @@ class Corpus(ABC):
     text_ids: bool
     has_labels: bool
     has_groups: bool
-    doubt: str | None = None
+    pairing_error: str | None = None
     grows: bool = False
 
     @abstractmethod

@@ -90,7 +90,7 @@ def array_corpus(
         group_names(aligned_labels(groups, "groups", paired.ids, view_ids)),
         kinds == {"integer"} and all(views[view].index.name is None for view in frames),
     )
-    return ArrayCorpus(rows, block_rows, paired.doubt)
+    return ArrayCorpus(rows, block_rows, paired.pairing_error)
 
 
 def _in_order(rows: ViewRows) -> ViewRows:

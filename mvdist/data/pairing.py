@@ -73,11 +73,11 @@ def alike(*indexes: pd.Index) -> list[pd.Index]:
 
 
 class Paired(NamedTuple):
-    """Views row for row. `doubt` says why a fit should not trust the ids, if it should not."""
+    """Views aligned row for row, and why a fit should not trust their ids, if it should not."""
 
     views: dict[str, ViewRows]
     ids: pd.Index | range
-    doubt: str | None = None
+    pairing_error: str | None = None
 
 
 def pair(
@@ -99,12 +99,14 @@ def pair(
         return Paired(dict(views), range(lengths.pop()))
     joined, found = outer_join(alike(*known.values()))
     positions = dict(zip(known, found, strict=True))
-    doubt = _stranger(positions, known)
+    pairing_error = _stranger(positions, known)
     for view, rows in views.items():
         if view not in known:
             what = f"view {view!r}"
             positions[view] = positions_without_ids(what, len(rows), view in frames, joined)
-    return Paired({view: rows.take(positions[view]) for view, rows in views.items()}, joined, doubt)
+    return Paired(
+        {view: rows.take(positions[view]) for view, rows in views.items()}, joined, pairing_error
+    )
 
 
 def _stranger(positions: Mapping[str, np.ndarray], ids: Mapping[str, pd.Index]) -> str | None:

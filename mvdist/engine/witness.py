@@ -31,7 +31,11 @@ class Witnessed(Remembering):
         self._choosing = False
         self.prints: Prints = {}
         self.column_means: dict[str, Array] = {}
-        self.views, self.doubt, self.n_rows = corpus.views, corpus.doubt, corpus.n_rows
+        self.views, self.pairing_error, self.n_rows = (
+            corpus.views,
+            corpus.pairing_error,
+            corpus.n_rows,
+        )
         self.n_blocks, self.block_bytes = corpus.n_blocks, corpus.block_bytes
         self.text_ids = corpus.text_ids
         self.has_labels, self.has_groups = corpus.has_labels, corpus.has_groups

@@ -64,8 +64,8 @@ class Design:
                 for view, data in named_views(views).items()
             }
         corpus = as_corpus(views, groups=groups)
-        if corpus.doubt:
-            raise InputError(corpus.doubt)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
         if not (confounds is None or joined or confounds in corpus.views):
             raise InputError(
                 f"confounds names {confounds!r}, but the views are {listing(corpus.views)}"

@@ -76,7 +76,9 @@ def ingest(
             )
         if file_options or y is not None or groups is not None:
             raise InputError("a corpus has its own ids, labels and groups")
-        return append(root, ArrayCorpus(views.rows, block_rows, views.doubt), replace).corpus
+        return append(
+            root, ArrayCorpus(views.rows, block_rows, views.pairing_error), replace
+        ).corpus
     stored = latest_manifest(root).views
     named = named_views(views, list(stored) or None)
     if any(isinstance(source, str | os.PathLike) for source in named.values()):
@@ -111,8 +113,8 @@ def append(
         if not before.version:
             raise InputError("the views have no rows")
         return Appended(StoredCorpus(root, before))
-    if batch.doubt and not before.version:
-        raise InputError(batch.doubt)
+    if batch.pairing_error and not before.version:
+        raise InputError(batch.pairing_error)
     claim(root, "corpus")
     if batch.has_ids:
         return _append_by_id(root, before, views, batch, overwrite, files)
@@ -186,8 +188,8 @@ def _append_by_id(
     with staged(root, before) as draft, staged(root, before) as staging:
         old, places = find_ids(root, views, before.segments, ids)
         # Views that share no id are in order if they complete stored rows.
-        if batch.doubt and not len(old):
-            raise InputError(f"{batch.doubt}; if that is right, ingest one view at a time")
+        if batch.pairing_error and not len(old):
+            raise InputError(f"{batch.pairing_error}; if that is right, ingest one view at a time")
         # The batch is read once, into a draft. If none of its ids is known, that is the segment.
         segments = write_segments(draft, batch, views).segments
         if not len(old):

@@ -54,7 +54,7 @@ def changed_or_undone(batch: ArrayCorpus, changed: ArrayCorpus, undone: Keys) ->
         labels=None if rows.labels is None else rows.labels[kept],
         groups=None if rows.groups is None else rows.groups[kept],
     )
-    return ArrayCorpus(rows, batch.block_rows, batch.doubt)
+    return ArrayCorpus(rows, batch.block_rows, batch.pairing_error)
 
 
 def _hashes(ids: pd.Index) -> Keys:

@@ -52,7 +52,7 @@ class TrainingRows(Corpus):
         self, whole: Corpus, holdout: Holdout, tally: NDArray[np.int64], inverted: bool = False
     ) -> None:
         self.whole, self.holdout, self.tally, self.inverted = whole, holdout, tally, inverted
-        self.views, self.doubt = whole.views, whole.doubt
+        self.views, self.pairing_error = whole.views, whole.pairing_error
         self.n_rows = self._n_kept(tally)
         self.n_blocks, self.block_bytes = whole.n_blocks, whole.block_bytes
         self.text_ids = whole.text_ids

@@ -13,7 +13,7 @@ from mvdist.data.block import Block, Mask, Matrix
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import listing
 from mvdist.linalg.covariance import Array
-from mvdist.metrics.row_sample import sample_rows, without_doubt
+from mvdist.metrics.row_sample import sample_rows, without_pairing_error
 from mvdist.metrics.wild_rows import BULK
 
 # A limit is drawn from at most so many rows, and from no fewer than so many.
@@ -115,7 +115,7 @@ def new_limits(corpus: Corpus, known: Mapping[str, RowLimit]) -> Limits:
         lacking = [view for view in lacking if corpus.count_rows(view) >= _FEWEST_ROWS]
     if not lacking:
         return {}
-    sample = sample_rows(without_doubt(corpus), lacking, 2 * _MOST_ROWS)
+    sample = sample_rows(without_pairing_error(corpus), lacking, 2 * _MOST_ROWS)
     return _limits_of(sample.block, _FEWEST_ROWS)
 
 

@@ -122,7 +122,7 @@ def _of_space(
     labelled = {view: found["labelled", (view,)].rows for view in views}
     retrieval = retrieval_table(corpus, scorer, similarities, paired, labelled, cutoffs)
     if retrieval.empty:
-        advice = corpus.doubt or "check that the views share their ids"
+        advice = corpus.pairing_error or "check that the views share their ids"
         raise InputError(f"no row has two of the views, and no class has either; {advice}")
     correlations = [
         row

@@ -80,8 +80,8 @@ def sample_rows(
             f"the corpus has the views {listing(corpus.views)}, and none is among the model's "
             f"{listing(views)}"
         )
-    if corpus.doubt and len(specs) > 1:
-        raise InputError(corpus.doubt)
+    if corpus.pairing_error and len(specs) > 1:
+        raise InputError(corpus.pairing_error)
     if isinstance(corpus, RowsAtHand) and corpus.n_rows <= size and keep is None:
         return RowsAtHand(corpus.block, specs, corpus.n_drawn_from)
     size = min(size, max(_FEWEST_ROWS, _SAMPLE_CELLS // row_cells(specs)))
@@ -106,10 +106,10 @@ def count_overlaps(corpus: Corpus) -> tuple[Overlaps, int]:
     return reduce(read, views, CountOverlaps(tuple(views)), "Counting rows"), read.n_rows
 
 
-def without_doubt(corpus: Corpus) -> Corpus:
+def without_pairing_error(corpus: Corpus) -> Corpus:
     """For a model that needs no pairs, to which views with no id in common are nothing odd."""
     trusted = copy(corpus)
-    trusted.doubt = None
+    trusted.pairing_error = None
     return trusted
 
 

@@ -77,7 +77,7 @@ class _AllBatches(Remembering):
     def __init__(self, batch: Corpus, earlier: _Running | None) -> None:
         self._batch, self._earlier = batch, earlier
         self._title: str | None = None
-        self.views, self.doubt = batch.views, batch.doubt
+        self.views, self.pairing_error = batch.views, batch.pairing_error
         self.n_rows = batch.n_rows + (earlier.n_rows if earlier else 0)
         self.n_blocks, self.block_bytes = batch.n_blocks, batch.block_bytes
         self.text_ids = batch.text_ids

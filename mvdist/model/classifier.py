@@ -127,8 +127,8 @@ class Classifier(Displayed, ClassifierMixin, Estimator):
         return counts
 
     def _decider(self, corpus: Corpus) -> Decider:
-        if corpus.doubt:
-            raise InputError(corpus.doubt)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
         return Decider.matching(self._rule(), self.classes_, self.views_, corpus)
 
     def _predictions(self, corpus: Corpus) -> Table:

@@ -43,7 +43,7 @@ def measure_structure(
     if not structure:
         raise InputError(
             f"fewer than 2 of the {corpus.n_rows:,} rows have the views that these correlations "
-            f"need; {corpus.doubt or 'check that the views share their ids'}"
+            f"need; {corpus.pairing_error or 'check that the views share their ids'}"
         )
     return structure
 

@@ -8,7 +8,7 @@ def require_complete_rows(n_complete: int, corpus: Corpus) -> None:
     if n_complete < 2:
         raise InputError(
             f"only {n_complete} of the {corpus.n_rows:,} rows have every view, and a correlation "
-            f"needs at least 2; {corpus.doubt or 'check that the views share their ids'}"
+            f"needs at least 2; {corpus.pairing_error or 'check that the views share their ids'}"
         )
 
 

@@ -81,8 +81,8 @@ class Estimator(BaseEstimator, ABC):
                 f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
                 f"{listing(corpus.views) or 'none'}"
             )
-        if corpus.doubt:
-            raise InputError(corpus.doubt)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
 
     @abstractmethod
     def _settings(self, corpus: Corpus) -> Any:

@@ -102,9 +102,9 @@ class Interpretable(Displayed, Estimator):
         pairs = [(a, b) for a, b in product(scorer.maps, repeat=2) if (a == b) in own]
         if not pairs:
             raise InputError(f"this needs two or more views, but got only {listing(scorer.maps)}")
-        if corpus.doubt and (own == (False,) or scorer.confounding):
-            raise InputError(corpus.doubt)
-        pairs = [(a, b) for a, b in pairs if a == b or not corpus.doubt]
+        if corpus.pairing_error and (own == (False,) or scorer.confounding):
+            raise InputError(corpus.pairing_error)
+        pairs = [(a, b) for a, b in pairs if a == b or not corpus.pairing_error]
         return measure_structure(corpus, scorer, self.views_, pairs)
 
     def _by_column(self, view: str, values: Array) -> pd.DataFrame:

@@ -142,8 +142,8 @@ class SharedSpace(Interpretable):
             return scores_like(view, given[view], self._scorer)
         needed = {name: given.get(name) for name in (view, self._confounding.confounds)}
         corpus = as_corpus(needed)
-        if corpus.doubt:
-            raise InputError(corpus.doubt)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
         shape = (self.n_components_,)
         scores = row_results(needed, corpus, *self._scorer(corpus).of_view(view), shape)
         if (index := index_of(given[view])) is not None and isinstance(scores, pd.DataFrame):

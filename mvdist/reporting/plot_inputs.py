@@ -10,7 +10,7 @@ from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.methods.clustering.cluster_cca import ClusterCCA
-from mvdist.metrics.row_sample import without_doubt
+from mvdist.metrics.row_sample import without_pairing_error
 from mvdist.model.classifier import Classifier
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.unpaired import labelled_corpus
@@ -24,7 +24,7 @@ def given_rows(model: Any, views: Views, y: Any = None, groups: Any = None) -> C
     check_is_fitted(model)
     known = model._new_rows(views)
     if isinstance(model, ClusterCCA):
-        return without_doubt(labelled_corpus(known, y, groups))
+        return without_pairing_error(labelled_corpus(known, y, groups))
     return as_corpus(known, y, groups)
 
 

@@ -70,10 +70,10 @@ def join(
         group_names(plain_labels(_merged("group", sources, paired.ids))),
         unnamed,
     )
-    doubt = paired.doubt + other_reading(views) if paired.doubt else None
+    pairing_error = paired.pairing_error + other_reading(views) if paired.pairing_error else None
     if empty := [view for view in views.values() if not (len(view.rows) or view.request.expected)]:
-        doubt = f"{empty[0].source} has no rows" if len(paired.ids) else doubt
-    return ArrayCorpus(rows, block_rows, doubt)
+        pairing_error = f"{empty[0].source} has no rows" if len(paired.ids) else pairing_error
+    return ArrayCorpus(rows, block_rows, pairing_error)
 
 
 def _with_comparable_days(sources: list[SourceView]) -> list[SourceView]:

@@ -72,7 +72,7 @@ class ClusterCCA(SharedSpace):
     def _check_views(self, corpus: Corpus) -> None:
         # Views with no id in common are what this method is for.
         trusted = copy(corpus)
-        trusted.doubt = None
+        trusted.pairing_error = None
         super()._check_views(trusted)
 
     def correlations(self, views: Views, y: Any = None) -> Array:

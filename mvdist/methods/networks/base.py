@@ -168,8 +168,8 @@ class ImageNetwork(Classifier):
         """This stage's filters for each view."""
 
     def _check_views(self, corpus: Corpus) -> None:
-        if corpus.doubt:
-            raise InputError(corpus.doubt)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
 
     def _settings(self, corpus: Corpus) -> Settings:
         design = design_of(self, corpus)
@@ -274,8 +274,8 @@ class ImageNetwork(Classifier):
                 f"{type(self).__name__} needs all of its views {listing(self.views_)}, but "
                 f"{listing(missing)} was not given"
             )
-        if corpus.doubt:
-            raise InputError(corpus.doubt)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
         for view, spec in self.views_.items():
             spec.order_of(corpus.views[view], view)
         return corpus

@@ -48,7 +48,8 @@ class SemiPaired(SharedSpace):
         if most < 2:
             raise InputError(
                 f"only {most} of the {corpus.n_rows:,} rows have two views, and a correlation "
-                f"needs at least 2; {corpus.doubt or 'check that the views share their ids'}"
+                "needs at least 2; "
+                + (corpus.pairing_error or "check that the views share their ids")
             )
         links = {
             ends: Link.of(own)
