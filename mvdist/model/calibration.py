@@ -9,8 +9,9 @@ from scipy.special import log_softmax, softmax
 
 from mvdist.linalg.covariance import Array
 
-# Where the offsets would overturn a decision, this much of its lead in log odds is kept.
-_LEAST_SLOPE = 1e-3
+# Small but above 0, so that the order of the decision values is kept: the least slope for a
+# typical gap between them, and the share of a lead that the offsets cannot take away.
+_LEAST = 1e-3
 # The precision of a Gaussian prior on each offset, which keeps a few rows from setting them.
 _OFFSET_RIDGE = 1.0
 
@@ -25,7 +26,7 @@ class Calibration:
     Attributes
     ----------
     slope : float
-        The log odds for each unit of decision value. It is 0 if the values tell nothing.
+        The log odds for each unit of decision value. It is near 0 if the values tell nothing.
     offsets : array of shape (classes,)
         What is added to each class's log probability, mostly for its share of the rows.
     """
@@ -54,7 +55,7 @@ class Calibration:
         possible = np.isfinite(decisions[usable])
         gaps = np.where(possible, decisions[usable] - decisions[usable].max(axis=1)[:, None], 0)
         if not gaps.any():
-            return cls(0.0, np.zeros(decisions.shape[1]))
+            return cls(_LEAST, np.zeros(decisions.shape[1]))
         unit, total = -gaps[gaps < 0].mean(), weights.sum()
         gaps /= unit
         # As if one more row had been of any class, so that no errors do not mean certainty.
@@ -69,15 +70,13 @@ class Calibration:
             gradient = np.r_[np.vdot(errors, gaps), errors.sum(axis=0) + _OFFSET_RIDGE * offsets]
             return loss + _OFFSET_RIDGE * offsets @ offsets / 2, gradient
 
-        start = np.zeros(1 + decisions.shape[1])
-        bounds = [(0, None)] + [(None, None)] * decisions.shape[1]
+        start = np.r_[1.0, np.zeros(decisions.shape[1])]
+        bounds = [(_LEAST, None)] + [(None, None)] * decisions.shape[1]
         best = minimize(log_loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-13).x
         return cls(float(best[0] / unit), best[1:])
 
     def __call__(self, decisions: Array) -> Array:
         """Return probabilities (rows, classes): 0 for a value of -inf, and NaN for a row of NaN."""
-        gaps = decisions - decisions.max(axis=1, keepdims=True)
+        logits = self.slope * (decisions - decisions.max(axis=1, keepdims=True))
         offsets = self.offsets - self.offsets[decisions.argmax(axis=1), None]
-        with np.errstate(invalid="ignore"):
-            logits = np.minimum(self.slope * gaps + offsets, _LEAST_SLOPE * gaps)
-        return softmax(np.where(gaps == -np.inf, -np.inf, logits), axis=1)
+        return softmax(np.minimum(logits + offsets, _LEAST * logits), axis=1)
