@@ -13,6 +13,8 @@ from mvdist.errors import (
     MvdistWarning,
 )
 from mvdist.methods import METHODS as _METHODS
+from mvdist.model.catalogue import make_estimator, register
+from mvdist.records import storable
 from mvdist.version import __version__
 
 if TYPE_CHECKING:
@@ -33,9 +35,9 @@ if TYPE_CHECKING:
     from mvdist.ingestion.delete import delete
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.quarantine import accept_segment, drop_segment, held_ids, held_segments
-    from mvdist.lifecycle.catalogue import check_registry, load_model, make_estimator, publish_model
     from mvdist.lifecycle.report import Retrained
     from mvdist.lifecycle.run import held_out_rows, retrain, training_rows
+    from mvdist.lifecycle.saved_models import check_registry, load_model, publish_model
     from mvdist.lifecycle.version_report import report_version
     from mvdist.lifecycle.versions import (
         current_version,
@@ -90,11 +92,10 @@ _LAZY = {
     "open_files": "mvdist.data.readers.files",
     "delete": "mvdist.ingestion.delete",
     "compact": "mvdist.ingestion.compact",
-    "check_registry": "mvdist.lifecycle.catalogue",
+    "check_registry": "mvdist.lifecycle.saved_models",
     "SplitViews": "mvdist.model.split_views",
-    "load_model": "mvdist.lifecycle.catalogue",
-    "make_estimator": "mvdist.lifecycle.catalogue",
-    "publish_model": "mvdist.lifecycle.catalogue",
+    "load_model": "mvdist.lifecycle.saved_models",
+    "publish_model": "mvdist.lifecycle.saved_models",
     "accept_segment": "mvdist.ingestion.quarantine",
     "drop_segment": "mvdist.ingestion.quarantine",
     "held_ids": "mvdist.ingestion.quarantine",
@@ -195,10 +196,12 @@ __all__ = [
     "promote",
     "prune_models",
     "publish_model",
+    "register",
     "report",
     "report_version",
     "retrain",
     "rollback",
+    "storable",
     "training_rows",
     "watch_progress",
     "wilks_test",

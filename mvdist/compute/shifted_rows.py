@@ -15,6 +15,7 @@ from mvdist.float16 import widened
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import spans_of
 from mvdist.linalg.namespaces import namespace_of
+from mvdist.records import storable
 
 Positions = NDArray[np.intp]
 
@@ -23,6 +24,7 @@ _CELLS_IN_CACHE = 2**17
 _MEDIAN_ROWS = 15
 
 
+@storable("directions")
 @dataclass(frozen=True)
 class Directions:
     """Mixtures of one view's columns.
@@ -35,6 +37,7 @@ class Directions:
     axes: Array
 
 
+@storable("precision")
 @dataclass(frozen=True)
 class Precision:
     """How the product kernel is to multiply views. Both mappings go by the views' positions.

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from mvdist.data.block import Block, concatenate
 from mvdist.errors import InputError, listing
+from mvdist.records import storable
 
 
+@storable("view")
 @dataclass(frozen=True)
 class ViewSpec:
     """The shape of one view. `columns` is None when they have no names."""
@@ -54,6 +56,7 @@ class ViewSpec:
         return np.array([place[name] for name in expected])
 
 
+@storable("images")
 @dataclass(frozen=True, kw_only=True)
 class ImageSpec(ViewSpec):
     """A view whose columns are the pixels of an image of (height, width), row by row.

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.data.hashing import Keys, digest_rows, hash_names, scramble
+from mvdist.records import storable
 
 # A two-dimensional NumPy array or a SciPy CSR array.
 Matrix = Any
 Mask = NDArray[np.bool_]
 
 
+@storable("fold_hashing")
 @dataclass(frozen=True)
 class FoldHashing:
     """How one fit hashes rows into folds, so that the order of the columns does not matter.
@@ -57,6 +59,7 @@ class FoldHashing:
         return scramble(digest_rows(values, keys)) * block.present[view]
 
 
+@storable("block")
 @dataclass(frozen=True)
 class Block:
     """Aligned rows of one or more views. Its arrays may be the user's own: never write to them.

@@ -18,7 +18,9 @@ class Remembering(Corpus):
         """What `reduce` is to return."""
 
     @abstractmethod
-    def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
+    def kept(
+        self, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]
+    ) -> Value:
         """What `keep` is to return."""
 
     def plain_rows(self) -> Corpus:
@@ -32,7 +34,7 @@ def plain_rows(corpus: Corpus) -> Corpus:
 
 
 def keep(
-    corpus: Corpus, settings: object, choose: Callable[[], tuple[Value, Block | None]]
+    corpus: Corpus, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]
 ) -> Value:
     """A choice, such as of landmarks, that later fits may reuse although rows have been added.
 
@@ -40,4 +42,4 @@ def keep(
     those is deleted, or when `settings` differ. A pass that depends on no other fitted arrays than
     kept ones is incremental.
     """
-    return corpus.kept(settings, choose) if isinstance(corpus, Remembering) else choose()[0]
+    return corpus.kept(name, settings, choose) if isinstance(corpus, Remembering) else choose()[0]

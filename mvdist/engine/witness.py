@@ -25,7 +25,9 @@ class Witnessed(Remembering):
     def __init__(self, corpus: Corpus, takes_means: bool = False) -> None:
         self._corpus = corpus
         self._summed = {view: spec.width for view, spec in corpus.views.items() if takes_means}
-        self._fold_hashing = keep(corpus, "folds", lambda: (choose_fold_hashing(corpus), None))
+        self._fold_hashing = keep(
+            corpus, "folds", None, lambda: (choose_fold_hashing(corpus), None)
+        )
         self.grows = corpus.grows
         self._title: str | None = None
         self._choosing = False
@@ -65,11 +67,13 @@ class Witnessed(Remembering):
         self.column_means = means_of(sums)
         return summary
 
-    def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
+    def kept(
+        self, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]
+    ) -> Value:
         # A retrain that keeps the choice skips its passes, and must find the others unchanged.
         self._choosing = True
         try:
-            return keep(self._corpus, settings, choose)
+            return keep(self._corpus, name, settings, choose)
         finally:
             self._choosing = False
 

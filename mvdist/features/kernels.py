@@ -15,6 +15,7 @@ from mvdist.data.block import Matrix
 from mvdist.features.maps import dense
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.namespaces import namespace_of
+from mvdist.records import storable
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
 WITH_GAMMA = ("rbf", "laplacian", "polynomial")
@@ -24,6 +25,7 @@ SHIFT_INVARIANT = ("rbf", "laplacian", "linear")
 _REACH = 2.0
 
 
+@storable("kernel")
 @dataclass(frozen=True)
 class Kernel:
     """The kernels of `sklearn.metrics.pairwise`, with the same parameters."""
@@ -74,6 +76,7 @@ class Kernel:
         return squared
 
 
+@storable("kernel_columns")
 @dataclass(frozen=True)
 class KernelColumns:
     """A row's kernel value with every landmark."""

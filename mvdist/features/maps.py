@@ -11,6 +11,7 @@ from scipy import sparse
 from mvdist.data.block import Matrix
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.namespaces import namespace_of
+from mvdist.records import storable
 
 # Rows mapped at a time, which bounds what a wide step in the middle of a chain holds.
 _SLICE_ROWS = 1024
@@ -46,6 +47,7 @@ def apply(feature_map: FeatureMap, rows: Matrix) -> Array:
     return features
 
 
+@storable("chain")
 @dataclass(frozen=True)
 class Chain:
     steps: tuple[FeatureMap, ...]
@@ -60,6 +62,7 @@ class Chain:
         return self.steps[-1].width
 
 
+@storable("take_columns")
 @dataclass(frozen=True)
 class TakeColumns:
     order: NDArray[np.intp]
@@ -72,6 +75,7 @@ class TakeColumns:
         return len(self.order)
 
 
+@storable("rescale")
 @dataclass(frozen=True)
 class Rescale:
     """(rows - shift) * factors, in float64."""
@@ -89,6 +93,7 @@ class Rescale:
         return len(self.factors)
 
 
+@storable("scale_columns")
 @dataclass(frozen=True)
 class ScaleColumns:
     """rows * factors, in float64. Sparse rows stay sparse."""
@@ -105,6 +110,7 @@ class ScaleColumns:
         return len(self.factors)
 
 
+@storable("projection")
 @dataclass(frozen=True)
 class Projection:
     """(rows - mean) @ weights. Centring comes first, so that a large mean costs no digits."""
@@ -122,6 +128,7 @@ class Projection:
         return self.weights.shape[1]
 
 
+@storable("confounding")
 @dataclass(frozen=True)
 class Confounding:
     """For each view, the map from the rows of the view `confounds` to their part in its scores."""

@@ -13,6 +13,7 @@ from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
 from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
 from mvdist.linalg.whitening import positive_eigenpairs
+from mvdist.records import storable
 
 InputScale = bool | Literal["range", "odd", "shared"]
 
@@ -61,6 +62,7 @@ def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
         return first + rows.mean(axis=0), rows.std(axis=0, ddof=1), np.ptp(rows, axis=0)
 
 
+@storable("damping")
 @dataclass(frozen=True)
 class Damping:
     """Multiplies the rows' parts along a few orthonormal `axes` by `factors`."""
@@ -78,6 +80,7 @@ class Damping:
         return len(self.axes)
 
 
+@storable("nystroem")
 @dataclass(frozen=True)
 class Nystroem:
     """With a `damping`, the moments can be whitened instead of every row: see `in_two_steps`."""

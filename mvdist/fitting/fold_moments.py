@@ -122,7 +122,7 @@ def gather(
     if try_float32:
         # Kept, because a change of precision would make a retrain read every row again.
         choose = partial(_sampled_precision, corpus, joint, confounds)
-        precision = keep(corpus, ("precision", joint), lambda: (choose(), None))
+        precision = keep(corpus, "precision", joint, lambda: (choose(), None))
     # Each fold that is kept apart costs a summary for every block.
     gathered = one_pass(precision, 1 if n_folds > 1 and _one_fold_should_do(corpus) else n_folds)
     if not suffices(precision, gathered.moments, gathered.widths, gathered.confounded):

@@ -20,6 +20,7 @@ from mvdist.features.maps import dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
 from mvdist.linalg.covariance import Array
 from mvdist.model.parameters import number, one_of, per_view, positive_integer
+from mvdist.records import storable
 
 SCALES = ("auto", True, False, "range", "odd")
 # Up to this width, dense rows are about as small as their kernel values.
@@ -28,6 +29,7 @@ DENSE_WIDTH = 1000
 DISTANCE_ROWS, _SEARCHED_ROWS = 500, 5000
 
 
+@storable("kernel_request")
 @dataclass(frozen=True)
 class KernelRequest:
     """What the user asked of one view's kernel. None stands for "auto"."""

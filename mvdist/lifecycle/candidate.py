@@ -9,9 +9,9 @@ from sklearn.base import clone
 from mvdist.data.block import Block
 from mvdist.lifecycle.comparison import align, shared_scores
 from mvdist.lifecycle.holdout import Holdout, TrainingRows
-from mvdist.lifecycle.incremental import IncrementalRows
+from mvdist.lifecycle.incremental import Choices, IncrementalRows
 from mvdist.lifecycle.judges import ClassJudge, SpaceJudge, judge_of
-from mvdist.lifecycle.published import Current, Kept
+from mvdist.lifecycle.published import Current
 from mvdist.lifecycle.segments import Segments, Unversioned
 from mvdist.lifecycle.survey import Survey, Surveyed
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
@@ -39,7 +39,7 @@ class Candidate:
         source: Segments | Unversioned,
         holdout: Holdout,
         surveyed: Surveyed,
-        earlier: Kept,
+        earlier: dict[str, Choices],
     ) -> "Candidate":
         training = TrainingRows(source.corpus, holdout, surveyed.tally)
         rows = IncrementalRows(training, source, list(earlier.values()))

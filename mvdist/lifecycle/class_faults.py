@@ -18,6 +18,7 @@ from mvdist.lifecycle.measures import Subject
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.model.decisions import Decider, class_codes
 from mvdist.model.scores import Scorer
+from mvdist.records import storable
 from mvdist.reductions.combined import After, Together
 
 _LABELS: Subject = ()
@@ -59,6 +60,7 @@ class Agreeing:
         return {subject: table + second[subject] for subject, table in first.items()}
 
 
+@storable("class_profile")
 @dataclass(frozen=True)
 class ClassProfile:
     """The sizes of sound rows, and their tables where those have enough of them."""

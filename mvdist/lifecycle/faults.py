@@ -25,6 +25,7 @@ from mvdist.linalg.covariance import Array
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.metrics.wild_rows import BULK
 from mvdist.model.scores import Scorer
+from mvdist.records import storable
 
 _FOLDS = 4
 _DOUBT = 10
@@ -37,6 +38,7 @@ _SIZE_LIMITS = ((0.05, 1.6), (0.005, 1.2))
 _SIZES = ("length", "distance from the mean")
 
 
+@storable("profile")
 @dataclass(frozen=True)
 class Profile:
     """A yardstick, and what it gives on sound rows, for the views and pairs that have enough."""

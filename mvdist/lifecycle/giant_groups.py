@@ -14,6 +14,7 @@ from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.segments import Segments, Unversioned
 from mvdist.lifecycle.survey import Survey, Surveyed
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
+from mvdist.records import storable
 from mvdist.storage.documents import encode_document
 
 FORMAT_VERSION = 1
@@ -21,6 +22,7 @@ FORMAT_VERSION = 1
 _GIANT, _N_SUSPECTS = 0.25, 8
 
 
+@storable("group_sizes")
 @dataclass(frozen=True)
 class _GroupSizes:
     """The reduction that counts the rows with each of these fold keys."""

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from mvdist.data.base import Corpus, Part
 from mvdist.data.block import Block, Mask
 from mvdist.data.hashing import scramble
+from mvdist.records import storable
 
 _HOLDOUT = 101
 
 
+@storable("holdout")
 @dataclass(frozen=True)
 class Holdout:
     """Which rows are held out: a `share` of them, but none whose fold key is `exempt`.

@@ -1,7 +1,6 @@
 """Training rows that answer passes from the cache, so that any estimator's fit is incremental."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +12,16 @@ from mvdist.data.hashing import Keys
 from mvdist.engine.passes import reduce
 from mvdist.engine.remembering import Remembering, Value
 from mvdist.lifecycle.holdout import TrainingRows
-from mvdist.lifecycle.packing import Packed, UnpackableError
 from mvdist.lifecycle.segments import Segments, Unversioned
 from mvdist.lifecycle.survey import row_keys
+from mvdist.records import storable
+from mvdist.storage.serialiser import Packed, packed_if_possible
 
 # A method with more passes than this iterates, and its steps will not recur.
 _MOST_CACHED_PASSES = 6
 
 
+@storable("choice")
 @dataclass(frozen=True)
 class Choice:
     """A kept value, the `row_keys` of the rows in it, and how many rows there were to pick from."""
@@ -30,6 +31,16 @@ class Choice:
     n_rows: int
 
 
+# By name and a fingerprint of the settings, or by name alone for one that suits any settings.
+Choices = dict[str, Choice]
+
+
+def has_settings(key: str) -> bool:
+    """Return whether a key of `Choices` says which settings its choice was made for."""
+    return ":" in key
+
+
+@storable("rows_found")
 @dataclass(frozen=True)
 class _Found:
     """Which of these row keys occur. Equal keys give the same cached pass in every run."""
@@ -89,23 +100,27 @@ class IncrementalRows(TrainingRows, Remembering):
         self._n_cached_passes += 1
         summary, n_read = self._source.training_summary(self._rows, views, reduction, title)
         self.rows_read.append(n_read)
-        self.n_whole_passes += not (self._source.caches and _packed(summary))
+        self.n_whole_passes += not (self._source.caches and packed_if_possible(summary))
         return summary
 
-    def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
+    def kept(
+        self, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]
+    ) -> Value:
         columns = {view: (spec.width, spec.columns) for view, spec in self.views.items()}
-        if not (packed := _packed((settings, columns, self.text_ids, self.holdout.share))):
+        if not (
+            packed := packed_if_possible((settings, columns, self.text_ids, self.holdout.share))
+        ):
             return choose()[0]
-        key = packed.fingerprint()
+        key = f"{name}:{packed.fingerprint()}"
         # A fit that chooses twice with the same settings may mean two different things.
         while key in self.choices:
             key += "+"
-        earlier = [own[key] for own in self._earlier if key in own]
+        earlier = [old[k] for old in self._earlier for k in (key, name) if k in old]
         choice = next((own for own in earlier if self._all_stored(own.rows)), None)
         if choice is None:
             self.lost_a_row |= bool(earlier)
             value, rows = choose()
-            if not _packed(value):
+            if not packed_if_possible(value):
                 return value
             keys = np.zeros(0, np.uint64) if rows is None else row_keys(rows)
             choice = Choice(value, keys, self.n_rows)
@@ -122,7 +137,7 @@ class IncrementalRows(TrainingRows, Remembering):
 
     def _will_recur(self, reduction: Any) -> bool:
         """Arrays that were fitted to these rows, such as a mean, will differ in the next run."""
-        packed = _packed(reduction)
+        packed = packed_if_possible(reduction)
         if packed is None or self._n_cached_passes >= _MOST_CACHED_PASSES:
             return False
         kept = {id(array) for own in self.choices.values() for array in Packed(own.value).arrays}
@@ -131,9 +146,3 @@ class IncrementalRows(TrainingRows, Remembering):
     def _count_whole_pass(self) -> None:
         self.n_whole_passes += 1
         self.rows_read.append(self.n_rows)
-
-
-def _packed(value: Any) -> Packed | None:
-    with suppress(UnpackableError):
-        return Packed(value)
-    return None

@@ -14,6 +14,7 @@ from mvdist.features.maps import Rescale, apply
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.metrics.wild_rows import is_wild
 from mvdist.model.scores import Scorer
+from mvdist.records import storable
 
 # The names of one view, or of a pair.
 Subject = tuple[str, ...]
@@ -25,6 +26,7 @@ _MEASURING = 102
 _LEAST_GAP = 0.02
 
 
+@storable("reference_statistics")
 @dataclass(frozen=True)
 class Yardstick:
     """What is usual among the held-out rows of one version.

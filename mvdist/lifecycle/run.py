@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from mvdist.data.base import Corpus
@@ -15,13 +16,15 @@ from mvdist.lifecycle.candidate import Candidate
 from mvdist.lifecycle.giant_groups import record_giants, recorded_giants, survey_without_giants
 from mvdist.lifecycle.holdout import Holdout, TrainingRows
 from mvdist.lifecycle.lineage import is_damaged, lineage_of, why_read_again
-from mvdist.lifecycle.published import Current, earlier_choices, earlier_limits, side_files
+from mvdist.lifecycle.published import Current, is_same_job
 from mvdist.lifecycle.registry import Registry, Version
 from mvdist.lifecycle.report import Outcome, Retrained
 from mvdist.lifecycle.screening import screen
 from mvdist.lifecycle.segments import Segments, Unversioned
+from mvdist.lifecycle.side_files import SideFiles, files_to_write
 from mvdist.lifecycle.survey import Survey
 from mvdist.lifecycle.wild_rows import Limits, WildRowSearch, new_limits, updated_limits
+from mvdist.model.catalogue import saved_name
 from mvdist.model.estimator import Estimator
 from mvdist.model.parameters import number
 from mvdist.storage.documents import plain
@@ -54,6 +57,7 @@ def retrain(
     """
     if not isinstance(estimator, Estimator):
         raise InputError(f"retrain takes an mvdist estimator, not a {type(estimator).__name__}")
+    saved_name(type(estimator))
     tolerance = number("0 or more", lambda value: value >= 0)("tolerance", tolerance)
     run = _Run(estimator, Location.of(registry), _SHARE("holdout", holdout), tolerance, refresh)
     check_writable(run.root, "registry")
@@ -111,15 +115,20 @@ class _Run:
 
     def once(self, corpus: Corpus) -> Retrained:
         self.estimator.check(corpus)
-        registry = Registry.read(self.root)
-        current = Current.of(registry, corpus, self.estimator)
+        files = SideFiles(Registry.read(self.root))
+        report = self._screen_and_update(files, corpus)
+        return replace(report, notes=files.notes + report.notes)
+
+    def _screen_and_update(self, files: SideFiles, corpus: Corpus) -> Retrained:
+        registry = files.registry
+        current = Current.of(files, corpus, self.estimator)
         holdout = _known_holdout(corpus, self.share, current)
         report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
         if not isinstance(corpus, StoredCorpus):
-            return self._update(registry, current, Unversioned(corpus), holdout, {}, report)
+            return self._update(files, current, Unversioned(corpus), holdout, {}, report)
 
         survey = Survey.of(corpus.views, holdout)
-        screened = screen(corpus, self.root, current, survey, earlier_limits(registry))
+        screened = screen(corpus, self.root, current, survey, files.limits())
         report = replace(
             report,
             corpus=corpus.path,
@@ -133,11 +142,11 @@ class _Run:
         if current:
             _forget_old_verdicts(corpus, registry.version(registry.newest))
         source = Segments(screened.sound, self.root)
-        return self._update(registry, current, source, holdout, screened.limits, report)
+        return self._update(files, current, source, holdout, screened.limits, report)
 
     def _update(
         self,
-        registry: Registry,
+        files: SideFiles,
         current: Current | None,
         source: Segments | Unversioned,
         known: Holdout,
@@ -145,6 +154,7 @@ class _Run:
         report: Retrained,
     ) -> Retrained:
         """Fit and publish a candidate, unless these rows and this job have one already."""
+        registry = files.registry
         if not source.corpus.n_rows:
             raise InputError("the corpus has no rows")
         holdout, surveyed, n_read = survey_without_giants(source, known)
@@ -155,7 +165,9 @@ class _Run:
         if fitted and (again := _without_a_fit(registry, fitted, report)):
             return again
 
-        earlier = {} if self.refresh else earlier_choices(registry)
+        rows = TrainingRows(source.corpus, holdout, surveyed.tally)
+        same_job = partial(is_same_job, registry, estimator=self.estimator, rows=rows)
+        earlier = {} if self.refresh else files.choices(same_job)
         candidate = Candidate.fitted(self.estimator, source, holdout, surveyed, earlier)
         before = current.version.record if current else {}
         n_new_rows = source.n_rows_since(before.get("segments", {}))
@@ -171,7 +183,7 @@ class _Run:
         outcome = outcome if candidate.passes else "rejected"
         profile = candidate.judge.profile(candidate.held_out)
         limits = updated_limits(limits, candidate.held_out)
-        files, kept_in = side_files(profile, limits, candidate.rows.choices, earlier)
+        new_files, kept_in = files_to_write(profile, limits, candidate.rows.choices, earlier)
         report = replace(report, unchecked=report.unchecked or candidate.unchecked)
         record = {
             "outcome": outcome,
@@ -181,7 +193,7 @@ class _Run:
             "n_wild_rows": len(wild_ids),
         }
         record = plain(record | lineage | candidate.record)
-        after = registry.add(candidate.model._saved(), record, outcome == "promoted", files)
+        after = registry.add(candidate.model._saved(), record, outcome == "promoted", new_files)
         return replace(
             report,
             outcome=outcome,

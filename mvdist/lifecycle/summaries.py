@@ -4,22 +4,21 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from functools import reduce as fold
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import dask
 from dask.utils import parse_bytes
 
-import mvdist
 from mvdist.data.base import Corpus
 from mvdist.engine.graph import merged, opaque, task
 from mvdist.engine.passes import Reduction, summarising
-from mvdist.errors import warn
-from mvdist.lifecycle.packing import Packed, UnpackableError, unpack
+from mvdist.errors import InputError, warn
 from mvdist.storage.location import Location
+from mvdist.storage.serialiser import NotStorableError, Packed, unpack
+from mvdist.version import __version__
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Entry:
     allowance: float = float("inf")
 
     def load(self) -> tuple[Any] | None:
-        with suppress(OSError, UnpackableError):
+        with suppress(OSError, InputError):
             return (unpack(self.file.read(), self.file.name),)
         return None
 
@@ -59,7 +58,7 @@ class Entry:
 
     def offer(self, summary: Any) -> None:
         """For tasks, which have nobody to tell. The total that follows them reports a failure."""
-        with suppress(OSError, UnpackableError):
+        with suppress(OSError, NotStorableError):
             self.save(summary)
 
 
@@ -100,7 +99,7 @@ class Summaries:
             totals[-1].save(summary)
             if known:
                 totals[n_known].file.remove()
-        except UnpackableError:
+        except NotStorableError:
             pass
         except OSError as error:
             warn(f"summaries could not be kept, so the next run will read more rows: {error}")
@@ -158,17 +157,8 @@ def _merge_counted(reduction: Reduction[Any], first: Any, second: Any) -> tuple[
 
 
 def _recipe(views: Sequence[str], reduction: Reduction[Any]) -> str:
-    return Packed((_source_digest(), list(views), reduction)).fingerprint()
+    return Packed((__version__, list(views), reduction)).fingerprint()
 
 
 def _hashed(first: str, second: str) -> str:
     return hashlib.sha256(f"{first}/{second}".encode()).hexdigest()[:24]
-
-
-@cache
-def _source_digest() -> str:
-    """A summary depends on the code that made it, which can change under one version number."""
-    digest = hashlib.sha256(mvdist.__version__.encode())
-    for file in sorted(Path(mvdist.__file__).parent.rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()

@@ -10,6 +10,7 @@ from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, hash_names, scramble
 from mvdist.lifecycle.holdout import Holdout
+from mvdist.records import storable
 from mvdist.reductions.presence_samples import SampleByPresence, row_cells
 from mvdist.reductions.samples import Sample
 
@@ -18,6 +19,7 @@ _SAMPLE_ROWS = 5000
 _SAMPLE_CELLS = 2**25
 
 
+@storable("survey_result")
 @dataclass(frozen=True)
 class Surveyed:
     """`digest` stands for the rows in any order and chunking. `tally` is as in `TrainingRows`."""
@@ -27,6 +29,7 @@ class Surveyed:
     held_out: Sample
 
 
+@storable("survey")
 @dataclass(frozen=True)
 class Survey:
     holdout: Holdout

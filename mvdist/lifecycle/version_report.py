@@ -11,9 +11,9 @@ from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.inference.finding import Finding
 from mvdist.inference.held_out_folds import doubt_about
 from mvdist.ingestion.quarantine import without_held
-from mvdist.lifecycle.catalogue import load_model
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.registry import Registry
+from mvdist.lifecycle.saved_models import load_model
 from mvdist.metrics.row_sample import RowsAtHand, sample_rows
 from mvdist.reporting.plot_inputs import given_rows
 from mvdist.reporting.report import ReportFile

@@ -15,6 +15,7 @@ from mvdist.errors import listing
 from mvdist.linalg.covariance import Array
 from mvdist.metrics.row_sample import sample_rows, without_pairing_error
 from mvdist.metrics.wild_rows import BULK
+from mvdist.records import storable
 
 # A limit is drawn from at most so many rows, and from no fewer than so many.
 _MOST_ROWS, _FEWEST_ROWS = 1000, 50
@@ -23,6 +24,7 @@ _ENOUGH_ROWS = 200
 _GAP = 4
 
 
+@storable("row_limit")
 @dataclass(frozen=True)
 class RowLimit:
     """A row of one view is wild if a value lies outside `low` to `high`, (columns,)."""
@@ -60,6 +62,7 @@ class RowLimit:
 Limits = dict[str, RowLimit]
 
 
+@storable("wild_rows")
 @dataclass(frozen=True)
 class WildRows:
     """The ids of wild rows, and the names of the views in which any of them is wild."""
@@ -76,6 +79,7 @@ class WildRows:
         return f"values in {listing(self.views)} lie far outside the usual range"
 
 
+@storable("wild_row_search")
 @dataclass(frozen=True)
 class WildRowSearch:
     """The reduction that checks every row against its views' limits.

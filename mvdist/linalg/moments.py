@@ -9,6 +9,7 @@ import numpy as np
 from mvdist.buffers import recycled_empty
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.namespaces import namespace_of
+from mvdist.records import storable
 
 # The positions of two views.
 Pair = tuple[int, int]
@@ -16,6 +17,7 @@ Pair = tuple[int, int]
 _CELLS_IN_CACHE = 2**16
 
 
+@storable("moments")
 @dataclass(frozen=True)
 class Moments:
     """What the correlation solvers need to know of some rows, in float64. `+` joins two sets.
@@ -66,6 +68,7 @@ class Moments:
         return Covariance(self.n_rows, matrix, tuple(widths))
 
 
+@storable("block_moments")
 @dataclass(frozen=True)
 class BlockMoments(Moments):
     """The moments of views that are too wide for the whole scatter.

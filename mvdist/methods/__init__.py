@@ -1,5 +1,7 @@
 """Estimators: thin shells that name their maps, reductions and solver."""
 
+from mvdist.model.catalogue import BUILT_IN
+
 # Each public estimator and its module. A line here exports it and lets files and commands name it.
 SHARED_SPACES = {
     "CCA": "mvdist.methods.linear.cca",
@@ -34,3 +36,4 @@ CLASSIFIERS = {
     "RandNet": "mvdist.methods.networks.randnet",
 }
 METHODS = SHARED_SPACES | CLASSIFIERS
+BUILT_IN.update(METHODS)

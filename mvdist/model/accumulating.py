@@ -92,7 +92,9 @@ class _AllBatches(Remembering):
             self.merged = reduction.merge(self._earlier.summary, self.merged)
         return self.merged
 
-    def kept(self, settings: object, choose: Callable[[], tuple[Value, Block | None]]) -> Value:
+    def kept(
+        self, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]
+    ) -> Value:
         return choose()[0]
 
     def first_rows(self, count: int) -> Block:

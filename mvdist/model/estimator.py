@@ -13,6 +13,7 @@ from mvdist.data.inputs import Views, as_corpus, named_views, refuse_stacks
 from mvdist.engine.witness import Witnessed
 from mvdist.errors import InputError, listing
 from mvdist.linalg.covariance import Array
+from mvdist.model.catalogue import saved_name
 from mvdist.model.files import SavedModel, write_model
 from mvdist.model.tables import Table
 from mvdist.reductions.fingerprints import Prints
@@ -141,4 +142,4 @@ class Estimator(BaseEstimator, ABC):
 
     def _saved(self) -> SavedModel:
         check_is_fitted(self)
-        return SavedModel(type(self).__name__, self.get_params(deep=False), self._fitted_state())
+        return SavedModel(saved_name(type(self)), self.get_params(deep=False), self._fitted_state())

@@ -13,6 +13,7 @@ from mvdist.compute.products import centred_products, scratch_bytes
 from mvdist.data.block import Block, Matrix
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments
+from mvdist.records import storable
 from mvdist.reductions.group_by import GroupBy
 
 Counts = dict[Any, Array]
@@ -20,6 +21,7 @@ Counts = dict[Any, Array]
 _DENSE_BYTES = 32 * 2**20
 
 
+@storable("count_views")
 @dataclass(frozen=True)
 class _CountViews:
     """How many rows have each view and, last, any."""
@@ -35,6 +37,7 @@ class _CountViews:
         return first + second
 
 
+@storable("class_counts")
 @dataclass(frozen=True)
 class ClassCounts(GroupBy):
     """For each label, in a fixed order, how many rows have each view and, last, any."""
@@ -50,6 +53,7 @@ class ClassCounts(GroupBy):
         return {} if block.labels is None else self.by_key(block, pd.factorize(block.labels))
 
 
+@storable("class_moments")
 @dataclass(frozen=True)
 class ClassMoments:
     """For each view, the `Moments` of the rows in `classes`, with the classes as groups.

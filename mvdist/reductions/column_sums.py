@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.data.block import Block
+from mvdist.records import storable
 
 # For each view, how many rows have it, and the sums of their columns.
 Sums = dict[str, tuple[int, NDArray[np.float64]]]
 
 
+@storable("column_sums")
 @dataclass(frozen=True)
 class ColumnSums:
     """`widths` has the number of columns of each view that is summed."""

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mvdist.data.block import Block
+from mvdist.records import storable
 from mvdist.reductions.folds import fold_numbers
 
 
+@storable("together")
 @dataclass(frozen=True)
 class Together:
     """A summary for each key."""
@@ -50,6 +52,7 @@ class Around:
         return self.inner.merge(first, second)
 
 
+@storable("on_views")
 @dataclass(frozen=True)
 class OnViews(Around):
     """Only these views are seen, so a row is complete if it has them."""
@@ -62,6 +65,7 @@ class OnViews(Around):
         return self.inner.summarise(replace(block, values=values, present=present, digests={}))
 
 
+@storable("on_labelled")
 @dataclass(frozen=True)
 class OnLabelled(Around):
     """Only the rows that have a label, other than one of the `blanks`."""
@@ -74,6 +78,7 @@ class OnLabelled(Around):
         return self.inner.summarise(replace(block, labels=labels).take(~unlabelled))
 
 
+@storable("without_fold")
 @dataclass(frozen=True)
 class WithoutFold(Around):
     """Only the rows outside the first fold."""
@@ -86,6 +91,7 @@ class WithoutFold(Around):
         return self.inner.summarise(block.take(folds > 0))
 
 
+@storable("after")
 @dataclass(frozen=True)
 class After(Around):
     """What a function makes of each block."""

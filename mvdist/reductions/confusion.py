@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mvdist.data.block import Block
+from mvdist.records import storable
 
 
+@storable("confusion")
 @dataclass(frozen=True)
 class Confusion:
     """Counts of (label, prediction) over the labelled rows."""

@@ -9,10 +9,12 @@ from scipy import sparse
 from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
 from mvdist.linalg.moments import BlockMoments, Pair
+from mvdist.records import storable
 
 _SLICE_BYTES = 64 * 2**20
 
 
+@storable("cross_moments")
 @dataclass(frozen=True)
 class CrossMoments:
     """The `BlockMoments` of the rows that have every view, with the products of these pairs."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, hash_names, lowest_distinct
+from mvdist.records import storable
 from mvdist.reductions.combined import Around
 
 # Part of the model format: a shorter list is known to hold every row.
@@ -21,6 +22,7 @@ Prints = dict[str, Keys]
 Found = dict[str, NDArray[np.int64]]
 
 
+@storable("fingerprinting")
 @dataclass(frozen=True)
 class Fingerprinting(Around):
     """The inner summary, with the lowest hashes of each view's rows, of the complete rows, of the
@@ -46,6 +48,7 @@ class Fingerprinting(Around):
         return self.inner.merge(first[0], second[0]), prints
 
 
+@storable("recognising")
 @dataclass(frozen=True)
 class Recognising:
     """Of blocks that have been through `in_float32`."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from mvdist.data.block import Block, Mask
 from mvdist.data.hashing import Keys, lowest_distinct, scramble
+from mvdist.records import storable
 from mvdist.reductions.group_by import GroupBy
 
 N_FOLDS = 5
@@ -31,6 +32,7 @@ def fair_seed(keys: Keys, seed: int) -> int:
     return next(filter(is_fair, range(seed, seed + 100)), seed)
 
 
+@storable("folds")
 @dataclass(frozen=True)
 class Folds:
     """What `ByFold` returns: a summary for each fold.
@@ -60,6 +62,7 @@ class Folds:
         return len(self.keys) if len(self.keys) < COUNTED_KEYS else sum(self.sizes)
 
 
+@storable("by_fold")
 @dataclass(frozen=True)
 class ByFold(GroupBy):
     """Runs a reduction on each fold's rows, and returns `Folds`.

@@ -8,6 +8,7 @@ import numpy as np
 
 from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap, apply
+from mvdist.records import storable
 from mvdist.reductions.combined import Around
 
 
@@ -20,6 +21,7 @@ def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
     return replace(block, values=values, present=present, digests={})
 
 
+@storable("mapped")
 @dataclass(frozen=True)
 class Mapped(Around):
     maps: Mapping[str, FeatureMap]

@@ -11,10 +11,12 @@ from mvdist.compute.shifted_rows import FLOAT64, Precision
 from mvdist.data.block import Block, Matrix
 from mvdist.features.maps import FeatureMap, Projection, apply
 from mvdist.linalg.moments import Moments, spans_of, total
+from mvdist.records import storable
 
 _FEATURE_BYTES = 16 * 2**20
 
 
+@storable("joint_moments")
 @dataclass(frozen=True)
 class JointMoments:
     """The `Moments` of the views side by side, each after its feature map if it has one.

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
+from mvdist.records import storable
 from mvdist.reductions.combined import Around
 from mvdist.reductions.folds import COUNTED_KEYS
 
@@ -16,6 +17,7 @@ def count_views(block: Block) -> NDArray[np.intp]:
     return np.sum(list(block.present.values()), axis=0)
 
 
+@storable("paired")
 @dataclass(frozen=True)
 class Paired:
     """`keys` are enough of the paired rows' fold keys to tell whether there are few."""
@@ -26,6 +28,7 @@ class Paired:
     keys: Keys
 
 
+@storable("on_pairs")
 @dataclass(frozen=True)
 class OnPairs(Around):
     """The inner reduction of the paired rows, and a count of them and of those with one view."""

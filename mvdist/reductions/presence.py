@@ -11,6 +11,7 @@ from mvdist.data.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.overlaps import OverlapCovariance, Pattern, filled
+from mvdist.records import storable
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.group_by import GroupBy, merge_by_key
 from mvdist.reductions.moments import JointMoments
@@ -22,6 +23,7 @@ ByPattern = dict[Pattern, Moments]
 _PLANNED_PATTERNS = 64
 
 
+@storable("of_present_views")
 @dataclass(frozen=True)
 class _OfPresentViews(JointMoments):
     """For rows that all have the same views or none, the moments of those views."""
@@ -32,6 +34,7 @@ class _OfPresentViews(JointMoments):
         return moments.summarise(replace(block, present=present))
 
 
+@storable("by_presence")
 @dataclass(frozen=True)
 class ByPresence(GroupBy):
     """The `Moments` of each pattern with at least `fewest` views, in up to `limit` bytes."""
@@ -76,6 +79,7 @@ class ByPresence(GroupBy):
             )
 
 
+@storable("filled_moments")
 @dataclass(frozen=True)
 class FilledMoments(Moments):
     """The moments of rows whose absent views are set to their means. They add up by pattern."""
@@ -97,6 +101,7 @@ class FilledMoments(Moments):
         return OverlapCovariance(self.n_rows, matrix, tuple(widths), self.patterns)
 
 
+@storable("partial_rows_by_fold")
 @dataclass(frozen=True)
 class PartialRowsByFold(ByFold):
     """`ByFold` that counts the keys of rows with `fewest` views, and not only of complete rows."""

@@ -9,6 +9,7 @@ import pandas as pd
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, hash_names, scramble
+from mvdist.records import storable
 from mvdist.reductions.samples import Sample
 
 # A guess that is fixed, because the size of the sample must not follow the rows.
@@ -22,6 +23,7 @@ def row_cells(views: Mapping[str, ViewSpec]) -> int:
     )
 
 
+@storable("sample_by_presence")
 @dataclass(frozen=True)
 class SampleByPresence:
     """`size` rows, shared equally among the combinations of views and labelling that rows have.

@@ -7,10 +7,12 @@ import numpy as np
 
 from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, hash_names, lowest_distinct, scramble
+from mvdist.records import storable
 
 _SAMPLES = 2
 
 
+@storable("sample")
 @dataclass(frozen=True)
 class Sample:
     """Rows in rising order of `ranks`, so that every prefix is a uniform sample too."""
@@ -19,6 +21,7 @@ class Sample:
     ranks: Keys
 
 
+@storable("row_sample")
 @dataclass(frozen=True)
 class RowSample:
     """Of the rows that have all the views in `widths`, the `size` whose ids hash lowest.
@@ -55,6 +58,7 @@ class RowSample:
         return Sample(rows.take(order), ranks[order])
 
 
+@storable("distinct_rows")
 @dataclass(frozen=True)
 class DistinctRows:
     """Hashes of up to `limit` complete rows that differ in `views`, to count them that far."""

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, hash_names, scramble
 from mvdist.linalg.covariance import Array
+from mvdist.records import storable
 
 Codes = NDArray[np.intp]
 
 _TIES = 11
 
 
+@storable("top")
 @dataclass(frozen=True)
 class Top:
     """Rows by group, and within it by rising cost and then `ranks`, the hashes of their ids."""
@@ -25,6 +27,7 @@ class Top:
     ranks: Keys
 
 
+@storable("top_rows")
 @dataclass(frozen=True)
 class TopRows:
     """For each group g, the `quotas[g]` rows of lowest cost. Equal costs give a seeded sample.

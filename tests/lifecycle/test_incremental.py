@@ -3,11 +3,10 @@
 import inspect
 import shutil
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import dask
 import numpy as np
-import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,10 +16,9 @@ import mvdist
 from mvdist.engine.passes import reduce
 from mvdist.features.maps import Projection
 from mvdist.fitting import fold_moments as gather
-from mvdist.lifecycle.packing import Packed, UnpackableError, unpack
 from mvdist.lifecycle.summaries import Entry
 from mvdist.methods import SHARED_SPACES
-from mvdist.reductions.moments import JointMoments, Moments
+from mvdist.reductions.moments import JointMoments
 from tests.support.assertions import contents
 from tests.support.dense import qr_correlations
 from tests.support.retraining import Site, assert_same_scores, batch, segments_read
@@ -260,15 +258,19 @@ class Ids:
         return first + second
 
 
-@pytest.mark.parametrize("own_package", [False, True])
-def test_passes_that_the_cache_has_never_seen(site, monkeypatch, own_package):
-    if own_package:
-        monkeypatch.setattr(Ids, "__module__", "mvdist.reductions.moments")
+@mvdist.storable("tests.ids")
+@dataclass(frozen=True)
+class StorableIds(Ids):
+    pass
+
+
+@pytest.mark.parametrize("storable", [False, True])
+def test_passes_that_the_cache_has_never_seen(site, monkeypatch, storable):
     fit, seen = mvdist.RidgeCCA._fit, {}
 
     def with_more_passes(model, corpus, settings):
         fit(model, corpus, settings)
-        seen["ids"] = reduce(corpus, ["y"], Ids(), "")
+        seen["ids"] = reduce(corpus, ["y"], StorableIds() if storable else Ids(), "")
         weights = model.weights_["x"]
         for step in range(10):
             maps = {"x": Projection(np.zeros(8), weights + step)}
@@ -281,9 +283,9 @@ def test_passes_that_the_cache_has_never_seen(site, monkeypatch, own_package):
     report = site.run()
     assert seen["ids"] == list(contents(mvdist.training_rows(site.corpus))["x"].index)
     assert seen["moments"].n_rows == len(seen["ids"])
-    assert f"refitted: {10 if own_package else 11} of its passes" in report.notes[0]
+    assert f"refitted: {10 if storable else 11} of its passes" in report.notes[0]
     # Three segments and a total, for each pass that will recur.
-    assert len(site.cache()) == 4 * (3 if own_package else 2)
+    assert len(site.cache()) == 4 * (3 if storable else 2)
 
 
 def test_many_segments_stay_cheap_and_the_cache_bounded(site, monkeypatch):
@@ -347,21 +349,3 @@ def test_workers_fill_and_use_the_cache(site, client):
         assert 0 < site.run().record["n_rows_read"] < 800
     assert not read
     site.assert_as_from_scratch()
-
-
-def test_values_come_back_as_they_went_in_or_are_refused():
-    value = {
-        ("a", 1): [None, True, 2**63, float("inf"), np.float32(0.1), np.float32],
-        "moments": Moments(2, np.ones(2), np.asfortranarray(np.arange(4.0).reshape(2, 2))),
-        "labels": np.array(["a", None, 3], object),
-    }
-    assert repr(unpack(Packed(value).to_bytes("name"), "name")) == repr(value)
-    other = replace(value["moments"], scatter=value["moments"].scatter.T)
-    assert Packed(other).fingerprint() != Packed(value["moments"]).fingerprint()
-    for unknown in (Counter(a=1), {1}, len, Ids(), pd.Series([1]), np.ma.array([1])):
-        with pytest.raises(UnpackableError):
-            Packed([unknown])
-    foreign = Packed(None)
-    foreign.tree = ["record", "mvdist.storage.location", "Location", ["dict"]]
-    with pytest.raises(UnpackableError, match="not a record"):
-        unpack(foreign.to_bytes("name"), "name")

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from mvdist.data.block import Block
 from mvdist.linalg.covariance import Array
+from mvdist.records import storable
 from mvdist.reductions.cross_moments import bounded_slices
 
 
+@storable("sketch")
 @dataclass(frozen=True)
 class Sketch:
     """(X - mean)'S over the complete rows, for each view in `means`.

@@ -13,11 +13,13 @@ from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.scaling import typical_variance
 from mvdist.linalg.whitening import RANK_TOLERANCE
+from mvdist.records import storable
 
 _SLICE_CELLS = 2**22
 _LOUD = 1e6
 
 
+@storable("subspace")
 @dataclass(frozen=True)
 class Subspace(Projection):
     """`weights` are an orthonormal basis of the scaled columns, times the columns' factors."""

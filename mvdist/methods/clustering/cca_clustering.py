@@ -14,9 +14,9 @@ from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, warn
 from mvdist.features.maps import FeatureMap
-from mvdist.lifecycle.catalogue import make_estimator
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.methods.clustering.centres import Points, kmeans
+from mvdist.model.catalogue import make_estimator
 from mvdist.model.parameters import (
     PerView,
     count_or_auto,

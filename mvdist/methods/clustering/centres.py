@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mvdist.data.block import Block
 from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.records import storable
 
 _START_ROWS = 5000
 _RESTARTS = 10
@@ -16,6 +17,7 @@ _CHUNK_ROWS = 25_000
 _SETTLED = 1e-8
 
 
+@storable("points")
 @dataclass(frozen=True)
 class Points:
     """A row's point is the mean of its views' scores times their `factors`, perhaps at length 1."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mvdist.linalg.covariance import Array
 from mvdist.methods.cotraining.view_entropy import References, conditional_entropies
+from mvdist.records import storable
 
 # Otsu's split explains 64% of the variance of one normal group, and 75% of a uniform one.
 _TWO_GROUPS = 0.78
@@ -20,6 +21,7 @@ _NEVER_FAILS = 0.85
 _FAINT = 0.02
 
 
+@storable("pair_side")
 @dataclass(frozen=True)
 class Side:
     """One view of a pair. A row is background from the entropy `threshold` on; None is never.
@@ -34,6 +36,7 @@ class Side:
     partners: Array | None = None
 
 
+@storable("view_pair")
 @dataclass(frozen=True)
 class Pair:
     """`separation` is the share of variance that two groups explain, in the less clear view."""

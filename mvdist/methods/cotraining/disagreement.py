@@ -10,10 +10,12 @@ from mvdist.data.block import Block, Mask
 from mvdist.features.maps import FeatureMap, apply, dense
 from mvdist.linalg.covariance import Array
 from mvdist.methods.cotraining.background import Pair
+from mvdist.records import storable
 
 Views = tuple[str, str]
 
 
+@storable("detector")
 @dataclass(frozen=True)
 class Detector:
     """For each view, the map to its leading columns, or None to use them all; and a `Pair` for

@@ -11,6 +11,7 @@ from mvdist.errors import InputError
 from mvdist.features.maps import Chain, FeatureMap, Projection, dense
 from mvdist.features.principal import principal_axes
 from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
+from mvdist.records import storable
 
 _FEWEST_TERMS = 50
 _DENSEST_TERMS = 0.15
@@ -20,6 +21,7 @@ _WIDEST_SPREAD = 10
 _WILD, _BULK = 5, 0.95
 
 
+@storable("unit_rows")
 @dataclass(frozen=True)
 class UnitRows:
     """Rows at length 1. A row of zeros stays as it is, and sparse rows stay sparse."""
@@ -31,6 +33,7 @@ class UnitRows:
         return sparse.diags_array(reciprocal(row_norms(rows))) @ rows
 
 
+@storable("within_reach")
 @dataclass(frozen=True)
 class WithinReach:
     """Rows that are longer than `reach` are shortened to it."""

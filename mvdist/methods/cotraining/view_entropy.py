@@ -6,12 +6,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from mvdist.linalg.covariance import Array
+from mvdist.records import storable
 
 _CELLS_AT_ONCE = 2**17
 # Kernels stop at exp(-300), so that no product of two underflows and every logarithm is finite.
 _LOWEST_EXPONENT = -300.0
 
 
+@storable("references")
 @dataclass(frozen=True)
 class References:
     """One view of the reference rows, (m, columns). Queries may have further columns.

@@ -132,7 +132,7 @@ class KernelCCA(SharedSpace):
     def _fit(self, corpus: Corpus, settings: _Settings) -> None:
         objective, kernels, kmeans = settings
         choose = partial(_choose_kernels, corpus, settings)
-        maps, self.scale_ = keep(corpus, (kernels, kmeans, objective.seed), choose)
+        maps, self.scale_ = keep(corpus, "landmarks", (kernels, kmeans, objective.seed), choose)
         # A kernel's spectrum falls too far for float32, so a sample would only cost time.
         of_maps = partial(gather, corpus, fold_seed=objective.fold_seed, try_float32=False)
         gathered = gather_features(maps, of_maps)

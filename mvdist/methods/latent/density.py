@@ -12,6 +12,7 @@ from mvdist.data.patterns import patterns_in
 from mvdist.features.maps import FeatureMap, Projection, apply
 from mvdist.linalg.covariance import Array
 from mvdist.methods.latent.factors import Factors, Frame
+from mvdist.records import storable
 
 
 class RowFacts(NamedTuple):
@@ -36,6 +37,7 @@ class RowFacts(NamedTuple):
         return (degrees + self.rank) / (degrees + self.distance)
 
 
+@storable("density")
 @dataclass(frozen=True)
 class Density:
     """For each view, a map that makes its noise white, the loadings after it, and log |Ψ|."""

@@ -12,12 +12,14 @@ from mvdist.features.maps import dense
 from mvdist.linalg.covariance import TOO_EXTREME, Array
 from mvdist.linalg.moments import Moments
 from mvdist.methods.latent.density import Density
+from mvdist.records import storable
 
 _SLICE_BYTES = 32 * 2**20
 # An ordinary row weighs about 1.
 _NEGLIGIBLE_WEIGHT = 0.01
 
 
+@storable("weighted_sums")
 @dataclass(frozen=True)
 class WeightedSums:
     """The weighted moments, how many rows hardly count, and a likelihood for each of `tried`."""
@@ -27,6 +29,7 @@ class WeightedSums:
     log_likelihoods: Array
 
 
+@storable("reweighted")
 @dataclass(frozen=True)
 class Reweighted:
     """Weighs the rows by the density with these `degrees` of freedom, and tries other degrees."""

@@ -6,10 +6,12 @@ import numpy as np
 
 from mvdist.data.block import Block
 from mvdist.features.maps import dense
+from mvdist.records import storable
 
 Ranges = dict[str, tuple[float, float]]
 
 
+@storable("extremes")
 @dataclass(frozen=True)
 class Extremes:
     """Each range takes in 0."""

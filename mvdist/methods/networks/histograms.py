@@ -14,6 +14,7 @@ from mvdist.data.block import Block
 from mvdist.features.maps import dense
 from mvdist.linalg.covariance import Array
 from mvdist.methods.networks.patches import as_maps, binary_codes, count_maps, images_at_once
+from mvdist.records import storable
 
 # A float32 value and its int32 column.
 ENTRY_BYTES = 8
@@ -24,6 +25,7 @@ _DE_BRUIJN = 0x03F79D71B4CB0A89
 _BIT_PLACES = np.argsort([(_DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(64)]).astype(np.uint64)
 
 
+@storable("network")
 @dataclass(frozen=True)
 class Network:
     """`banks` has, for each view and stage, (filters, size, size), each filter of unit length.

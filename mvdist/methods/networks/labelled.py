@@ -8,6 +8,7 @@ import pandas as pd
 
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, hash_names, scramble
+from mvdist.records import storable
 
 _BATCHES = 9
 
@@ -20,6 +21,7 @@ def rows_ranked(block: Block, ranks: Keys, seed: int) -> Block:
     return block.take(np.isin(row_ranks(block, seed), ranks) & block.is_complete())
 
 
+@storable("labelled_count")
 @dataclass(frozen=True)
 class Labelled:
     n_complete: int
@@ -27,6 +29,7 @@ class Labelled:
     labels: frozenset[Any]
 
 
+@storable("labelled_ranks")
 @dataclass(frozen=True)
 class LabelledRanks:
     """It grows by eight bytes for each labelled row."""

@@ -13,8 +13,10 @@ from mvdist.features.maps import dense
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments, total
 from mvdist.methods.networks.patches import as_maps, count_maps, filtered, images_at_once
+from mvdist.records import storable
 
 
+@storable("patch_moments")
 @dataclass(frozen=True)
 class PatchMoments:
     """Of every unpadded patch of the maps after the `earlier` banks, in rows with every view.

@@ -11,6 +11,7 @@ from mvdist.features.maps import FeatureMap, apply
 from mvdist.linalg.covariance import Array
 from mvdist.methods.semi_paired.anchors import Anchors, Side
 from mvdist.methods.semi_paired.links import neighbour_sums, weighted_products
+from mvdist.records import storable
 
 LANDMARKS = "landmarks"
 # Few enough that their distances to the anchors stay in the processor's cache.
@@ -36,6 +37,7 @@ class _OverAnchors:
             yield block.values[self.view][present[start : start + _SLICE_ROWS]]
 
 
+@storable("anchor_sums")
 @dataclass(frozen=True)
 class AnchorSums(_OverAnchors):
     """[Z'1, Z'X] under `LANDMARKS`, and [E'1, E'X] for each side, of the features X."""
@@ -58,6 +60,7 @@ class AnchorSums(_OverAnchors):
         return sums
 
 
+@storable("anchor_products")
 @dataclass(frozen=True)
 class AnchorProducts(_OverAnchors):
     """X' diag(E l) X for each side, and each column l of that side's `loads` (pairs, folds)."""

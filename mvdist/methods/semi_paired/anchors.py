@@ -13,6 +13,7 @@ from mvdist.features.maps import FeatureMap
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.methods.semi_paired.graphs import Graph
 from mvdist.methods.semi_paired.nearest import Nearest
+from mvdist.records import storable
 
 # Whether a graph keeps to clusters.
 Kind = Literal["plain", "clustered"]
@@ -22,6 +23,7 @@ Side = tuple[int, Kind]
 _NEAREST = 5
 
 
+@storable("anchors")
 @dataclass(frozen=True)
 class Anchors:
     """One view's landmarks, and the paired rows that it shares with each other view.

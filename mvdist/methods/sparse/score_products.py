@@ -9,10 +9,12 @@ from scipy import sparse
 
 from mvdist.data.block import Block, Mask, Matrix
 from mvdist.linalg.covariance import Array
+from mvdist.records import storable
 from mvdist.reductions.cross_moments import bounded_slices
 from mvdist.reductions.folds import fold_numbers
 
 
+@storable("fold_scores")
 @dataclass(frozen=True)
 class FoldScores:
     """Scores that are centred on their own folds, and are zero on the other rows.
@@ -61,6 +63,7 @@ class FoldScores:
         return bounded_slices(block.complete(), self.count * len(self.weights))
 
 
+@storable("column_products")
 @dataclass(frozen=True)
 class ColumnProducts:
     """Each other view's scores times one view's columns, stacked. Centred scores centre it."""
@@ -90,6 +93,7 @@ class ColumnProducts:
         return product if owed is None else product - np.outer(scores.sum(axis=0), owed)
 
 
+@storable("score_products")
 @dataclass(frozen=True)
 class ScoreProducts:
     """The products within each run of `n_components` scores, of all views side by side."""

@@ -11,6 +11,7 @@ from mvdist.features.kernels import KernelColumns
 from mvdist.features.maps import Rescale, ScaleColumns
 from mvdist.linalg.covariance import TOO_EXTREME, Array
 from mvdist.linalg.decompositions import eigh
+from mvdist.records import storable
 
 # Hessians are summed before they are whitened, so fainter directions would be mostly rounding.
 _RANK_TOLERANCE = 1e-7
@@ -20,6 +21,7 @@ _FEWEST_SLICE_ROWS = 512
 ViewKernel = tuple[Rescale | ScaleColumns, KernelColumns]
 
 
+@storable("factor")
 @dataclass(frozen=True)
 class Factor:
     """One view's kernel, divided by `size`. A row that lacks the view gets the `usual` values."""
@@ -49,6 +51,7 @@ class Factor:
         return values
 
 
+@storable("bank")
 @dataclass(frozen=True)
 class Bank:
     """The product of some views' kernels, whose landmarks are the same rows."""

@@ -17,6 +17,7 @@ from mvdist.linalg.covariance import Array
 from mvdist.methods.svm.banks import Bank, Factor, ViewKernel, whitening
 from mvdist.methods.svm.labelled import Labelled
 from mvdist.methods.svm.margin_sums import Output
+from mvdist.records import storable
 from mvdist.selection.search import climb
 
 _TRIAL_ROWS = 3000
@@ -28,6 +29,7 @@ _RARE_SHARE = 0.01
 Requests = Mapping[str, tuple[KernelRequest, ...]]
 
 
+@storable("kernel_banks")
 @dataclass(frozen=True)
 class Design:
     """`own` has each view's output, and `joint` is that of all the views.
@@ -56,7 +58,9 @@ def choose_design(
     """A retrain keeps the design of the version before it, unless the classes have changed."""
     used = {view: requests[view] for view in labelled.views}
     settings = (used, labelled.usable, labelled.seed, whiten, product)
-    return keep(labelled.corpus, settings, partial(_draw, labelled, used, whiten, product))
+    return keep(
+        labelled.corpus, "kernel_banks", settings, partial(_draw, labelled, used, whiten, product)
+    )
 
 
 def _draw(

@@ -9,11 +9,13 @@ from scipy.special import log_softmax
 from mvdist.data.block import Block, Mask
 from mvdist.linalg.covariance import Array
 from mvdist.methods.svm.banks import Bank, slice_rows
+from mvdist.records import storable
 
 # A view without weight still decides the rows that have no better one.
 _LEAST_SHARE = 1e-9
 
 
+@storable("head")
 @dataclass(frozen=True)
 class Head:
     """`weights` has (landmarks, outputs) for each bank that it uses, by the bank's place."""
@@ -25,6 +27,7 @@ class Head:
         return self.biases + sum(columns[bank] @ own for bank, own in self.weights.items())
 
 
+@storable("heads")
 @dataclass(frozen=True)
 class Heads:
     """A complete row gets the `joint` head, if there is one. Others get the mean of their views'.

@@ -129,7 +129,7 @@ def _total_ridges(labelled: Labelled, design: Design) -> list[float]:
     def choose() -> tuple[list[float], None]:
         return list(map(SampleFeatures(labelled, design).ridge, outputs_of(design))), None
 
-    return keep(labelled.corpus, ("ridges", design), choose)
+    return keep(labelled.corpus, "ridges", design, choose)
 
 
 def _head(design: Design, output: Output, weights: Array, biases: Array) -> Head:

@@ -16,12 +16,14 @@ from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments
 from mvdist.methods.svm.banks import Bank, features, slice_rows
 from mvdist.methods.svm.margin_sums import Output, Probe, Rows, Sums, Task, answer, lowest_margins
+from mvdist.records import storable
 from mvdist.reductions.classes import ClassMoments
 from mvdist.reductions.samples import Sample
 
 _CLASS_SAMPLES = 11
 
 
+@storable("usable_rows")
 @dataclass(frozen=True)
 class Usable:
     """The rows that have one of these classes and any of these views."""
@@ -44,6 +46,7 @@ class Usable:
             yield block.take(own), codes[own]
 
 
+@storable("class_sample")
 @dataclass(frozen=True)
 class ClassSample:
     """Takes a row, by its id, at the highest of its views' `rates` (classes, views)."""
@@ -74,6 +77,7 @@ class ClassSample:
         return Sample(concatenate([first.rows, second.rows]).take(order), ranks[order])
 
 
+@storable("margin_sums")
 @dataclass(frozen=True)
 class MarginSums:
     """The answer to each probe. A slice's kernel values are computed once for them all."""
@@ -104,6 +108,7 @@ class MarginSums:
         return tuple(answer(probe, rows) for probe in self.probes)
 
 
+@storable("closest")
 @dataclass(frozen=True)
 class Closest:
     """Rows in rising order of their lowest margins."""
@@ -116,6 +121,7 @@ class Closest:
         return Closest(self.rows.take(order), self.margins[order])
 
 
+@storable("closest_rows")
 @dataclass(frozen=True)
 class ClosestRows:
     """Up to `size` rows whose margin is `below` this in any of the tasks, at these weights."""
@@ -149,6 +155,7 @@ def _joined(parts: Sequence[Closest]) -> Closest:
     return Closest(concatenate([own.rows for own in parts]), margins)
 
 
+@storable("bank_moments")
 @dataclass(frozen=True)
 class BankMoments:
     """For each output, the `Moments` by class of its banks' Nyström features side by side."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.linalg.covariance import Array
+from mvdist.records import storable
 
 Mask = NDArray[np.bool_]
 
@@ -39,6 +40,7 @@ class Loss(Protocol):
     def local(self, margins: Array, present: Mask, smoothing: float) -> Local: ...
 
 
+@storable("squared_hinge")
 @dataclass(frozen=True)
 class SquaredHinge:
     """cost / 2 · max(0, 1 - m)² for one output. It needs no smoothing."""
@@ -56,6 +58,7 @@ class SquaredHinge:
         )
 
 
+@storable("maximum_loss")
 @dataclass(frozen=True)
 class Maximum:
     """cost · max(slopes @ m + offsets), for the rows that have the outputs `needs`.
@@ -76,6 +79,7 @@ class Maximum:
         return pieces
 
 
+@storable("hinges")
 @dataclass(frozen=True)
 class Hinges:
     """A sum of maxima. Each max(a) is smoothed to the highest p'a - t‖p‖²/2 over shares p.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mvdist.linalg.covariance import Array
 from mvdist.methods.svm.margin_losses import Loss, Mask
+from mvdist.records import storable
 
 
 class Rows(NamedTuple):
@@ -21,6 +22,7 @@ class Rows(NamedTuple):
     weights: Array
 
 
+@storable("bank_output")
 @dataclass(frozen=True)
 class Output:
     """A linear function of these banks' columns, with a bias, for the rows that have `view`."""
@@ -29,6 +31,7 @@ class Output:
     view: str | None = None
 
 
+@storable("margin_task")
 @dataclass(frozen=True)
 class Task:
     """Tell the class `positive`, whose rows count `favour` times, from the rest.
@@ -54,6 +57,7 @@ class Task:
         return sum(1 + sum(widths[bank] for bank in output.banks) for output in self.outputs)
 
 
+@storable("margin_probe")
 @dataclass(frozen=True)
 class Probe:
     """Asks for values at `weights + steps · direction`, and for derivatives at the step `at`."""
@@ -70,6 +74,7 @@ def _nothing() -> Array:
     return np.zeros(0)
 
 
+@storable("margin_totals")
 @dataclass(frozen=True)
 class Sums:
     """The smoothed loss and its slope at each step, and then the sums of the rows' `Local`."""

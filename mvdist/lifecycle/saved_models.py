@@ -1,30 +1,15 @@
-"""Estimators by name: for job files, the command line and saved models."""
+"""Load a saved model from its folder or a registry, and publish one by hand."""
 
-from collections.abc import Mapping
-from importlib import import_module
-from inspect import signature
 from typing import Any
 
-from mvdist.errors import InputError, suggestion
+from mvdist.errors import InputError
 from mvdist.lifecycle.registry import Registry
 from mvdist.lifecycle.versions import changed
-from mvdist.methods import METHODS
+from mvdist.model.catalogue import make_estimator
 from mvdist.model.estimator import Estimator
 from mvdist.model.files import read_model
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import check_writable, require
-
-
-def make_estimator(method: str, params: Mapping[str, Any] | None = None) -> Estimator:
-    """An unfitted estimator. A misspelt name is an error that suggests the right one."""
-    if method not in METHODS:
-        raise InputError(f"there is no method {method!r}; {suggestion(method, METHODS)}")
-    estimator_class = getattr(import_module(METHODS[method]), method)
-    known = signature(estimator_class).parameters
-    for name in params or {}:
-        if name not in known:
-            raise InputError(f"{method} has no parameter {name!r}; {suggestion(name, known)}")
-    return estimator_class(**params or {})
 
 
 def load_model(path: PathLike, version: int | None = None) -> Any:
