@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from mvdist.linalg.covariance import Array
+from mvdist.records import storable
 
 # Small but above 0, so that the order of the decision values is kept: the least slope for a
 # typical gap between them, and the share of a lead that the offsets cannot take away.
@@ -16,6 +17,7 @@ _LEAST = 1e-3
 _OFFSET_RIDGE = 1.0
 
 
+@storable("calibration")
 @dataclass(frozen=True)
 class Calibration:
     """Probabilities as softmax(slope * decision values + offsets), which is Platt's scaling.
