@@ -20,7 +20,7 @@ from mvdist.features.nystroem import Nystroem, input_scaling
 from mvdist.fitting.fold_moments import gather_features, gather_sample
 from mvdist.linalg import ridge
 from mvdist.linalg.covariance import Covariance
-from mvdist.linalg.criteria import sum_of_covariances
+from mvdist.linalg.criteria import sum_of_covariances, top_of_joint
 from mvdist.linalg.krylov import top_by_lanczos
 from tests.support.assertions import assert_same_up_to_sign
 from tests.support.views import digit_halves, linked_views
@@ -115,16 +115,22 @@ def test_sparse_views_without_a_full_column_give_the_dense_answer():
     assert_allclose(mvdist.CCA().fit(views).correlations_, expected.correlations_)
 
 
-def test_lanczos_is_exact_or_stands_aside():
+def test_lanczos_is_exact():
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(300, 300)))[0]
     spectrum = np.linspace(1, -1, 300) ** 3
     values, vectors = top_by_lanczos(np.tril(axes * spectrum @ axes.T), 8)
     assert_allclose(values, spectrum[:8])
     assert_same_up_to_sign(vectors, axes[:, :8])
-    for n_tied in (3, 12, 40):
-        spectrum = np.r_[np.ones(n_tied), np.geomspace(0.9, 1e-9, 300 - n_tied)]
-        found = top_by_lanczos(np.diag(spectrum), 10)
-        assert found is None or np.allclose(found[0], spectrum[:10])
+
+
+@pytest.mark.parametrize("n_tied", [3, 5, 12, 40])
+def test_tied_eigenvalues_of_a_large_matrix_are_all_found(n_tied):
+    # It is large enough for Lanczos's method, which can miss copies of an eigenvalue.
+    spectrum = np.r_[np.ones(n_tied), np.geomspace(0.9, 1e-9, 1500 - n_tied)]
+    values, (vectors,) = top_of_joint([spectrum], {}, 10)
+    assert_allclose(values, spectrum[:10])
+    assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-10)
+    assert_allclose(spectrum[:, None] * vectors, vectors * values, atol=1e-10)
 
 
 def test_the_next_block_is_read_while_the_last_is_in_use(tmp_path, monkeypatch):

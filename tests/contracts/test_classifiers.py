@@ -90,4 +90,9 @@ def test_it_can_be_retrained(method, tmp_path):
         corpus = mvdist.ingest(tmp_path / "corpus", *rows(method, 120, seed))
         report = mvdist.retrain(new(method), corpus, tmp_path / "models", holdout=0.3)
     assert (report.outcome, report.current, report.needs_attention) == ("promoted", 2, False)
-    assert (report.record["held_out_accuracy"] or 1) > 0.9
+    accuracy = report.record["held_out_accuracy"]
+    if method == "ViewDisagreement":
+        # It learns from no labels, so the gate has none to judge it by.
+        assert accuracy is None
+    else:
+        assert accuracy > 0.9

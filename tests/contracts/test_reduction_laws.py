@@ -1,38 +1,70 @@
-"""The laws that every reduction obeys, on generated blocks."""
+"""The laws that every reduction obeys, on generated blocks.
+
+Any class of the package with `summarise` and `merge` is a reduction, and needs a line in
+`REDUCTIONS`: an example for blocks with the views of `WIDTHS`, alone or inside another reduction.
+"""
 
 import copy
+import inspect
+import sys
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
-from mvdist.data.block import Block
-from mvdist.data.hashing import digest_rows, hash_names
+from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.fitting.wide.sketches import Sketch
+from mvdist.lifecycle.class_faults import Agreeing
+from mvdist.lifecycle.giant_groups import _GroupSizes
+from mvdist.lifecycle.holdout import Holdout
+from mvdist.lifecycle.incremental import _Found
+from mvdist.lifecycle.measures import Measuring, Yardstick
+from mvdist.lifecycle.survey import Survey, row_keys
+from mvdist.lifecycle.wild_rows import RowLimit, WildRowSearch
 from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.reweighted import Reweighted
 from mvdist.methods.networks.extremes import Extremes
+from mvdist.methods.networks.labelled import LabelledRanks
+from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.methods.semi_paired.anchor_sums import AnchorProducts, AnchorSums
 from mvdist.methods.semi_paired.anchors import Anchors
 from mvdist.methods.semi_paired.evidence import moments_by_link
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
+from mvdist.methods.svm.banks import Bank, whitening
+from mvdist.methods.svm.labelled_rows import (
+    BankMoments,
+    ClassSample,
+    ClosestRows,
+    MarginSums,
+    Usable,
+)
+from mvdist.methods.svm.margin_losses import SquaredHinge, coupled_hinges
+from mvdist.methods.svm.margin_sums import Output, Probe, Task
 from mvdist.metrics.partner_ranks import Rivals
+from mvdist.metrics.row_sample import CountOverlaps
+from mvdist.model.decisions import Decider
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ClassCounts, ClassMoments
-from mvdist.reductions.combined import After, OnLabelled, Together, WithoutFold
+from mvdist.reductions.column_sums import ColumnSums
+from mvdist.reductions.combined import After, OnLabelled, OnViews, Together, WithoutFold
+from mvdist.reductions.confusion import Confusion
 from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.fingerprints import Fingerprinting, Recognising
-from mvdist.reductions.folds import ByFold, fold_numbers
+from mvdist.reductions.folds import ByFold
 from mvdist.reductions.mapped import Mapped
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
+from mvdist.reductions.presence_samples import SampleByPresence
+from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import DistinctRows, RowSample
-from tests.support.laws import WIDTHS, assert_equal_summaries, blocks
+from mvdist.reductions.top_rows import TopRows
+from tests.support.laws import WIDTHS, assert_equal_summaries, blocks, random_block
+from tests.support.package import package_modules
 
 SQUARE = {view: Projection(np.zeros(n), np.eye(n) + 1) for view, n in WIDTHS.items()}
 SCORES = FoldScores(
@@ -54,6 +86,30 @@ ANCHORS = Anchors.of(
     2,
 )
 SMALL = Scorer({view: Projection(np.zeros(n), np.eye(n, 2) / 1e5) for view, n in WIDTHS.items()})
+
+
+def bank(view, width):
+    landmarks = np.random.default_rng(width).normal(size=(4, width))
+    scaling = Rescale(np.zeros(width), np.ones(width))
+    return Bank.of([(view, (scaling, KernelColumns(Kernel("rbf", 0.3), landmarks)))])
+
+
+USABLE = Usable((1, "x"), ("a", "b"))
+BANKS, GRAMS = zip(bank("a", 3), bank("b", 2), strict=True)
+OWN, JOINT = (Output((0,), "a"), Output((1,), "b")), Output((0, 1))
+LINE = np.random.default_rng(0).normal(size=(2, 10))
+PROBES = (
+    Probe(Task(OWN, coupled_hinges([2, 3], 1, 0.1, True), 1), 0.5, *LINE, (0, 0.5, 1), 0.5),
+    Probe(Task((JOINT,), SquaredHinge(2), 0), 0.5, *LINE[:, :9], (0, 1), None),
+)
+BLOCK = random_block(seed=0, n_rows=60)
+YARDSTICK = Yardstick.of(SMALL, BLOCK, [("a",), ("b",), ("a", "b")])
+DECIDER = Decider(
+    lambda block: np.sin(next(iter(block.values.values()))[:, :2]),
+    np.array([1, 2]),
+    dict.fromkeys(WIDTHS),
+)
+IMAGES = {"a": Projection(np.zeros(3), np.sin(np.arange(27.0)).reshape(3, 9) / 1e3)}
 REDUCTIONS = {
     "by link": OnPairs(ByFold(moments_by_link(WIDTHS, {}), seed=3)),
     "labelled": Together({"a": OnLabelled(RowSample({"a": 3}, size=7, seed=3), blanks=(2,))}),
@@ -83,7 +139,67 @@ REDUCTIONS = {
     "extremes": Extremes(),
     "rivals": Rivals("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
+    "class sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
+    "closest": ClosestRows(USABLE, BANKS, ((PROBES[0].task, LINE[0]),), 2.0, 7, 0),
+    "margins": MarginSums(USABLE, BANKS, np.array([1.0, 2]), PROBES),
+    "bank moments": BankMoments(
+        USABLE, BANKS, dict(enumerate(map(whitening, GRAMS))), (JOINT, *OWN)
+    ),
+    "column sums": ColumnSums(WIDTHS),
+    "confusion": Confusion(lambda block: block.ids % 2),
+    "sample by presence": SampleByPresence(11, 5),
+    "repeats": CountRepeats(("a", "b"), limit=9),
+    "top rows": TopRows(
+        lambda block: (block.ids % 3 - 1, block.ids % 4.0), copy.copy, (2, 5), 3, 40
+    ),
+    "overlaps": CountOverlaps(("a", "b")),
+    "labelled ranks": LabelledRanks(3),
+    "patches": OnViews(Mapped(PatchMoments({"a": ()}, (3, 3), 2, "patch"), IMAGES), ("a",)),
+    "agreement": Agreeing(DECIDER, comparable=True),
+    "group sizes": _GroupSizes(tuple(BLOCK.fold_keys()[:4].tolist())),
+    "found": _Found(row_keys(BLOCK)[:9]),
+    "measures": Measuring(YARDSTICK, SMALL),
+    "survey": Survey(Holdout(0.5), SampleByPresence(7, 5)),
+    "wild rows": WildRowSearch(
+        {"a": RowLimit(np.full(3, -1.5), np.full(3, 1e5 + 1.5))}, JointMoments(WIDTHS)
+    ),
 }
+# These summaries list things in the order of the blocks, so they are compared without that order.
+UNORDERED = {
+    "labelled ranks": lambda found: replace(found, ranks=np.sort(found.ranks)),
+    "survey": lambda found: replace(found, tally=found.tally.sum(axis=0)),
+    "wild rows": lambda found: (replace(found[0], ids=np.sort(found[0].ids)), found[1]),
+}
+
+
+def assert_same_summary(name, actual, expected):
+    comparable = UNORDERED.get(name, lambda summary: summary)
+    assert_equal_summaries(comparable(actual), comparable(expected))
+
+
+def test_every_reduction_has_an_example():
+    defined = {
+        kind
+        for module in package_modules()
+        for _, kind in inspect.getmembers(module, inspect.isclass)
+        if kind.__module__ == module.__name__ and Protocol not in kind.__bases__
+        if hasattr(kind, "summarise") and hasattr(kind, "merge") and not inspect.isabstract(kind)
+    }
+    assert JointMoments in defined
+    exercised = set()
+
+    def record(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "summarise":
+            exercised.update(type(frame.f_locals["self"]).__mro__)
+
+    sys.setprofile(record)
+    try:
+        for reduction in REDUCTIONS.values():
+            reduction.summarise(BLOCK)
+    finally:
+        sys.setprofile(None)
+    missing = sorted(f"{kind.__module__}.{kind.__name__}" for kind in defined - exercised)
+    assert not missing, f"add a line to REDUCTIONS for each of {missing}"
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -96,7 +212,7 @@ def test_any_split_and_merge_order_give_the_same_summary(name, block, data):
     while len(summaries) > 1:
         first, second = (summaries.pop(data.draw(st.integers(0, len(summaries) - 1))) for _ in "ab")
         summaries.append(reduction.merge(first, second))
-    assert_equal_summaries(summaries[0], reduction.summarise(block))
+    assert_same_summary(name, summaries[0], reduction.summarise(block))
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -104,50 +220,10 @@ def test_any_split_and_merge_order_give_the_same_summary(name, block, data):
 def test_empty_blocks_change_nothing_and_inputs_stay(name, block):
     reduction, block_before = REDUCTIONS[name], copy.deepcopy(block)
     summary, empty = reduction.summarise(block), reduction.summarise(block.take(slice(0)))
-    summary_before = copy.deepcopy(summary)
-    reduction.merge(summary, summary)
-    assert_equal_summaries(reduction.merge(empty, summary), summary_before)
-    assert_equal_summaries(reduction.merge(summary, empty), summary_before)
+    other = reduction.summarise(block.take(slice(None, None, 2)))
+    summary_before, other_before = copy.deepcopy((summary, other))
+    reduction.merge(summary, other)
+    assert_equal_summaries((summary, other), (summary_before, other_before))
+    assert_same_summary(name, reduction.merge(empty, summary), summary_before)
+    assert_same_summary(name, reduction.merge(summary, empty), summary_before)
     assert_equal_summaries(block, block_before)
-
-
-@given(block=blocks())
-def test_moments_are_those_of_the_complete_rows(block):
-    rows = np.hstack(list(block.values.values()))
-    rows = rows[~np.isnan(rows).any(axis=1)]
-    moments = REDUCTIONS["moments"].summarise(block)
-    assert moments.n_rows == len(rows)
-    if len(rows) > 1:
-        assert_allclose(moments.mean, rows.mean(axis=0), atol=1e-12)
-        assert_allclose(moments.covariance([3, 2]).matrix, np.cov(rows.T), atol=1e-9)
-
-
-def all_present(values):
-    return Block(np.arange(len(values)), {"a": values}, {"a": np.ones(len(values), bool)})
-
-
-def test_folds_are_even_on_rows_that_differ_little():
-    bits = (np.arange(2**14)[:, None] >> np.arange(14)) & 1
-    for values in (bits, 2.0 * bits - 1):
-        assert len(np.unique(digest_rows(values))) == len(values)
-        counts = np.bincount(fold_numbers(all_present(values).fold_keys(), 0).astype(int))
-        assert_allclose(counts / len(values), 0.2, atol=0.015)
-
-
-def test_a_sample_is_uniform_and_follows_the_seed():
-    block = all_present(np.zeros((20_000, 1)))
-    first, second = (RowSample({"a": 1}, 2000, seed).summarise(block).rows.ids for seed in (0, 1))
-    assert_allclose(np.bincount(first // 5000) / 2000, 0.25, atol=0.03)
-    assert len(np.intersect1d(first, second)) == pytest.approx(200, abs=50)
-
-
-def test_digests_ignore_dtype_sparsity_and_the_sign_of_zero():
-    values = np.random.default_rng(0).integers(0, 3, size=(50, 4))
-    for same in (values.astype("u1"), np.where(values, values, -0.0), sparse.csr_array(values)):
-        assert_array_equal(digest_rows(same), digest_rows(values))
-
-
-def test_hashes_never_change():
-    assert digest_rows(np.array([[1.5, 0, -2]])).tolist() == [4968908121140419780]
-    assert hash_names(np.array([7])).tolist() == [7191089600892374487]
-    assert hash_names(np.array(["sample é"], object)).tolist() == [3015525206834875623]

@@ -1,6 +1,5 @@
-"""The kernel classifiers on what users bring, and the laws of their reductions."""
+"""The kernel classifiers on what users bring."""
 
-import copy
 import json
 from functools import cache
 
@@ -8,29 +7,14 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
 import mvdist
 from mvdist import InputError, MvdistWarning
-from mvdist.features.kernels import Kernel, KernelColumns
-from mvdist.features.maps import Rescale
 from mvdist.methods.svm import labelled, training
-from mvdist.methods.svm.banks import Bank, whitening
-from mvdist.methods.svm.labelled_rows import (
-    BankMoments,
-    ClassSample,
-    ClosestRows,
-    MarginSums,
-    Usable,
-)
-from mvdist.methods.svm.margin_losses import SquaredHinge, coupled_hinges
-from mvdist.methods.svm.margin_sums import Output, Probe, Task
 from mvdist.methods.svm.mkl import RULES
-from tests.support.laws import assert_equal_summaries, blocks
 
 METHODS = ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL", "KernelLDA"]
 # One for each way of training and of deciding.
@@ -302,42 +286,3 @@ def test_multiple_features(shared, absent, least):
         [without(own[train], lacks == at) for at, own in enumerate(views)], y[train]
     )
     assert model.score([own[test] for own in views], y[test]) >= least
-
-
-def bank(view, width):
-    landmarks = np.random.default_rng(width).normal(size=(4, width))
-    scaling = Rescale(np.zeros(width), np.ones(width))
-    return Bank.of([(view, (scaling, KernelColumns(Kernel("rbf", 0.3), landmarks)))])
-
-
-USABLE = Usable((1, "x"), ("a", "b"))
-BANKS, GRAMS = zip(bank("a", 3), bank("b", 2), strict=True)
-OWN, JOINT = (Output((0,), "a"), Output((1,), "b")), Output((0, 1))
-LINE = np.random.default_rng(0).normal(size=(2, 10))
-PROBES = (
-    Probe(Task(OWN, coupled_hinges([2, 3], 1, 0.1, True), 1), 0.5, *LINE, (0, 0.5, 1), 0.5),
-    Probe(Task((JOINT,), SquaredHinge(2), 0), 0.5, *LINE[:, :9], (0, 1), None),
-)
-REDUCTIONS = {
-    "sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
-    "closest": ClosestRows(USABLE, BANKS, ((PROBES[0].task, LINE[0]),), 2.0, 7, 0),
-    "margins": MarginSums(USABLE, BANKS, np.array([1.0, 2]), PROBES),
-    "moments": BankMoments(USABLE, BANKS, dict(enumerate(map(whitening, GRAMS))), (JOINT, *OWN)),
-}
-
-
-@pytest.mark.parametrize("name", REDUCTIONS)
-@settings(max_examples=10)
-@given(block=blocks(), data=st.data())
-def test_the_reductions_obey_the_laws(name, block, data):
-    reduction, before = REDUCTIONS[name], copy.deepcopy(block)
-    order = np.array(data.draw(st.permutations(range(len(block)))), int)
-    cuts = sorted(data.draw(st.lists(st.integers(0, len(block)), max_size=4)))
-    summaries = [reduction.summarise(block.take(rows)) for rows in np.split(order, [0, *cuts])]
-    while len(summaries) > 1:
-        pair = [summaries.pop(data.draw(st.integers(0, len(summaries) - 1))) for _ in "ab"]
-        pair_before = copy.deepcopy(pair)
-        summaries.append(reduction.merge(*pair))
-        assert_equal_summaries(tuple(pair), tuple(pair_before))
-    assert_equal_summaries(summaries[0], reduction.summarise(block))
-    assert_equal_summaries(block, before)
