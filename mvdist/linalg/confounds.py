@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mvdist.linalg.covariance import Array, Covariance, reciprocal
+from mvdist.linalg.decompositions import eigh
+from mvdist.linalg.moments import BlockMoments
 from mvdist.linalg.whitening import spectrum
 
 # A column with less of its variance left than this is all confound, and the rest is rounding.
@@ -37,3 +39,51 @@ class Regression(NamedTuple):
         left[explained] = 0
         left[:, explained] = 0
         return Covariance(covariance.n_rows, left, covariance.widths[:-1])
+
+    def extended(self, trained: Array, within: Array, with_columns: Array) -> "Regression":
+        """Return the regression to remove from held-out rows, whose confounds may be new.
+
+        The training rows say nothing of a batch that they lack, and its shift would pass for a
+        correlation. So the held-out rows supply the slopes of such directions, and of no others.
+        `trained` is the covariance of the training rows' confounds. `within` and `with_columns`
+        are the held-out confounds' covariances with themselves and with the columns.
+        """
+        factors = reciprocal(np.sqrt(np.diag(trained) + np.diag(within)))
+        variances, axes = eigh(trained * np.outer(factors, factors))
+        unfitted = factors[:, None] * axes[:, variances <= EXPLAINED]
+        variances, axes = eigh(unfitted.T @ within @ unfitted)
+        new = unfitted @ axes[:, variances > EXPLAINED] / np.sqrt(variances[variances > EXPLAINED])
+        slopes = self.slopes + new @ (new.T @ (with_columns - within @ self.slopes))
+        return Regression(slopes, self.rank + new.shape[1])
+
+
+def held_out_residual(training: Covariance, held_out: Covariance) -> Covariance:
+    """Return the covariance of held-out rows, less what the training rows say confounds explain."""
+    edge = sum(training.widths[:-1])
+    with_columns, within = np.split(held_out.matrix[edge:], [edge], axis=1)
+    regression = Regression.on_last_view(training)
+    trained = training.matrix[edge:, edge:]
+    return regression.extended(trained, within, with_columns).residual(held_out)
+
+
+class ColumnRegression(NamedTuple):
+    """A wide view's `slopes` (confounds, columns), and the `deviations` of its residuals."""
+
+    slopes: Array
+    deviations: Array
+
+    @classmethod
+    def on_last_view(cls, moments: BlockMoments, view: int) -> "ColumnRegression":
+        """From moments that have the last view's blocks with itself and with this view."""
+        with_columns = moments.blocks[len(moments.widths) - 1, view]
+        slopes = Regression.of(scatter_of_last_view(moments), with_columns).slopes
+        left = moments.squares[view] - np.sum(slopes * with_columns, axis=0)
+        left *= (left > EXPLAINED * moments.squares[view]) & (moments.deviations(view) > 0)
+        return cls(slopes, np.sqrt(left / max(1, moments.n_rows - 1)))
+
+
+def scatter_of_last_view(moments: BlockMoments) -> Array:
+    """Return the scatter of the confounds, with exact zeros for a constant one."""
+    last = len(moments.widths) - 1
+    varies = moments.deviations(last) > 0
+    return moments.blocks[last, last] * np.outer(varies, varies)
