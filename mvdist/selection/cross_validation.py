@@ -133,19 +133,8 @@ class CrossValidator(Generic[Key]):
         return float(np.sum(self.scores(candidate, hidden)))
 
     def select(self, search: Callable[[FoldSet], Key]) -> tuple[Key, Array]:
-        """Run a search, nested if the rows are few.
+        """Return what `search(hidden)` chooses, and the held-out scores of choosing in that way.
 
-        Parameters
-        ----------
-        search : callable
-            `search(hidden)` returns the candidate that it prefers without the hidden folds.
-
-        Returns
-        -------
-        best : the choice of the search that uses every fold
-        cv_scores : ndarray of shape (n_components,)
-            The held-out scores that choosing in this way reaches.
+        The search is run with no fold hidden and, if the rows are few, again without each fold.
         """
-        choices = {hidden: search(hidden) for hidden in self.folds.searches}
-        by_fold = {f: self.on_fold(choices[self.folds.hidden_for(f)], f) for f in self.folds.sizes}
-        return choices[NO_FOLDS], self.folds.combine(by_fold)
+        return self.folds.select(search, self.on_fold)

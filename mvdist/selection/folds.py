@@ -1,7 +1,8 @@
 """Which folds to hold out, whether to nest the search, and how to average the folds' scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments
 from mvdist.reductions.folds import COUNTED_KEYS
 
+Choice = TypeVar("Choice")
 # The numbers of some folds.
 FoldSet = frozenset[int]
 NO_FOLDS: FoldSet = frozenset()
@@ -63,6 +65,28 @@ class ScoredFolds:
     def n_scored(self, hidden: FoldSet = NO_FOLDS) -> int:
         """Return how many independent rows the scores of the folds outside `hidden` rest on."""
         return min(self.n_independent, sum(self.sizes[fold] for fold in self.visible(hidden)))
+
+    def select(
+        self, search: Callable[[FoldSet], Choice], score: Callable[[Choice, int], Array]
+    ) -> tuple[Choice, Array]:
+        """Run a search, and again without each fold if the rows are few.
+
+        Parameters
+        ----------
+        search : callable
+            `search(hidden)` returns the choice that it makes without the hidden folds.
+        score : callable
+            `score(choice, fold)` returns the correlations on a fold, of a fit without it.
+
+        Returns
+        -------
+        choice : what the search that uses every fold returned
+        cv_correlations : ndarray of shape (n_components,)
+            The held-out correlations that choosing in this way reaches.
+        """
+        choices = {hidden: search(hidden) for hidden in self.searches}
+        by_fold = {fold: score(choices[self.hidden_for(fold)], fold) for fold in self.sizes}
+        return choices[NO_FOLDS], self.combine(by_fold)
 
     def combine(self, by_fold: Mapping[int, Array]) -> Array:
         """Return the mean of the folds' correlations, weighted by their rows.

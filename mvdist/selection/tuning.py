@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale
-from mvdist.selection.cross_validation import CrossValidator
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.search import best, climb
 from mvdist.selection.validation import Settings, Validation
@@ -98,15 +97,11 @@ def tune_among(
 
     def search(hidden: FoldSet) -> tuple[int, Settings]:
         choices = [Search(validation, requests, hidden).choose() for validation in validations]
-        return best(enumerate(choices), partial(joint.total, hidden=hidden))
+        return best(enumerate(choices), lambda pair: validations[pair[0]].total(pair[1], hidden))
 
-    # Each validation has the scores already, so nothing is fitted here.
-    joint = CrossValidator[tuple[int, Settings]](
-        validations[0].folds,
-        lambda choice, left_out: (*choice, left_out),
-        lambda fit, fold: validations[fit[0]].on_fold(fit[1], fold, fit[2]),
+    choice, cv_correlations = validations[0].folds.select(
+        search, lambda pair, fold: validations[pair[0]].on_fold(pair[1], fold)
     )
-    choice, cv_correlations = joint.select(search)
     return *choice, cv_correlations
 
 
