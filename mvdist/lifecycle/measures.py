@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mvdist.data.block import Block, Mask, Matrix
-from mvdist.data.hashing import Keys, hash_names, scramble
+from mvdist.data.hashing import Keys
 from mvdist.features.maps import Rescale, apply
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.metrics.wild_rows import is_wild
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
+from mvdist.reductions.samples import Purpose, id_ranks
 
 # The names of one view, or of a pair.
 Subject = tuple[str, ...]
 
 # The rows measured for each view and pair. They share a total, as there can be many pairs.
 _MOST_ROWS, _FEWEST_ROWS, _TOTAL_ROWS = 5000, 100, 2**19
-_MEASURING = 102
 # A component in which the views agree almost exactly must not drown the others in its rounding.
 _LEAST_GAP = 0.02
 
@@ -159,7 +159,7 @@ class Measuring:
         return self.summary_bytes
 
     def summarise(self, block: Block) -> Measured:
-        ranks, count = scramble(hash_names(block.ids), 0, _MEASURING), n_measured(self.scorer)
+        ranks, count = id_ranks(block.ids, 0, Purpose.MEASURES), n_measured(self.scorer)
         order = np.argsort(ranks, kind="stable")
         has = {view: rows_with((view,), self.scorer, block)[order] for view in self.scorer.maps}
         positions = {

@@ -11,8 +11,7 @@ from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, hash_names, scramble
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.records import storable
-from mvdist.reductions.presence_samples import SampleByPresence, row_cells
-from mvdist.reductions.samples import Sample
+from mvdist.reductions.samples import Sample, SampleByPresence, row_cells
 
 # Two models are compared on the same rows, so this many resolve a difference of about 0.002.
 _SAMPLE_ROWS = 5000

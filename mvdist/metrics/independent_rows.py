@@ -14,8 +14,8 @@ from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.features.maps import dense
 from mvdist.reductions.combined import After
-from mvdist.reductions.presence_samples import SampleByPresence
 from mvdist.reductions.repeats import CountRepeats
+from mvdist.reductions.samples import SampleByPresence
 
 _GLANCED_ROWS = 5000
 # Rows of so many columns do not agree by chance.

@@ -16,7 +16,7 @@ from mvdist.data.store.stored import StoredCorpus
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing
 from mvdist.reductions.combined import After
-from mvdist.reductions.presence_samples import SampleByPresence, row_cells
+from mvdist.reductions.samples import SampleByPresence, row_cells
 
 MOST_ROWS = 10_000
 _FEWEST_ROWS = 500

@@ -22,7 +22,7 @@ from mvdist.methods.cotraining.lessons import Committee
 from mvdist.methods.cotraining.survey import Survey
 from mvdist.model.decisions import winners
 from mvdist.reductions.classes import Counts
-from mvdist.reductions.top_rows import TopRows
+from mvdist.reductions.samples import TopRows
 
 _FEWEST_COLUMNS, _MOST_COLUMNS = 20, 200
 _LABELS_PER_COLUMN = 10

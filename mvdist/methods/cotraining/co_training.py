@@ -11,7 +11,7 @@ from scipy import stats
 
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block, Mask, concatenate
-from mvdist.data.hashing import Keys, hash_names, scramble
+from mvdist.data.hashing import Keys, hash_names
 from mvdist.errors import InputError
 from mvdist.linalg.covariance import Array
 from mvdist.methods.cotraining.base import Bootstrapping
@@ -20,11 +20,10 @@ from mvdist.methods.cotraining.lessons import Committee
 from mvdist.model.decisions import class_codes, winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
 from mvdist.reductions.combined import Together
-from mvdist.reductions.top_rows import Codes, Top
+from mvdist.reductions.samples import Codes, Purpose, Sample, is_drawn
 
 _SHARE_PER_ROUND = 0.02
 _IF_EQUAL, _IF_UNEQUAL = 0.1, 1e-3
-_POOLS = 1000
 # Probabilities that differ only by rounding tie, so that chunking cannot choose between them.
 _DIGITS = 9
 
@@ -167,10 +166,9 @@ class _Pool:
 
     def holds(self, block: Block, view: int) -> Mask:
         """Each view has a pool of its own, so that two seldom pick the same row."""
-        keys = hash_names(block.ids)
-        purpose = _POOLS + self.round * len(block.present) + view
-        drawn = scramble(keys, self.seed, purpose) / 2.0**64 <= self.share
-        return drawn & ~np.isin(keys, self.taken)
+        purpose = Purpose.POOLS + self.round * len(block.present) + view
+        drawn = is_drawn(block.ids, self.share, self.seed, purpose)
+        return drawn & ~np.isin(hash_names(block.ids), self.taken)
 
 
 def in_proportion(count: int, sizes: NDArray[Any]) -> NDArray[np.intp]:
@@ -214,7 +212,7 @@ def _surest(committee: Committee, view: str, pool: _Pool, block: Block) -> tuple
     return codes, costs
 
 
-def _settled(tops: Mapping[str, Top], limit: int) -> Block:
+def _settled(tops: Mapping[str, Sample], limit: int) -> Block:
     """One lesson, surest first. Of a row that several views picked, each keeps its own label, and
     any other view takes the first label that reaches it."""
     rows = concatenate([top.rows for top in tops.values()])

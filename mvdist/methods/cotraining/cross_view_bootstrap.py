@@ -19,7 +19,7 @@ from mvdist.model.decisions import class_array, class_codes
 from mvdist.model.parameters import PerView
 from mvdist.reductions.classes import ClassCounts, Counts
 from mvdist.reductions.combined import Together
-from mvdist.reductions.top_rows import Codes
+from mvdist.reductions.samples import Codes
 
 
 class CrossViewBootstrap(Bootstrapping):

@@ -18,7 +18,7 @@ from mvdist.methods.cotraining.base_classifiers import Chances
 from mvdist.methods.cotraining.disagreement import Detector
 from mvdist.model.decisions import class_codes, winners
 from mvdist.reductions.mapped import mapped
-from mvdist.reductions.top_rows import Codes
+from mvdist.reductions.samples import Codes
 
 # No single view may rule a class out.
 _LEAST_CHANCE = 1e-12

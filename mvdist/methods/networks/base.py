@@ -226,7 +226,7 @@ class ImageNetwork(Classifier):
             return self._learn_filters(trial, seed, lambda moments: moments.summarise(rows))
 
         n_rows = min(TRIAL_ROWS, _rows_in_budget(design.outline(corpus)))
-        sample = sample_of(corpus, np.sort(labelled.ranks)[:n_rows], seed)
+        sample = sample_of(corpus, min(n_rows, len(labelled.ranks)), seed)
         return replace(design, mean_removal=better_mean_removal(sample, self.classes_, network_for))
 
     def _learn_filters(self, design: Design, seed: int, summarise: Summarise) -> Network:

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mvdist.data.block import Block
-from mvdist.data.hashing import Keys, hash_names, scramble
+from mvdist.data.hashing import Keys
 from mvdist.records import storable
-
-_BATCHES = 9
+from mvdist.reductions.samples import Purpose, id_ranks
 
 
 def row_ranks(block: Block, seed: int) -> Keys:
-    return scramble(hash_names(block.ids), seed, _BATCHES)
+    return id_ranks(block.ids, seed, Purpose.BATCHES)
 
 
 def rows_ranked(block: Block, ranks: Keys, seed: int) -> Block:

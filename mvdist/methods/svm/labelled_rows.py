@@ -11,16 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mvdist.data.block import Block, concatenate
-from mvdist.data.hashing import hash_names, scramble
+from mvdist.data.hashing import hash_names
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments
 from mvdist.methods.svm.banks import Bank, features, slice_rows
 from mvdist.methods.svm.margin_sums import Output, Probe, Rows, Sums, Task, answer, lowest_margins
 from mvdist.records import storable
 from mvdist.reductions.classes import ClassMoments
-from mvdist.reductions.samples import Sample
-
-_CLASS_SAMPLES = 11
+from mvdist.reductions.samples import Codes, Purpose, Sampler, is_drawn
 
 
 @storable("usable_rows")
@@ -48,33 +46,26 @@ class Usable:
 
 @storable("class_sample")
 @dataclass(frozen=True)
-class ClassSample:
+class ClassSample(Sampler):
     """Takes a row, by its id, at the highest of its views' `rates` (classes, views)."""
 
     usable: Usable
     rates: Array
     seed: int
     summary_bytes: int
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self.summary_bytes
+    purpose = Purpose.BY_CLASS
 
     def chances(self, block: Block) -> Array:
         codes = self.usable.codes(block)
         present = np.column_stack([block.present[view] for view in self.usable.views])
         return (self.rates[codes] * present).max(axis=1) * (codes >= 0)
 
-    def summarise(self, block: Block) -> Sample:
-        ranks = scramble(hash_names(block.ids), self.seed, _CLASS_SAMPLES)
-        taken = np.flatnonzero((ranks >> np.uint64(11)) < self.chances(block) * 2.0**53)
-        taken = taken[np.argsort(ranks[taken], kind="stable")]
-        return Sample(block.take(taken), ranks[taken])
+    def classify(self, block: Block) -> tuple[Codes, float]:
+        drawn = is_drawn(block.ids, self.chances(block), self.seed, self.purpose)
+        return np.where(drawn, 0, -1), 0.0
 
-    def merge(self, first: Sample, second: Sample) -> Sample:
-        ranks = np.concatenate([first.ranks, second.ranks])
-        order = np.argsort(ranks, kind="stable")
-        return Sample(concatenate([first.rows, second.rows]).take(order), ranks[order])
+    def quota(self, groups: Codes) -> float:
+        return np.inf
 
 
 @storable("margin_sums")

@@ -20,7 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 import mvdist
 from mvdist import CoTraining, CrossViewBootstrap, InputError, MvdistWarning, ViewDisagreement
 from mvdist.data.block import Block
-from mvdist.reductions.top_rows import TopRows
+from mvdist.reductions.samples import TopRows
 from tests.support.planted import first_labels, planted
 from tests.support.views import framed
 
