@@ -82,7 +82,7 @@ MODULES = {
     "mvdist.solvers.shifted_rows": "mvdist.compute.shifted_rows",
     "mvdist.solvers.stagewise": "mvdist.methods.linear.stagewise",
     "mvdist.solvers.stepdown": "mvdist.inference.stepdown",
-    "mvdist.solvers.top_k": "mvdist.compute.top_k",
+    "mvdist.solvers.top_k": "mvdist.compute.neighbours",
     "mvdist.solvers.tuning": "mvdist.selection.tuning",
     "mvdist.solvers.view_entropy": "mvdist.methods.cotraining.view_entropy",
     "mvdist.solvers.whitening": "mvdist.linalg.whitening",

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.compute.top_k import Best, Search
+from mvdist.compute.neighbours import ProductSearch, TopProducts
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views, as_corpus
@@ -151,7 +151,7 @@ class Matching:
         if not found:
             raise self.source.nothing_to("match")
 
-    def _search(self, batches: list[Array]) -> list[Best]:
+    def _search(self, batches: list[Array]) -> list[TopProducts]:
         if not self.gallery.n_rows:
             raise self.target.nothing_to("match with")
         k, id_type = min(self.k, self.gallery.n_rows), object if self.gallery.text_ids else np.int64
@@ -160,7 +160,7 @@ class Matching:
         views = self.target.views
         return fold_for_each(self.gallery, views, work, batches, add, footprint, "Matching")
 
-    def _table(self, ids: NDArray[Any], best: Best) -> pd.DataFrame:
+    def _table(self, ids: NDArray[Any], best: TopProducts) -> pd.DataFrame:
         queries, ranks = np.nonzero(best.products > -np.inf)
         if not len(queries):
             raise self.target.nothing_to("match with")
@@ -221,8 +221,8 @@ def _search_part(
     id_type: Any,
     blocks: Iterator[Block],
     queries: Array,
-) -> Best:
-    search = Search(queries, k, id_type)
+) -> TopProducts:
+    search = ProductSearch(queries, k, id_type)
     for block in blocks:
         for rows in map(side.scored, block.slices(_BATCH_ROWS)):
             search.add(similarity.gallery(side.view, rows.values[side.view]), rows.ids)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.compute.top_k import Search
+from mvdist.compute.neighbours import ProductSearch
 from mvdist.errors import InputError, listing
 from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.linalg.decompositions import eigh
@@ -64,7 +64,7 @@ class Similarity:
             vectors = np.column_stack([vectors, np.sum(vectors**2, axis=1), ones])
         if self.references is None:
             return vectors
-        search = Search(vectors, _HUB_NEIGHBOURS, np.int8)
+        search = ProductSearch(vectors, _HUB_NEIGHBOURS, np.int8)
         search.add(self.references, np.zeros(len(self.references), np.int8))
         return np.column_stack([vectors, -search.best.products.mean(axis=1) / 2])
 

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 import mvdist
 from mvdist import InputError
 from mvdist.cli.main import commands
-from mvdist.compute import top_k
+from mvdist.compute import neighbours
 from mvdist.retrieval import matching
 from tests.support.paths import ROOT
 from tests.support.views import framed, linked_views
@@ -66,8 +66,8 @@ def test_a_search_in_any_pieces_is_brute_force(seed, k, kind):
         rows = rows[np.argsort(rows @ queries[0])]
     with pytest.MonkeyPatch.context() as patch:
         for name, size in {"_TILE_QUERIES": 5, "_TILE_ROWS": 32, "_MOST_PENDING": 40}.items():
-            patch.setattr(top_k, name, size)
-        searches = [top_k.Search(queries, k, int) for _ in range(2)]
+            patch.setattr(neighbours, name, size)
+        searches = [neighbours.ProductSearch(queries, k, int) for _ in range(2)]
         for index, ids in enumerate(np.split(np.arange(90), np.sort(rng.integers(0, 91, 3)))):
             searches[index // 2].add(rows[ids], ids)
     best = searches[0].best + searches[1].best

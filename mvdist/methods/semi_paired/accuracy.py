@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from mvdist.compute.cosine import similarities
+from mvdist.compute.neighbours import cosines
 from mvdist.data.hashing import hash_names
 from mvdist.errors import InputError
 from mvdist.features.maps import apply
@@ -52,8 +52,8 @@ class LabelledRows:
         shares = []
         for i, j in self._ways:
             queries = np.isin(self._folds[i], [-1, *held_out])
-            cosines = similarities(scores[i][queries], scores[j])
-            cosines[self._ids[i][queries, None] == self._ids[j]] = -np.inf
-            right = self._labels[j][cosines.argmax(axis=1)] == self._labels[i][queries]
+            similarities = cosines(scores[i][queries], scores[j])
+            similarities[self._ids[i][queries, None] == self._ids[j]] = -np.inf
+            right = self._labels[j][similarities.argmax(axis=1)] == self._labels[i][queries]
             shares.append(right.sum() / max(1, len(right)))
         return float(np.mean(shares))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from mvdist.compute.neighbours import nearest_rows
 from mvdist.data.base import Corpus
 from mvdist.engine.passes import reduce
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
@@ -15,7 +16,7 @@ from mvdist.methods.semi_paired.anchor_sums import LANDMARKS, AnchorProducts, An
 from mvdist.methods.semi_paired.anchors import Anchors
 from mvdist.methods.semi_paired.clusters import clustered_graph
 from mvdist.methods.semi_paired.evidence import Evidence
-from mvdist.methods.semi_paired.graphs import Neighbours, squared_distances
+from mvdist.methods.semi_paired.graphs import Neighbours
 from mvdist.methods.semi_paired.links import Link
 from mvdist.methods.semi_paired.neighbourhoods import (
     GraphName,
@@ -89,7 +90,7 @@ def choose_anchors(
     if "clustered" in request.kinds and len(rows) > 2:
         graph = clustered_graph(Neighbours.find(rows, request.n_neighbors), request.n_clusters)
         n_clusters, labels = connected_components(graph, directed=False)
-        clusters = labels[squared_distances(landmarks, rows).argmin(axis=1)]
+        clusters = labels[nearest_rows(rows, 1, landmarks)[0][:, 0]]
     pairs = {
         sum(ends) - view: geometry(samples.of_link[ends].values[evidence.views[view]])
         for ends in evidence.ends

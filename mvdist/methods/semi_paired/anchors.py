@@ -11,8 +11,7 @@ from scipy import sparse
 from mvdist.data.block import Matrix
 from mvdist.features.maps import FeatureMap
 from mvdist.linalg.covariance import Array, reciprocal
-from mvdist.methods.semi_paired.graphs import Graph
-from mvdist.methods.semi_paired.nearest import Nearest
+from mvdist.methods.semi_paired.graphs import Graph, Nearest
 from mvdist.records import storable
 
 # Whether a graph keeps to clusters.

@@ -7,14 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.compute.neighbours import EQUAL_DISTANCE, DistanceSearch, nearest_rows
 from mvdist.linalg.covariance import Array
 
 # A SciPy CSR array.
 Graph = Any
-
-_CELLS_AT_ONCE = 2**21
-# Squared distances this close, relative to the squared lengths, differ only by rounding.
-EQUAL_DISTANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -29,17 +26,7 @@ class Neighbours:
     def find(cls, rows: Array, count: int) -> "Neighbours":
         """Needs at least three rows. Of rows at the same distance, the earlier is nearer."""
         count = min(count, len(rows) - 2)
-        step = max(1, _CELLS_AT_ONCE // len(rows))
-        indices, distances = [], []
-        for start in range(0, len(rows), step):
-            squared = squared_distances(rows[start : start + step], rows)
-            np.fill_diagonal(squared[:, start:], np.inf)
-            limit = np.partition(squared, count, axis=1)[:, count, None]
-            # Sorting is quick once all but the nearest are equal.
-            squared[squared > limit] = np.inf
-            indices.append(np.argsort(squared, axis=1, kind="stable")[:, : count + 1].copy())
-            distances.append(np.take_along_axis(squared, indices[-1], axis=1))
-        found, squared = np.vstack(indices), np.vstack(distances)
+        found, squared = nearest_rows(rows, count + 1)
         return cls(found[:, :-1], squared[:, :-1], squared[:, -1])
 
     def graph(self, weights: Array) -> Graph:
@@ -52,14 +39,32 @@ class Neighbours:
         return graph
 
 
-def squared_distances(rows: Array, others: Array) -> Array:
-    """For rows that are about centred. Those of equal rows are exactly zero."""
-    lengths = np.einsum("ij,ij->i", rows, rows)[:, None]
-    squared = rows @ (-2 * others.T)
-    squared += lengths
-    squared += np.einsum("ij,ij->i", others, others)
-    squared[squared <= EQUAL_DISTANCE * lengths] = 0
-    return squared
+class Nearest:
+    """Gives weights that sum to 1, for rows and anchors that are about centred.
+
+    Each of a row's `count` nearest anchors weighs as much as it is nearer than the next one. If
+    none is nearer, all that tie share the weight, so that neither order nor rounding can matter.
+    """
+
+    def __init__(self, anchors: Array, count: int) -> None:
+        self.anchors, self._count = anchors, min(count, len(anchors) - 1)
+        self._search = DistanceSearch(anchors)
+
+    def __len__(self) -> int:
+        return len(self.anchors)
+
+    def __call__(self, rows: Array) -> Graph:
+        row, column, distances = self._search.candidates(rows, self._count + 1)
+        starts = np.searchsorted(row, np.arange(len(rows) + 1))
+        limits = distances[np.lexsort((distances, row))][starts[:-1] + self._count][row]
+        gaps, slack = limits - distances, EQUAL_DISTANCE * limits
+        weights = np.where(gaps > slack, gaps, 0)
+        all_tie = np.bincount(row, weights)[row] == 0
+        weights[all_tie] = (gaps >= -slack)[all_tie]
+        weights /= np.bincount(row, weights)[row]
+        graph = sparse.csr_array((weights, column, starts), (len(rows), len(self)))
+        graph.eliminate_zeros()
+        return graph
 
 
 def heat_graph(neighbours: Neighbours) -> Graph:

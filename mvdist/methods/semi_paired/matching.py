@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from mvdist.compute.cosine import mutual_neighbours
+from mvdist.compute.neighbours import mutual_neighbours
 from mvdist.compute.products import centred_products
 from mvdist.features.maps import apply
 from mvdist.linalg.covariance import Array

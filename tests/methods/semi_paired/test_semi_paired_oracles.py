@@ -14,8 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 from mvdist import CCA, I2SCCA, NeCA, RidgeCCA, SemiCCA, SemiLRCCA
 from mvdist.methods.semi_paired import anchor_graphs, anchors, samples
 from mvdist.methods.semi_paired.clusters import clustered_graph
-from mvdist.methods.semi_paired.graphs import Neighbours
-from mvdist.methods.semi_paired.nearest import Nearest
+from mvdist.methods.semi_paired.graphs import Nearest, Neighbours
 from tests.support import dense_semi_paired as dense
 from tests.support.assertions import assert_same_up_to_sign
 from tests.support.dense import centred, pair_correlations
