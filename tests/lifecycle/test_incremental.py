@@ -23,6 +23,10 @@ from tests.support.assertions import contents
 from tests.support.dense import qr_correlations
 from tests.support.retraining import Site, assert_same_scores, batch, segments_read
 
+INCREMENTAL = {
+    *("CCA", "RidgeCCA", "GCCA", "RGCCA", "KernelCCA", "SemiCCA", "SparseCCA"),
+    *("ProbabilisticCCA", "BayesianCCA"),
+}
 lenient = pytest.mark.filterwarnings("ignore::mvdist.errors.MvdistWarning")
 
 
@@ -70,6 +74,7 @@ def test_every_method_can_be_retrained(tmp_path, method):
         with segments_read() as read:
             report = site.run(tolerance=1)
     assert report.current == 2
+    assert report.record["incremental"] or method not in INCREMENTAL
     if report.record["incremental"]:
         assert set(read) == {new}
     else:

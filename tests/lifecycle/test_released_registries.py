@@ -18,6 +18,7 @@ from scipy import sparse
 
 import mvdist
 from tests.support.paths import FORMATS
+from tests.support.retraining import landmarks_of
 
 ARCHIVES = sorted(FORMATS.glob("registries-*.zip"))
 FEW = {"n_landmarks": 8}
@@ -67,24 +68,6 @@ def ids_of(rows):
     return {int(row) for part in parts for block in part.read({}) for row in block.ids}
 
 
-def landmarks_of(registry, version):
-    """Every array of landmarks in a version's files, whichever method saved them."""
-    entries = map(json.loads, map(Path.read_text, sorted(registry.glob("journal/0*.json"))))
-    added = next(e["added"] for e in entries if e["added"] and e["added"]["version"] == version)
-    folder, found = registry / added["model"], []
-    with np.load(next(folder.glob("arrays-*.npz"))) as arrays:
-
-        def collect(node):
-            if node.keys() == {"array"}:
-                return arrays[node["array"]].tolist()
-            if "kernel_columns" in node:
-                found.append(json.dumps(node["kernel_columns"], sort_keys=True))
-            return node
-
-        json.loads((folder / "model.json").read_text(), object_hook=collect)
-    return set(found)
-
-
 class Job:
     def __init__(self, folder):
         self.corpus, self.registry = folder / "corpus", folder / "registry"
@@ -116,6 +99,7 @@ def test_a_job_keeps_its_landmarks_held_out_rows_and_quarantine(release, name):
         report = job.retrain()
         assert (report.outcome, report.current, report.unchecked) == ("promoted", version, False)
         assert [segment.name for segment in report.held] == job.expected("quarantined")
+        assert not any("could not be read" in note for note in report.notes)
         assert report.record["kept_landmarks"] == (name in WITH_LANDMARKS)
         assert landmarks_of(job.registry, version) == landmarks_of(job.registry, 1)
     assert bool(landmarks_of(job.registry, 1)) == (name in WITH_LANDMARKS)
@@ -139,6 +123,37 @@ def test_other_parameters_get_other_landmarks(release, name):
     report = job.retrain(random_state=1)
     assert not report.record["kept_landmarks"]
     assert landmarks_of(job.registry, 2).isdisjoint(landmarks_of(job.registry, 1))
+
+
+@pytest.mark.parametrize("news", ["class", "view"])
+def test_a_new_class_or_view_gets_new_landmarks(release, news):
+    job = Job(release / "discriminant")
+    ids, rng = pd.RangeIndex(1000, 1100, name="id"), np.random.default_rng(0)
+    labels = ids % 2 + 2 * (news == "class")
+    factor = rng.normal(size=(100, 1)) + 3 * (ids.to_numpy() % 2)[:, None]
+    views = {
+        view: pd.DataFrame(factor + 0.3 * rng.normal(size=(100, 3)), ids, dtype="f4")
+        for view in ("xyz" if news == "view" else "xy")
+    }
+    mvdist.ingest(job.corpus, views, y=labels.to_numpy())
+    report = job.retrain()
+    assert (report.candidate, report.record["kept_landmarks"]) == (2, False)
+
+
+def test_a_discriminant_keeps_its_ridge_until_it_loses_its_landmarks(release):
+    job = Job(release / "discriminant")
+
+    def total_ridge(version):
+        model = mvdist.load_model(job.registry, version)
+        return model.ridge_ * model.n_rows_
+
+    job.append(1000)
+    job.retrain()
+    assert total_ridge(2) == pytest.approx(total_ridge(1))
+    mvdist.rollback(job.registry, 1)
+    mvdist.delete(job.corpus, range(300))
+    assert not job.retrain().record["kept_landmarks"]
+    assert total_ridge(3) != pytest.approx(total_ridge(1))
 
 
 def write(job):

@@ -1,5 +1,6 @@
 """Batches from one population, and a meter on the chunks that are read."""
 
+import json
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -75,3 +76,21 @@ def segments_read():
 
     with patch.object(Location, "read_array", recorded):
         yield names
+
+
+def landmarks_of(registry, version):
+    """Every array of landmarks in a version's files, whichever method saved them."""
+    entries = map(json.loads, map(Path.read_text, sorted(registry.glob("journal/0*.json"))))
+    added = next(e["added"] for e in entries if e["added"] and e["added"]["version"] == version)
+    folder, found = registry / added["model"], []
+    with np.load(next(folder.glob("arrays-*.npz"))) as arrays:
+
+        def collect(node):
+            if node.keys() == {"array"}:
+                return arrays[node["array"]].tolist()
+            if "kernel_columns" in node:
+                found.append(json.dumps(node["kernel_columns"], sort_keys=True))
+            return node
+
+        json.loads((folder / "model.json").read_text(), object_hook=collect)
+    return set(found)
