@@ -124,8 +124,6 @@ class Corpus(ABC):
     text_ids : whether ids are text; otherwise they are integers
     has_labels, has_groups : whether any row may have them
     pairing_error : why the views' ids do not seem to belong together, or None
-    grows : whether it is fitted again as rows are added, so that a row's fold must not depend on
-        the other rows
     """
 
     views: dict[str, ViewSpec]
@@ -136,7 +134,6 @@ class Corpus(ABC):
     has_labels: bool
     has_groups: bool
     pairing_error: str | None = None
-    grows: bool = False
 
     @abstractmethod
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:

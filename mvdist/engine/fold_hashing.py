@@ -22,7 +22,7 @@ _MOST_BYTES_READ_AGAIN = 2**26
 _HASHING_ROUNDS = 3
 
 
-def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
+def choose_fold_hashing(corpus: Corpus, grows: bool) -> FoldHashing:
     """Inspect the first rows of a corpus, and key the columns of the views that need it.
 
     A column's key comes from its values. If the corpus is large, or is fitted again as it grows,
@@ -37,7 +37,7 @@ def choose_fold_hashing(corpus: Corpus) -> FoldHashing:
     rows = corpus.first_rows(int(count))
     keyed = [view for view in widths if _needs_keys(rows.values[view][rows.present[view]])]
     is_small = corpus.n_rows * corpus.row_bytes <= _MOST_BYTES_READ_AGAIN
-    if keyed and is_small and not corpus.grows:
+    if keyed and is_small and not grows:
         rows = rows if len(rows) == corpus.n_rows else corpus.first_rows(corpus.n_rows)
         keys = _keys_of_values(rows, keyed)
     else:

@@ -16,7 +16,6 @@ from mvdist.data.block import Block, concatenate
 from mvdist.engine.executors import choose_executor
 from mvdist.engine.graph import Plan, merged, opaque, planned, task, task_of
 from mvdist.engine.memory import Footprint
-from mvdist.engine.remembering import Remembering, plain_rows
 from mvdist.errors import InputError
 
 Summary = TypeVar("Summary")
@@ -42,22 +41,27 @@ def reduce(
     views: Sequence[str],
     reduction: Reduction[Summary],
     title: str,
+    device: str = "cpu",
 ) -> Summary:
-    """Summarise these views of every row."""
+    """Summarise these views of every row. A fit calls `PassRunner.run` instead."""
     if not corpus.n_rows:
         raise InputError("the views have no rows")
-    if isinstance(corpus, Remembering):
-        return corpus.summary(views, reduction, title)
-    with summarising([corpus], views, reduction, title) as plan:
+    if hasattr(corpus, "run"):  # TRANSITION: a PassRunner that is taken for a corpus.
+        return corpus.run(reduction, title, views)
+    with summarising([corpus], views, reduction, title, device) as plan:
         return plan.compute(merged(plan.tasks(corpus), opaque(reduction.merge)))
 
 
 def summarising(
-    corpora: Sequence[Corpus], views: Sequence[str], reduction: Reduction[Any], title: str
+    corpora: Sequence[Corpus],
+    views: Sequence[str],
+    reduction: Reduction[Any],
+    title: str,
+    device: str = "cpu",
 ) -> AbstractContextManager[Plan]:
     """A plan whose tasks each give the summary of one part."""
     footprint = Footprint(reduction.summary_bytes, reduction.scratch_bytes)
-    return planned(corpora, views, _Summarise(reduction), footprint, title)
+    return planned(corpora, views, _Summarise(reduction, device), footprint, title)
 
 
 def map_parts(
@@ -119,7 +123,7 @@ def of_sample(
     It is no pass, and the rows stay on the workers. They depend on the blocks, so this suits only
     choices that change results by no more than rounding.
     """
-    parts = plain_rows(corpus).split(views, 1)
+    parts = corpus.split(views, 1)
     # The fullest blocks, in case small appends have left many that are nearly empty.
     parts = sorted(parts, key=lambda part: -part.n_rows)
     parts = parts[: 1 + np.searchsorted(np.cumsum([part.n_rows for part in parts]), n_rows)]
@@ -139,6 +143,7 @@ def _thinned(n_rows: int, block: Block) -> Block:
 @dataclass(frozen=True)
 class _Summarise:
     reduction: Reduction[Any]
+    device: str
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> Any:
         return fold(self.reduction.merge, map(self.reduction.summarise, blocks))

@@ -1,7 +1,7 @@
 """Linear feature maps, and chains of maps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -131,7 +131,14 @@ class Projection:
 @storable("confounding")
 @dataclass(frozen=True)
 class Confounding:
-    """For each view, the map from the rows of the view `confounds` to their part in its scores."""
+    """Maps from the rows of the view `confounds` to their part in each other view.
+
+    Attributes
+    ----------
+    maps : by view, to the part that is subtracted from its scores; or empty
+    column_maps : by view, to the part that is subtracted from its columns first; or empty
+    """
 
     confounds: str
     maps: Mapping[str, FeatureMap]
+    column_maps: Mapping[str, FeatureMap] = field(default_factory=dict)

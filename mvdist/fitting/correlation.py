@@ -1,169 +1,183 @@
-"""The steps that the correlation methods share: one pass, tuning, and a central solve."""
+"""From the moments of folds to an `Embedding`: tune the ridge, solve, check and describe."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
 from mvdist.features.maps import Chain, Confounding, Projection
-from mvdist.fitting.degeneracy import refuse_constant_views, refuse_forced_correlations
-from mvdist.fitting.fold_moments import Gathered, gather
+from mvdist.fitting.degeneracy import check_perfect_correlations, refuse_constant_views
+from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.objective import Objective
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.confounds import Regression
 from mvdist.linalg.covariance import Array, Covariance, mean_pair_correlations
 from mvdist.linalg.ridge import RidgeProblem, Solution
-from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import structure_of
-from mvdist.methods.linear.base import LinearSpace
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
-from mvdist.model.shared_space import SharedSpace
+from mvdist.model.embedding import Embedding
 from mvdist.selection.tuning import Path, shrinkage_paths, tune
 from mvdist.selection.validation import Settings, Validation
 
 
-class Chosen(NamedTuple):
-    """What was used for each view, whether given or chosen."""
-
-    shrinkage: dict[str, float]
-    scale: dict[str, Scale]
-    ranks: dict[str, int]
-
-
 class Features(Protocol):
+    """Features that stand in for a view's columns, such as a Nyström map."""
+
     def then(self, projection: Projection) -> Chain:
-        """From a view's rows to the scores that this projection of its features gives."""
+        """Return the map from a view's rows to this projection of their features."""
 
 
-class Solved(NamedTuple):
+class RidgeFit(NamedTuple):
+    """A solution on all rows, with the settings used and what tuning found, if there was any."""
+
     problem: RidgeProblem
     settings: Settings
     solution: Solution
-    held_out: Array | None
+    cv_correlations: Array | None
     paths: Mapping[int, Path]
 
 
-def fit_correlations(model: SharedSpace, corpus: Corpus, objective: Objective) -> Chosen:
-    """Set the model's shared attributes."""
-    gathered = gather(corpus, {}, objective.fold_seed, objective.confounds)
-    return fit_gathered(model, corpus, objective, gathered)
-
-
-def fit_gathered(
-    model: SharedSpace,
-    corpus: Corpus,
+def fit_moments(
+    passes: PassRunner,
     objective: Objective,
-    gathered: Gathered,
-    features: Mapping[str, Features] | None = None,
-) -> Chosen:
-    """The same, after the pass."""
-    require_complete_rows(gathered.moments.n_rows, corpus)
-    solved = solve(gathered.covariance(), objective, partial(objective.validation, gathered))
-    return conclude(model, corpus, objective, gathered, solved, features or {})
+    moments: FoldMoments,
+    features: Mapping[str, Features] = {},
+) -> Embedding:
+    """Tune and solve the objective on these moments of the views, or of their `features`."""
+    require_complete_rows(moments.moments.n_rows, passes)
+    validation = partial(objective.validation, moments)
+    fit = tune_and_solve(moments.covariance(), objective, validation, passes.confounds)
+    return checked_embedding(passes, objective, moments, fit, features)
+
+
+def tune_and_solve(
+    covariance: Covariance,
+    objective: Objective,
+    validation: Callable[[], Validation],
+    confounds: str | None = None,
+) -> RidgeFit:
+    """Choose on held-out rows what the objective leaves open, and solve with it on all rows."""
+    requests = list(objective.requests.values())
+    deviations = map(covariance.deviations, range(len(requests)))
+    refuse_constant_views(objective.requests, deviations, confounds)
+    if not objective.validate:
+        return solve(covariance, objective, objective.fixed_settings())
+    with threads_for(max(covariance.widths)):
+        folds = validation()
+        settings, cv_correlations = tune(folds, requests)
+        paths = shrinkage_paths(folds, requests)
+        # Its decompositions must not outlast it into the last solve.
+        del folds
+    return solve(covariance, objective, settings, cv_correlations, paths)
 
 
 def solve(
-    covariance: Covariance, objective: Objective, validation: Callable[[], Validation]
-) -> Solved:
-    """Choose what is open on held-out rows, and solve with it on all rows."""
-    requests = objective.requests
-    spreads = [covariance.deviations(index) for index in range(len(requests))]
-    refuse_constant_views(requests, spreads, objective.confounds)
-    if not objective.validate:
-        return solve_with(covariance, objective, objective.fixed_settings(), None)
-    with threads_for(max(covariance.widths)):
-        folds = validation()
-        settings, held_out = tune(folds, list(requests.values()))
-        paths = shrinkage_paths(folds, list(requests.values()))
-        # Its decompositions must not outlast it into the last solve.
-        del folds
-    return solve_with(covariance, objective, settings, held_out, paths)
-
-
-def solve_with(
     covariance: Covariance,
     objective: Objective,
     settings: Settings,
-    held_out: Array | None,
+    cv_correlations: Array | None = None,
     paths: Mapping[int, Path] = {},
-) -> Solved:
+) -> RidgeFit:
+    """Solve the objective with these settings."""
     problem = RidgeProblem(covariance)
     with threads_for(max(covariance.widths)):
         solution = problem.solve_once(settings, objective.criterion, objective.n_components)
-    return Solved(problem, settings, solution, held_out, paths)
+    return RidgeFit(problem, settings, solution, cv_correlations, paths)
 
 
-def conclude(
-    model: Any,
-    corpus: Corpus,
+def checked_embedding(
+    passes: PassRunner,
     objective: Objective,
-    gathered: Gathered,
-    solved: Solved,
-    features: Mapping[str, Features],
-) -> Chosen:
-    """Check the solution, and set all of the model's shared attributes."""
-    moments, covariance = gathered.moments, solved.problem.covariance
-    views, weights, n_spent = list(objective.requests), solved.solution.weights, 0
-    if objective.confounds:
-        slopes, n_spent = Regression.on_last_view(moments.covariance(gathered.widths))
-        maps = {
-            view: Projection(
-                moments.mean[-len(slopes) :], slopes[:, covariance.span(i)] @ weights[i]
-            )
-            for i, view in enumerate(views)
-        }
-        model.confounding_ = Confounding(objective.confounds, maps)
-    ranks = dict(zip(views, solved.solution.ranks, strict=True))
-    refuse_forced_correlations(corpus, solved.problem, solved.settings, ranks, n_spent)
-    report_complete_rows(moments.n_rows, corpus)
-    model.n_rows_, model.n_rows_left_out_ = moments.n_rows, corpus.n_rows - moments.n_rows
-    if isinstance(model, LinearSpace):
-        places = range(len(views))
-        products = [[covariance.block(i, j) @ weights[j] for j in places] for i in places]
-        model.score_covariance_ = np.vstack([weights[i].T @ np.hstack(products[i]) for i in places])
-        model.column_covariances_ = {view: products[i][i] for i, view in enumerate(views)}
-        if not features:
-            model.structure_ = structure_of(covariance, dict(zip(views, weights, strict=True)))
-    return adopt(model, objective, solved, moments.mean, features)
+    moments: FoldMoments,
+    fit: RidgeFit,
+    features: Mapping[str, Features] = {},
+) -> Embedding:
+    """Refuse a degenerate fit, and else return its embedding, which removes any confounds."""
+    views, weights, n_rows = list(objective.requests), fit.solution.weights, moments.moments.n_rows
+    confounding, n_confounds = None, 0
+    if passes.confounds:
+        parts, n_confounds = moments.confound_parts()
+        maps = [
+            Projection(part.mean, part.weights @ w) for part, w in zip(parts, weights, strict=True)
+        ]
+        confounding = Confounding(passes.confounds, dict(zip(views, maps, strict=True)))
+    ranks = dict(zip(views, fit.solution.ranks, strict=True))
+    check_perfect_correlations(passes, fit.problem, fit.settings, ranks, n_confounds)
+    report_complete_rows(n_rows, passes)
+    embedding = build_embedding(objective, fit, moments.moments.mean, n_rows, passes, features)
+    return replace(embedding, confounding=confounding)
 
 
-def adopt(
-    model: SharedSpace,
+def build_embedding(
     objective: Objective,
-    solved: Solved,
+    fit: RidgeFit,
     mean: Array,
-    features: Mapping[str, Features],
-) -> Chosen:
-    """Set the model's maps, objective and correlations."""
-    requests, (problem, settings, solution, held_out, paths) = objective.requests, solved
-    found, covariance = len(solution.objective), problem.covariance
-    report_components(found, objective.n_components, requests, solution.ranks)
-    model.maps_ = {}
-    for index, view in enumerate(requests):
-        own = Projection(mean[covariance.span(index)], solution.weights[index])
-        model.maps_[view] = features[view].then(own) if view in features else Chain((own,))
-    model.n_components_, model.objective_ = found, solution.objective
-    model.correlations_ = mean_pair_correlations(covariance.of_scores(solution.weights))
-    if held_out is not None:
-        model.cv_correlations_ = padded(held_out, found)
-    if paths:
-        model.shrinkage_path_ = {view: paths[i] for i, view in enumerate(requests) if i in paths}
-    return Chosen(
-        {view: setting.shrinkage for view, setting in zip(requests, settings, strict=True)},
-        {view: setting.scale for view, setting in zip(requests, settings, strict=True)},
-        dict(zip(requests, solution.ranks, strict=True)),
+    n_rows: int,
+    passes: PassRunner,
+    features: Mapping[str, Features] = {},
+) -> Embedding:
+    """Return the embedding of a fit to `n_rows` rows whose joined columns have this `mean`.
+
+    Its details are each view's `shrinkage`, `scale` and `ranks`. It reads no row, and describes no
+    columns: `with_column_covariances` adds that.
+    """
+    views, covariance, solution = list(objective.requests), fit.problem.covariance, fit.solution
+    n_found = len(solution.objective)
+    report_components(n_found, objective.n_components, views, solution.ranks)
+    maps = {}
+    for index, view in enumerate(views):
+        projection = Projection(mean[covariance.span(index)], solution.weights[index])
+        maps[view] = features[view].then(projection) if view in features else Chain((projection,))
+    settings = dict(zip(views, fit.settings, strict=True))
+    held_out = fit.cv_correlations
+    return Embedding(
+        maps=maps,
+        objective=solution.objective,
+        correlations=mean_pair_correlations(covariance.of_scores(solution.weights)),
+        cv_correlations=None if held_out is None else padded(held_out, n_found),
+        shrinkage_path={v: fit.paths[i] for i, v in enumerate(views) if i in fit.paths} or None,
+        n_rows=n_rows,
+        n_rows_left_out=passes.n_rows - n_rows,
+        details={
+            "shrinkage": {view: setting.shrinkage for view, setting in settings.items()},
+            "scale": {view: setting.scale for view, setting in settings.items()},
+            "ranks": dict(zip(views, solution.ranks, strict=True)),
+        },
     )
 
 
-def padded(held_out: Array, n_components: int) -> Array:
-    """A fold has fewer rows than the fit, so it may lack the last components."""
-    return np.append(held_out, np.full(n_components, np.nan))[:n_components]
+def with_column_covariances(embedding: Embedding, covariance: Covariance) -> Embedding:
+    """Return a linear embedding with what `predict` and `loadings` need, from this covariance."""
+    weights = embedding.linear_weights()
+    return replace(
+        embedding,
+        score_covariance=score_covariance(covariance, list(weights.values())),
+        column_covariances={
+            view: covariance.block(index, index) @ weights[view]
+            for index, view in enumerate(weights)
+        },
+        structure=structure_of(covariance, weights),
+    )
+
+
+def score_covariance(covariance: Covariance, weights: Sequence[Array]) -> Array:
+    """Return the covariance of all the views' scores, side by side."""
+    places = range(len(weights))
+    return np.block(
+        [[weights[i].T @ (covariance.block(i, j) @ weights[j]) for j in places] for i in places]
+    )
+
+
+def padded(cv_correlations: Array, n_components: int) -> Array:
+    """Return them with NaN for the last components, which a fold may have too few rows for."""
+    return np.append(cv_correlations, np.full(n_components, np.nan))[:n_components]
 
 
 def report_components(found: int, asked: int, views: Collection[str], ranks: Sequence[int]) -> None:
+    """Warn, with the reason, if fewer components were found than were asked for."""
     if found < asked:
         narrowest = [view for view, rank in zip(views, ranks, strict=True) if rank == found]
         reason = (

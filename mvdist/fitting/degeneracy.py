@@ -1,9 +1,9 @@
-"""Refuse a fit whose correlations would be 1 whatever the data."""
+"""Refuse a fit whose correlations would be 1, or undefined, whatever the data."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 
-from mvdist.data.base import Corpus
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.criteria import top_singular_triplets
@@ -16,27 +16,51 @@ _EXACT = 1 - 1e-9
 
 
 def refuse_constant_views(
-    views: Iterable[str], spreads: Iterable[Array], confounds: str | None = None
+    views: Iterable[str], deviations: Iterable[Array], confounds: str | None = None
 ) -> None:
-    for view, own in zip(views, spreads, strict=True):
-        if not own.any():
+    """Raise if all of a view's columns have a standard deviation of 0."""
+    for view, of_columns in zip(views, deviations, strict=True):
+        if not of_columns.any():
             when = " once the confounds are removed" if confounds else ""
             raise InputError(f"view {view!r} is constant{when}, so nothing can correlate with it")
 
 
 def refuse_forced_correlations(
-    corpus: Corpus,
+    ranks: Mapping[str, int],
+    n_rows: int,
+    n_confounds: int = 0,
+    *,
+    rows: str = "different rows",
+    remedy: str = "use RidgeCCA, or leave shrinkage at 'auto'",
+) -> None:
+    """Raise if two unshrunk views of these `ranks` would correlate perfectly on any `n_rows` rows.
+
+    n different rows span n - 1 directions, and each confound takes one of them. Views with more
+    directions between them must share one. `rows` and `remedy` are words for the message.
+    """
+    for first, second in combinations(ranks, 2):
+        if ranks[first] + ranks[second] + n_confounds >= n_rows:
+            less = f" less {n_confounds:,} confounds" if n_confounds else ""
+            raise InputError(
+                f"views {first!r} and {second!r} have ranks {ranks[first]:,} and "
+                f"{ranks[second]:,} but only {n_rows:,} {rows}{less}, so without shrinkage even "
+                f"pure noise would correlate perfectly; {remedy}"
+            )
+
+
+def check_perfect_correlations(
+    passes: PassRunner,
     problem: RidgeProblem,
     settings: Sequence[Setting],
-    ranks_by_view: Mapping[str, int],
+    ranks: Mapping[str, int],
     n_confounds: int = 0,
 ) -> None:
-    """n different rows span n - 1 directions, so unshrunk views with more between them must meet.
+    """Where unshrunk views correlate perfectly, raise if too few rows force that, and else warn.
 
-    Repeats add no direction, and each confound takes one. Counting the different rows can take a
-    pass, which only a perfect correlation earns.
+    Repeated rows add no direction. Counting the different ones can take a pass, which is why it
+    waits for a perfect correlation.
     """
-    views, ranks = list(ranks_by_view), list(ranks_by_view.values())
+    views = list(ranks)
     unshrunk = {view for view, setting in enumerate(settings) if setting.shrinkage == 0}
     if len(unshrunk) < 2:
         return
@@ -44,15 +68,9 @@ def refuse_forced_correlations(
         highest = top_singular_triplets(between, 1)[1][0] if {i, j} <= unshrunk else 0
         if highest < _PERFECT:
             continue
-        needed = ranks[i] + ranks[j] + n_confounds + 1
-        n_distinct = _count(corpus, DistinctRows(needed, (views[i], views[j])))
-        if n_distinct < needed:
-            less = f" less {n_confounds:,} confounds" if n_confounds else ""
-            raise InputError(
-                f"views {views[i]!r} and {views[j]!r} have ranks {ranks[i]:,} and {ranks[j]:,} "
-                f"but only {n_distinct:,} different rows{less}, so without shrinkage even pure "
-                "noise would correlate perfectly; use RidgeCCA, or leave shrinkage at 'auto'"
-            )
+        pair = {view: ranks[view] for view in (views[i], views[j])}
+        distinct = DistinctRows(sum(pair.values()) + n_confounds + 1, tuple(pair))
+        refuse_forced_correlations(pair, _count(passes, distinct), n_confounds)
         if highest > _EXACT:
             warn(
                 f"views {views[i]!r} and {views[j]!r} correlate perfectly; check for a column "
@@ -60,10 +78,10 @@ def refuse_forced_correlations(
             )
 
 
-def _count(corpus: Corpus, distinct: DistinctRows) -> int:
+def _count(passes: PassRunner, distinct: DistinctRows) -> int:
     """The first rows usually reach the limit. A growing corpus's may not be among those fitted."""
-    if not corpus.grows:
-        among_first = len(distinct.summarise(corpus.first_rows(2 * distinct.limit)))
+    if not passes.grows:
+        among_first = len(distinct.summarise(passes.first_rows(2 * distinct.limit)))
         if among_first == distinct.limit:
             return among_first
-    return len(reduce(corpus, list(corpus.views), distinct, "Counting different rows"))
+    return len(passes.run(distinct, "Counting different rows"))

@@ -1,13 +1,10 @@
-"""A correlation method's parameters, checked."""
+"""The checked parameters of a method that maximises a criterion on ridge-whitened views."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mvdist.data.base import Corpus
-from mvdist.errors import InputError, listing
-from mvdist.fitting.fold_moments import Gathered
-from mvdist.fitting.wide.routes import ROUTES
+from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
 from mvdist.model.parameters import number, one_of, per_view, positive_integer, seed_of
@@ -15,12 +12,21 @@ from mvdist.selection.folds import ENOUGH_HELD_OUT
 from mvdist.selection.tuning import Request
 from mvdist.selection.validation import Settings, Validation
 
+ROUTES = ("covariance", "rows", "subspace")
+
 
 @dataclass(frozen=True)
 class Objective:
-    """What to solve. Rows are held out only if `validate`, and `trial` may stand in for them.
+    """What to solve.
 
-    `confounds` names a view to regress out. A `route` of None is left to the shape of the views.
+    Attributes
+    ----------
+    requests : for each view, its scale and shrinkage, or None where held-out rows are to choose
+    criterion : the solver, from the whitened views' cross-covariances to their directions
+    seed : of the folds, and of any random directions
+    validate : whether rows are held out
+    route : one of `ROUTES`, or None to go by the shape of the views
+    trial : a rougher and quicker `criterion`, for the fits that only compare settings
     """
 
     requests: Mapping[str, Request]
@@ -28,56 +34,47 @@ class Objective:
     n_components: int
     seed: int = 0
     validate: bool = False
-    confounds: str | None = None
     route: str | None = None
     trial: Criterion | None = None
 
     @classmethod
-    def of(cls, model: Any, requests: Mapping[str, Request], criterion: Criterion) -> "Objective":
+    def checked(
+        cls,
+        requests: Mapping[str, Request],
+        criterion: Criterion,
+        n_components: Any,
+        random_state: Any = 0,
+        route: Any = "covariance",
+        trial: Criterion | None = None,
+    ) -> "Objective":
+        """Return the objective for these parameters of an estimator, or raise `InputError`."""
         return cls(
             requests,
             criterion,
-            positive_integer("n_components", model.n_components),
-            seed_of(getattr(model, "random_state", 0)),
-            any(own.is_open for own in requests.values()),
-            getattr(model, "confounds", None),
-            one_of("auto", *ROUTES)("route", getattr(model, "route", "covariance")),
+            positive_integer("n_components", n_components),
+            seed_of(random_state),
+            any(request.is_open for request in requests.values()),
+            one_of("auto", *ROUTES)("route", route),
+            trial,
         )
 
     @property
     def fold_seed(self) -> int | None:
+        """The seed of the folds, or None if no rows are held out."""
         return self.seed if self.validate else None
 
     def fixed_settings(self) -> Settings:
+        """Return each view's setting, when nothing is left to choose."""
         requests = self.requests.values()
-        return tuple(Setting.fixed(own.scales[0], own.shrinkage or 0) for own in requests)
+        return tuple(Setting.fixed(asked.scales[0], asked.shrinkage or 0) for asked in requests)
 
-    def validation(self, gathered: Gathered, enough: int = ENOUGH_HELD_OUT) -> Validation:
-        return gathered.validation(self.trial or self.criterion, self.n_components, enough)
-
-
-def modelled_views(model: Any, corpus: Corpus) -> list[str]:
-    """The corpus's views, but for the model's confounds."""
-    confounds = model.confounds
-    if confounds is not None and not (isinstance(confounds, str) and confounds in corpus.views):
-        got = repr(confounds) if isinstance(confounds, str) else f"a {type(confounds).__name__}"
-        raise InputError(
-            f"confounds must be the name of one of the views {listing(corpus.views)}, got {got}; "
-            "pass them as a view, as in fit({'x': X, 'y': Y, 'covariates': Z})"
-        )
-    views = [view for view in corpus.views if view != confounds]
-    if len(views) < 2:
-        raise InputError(f"two or more views are needed besides the confounds {confounds!r}")
-    return views
-
-
-def two_views(model: Any, corpus: Corpus) -> list[str]:
-    if len(views := modelled_views(model, corpus)) != 2:
-        raise InputError(f"{type(model).__name__} takes two views, but got {len(views)}; use GCCA")
-    return views
+    def validation(self, moments: FoldMoments, enough: int = ENOUGH_HELD_OUT) -> Validation:
+        """Return what scores this objective's settings on `enough` held-out rows."""
+        return moments.validation(self.trial or self.criterion, self.n_components, enough)
 
 
 def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, Request]:
+    """Check the `shrinkage` and `scale` parameters of a linear method, and return them by view."""
     share = number("from 0 to 1", lambda value: 0 <= value <= 1, auto=True)
     shrinkages = per_view("shrinkage", shrinkage, views, share)
     scales = per_view("scale", scale, views, one_of("auto", True, False, "view"))

@@ -1,28 +1,149 @@
-"""The pass of a method that also learns from rows with only some of the views."""
+"""The pass of a correlation method that also learns from rows with only some of the views."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from mvdist.data.base import Corpus
+import numpy as np
+
+from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
+from mvdist.features.maps import Projection
 from mvdist.fitting.connections import unlinked
-from mvdist.fitting.fold_moments import Gathered, require_room
-from mvdist.linalg.overlaps import overlap_counts
-from mvdist.reductions.presence import ByPresence, FilledMoments, PartialRowsByFold
+from mvdist.fitting.correlation import score_covariance
+from mvdist.fitting.fold_moments import FoldMoments, require_room
+from mvdist.linalg.confounds import EXPLAINED, Regression
+from mvdist.linalg.covariance import Array, Covariance, reciprocal
+from mvdist.linalg.decompositions import eigh
+from mvdist.linalg.moments import Moments, total
+from mvdist.linalg.overlaps import OverlapCovariance, overlap_counts
+from mvdist.reductions.folds import N_FOLDS, Folds
+from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments, PartialRowsByFold
 
 
-def gather_partial_rows(corpus: Corpus, fold_seed: int | None) -> Gathered:
-    """Moments of the rows with two or more views, by fold if there is a seed for the folds."""
-    widths = {view: spec.width for view, spec in corpus.views.items()}
-    n_folds = require_room(sum(widths.values()), corpus.n_rows, fold_seed is not None)
-    by_fold = PartialRowsByFold(
-        ByPresence(widths, 2, summary_budget()), fold_seed or 0, n_folds, fewest=2
-    )
+@dataclass(frozen=True)
+class PartialFoldMoments(FoldMoments):
+    """`FoldMoments` of rows with two or more views, in which an absent view counts as its mean."""
+
+    def confound_parts(self) -> tuple[list[Projection], int]:
+        return confound_parts(_patterns(self.moments), self.widths)
+
+    def _covariance(self, rows: Moments, training: Moments | None = None) -> Covariance:
+        if not self.confounded:
+            return rows.covariance(self.widths)
+        parts, _ = confound_parts(_patterns(training or rows), self.widths)
+        residuals = residual_patterns(_patterns(rows), parts)
+        return FilledMoments.of(residuals, self.widths[:-1]).covariance(self.widths[:-1])
+
+
+def partial_fold_moments(passes: PassRunner, fold_seed: int | None) -> PartialFoldMoments:
+    """Summarise, in one pass, the rows that have two or more views and any confounds."""
+    widths = passes.widths
+    if passes.confounds:
+        widths[passes.confounds] = passes.all_views[passes.confounds].width
+    n_folds = require_room(sum(widths.values()), passes.n_rows, fold_seed is not None)
+    by_fold = _by_fold(widths, fold_seed, n_folds, passes.confounds)
     require_local_memory(4 * by_fold.summary_bytes)
-    folds = reduce(corpus, list(widths), by_fold, "Covariances")
-    counts = sum(overlap_counts(part, len(widths)) for part in folds.parts)
-    if apart := unlinked(counts >= 2, widths):
+    return _filled(passes.run(by_fold, "Covariances"), widths, passes.confounds)
+
+
+def partial_fold_moments_of(
+    rows: Block, fold_seed: int | None, confounds: str | None = None
+) -> PartialFoldMoments:
+    """Return what `partial_fold_moments` would for rows in memory, whose confounds come last."""
+    widths = {view: values.shape[1] for view, values in rows.values.items()}
+    by_fold = _by_fold(widths, fold_seed, N_FOLDS * (fold_seed is not None), confounds)
+    return _filled(by_fold.summarise(rows), widths, confounds)
+
+
+def confound_parts(patterns: ByPattern, widths: Sequence[int]) -> tuple[list[Projection], int]:
+    """Regress each view on the confounds, which every pattern has as its last view.
+
+    Returns, for each other view, the map from the confounds to their part in its columns; and the
+    highest rank that the confounds have on any view's rows.
+    """
+    last, parts, rank = len(widths) - 1, [], 0
+    for view in range(last):
+        pair = (view, last)
+        both = [_only(pair, p, patterns[p], widths) for p in patterns if view in p]
+        if sum(moments.n_rows for moments in both) < 2:
+            parts.append(Projection(np.zeros(widths[last]), np.zeros((widths[last], widths[view]))))
+            continue
+        moments = total(both)
+        regression = Regression.on_last_view(moments.covariance([widths[view], widths[last]]))
+        parts.append(Projection(moments.mean[widths[view] :], regression.slopes))
+        rank = max(rank, regression.rank)
+    return parts, rank
+
+
+def residual_patterns(patterns: ByPattern, parts: Sequence[Projection]) -> ByPattern:
+    """Return the moments of each pattern's views less the confounds' `parts`, and without them."""
+    residuals = {}
+    for (*views, _), moments in patterns.items():
+        slopes = np.hstack([parts[view].weights for view in views])
+        edge = slopes.shape[1]
+        of_confounds = moments.mean[None, edge:]
+        mean = moments.mean[:edge] - np.hstack([parts[view](of_confounds) for view in views])[0]
+        scatter = moments.scatter
+        half = slopes.T @ (scatter[edge:, :edge] - scatter[edge:, edge:] @ slopes / 2)
+        left = scatter[:edge, :edge] - half - half.T
+        # Only rounding is left of a column that is all confound.
+        varies = np.diag(left) > EXPLAINED * np.diag(scatter)[:edge]
+        residuals[tuple(views)] = Moments(moments.n_rows, mean, left * np.outer(varies, varies))
+    return residuals
+
+
+def overlap_covariances(
+    covariance: OverlapCovariance, weights: Sequence[Array]
+) -> tuple[Array, list[Array]]:
+    """Return the covariances that `predict` needs, each from the rows that have both its sides.
+
+    They are that of all the views' scores, and those of each view's columns with its scores.
+    """
+    counts = overlap_counts(covariance.groups, len(weights))
+    # The covariance counts an absent view as its mean, which shrinks it by these factors.
+    factors = (covariance.n_rows - 1) * reciprocal(counts - 1)
+    columns = [covariance.block(v, v) @ weights[v] * factors[v, v] for v in range(len(weights))]
+    each = np.ones((weights[0].shape[1],) * 2)
+    scores = score_covariance(covariance, weights) * np.kron(factors, each)
+    if len(covariance.groups) == 1:
+        return scores, columns
+    # Entries from different rows need not fit together: no direction may vary less than they err.
+    scales = np.sqrt(np.diag(scores))
+    variances, axes = eigh(scores * np.outer(reciprocal(scales), reciprocal(scales)))
+    variances = np.maximum(variances, 1 / np.sqrt(np.median(counts[counts > 1])))
+    return (axes * variances) @ axes.T * np.outer(scales, scales), columns
+
+
+def _by_fold(
+    widths: Mapping[str, int], fold_seed: int | None, n_folds: int, confounds: str | None
+) -> PartialRowsByFold:
+    fewest = 2 + (confounds is not None)
+    by_presence = ByPresence(widths, fewest, summary_budget())
+    return PartialRowsByFold(by_presence, fold_seed or 0, n_folds, confounds, fewest=fewest)
+
+
+def _filled(folds: Folds, widths: Mapping[str, int], confounds: str | None) -> PartialFoldMoments:
+    parts, sizes = folds.parts, list(widths.values())
+    if confounds:
+        parts = tuple({p: part[p] for p in part if len(sizes) - 1 in p} for part in parts)
+    views = [view for view in widths if view != confounds]
+    counts = sum(overlap_counts(part, len(sizes))[: len(views), : len(views)] for part in parts)
+    if apart := unlinked(counts >= 2, views):
         raise InputError(f"the rows leave {apart}; check that the views share their ids")
-    parts = tuple(FilledMoments.of(part, list(widths.values())) for part in folds.parts)
-    return Gathered(replace(folds, parts=parts), n_folds, list(widths.values()))
+    filled = tuple(FilledMoments.of(part, sizes) for part in parts)
+    return PartialFoldMoments(replace(folds, parts=filled), sizes, confounds is not None)
+
+
+def _only(
+    views: Sequence[int], pattern: Sequence[int], moments: Moments, widths: Sequence[int]
+) -> Moments:
+    """Return the moments of some of a pattern's views."""
+    kept = np.repeat(np.isin(pattern, views), [widths[view] for view in pattern])
+    return Moments(moments.n_rows, moments.mean[kept], moments.scatter[np.ix_(kept, kept)])
+
+
+def _patterns(moments: Moments) -> ByPattern:
+    assert isinstance(moments, FilledMoments)
+    return moments.patterns

@@ -14,6 +14,7 @@ from mvdist.data.arrays import AlignedRows, ArrayCorpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views, named_views, view_rows
 from mvdist.engine.memory import require_local_memory, summary_budget
+from mvdist.engine.sources import SummarySource
 from mvdist.errors import InputError, MemoryBudgetError, listing
 from mvdist.features.maps import dense
 from mvdist.fitting.degeneracy import refuse_constant_views
@@ -94,7 +95,7 @@ class Study:
 
     @cached_property
     def settings(self) -> Any:
-        return self.estimator._settings(self.corpus)
+        return self.estimator._settings(self.estimator._runner(SummarySource(self.corpus)))
 
     @cached_property
     def model(self) -> Any:

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import clone
 
 from mvdist.data.block import Block
+from mvdist.engine.sources import Pass
 from mvdist.lifecycle.comparison import align, shared_scores
 from mvdist.lifecycle.holdout import Holdout, TrainingRows
-from mvdist.lifecycle.incremental import Choices, IncrementalRows
+from mvdist.lifecycle.incremental import CachedSource, Choices
 from mvdist.lifecycle.judges import ClassJudge, SpaceJudge, judge_of
 from mvdist.lifecycle.published import Current
 from mvdist.lifecycle.segments import Segments, Unversioned
@@ -25,7 +26,7 @@ _FEW_TRAINING_ROWS = 0.4
 @dataclass
 class Candidate:
     model: Any
-    rows: IncrementalRows
+    rows: CachedSource
     held_out: Block
     passes: bool = True
     unchecked: bool = False
@@ -42,21 +43,27 @@ class Candidate:
         earlier: dict[str, Choices],
     ) -> "Candidate":
         training = TrainingRows(source.corpus, holdout, surveyed.tally)
-        rows = IncrementalRows(training, source, list(earlier.values()))
-        return cls(clone(estimator).fit(rows), rows, surveyed.held_out.rows)
+        rows = CachedSource(training, source, list(earlier.values()))
+        return cls(clone(estimator).fit_from(rows), rows, surveyed.held_out.rows)
 
     @property
     def judge(self) -> SpaceJudge | ClassJudge:
-        return judge_of(self.model, self.rows)
+        return judge_of(self.model, self.rows.rows)
 
     def align_with(self, current: Current, survey: Survey) -> None:
         if not isinstance(current.judge, SpaceJudge):
             return
-        scorer, earlier, rows = self.model._scorer(self.rows), current.judge.scorer, self.held_out
+        scorer, earlier, rows = (
+            self.model._scorer(self.rows.rows),
+            current.judge.scorer,
+            self.held_out,
+        )
         if not (scorer.n_components and earlier.n_components):
             return
         if not any(has.sum() >= FEWEST_ROWS for has in scorer.scored(rows).present.values()):
-            rows = self.rows.summary(list(self.rows.views), survey.sampling, "Sampling").rows
+            rows = self.rows.summarise(
+                Pass(survey.sampling, list(self.rows.rows.views), "Sampling")
+            ).rows
         if not (aligned := align(*shared_scores(scorer, earlier, rows))):
             self.notes.append("The signs were not aligned: too few rows have a score in both.")
             return
@@ -67,7 +74,7 @@ class Candidate:
     def compare_with(self, current: Current, tolerance: float) -> None:
         judge = self.judge
         number, record = current.version.number, current.version.record
-        earlier = Holdout.of_version(record) if "holdout" in record else self.rows.holdout
+        earlier = Holdout.of_version(record) if "holdout" in record else self.rows.rows.holdout
         if "holdout" not in record:
             self.notes.append(
                 f"Version {number} was published by hand and may have been fitted to the held-out "
@@ -79,7 +86,7 @@ class Candidate:
             self.passes, self.record["comparison"] = comparison.passes, asdict(comparison)
             return
         # A corpus may be too small to begin with, but one that has become so has lost something.
-        lost_a_giant = earlier.exempt != self.rows.holdout.exempt
+        lost_a_giant = earlier.exempt != self.rows.rows.holdout.exempt
         self.passes = record.get(judge.figure) is None or lost_a_giant
         self.unchecked = judge.comparable
         self.notes.append(
@@ -99,7 +106,7 @@ class Candidate:
         ]
         self.record = {
             "n_training_rows": self.model.n_rows_,
-            "n_held_out_rows": rows.whole.n_rows - rows.n_rows,
+            "n_held_out_rows": rows.rows.whole.n_rows - rows.n_rows,
             "n_rows_read": sum(rows.rows_read),
             "incremental": not (rows.n_whole_passes or n_repeated),
             "kept_landmarks": bool(reused),
@@ -122,9 +129,9 @@ class Candidate:
                 f"{method} was refitted: {n_repeated:,} of its passes read earlier rows again, as "
                 f"{why_read_again}."
             )
-        if rows.whole.has_groups and rows.n_rows < rows.whole.n_rows * _FEW_TRAINING_ROWS:
+        if rows.rows.whole.has_groups and rows.n_rows < rows.rows.whole.n_rows * _FEW_TRAINING_ROWS:
             self.notes.append(
-                f"Only {rows.n_rows:,} of {rows.whole.n_rows:,} rows were trained on, because "
+                f"Only {rows.n_rows:,} of {rows.rows.whole.n_rows:,} rows were trained on, because "
                 "large groups are held out whole. Smaller groups, or a new corpus in place of one "
                 "from mvdist 0.2, would leave more."
             )

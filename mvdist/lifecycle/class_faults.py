@@ -16,7 +16,7 @@ from mvdist.features.maps import Projection
 from mvdist.lifecycle.faults import CHANCE, Profile
 from mvdist.lifecycle.measures import Subject
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.model.decisions import Decider, class_codes
+from mvdist.model.decider import Decider, class_codes
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
 from mvdist.reductions.combined import After, Together

@@ -48,8 +48,6 @@ class TrainingRows(Corpus):
     `tally` has, for each of the corpus's blocks, its rows and how many of them are held out.
     """
 
-    grows = True
-
     def __init__(
         self, whole: Corpus, holdout: Holdout, tally: NDArray[np.int64], inverted: bool = False
     ) -> None:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.data.base import Corpus, Part
+from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
-from mvdist.engine.passes import reduce
-from mvdist.engine.remembering import Remembering, Value
+from mvdist.engine.sources import Pass, SummarySource, Value
 from mvdist.lifecycle.holdout import TrainingRows
 from mvdist.lifecycle.segments import Segments, Unversioned
 from mvdist.lifecycle.survey import row_keys
@@ -59,7 +58,7 @@ class _Found:
         return first | second
 
 
-class IncrementalRows(TrainingRows, Remembering):
+class CachedSource(SummarySource):
     """Serves one fit, and records what it cost.
 
     Attributes
@@ -71,14 +70,16 @@ class IncrementalRows(TrainingRows, Remembering):
     n_whole_passes : passes that no later run can take from the cache
     """
 
+    grows = True
+
     def __init__(
         self,
         rows: TrainingRows,
         source: Segments | Unversioned,
         earlier: Sequence[Mapping[str, Choice]],
     ) -> None:
-        super().__init__(rows.whole, rows.holdout, rows.tally)
-        self._rows, self._source, self._earlier = rows, source, earlier
+        super().__init__(rows)
+        self.rows, self._source, self._earlier = rows, source, earlier
         self._n_cached_passes = 0
         self.choices: dict[str, Choice] = {}
         self.chosen_anew: set[str] = set()
@@ -86,29 +87,29 @@ class IncrementalRows(TrainingRows, Remembering):
         self.rows_read: list[int] = []
         self.n_whole_passes = 0
 
-    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
+    def every_row(self, title: str) -> Corpus:
         self._count_whole_pass()
-        return self._rows.split(views, blocks_per_part)
+        return self.rows
 
-    def plain_rows(self) -> Corpus:
-        return self._rows
-
-    def summary(self, views: Sequence[str], reduction: Any, title: str) -> Any:
-        if not self._will_recur(reduction):
+    def summarise(self, wanted: Pass) -> Any:
+        views, reduction, title = wanted.views, wanted.reduction, wanted.title
+        if not (wanted.recurs and self._will_recur(reduction)):
             self._count_whole_pass()
-            return reduce(self._rows, views, reduction, title)
+            return super().summarise(wanted)
         self._n_cached_passes += 1
-        summary, n_read = self._source.training_summary(self._rows, views, reduction, title)
+        summary, n_read = self._source.training_summary(self.rows, views, reduction, title)
         self.rows_read.append(n_read)
         self.n_whole_passes += not (self._source.caches and packed_if_possible(summary))
         return summary
 
-    def kept(
+    def remember(
         self, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]
     ) -> Value:
-        columns = {view: (spec.width, spec.columns) for view, spec in self.views.items()}
+        columns = {view: (spec.width, spec.columns) for view, spec in self.rows.views.items()}
         if not (
-            packed := packed_if_possible((settings, columns, self.text_ids, self.holdout.share))
+            packed := packed_if_possible(
+                (settings, columns, self.rows.text_ids, self.rows.holdout.share)
+            )
         ):
             return choose()[0]
         key = f"{name}:{packed.fingerprint()}"
@@ -137,6 +138,7 @@ class IncrementalRows(TrainingRows, Remembering):
 
     def _will_recur(self, reduction: Any) -> bool:
         """Arrays that were fitted to these rows, such as a mean, will differ in the next run."""
+        # TRANSITION: once every family calls `uncached`, only being storable matters here.
         packed = packed_if_possible(reduction)
         if packed is None or self._n_cached_passes >= _MOST_CACHED_PASSES:
             return False

@@ -20,7 +20,7 @@ from mvdist.lifecycle.comparison import (
 from mvdist.lifecycle.faults import Profile
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.model.classifier import Classifier
-from mvdist.model.decisions import class_codes
+from mvdist.model.decider import class_codes
 from mvdist.model.scores import Scorer
 
 

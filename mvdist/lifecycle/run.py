@@ -193,7 +193,7 @@ class _Run:
             "n_wild_rows": len(wild_ids),
         }
         record = plain(record | lineage | candidate.record)
-        after = registry.add(candidate.model._saved(), record, outcome == "promoted", new_files)
+        after = registry.add(candidate.model.saved(), record, outcome == "promoted", new_files)
         return replace(
             report,
             outcome=outcome,

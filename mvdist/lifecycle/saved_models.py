@@ -20,9 +20,7 @@ def load_model(path: PathLike, version: int | None = None) -> Any:
     elif version is not None:
         raise InputError(f"{folder} is one model; only a registry has versions")
     saved = read_model(folder)
-    model = make_estimator(saved.method, saved.params)
-    model.__dict__.update(saved.state)
-    return model
+    return make_estimator(saved.method, saved.params).restore(saved.state)
 
 
 def check_registry(registry: PathLike) -> None:
@@ -32,7 +30,7 @@ def check_registry(registry: PathLike) -> None:
 
 def publish_model(model: Estimator, registry: PathLike) -> int:
     """Make a fitted model a registry's current version, without the gate, and return its number."""
-    saved = model._saved()
+    saved = model.saved()
     record = {"method": saved.method, "corpus": model.provenance_["corpus"]}
     state = Registry.read(Location.of(registry))
     return changed(state, lambda own: own.add(saved, record, promote=True)).current

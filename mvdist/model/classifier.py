@@ -1,156 +1,180 @@
-"""Estimators that give each row a class."""
+"""The base of the estimators that give each row a class."""
 
-from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
 from mvdist.linalg.covariance import Array
-from mvdist.model.decisions import Decider, Rule, class_array
-from mvdist.model.display import Displayed, classifier_facts
+from mvdist.model.decider import Decider, class_array
+from mvdist.model.decision_rule import DecisionRule
+from mvdist.model.display import Displayed, as_text
 from mvdist.model.estimator import Estimator
 from mvdist.model.row_results import row_results
-from mvdist.model.tables import Table
+from mvdist.model.tags import Tags
 from mvdist.reductions.classes import ClassCounts, Counts
 from mvdist.reductions.combined import OnLabelled
 from mvdist.reductions.confusion import Confusion
 from mvdist.storage.location import Location, PathLike
 
 
-class Classifier(Displayed, ClassifierMixin, Estimator):
-    """Base of the methods whose fitted model is a rule from a row's views to its class.
+# TRANSITION: the fitted model of classifiers that still set attributes. To be deleted.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Unported(DecisionRule):
+    def rule(self) -> Any:
+        return vars(self)["estimator"]._rule()
+
+    def findings(self) -> Any:
+        return vars(self)["estimator"]._findings()
+
+    def decider(self, corpus: Any) -> Any:
+        return vars(self)["estimator"]._decider(corpus)
+
+    def predictions(self, corpus: Any) -> Any:
+        return vars(self)["estimator"]._predictions(corpus)
+
+    def state(self) -> Any:
+        return {k: v for k, v in super().state().items() if k not in ("estimator_", "blanks_")}
+
+
+class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
+    """Base of the methods whose fitted model is a `DecisionRule`, from a row's views to its class.
 
     Attributes
     ----------
-    classes_ : the labels, in the order of `decision_function`'s columns
-    n_rows_, n_rows_left_out_ : how many rows the fit learnt from, and how many it could not use
+    classes_ : array (classes,)
+        The labels, in the order of `decision_function`'s columns.
     """
 
-    classes_: NDArray[Any]
-    n_rows_: int
-    n_rows_left_out_: int
+    tags = Tags(needs_labels=True)
+    fitted_type: Any = _Unported  # TRANSITION
 
-    # False if the classes are the method's own, so that a corpus's labels cannot judge it.
-    _learns_labels: ClassVar[bool] = True
+    classes_: NDArray[Any]
 
     def predict(self, views: Views) -> Any:
-        """Each row's class, from whichever views it has; None if they cannot decide it.
+        """Give each row a class, from whichever views it has.
 
-        Arrays give an array and DataFrames a Series by id. A corpus, Dask array or Zarr array
-        gives a Dask array of objects, and reads nothing until it is computed.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views. In a list, None stands for a view that is not given.
+
+        Returns
+        -------
+        array (rows,)
+            None for a row whose views cannot decide it. DataFrames give a Series by id. A corpus,
+            Dask array or Zarr array gives a Dask array of objects, and nothing is read until it is
+            computed.
         """
         labels = self._of_rows(views, lambda decider: decider.labels, (), object)
         decided = isinstance(labels, np.ndarray | pd.Series) and not pd.isna(labels).any()
         return labels.astype(self.classes_.dtype) if decided else labels
 
     def decision_function(self, views: Views) -> Any:
-        """(rows, classes), in which the highest wins; NaN for a row that cannot be decided.
+        """Give each row a value for each class, of which the highest wins.
 
-        With two classes it is (rows,), and 0 or more means the second.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views.
+
+        Returns
+        -------
+        array (rows, classes)
+            NaN for a row that cannot be decided. With two classes it is (rows,), and 0 or more
+            means the second. The containers are those of `predict`.
         """
         check_is_fitted(self)
         if len(self.classes_) == 2:
             return self._of_rows(views, lambda decider: partial(_margins, decider), ())
-        return self._by_class(views)
+        return self._by_class(views, lambda decider: decider.decisions)
+
+    @available_if(lambda estimator: estimator.tags.probabilities)
+    def predict_proba(self, views: Views) -> Any:
+        """Give each row a probability for each class.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views.
+
+        Returns
+        -------
+        array (rows, classes)
+            NaN for a row that cannot be decided. The containers are those of `predict`.
+        """
+        return self._by_class(
+            views, lambda decider: replace(decider, rule=self.fitted_.probability_rule()).decisions
+        )
 
     def score(self, views: Views, y: Any = None) -> float:
-        """Accuracy on the labelled rows. A row that cannot be decided counts as wrong."""
-        corpus = self._corpus(views, y)
-        decider = self._decider(corpus)
-        counting = OnLabelled(Confusion(decider.labels), self._blanks())
+        """Return the accuracy on the labelled rows. A row that cannot be decided counts as wrong.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views.
+        y : array (rows,) or Series, optional
+            The true labels. A corpus has its own.
+
+        Returns
+        -------
+        float
+        """
+        corpus = self._new_corpus(views, y)
+        decider = self.fitted_.decider(corpus)
+        counting = OnLabelled(Confusion(decider.labels), self.fitted_.blanks or ())
         confusion = reduce(corpus, decider.views, counting, "Predicting")
-        self._require_known_labels(confusion)
+        self.fitted_.require_known_labels(confusion)
         right = sum(count for (label, guess), count in confusion.items() if label == guess)
         return right / confusion.total()
 
     def write_predictions(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
-        """Have the workers write ids, classes and decision values to `.parquet` or `.csv`."""
-        self._predictions(self._corpus(views)).write(Location.of(path), overwrite)
+        """Have the workers write each row's id, class and decision values.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views.
+        path : str or Path
+            Ends in `.parquet` or `.csv`. An earlier folder of predictions is replaced.
+        overwrite : bool
+            Whether an existing CSV file may be replaced.
+        """
+        corpus = self._new_corpus(views)
+        self.fitted_.predictions(corpus).write(Location.of(path), overwrite)
 
     def summary(self) -> pd.Series:
-        """The classes, and what the fit chose or learnt, as text."""
+        """Describe the fitted model, without reading any rows.
+
+        Returns
+        -------
+        Series
+            The classes, and what the fit chose or learnt, as text by heading.
+        """
         check_is_fitted(self)
-        return classifier_facts(self)
-
-    @abstractmethod
-    def _rule(self) -> Rule:
-        """The fitted rule. It is sent to the workers, so it must pickle and hold little else."""
-
-    def _findings(self) -> dict[str, Any]:
-        """What the fit chose or learnt, for commands and reports: headings with a plain value
-        each, or with a dict of plain values by name."""
-        return {}
+        facts = {"classes": self.classes_.tolist()} | self.fitted_.findings()
+        return pd.Series({heading: as_text(value) for heading, value in facts.items()})
 
     def _tables(self) -> dict[str, Any]:
         return super()._tables() | {"What the fit learnt": self.summary()}
 
-    def _blanks(self) -> tuple[Any, ...]:
-        """The labels, besides None, that the user has said mean no label."""
-        return ()
-
-    def _count_classes(self, corpus: Corpus) -> Counts:
-        """Set `classes_`. Gives each class's rows that have each view and, last, any view."""
-        name, views = type(self).__name__, list(corpus.views)
-        counts: Counts = {}
-        if corpus.has_labels:
-            counts = reduce(corpus, views, ClassCounts(views), "Counting classes")
-        counts = {label: own for label, own in counts.items() if own[-1]}
-        if not counts:
-            raise InputError(
-                f"{name} needs labels, as in fit([X, Y], y), or a corpus ingested with --label"
-            )
-        if len(counts) < 2:
-            raise InputError(f"{name} needs two or more classes, but got only {listing(counts)}")
-        if blanks := [label for label in counts if label in ("", "nan")]:
-            raise InputError(
-                f"some labels are the text {listing(blanks)}; give None for a row without a label, "
-                "in a list or an array of objects"
-            )
-        if fractions := [label for label in counts if isinstance(label, float)]:
-            raise InputError(
-                f"{name} needs classes, but the labels have fractions: {listing(fractions)}; "
-                "give classes as text or whole numbers"
-            )
-        self.classes_ = class_array(list(counts))
-        return counts
-
-    def _decider(self, corpus: Corpus) -> Decider:
-        if corpus.pairing_error:
-            raise InputError(corpus.pairing_error)
-        return Decider.matching(self._rule(), self.classes_, self.views_, corpus)
-
-    def _predictions(self, corpus: Corpus) -> Table:
-        decider = self._decider(corpus)
-        return Table(corpus, decider.views, decider.table, "predictions", "Predicting")
-
-    def _require_known_labels(self, confusion: Counter[tuple[Any, Any]]) -> None:
-        labels = {label for label, _ in confusion}
-        if not labels:
-            raise InputError("accuracy needs labels, as in score([X, Y], y), but no row has one")
-        if labels.isdisjoint(self.classes_.tolist()):
-            alike = not set(map(str, labels)).isdisjoint(map(str, self.classes_.tolist()))
-            hint = "; one side has them as text and the other as numbers" * alike
-            raise InputError(
-                f"none of the labels {listing(sorted(labels, key=str))} is among the model's "
-                f"classes {listing(self.classes_.tolist())}{hint}"
-            )
-
-    def _by_class(self, views: Views) -> Any:
-        """The rule's values, with the classes as the columns of a DataFrame."""
+    def _by_class(self, views: Views, choose: Any = lambda decider: decider.decisions) -> Any:
+        """Return (rows, classes), with the classes as the columns if it is a DataFrame."""
         check_is_fitted(self)
-        values = self._of_rows(views, lambda decider: decider.decisions, (len(self.classes_),))
+        values = self._of_rows(views, choose, (len(self.classes_),))
         return values.set_axis(self.classes_, axis=1) if hasattr(values, "set_axis") else values
 
     def _of_rows(
@@ -160,9 +184,73 @@ class Classifier(Displayed, ClassifierMixin, Estimator):
         row_shape: tuple[int, ...],
         dtype: type = np.float64,
     ) -> Any:
-        corpus = self._corpus(views)
-        decider = self._decider(corpus)
+        """Return the function of blocks that `choose` picks, of every row, in kind."""
+        corpus = self._new_corpus(views)
+        decider = self.fitted_.decider(corpus)
         return row_results(views, corpus, decider.views, choose(decider), row_shape, dtype)
+
+    # TRANSITION: everything from here to the end of the class is to be deleted.
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, _Unported):
+            vars(value).update(estimator=self, blanks=self._blanks())
+
+    def _findings(self) -> dict[str, Any]:
+        return {} if self.fitted_type is _Unported else self.fitted_.findings()
+
+    def _blanks(self) -> tuple[Any, ...]:
+        return () if self.fitted_type is _Unported else self.fitted_.blanks or ()
+
+    @property
+    def _learns_labels(self) -> bool:
+        return self.tags.needs_labels
+
+    def _count_classes(self, passes: Any) -> Counts:
+        self.classes_, counts = count_classes(passes, type(self).__name__)
+        return counts
+
+    def _decider(self, corpus: Any) -> Decider:
+        if self.fitted_type is not _Unported:
+            return self.fitted_.decider(corpus)
+        if corpus.pairing_error:
+            raise InputError(corpus.pairing_error)
+        return Decider.matching(self._rule(), self.classes_, self.views_, corpus)
+
+    def _predictions(self, corpus: Any) -> Any:
+        if self.fitted_type is not _Unported:
+            return self.fitted_.predictions(corpus)
+        return DecisionRule.predictions(self.fitted_, corpus)
+
+    def _require_known_labels(self, confusion: Any) -> None:
+        self.fitted_.require_known_labels(confusion)
+
+
+def count_classes(passes: PassRunner, method: str) -> tuple[NDArray[Any], Counts]:
+    """Find the classes in one pass, or raise, in the name of `method`, if they cannot be learnt.
+
+    Returns the classes, and for each how many of its rows have each view and, last, any view.
+    """
+    counts: Counts = {}
+    if passes.corpus.has_labels:
+        counts = passes.run(ClassCounts(list(passes.views)), "Counting classes")
+    counts = {label: by_view for label, by_view in counts.items() if by_view[-1]}
+    if not counts:
+        raise InputError(
+            f"{method} needs labels, as in fit([X, Y], y), or a corpus ingested with --label"
+        )
+    if len(counts) < 2:
+        raise InputError(f"{method} needs two or more classes, but got only {listing(counts)}")
+    if blanks := [label for label in counts if label in ("", "nan")]:
+        raise InputError(
+            f"some labels are the text {listing(blanks)}; give None for a row without a label, "
+            "in a list or an array of objects"
+        )
+    if fractions := [label for label in counts if isinstance(label, float)]:
+        raise InputError(
+            f"{method} needs classes, but the labels have fractions: {listing(fractions)}; "
+            "give classes as text or whole numbers"
+        )
+    return class_array(list(counts)), counts
 
 
 def _margins(decider: Decider, block: Block) -> Array:

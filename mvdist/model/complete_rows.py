@@ -1,20 +1,22 @@
 """Methods that need every view of a row say how many rows they could not use."""
 
 from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
 
 
-def require_complete_rows(n_complete: int, corpus: Corpus) -> None:
+def require_complete_rows(n_complete: int, rows: Corpus | PassRunner) -> None:
+    """Raise if `n_complete` of these rows are too few for a correlation."""
     if n_complete < 2:
+        pairing_error = rows.pairing_error if isinstance(rows, Corpus) else None
         raise InputError(
-            f"only {n_complete} of the {corpus.n_rows:,} rows have every view, and a correlation "
-            f"needs at least 2; {corpus.pairing_error or 'check that the views share their ids'}"
+            f"only {n_complete} of the {rows.n_rows:,} rows have every view, and a correlation "
+            f"needs at least 2; {pairing_error or 'check that the views share their ids'}"
         )
 
 
-def report_complete_rows(n_complete: int, corpus: Corpus) -> None:
-    require_complete_rows(n_complete, corpus)
-    if n_complete < corpus.n_rows:
-        warn(
-            f"left out {corpus.n_rows - n_complete:,} of {corpus.n_rows:,} rows, which lack a view"
-        )
+def report_complete_rows(n_complete: int, rows: Corpus | PassRunner) -> None:
+    """Raise if `n_complete` of these rows are too few, and warn if they are not all."""
+    require_complete_rows(n_complete, rows)
+    if n_complete < rows.n_rows:
+        warn(f"left out {rows.n_rows - n_complete:,} of {rows.n_rows:,} rows, which lack a view")

@@ -30,12 +30,6 @@ def view_settings(model: Any) -> pd.DataFrame:
     return pd.DataFrame(columns, dtype=object)
 
 
-def classifier_facts(model: Any) -> pd.Series:
-    """A classifier's classes and `_findings`, as text."""
-    facts = {"classes": list(model.classes_.tolist())} | model._findings()
-    return pd.Series({heading: as_text(value) for heading, value in facts.items()})
-
-
 def as_text(value: Any) -> str:
     if isinstance(value, Mapping):
         value = [f"{name}: {as_text(own)}" for name, own in value.items()]

@@ -1,82 +1,208 @@
-"""What every estimator shares: the steps round a fit, and saving."""
+"""The base of every estimator: the steps around a fit, its fitted attributes, and saving."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.frames import with_indicators
 from mvdist.data.inputs import Views, as_corpus, named_views, refuse_stacks
-from mvdist.engine.witness import Witnessed
+from mvdist.engine.runner import PassRunner
+from mvdist.engine.sources import BatchSource, SummarySource
 from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array
 from mvdist.model.catalogue import saved_name
 from mvdist.model.files import SavedModel, write_model
-from mvdist.model.tables import Table
-from mvdist.reductions.fingerprints import Prints
+from mvdist.model.fitted import FittedModel
+from mvdist.model.tags import Tags
+from mvdist.reductions.training_notes import TakeNotes, TrainingNotes
 from mvdist.storage.location import Location, PathLike
 from mvdist.version import __version__
 
+Fitted = TypeVar("Fitted", bound=FittedModel)
 
-class Estimator(BaseEstimator, ABC):
+
+class Estimator(BaseEstimator, ABC, Generic[Fitted]):
     """A method on two or more views.
+
+    A subclass stores its arguments in `__init__`, checks them in `_settings`, and returns its
+    fitted model from `_fit`. Neither of those two sets an attribute.
 
     Attributes
     ----------
-    views_ : the width and column names of each view, by name
-    provenance_ : the package version, and the path and version of a stored corpus
-    fingerprints_ : hashes of some of the training rows, by which `evaluate` knows them
-    column_means_ : by view, the training means that fill the gaps of files opened with
-        `missing="mean"`. A linear model has them in its projections instead.
+    tags : Tags
+        What the method supports.
+    fitted_ : Embedding or DecisionRule
+        The fitted model. Every other attribute `name_` is its field or detail `name`.
+    views_ : dict of ViewSpec
+        The width and column names of each view, by name.
+    n_rows_, n_rows_left_out_ : int
+        How many rows the fit learnt from, and how many it could not use.
+    provenance_ : dict
+        The package version, and the path and version of a stored corpus.
     """
 
-    views_: dict[str, ViewSpec]
-    provenance_: dict[str, Any]
-    fingerprints_: Prints
-    column_means_: dict[str, Array]
+    tags: ClassVar[Tags]
+    # The class that `_fit` returns, as which a saved model is loaded.
+    fitted_type: ClassVar[type[FittedModel]]
 
-    _takes_images: ClassVar[bool] = False
-    # True if the fit finds the column means anyway, so that summing them again would waste time.
-    _centres_columns: ClassVar[bool] = False
+    fitted_: Fitted
+    views_: dict[str, ViewSpec]
+    n_rows_: int
+    n_rows_left_out_: int
+    provenance_: dict[str, Any]
 
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
-        """Fit to a corpus, or to a list or dict of arrays or DataFrames.
+        """Fit the model. A fit that fails leaves the estimator as it was.
 
-        Rows with the same value in `groups` are never split between training and held-out rows.
-        A fit that fails leaves the estimator as it was.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            A corpus, or an array or DataFrame (rows, columns) for each view. DataFrames are joined
+            on their index.
+        y : array (rows,) or Series, optional
+            Labels, with None for a row without one. A corpus has its own.
+        groups : array (rows,) or Series, optional
+            Rows with the same value are never split between training and held-out rows.
+
+        Returns
+        -------
+        self
         """
-        given = views if isinstance(views, Corpus) else self._with_indicators(named_views(views))
-        corpus = as_corpus(given, y, groups)
-        if corpus is not views and not self._takes_images:
-            refuse_stacks(corpus)
-        self._check_views(corpus)
-        settings = self._settings(corpus)
-        fitted = type(self)(**self.get_params(deep=False))
-        fitted.views_ = dict(corpus.views)
-        fitted.provenance_ = {"mvdist_version": __version__, "corpus": corpus.origin()}
-        rows = Witnessed(corpus, takes_means=not self._centres_columns)
-        fitted._fit(rows, settings)
-        fitted.fingerprints_ = rows.prints
-        if rows.column_means:
-            fitted.column_means_ = rows.column_means
-        for name in self._fitted_state():
-            delattr(self, name)
-        self.__dict__.update(fitted._fitted_state())
+        return self.fit_from(SummarySource(self._training_corpus(views, y, groups, {})))
+
+    @available_if(lambda estimator: estimator.tags.partial_fit)
+    def partial_fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
+        """Add a batch of rows. The model is then what `fit` gives on all the batches so far.
+
+        The summary of the batches is kept in memory and by pickling, but not by `save`: use
+        `mvdist.retrain` to update a stored model. A batch that fails changes nothing.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            The batch, in any form that `fit` takes, with the views and columns of the first batch.
+        y, groups : array (rows,) or Series, optional
+            The batch's labels, and the groups that validation keeps together.
+
+        Returns
+        -------
+        self
+        """
+        earlier, earlier_params = getattr(self, "batches_", (None, None))
+        known = self.views_ if hasattr(self, "fitted_") else {}
+        params = self.get_params(deep=False)
+        shaping = repr({name: params[name] for name in params if name != "n_components"})
+        if known and not earlier:
+            raise InputError(
+                "partial_fit cannot go on from fit or from a saved model, which keep no moments; "
+                "call it on a new estimator for every batch, the first one too"
+            )
+        if earlier and earlier_params != shaping:
+            raise InputError("between calls of partial_fit, only n_components may change")
+        source = BatchSource(self._training_corpus(views, y, groups, known), earlier)
+        if known:
+            _require_same_views(known, source.corpus)
+        estimator = clone(self)
+        if params.get("route") == "auto":
+            estimator.set_params(route="covariance")
+        fitted = estimator.fit_from(source).fitted_
+        self.fitted_ = replace(fitted, views=known or fitted.views)
+        self.batches_ = (source.total, shaping)
+        return self
+
+    def fit_from(self, source: SummarySource) -> Self:
+        """Fit from a source of summaries, as `fit`, `partial_fit` and `mvdist.retrain` all do.
+
+        Parameters
+        ----------
+        source : SummarySource
+            The training corpus, with any cache of its summaries.
+
+        Returns
+        -------
+        self
+        """
+        corpus, passes = source.corpus, self._runner(source)
+        # TRANSITION: a `_fit` that sets attributes gets a scratch estimator. To be deleted.
+        scratch = type(self)(**self.get_params(deep=False))
+        scratch.views_ = dict(corpus.views)
+        fitted = scratch._fit_model(passes)
+        notes = passes.notes or TrainingNotes()
+        self.fitted_ = replace(
+            fitted,
+            views=dict(corpus.views),
+            provenance={"mvdist_version": __version__, "corpus": corpus.origin()},
+            fingerprints=notes.fingerprints,
+            column_means=dict(notes.column_means) or None,
+        )
+        vars(self).pop("batches_", None)
         return self
 
     def check(self, corpus: Corpus) -> None:
-        """Raise what `fit` would for these parameters and views, without reading a row."""
-        self._check_views(corpus)
-        self._settings(corpus)
+        """Raise what `fit` would for these parameters and views, without reading a row.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The rows that are to be fitted.
+        """
+        self._settings(self._runner(SummarySource(corpus)))
 
     def save(self, path: PathLike) -> None:
-        """Write arrays and JSON to a folder that is new, empty or an earlier model's."""
-        write_model(Location.of(path), self._saved())
+        """Write the fitted model as arrays and JSON, for `mvdist.load_model`.
+
+        Parameters
+        ----------
+        path : str or Path
+            A folder or URL that is new, empty or an earlier model's.
+        """
+        write_model(Location.of(path), self.saved())
+
+    def saved(self) -> SavedModel:
+        """Return what a model file holds.
+
+        Returns
+        -------
+        SavedModel
+            The method's name, the parameters and the fitted attributes.
+        """
+        check_is_fitted(self)
+        return SavedModel(saved_name(type(self)), self.get_params(deep=False), self.fitted_.state())
+
+    def restore(self, state: Mapping[str, Any]) -> Self:
+        """Take on the fitted attributes that a model file holds.
+
+        Parameters
+        ----------
+        state : dict
+            The attributes by name, as `saved` gave them in this release or an earlier one.
+
+        Returns
+        -------
+        self
+        """
+        self.fitted_ = self.fitted_type.from_state(state)  # type: ignore[assignment]
+        return self
+
+    @abstractmethod
+    def _settings(self, passes: PassRunner) -> Any:
+        """Return the parameters, checked against the views' shapes, as `_fit` takes them."""
+
+    @abstractmethod
+    def _fit(self, passes: PassRunner, settings: Any) -> Fitted:
+        """Return the model that is fitted to the rows which `passes` reads."""
+
+    def _fit_model(self, passes: PassRunner) -> Fitted:
+        """Call `_fit`. A base class adds here the steps that come before and after every fit."""
+        return self._ported(self._fit(passes, self._settings(passes)))
 
     def _check_views(self, corpus: Corpus) -> None:
+        """Raise if the method cannot be fitted to these views, whatever its parameters."""
         if len(corpus.views) < 2:
             raise InputError(
                 f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
@@ -85,61 +211,99 @@ class Estimator(BaseEstimator, ABC):
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
 
-    @abstractmethod
-    def _settings(self, corpus: Corpus) -> Any:
-        """The parameters, checked and in the form that `_fit` takes them."""
+    def _notes_to_take(self, corpus: Corpus) -> TakeNotes:
+        takes_columns = not self.tags.column_moments
+        return TakeNotes(corpus.views, takes_columns, takes_columns and self.tags.predicts_views)
 
-    @abstractmethod
-    def _fit(self, corpus: Corpus, settings: Any) -> None:
-        """Set the fitted attributes."""
+    def _runner(self, source: SummarySource) -> PassRunner:
+        corpus, confounds = source.corpus, self._confounds
+        self._check_views(corpus)
+        if confounds is not None:
+            _check_confounds(confounds, corpus)
+        device = getattr(self, "device", "cpu")
+        passes = PassRunner(source, confounds, device, self._notes_to_take(corpus))
+        if self.tags.two_views_only and len(passes.views) != 2:
+            raise InputError(
+                f"{type(self).__name__} takes two views, but got {len(passes.views)}; use GCCA"
+            )
+        return passes
 
-    def _predictions(self, corpus: Corpus) -> Table:
-        """What `mvdist predict` writes."""
-        raise InputError(
-            f"{type(self).__name__} gives no classes or clusters; transform writes its scores, and "
-            "match the most similar rows"
-        )
+    @property
+    def _confounds(self) -> Any:
+        confounds = getattr(self, "confounds", None)
+        if confounds is not None and not self.tags.confounds:
+            raise InputError(f"the tags of {type(self).__name__} say that it takes no confounds")
+        return confounds
+
+    def _training_corpus(
+        self, views: Views, y: Any, groups: Any, known: Mapping[str, ViewSpec]
+    ) -> Corpus:
+        """`known` has the views of earlier batches, whose names and levels this one must share."""
+        if isinstance(views, Corpus):
+            return as_corpus(views, y, groups)
+        named = named_views(views, list(known) or None)
+        if isinstance(name := self._confounds, str) and name in named:
+            named[name] = with_indicators(named[name], known[name].column_names if known else ())
+        corpus = as_corpus(named, y, groups)
+        if not self.tags.images:
+            refuse_stacks(corpus)
+        return corpus
+
+    def _new_corpus(self, views: Views, y: Any = None) -> Corpus:
+        """Return rows for the fitted model, or raise if there is none yet."""
+        check_is_fitted(self)
+        return self.fitted_.as_corpus(views, y)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in vars(self) or "views_" in vars(self)  # TRANSITION: views_
+
+    # Hidden from the type checker, which would otherwise accept any misspelt attribute.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.endswith("_") and name in (state := self._fitted_attributes()):
+                return state[name]
+            # Raises the usual error, or that of a property, such as NotFittedError.
+            return object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._fitted_attributes()]
+
+    def _fitted_attributes(self) -> dict[str, Any]:
+        return self.fitted_.state() if "fitted_" in vars(self) else {}
+
+    # TRANSITION: everything from here to the end of the class is to be deleted.
+    def _ported(self, fitted: Any) -> Any:
+        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        return fitted or self.fitted_type.from_state(state)
 
     def _corpus(self, views: Views, y: Any = None) -> Corpus:
-        """Rows for the fitted model."""
-        check_is_fitted(self)
-        return as_corpus(self._new_rows(views), y)
+        return self._new_corpus(views, y)
 
-    def _new_rows(self, views: Views) -> Corpus | dict[str, Any]:
-        """A corpus with the training means in its gaps, or else the views by the model's names."""
-        if isinstance(views, Corpus):
-            return views.filled_like(self.views_, self._training_means)
-        return self._known_views(views)
+    def _new_rows(self, views: Views) -> Any:
+        return self.fitted_.new_rows(views)
 
-    def _training_means(self, view: str) -> Array:
-        if view not in getattr(self, "column_means_", {}):
-            raise InputError(
-                f"the model did not keep the means of view {view!r}, so they cannot fill its empty "
-                "cells; fit it again, or give --missing absent or a number"
-            )
-        return self.column_means_[view]
+    def _known_views(self, views: Views) -> Any:
+        return self.fitted_.views_by_name(views)
 
-    def _known_views(self, views: Views) -> dict[str, Any]:
-        given = named_views(views, list(self.views_))
-        if unknown := given.keys() - self.views_.keys():
-            raise InputError(
-                f"the model has no view {listing(sorted(unknown))}; it has {listing(self.views_)}"
-            )
-        return self._with_indicators(given, self.views_)
+    def _predictions(self, corpus: Corpus) -> Any:
+        return self.fitted_.predictions(corpus)
 
-    def _with_indicators(
-        self, views: dict[str, Any], fitted: Mapping[str, ViewSpec] = {}
-    ) -> dict[str, Any]:
-        """With numbers in place of the text columns of the view of confounds, if there is one."""
-        name = getattr(self, "confounds", None)
-        if not (isinstance(name, str) and name in views):
-            return views
-        known = fitted[name].column_names if fitted else ()
-        return views | {name: with_indicators(views[name], known)}
 
-    def _fitted_state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+def _check_confounds(confounds: object, corpus: Corpus) -> None:
+    if not (isinstance(confounds, str) and confounds in corpus.views):
+        got = repr(confounds) if isinstance(confounds, str) else f"a {type(confounds).__name__}"
+        raise InputError(
+            f"confounds must be the name of one of the views {listing(corpus.views)}, got {got}; "
+            "pass them as a view, as in fit({'x': X, 'y': Y, 'covariates': Z})"
+        )
+    if len(corpus.views) < 3:
+        raise InputError(f"two or more views are needed besides the confounds {confounds!r}")
 
-    def _saved(self) -> SavedModel:
-        check_is_fitted(self)
-        return SavedModel(saved_name(type(self)), self.get_params(deep=False), self._fitted_state())
+
+def _require_same_views(known: Mapping[str, ViewSpec], batch: Corpus) -> None:
+    if list(known) != list(batch.views):
+        raise InputError(f"each batch needs the views {listing(known)}, in that order")
+    for view, spec in known.items():
+        if spec.order_of(batch.views[view], view) is not None:
+            raise InputError(f"view {view!r} has its columns in another order than the first batch")

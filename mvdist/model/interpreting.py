@@ -15,13 +15,13 @@ from mvdist.linalg.covariance import Array
 from mvdist.linalg.structure import Structure, mean_squares
 from mvdist.model.column_scores import measure_structure
 from mvdist.model.display import Displayed
+from mvdist.model.embedding import Embedding
 from mvdist.model.estimator import Estimator
-from mvdist.model.scores import Scorer
 
 _SHOWN_LOADINGS = 5
 
 
-class Interpretable(Displayed, Estimator):
+class Interpretable(Displayed, Estimator[Embedding]):
     """Each table describes the training rows, or else the `views` given, which take one pass.
 
     Their columns are numbered from 0, as in `weights_`. A constant column has NaN.
@@ -70,7 +70,7 @@ class Interpretable(Displayed, Estimator):
             columns["correlation", "cross-validated"] = self.cv_correlations_
         structure = getattr(self, "structure_", {})
         if views is not None:
-            corpus = self._corpus(views)
+            corpus = self._new_corpus(views)
             structure = self._measured(corpus, (True, False))
             if _part(structure, own=False):
                 columns["correlation", "these rows"] = self.correlations(corpus)
@@ -82,13 +82,10 @@ class Interpretable(Displayed, Estimator):
     @abstractmethod
     def correlations(self, views: Views) -> Array: ...
 
-    @abstractmethod
-    def _scorer(self, corpus: Corpus) -> Scorer: ...
-
     def _structure(self, views: Views | None, own: bool) -> Structure:
         check_is_fitted(self)
         if views is not None:
-            return self._measured(self._corpus(views), (own,))
+            return self._measured(self._new_corpus(views), (own,))
         if kept := _part(getattr(self, "structure_", {}), own):
             return kept
         name = "loadings" if own else "cross_loadings"
@@ -98,7 +95,7 @@ class Interpretable(Displayed, Estimator):
         )
 
     def _measured(self, corpus: Corpus, own: tuple[bool, ...]) -> Structure:
-        scorer = self._scorer(corpus)
+        scorer = self.fitted_.scorer(corpus)
         pairs = [(a, b) for a, b in product(scorer.maps, repeat=2) if (a == b) in own]
         if not pairs:
             raise InputError(f"this needs two or more views, but got only {listing(scorer.maps)}")

@@ -10,13 +10,13 @@ import pandas as pd
 
 from mvdist.data.arrays import AlignedRows, ArrayCorpus
 from mvdist.data.base import Corpus, ViewSpec
-from mvdist.data.block import Block
+from mvdist.data.block import Block, Mask, Matrix
 from mvdist.data.foreign_zarr import is_zarr_array
 from mvdist.data.inputs import view_rows
 from mvdist.data.labelled import index_of, refuse_codes
 from mvdist.engine.lazy import lazy_rows
 from mvdist.errors import InputError, listing
-from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply
+from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply, dense
 from mvdist.linalg.covariance import Array
 
 
@@ -35,11 +35,11 @@ class Scorer:
         corpus: Corpus,
         confounding: Confounding | None = None,
     ) -> "Scorer":
-        def in_order(view: str, own: FeatureMap) -> FeatureMap:
+        def in_order(view: str, feature_map: FeatureMap) -> FeatureMap:
             order = fitted[view].order_of(corpus.views[view], view)
-            return own if order is None else Chain((TakeColumns(order), own))
+            return feature_map if order is None else Chain((TakeColumns(order), feature_map))
 
-        matched = {view: in_order(view, own) for view, own in maps.items() if view in corpus.views}
+        matched = {view: in_order(view, maps[view]) for view in maps if view in corpus.views}
         if not matched:
             raise InputError(
                 f"the corpus has the views {listing(corpus.views)}, and none is among the "
@@ -50,8 +50,20 @@ class Scorer:
         name = confounding.confounds
         if name not in corpus.views:
             raise InputError(f"the model removes confounds, so it needs the view {name!r} too")
-        parts = {view: in_order(name, confounding.maps[view]) for view in matched}
-        return cls(matched, Confounding(name, parts))
+
+        def to_given_order(view: str, part: FeatureMap) -> FeatureMap:
+            order = fitted[view].order_of(corpus.views[view], view)
+            return part if order is None else Chain((part, TakeColumns(np.argsort(order))))
+
+        in_scores = {
+            v: in_order(name, part) for v, part in confounding.maps.items() if v in matched
+        }
+        in_columns = {
+            view: to_given_order(view, in_order(name, part))
+            for view, part in confounding.column_maps.items()
+            if view in matched
+        }
+        return cls(matched, Confounding(name, in_scores, in_columns))
 
     @property
     def n_components(self) -> int:
@@ -67,9 +79,16 @@ class Scorer:
 
     def scores(self, view: str, block: Block) -> Array:
         """NaN where a row lacks the view or the confounds."""
-        scores = _mapped(self.maps[view], view, block)
-        if self.confounding:
-            scores -= _mapped(self.confounding.maps[view], self.confounding.confounds, block)
+        values, present = block.values[view], block.present[view]
+        if not self.confounding:
+            return _mapped(self.maps[view], values, present)
+        name = self.confounding.confounds
+        confounds, present = block.values[name], present & block.present[name]
+        if in_columns := self.confounding.column_maps.get(view):
+            values = dense(values) - _mapped(in_columns, confounds, present)
+        scores = _mapped(self.maps[view], values, present)
+        if in_scores := self.confounding.maps.get(view):
+            scores -= _mapped(in_scores, confounds, present)
         return scores
 
     def scored(self, block: Block) -> Block:
@@ -88,12 +107,11 @@ class Scorer:
         return lazy_rows(corpus, *self.of_view(view), (self.n_components,), np.float64)
 
 
-def _mapped(feature_map: FeatureMap, view: str, block: Block) -> Array:
-    present = block.present[view]
+def _mapped(feature_map: FeatureMap, values: Matrix, present: Mask) -> Array:
     if present.all():
-        return apply(feature_map, block.values[view])
-    scores = np.full((len(block), feature_map.width), np.nan)
-    scores[present] = apply(feature_map, block.values[view][present])
+        return apply(feature_map, values)
+    scores = np.full((len(present), feature_map.width), np.nan)
+    scores[present] = apply(feature_map, values[present])
     return scores
 
 

@@ -1,11 +1,12 @@
-"""Estimators that map each view into one shared space."""
+"""The base of the estimators that map each view into one shared space."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.data.base import Corpus
@@ -13,45 +14,50 @@ from mvdist.data.inputs import Views, as_corpus
 from mvdist.data.labelled import index_of, unpacked
 from mvdist.data.pairing import alike, ids_of
 from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
-from mvdist.features.maps import Chain, Confounding, Projection, Rescale
+from mvdist.features.maps import Chain, Projection
 from mvdist.linalg.covariance import Array, mean_pair_correlations
 from mvdist.model.complete_rows import report_complete_rows
+from mvdist.model.embedding import Embedding
 from mvdist.model.interpreting import Interpretable
+from mvdist.model.prediction import ViewPredictor, with_sample_covariances
+from mvdist.model.residuals import regress_out_confounds
 from mvdist.model.row_results import row_results
 from mvdist.model.score_files import write_scores
-from mvdist.model.scores import Scorer, scores_like
+from mvdist.model.scores import scores_like
+from mvdist.model.tags import Tags
 from mvdist.reductions.combined import After
 from mvdist.reductions.moments import JointMoments
 from mvdist.storage.location import Location, PathLike
 
 
 class SharedSpace(Interpretable):
-    """Base of the methods whose fitted model is a feature map for each view.
+    """Base of the methods whose fitted model is an `Embedding`: a map to scores for each view.
 
     Attributes
     ----------
-    maps_ : for each view, the map from its rows to their scores
-    n_components_ : how many components there are
-    correlations_ : (components,) Pearson correlations of the training scores, averaged over
-        pairs of views
-    cv_correlations_ : the same on held-out rows, if anything was chosen on them
-    shrinkage_path_ : for each view whose ridge was tuned, the values tried, as columns of a table
-    objective_ : (components,) what the method maximises, in falling order
-    n_rows_, n_rows_left_out_ : how many rows had every view, and how many did not
+    n_components_ : int
+        How many components the fit kept.
+    correlations_ : array (components,)
+        Pearson correlations of the training scores, averaged over pairs of views.
+    cv_correlations_ : array (components,)
+        The same on held-out rows. It exists only if something was chosen on them.
+    objective_ : array (components,)
+        What the method maximises.
+    maps_ : dict
+        For each view, the map from its rows to their scores.
+    shrinkage_path_ : dict
+        For each view whose ridge was tuned, the values tried, as the columns of a table.
     """
 
+    tags = Tags(confounds="rows", predicts_views=True)
+    fitted_type = Embedding
+
     maps_: dict[str, Chain]
-    n_components_: int
-    correlations_: Array
     cv_correlations_: Array
     shrinkage_path_: dict[str, dict[str, Any]]
     objective_: Array
-    n_rows_: int
-    n_rows_left_out_: int
-
-    # Other fitted arrays, or dicts of them, whose last axis changes sign with the components.
-    _signed: ClassVar[tuple[str, ...]] = ()
 
     @property
     def weights_(self) -> dict[str, Any]:
@@ -70,33 +76,112 @@ class SharedSpace(Interpretable):
         return weights
 
     def transform(self, views: Views) -> Any:
-        """Scores (rows, components) of any subset of the views; NaN where a row lacks the view.
+        """Map rows into the shared space.
 
-        A list is answered with a list, in which None stands for a view not given, and a dict or
-        corpus with a dict. A DataFrame gives a DataFrame on the same index. A corpus, Dask array
-        or Zarr array gives Dask arrays, and reads nothing until they are computed.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views, with the confounds if the model has them. In a list, None
+            stands for a view that is not given.
+
+        Returns
+        -------
+        list or dict
+            Each view's scores (rows, components), with NaN where a row lacks the view. A list is
+            answered with a list, and a dict or corpus with a dict. A DataFrame gives a DataFrame
+            on the same index. A corpus, Dask array or Zarr array gives Dask arrays, and nothing
+            is read until they are computed.
         """
         check_is_fitted(self)
         if isinstance(views, Corpus):
-            corpus = self._corpus(views)
-            scorer = self._scorer(corpus)
+            corpus = self._new_corpus(views)
+            scorer = self.fitted_.scorer(corpus)
             return {view: scorer.lazy_scores(corpus, view) for view in scorer.maps}
-        given = self._known_views(views)
+        given = self.fitted_.views_by_name(views)
         scores = {view: self._scores(view, given) for view in given if view in self.maps_}
         is_list = isinstance(unpacked(views), list | tuple)
         return [scores.get(view) for view in self.maps_] if is_list else scores
 
     def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
+        """Fit the model, and map the training rows into the shared space.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            A corpus, or an array or DataFrame (rows, columns) for each view.
+        y, groups : array (rows,) or Series, optional
+            Labels, and the groups that validation keeps together.
+
+        Returns
+        -------
+        list or dict
+            Each view's scores (rows, components), in the containers that `transform` gives.
+        """
         return self.fit(views, y, groups=groups).transform(views)
 
+    @available_if(lambda estimator: estimator.tags.predicts_views)
+    def predict(self, views: Views, target: str | None = None) -> Any:
+        """Predict one view's columns from all of the other views that each row has.
+
+        The target's scores are regressed on the others', and its columns on its scores. For `CCA`
+        that is reduced-rank regression. With confounds, the prediction is for their mean values.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            The views to predict from, with the confounds if the model has them.
+        target : str, optional
+            The view to predict. It can be left out if only one view is not given.
+
+        Returns
+        -------
+        array (rows, columns)
+            A DataFrame by id for DataFrames, and a Dask array for a corpus, Dask array or Zarr
+            array.
+        """
+        corpus = self._new_corpus(views)
+        absent = [view for view in self.maps_ if view not in corpus.views]
+        if target is None and len(absent) == 1:
+            target = absent[0]
+        predictor = ViewPredictor.of(self.fitted_, self.fitted_.scorer(corpus), target)
+        result = row_results(views, corpus, predictor.scorer.views, predictor, predictor.mean.shape)
+        spec = self.views_[str(target)]
+        if isinstance(result, pd.DataFrame) and spec.columns:
+            result.columns = list(spec.column_names)
+        return result
+
     def score(self, views: Views, y: Any = None) -> float:
-        """The mean of `correlations(views)`."""
+        """Return the mean of `correlations(views)`, as scikit-learn's searches need it.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Two or more of the fitted views, with the confounds if the model has them.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+        """
         return float(np.mean(self.correlations(views)))
 
     def correlations(self, views: Views) -> Array:
-        """Each component's correlation on these rows, averaged over the pairs of views given."""
-        corpus = self._corpus(views)
-        scorer = self._scorer(corpus)
+        """Correlate the views' scores on these rows, in one pass.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Two or more of the fitted views, with the confounds if the model has them. Rows that
+            lack one of those given are left out, with a warning.
+
+        Returns
+        -------
+        array (components,)
+            Pearson correlations, averaged over the pairs of views.
+        """
+        corpus = self._new_corpus(views)
+        scorer = self.fitted_.scorer(corpus)
         if len(maps := scorer.maps) < 2:
             raise InputError(f"a correlation needs two or more views, but got only {listing(maps)}")
         joint = JointMoments(dict.fromkeys(maps, self.n_components_))
@@ -107,69 +192,57 @@ class SharedSpace(Interpretable):
         return mean_pair_correlations(covariance.of_scores(identity))
 
     def write_scores(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
-        """Have the workers write ids and scores to a `.zarr`, `.parquet` or `.csv` path.
+        """Have the workers write each row's id and scores.
 
-        An earlier folder of scores is replaced; a CSV file only if `overwrite`.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views, with the confounds if the model has them.
+        path : str or Path
+            Ends in `.zarr`, `.parquet` or `.csv`. An earlier folder of scores is replaced.
+        overwrite : bool
+            Whether an existing CSV file may be replaced.
         """
-        corpus = self._corpus(views)
-        write_scores(corpus, self._scorer(corpus), Location.of(path), overwrite)
+        corpus = self._new_corpus(views)
+        write_scores(corpus, self.fitted_.scorer(corpus), Location.of(path), overwrite)
 
-    def _training_means(self, view: str) -> Array:
-        chain = self.maps_.get(view)
-        if self._confounding and view == self._confounding.confounds:
-            chain = Chain(tuple(self._confounding.maps.values()))
-        kept = view in getattr(self, "column_means_", {})
-        if not kept and chain and isinstance(chain.steps[0], Projection):
-            return chain.steps[0].mean
-        return super()._training_means(view)
-
-    def _flip(self, signs: Array) -> None:
-        """Multiply each component by 1 or -1, in every view."""
-        self.maps_ = {view: _flipped(chain, signs) for view, chain in self.maps_.items()}
-        if self._confounding:
-            parts = self._confounding.maps
-            flipped = {view: _flipped(Chain((own,)), signs).steps[0] for view, own in parts.items()}
-            self.confounding_ = replace(self._confounding, maps=flipped)
-        for name in vars(self).keys() & {"structure_", *self._signed}:
-            setattr(self, name, _times(getattr(self, name), signs))
-
-    @property
-    def _confounding(self) -> Confounding | None:
-        return getattr(self, "confounding_", None)
+    def _fit_model(self, passes: PassRunner) -> Embedding:
+        if passes.confounds and self.tags.confounds == "rows":
+            settings = self._settings(passes)
+            residuals, confounding = regress_out_confounds(passes)
+            # Residuals depend on each other across folds, which would flatter held-out rows.
+            embedding = self._fit(residuals, settings)
+            embedding = replace(embedding, confounding=confounding, cv_correlations=None)
+        else:
+            embedding = super()._fit_model(passes)
+        if embedding.score_covariance is None and passes.notes:
+            return with_sample_covariances(embedding, passes.notes.sample)
+        return embedding
 
     def _scores(self, view: str, given: Mapping[str, Any]) -> Any:
-        if not self._confounding:
-            return scores_like(view, given[view], self._scorer)
-        needed = {name: given.get(name) for name in (view, self._confounding.confounds)}
+        """Return one view's scores, in the kind of container that its rows came in."""
+        fitted = self.fitted_
+        if not fitted.confounds:
+            return scores_like(view, given[view], fitted.scorer)
+        needed = {name: given.get(name) for name in (view, fitted.confounds)}
         corpus = as_corpus(needed)
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
         shape = (self.n_components_,)
-        scores = row_results(needed, corpus, *self._scorer(corpus).of_view(view), shape)
+        scores = row_results(needed, corpus, *fitted.scorer(corpus).of_view(view), shape)
         if (index := index_of(given[view])) is not None and isinstance(scores, pd.DataFrame):
             ids = ids_of(given[view], view)
             ids = index if ids is None else alike(ids, scores.index)[0]
             return scores.reindex(ids).set_axis(index)
         return scores.to_numpy() if isinstance(scores, pd.DataFrame) else scores
 
-    def _scorer(self, corpus: Corpus) -> Scorer:
-        return Scorer.matching(self.maps_, self.views_, corpus, self._confounding)
+    # TRANSITION: everything from here on is to be deleted.
+    def _scorer(self, corpus: Corpus) -> Any:
+        return self.fitted_.scorer(corpus)
 
+    def _flip(self, signs: Array) -> None:
+        self.fitted_ = self.fitted_.flipped(signs)
 
-def _times(value: Any, signs: Array) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _times(own, signs) for name, own in value.items()}
-    return value * signs
-
-
-def _flipped(chain: Chain, signs: Array) -> Chain:
-    """The signs go into the last projection if they can, so that `weights_` shows them."""
-    steps = list(chain.steps)
-    for index, step in reversed(list(enumerate(steps))):
-        if isinstance(step, Projection):
-            steps[index] = Projection(step.mean, step.weights * signs)
-            return Chain(tuple(steps))
-        if not isinstance(step, Rescale):
-            break
-        steps[index] = Rescale(step.shift * signs, step.factors)
-    return Chain((*chain.steps, Rescale(np.zeros(len(signs)), signs)))
+    @property
+    def _confounding(self) -> Any:
+        return self.fitted_.confounding

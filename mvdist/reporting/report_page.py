@@ -22,7 +22,7 @@ from mvdist.metrics.accuracy import UNDECIDED
 from mvdist.metrics.evaluate import evaluate
 from mvdist.metrics.row_sample import RowsAtHand, count_overlaps
 from mvdist.model.classifier import Classifier
-from mvdist.model.display import as_text, classifier_facts, view_settings
+from mvdist.model.display import as_text, view_settings
 from mvdist.model.interpreting import largest
 from mvdist.reporting import plot_fit, plot_rows
 from mvdist.reporting.plot_loadings import loading_bars, loading_circle
@@ -87,7 +87,7 @@ def _of_classifier(model: Classifier, rows: RowsAtHand, finding: Finding) -> dic
         classes = pd.DataFrame({"rows": confusion.sum(axis=1), "hits": hits})
     answers = pd.Series(model._decider(rows).labels(rows.block), dtype=object)
     return {
-        "learnt": classifier_facts(model),
+        "learnt": model.summary(),
         "confusion": confusion if confusion is not None and _is_small(confusion) else None,
         "classes": classes,
         "answers": answers.where(answers.notna(), UNDECIDED).value_counts(),

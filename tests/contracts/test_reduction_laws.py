@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mvdist.reductions.presence_samples import SampleByPresence
+from mvdist.reductions.top_rows import TopRows
 
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
@@ -46,7 +48,7 @@ from mvdist.methods.svm.margin_losses import SquaredHinge, coupled_hinges
 from mvdist.methods.svm.margin_sums import Output, Probe, Task
 from mvdist.metrics.partner_ranks import Rivals
 from mvdist.metrics.row_sample import CountOverlaps
-from mvdist.model.decisions import Decider
+from mvdist.model.decider import Decider
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.column_sums import ColumnSums
@@ -59,10 +61,8 @@ from mvdist.reductions.mapped import Mapped
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
-from mvdist.reductions.presence_samples import SampleByPresence
 from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import DistinctRows, RowSample
-from mvdist.reductions.top_rows import TopRows
 from tests.support.laws import WIDTHS, assert_equal_summaries, blocks, random_block
 from tests.support.package import package_modules
 

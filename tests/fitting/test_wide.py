@@ -8,7 +8,7 @@ from scipy import sparse
 
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MemoryBudgetError, RidgeCCA
-from mvdist.fitting.wide.routes import choose_route
+from mvdist.fitting.routes import choose_route
 from mvdist.selection.tuning import Request
 from tests.support.assertions import assert_same_model
 from tests.support.dense import dense_ridge, pair_correlations

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.data.base import Corpus
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Confounding, Projection
 from mvdist.fitting.wide.sketches import Sketch
 from mvdist.linalg.confounds import EXPLAINED, Regression
@@ -19,15 +18,14 @@ from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import ByFold, Folds
 
 
-def column_moments(
-    corpus: Corpus, views: Sequence[str], confounds: str | None, fold_seed: int | None
-) -> Folds:
+def column_moments(passes: PassRunner, fold_seed: int | None) -> Folds:
     """Of the first fold and of the others, or of all rows if there is no seed for the folds."""
-    names = [*views, confounds] if confounds else list(views)
+    views, confounds = list(passes.views), passes.confounds
+    names = [*views, confounds] if confounds else views
     pairs = tuple((len(views), index) for index in range(len(names))) if confounds else ()
-    moments = CrossMoments({view: corpus.views[view].width for view in names}, pairs)
+    moments = CrossMoments({view: passes.all_views[view].width for view in names}, pairs)
     by_fold = ByFold(moments, fold_seed or 0, int(fold_seed is not None), confounds)
-    return reduce(corpus, names, by_fold, "Columns")
+    return passes.run(by_fold, "Columns", names)
 
 
 class Columns:
@@ -35,13 +33,12 @@ class Columns:
 
     def __init__(
         self,
-        corpus: Corpus,
-        views: Sequence[str],
-        confounds: str | None,
+        passes: PassRunner,
         moments: BlockMoments,
         fold_seed: int | None = None,
     ) -> None:
-        self.corpus, self.confounds, self.n_rows = corpus, confounds, moments.n_rows
+        views, confounds = list(passes.views), passes.confounds
+        self.passes, self.confounds, self.n_rows = passes, confounds, moments.n_rows
         self.names = [*views, confounds] if confounds else list(views)
         self.means = dict(zip(self.names, moments.means, strict=True))
         self.deviations = {view: moments.deviations(index) for index, view in enumerate(views)}
@@ -68,7 +65,7 @@ class Columns:
         sketch: Any = Sketch(means, scorer.scores, tuple(weights), scorer.n_components, own)
         if self._fold_seed is not None:
             sketch = WithoutFold(sketch, self._fold_seed, self.confounds)
-        sums = reduce(self.corpus, self.names, sketch, "Products")
+        sums = self.passes.uncached().run(sketch, "Products", self.names)
         for view in targets:
             sums[view] /= self.n_rows - 1
         return sums

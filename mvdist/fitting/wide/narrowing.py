@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mvdist.engine.memory import require_local_memory
-from mvdist.engine.passes import reduce
-from mvdist.fitting.fold_moments import Gathered, gather, gather_sample, require_room
+from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of, require_room
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.wide.columns import Columns
 from mvdist.fitting.wide.spans import RowSpan, Subspace
@@ -20,7 +19,7 @@ _ENOUGH_HELD_OUT = 600
 
 
 class Narrowed(NamedTuple):
-    gathered: Gathered
+    moments: FoldMoments
     spans: Mapping[str, RowSpan | Subspace]
 
 
@@ -30,16 +29,16 @@ class InRowSpans:
     def __init__(self, columns: Columns, objective: Objective, wide: Sequence[str]) -> None:
         self._columns, self._objective = columns, objective
         self._narrowed: dict[tuple[Scale, ...], Narrowed] = {}
-        corpus, n_rows = columns.corpus, columns.n_rows
-        widths = {view: corpus.views[view].width for view in columns.names}
+        passes, n_rows = columns.passes, columns.n_rows
+        widths = {view: passes.all_views[view].width for view in columns.names}
         width = sum(n_rows if view in wide else own for view, own in widths.items())
         require_room(width, n_rows, objective.validate)
-        sampling = RowSample(widths, n_rows, objective.seed, corpus.row_bytes)
+        sampling = RowSample(widths, n_rows, objective.seed, passes.corpus.row_bytes)
         require_local_memory(3 * sampling.summary_bytes)
-        self._rows = reduce(corpus, columns.names, sampling, "Gathering rows").rows
+        self._rows = passes.run(sampling, "Gathering rows", columns.names).rows
 
     def validation(self, scales: Mapping[str, Scale]) -> Validation:
-        return self._objective.validation(self.narrowed(scales).gathered, _ENOUGH_HELD_OUT)
+        return self._objective.validation(self.narrowed(scales).moments, _ENOUGH_HELD_OUT)
 
     def narrowed(self, scales: Mapping[str, Scale]) -> Narrowed:
         if (key := tuple(scales.values())) not in self._narrowed:
@@ -50,8 +49,8 @@ class InRowSpans:
                 factors = column_factors(spreads, scale)
                 spans[view] = RowSpan(values[view], columns.means[view], spreads, factors)
             rows = replace(self._rows, values=values | {v: s.coordinates for v, s in spans.items()})
-            gathered = gather_sample(rows, {}, self._objective.fold_seed, self._objective.confounds)
-            self._narrowed[key] = Narrowed(gathered, spans)
+            moments = fold_moments_of(rows, self._objective.fold_seed, {}, columns.confounds)
+            self._narrowed[key] = Narrowed(moments, spans)
         return self._narrowed[key]
 
 
@@ -62,15 +61,15 @@ class InSubspaces:
         self._columns, self._training, self._objective = columns, training, objective
 
     def validation(self, scales: Mapping[str, Scale]) -> Validation:
-        gathered = self._narrow(
+        moments = self._narrow(
             self._training or self._columns, scales, self._objective.seed
-        ).gathered
-        return self._objective.validation(gathered)
+        ).moments
+        return self._objective.validation(moments)
 
     def narrowed(self, scales: Mapping[str, Scale]) -> Narrowed:
         return self._narrow(self._columns, scales, None)
 
     def _narrow(self, columns: Columns, scales: Mapping[str, Scale], seed: int | None) -> Narrowed:
-        objective, corpus = self._objective, columns.corpus
+        objective, passes = self._objective, columns.passes.uncached()
         spans = find_subspaces(columns, scales, objective.n_components, objective.seed)
-        return Narrowed(gather(corpus, spans, seed, objective.confounds, most_folds=1), spans)
+        return Narrowed(fold_moments(passes, seed, spans, most_folds=1), spans)

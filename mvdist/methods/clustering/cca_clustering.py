@@ -138,11 +138,11 @@ class CCAClustering(SharedSpace):
             raise InputError("gamma needs a kernel, such as kernel='rbf'")
         method = ("RidgeCCA" if len(corpus.views) == 2 else "GCCA") if linear else "KernelCCA"
         space = make_estimator(method, {"n_components": count or n_clusters - linear, **params})
-        space.check(corpus)
+        space.check(corpus.corpus)
         return _Settings(space, n_clusters, positive_integer("max_iter", self.max_iter), seed)
 
     def _fit(self, corpus: Corpus, settings: _Settings) -> None:
-        space = settings.space.fit(corpus)
+        space = settings.space.fit_from(corpus.source)
         self.__dict__.update(
             {n: getattr(space, n) for n in _OF_THE_SPACE.split() if hasattr(space, n)}
         )

@@ -12,7 +12,7 @@ from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, warn
-from mvdist.fitting.correlation import adopt, solve
+from mvdist.fitting.correlation import build_embedding, tune_and_solve
 from mvdist.fitting.fold_moments import require_room
 from mvdist.fitting.objective import Objective, linear_requests
 from mvdist.linalg.covariance import Array, mean_pair_correlations
@@ -96,7 +96,9 @@ class ClusterCCA(SharedSpace):
         if len(corpus.views) != 2:
             raise InputError(f"ClusterCCA takes two views, but got {len(corpus.views)}")
         requests = linear_requests(corpus.views, self.shrinkage, self.scale)
-        objective = Objective.of(self, requests, sum_of_covariances)
+        objective = Objective.checked(
+            requests, sum_of_covariances, self.n_components, self.random_state
+        )
         width = sum(spec.width for spec in corpus.views.values())
         n_folds = require_room(width, corpus.n_rows, objective.validate)
         if not corpus.has_labels:
@@ -111,7 +113,7 @@ class ClusterCCA(SharedSpace):
         mean, covariance = of_pairs(fold(moments.merge, folds.parts), moments)
         self.classes_ = list(moments.classes)
         objective = replace(asked, n_components=min(asked.n_components, len(self.classes_) - 1))
-        solved = solve(
+        solved = tune_and_solve(
             covariance, objective, lambda: validation(folds, moments, n_folds, objective)
         )
         unshrunk = not any(own.shrinkage for own in solved.settings)
@@ -126,7 +128,7 @@ class ClusterCCA(SharedSpace):
                 f"left out {self.n_rows_left_out_:,} of {corpus.n_rows:,} rows, which have no "
                 "label or no row of their class in the other view"
             )
-        self.shrinkage_, self.scale_, self.ranks_ = adopt(self, objective, solved, mean, {})
+        vars(self).update(build_embedding(objective, solved, mean, self.n_rows_, corpus).state())
         if self.n_components_ == objective.n_components < asked.n_components:
             warn(
                 f"kept {self.n_components_} of the {asked.n_components} components asked for: "

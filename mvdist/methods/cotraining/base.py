@@ -14,7 +14,7 @@ from mvdist.methods.cotraining.detection import Detection, findings
 from mvdist.methods.cotraining.disagreement import Detector
 from mvdist.methods.cotraining.lessons import Committee
 from mvdist.model.classifier import Classifier
-from mvdist.model.decisions import Rule, class_array
+from mvdist.model.decider import Rule, class_array
 from mvdist.model.parameters import count_or_auto, per_view, positive_integer, seed_of
 from mvdist.model.predictors.base import class_name
 from mvdist.reductions.classes import Counts

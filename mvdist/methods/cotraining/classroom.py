@@ -20,7 +20,7 @@ from mvdist.methods.cotraining.detection import Detection
 from mvdist.methods.cotraining.leading import leading_columns, spreads
 from mvdist.methods.cotraining.lessons import Committee
 from mvdist.methods.cotraining.survey import Survey
-from mvdist.model.decisions import winners
+from mvdist.model.decider import winners
 from mvdist.reductions.classes import Counts
 from mvdist.reductions.samples import TopRows
 

@@ -17,7 +17,7 @@ from mvdist.linalg.covariance import Array
 from mvdist.methods.cotraining.base import Bootstrapping
 from mvdist.methods.cotraining.classroom import Classroom, Course
 from mvdist.methods.cotraining.lessons import Committee
-from mvdist.model.decisions import class_codes, winners
+from mvdist.model.decider import class_codes, winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
 from mvdist.reductions.combined import Together
 from mvdist.reductions.samples import Codes, Purpose, Sample, is_drawn

@@ -15,7 +15,7 @@ from mvdist.linalg.covariance import Array
 from mvdist.methods.cotraining.base import Bootstrapping
 from mvdist.methods.cotraining.classroom import Classroom, Course
 from mvdist.methods.cotraining.lessons import Committee
-from mvdist.model.decisions import class_array, class_codes
+from mvdist.model.decider import class_array, class_codes
 from mvdist.model.parameters import PerView
 from mvdist.reductions.classes import ClassCounts, Counts
 from mvdist.reductions.combined import Together

@@ -16,7 +16,7 @@ from mvdist.features.maps import FeatureMap, apply
 from mvdist.linalg.covariance import Array
 from mvdist.methods.cotraining.base_classifiers import Chances
 from mvdist.methods.cotraining.disagreement import Detector
-from mvdist.model.decisions import class_codes, winners
+from mvdist.model.decider import class_codes, winners
 from mvdist.reductions.mapped import mapped
 from mvdist.reductions.samples import Codes
 

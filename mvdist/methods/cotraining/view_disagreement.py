@@ -16,9 +16,10 @@ from mvdist.methods.cotraining.detection import FEWEST_ROWS, Detection, findings
 from mvdist.methods.cotraining.disagreement import Detector, disagreeing
 from mvdist.methods.cotraining.survey import Survey
 from mvdist.model.classifier import Classifier
-from mvdist.model.decisions import Decider, Rule
+from mvdist.model.decider import Decider, Rule
 from mvdist.model.parameters import seed_of
 from mvdist.model.tables import Table
+from mvdist.model.tags import Tags
 
 # By the number of background views in a pair.
 _VERDICTS = np.array(["redundant foreground", "disagreement", "redundant background", None])
@@ -62,7 +63,7 @@ class ViewDisagreement(Classifier):
     True
     """
 
-    _learns_labels = False
+    tags = Tags()
 
     def __init__(
         self,

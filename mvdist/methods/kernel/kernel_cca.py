@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,10 @@ from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
-from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
 from mvdist.features.nystroem import Nystroem
-from mvdist.fitting.correlation import fit_gathered
-from mvdist.fitting.fold_moments import gather, gather_features, gather_sample, require_room
+from mvdist.fitting.correlation import fit_moments
+from mvdist.fitting.fold_moments import feature_moments, fold_moments, fold_moments_of, require_room
 from mvdist.fitting.kernel_maps import (
     DISTANCE_ROWS,
     SCALES,
@@ -108,7 +108,9 @@ class KernelCCA(SharedSpace):
         views = list(corpus.views)
         shrinkages = per_view("shrinkage", self.shrinkage, views, share)
         requests = {view: Request(False, own, smooth=True) for view, own in shrinkages.items()}
-        objective = Objective.of(self, requests, sum_of_covariances)
+        objective = Objective.checked(
+            requests, sum_of_covariances, self.n_components, self.random_state
+        )
         if kmeans and any(stays_sparse(corpus.views[view]) for view in views):
             raise InputError(
                 "k-means centres of wide sparse rows are dense; use landmarks='uniform'"
@@ -129,16 +131,17 @@ class KernelCCA(SharedSpace):
         require_room(width, corpus.n_rows, objective.validate)
         return objective, kernels, kmeans
 
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
+    def _fit(self, corpus: Any, settings: _Settings) -> Any:
         objective, kernels, kmeans = settings
-        choose = partial(_choose_kernels, corpus, settings)
-        maps, self.scale_ = keep(corpus, "landmarks", (kernels, kmeans, objective.seed), choose)
+        choose = partial(_choose_kernels, settings=settings)
+        maps, scales = corpus.remember("landmarks", (kernels, kmeans, objective.seed), choose)
         # A kernel's spectrum falls too far for float32, so a sample would only cost time.
-        of_maps = partial(gather, corpus, fold_seed=objective.fold_seed, try_float32=False)
-        gathered = gather_features(maps, of_maps)
-        self.shrinkage_, _, self.ranks_ = fit_gathered(self, corpus, objective, gathered, maps)
-        self.n_landmarks_ = {view: own.width for view, own in maps.items()}
-        self.gamma_ = {view: gamma_of(own.columns.kernel) for view, own in maps.items()}
+        of_maps = partial(fold_moments, corpus, objective.fold_seed, try_float32=False)
+        return fit_moments(corpus, objective, feature_moments(maps, of_maps), maps).with_details(
+            scale=scales,
+            n_landmarks={view: own.width for view, own in maps.items()},
+            gamma={view: gamma_of(own.columns.kernel) for view, own in maps.items()},
+        )
 
 
 def _choose_kernels(corpus: Corpus, settings: _Settings) -> tuple[KernelChoice, Block]:
@@ -161,7 +164,7 @@ def _choose_kernels(corpus: Corpus, settings: _Settings) -> tuple[KernelChoice, 
 
 def _held_out_quality(objective: Objective, rows: Block, maps: dict[str, Nystroem]) -> float:
     # Other folds than the fit's, so that the choice flatters its held-out rows less.
-    gathered = gather_sample(rows, maps, objective.seed + 1)
+    gathered = fold_moments_of(rows, objective.seed + 1, maps)
     validation = objective.validation(gathered, _ENOUGH_FOR_A_TRIAL)
     search = Search(validation, list(objective.requests.values()))
     return search.score(search.common_point())

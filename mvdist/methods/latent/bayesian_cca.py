@@ -8,7 +8,7 @@ import numpy as np
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.errors import warn
-from mvdist.fitting.fold_moments import gather
+from mvdist.fitting.fold_moments import fold_moments
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.linalg.covariance import Array, mean_pair_correlations
@@ -17,16 +17,16 @@ from mvdist.methods.latent.base import LatentSpace
 from mvdist.methods.latent.factors import canonical
 from mvdist.methods.latent.variational import steps, supported_start
 from mvdist.methods.latent.whitened import refuse_unbounded, require_a_pair, whitened_pair
-from mvdist.model.accumulating import Accumulating
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.parameters import count_or_auto, stopping_rule
+from mvdist.model.tags import Tags
 
 _Settings = tuple[int | None, float, int]
 # A component that the prior has pruned correlates far less than chance, which is 1 / √rows.
 _PRUNED = 0.1
 
 
-class BayesianCCA(Accumulating, LatentSpace):
+class BayesianCCA(LatentSpace):
     """Probabilistic CCA of two views that finds the number of components (Wang).
 
     It starts from the canonical pairs that correlate beyond chance. Each column of loadings has
@@ -54,6 +54,8 @@ class BayesianCCA(Accumulating, LatentSpace):
     3
     """
 
+    tags = Tags(predicts_views=True, partial_fit=True)
+
     def __init__(
         self, n_components: int | str = "auto", *, tol: float = 1e-6, max_iter: int = 5000
     ) -> None:
@@ -75,7 +77,7 @@ class BayesianCCA(Accumulating, LatentSpace):
 
     def _fit(self, corpus: Corpus, settings: _Settings) -> None:
         most, tolerance, max_iter = settings
-        gathered = gather(corpus, {}, None)
+        gathered = fold_moments(corpus, None)
         moments = gathered.moments
         n_rows, covariance = moments.n_rows, moments.covariance(gathered.widths)
         require_complete_rows(n_rows, corpus)

@@ -21,15 +21,15 @@ from mvdist.methods.latent.base import LatentSpace
 from mvdist.methods.latent.factor_em import Likelihood
 from mvdist.methods.latent.factors import Frame, closed_form
 from mvdist.methods.latent.whitened import frames_of, refuse_unbounded, require_matrices
-from mvdist.model.accumulating import Accumulating
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.parameters import positive_integer, stopping_rule
+from mvdist.model.tags import Tags
 from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments
 
 _Settings = tuple[ByPresence, int, float, int]
 
 
-class ProbabilisticCCA(Accumulating, LatentSpace):
+class ProbabilisticCCA(LatentSpace):
     """CCA as a Gaussian model of two or more views (Bach and Jordan), by maximum likelihood.
 
     z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v), with a full Ψ_v. Two complete views have a
@@ -55,6 +55,8 @@ class ProbabilisticCCA(Accumulating, LatentSpace):
     >>> model.objective_.round(3), model.posterior([exercise, body]).shape
     (array([0.796]), (20, 1))
     """
+
+    tags = Tags(predicts_views=True, partial_fit=True)
 
     def __init__(self, n_components: int = 2, *, tol: float = 1e-7, max_iter: int = 2000) -> None:
         self.n_components = n_components

@@ -94,4 +94,7 @@ class RobustCCA(LatentSpace):
         self.degrees_of_freedom_, self.n_iter_ = last.degrees, len(history) - 1
         self.log_likelihoods_, self.log_likelihood_ = np.array(history[1:]), last.log_likelihood
         self.n_rows_, self.n_rows_left_out_ = last.n_rows, corpus.n_rows - last.n_rows
-        self.correlations_ = self.correlations(corpus)
+        self.correlations_ = np.zeros(0)
+        self.fitted_ = self._ported(None)
+        self.correlations_ = self.correlations(corpus.uncached().corpus)
+        del self.fitted_

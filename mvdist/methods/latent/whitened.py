@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory
 from mvdist.errors import InputError
-from mvdist.fitting.degeneracy import refuse_constant_views, refuse_forced_correlations
+from mvdist.fitting.degeneracy import check_perfect_correlations, refuse_constant_views
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.methods.latent.factors import Frame
@@ -50,4 +50,4 @@ def refuse_unbounded(corpus: Corpus, covariance: Covariance, frames: Sequence[Fr
     """Where too few rows force a perfect correlation, the likelihood has no maximum."""
     settings = [Setting.fixed(True, 0)] * len(frames)
     ranks = {view: frame.rank for view, frame in zip(corpus.views, frames, strict=True)}
-    refuse_forced_correlations(corpus, RidgeProblem(covariance), settings, ranks)
+    check_perfect_correlations(corpus, RidgeProblem(covariance), settings, ranks)

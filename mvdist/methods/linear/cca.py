@@ -1,17 +1,20 @@
 """Classical canonical correlation analysis."""
 
-from mvdist.data.base import Corpus
+from dataclasses import replace
+
+from mvdist.engine.runner import PassRunner
+from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
     linear_requests,
-    two_views,
 )
-from mvdist.fitting.wide.fitting import fit_linear
 from mvdist.linalg.criteria import sum_of_covariances
-from mvdist.methods.linear.base import LinearSpace
+from mvdist.model.embedding import Embedding
+from mvdist.model.shared_space import SharedSpace
+from mvdist.model.tags import Tags
 
 
-class CCA(LinearSpace):
+class CCA(SharedSpace):
     """Canonical correlation analysis of two views, without shrinkage, as R's `cancor`.
 
     Maximises corr(X a, Y b), with each component uncorrelated with the earlier ones. Scores have
@@ -25,7 +28,7 @@ class CCA(LinearSpace):
 
     Attributes
     ----------
-    ranks_ : each view's rank. `LinearSpace` and `SharedSpace` list the others.
+    ranks_ : each view's rank. `SharedSpace` lists the others.
 
     Examples
     --------
@@ -35,13 +38,27 @@ class CCA(LinearSpace):
     array([0.796, 0.201])
     """
 
+    tags = Tags(
+        two_views_only=True,
+        confounds="summaries",
+        predicts_views=True,
+        partial_fit=True,
+        column_moments=True,
+    )
+
     def __init__(self, n_components: int = 2, *, confounds: str | None = None) -> None:
         self.n_components = n_components
         self.confounds = confounds
 
-    def _settings(self, corpus: Corpus) -> Objective:
-        views = two_views(self, corpus)
-        return Objective.of(self, linear_requests(views, 0, True), sum_of_covariances)
+    def _settings(self, passes: PassRunner) -> Objective:
+        views = list(passes.views)
+        return Objective.checked(
+            linear_requests(views, 0, True), sum_of_covariances, self.n_components
+        )
 
-    def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.ranks_ = fit_linear(self, corpus, settings).ranks
+    def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
+        embedding = fit_linear(passes, settings)
+        # There is no shrinkage or scale to report.
+        return replace(
+            embedding, details={"route": "covariance", "ranks": embedding.details["ranks"]}
+        )

@@ -2,25 +2,24 @@
 
 from dataclasses import replace
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.connections import connection_matrix
-from mvdist.fitting.correlation import fit_gathered
+from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
     linear_requests,
-    modelled_views,
 )
-from mvdist.fitting.partial_rows import gather_partial_rows
-from mvdist.fitting.wide.fitting import fit_linear
 from mvdist.linalg.ascent import SCHEMES
 from mvdist.linalg.criteria import Criterion, maxvar
-from mvdist.methods.linear.base import LinearSpace
 from mvdist.methods.linear.stagewise import Stagewise, genvar, minvar
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of, stopping_rule
+from mvdist.model.shared_space import SharedSpace
+from mvdist.model.tags import Tags
 
 
-class GCCA(LinearSpace):
+class GCCA(SharedSpace):
     """CCA of any number of views, by one of Kettenring's five criteria.
 
     With B = (1 - c) S + c I in each view, MAXVAR's shared scores T are the top eigenvectors of
@@ -42,7 +41,7 @@ class GCCA(LinearSpace):
 
     Attributes
     ----------
-    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
+    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the others.
 
     Examples
     --------
@@ -52,6 +51,15 @@ class GCCA(LinearSpace):
     >>> [scores.shape for scores in GCCA().fit_transform([mean, error, worst])]
     [(569, 2), (569, 2), (569, 2)]
     """
+
+    tags = Tags(
+        confounds="summaries",
+        partial_rows=True,
+        wide_views=True,
+        predicts_views=True,
+        partial_fit=True,
+        column_moments=True,
+    )
 
     def __init__(
         self,
@@ -78,30 +86,24 @@ class GCCA(LinearSpace):
         self.route = route
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> Objective:
-        views = modelled_views(self, corpus)
+    def _settings(self, passes: PassRunner) -> Objective:
+        views = list(passes.views)
         links = connection_matrix(None, views)
         ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
         criteria = _criteria(ascent)
         name = one_of(*criteria)("criterion", self.criterion)
         if one_of(True, False)("partial_rows", self.partial_rows) and name != "maxvar":
             raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
-        if self.partial_rows and (self.confounds or self.route not in ("auto", "covariance")):
-            raise InputError("partial_rows takes no confounds, and no route but 'covariance'")
+        if self.partial_rows and self.route not in ("auto", "covariance"):
+            raise InputError("partial_rows takes no route but 'covariance'")
         requests = linear_requests(views, self.shrinkage, self.scale)
-        objective = Objective.of(self, requests, criteria[name])
-        return replace(objective, trial=_criteria(replace(ascent, trial=True))[name])
+        trial = _criteria(replace(ascent, trial=True))[name]
+        return Objective.checked(
+            requests, criteria[name], self.n_components, self.random_state, self.route, trial
+        )
 
-    def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        if self.partial_rows:
-            gathered = gather_partial_rows(corpus, settings.fold_seed)
-            self.route_ = "covariance"
-            chosen = fit_gathered(self, corpus, settings, gathered)
-            # These count an absent view as its mean, which would shrink predictions and loadings.
-            del self.score_covariance_, self.column_covariances_, self.structure_
-        else:
-            chosen = fit_linear(self, corpus, settings)
-        self.shrinkage_, self.scale_, self.ranks_ = chosen
+    def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
+        return fit_linear(passes, settings, self.partial_rows)
 
 
 def _criteria(ascent: Stagewise) -> dict[str, Criterion]:

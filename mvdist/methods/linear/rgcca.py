@@ -3,21 +3,22 @@
 from dataclasses import replace
 from typing import Any
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.fitting.connections import connection_matrix
+from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
     linear_requests,
-    modelled_views,
 )
-from mvdist.fitting.wide.fitting import fit_linear
 from mvdist.linalg.ascent import SCHEMES
-from mvdist.methods.linear.base import LinearSpace
 from mvdist.methods.linear.stagewise import Regressing
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of, stopping_rule
+from mvdist.model.shared_space import SharedSpace
+from mvdist.model.tags import Tags
 
 
-class RGCCA(LinearSpace):
+class RGCCA(SharedSpace):
     """CCA of any number of views along chosen links (Tenenhaus and Tenenhaus), as R's `rgcca`.
 
     Maximises Σ c_uv g(cov(X_u w_u, X_v w_v)) over ordered pairs of views, subject to
@@ -39,7 +40,7 @@ class RGCCA(LinearSpace):
     Attributes
     ----------
     criterion_ : (components,) the maximum, in the order found, which is `objective_` too
-    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
+    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the others.
 
     Examples
     --------
@@ -50,6 +51,14 @@ class RGCCA(LinearSpace):
     >>> model.fit(views).criterion_.shape
     (2,)
     """
+
+    tags = Tags(
+        confounds="summaries",
+        wide_views=True,
+        predicts_views=True,
+        partial_fit=True,
+        column_moments=True,
+    )
 
     def __init__(
         self,
@@ -78,19 +87,22 @@ class RGCCA(LinearSpace):
         self.route = route
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> Objective:
-        views = modelled_views(self, corpus)
+    def _settings(self, passes: PassRunner) -> Objective:
+        views = list(passes.views)
         scheme = SCHEMES[one_of(*SCHEMES)("scheme", self.scheme)]
         links = connection_matrix(self.connection, views)
         ascent = Regressing(scheme, links, *stopping_rule(self))
         block = one_of(True, False)("scale_blocks", self.scale_blocks)
         requests = linear_requests(views, self.shrinkage, self.scale)
-        requests = {view: replace(own, block=block) for view, own in requests.items()}
-        objective = Objective.of(self, requests, ascent)
-        return replace(objective, trial=replace(ascent, trial=True))
+        requests = {view: replace(request, block=block) for view, request in requests.items()}
+        trial = replace(ascent, trial=True)
+        return Objective.checked(
+            requests, ascent, self.n_components, self.random_state, self.route, trial
+        )
 
-    def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.shrinkage_, scales, self.ranks_ = fit_linear(self, corpus, settings)
+    def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
+        embedding = fit_linear(passes, settings)
+        # `scale_` tells what was done to the columns, before the view as a whole was scaled.
         of_columns: dict[Any, bool] = {"block": True, "inertia": False}
-        self.scale_ = {view: of_columns.get(own, own) for view, own in scales.items()}
-        self.criterion_ = self.objective_.copy()
+        scales = {view: of_columns.get(s, s) for view, s in embedding.details["scale"].items()}
+        return embedding.with_details(scale=scales, criterion=embedding.objective.copy())

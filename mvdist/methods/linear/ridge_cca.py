@@ -1,18 +1,19 @@
 """Canonical correlation analysis with shrinkage."""
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
+from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
     linear_requests,
-    two_views,
 )
-from mvdist.fitting.wide.fitting import fit_linear
 from mvdist.linalg.criteria import sum_of_covariances
-from mvdist.methods.linear.base import LinearSpace
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
+from mvdist.model.shared_space import SharedSpace
+from mvdist.model.tags import Tags
 
 
-class RidgeCCA(LinearSpace):
+class RidgeCCA(SharedSpace):
     """CCA of two views whose covariances are shrunk towards the identity.
 
     Maximises a'S_xy b subject to w'((1 - c) S + c I) w = 1 in each view; `objective_` is that
@@ -33,7 +34,7 @@ class RidgeCCA(LinearSpace):
 
     Attributes
     ----------
-    shrinkage_, scale_, ranks_ : for each view. `LinearSpace` and `SharedSpace` list the others.
+    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the others.
 
     Examples
     --------
@@ -43,6 +44,15 @@ class RidgeCCA(LinearSpace):
     >>> model.transform({"top": pixels[:5, :32]})["top"].shape
     (5, 3)
     """
+
+    tags = Tags(
+        two_views_only=True,
+        confounds="summaries",
+        wide_views=True,
+        predicts_views=True,
+        partial_fit=True,
+        column_moments=True,
+    )
 
     def __init__(
         self,
@@ -61,10 +71,12 @@ class RidgeCCA(LinearSpace):
         self.route = route
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> Objective:
-        views = two_views(self, corpus)
+    def _settings(self, passes: PassRunner) -> Objective:
+        views = list(passes.views)
         requests = linear_requests(views, self.shrinkage, self.scale)
-        return Objective.of(self, requests, sum_of_covariances)
+        return Objective.checked(
+            requests, sum_of_covariances, self.n_components, self.random_state, self.route
+        )
 
-    def _fit(self, corpus: Corpus, settings: Objective) -> None:
-        self.shrinkage_, self.scale_, self.ranks_ = fit_linear(self, corpus, settings)
+    def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
+        return fit_linear(passes, settings)

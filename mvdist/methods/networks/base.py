@@ -32,8 +32,9 @@ from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.methods.networks.training import decide, train_classifier
 from mvdist.methods.networks.trial import TRIAL_ROWS, better_mean_removal, sample_of
 from mvdist.model.classifier import Classifier
-from mvdist.model.decisions import Decider, Rule
+from mvdist.model.decider import Decider, Rule
 from mvdist.model.parameters import count_or_auto, number, seed_of, stopping_rule
+from mvdist.model.tags import Tags
 from mvdist.reductions.combined import Together
 from mvdist.storage.location import Location, PathLike
 
@@ -90,7 +91,7 @@ class ImageNetwork(Classifier):
     n_iter_: int
     n_batches_: int
 
-    _takes_images = True
+    tags = Tags(needs_labels=True, images=True)
 
     def __init__(
         self,

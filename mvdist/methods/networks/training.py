@@ -16,7 +16,7 @@ from mvdist.linalg.covariance import Array
 from mvdist.methods.networks.histograms import Network
 from mvdist.methods.networks.labelled import row_ranks, rows_ranked
 from mvdist.methods.networks.linear_svm import Batch, LinearSVMs, Trained
-from mvdist.model.decisions import class_codes
+from mvdist.model.decider import class_codes
 
 
 def train_classifier(

@@ -15,7 +15,7 @@ from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
 from mvdist.methods.networks.histograms import Network
 from mvdist.methods.networks.leave_one_out import held_out_loss
-from mvdist.model.decisions import class_codes
+from mvdist.model.decider import class_codes
 from mvdist.reductions.combined import OnLabelled
 from mvdist.reductions.samples import Purpose, RowSample
 

@@ -21,7 +21,7 @@ from mvdist.methods.svm.labelled import (
 from mvdist.methods.svm.margin_sums import Output
 from mvdist.methods.svm.newton import Solution
 from mvdist.model.classifier import Classifier
-from mvdist.model.decisions import Rule
+from mvdist.model.decider import Rule
 from mvdist.model.parameters import number, one_of, seed_of
 
 positive = number("positive", lambda value: value > 0)

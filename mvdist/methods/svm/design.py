@@ -7,7 +7,6 @@ from functools import cache, partial
 import numpy as np
 
 from mvdist.data.block import Block, Matrix, concatenate
-from mvdist.engine.remembering import keep
 from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
 from mvdist.features.nystroem import InputScale, Nystroem
@@ -58,8 +57,10 @@ def choose_design(
     """A retrain keeps the design of the version before it, unless the classes have changed."""
     used = {view: requests[view] for view in labelled.views}
     settings = (used, labelled.usable, labelled.seed, whiten, product)
-    return keep(
-        labelled.corpus, "kernel_banks", settings, partial(_draw, labelled, used, whiten, product)
+    return labelled.corpus.remember(
+        "kernel_banks",
+        settings,
+        lambda passes: _with(labelled, passes, partial(_draw, labelled, used, whiten, product)),
     )
 
 
@@ -154,3 +155,11 @@ def _quality(
     bank, gram = Bank.of(kernels)
     features = bank(rows) @ whitening(gram) if whiten else bank(rows)
     return -labelled.held_out(features, rows, kernels[0][0] if len(kernels) == 1 else None).loss
+
+
+def _with(labelled, passes, choose):  # TRANSITION
+    before, labelled.corpus = labelled.corpus, passes
+    try:
+        return choose()
+    finally:
+        labelled.corpus = before

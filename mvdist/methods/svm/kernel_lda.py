@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
-from mvdist.engine.remembering import keep
 from mvdist.linalg.covariance import Array
 from mvdist.methods.svm.base import (
     KernelClassifier,
@@ -19,14 +18,14 @@ from mvdist.methods.svm.base import (
     outputs_of,
     positive_or_auto,
 )
-from mvdist.methods.svm.design import Design
+from mvdist.methods.svm.design import Design, _with
 from mvdist.methods.svm.discriminant import discriminant
 from mvdist.methods.svm.heads import Head, Heads
 from mvdist.methods.svm.labelled import Labelled
 from mvdist.methods.svm.labelled_rows import BankMoments
 from mvdist.methods.svm.margin_sums import Output
 from mvdist.methods.svm.training import SampleFeatures
-from mvdist.model.decisions import Decider
+from mvdist.model.decider import Decider
 from mvdist.model.parameters import PerView
 
 
@@ -129,7 +128,9 @@ def _total_ridges(labelled: Labelled, design: Design) -> list[float]:
     def choose() -> tuple[list[float], None]:
         return list(map(SampleFeatures(labelled, design).ridge, outputs_of(design))), None
 
-    return keep(labelled.corpus, "ridges", design, choose)
+    return labelled.corpus.remember(
+        "ridges", design, lambda passes: _with(labelled, passes, choose)
+    )
 
 
 def _head(design: Design, output: Output, weights: Array, biases: Array) -> Head:

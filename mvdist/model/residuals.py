@@ -1,0 +1,70 @@
+"""Confounds for any method: regress them out of the rows, and fit the method to what is left."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mvdist.data.block import Block
+from mvdist.engine.runner import PassRunner
+from mvdist.errors import InputError
+from mvdist.features.maps import Confounding, Projection, dense
+from mvdist.linalg.confounds import EXPLAINED, Regression
+from mvdist.linalg.covariance import Array
+from mvdist.reductions.combined import OnViews, Together
+from mvdist.reductions.cross_moments import CrossMoments
+
+
+def regress_out_confounds(passes: PassRunner) -> tuple[PassRunner, Confounding]:
+    """Regress each view on the confounds, in one pass over the rows that have both.
+
+    Returns
+    -------
+    residuals : PassRunner
+        Reads the views less the confounds' part, with their means kept, and without the view of
+        confounds. A row that lacks the confounds has no view.
+    confounding : Confounding
+        The part that was taken from the columns, which new rows must lose too.
+    """
+    name = passes.confounds
+    assert name is not None
+    moments = {}
+    for view, width in passes.widths.items():
+        widths = {name: passes.all_views[name].width, view: width}
+        moments[view] = OnViews(CrossMoments(widths, ((0, 0), (0, 1))), tuple(widths))
+    maps, levels = {}, {}
+    for view, found in passes.run(Together(moments), "Confounds").items():
+        if found.n_rows < 2:
+            raise InputError(f"fewer than 2 rows have both view {view!r} and the confounds")
+        varies = found.deviations(0) > 0
+        within, between = found.blocks[0, 0] * np.outer(varies, varies), found.blocks[0, 1]
+        slopes = Regression.of(within, between).slopes
+        left = found.squares[1] - np.sum(slopes * between, axis=0)
+        maps[view] = Projection(found.means[0], slopes)
+        levels[view] = np.where(left > EXPLAINED * found.squares[1], np.nan, found.means[1])
+    confounding = Confounding(name, {}, column_maps=maps)
+    views = {
+        view: replace(spec, dtype="float64", sparse=False) for view, spec in passes.views.items()
+    }
+    return passes.uncached().changed(_Residuals(confounding, levels), views), confounding
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """`levels` has the mean of each column that is all confound, and NaN for the other columns."""
+
+    confounding: Confounding
+    levels: dict[str, Array]
+
+    def __call__(self, block: Block) -> Block:
+        # Rows keep the folds that their measured values give them.
+        block, name = block.with_digests(), self.confounding.confounds
+        has_confounds = block.present[name]
+        confounds = np.where(has_confounds[:, None], dense(block.values[name]), 0)
+        values, present = {}, {}
+        for view, part in self.confounding.column_maps.items():
+            values[view] = dense(block.values[view]) - part(confounds)
+            # Only rounding is left of these, which a method that standardises would blow up.
+            explained = ~np.isnan(self.levels[view])
+            values[view][:, explained] = self.levels[view][explained]
+            present[view] = block.present[view] & has_confounds
+        return replace(block, values=values, present=present)

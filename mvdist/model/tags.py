@@ -1,0 +1,48 @@
+"""What an estimator supports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tags:
+    """What an estimator supports. The base classes, tests and table of methods follow it.
+
+    Attributes
+    ----------
+    two_views_only : bool
+        Whether it refuses a third view, not counting the confounds.
+    confounds : {"rows", "summaries", None}
+        Where the view that `confounds=` names is regressed out. With "rows" the method need do
+        nothing: after one more pass, `_fit` reads the residuals. With "summaries" `_fit` does it
+        itself, as `fold_moments` does, which saves that pass and keeps cross-validation valid.
+        None means that it has no such parameter.
+    partial_rows : bool
+        Whether it can learn from rows that lack a view.
+    wide_views : bool
+        Whether it takes views with more columns than rows, or too many for their covariance.
+    predicts_views : bool
+        Whether `predict` gives one view's columns from the other views.
+    partial_fit : bool
+        Whether the fit is one pass, so that `partial_fit` can add a batch to its summary.
+    probabilities : bool
+        Whether a classifier has `predict_proba`.
+    needs_labels : bool
+        Whether it learns from labels, and cannot do without.
+    images : bool
+        Whether a view is a stack of images, and not a table.
+    column_moments : bool
+        Whether `_fit` finds the columns' means and their covariances with the scores. If not, the
+        first pass also takes the means, and a sample of rows from which to predict a view.
+    """
+
+    two_views_only: bool = False
+    confounds: Literal["rows", "summaries"] | None = None
+    partial_rows: bool = False
+    wide_views: bool = False
+    predicts_views: bool = False
+    partial_fit: bool = False
+    probabilities: bool = False
+    needs_labels: bool = False
+    images: bool = False
+    column_moments: bool = False

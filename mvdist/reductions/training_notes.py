@@ -1,0 +1,62 @@
+"""What every fit records about its training rows, during its first pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block
+from mvdist.linalg.covariance import Array
+from mvdist.reductions.column_sums import ColumnSums, means_of
+from mvdist.reductions.combined import Together
+from mvdist.reductions.fingerprints import Fingerprinting, Prints
+from mvdist.reductions.samples import RowSample
+
+_MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLE_BYTES = 5000, 200, 2**25
+# Not measured from the rows, because a pass must stay the same as rows are added.
+_SPARSE_ROW_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class TrainingNotes:
+    """Facts about the training rows that do not depend on the method.
+
+    Attributes
+    ----------
+    fingerprints : hashes of some of the rows, by which `evaluate` recognises them
+    column_means : by view, if they were asked for
+    sample : a uniform sample of the complete rows, if one was asked for
+    """
+
+    fingerprints: Prints = field(default_factory=dict)
+    column_means: Mapping[str, Array] = field(default_factory=dict)
+    sample: Block | None = None
+
+
+@dataclass(frozen=True)
+class TakeNotes:
+    """Adds `TrainingNotes` to any reduction, so that they cost no pass of their own."""
+
+    views: Mapping[str, ViewSpec]
+    column_means: bool = False
+    sample: bool = False
+
+    def beside(self, reduction: Any) -> Together:
+        """Return a reduction that gives this one's summary and the notes."""
+        widths = {view: spec.width for view, spec in self.views.items()}
+        parts: dict[str, Any] = {"fit": Fingerprinting(reduction)}
+        if self.column_means:
+            parts["sums"] = ColumnSums(widths)
+        if self.sample:
+            row_bytes = sum(
+                _SPARSE_ROW_BYTES if spec.sparse else 8 * spec.width for spec in self.views.values()
+            )
+            size = max(_FEWEST_SAMPLED, min(_MOST_SAMPLED, _SAMPLE_BYTES // row_bytes))
+            parts["sample"] = RowSample(widths, size, 0, row_bytes)
+        return Together(parts)
+
+    def split(self, together: Mapping[str, Any]) -> tuple[Any, TrainingNotes]:
+        """Take the summary of `beside` apart, into the method's summary and the notes."""
+        summary, fingerprints = together["fit"]
+        sample = together["sample"].rows if self.sample else None
+        return summary, TrainingNotes(fingerprints, means_of(together.get("sums", {})), sample)
