@@ -54,7 +54,9 @@ def main() -> None:
     print(f"{model.n_rows_:,} synthetic rows in {corpus.n_blocks:,} blocks: {seconds:.0f} s")
     print(f"Largest error in a correlation: {np.abs(model.correlations_ - PLANTED).max():.1e}")
     print(f"Tasks in the graph: {n_tasks[0]:,}")
-    print("A worker's peak MB in each tenth:", *(round(own / 1e6) for own in memory.values()))
+    print(
+        "A worker's peak MB in each tenth:", *(round(n_bytes / 1e6) for n_bytes in memory.values())
+    )
 
 
 if __name__ == "__main__":

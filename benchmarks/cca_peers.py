@@ -18,13 +18,13 @@ from harness import print_machine, report, run, side_by_side, use_own_blas_kerne
 from stored_views import COMPONENTS, KINDS, write, zarr_views
 
 
-def own(path: str) -> None:
+def with_mvdist(path: str) -> None:
     from mvdist import CCA, open_corpus
 
     report(lambda: CCA(COMPONENTS).fit(open_corpus(path)).correlations_[0])
 
 
-def own_in_memory(path: str) -> None:
+def with_mvdist_in_memory(path: str) -> None:
     from mvdist import CCA
 
     views = [view[:] for view in zarr_views(path)]
@@ -39,7 +39,7 @@ def first_correlation(covariance: np.ndarray) -> float:
 
 
 def of_weights(views: list, weights: list) -> float:
-    scores = [rows[:] @ own[:, 0] for rows, own in zip(views, weights, strict=True)]
+    scores = [rows[:] @ matrix[:, 0] for rows, matrix in zip(views, weights, strict=True)]
     return abs(float(np.corrcoef(scores)[0, 1]))
 
 
@@ -88,10 +88,10 @@ def xeofs_on_dask(path: str) -> None:
     def fit() -> float:
         model = CCA(n_modes=COMPONENTS, use_pca=False, check_nans=False, compute=False)
         model.fit(*arrays, dim="row").compute()
-        return abs(float(np.corrcoef([own.sel(mode=1) for own in model.scores()])[0, 1]))
+        return abs(float(np.corrcoef([scores.sel(mode=1) for scores in model.scores()])[0, 1]))
 
     arrays = [xr.DataArray(da.from_zarr(view), dims=("row", "column")) for view in zarr_views(path)]
-    arrays = [own.assign_coords(row=own["row"], column=own["column"]) for own in arrays]
+    arrays = [array.assign_coords(row=array["row"], column=array["column"]) for array in arrays]
     report(fit)
 
 
@@ -104,7 +104,7 @@ PEERS = {
     "xeofs on Dask": (xeofs_on_dask, 32_768, True),
     "scikit-learn": (scikit_learn, 8192, False),
 }
-OWN = {"mvdist": own, "mvdist in memory": own_in_memory}
+MVDIST = {"mvdist": with_mvdist, "mvdist in memory": with_mvdist_in_memory}
 LONGEST_BAR = 14
 
 
@@ -115,7 +115,7 @@ def chart(ratios: dict[str, tuple[float, float]], path: str) -> None:
     names = ["mvdist", *ratios]
     titles = ("Time, as a multiple of mvdist's", "Peak memory, as a multiple")
     for index, ax in enumerate(figure.subplots(1, 2, sharey=True)):
-        values = [1, *(own[index] for own in ratios.values())]
+        values = [1, *(runs[index] for runs in ratios.values())]
         # One far slower tool would leave the other bars too short to compare.
         longest = min(max(values), LONGEST_BAR)
         colours = ["#1f6fb2"] + ["#aab2ba"] * len(ratios)
@@ -142,7 +142,7 @@ def main() -> None:
         name, path = options.step
         if name == "write":
             return report(lambda: write(path, KINDS["embeddings"], int(Path(path).name)))
-        return (OWN[name] if name in OWN else PEERS[name][0])(path)
+        return (MVDIST[name] if name in MVDIST else PEERS[name][0])(path)
     use_own_blas_kernels()
     print_machine()
     print("| Peer | Rows | Seconds | mvdist's | Ratio | Peak MB | mvdist's | Ratio | Gap |")
@@ -150,15 +150,17 @@ def main() -> None:
     ratios = {}
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only:
-            _, own_rows, apart = PEERS[name]
-            path = Path(scratch, str(n_rows := options.rows or own_rows))
+            _, peer_rows, apart = PEERS[name]
+            path = Path(scratch, str(n_rows := options.rows or peer_rows))
             python = options.peer_python if apart else sys.executable
             if not python:
                 continue
             if not path.exists():
                 run([sys.executable, __file__, "--step", "write", path])
             steps = {name: python, "mvdist" + " in memory" * ("memory" in name): sys.executable}
-            commands = {step: [own, __file__, "--step", step, path] for step, own in steps.items()}
+            commands = {
+                step: [python, __file__, "--step", step, path] for step, python in steps.items()
+            }
             peer, ours = side_by_side(commands, options.rounds).values()
             time, memory = peer.seconds / ours.seconds, peer.peak_mb / ours.peak_mb
             ratios[f"{name}, {n_rows:,} rows"] = time, memory

@@ -40,12 +40,12 @@ def main():
     for name in ("webkb", "webkb_binary"):
         with np.load(arguments.data / "webkb" / f"{name}.npz") as file:
             views, classes = (
-                {own: sparse.csr_array(file[own]) for own in ("page", "link")},
+                {view: sparse.csr_array(file[view]) for view in ("page", "link")},
                 file["y"],
             )
         seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
         runs = 100 * np.array([accuracies(views, classes, seed) for seed in seeds])
-        cells = " | ".join(f"{own.mean():.1f} ± {own.std():.1f}" for own in runs.T)
+        cells = " | ".join(f"{errors.mean():.1f} ± {errors.std():.1f}" for errors in runs.T)
         wins = f"{np.sum(runs[:, 1] > runs[:, 0])} of {len(runs)}"
         flagged = 100 * mvdist.ViewDisagreement().fit(views).predict(views).mean()
         print(f"| {name} | {cells} | {wins} | {flagged:.1f} |", flush=True)

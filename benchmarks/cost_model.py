@@ -57,11 +57,11 @@ def main() -> None:
         # A small job would otherwise be done in float64.
         patch("mvdist.fitting.fold_moments._FLOAT32_WORK", 0),
     ):
-        per_row, solves = zip(*(trial(Path(scratch), *own) for own in TRIALS), strict=True)
+        per_row, solves = zip(*(trial(Path(scratch), *sizes) for sizes in TRIALS), strict=True)
         rows = generator()
         making = seconds(lambda: [rows(0, 65_536) and None for _ in range(20)]) / (20 * 65_536)
     # Errors are relative, and noise must not make a cost negative.
-    powers = np.vander([2 * own[0] for own in TRIALS]) / np.array(per_row)[:, None]
+    powers = np.vander([2 * sizes[0] for sizes in TRIALS]) / np.array(per_row)[:, None]
     a, b, c = constants = nnls(powers, np.ones(len(TRIALS)))[0]
     print(f"a = {a:.2e}, b = {b:.2e}, c = {c:.2e}; the solve at d = 1,536 takes {solves[-1]:.1f} s")
     for name, n_rows, width, cores, extra in [

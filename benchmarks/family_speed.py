@@ -45,8 +45,10 @@ def read(name: str) -> list[np.ndarray]:
         rna = np.log1p(1e4 * rna / rna.sum(axis=1, keepdims=True))
         return [rna, proteins - proteins.mean(axis=1, keepdims=True)]
     images = np.load(data / "mnist/mnist.npz")["images_train"][:8000]
-    quarters = [own for half in np.split(images, 2, axis=1) for own in np.split(half, 2, axis=2)]
-    return [own.reshape(len(images), -1) / 255 for own in quarters]
+    quarters = [
+        quarter for half in np.split(images, 2, axis=1) for quarter in np.split(half, 2, axis=2)
+    ]
+    return [quarter.reshape(len(images), -1) / 255 for quarter in quarters]
 
 
 def split(name: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -56,18 +58,26 @@ def split(name: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
     test, training = order[::4], np.delete(order, slice(None, None, 4))
     if name != "mnist":
         spreads = [view[training].std(axis=0, ddof=1, dtype=np.float64) for view in views]
-        views = [v / np.where(own > 0, own, 1) for v, own in zip(views, spreads, strict=True)]
+        views = [
+            v / np.where(spread > 0, spread, 1) for v, spread in zip(views, spreads, strict=True)
+        ]
     return [view[training] for view in views], [view[test] for view in views]
 
 
 def correlation(model, views: list[np.ndarray]) -> float:
     pairs = combinations(model.transform(views), 2)
     return float(
-        np.mean([np.corrcoef(*own)[0, 1] for a, b in pairs for own in zip(a.T, b.T, strict=True)])
+        np.mean(
+            [
+                np.corrcoef(*columns)[0, 1]
+                for a, b in pairs
+                for columns in zip(a.T, b.T, strict=True)
+            ]
+        )
     )
 
 
-def own(method: str, tuned: bool):
+def with_mvdist(method: str, tuned: bool):
     import mvdist
 
     name = "penalty" if method == "SparseCCA" else "shrinkage"
@@ -98,7 +108,7 @@ def peer(method: str, tuned: bool):
 
 def step(contender: str, method: str, data: str, mode: str) -> None:
     training, test = split(data)
-    fit = (own if contender == "mvdist" else peer)(method, mode == "tuned")
+    fit = (with_mvdist if contender == "mvdist" else peer)(method, mode == "tuned")
     report(lambda: correlation(fit(training), test))
 
 

@@ -69,7 +69,9 @@ def counts(rng, case):
         for half in (0, 1)
     ]
     model = case.get("model", RIDGE).fit(halves[0][0], groups=halves[0][1])
-    return [find(model, rows, groups=own).n_holding or 0 for rows, own in halves[::-1]]
+    return [
+        find(model, rows, groups=half_groups).n_holding or 0 for rows, half_groups in halves[::-1]
+    ]
 
 
 def main():
@@ -85,8 +87,8 @@ def main():
         case, rng = CASES[name], np.random.default_rng([options.seed, list(CASES).index(name)])
         n_sets, real = int(options.sets * case.get("share", 1)), case.get("factors", 0)
         found = np.array([counts(rng, case) for _ in range(n_sets)])
-        cells = [f"{own:.1%}" for own in (found > real).mean(axis=0)]
-        cells += [f"{own:.0%}" if real else "" for own in (found >= real).mean(axis=0)]
+        cells = [f"{rate:.1%}" for rate in (found > real).mean(axis=0)]
+        cells += [f"{rate:.0%}" if real else "" for rate in (found >= real).mean(axis=0)]
         print(f"| {name} | {n_sets} | {' | '.join(cells)} |", flush=True)
 
 

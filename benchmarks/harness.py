@@ -26,7 +26,7 @@ class Measured:
     answer: Any
 
 
-def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda own: own) -> None:
+def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda item: item) -> None:
     """In the contender's process: time the work, after its imports and set-up.
 
     `judge` makes the answer of its result, and is not timed.
@@ -71,11 +71,11 @@ def side_by_side(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[
         for name, command in commands.items():
             runs[name].append(run(command))
     results = {}
-    for name, own in runs.items():
-        times = [one["seconds"] for one in own]
-        peak = max(one["peak_mb"] for one in own)
+    for name, records in runs.items():
+        times = [record["seconds"] for record in records]
+        peak = max(record["peak_mb"] for record in records)
         median = statistics.median(times)
-        results[name] = Measured(median, min(times), max(times), peak, own[-1]["answer"])
+        results[name] = Measured(median, min(times), max(times), peak, records[-1]["answer"])
     return results
 
 
@@ -108,8 +108,9 @@ def print_table(results: Mapping[str, Measured], reference: str, memory: bool = 
     print_machine()
     print(f"| Contender | Seconds (range) | Times {reference} |" + " Peak MB |" * memory)
     print("|---" * (3 + memory) + "|")
-    for name, own in results.items():
-        digits = 2 if own.seconds > 0.2 else 3
-        spread = f"{own.seconds:.{digits}f} ({own.fastest:.{digits}f} to {own.slowest:.{digits}f})"
-        ratio = own.seconds / results[reference].seconds
-        print(f"| {name} | {spread} | {ratio:.2f} |" + f" {own.peak_mb:,.0f} |" * memory)
+    for name, result in results.items():
+        digits = 2 if result.seconds > 0.2 else 3
+        extremes = f"{result.fastest:.{digits}f} to {result.slowest:.{digits}f}"
+        spread = f"{result.seconds:.{digits}f} ({extremes})"
+        ratio = result.seconds / results[reference].seconds
+        print(f"| {name} | {spread} | {ratio:.2f} |" + f" {result.peak_mb:,.0f} |" * memory)

@@ -27,8 +27,8 @@ def accuracy(method: str, name: str, seed: int) -> float:
     if method in ("PCANet", "RandNet-1"):
         views = [np.mean(views, axis=0, dtype=np.float32) if "eth80" in name else views[0]]
     model = mvdist.make_estimator(method.partition("-")[0], {"random_state": seed})
-    model.fit([own[training] for own in views], y[training])
-    return model.score([own[test] for own in views], y[test])
+    model.fit([view[training] for view in views], y[training])
+    return model.score([view[test] for view in views], y[test])
 
 
 def of_pixels(images: np.ndarray, y: np.ndarray, training: np.ndarray, test: np.ndarray) -> float:
@@ -53,7 +53,10 @@ def main() -> None:
             start = time.process_time()
             scores = [100 * accuracy(method, name, seed) for seed in range(options.splits)]
             spread = np.std(scores, ddof=1) if len(scores) > 1 else np.nan
-            each, seconds = " ".join(f"{own:.2f}" for own in scores), time.process_time() - start
+            each, seconds = (
+                " ".join(f"{score:.2f}" for score in scores),
+                time.process_time() - start,
+            )
             print(
                 f"{name:14} {method:10} {np.mean(scores):.1f} ± {spread:.1f}  ({each})  "
                 f"{seconds / len(scores):.0f} CPU s a split",

@@ -31,7 +31,9 @@ def plain(network, views: list[np.ndarray], dtype: type) -> sparse.csr_array:
     rows = []
     for start in range(0, len(views[0]), step):
         pairs = zip(views, network.banks.values(), strict=True)
-        counts = [plain_counts(network, own[start : start + step], b, dtype) for own, b in pairs]
+        counts = [
+            plain_counts(network, images[start : start + step], b, dtype) for images, b in pairs
+        ]
         counts = np.hstack(counts)
         entries = np.flatnonzero(counts > 0)
         values = counts.ravel()[entries].astype(np.float32) * (256 / np.prod(network.window))
@@ -63,16 +65,16 @@ def plain_counts(network, images: np.ndarray, banks: list[np.ndarray], dtype: ty
 def speed(rounds: int) -> None:
     print("| Images | mvdist, ms an image | NumPy float64, times that | float32 | Same counts |")
     for name, n_images in (("usps", 800), ("yaleb", 200), ("eth80", 50)):
-        views = [own[:n_images] for own in load(name)[0]]
+        views = [images[:n_images] for images in load(name)[0]]
         model = mvdist.CCANet().fit(views)
         ours = model.transform(views)
         same = 1 - (abs(ours - plain(model.network_, views, np.float64)) > 0.01).nnz / ours.nnz
         times: dict[type | None, list[float]] = {None: [], np.float64: [], np.float32: []}
         for _ in range(rounds):
-            for dtype, own in times.items():
+            for dtype, seconds in times.items():
                 start = time.process_time()
                 plain(model.network_, views, dtype) if dtype else model.transform(views)
-                own.append(time.process_time() - start)
+                seconds.append(time.process_time() - start)
         ours, double, single = map(statistics.median, times.values())
         print(
             f"| {name} | {1e3 * ours / n_images:.2f} | {double / ours:.1f} | {single / ours:.1f} "
@@ -84,7 +86,7 @@ def speed(rounds: int) -> None:
 def mnist() -> dict[str, float]:
     with np.load(data_file("mnist/mnist.npz")) as digits:
         views = with_blur(np.concatenate([digits["images_train"], digits["images_test"]]))
-    model = mvdist.CCANet().fit([own[:5000] for own in views])
+    model = mvdist.CCANet().fit([view[:5000] for view in views])
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "features.zarr")
         model.write_scores(views, path)

@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     (views, y), (training, _) = load(options.set), split(options.set, options.seed)
-    views, y = [own[training] for own in views], y[training]
+    views, y = [view[training] for view in views], y[training]
     print(f"{'':50} frequency  variance  accuracy")
     for model in MODELS:
         decisions, _ = held_out_decisions(model.fit_transform(views), y, model.C)

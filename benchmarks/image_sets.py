@@ -23,7 +23,7 @@ def with_blur(images: np.ndarray) -> list[np.ndarray]:
 def load(name: str) -> tuple[list[np.ndarray], np.ndarray]:
     if name == "usps":
         table = np.vstack(
-            [np.loadtxt(data_file(f"usps/zip.{own}.gz")) for own in ("train", "test")]
+            [np.loadtxt(data_file(f"usps/zip.{split}.gz")) for split in ("train", "test")]
         )
         return with_blur(table[:, 1:].reshape(-1, 16, 16)), table[:, 0].astype(int)
     if name == "yaleb":
@@ -44,6 +44,6 @@ def split(name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
         return order[:N_TRAINING], order[N_TRAINING:]
     with np.load(data_file("eth80/eth80_64.npz")) as objects:
         ids = objects["object_id"]
-    unseen = [random.permutation(np.unique(ids[y == own]))[:5] for own in np.unique(y)]
+    unseen = [random.permutation(np.unique(ids[y == label]))[:5] for label in np.unique(y)]
     held_out = np.isin(ids[order], unseen)
     return order[~held_out][:N_TRAINING], order[held_out]

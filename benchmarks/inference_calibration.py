@@ -37,7 +37,7 @@ class Case:
     sizes: tuple[int, ...] = (1,) * 60
     n_confounds: int = 0
     support: int | None = None
-    n_own: int = 0
+    n_private: int = 0
     # Factors that all views but the last share.
     n_nuisances: int = 0
     skewed: bool = False
@@ -51,7 +51,7 @@ class Case:
             shared, count = np.zeros((len(self.strengths), width)), len(self.strengths)
             axes = np.linalg.qr(rng.normal(size=(self.support or width, count)))[0]
             shared[:, : len(axes)] = (axes * self.strengths).T
-            loadings.append((shared, 0.7 * rng.normal(size=(self.n_own, width))))
+            loadings.append((shared, 0.7 * rng.normal(size=(self.n_private, width))))
         return loadings
 
     def sample(self, rng, population):
@@ -63,23 +63,23 @@ class Case:
             return (np.exp(values) - np.exp(0.5)) / 2.16 if self.skewed else values
 
         def term(width):
-            own = draw(n_rows, width)
+            noise = draw(n_rows, width)
             if self.serial:
                 for row in np.flatnonzero(groups[1:] == groups[:-1]) + 1:
-                    own[row] = 0.7 * own[row - 1] + np.sqrt(0.51) * own[row]
+                    noise[row] = 0.7 * noise[row - 1] + np.sqrt(0.51) * noise[row]
             elif grouped:
-                return np.sqrt(0.3) * own + np.sqrt(0.7) * draw(len(self.sizes), width)[groups]
-            return own
+                return np.sqrt(0.3) * noise + np.sqrt(0.7) * draw(len(self.sizes), width)[groups]
+            return noise
 
         factors, confounds = term(len(self.strengths)), term(self.n_confounds)
         factors = np.sign(factors) if self.two_valued else factors
         confounds[:, ::2] = draw(len(self.sizes), len(confounds.T[::2]))[groups]
         views = [
             factors @ shared
-            + term(self.n_own) @ own
+            + term(self.n_private) @ private
             + confounds @ rng.normal(size=(self.n_confounds, width))
             + term(width)
-            for (shared, own), width in zip(population, self.widths, strict=True)
+            for (shared, private), width in zip(population, self.widths, strict=True)
         ]
         nuisances = term(self.n_nuisances)
         for view in views[:-1]:
@@ -87,9 +87,9 @@ class Case:
         return views, confounds if self.n_confounds else None, groups if grouped else None
 
 
-WIDE = Case(RidgeCCA(), widths=(300, 100), n_own=3)
-SPARSE = Case(SparseCCA(), widths=(100, 60), n_own=2, support=10)
-THREE = Case(GCCA(), widths=(30, 10, 5), n_own=2)
+WIDE = Case(RidgeCCA(), widths=(300, 100), n_private=3)
+SPARSE = Case(SparseCCA(), widths=(100, 60), n_private=2, support=10)
+THREE = Case(GCCA(), widths=(30, 10, 5), n_private=2)
 TESTS = {
     "CCA, noise": Case(),
     "CCA, one factor": Case(strengths=(2,)),
@@ -159,7 +159,9 @@ def rates(case, n_sets, n_permutations, seed):
 def coverage(case, n_sets, n_resamples, seed):
     """Of the canonical correlations and, for the real factors, of the first view's loadings."""
     count, correlations, widths, loadings = case.estimator.n_components, [], [], []
-    truth = np.pad([own**2 / (1 + own**2) for own in case.strengths], (0, count))[:count]
+    truth = np.pad([strength**2 / (1 + strength**2) for strength in case.strengths], (0, count))[
+        :count
+    ]
     for number in range(n_sets):
         rng = np.random.default_rng([seed, number])
         population = case.population(rng)
@@ -171,16 +173,16 @@ def coverage(case, n_sets, n_resamples, seed):
         # No canonical correlation is negative, so a bound below 0 says no more than 0.
         widths.append(table["upper"] - table["lower"].clip(0))
         correlations.append((table["lower"] <= truth) & (truth <= table["upper"]))
-        for k, own in enumerate(shared):
-            length, table = linalg.norm(own), result.loadings["view0"].loc[k + 1]
-            true = own / length * np.sqrt((1 + length**2) / (1 + np.sum(shared**2, axis=0)))
+        for k, on_factor in enumerate(shared):
+            length, table = linalg.norm(on_factor), result.loadings["view0"].loc[k + 1]
+            true = on_factor / length * np.sqrt((1 + length**2) / (1 + np.sum(shared**2, axis=0)))
             true *= np.sign(true @ table["estimate"])
             loadings.append(np.mean((table["lower"] <= true) & (true <= table["upper"])))
     by_factor = np.reshape(loadings, (n_sets, -1)).mean(axis=0)
     return [
-        ", ".join(f"{own:.0%}" for own in np.mean(correlations, axis=0)),
-        ", ".join(f"{own:.2f}" for own in np.mean(widths, axis=0)),
-        ", ".join(f"{own:.0%}" for own in by_factor),
+        ", ".join(f"{rate:.0%}" for rate in np.mean(correlations, axis=0)),
+        ", ".join(f"{width:.2f}" for width in np.mean(widths, axis=0)),
+        ", ".join(f"{rate:.0%}" for rate in by_factor),
     ]
 
 
@@ -194,7 +196,11 @@ def main():
     options = parser.parse_args()
     cases, measure, columns = {
         "tests": (TESTS, rates, ["False positives", "Real factors found"]),
-        "coverage": (COVERAGE, coverage, ["Correlations held", "Mean width", "Loadings held"]),
+        "coverage": (
+            COVERAGE,
+            coverage,
+            ["Correlations covered", "Mean width", "Loadings covered"],
+        ),
     }[options.part]
     print(f"| Case | {' | '.join(columns)} | CPU seconds |\n{'|---' * (len(columns) + 2)}|")
     for name, case in cases.items():

@@ -34,19 +34,19 @@ def write(folder: Path, layout: str) -> None:
         for view in "xy":
             numbers = first + random.permutation(round(n_rows / 0.9))[:n_rows]
             runs = np.array_split(numbers, max(1, n_rows // ROW_GROUP))
-            tables = (table(own, random.random((len(own), width), "f4"), layout) for own in runs)
+            tables = (table(ids, random.random((len(ids), width), "f4"), layout) for ids in runs)
             head = next(tables)
             with pq.ParquetWriter(folder / f"{batch}-{view}.parquet", head.schema) as writer:
                 writer.write_table(head)
-                for own in tables:
-                    writer.write_table(own)
+                for piece in tables:
+                    writer.write_table(piece)
     report(lambda: None)
 
 
 def table(numbers: np.ndarray, values: np.ndarray, layout: str) -> pa.Table:
     ids = {"id": [f"item-{number:012d}" for number in numbers]}
     if layout == "columns":
-        return pa.table(ids | {f"c{index}": own for index, own in enumerate(values.T)})
+        return pa.table(ids | {f"c{index}": column for index, column in enumerate(values.T)})
     vectors = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
     return pa.table(ids | {"vector": vectors})
 
@@ -119,7 +119,7 @@ def main() -> None:
         }
         results = side_by_side(commands, options.rounds)
     print_table(results, "Ingest")
-    fastest = min(own.seconds for name, own in results.items() if name.startswith("Read"))
+    fastest = min(result.seconds for name, result in results.items() if name.startswith("Read"))
     ratio = results["Ingest"].seconds / fastest
     print(f"\nIngest takes {ratio:.2f} times the faster way to read and write.")
 

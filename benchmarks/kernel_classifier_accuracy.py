@@ -35,8 +35,8 @@ def split_score(model: Any, views: list[np.ndarray], share: float, drop: bool, s
     lacks = np.where(rng.random(1000) < share, rng.integers(2, size=1000), -1)
     if drop:
         train, lacks = train[lacks < 0], lacks[lacks < 0]
-    given = [np.where(lacks[:, None] == at, np.nan, own[train]) for at, own in enumerate(views)]
-    return model.fit(given, labels[train]).score([own[test] for own in views], labels[test])
+    given = [np.where(lacks[:, None] == at, np.nan, view[train]) for at, view in enumerate(views)]
+    return model.fit(given, labels[train]).score([view[test] for view in views], labels[test])
 
 
 def absent() -> None:
@@ -66,10 +66,10 @@ def digits() -> None:
     show("Method", "Accuracy", "CPU s", "Weights of fac, fou, kar, mor, pix, zer")
     for model in [*map(mvdist.MKL, RULES), mvdist.ReducedSVM(), mvdist.KernelLDA()]:
         start = time.process_time()
-        model.set_params(n_landmarks=100).fit([own[train] for own in views], DIGITS[train])
+        model.set_params(n_landmarks=100).fit([view[train] for view in views], DIGITS[train])
         seconds = time.process_time() - start
-        accuracy = model.score([own[test] for own in views], DIGITS[test])
-        weights = [f"{own[0]:.2f}" for own in getattr(model, "weights_", {}).values()]
+        accuracy = model.score([view[test] for view in views], DIGITS[test])
+        weights = [f"{weight[0]:.2f}" for weight in getattr(model, "weights_", {}).values()]
         show(model, f"{accuracy:.1%}", f"{seconds:.0f}", ", ".join(weights))
 
 
@@ -83,7 +83,7 @@ def rows() -> None:
         for factor in (1 / 30, 30):
             other = mvdist.RPSVM2V(n_landmarks=200, C=cost * factor, ridge=model.ridge_, tol=1e-3)
             scores.append(other.fit(*training).score(*test))
-        show(f"{n_rows:,}", f"{cost:.3g}", model.n_passes_, *(f"{own:.1%}" for own in scores))
+        show(f"{n_rows:,}", f"{cost:.3g}", model.n_passes_, *(f"{score:.1%}" for score in scores))
 
 
 if __name__ == "__main__":

@@ -61,13 +61,13 @@ def fit_once(method: str, n_rows: int) -> None:
 
 def measure(method: str, n_rows: int, clock: str) -> float:
     result = run([sys.executable, __file__, "--once", "--method", method, "--rows", n_rows])
-    own = result["answer"]
+    answer = result["answer"]
     print(
-        f"| {method} | {n_rows:,} | {own['fit']:.1f} | {own['cpu']:.1f} | {own['passes']} "
-        f"| {result['peak_mb']:,.0f} | {own['accuracy']:.2%} | {own['predict']:.2f} |",
+        f"| {method} | {n_rows:,} | {answer['fit']:.1f} | {answer['cpu']:.1f} | {answer['passes']} "
+        f"| {result['peak_mb']:,.0f} | {answer['accuracy']:.2%} | {answer['predict']:.2f} |",
         flush=True,
     )
-    return own[clock]
+    return answer[clock]
 
 
 def main() -> None:

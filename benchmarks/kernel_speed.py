@@ -22,7 +22,7 @@ def halves(part: str, n_rows: int) -> list[np.ndarray]:
     return [half.reshape(n_rows, -1) / 255 for half in np.split(images, 2, axis=2)]
 
 
-def own(count: int):
+def with_mvdist(count: int):
     from mvdist import KernelCCA
 
     model = KernelCCA(COMPONENTS, n_landmarks=count, gamma=GAMMA, shrinkage=SHRINKAGE, scale=False)
@@ -43,7 +43,7 @@ def peer(count: int):
 
 
 def step(name: str, count: int) -> None:
-    fit, training = {"mvdist": own, "peer": peer}[name](count), halves("train", 54_000)
+    fit, training = {"mvdist": with_mvdist, "peer": peer}[name](count), halves("train", 54_000)
 
     def test_sum(transform) -> float:
         left, right = transform(halves("test", 10_000))
@@ -71,7 +71,7 @@ def main() -> None:
         }
         results = side_by_side(commands, options.rounds)
         print_table(results, "mvdist")
-        sums = ", ".join(f"{name} {own.answer:.2f}" for name, own in results.items())
+        sums = ", ".join(f"{name} {result.answer:.2f}" for name, result in results.items())
         print(f"\n{count:,} landmarks. Sums of the test correlations: {sums}\n", flush=True)
 
 

@@ -71,11 +71,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         run([sys.executable, *sys.argv, "--step", "prepare", scratch])
         pythons = {"FAISS": asked.peer_python, "mvdist": sys.executable}
-        commands = {name: [own, __file__, "--step", name, scratch] for name, own in pythons.items()}
+        commands = {
+            name: [python, __file__, "--step", name, scratch] for name, python in pythons.items()
+        }
         results = side_by_side(commands, asked.rounds)
         expected = np.load(Path(scratch, "brute-force.npy"))
     print_table(results, "FAISS")
-    found = {name: np.reshape(own.answer, (-1, K)) for name, own in results.items()}
+    found = {name: np.reshape(result.answer, (-1, K)) for name, result in results.items()}
     exact = (found["mvdist"][:CHECKED] == expected).all(axis=1)
     print(f"\n{exact.sum()} of {CHECKED} queries have brute force's matches, in order")
     same = (found["mvdist"] == found["FAISS"]).all(axis=1)

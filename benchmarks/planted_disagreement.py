@@ -26,15 +26,15 @@ def gaussians(seed, rate, n_rows=600, separation=8, noise=0, background=1 / 3, f
     classes = rng.choice(3, n_rows, p=[background, *[(1 - background) / 2] * 2])
     shown, disagree = shown_classes(rng, classes, rate, failing)
     views = [rng.normal(size=(n_rows, 2 + noise)) for _ in shown]
-    for view, own in zip(views, shown, strict=True):
-        view[:, 0] += np.array([0, separation, -separation])[own]
+    for view, in_view in zip(views, shown, strict=True):
+        view[:, 0] += np.array([0, separation, -separation])[in_view]
     return Planted(views, classes, disagree)
 
 
 def few_labels(seed, classes, counts, eligible=True):
     """So many labels of each class, on eligible rows, and None elsewhere."""
     rng, labels = np.random.default_rng(seed), np.full(len(classes), None)
-    for own, count in enumerate(counts):
-        rows = np.flatnonzero((classes == own) & eligible)
-        labels[rng.choice(rows, count, replace=False)] = own
+    for label, count in enumerate(counts):
+        rows = np.flatnonzero((classes == label) & eligible)
+        labels[rng.choice(rows, count, replace=False)] = label
     return labels

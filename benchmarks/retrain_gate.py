@@ -66,7 +66,7 @@ def block_of(x, y):
     return Block(np.arange(len(x)), {"x": x, "y": y}, {"x": present, "y": present})
 
 
-def trial(x, y, labels, rng, held):
+def trial(x, y, labels, rng, quarantined):
     old, new = np.array_split(rng.permutation(len(x)), 2)
     rows = block_of(x[old], y[old])
     held_out = Holdout(0.1).holds(rows)
@@ -77,7 +77,7 @@ def trial(x, y, labels, rng, held):
 
     def judge(kind, size, first, second):
         faults, _ = profile.judge(profile.measuring(scorer).summarise(block_of(first, second)))
-        held[kind, size].append(bool(faults))
+        quarantined[kind, size].append(bool(faults))
 
     for size in SIZES:
         for label in np.unique(labels):
@@ -99,9 +99,11 @@ def main():
         "| Data (first correlation) |", " | ".join(kinds), "|\n" + "|---" * (len(kinds) + 1) + "|"
     )
     for name, data in data_sets():
-        rng, held = np.random.default_rng(1), defaultdict(list)
-        first = np.mean([trial(*data, rng, held) for _ in range(trials)])
-        cells = (" / ".join(f"{100 * np.mean(held[k, n]):.0f}" for n in SIZES) for k in kinds)
+        rng, quarantined = np.random.default_rng(1), defaultdict(list)
+        first = np.mean([trial(*data, rng, quarantined) for _ in range(trials)])
+        cells = (
+            " / ".join(f"{100 * np.mean(quarantined[k, n]):.0f}" for n in SIZES) for k in kinds
+        )
         print(f"| {name} ({first:.2f}) |", " | ".join(cells), "|", flush=True)
 
 

@@ -67,7 +67,7 @@ def prefect_seconds(folder):
     """`mvdist run` with nothing to do, on an embedded server whose database exists."""
     job = folder / "job.yaml"
     job.write_text("corpus: corpus\nregistry: models\nparams: {n_components: 10}\n")
-    env = {name: own for name, own in os.environ.items() if not name.startswith("PREFECT_")}
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     env["PREFECT_HOME"] = str(folder / "prefect")
     for _ in range(2):
         start = time.perf_counter()
@@ -79,7 +79,7 @@ def prefect_seconds(folder):
 def main(folder, n_rows, rounds):
     corpus, registry, estimator = folder / "corpus", folder / "models", mvdist.RidgeCCA(10)
     shape = da.empty((n_rows, 2 * WIDTH), dtype=np.float32, chunks=(BLOCK_ROWS, -1))
-    made = shape.map_blocks(lambda own, block_id: rows(len(own), block_id), meta=shape._meta)
+    made = shape.map_blocks(lambda chunk, block_id: rows(len(chunk), block_id), meta=shape._meta)
     mvdist.ingest(corpus, views(made))
 
     def retrain():
@@ -97,8 +97,8 @@ def main(folder, n_rows, rounds):
 
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
     print("| Run | Seconds (range) | Chunks read, MB | Other files read, MB |\n|---|---|---|---|")
-    for name, own in runs.items():
-        times, read = [seconds for seconds, _, _ in own], own[0][1]
+    for name, records in runs.items():
+        times, read = [seconds for seconds, _, _ in records], records[0][1]
         spread = f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})"
         print(f"| {name} | {spread} | {read['chunks'] / 1e6:,.0f} | {read['other'] / 1e6:,.0f} |")
     scratch = estimator.fit(mvdist.training_rows(corpus)).correlations_

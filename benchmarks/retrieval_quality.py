@@ -41,17 +41,25 @@ def multi30k():
 def mnist_halves():
     data = np.load(DATA / "mnist" / "mnist.npz")
     halves = [
-        own.reshape(-1, 392) / np.float32(255) for own in np.split(data["images_train"], 2, 2)
+        half.reshape(-1, 392) / np.float32(255) for half in np.split(data["images_train"], 2, 2)
     ]
-    held = slice(54_000, 56_000)
-    return [own[:54_000] for own in halves], [own[held] for own in halves], data["y_train"][held]
+    held_out = slice(54_000, 56_000)
+    return (
+        [half[:54_000] for half in halves],
+        [half[held_out] for half in halves],
+        data["y_train"][held_out],
+    )
 
 
 def wikipedia():
     data = np.load(DATA / "wikipedia" / "wikipedia.npz")
-    fitted, held = np.split(np.random.default_rng(0).permutation(2173), [1500])
+    fitted, held_out = np.split(np.random.default_rng(0).permutation(2173), [1500])
     views = [data["image_train"], data["text_train"]]
-    return [own[fitted] for own in views], [own[held] for own in views], data["y_train"][held]
+    return (
+        [view[fitted] for view in views],
+        [view[held_out] for view in views],
+        data["y_train"][held_out],
+    )
 
 
 def compare_similarities():
@@ -65,7 +73,9 @@ def compare_similarities():
                 for options in SIMILARITIES.values()
             ]
             for measure in ("MRR", "mAP")[: 1 + (labels is not None)]:
-                cells = [f"{own['value'][own['measure'] == measure].mean():.3f}" for own in found]
+                cells = [
+                    f"{table['value'][table['measure'] == measure].mean():.3f}" for table in found
+                ]
                 print(f"| {load.__name__} | {count} | {measure} |", " | ".join(cells), "|")
 
 
@@ -78,8 +88,8 @@ def wikipedia_test():
     for method in ("CCA", "RidgeCCA", "KernelCCA", "ClusterCCA"):
         model = mvdist.make_estimator(method, {"n_components": 9}).fit(train, data["y_train"])
         found = mvdist.evaluate(model, test, data["y_test"]).retrieval.query("measure == 'mAP'")
-        print(f"| {method} |", " | ".join(f"{own:.3f}" for own in found["value"]), "|")
-    print("| Chance |", " | ".join(f"{own:.3f}" for own in found["chance"]), "|")
+        print(f"| {method} |", " | ".join(f"{value:.3f}" for value in found["value"]), "|")
+    print("| Chance |", " | ".join(f"{value:.3f}" for value in found["chance"]), "|")
 
 
 if __name__ == "__main__":

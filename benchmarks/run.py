@@ -65,7 +65,7 @@ def main() -> None:
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     peer = options.out / "peers" / "bin" / "python"
-    if any("PEER" in own for name in options.only for own in RUNS[name]):
+    if any("PEER" in argument for name in options.only for argument in RUNS[name]):
         venv.create(peer.parents[1], with_pip=True)
         subprocess.run([peer, "-m", "pip", "install", "-q", *PEERS], check=True)
     places = {"PEER": peer, "DATA": Path(os.environ.get("MVDIST_SHARED", ""), "data")}

@@ -76,7 +76,7 @@ def split(task: Task, seed: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
     classes = [rng.permutation(np.flatnonzero(task.labels == c)) for c in np.unique(task.labels)]
     height = min(task.rows_per_class + MOST_TEST_ROWS, *map(len, classes))
-    rows = np.column_stack([own[:height] for own in classes])
+    rows = np.column_stack([labels[:height] for labels in classes])
     return rows[: task.rows_per_class].ravel(), rows[task.rows_per_class :].ravel()
 
 
@@ -102,8 +102,8 @@ def print_spread(results: pd.DataFrame, rows: Sequence[str], columns: str) -> No
     headings = list(results[columns].unique())
     for line in ([*rows, *headings], ["---"] * (len(rows) + len(headings))):
         print("|", " | ".join(line), "|")
-    for names, own in results.groupby(list(rows), sort=False):
-        by_split = own.pivot_table("accuracy", "split", columns)
+    for names, cell in results.groupby(list(rows), sort=False):
+        by_split = cell.pivot_table("accuracy", "split", columns)
         cells = [f"{by_split[name].mean():.1f} ± {by_split[name].std():.1f}" for name in headings]
         print("|", " | ".join([*names, *cells]), "|")
 
@@ -150,8 +150,8 @@ def draw(results: pd.DataFrame) -> Any:
     figure = Figure((11, 4), layout="constrained")
     panels = figure.subplots(1, 3)
     for axes, (name, of_set) in zip(panels, results.groupby("set", sort=False), strict=True):
-        for index, (method, own) in enumerate(of_set.groupby("method", sort=False)):
-            by_split = own.pivot_table("accuracy", "split", "pairs", sort=False)
+        for index, (method, of_method) in enumerate(of_set.groupby("method", sort=False)):
+            by_split = of_method.pivot_table("accuracy", "split", "pairs", sort=False)
             # Shifted a little, so that the bars do not hide each other.
             places = np.arange(len(SHARES)) + 0.04 * (index - 3)
             style = {"color": "black", "linestyle": "--"} if method == "RidgeCCA" else {}

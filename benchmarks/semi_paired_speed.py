@@ -62,8 +62,8 @@ def main() -> None:
             commands[f"{n_rows:,} rows"] = [sys.executable, __file__, "--fit", path]
         results = side_by_side(commands, options.rounds)
     print_table(results, next(iter(results)))
-    for name, own in results.items():
-        print(name, own.answer)
+    for name, result in results.items():
+        print(name, result.answer)
     return None
 
 

@@ -139,7 +139,8 @@ def as_client(prefix: str, scratch: str, n_rows: int, megabits: int) -> None:
     def fit(corpus: mvdist.Corpus) -> float:
         model = mvdist.CCA(COMPONENTS).fit(corpus)
         return max(
-            np.abs(own - expected.weights_[view]).max() for view, own in model.weights_.items()
+            np.abs(weights - expected.weights_[view]).max()
+            for view, weights in model.weights_.items()
         )
 
     def cut(title: str, done: int, total: int) -> None:
@@ -162,7 +163,9 @@ def as_client(prefix: str, scratch: str, n_rows: int, megabits: int) -> None:
         subprocess.run(["tc", "-n", f"{prefix}store", *shaping.split()], check=True)
         views = list(remote.views)
         works = {
-            "reads alone": lambda: map_parts(remote, views, lambda _, own: sum(map(len, own)), ""),
+            "reads alone": lambda: map_parts(
+                remote, views, lambda _, blocks: sum(map(len, blocks)), ""
+            ),
             "a fit from the page cache": lambda: fit(local),
             "a fit from the store": lambda: fit(remote),
         }

@@ -4,7 +4,8 @@
 
 The views are the left and right halves of MNIST's digits, pooled to 98 columns each. Views come
 late, rows are deleted, cells are wild, whole files are bad, runs are killed, and the job's folder
-is moved. An operator drops what is held, up to three days later, and has bad files delivered again.
+is moved. An operator drops what is quarantined, up to three days later, and has bad files
+delivered again.
 The exit status is 1 unless every check holds.
 """
 
@@ -175,17 +176,17 @@ class Soak:
 
     def check_run(self, day: int, report: mvdist.Retrained) -> None:
         corpus = self.folder / "corpus"
-        bad, held = self.bad_ids(day, *self.bad_days), set()
+        bad, quarantined = self.bad_ids(day, *self.bad_days), set()
         for segment in report.held:
             ids = set(mvdist.held_ids(corpus, segment.name))
-            held |= ids
+            quarantined |= ids
             if segment.name in self.decide_on:
                 continue
             self.decide_on[segment.name] = day + int(self.rng.integers(1, 4))
             if ids - bad - self.wild_ids:
                 self.failures.append(f"day {day}: sound rows were blocked. {segment}")
-        if bad - held:
-            self.failures.append(f"day {day}: {len(bad - held)} bad rows were not held")
+        if bad - quarantined:
+            self.failures.append(f"day {day}: {len(bad - quarantined)} bad rows passed the gate")
         if report.outcome == "rejected" or report.unchecked or report.n_withheld:
             self.failures.append(f"day {day}: {report.headline}")
         self.counts["versions promoted"] = report.current
@@ -196,7 +197,7 @@ class Soak:
                 one for one in stored.manifest.segments if one.name in report.record["segments"]
             ]
             used_ids = {row for block in blocks_of(stored.only(used, False)) for row in block.ids}
-            if used_ids & (bad | self.wild_ids) or len(used_ids) + len(held) != len(stored):
+            if used_ids & (bad | self.wild_ids) or len(used_ids) + len(quarantined) != len(stored):
                 self.failures.append(f"day {day}: the model was not fitted to just the sound rows")
 
     def check_corpus_and_model(self) -> None:

@@ -36,8 +36,8 @@ def mnist_halves(data, seed, rate, n_rows=1500):
     shown, disagree = shown_classes(rng, classes, rate)
     halves = [half.reshape(n_rows, -1) / 255 for half in np.split(images[rows], 2, axis=2)]
     views = [
-        np.where(own[:, None] == BACKGROUND, np.abs(rng.normal(0, 0.1, half.shape)), half)
-        for half, own in zip(halves, shown, strict=True)
+        np.where(shown_classes[:, None] == BACKGROUND, np.abs(rng.normal(0, 0.1, half.shape)), half)
+        for half, shown_classes in zip(halves, shown, strict=True)
     ]
     return Planted(views, classes, disagree)
 
@@ -50,7 +50,8 @@ def multiple_features(data, seed, rate):
     shown, disagree = shown_classes(rng, classes, rate)
     zeros = rng.choice(rows[classes == BACKGROUND], len(rows))
     views = [
-        view[np.where(own == classes, rows, zeros)] for view, own in zip(data, shown, strict=True)
+        view[np.where(shown_classes == classes, rows, zeros)]
+        for view, shown_classes in zip(data, shown, strict=True)
     ]
     return Planted(views, classes, disagree)
 
@@ -76,7 +77,9 @@ def table(cases, only, draws, other_name, other_detector):
         for rate in rates if name in (only or [name]) else ():
             learn = rate in learnt_rates
             runs = [measure(generate, rate, seed, other_detector, learn) for seed in range(draws)]
-            cells = ["" if np.isnan(own) else f"{100 * own:.1f}" for own in np.mean(runs, axis=0)]
+            cells = [
+                "" if np.isnan(mean) else f"{100 * mean:.1f}" for mean in np.mean(runs, axis=0)
+            ]
             cells += [""] * (len(names) - 2 - len(cells))
             print(f"| {name} | {100 * rate:.0f} |", " | ".join(cells), "|", flush=True)
 

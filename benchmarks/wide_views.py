@@ -70,9 +70,10 @@ def main() -> None:
         report(CASES[options.step]())
         return
     for case in options.cases or CASES:
-        own = run([sys.executable, __file__, "--step", case])
+        result = run([sys.executable, __file__, "--step", case])
         print(
-            f"{case}: {own['seconds']:.0f} s, {own['peak_mb']:,.0f} MB, {own['answer']}", flush=True
+            f"{case}: {result['seconds']:.0f} s, {result['peak_mb']:,.0f} MB, {result['answer']}",
+            flush=True,
         )
 
 

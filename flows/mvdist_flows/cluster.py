@@ -18,7 +18,11 @@ def running_on(cluster: Cluster | None) -> Iterator[str]:
         yield "local threads"
         return
     timeouts = {"worker": cluster.worker_timeout, "scheduler": cluster.scheduler_timeout}
-    settings = {f"mvdist.{name}-timeout": own for name, own in timeouts.items() if own is not None}
+    settings = {
+        f"mvdist.{name}-timeout": timeout
+        for name, timeout in timeouts.items()
+        if timeout is not None
+    }
     with (
         dask.config.set(settings),
         mvdist.connect(

@@ -44,7 +44,7 @@ def ingest_sources(job: Job) -> dict[str, int]:
         result = mvdist.ingest_new_files(
             job.corpus or "", job.sources, overwrite=job.ingest.replace, **job.file_options
         )
-    counts = {own: getattr(result, own) for own in ("added", "completed", "replaced", "unchanged")}
+    counts = result.counts
     outcome = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     get_run_logger().info("Rows: %s", outcome or "no new file has arrived")
     return counts

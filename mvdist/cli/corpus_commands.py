@@ -30,9 +30,7 @@ def ingest(
     root = Location.of(corpus)
     check_writable(root, "corpus")
     result = append(root, open_named_files(views, options, latest_manifest(root).views), replace)
-    counts = {
-        name: getattr(result, name) for name in ("added", "completed", "replaced", "unchanged")
-    }
+    counts = result.counts
     outcome = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     _show(result.corpus, counts, f"Rows: {outcome or 'none in these files'}", as_json)
 

@@ -49,9 +49,9 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
     from mvdist.storage.documents import plain
 
     chosen = {
-        name: own
+        name: by_view
         for attribute, name in PER_VIEW.items()
-        if isinstance(own := getattr(model, attribute, None), dict)
+        if isinstance(by_view := getattr(model, attribute, None), dict)
     }
     facts = {
         "kind": "model",
@@ -62,7 +62,7 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
         "n_rows": model.n_rows_,
         "n_rows_left_out": model.n_rows_left_out_,
         "views": {
-            view: _size(spec) | {name: own.get(view) for name, own in chosen.items()}
+            view: _size(spec) | {name: by_view.get(view) for name, by_view in chosen.items()}
             for view, spec in model.views_.items()
         },
         **model.provenance_,
@@ -131,8 +131,12 @@ def _comparison_lines(candidates: list[dict[str, Any]] | None) -> list[str]:
         return []
     scores = [name for name in ("correlation", "accuracy", "to_beat") if name in candidates[0]]
     rows = [
-        [_candidate_name(own), *(_rounded(own[name]) for name in scores), "chosen" * own["chosen"]]
-        for own in candidates
+        [
+            _candidate_name(candidate),
+            *(_rounded(candidate[name]) for name in scores),
+            "chosen" * candidate["chosen"],
+        ]
+        for candidate in candidates
     ]
     lines = table([["method", *(name.replace("_", " ") for name in scores), ""], *rows])
     return ["Candidates, tuned on held-out pairs:", *map(str.rstrip, lines), ""]
@@ -162,8 +166,8 @@ def _rounded(value: float | None) -> str | None:
 
 
 def _view_table(views: dict[str, dict[str, Any]]) -> list[str]:
-    headings = dict.fromkeys(name for own in views.values() for name in own)
-    rows = ([view, *map(own.get, headings)] for view, own in views.items())
+    headings = dict.fromkeys(name for facts in views.values() for name in facts)
+    rows = ([view, *map(facts.get, headings)] for view, facts in views.items())
     return table([["view", *headings], *rows])
 
 

@@ -73,14 +73,16 @@ def corpora_or_files(
     groups: Sequence[Sequence[str]], options: dict[str, Any], model: Any = None
 ) -> list[Any]:
     """The same for each group of arguments, with the options that concern it; None if empty."""
-    names = [{own.partition("=")[0] for own in group if "=" in own} for group in groups]
+    names = [
+        {argument.partition("=")[0] for argument in group if "=" in argument} for group in groups
+    ]
     opened = []
-    for group, own in zip(groups, names, strict=True):
-        others = tuple(f"{name}=" for name in set().union(*names) - own)
+    for group, group_names in zip(groups, names, strict=True):
+        others = tuple(f"{name}=" for name in set().union(*names) - group_names)
         kept = {name: [v for v in options[name] if not v.startswith(others)] for name in _PER_VIEW}
         kept["categories"] = [view for view in options["categories"] if f"{view}=" not in others]
-        mine = options | kept if own or not others else {}
-        opened.append(corpus_or_files(group, mine, model) if group else None)
+        group_options = options | kept if group_names or not others else {}
+        opened.append(corpus_or_files(group, group_options, model) if group else None)
     return opened
 
 
@@ -104,8 +106,8 @@ def open_named_files(
 def _by_view(option: str, values: Sequence[str], views: dict[str, str]) -> Any:
     by_view: dict[str | None, Any] = {}
     for value in values:
-        name, equals, own = value.partition("=")
-        key, value = (name, own) if equals and name in views else (None, value)
+        name, equals, view_value = value.partition("=")
+        key, value = (name, view_value) if equals and name in views else (None, value)
         if option in _REPEATABLE:
             by_view.setdefault(key, []).append(value)
         elif by_view.setdefault(key, value) != value:

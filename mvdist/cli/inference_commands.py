@@ -47,7 +47,7 @@ def significance(
 ) -> None:
     """Test how many components of CORPUS, or of files, are real."""
     choice = {name: options.pop(name) for name in _ESTIMATOR}
-    if wilks and any(own not in (None, ()) for own in (*choice.values(), seed, permutations)):
+    if wilks and any(given not in (None, ()) for given in (*choice.values(), seed, permutations)):
         raise click.UsageError("--wilks tests every component, with no method and no permutations.")
     views = _views(data, options, confounds, choice)
     with cluster(scheduler):
@@ -104,7 +104,7 @@ def bootstrap(
     facts = {name: getattr(found, name) for name in ("n_rows", "n_groups", "n_resamples")} | {
         "confidence": confidence,
         "correlations": _records(found.correlations),
-        "loadings": {view: _records(own) for view, own in found.loadings.items()},
+        "loadings": {view: _records(table) for view, table in found.loadings.items()},
     }
     show(facts, repr(found).split("\n"), as_json)
 

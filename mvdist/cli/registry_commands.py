@@ -71,8 +71,8 @@ def held() -> None:
 def list_held(corpus: str, as_json: bool) -> None:
     """List CORPUS's held segments, with the reasons."""
     segments = mvdist.held_segments(corpus)
-    lines = [str(own) for own in segments] or ["No segment is held."]
-    show({"held": [asdict(own) for own in segments]}, lines, as_json)
+    lines = [str(segment) for segment in segments] or ["No segment is held."]
+    show({"held": [asdict(segment) for segment in segments]}, lines, as_json)
 
 
 @held.command()

@@ -96,7 +96,9 @@ def size_of(shape: Sequence[int]) -> str:
 
 def _by_other_case(expected: set[str], given: set[str]) -> dict[str, str]:
     """The expected name for each given one, if only letter case and outer spaces differ."""
-    wanted, found = ({name.strip().casefold(): name for name in own} for own in (expected, given))
+    wanted, found = (
+        {name.strip().casefold(): name for name in names} for names in (expected, given)
+    )
     if (len(wanted), len(found)) != (len(expected), len(given)):
         return {}
     return {found[key]: wanted[key] for key in wanted.keys() & found.keys()}

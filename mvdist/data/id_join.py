@@ -35,8 +35,8 @@ def outer_join(indexes: Sequence[pd.Index]) -> tuple[pd.Index, list[NDArray[np.i
         joined = joined.append(ids[new]) if new.any() else joined
         places.append(found)
     positions = [np.full(len(joined), -1) for _ in places]
-    for own, found in zip(positions, places, strict=True):
-        own[found] = np.arange(len(found))
+    for view_positions, found in zip(positions, places, strict=True):
+        view_positions[found] = np.arange(len(found))
     return joined, positions
 
 

@@ -99,7 +99,7 @@ def pair(
         return Paired(dict(views), range(lengths.pop()))
     joined, found = outer_join(alike(*known.values()))
     positions = dict(zip(known, found, strict=True))
-    pairing_error = _stranger(positions, known)
+    pairing_error = _pairing_error(positions, known)
     for view, rows in views.items():
         if view not in known:
             what = f"view {view!r}"
@@ -109,8 +109,8 @@ def pair(
     )
 
 
-def _stranger(positions: Mapping[str, np.ndarray], ids: Mapping[str, pd.Index]) -> str | None:
-    has = {view: own >= 0 for view, own in positions.items() if len(ids[view])}
+def _pairing_error(positions: Mapping[str, np.ndarray], ids: Mapping[str, pd.Index]) -> str | None:
+    has = {view: rows >= 0 for view, rows in positions.items() if len(ids[view])}
     shared = np.sum(list(has.values()), axis=0) > 1
     for view in has if len(has) > 1 else ():
         if not (has[view] & shared).any():

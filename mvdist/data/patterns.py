@@ -11,6 +11,6 @@ from mvdist.data.block import Block, Mask
 def patterns_in(block: Block, views: Sequence[str]) -> Iterator[tuple[list[str], Mask]]:
     """Each set of these views that occurs, other than the empty one, and the rows that have it."""
     present = np.column_stack([block.present[view] for view in views])
-    for own in present[:1] if present.all() else np.unique(present, axis=0):
-        if own.any():
-            yield list(compress(views, own)), (present == own).all(axis=1)
+    for pattern in present[:1] if present.all() else np.unique(present, axis=0):
+        if pattern.any():
+            yield list(compress(views, pattern)), (present == pattern).all(axis=1)

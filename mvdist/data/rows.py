@@ -105,9 +105,10 @@ class ViewRows:
         """These rows, with -1 for one that lacks the view."""
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        own = self.positions
-        own = np.arange(own.start, own.stop) if isinstance(own, range) else own
-        return replace(self, positions=np.append(own, -1)[rows])
+        positions = self.positions
+        if isinstance(positions, range):
+            positions = np.arange(positions.start, positions.stop)
+        return replace(self, positions=np.append(positions, -1)[rows])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send a worker only this window of data that it cannot read by itself."""
@@ -122,9 +123,9 @@ class ViewRows:
         values, present = self._fetch()
         if values.dtype.kind != "f":
             return values, present
-        doubtful = np.flatnonzero(present & may_be_non_finite(values))
+        suspect_rows = np.flatnonzero(present & may_be_non_finite(values))
         step = max(1, 2**22 // self.spec.width)
-        for rows in np.split(doubtful, range(step, len(doubtful), step)):
+        for rows in np.split(suspect_rows, range(step, len(suspect_rows), step)):
             cells = values[rows].toarray() if self.spec.sparse else values[rows]
             absent = np.isnan(cells).all(axis=1)
             present[rows[absent]] = False

@@ -50,4 +50,4 @@ def still_stored(batches: dict[str, list[int]], deleted: pd.Index) -> dict[str, 
         digest: [start, stop, count - int(np.ptp(np.searchsorted(numbers, [start, stop])))]
         for digest, (start, stop, count) in batches.items()
     }
-    return {digest: own for digest, own in left.items() if own[2] > 0}
+    return {digest: record for digest, record in left.items() if record[2] > 0}

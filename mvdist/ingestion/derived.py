@@ -46,7 +46,9 @@ def write_derived(corpus: Corpus, how: Derivation, target: Location, overwrite: 
         claim(draft, "corpus")
         written = map_parts(corpus, how.sources, _Write(draft, blank, how), "Encoding")
         segments, next_ids = map(list, zip(*written, strict=True))
-        if not all((segment_folder(draft, one.name) / "zarr.json").exists() for one in segments):
+        if not all(
+            (segment_folder(draft, segment.name) / "zarr.json").exists() for segment in segments
+        ):
             raise ClusterError(
                 f"the workers wrote to a disk that this machine does not see at {target}; use a "
                 "shared path or a URL"

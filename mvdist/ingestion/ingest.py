@@ -42,6 +42,12 @@ class Appended:
     replaced: int = 0
     unchanged: int = 0
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """The four counts, by name."""
+        names = ("added", "completed", "replaced", "unchanged")
+        return {name: getattr(self, name) for name in names}
+
 
 def ingest(
     path: PathLike,

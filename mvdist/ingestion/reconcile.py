@@ -80,8 +80,8 @@ def overlay(
     if not views:
         # A segment lists at least one view, even if none of its rows has it.
         views[view] = ViewRows(spec, spill.finished(), positions)
-    labels = _first_given(len(ids), None, [(own.facts.labels, at) for own, at in layers])
-    groups = _first_given(len(ids), "", [(own.facts.groups, at) for own, at in layers])
+    labels = _first_given(len(ids), None, [(rows.facts.labels, at) for rows, at in layers])
+    groups = _first_given(len(ids), "", [(rows.facts.groups, at) for rows, at in layers])
     return ArrayCorpus(AlignedRows(views, plain_names(pd.Index(ids)), labels, groups))
 
 

@@ -36,17 +36,17 @@ class Unread:
 
 def find_unread(listings: Sequence[SourceListing], stored: Mapping[str, str]) -> Unread:
     """Only a file whose place, size or time is new to the `stored` records is opened."""
-    doubtful = [
+    to_digest = [
         file
         for listing in listings
         for file in listing.files(lack_stamps(stored, listing.keys, listing.stamps))
     ]
     with ThreadPoolExecutor(_READING_THREADS) as pool:
-        digests = list(pool.map(SourceFile.digest, doubtful))
+        digests = list(pool.map(SourceFile.digest, to_digest))
     records = _Records(dict(stored), set().union(*(listing.keys for listing in listings)))
-    records.upgrade(doubtful, digests)
+    records.upgrade(to_digest, digests)
     unread = {}
-    for file, digest in zip(doubtful, digests, strict=True):
+    for file, digest in zip(to_digest, digests, strict=True):
         if not records.recognise(file, digest):
             unread[file.key] = FileRecord(file.stamp, digest=digest)
 

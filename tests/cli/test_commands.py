@@ -248,7 +248,9 @@ def test_from_files_to_scores_and_back_to_a_smaller_corpus(tmp_path, monkeypatch
     first = run_mvdist("ingest", "c", *files).stdout
     assert "300 added" in first
     assert "300 rows: 280 complete, 20 lack a view" in first
-    assert ["lipids", "280", "5", "float64", "False"] in [own.split() for own in first.splitlines()]
+    assert ["lipids", "280", "5", "float64", "False"] in [
+        line.split() for line in first.splitlines()
+    ]
     again = json.loads(run_mvdist("ingest", "c", *files, "--json").stdout)
     assert (again["version"], again["unchanged"]) == (1, 300)
 

@@ -167,7 +167,7 @@ def test_the_join_is_exact_even_when_keys_collide(views):
         assert list(id_join.repeated(everything)) == list(np.flatnonzero(everything.duplicated()))
     assert list(joined) == list(everything.unique())
     for ids, found in zip(views, positions, strict=True):
-        assert list(found) == [ids.index(own) if own in ids else -1 for own in joined]
+        assert list(found) == [ids.index(row_id) if row_id in ids else -1 for row_id in joined]
 
 
 @pytest.mark.parametrize("stray", [np.nan, np.inf, -np.inf])

@@ -212,11 +212,12 @@ def test_text_confounds_become_indicators():
     confounds = pd.DataFrame({"site": np.resize(["a", "b", "c"], 80), "age": X[:, 2]}, IDS)
     numbers = pd.get_dummies(confounds, dtype=float)
     model, expected = (
-        RidgeCCA(2, confounds="c").fit({"x": FX, "y": FY, "c": own}) for own in (confounds, numbers)
+        RidgeCCA(2, confounds="c").fit({"x": FX, "y": FY, "c": given})
+        for given in (confounds, numbers)
     )
     one_site = model.transform({"x": FX[::3], "c": confounds[::3]})["x"]
     assert_allclose(one_site, expected.transform({"x": FX[::3], "c": numbers[::3]})["x"], atol=1e-8)
-    tests = (mvdist.wilks_test([FX, FY], own).overall for own in (confounds, numbers))
+    tests = (mvdist.wilks_test([FX, FY], given).overall for given in (confounds, numbers))
     pd.testing.assert_frame_equal(*tests)
     with pytest.raises(InputError, match="unexpected columns 'site=d'"):
         model.transform({"x": FX[:2], "c": confounds[:2].assign(site="d")})

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 class Server:
     def __init__(self, folder, port):
         self.log, self.port, self.process = folder / "server.log", port, ExitStack()
-        self.env = {name: own for name, own in os.environ.items() if "PREFECT" not in name} | {
+        self.env = {name: value for name, value in os.environ.items() if "PREFECT" not in name} | {
             "DO_NOT_TRACK": "1",
             "no_proxy": "127.0.0.1",
             "PREFECT_HOME": str(folder),
@@ -98,7 +98,7 @@ class Server:
         found = self.call(
             "POST", "artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}}
         )
-        return {own["type"]: own["data"] for own in found}
+        return {artifact["type"]: artifact["data"] for artifact in found}
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +172,7 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
 def next_scheduled_run(server, deployment):
     """Move the schedule to a few seconds from now, and wait for the run that the server makes."""
     path = f"deployments/{deployment['id']}/schedules/{deployment['schedules'][0]['id']}"
-    own = {"deployment_id": {"any_": [deployment["id"]]}}
+    of_deployment = {"deployment_id": {"any_": [deployment["id"]]}}
     for seconds in (4, 15, 60, 240):
         due = datetime.now(UTC) + timedelta(seconds=seconds)
         once = f"DTSTART:{due:%Y%m%dT%H%M%S}\nRRULE:FREQ=DAILY;COUNT=1"
@@ -180,8 +180,8 @@ def next_scheduled_run(server, deployment):
         server.call("POST", f"deployments/{deployment['id']}/schedule")
         # A busy server may have come to it too late.
         soon = {"expected_start_time": {"before_": due.isoformat()}}
-        if server.call("POST", "flow_runs/filter", flow_runs=own | soon):
-            return server.finished_run(**own)
+        if server.call("POST", "flow_runs/filter", flow_runs=of_deployment | soon):
+            return server.finished_run(**of_deployment)
     raise AssertionError("the server scheduled no run")
 
 
@@ -262,7 +262,7 @@ def test_serve_outlives_a_restart_of_the_server_and_runs_until_it_is_stopped(ser
     assert server.find(path)["paused"]
     assert mvdist.current_version(tmp_path / "models") == 1
 
-    alone = {name: own for name, own in server.env.items() if name != "PREFECT_API_URL"}
+    alone = {name: value for name, value in server.env.items() if name != "PREFECT_API_URL"}
     refused = run_mvdist(*serve, cwd=tmp_path, env=alone)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
     assert "needs a running Prefect server" in refused.stderr

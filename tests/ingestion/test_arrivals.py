@@ -75,8 +75,8 @@ def test_mending_one_file_of_a_dropped_batch_brings_back_all_its_views(folder, i
     mvdist.retrain(mvdist.CCA(), "corpus", "models")
     late = batch(500, 50)
     write(2, late | {"y": late["y"] * 5})
-    (held,) = mvdist.retrain(mvdist.CCA(), "corpus", "models").held
-    mvdist.drop_segment("corpus", held.name)
+    (segment,) = mvdist.retrain(mvdist.CCA(), "corpus", "models").held
+    mvdist.drop_segment("corpus", segment.name)
     mvdist.compact("corpus", 0)
     assert ingest(id=ids).added == 0
     result = write(2, {"y": late["y"]})
@@ -99,13 +99,13 @@ def test_mending_a_file_undoes_no_deletion_or_correction_of_the_batchs_other_fil
     write(2, sound | {"y": faulty})
     write(3, other)
     ingest(id="id")
-    (held,) = mvdist.retrain(mvdist.CCA(), "corpus", "models").held
-    assert held.n_rows == (130 if fault == "rescaled" else 1)
+    (segment,) = mvdist.retrain(mvdist.CCA(), "corpus", "models").held
+    assert segment.n_rows == (130 if fault == "rescaled" else 1)
 
     mvdist.delete("corpus", [1101])
     corrected = other["x"].loc[[1103]] + 0.125
     mvdist.ingest("corpus", {"x": corrected.add_prefix("c")}, replace=True)
-    mvdist.drop_segment("corpus", held.name)
+    mvdist.drop_segment("corpus", segment.name)
     with warnings.catch_warnings(action="ignore"):
         # If it was dropped, the corpus has no such row.
         mvdist.delete("corpus", [1102])

@@ -125,8 +125,8 @@ def test_any_history_matches_plain_dictionaries(tmp_path_factory, steps):
         elif action == "delete":
             delete(root, argument)
             model = {
-                name: {k: v for k, v in own.items() if k not in argument}
-                for name, own in model.items()
+                name: {k: v for k, v in rows.items() if k not in argument}
+                for name, rows in model.items()
             }
         elif action == "label":
             nothing = frame(argument) * np.nan
@@ -214,7 +214,7 @@ def test_a_fault_at_any_step_leaves_a_whole_version(tmp_path, monkeypatch, chang
     changes(root)[change]()
     after = state(root)
     # Every one of the first steps, then ever fewer: the later ones only clear files away.
-    for step in (round(own * 1.02**own) for own in count()):
+    for step in (round(n * 1.02**n) for n in count()):
         shutil.rmtree(root)
         shutil.copytree(template, root)
         if fault == "kill":

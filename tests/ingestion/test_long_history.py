@@ -101,7 +101,7 @@ def test_held_and_unchecked_segments_are_never_merged(tmp_path, early_merges):
     held_out = contents(mvdist.held_out_rows(site.corpus))["x"]
     site.add(batch(9000))
     assert unchecked[0] not in mvdist.open_corpus(site.corpus).manifest.segment_names
-    assert [held.name for held in site.run().held] == [bad]
+    assert [segment.name for segment in site.run().held] == [bad]
     after = contents(mvdist.held_out_rows(site.corpus))["x"]
     assert set(after.index[after.index < 9000]) == set(held_out.index)
     site.assert_as_from_scratch()

@@ -46,7 +46,9 @@ def test_a_killed_worker_costs_nothing_and_a_lost_scheduler_is_named(tmp_path):
             client.wait_for_workers(2, timeout=300)
             client.run(die_at_the_fifth_block)
             survivor = mvdist.RidgeCCA().fit(corpus)
-            wait_until(lambda: -signal.SIGKILL in [own.poll() for own in workers], "the death")
+            wait_until(
+                lambda: -signal.SIGKILL in [worker.poll() for worker in workers], "the death"
+            )
 
             with (
                 dask.config.set({"mvdist.scheduler-timeout": "2s"}),
@@ -120,10 +122,10 @@ def test_a_cluster_class_is_started_scaled_and_stopped():
     }
     with mvdist.connect(
         workers=2, cluster_class="distributed.LocalCluster", options=options
-    ) as own:
+    ) as started:
         assert pass_that(int) == 300
-        assert len(own.cluster.worker_spec) == 2
-    assert own.cluster.status.name == "closed"
+        assert len(started.cluster.worker_spec) == 2
+    assert started.cluster.status.name == "closed"
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

@@ -41,10 +41,10 @@ def memory_of(worker_options):
 def test_compose_publishes_only_prefect_and_only_on_loopback():
     (compose,) = documents("compose.yaml")
     services = compose["services"]
-    assert [port for own in services.values() for port in own.get("ports", ())] == [
+    assert [port for service in services.values() for port in service.get("ports", ())] == [
         "127.0.0.1:4200:4200"
     ]
-    assert not any("network_mode" in own for own in services.values())
+    assert not any("network_mode" in service for service in services.values())
     assert "PREFECT_SERVER_API_AUTH_STRING" in services["prefect-server"]["environment"]
     assert_dask_takes(shlex.split(services["dask-scheduler"]["command"]))
     worker = assert_dask_takes(shlex.split(services["dask-worker"]["command"]))
@@ -57,22 +57,30 @@ def test_the_image_is_not_root_and_copies_what_is_there():
     text = (DEPLOY / "Dockerfile").read_text()
     assert re.findall(r"^USER (\d+)", text.rpartition("\nFROM ")[2], re.MULTILINE) == ["10001"]
     allowed = (DEPLOY / "Dockerfile.dockerignore").read_text().split()
-    copied = [own for line in re.findall(r"^COPY (?!-)(.*) ", text, re.M) for own in line.split()]
+    copied = [path for line in re.findall(r"^COPY (?!-)(.*) ", text, re.M) for path in line.split()]
     assert len(copied) == 5
-    assert all((DEPLOY.parent / own).exists() and f"!{own}" in allowed for own in copied)
+    assert all((DEPLOY.parent / path).exists() and f"!{path}" in allowed for path in copied)
 
 
 def test_the_kubernetes_manifests_fit_the_schema():
     (kustomization,) = documents("kubernetes/kustomization.yaml")
     resources = [
-        own for name in kustomization["resources"] for own in documents(f"kubernetes/{name}")
+        resource
+        for name in kustomization["resources"]
+        for resource in documents(f"kubernetes/{name}")
     ]
     for resource in resources:
         kubernetes_validate.validate(resource, "1.37", strict=True)
-    pods = [own["spec"]["template"]["spec"] for own in resources if "template" in own["spec"]]
+    pods = [
+        resource["spec"]["template"]["spec"]
+        for resource in resources
+        if "template" in resource["spec"]
+    ]
     assert len(pods) == 5
     assert all(pod["securityContext"]["runAsNonRoot"] for pod in pods)
-    assert not any("type" in own["spec"] for own in resources if own["kind"] == "Service")
+    assert not any(
+        "type" in resource["spec"] for resource in resources if resource["kind"] == "Service"
+    )
     containers = {container["name"]: container for pod in pods for container in pod["containers"]}
     scheduler, worker = containers["dask-scheduler"], containers["dask-worker"]
     assert_dask_takes(scheduler["command"] + scheduler["args"])
@@ -90,7 +98,7 @@ def test_the_slurm_job_gives_a_batch_script():
     cluster = read_job(DEPLOY / "slurm/job.yaml").cluster
     assert mvdist.find_cluster_class(cluster.class_name) is SLURMCluster
     of_the_cluster = ("security", "shared_temp_directory", "scheduler_options")
-    options = {key: own for key, own in cluster.options.items() if key not in of_the_cluster}
+    options = {key: value for key, value in cluster.options.items() if key not in of_the_cluster}
     script = SLURMJob("tls://127.0.0.1:8786", name="worker", **options).job_script()
     assert "#SBATCH --cpus-per-task=8" in script
     for text in (script, (DEPLOY / "slurm/retrain.sbatch").read_text()):

@@ -111,7 +111,7 @@ def test_models_and_scores_hold_no_credential(s3, bucket, caplog):
     shown = run_mvdist("info", f"{bucket}/model")
     assert f"{bucket}/corpus, version 1" in shown.stdout
     texts = [*s3.cat(s3.find(bucket)).values(), pickle.dumps(corpus)]
-    texts += [own.encode() for own in (caplog.text, shown.stdout, shown.stderr)]
+    texts += [text.encode() for text in (caplog.text, shown.stdout, shown.stderr)]
     assert not any(word.encode() in text for text in texts for word in (KEY, SECRET))
 
 
@@ -124,10 +124,10 @@ def test_retraining_and_the_registry_work_there(s3, bucket):
         rows.rename(columns=str).to_parquet(f"{bucket}/incoming/{view}/1.parquet")
     sources = {view: f"{bucket}/incoming/{view}" for view in "xy"}
     results = [mvdist.ingest_new_files(site.corpus, sources, id="id") for _ in range(2)]
-    assert [(own.added, own.unchanged) for own in results] == [(400, 0), (0, 0)]
+    assert [(result.added, result.unchanged) for result in results] == [(400, 0), (0, 0)]
     bad = site.add(scrambled(batch(2000, 100)))
     report = site.run()
-    assert (report.current, [own.name for own in report.held]) == (2, [bad])
+    assert (report.current, [segment.name for segment in report.held]) == (2, [bad])
     assert report.record["n_rows_read"] <= 400
     site.assert_as_from_scratch()
     assert mvdist.rollback(site.registry) == 1
@@ -151,7 +151,7 @@ def test_one_of_racing_commits_wins(bucket):
     with pytest.raises(mvdist.ConcurrentWriteError):
         journal.commit(2, {"late": True})
     with ThreadPoolExecutor(6) as pool:
-        winners = [own for own in pool.map(commit, range(6)) if own is not None]
+        winners = [outcome for outcome in pool.map(commit, range(6)) if outcome is not None]
     assert winners == [journal.read(1)["writer"]]
 
 

@@ -18,9 +18,9 @@ def assert_same_model(actual, expected, tolerance=1e-7):
         np.testing.assert_allclose(
             actual.cv_correlations_, expected.cv_correlations_, atol=tolerance
         )
-    for own, other in zip(actual.weights_.values(), expected.weights_.values(), strict=True):
-        own, other = np.asarray(own), np.asarray(other)
-        np.testing.assert_allclose(own, other, atol=tolerance * np.abs(other).max())
+    for weights, other in zip(actual.weights_.values(), expected.weights_.values(), strict=True):
+        weights, other = np.asarray(weights), np.asarray(other)
+        np.testing.assert_allclose(weights, other, atol=tolerance * np.abs(other).max())
 
 
 def contents(corpus):
@@ -50,8 +50,8 @@ def _dense(values):
 
 
 def assert_holds(corpus, **frames):
-    held = contents(corpus)
+    stored = contents(corpus)
     for view, frame in frames.items():
         frame = frame.sort_index()
-        assert list(held[view].index) == list(frame.index)
-        np.testing.assert_array_equal(held[view], frame)
+        assert list(stored[view].index) == list(frame.index)
+        np.testing.assert_array_equal(stored[view], frame)

@@ -24,8 +24,8 @@ def rows(method, n_rows=150, seed=0):
     views = {view: shapes[kinds] + rng.normal(size=shapes[kinds].shape) for view in "ab"}
     if method == "ViewDisagreement":
         lost = (kinds > 0) & (rng.random(n_rows) < 0.6)
-        for view, own in zip("ab", (lost & (kinds == 1), lost & (kinds == 2)), strict=True):
-            views[view][own] = rng.normal(size=(own.sum(), 2))
+        for view, is_lost in zip("ab", (lost & (kinds == 1), lost & (kinds == 2)), strict=True):
+            views[view][is_lost] = rng.normal(size=(is_lost.sum(), 2))
         return views, lost
     return {"a": views["a"]} if method == "PCANet" else views, NAMES[kinds]
 

@@ -27,25 +27,27 @@ def maps_after(image, banks, mean_removal):
 
 
 def patch_matrix(images, banks, size, mean_removal):
-    maps = [own for image in images for own in maps_after(image, banks, mean_removal)]
-    return np.vstack([patches(own, size, mean_removal) for own in maps])
+    maps = [image_map for image in images for image_map in maps_after(image, banks, mean_removal)]
+    return np.vstack([patches(image_map, size, mean_removal) for image_map in maps])
 
 
 def learn(views, counts, sizes, mean_removal, shrinkage=None):
     """CCA as a generalised eigenproblem or, without a shrinkage, PCA by an SVD."""
     banks = [[] for _ in views]
     for count, size in zip(counts, sizes, strict=True):
-        rows = [patch_matrix(*own, size, mean_removal) for own in zip(views, banks, strict=True)]
-        rows = [own - own.mean(axis=0) for own in rows]
+        rows = [
+            patch_matrix(*of_view, size, mean_removal) for of_view in zip(views, banks, strict=True)
+        ]
+        rows = [matrix - matrix.mean(axis=0) for matrix in rows]
         if shrinkage is None:
-            weights = [np.linalg.svd(own, full_matrices=False)[2][:count] for own in rows]
-            signs = [largest_signs(own) for own in weights]
+            weights = [np.linalg.svd(matrix, full_matrices=False)[2][:count] for matrix in rows]
+            signs = [largest_signs(directions) for directions in weights]
         else:
             weights = canonical(*rows, shrinkage, count)
             signs = [largest_signs(weights[0])] * 2
-        for own, directions, sign in zip(banks, weights, signs, strict=True):
+        for view_banks, directions, sign in zip(banks, weights, signs, strict=True):
             unit = sign * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-            own.append(unit.reshape(count, size, size))
+            view_banks.append(unit.reshape(count, size, size))
     return banks
 
 
@@ -62,7 +64,9 @@ def canonical(x, y, shrinkage, count):
 
 def largest_signs(weights):
     """Of the first weight within a thousandth of the largest."""
-    return np.array([[np.sign(own[abs(own) >= 0.999 * abs(own).max()][0])] for own in weights])
+    return np.array(
+        [[np.sign(vector[abs(vector) >= 0.999 * abs(vector).max()][0])] for vector in weights]
+    )
 
 
 def codes(image, banks, mean_removal):

@@ -59,8 +59,8 @@ def learned_graph(rows, n_clusters, count=15):
             smoothest = linalg.eigh(np.diag(graph.sum(axis=1)) - graph)[1][:, :n_clusters]
         costs = squared + strength * cdist(smoothest, smoothest, "sqeuclidean")
         s = np.zeros_like(s)
-        for row, own in enumerate(nearest):
-            s[row, own] = onto_simplex(-costs[row, own] / (2 * r))
+        for row, closest in enumerate(nearest):
+            s[row, closest] = onto_simplex(-costs[row, closest] / (2 * r))
         strength *= 2 if connected_components(s + s.T > 0)[0] < n_clusters else 0.5
     graph = (s + s.T) / 2
     return graph + np.diag(graph.max(axis=1)), (np.diag(graph.sum(axis=1)) - graph) / graph.sum()
@@ -100,7 +100,7 @@ def solve(
 ):
     """The objective and each view's scores, on the rows that have it."""
     points = [standardised(view)[has(view)] for view in views]
-    xs = [own - own.mean(axis=0) for own in features or points]
+    xs = [values - values.mean(axis=0) for values in features or points]
     if pca:
         xs = [x / np.sqrt(linalg.eigvalsh(np.cov(x.T))[-1]) for x in xs]
     edges = np.cumsum([0, *(x.shape[1] for x in xs)])
@@ -120,16 +120,16 @@ def solve(
         joint = np.zeros_like(a)
         joint[np.ix_(both, both)] = couple_covariance(xs[u], xs[v], e[0] @ e[1].T) * p / (p - 1)
         for end, other in ((u, v), (v, u)):
-            own, cross = np.ix_(spans[end], spans[end]), np.ix_(spans[end], spans[other])
+            within, cross = np.ix_(spans[end], spans[end]), np.ix_(spans[end], spans[other])
             a[cross] = p * joint[cross] / strongest * (1 - shrinkage * pca)
-            b[own] += p * joint[own] * (1 - shrinkage)
+            b[within] += p * joint[within] * (1 - shrinkage)
     for view, x in enumerate(xs):
-        own = np.ix_(spans[view], spans[view])
-        b[own] += totals[view] * shrinkage * np.eye(x.shape[1])
-        a[own] = totals[view] * shrinkage * pca * np.cov(x.T)
+        within = np.ix_(spans[view], spans[view])
+        b[within] += totals[view] * shrinkage * np.eye(x.shape[1])
+        a[within] = totals[view] * shrinkage * pca * np.cov(x.T)
         if smoothness:
             laplacian = graph(view, points[view], np.ones(len(x), bool))[1]
-            b[own] += totals[view] * (1 - shrinkage) * smoothness * x.T @ laplacian @ x
+            b[within] += totals[view] * (1 - shrinkage) * smoothness * x.T @ laplacian @ x
     values, vectors = linalg.eigh(a / totals.max(), b / totals.max())
     vectors = vectors[:, ::-1][:, :count] * np.sqrt(len(xs))
     scores = [x @ vectors[span] for x, span in zip(xs, spans, strict=True)]

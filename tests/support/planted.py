@@ -17,6 +17,6 @@ def planted(seed, rate, n_rows=600, noise=0, background=1 / 3, n_views=2, failin
 
 def first_labels(classes, counts, eligible=True):
     labels = np.full(len(classes), None)
-    for own, count in zip(np.unique(classes).tolist(), counts, strict=True):
-        labels[np.flatnonzero((classes == own) & eligible)[:count]] = own
+    for label, count in zip(np.unique(classes).tolist(), counts, strict=True):
+        labels[np.flatnonzero((classes == label) & eligible)[:count]] = label
     return labels

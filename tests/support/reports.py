@@ -20,7 +20,7 @@ def awkward_views(n_rows=240):
 
 
 def rows_of(views, rows):
-    return {view: own[rows] for view, own in views.items()}
+    return {view: values[rows] for view, values in views.items()}
 
 
 class NearestMean(Classifier):
@@ -32,7 +32,7 @@ class NearestMean(Classifier):
         blocks = [block for part in corpus.split(list(corpus.views), 9) for block in part.read({})]
         rows = np.vstack([np.hstack(list(block.values.values())) for block in blocks])
         labels = np.concatenate([block.labels for block in blocks])
-        self.means_ = np.array([rows[labels == own].mean(axis=0) for own in self.classes_])
+        self.means_ = np.array([rows[labels == label].mean(axis=0) for label in self.classes_])
         self.n_rows_, self.n_rows_left_out_ = len(rows), 0
 
     def _rule(self):

@@ -21,8 +21,10 @@ def batch(start, n_rows=400, noise=1.0):
     factors = rng.normal(size=(n_rows, 3)) * [2, 1, 0.5]
     ids = pd.RangeIndex(start, start + n_rows, name="id")
     return {
-        view: pd.DataFrame(factors @ own + noise * rng.normal(size=(n_rows, own.shape[1])), ids)
-        for view, own in zip("xy", LOADINGS, strict=True)
+        view: pd.DataFrame(
+            factors @ loadings + noise * rng.normal(size=(n_rows, loadings.shape[1])), ids
+        )
+        for view, loadings in zip("xy", LOADINGS, strict=True)
     }
 
 

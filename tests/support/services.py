@@ -64,7 +64,7 @@ def dask_cluster(folder, n_workers, env=None):
 
         scheduler = start("scheduler", "scheduler", "--port", 0)
         options = ["--nthreads", 1, "--no-nanny", "--local-directory", folder]
-        workers = [start(f"worker{own}", "worker", *options) for own in range(n_workers)]
+        workers = [start(f"worker{number}", "worker", *options) for number in range(n_workers)]
         yield wait_until(address, "the Dask scheduler"), scheduler, workers
 
 

@@ -14,7 +14,7 @@ from mvdist.data.id_join import places_in
 from mvdist.data.pairing import alike, pair
 from mvdist.data.readers.folders.file_names import refuse_unlike_shards, with_comparable_names
 from mvdist.data.readers.rules.keys import refuse_keys_among_values, refuse_unused_keys
-from mvdist.data.readers.rules.orientation import other_reading, refuse_doubtful_orientation
+from mvdist.data.readers.rules.orientation import other_reading, refuse_ambiguous_orientation
 from mvdist.data.readers.rules.repeats import with_unique_ids
 from mvdist.data.readers.source_view import SourceView
 from mvdist.data.readers.spill import arranged
@@ -31,7 +31,7 @@ def join(
     block_rows: int | None,
 ) -> ArrayCorpus:
     """`extras` are the sources of labels or groups alone, by that role."""
-    refuse_doubtful_orientation(views)
+    refuse_ambiguous_orientation(views)
     refuse_unused_keys(views)
     sources = _with_comparable_days(with_comparable_names([*views.values(), *extras.values()]))
     sources = with_unique_ids(sources[: len(views)], sources[len(views) :])

@@ -39,7 +39,9 @@ class History:
     def with_version(self, manifest: Manifest) -> "History":
         """The history after one more commit."""
         version = manifest.version
-        files = {file: (version, one) for one in manifest.segments for file in files_of(one)}
+        files = {
+            file: (version, segment) for segment in manifest.segments for file in files_of(segment)
+        }
         compaction = {version: manifest.created} if manifest.operation == COMPACT else {}
         return History(self.oldest, self.compactions | compaction, self.files | files)
 

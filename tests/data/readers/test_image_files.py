@@ -67,7 +67,7 @@ def test_the_command_ingests_a_folder(photos, tmp_path):
 
 def test_a_model_reads_folders_and_single_files_with_its_own_steps(photos, tmp_path):
     steps = {"a": "", "b": "#blur"}
-    files = mvdist.open_files({view: f"{photos}{own}" for view, own in steps.items()})
+    files = mvdist.open_files({view: f"{photos}{step}" for view, step in steps.items()})
     mvdist.CCANet(2, patch_size=3).fit(files).save(tmp_path / "model")
     model, copy = mvdist.load_model(tmp_path / "model"), save(tmp_path / "new.png", RGB + 3)
     one = mvdist.open_files({"a": f"{copy}#gray", "b": f"{copy}#blur:1.0"})
@@ -239,7 +239,7 @@ def test_array_files_hold_stacks(tmp_path):
 
 def test_a_method_of_tables_takes_a_corpus_of_images_as_pixels(tmp_path):
     stacks = list(RNG.normal(size=(2, 40, 2, 3)))
-    tables = [own.reshape(40, 6) for own in stacks]
+    tables = [stack.reshape(40, 6) for stack in stacks]
     model = mvdist.CCA().fit(mvdist.ingest(tmp_path, stacks))
     assert_allclose(model.transform(stacks), mvdist.CCA().fit_transform(tables))
     assert_allclose(model.transform(tables), model.transform(stacks))

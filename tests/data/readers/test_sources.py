@@ -145,7 +145,7 @@ def test_zarr_arrays_are_fitted_where_they_lie(tmp_path, monkeypatch, version, c
     ):
         open_files(views)
     corpus = open_files(views, gaps_are_fill=True)
-    assert all(isinstance(own.data.array, zarr.Array) for own in corpus.rows.views.values())
+    assert all(isinstance(rows.data.array, zarr.Array) for rows in corpus.rows.views.values())
     assert_same_model(mvdist.CCA().fit(corpus), mvdist.CCA().fit([x, Y.to_numpy()[:, :3]]))
     (tmp_path / "x.zarr" / ("0.0" if version == 2 else "c/0/0")).write_bytes(b"damaged")
     with pytest.raises(DamagedDataError, match=r"x\.zarr: a chunk within rows 0 to"):
@@ -243,8 +243,11 @@ def test_labels_come_from_any_file_and_must_agree(tmp_path):
     views, ids = {"x": "x.csv#a", "y": "y.csv#b"}, {None: "id", "y": "Sample"}
     with pytest.raises(InputError, match=r"gives id 'm1' the label 'sun', but another .* 'fish'"):
         open_files(views, id=ids, label="diet")
-    held = contents(open_files(views, id=ids, label={"y": "diet"}, group="meta.csv#litter"))
-    assert (held["labels"], held["groups"]) == ({"m1": "sun", "m2": 3}, {"m1": "7", "m2": "007"})
+    stored = contents(open_files(views, id=ids, label={"y": "diet"}, group="meta.csv#litter"))
+    assert (stored["labels"], stored["groups"]) == (
+        {"m1": "sun", "m2": 3},
+        {"m1": "7", "m2": "007"},
+    )
 
 
 def test_a_days_files_may_share_no_id_if_they_complete_stored_rows():
@@ -279,7 +282,8 @@ def test_a_named_index_is_ids_even_if_it_counts_from_one():
 def test_a_saved_index_does_not_hide_the_real_ids(suffix, dropped, select):
     a, b = numbered(np.arange(100, 130)), numbered(np.arange(100, 130)[::-1], "sample_id")
     views = [
-        save(own.drop(dropped), f"{name}.{suffix}") + select for name, own in (("a", a), ("b", b))
+        save(frame.drop(dropped), f"{name}.{suffix}") + select
+        for name, frame in (("a", a), ("b", b))
     ]
     with pytest.raises(InputError, match=r"looks? like ids; give --id"):
         open_files(views)
@@ -316,8 +320,8 @@ def test_a_partitioned_folder_gives_its_key_and_is_not_paired_by_position():
     np.save("y.npy", Y)
     with pytest.raises(InputError, match="partitioning has changed the rows' order"):
         open_files(["parts#c*", "y.npy"])
-    held = contents(open_files(["parts"], id="key", label="topic"))
-    assert held["labels"] == dict(zip(X.index, ["a b", 7] * 30, strict=True))
+    stored = contents(open_files(["parts"], id="key", label="topic"))
+    assert stored["labels"] == dict(zip(X.index, ["a b", 7] * 30, strict=True))
 
 
 def test_empty_partitions_are_passed_over(tmp_path):

@@ -325,11 +325,11 @@ def test_several_rows_for_one_id_form_a_group():
     captions = pd.concat([Y[1:], Y[1:] + 1])
     views = {"x": save(X, "x.csv"), "y": save(captions, "y.csv")}
     with pytest.warns(MvdistWarning, match="78 rows for 39 ids"):
-        held = contents(open_files(views, id="sample"))
-    assert (len(held["x"]), len(held["y"])) == (79, 78)
-    assert_array_equal(held["x"].loc[["S07#1", "S07#2"]], X.loc[["S07", "S07"]])
-    assert_allclose(held["y"].loc["S07#2"], Y.loc["S07"] + 1)
-    assert held["groups"] == {item: item[:3] for item in held["x"].index}
+        stored = contents(open_files(views, id="sample"))
+    assert (len(stored["x"]), len(stored["y"])) == (79, 78)
+    assert_array_equal(stored["x"].loc[["S07#1", "S07#2"]], X.loc[["S07", "S07"]])
+    assert_allclose(stored["y"].loc["S07#2"], Y.loc["S07"] + 1)
+    assert stored["groups"] == {item: item[:3] for item in stored["x"].index}
 
 
 @pytest.mark.parametrize("rows", [pd.concat([Y, Y[:1] + 1]), pd.concat([Y, Y])])

@@ -204,7 +204,7 @@ def test_empty_cells_can_be_filled_but_an_empty_row_stays_absent(read, missing, 
     ],
 )
 def test_ids_survive(read, ids, expected):
-    corpus = read("id,a\n" + "".join(f"{own},1.5\n" for own in ids), id="id")
+    corpus = read("id,a\n" + "".join(f"{row_id},1.5\n" for row_id in ids), id="id")
     assert list(contents(corpus)["x"].index) == (expected or ids)
 
 
@@ -266,16 +266,16 @@ def test_raw_mfeat_and_usps(shared):
         name: shared / f"data/mfeat/mfeat-{name}"
         for name in ("fac", "fou", "kar", "mor", "pix", "zer")
     }
-    held = contents(open_files(files))
+    stored = contents(open_files(files))
     for name, path in files.items():
-        assert_array_equal(held[name], np.loadtxt(path))
+        assert_array_equal(stored[name], np.loadtxt(path))
     usps = shared / "data/usps/zip.test.gz"
-    held, table = (
+    stored, table = (
         contents(open_files({"a": f"{usps}#1:129", "b": f"{usps}#129:"}, label=0)),
         np.loadtxt(usps),
     )
-    assert_array_equal(np.hstack([held["a"], held["b"]]), table[:, 1:])
-    assert list(held["labels"].values()) == table[:, 0].tolist()
+    assert_array_equal(np.hstack([stored["a"], stored["b"]]), table[:, 1:])
+    assert list(stored["labels"].values()) == table[:, 0].tolist()
 
 
 def test_raw_russett_and_nutrimouse(shared):
@@ -287,7 +287,7 @@ def test_raw_russett_and_nutrimouse(shared):
         name: shared / f"data/nutrimouse/{name}.csv"
         for name in ("gene", "lipid", "diet", "genotype")
     }
-    tables = {name: pd.read_csv(own) for name, own in mice.items()}
+    tables = {name: pd.read_csv(file) for name, file in mice.items()}
     corpus = open_files([mice["gene"], mice["lipid"]], label=mice["diet"], group=mice["genotype"])
     assert_holds(corpus, view0=tables["gene"], view1=tables["lipid"])
     assert contents(corpus)["labels"] == tables["diet"].iloc[:, 0].to_dict()
@@ -299,9 +299,9 @@ def test_raw_internet_ads(shared):
     views = {"geometry": f"{path}#0:4", "url": f"{path}#4:461"}
     with pytest.raises(InputError, match=r"ad\.data\.gz, line 11, column 0 is empty"):
         open_files(views, label=1558)
-    held = contents(open_files(views, label=1558, missing="absent"))
-    assert (len(held["geometry"]), held["url"].shape) == (3279 - 920, (3279, 457))
-    assert pd.Series(held["labels"]).value_counts().to_dict() == {"nonad.": 2820, "ad.": 459}
+    stored = contents(open_files(views, label=1558, missing="absent"))
+    assert (len(stored["geometry"]), stored["url"].shape) == (3279 - 920, (3279, 457))
+    assert pd.Series(stored["labels"]).value_counts().to_dict() == {"nonad.": 2820, "ad.": 459}
 
 
 @pytest.mark.parametrize(

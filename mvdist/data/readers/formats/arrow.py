@@ -20,7 +20,7 @@ from mvdist.data.readers.formats import arrow_vectors
 from mvdist.data.readers.formats.arrow_vectors import holds_numbers, is_vector, numbers
 from mvdist.data.readers.opening import open_bytes
 from mvdist.data.readers.request import Request
-from mvdist.data.readers.rules.columns import Head, Plan, plan_columns
+from mvdist.data.readers.rules.columns import ColumnRoles, Head, column_roles
 from mvdist.data.readers.table import (
     MAX_ARRAY_COLUMNS,
     MAX_TABLE_COLUMNS,
@@ -134,16 +134,16 @@ def _table(file: str, columns: _Columns, request: Request) -> Table:
         return _series(cells).tolist() if pa.types.is_decimal(cells.type) else cells.to_pylist()
 
     vectors = [column for column, kind in enumerate(types) if is_vector(kind)]
-    plan = plan_columns(Head(file, "row 1", names, True, text, sample, index, vectors), request)
-    table = Table(file, "row", batches=(), **plan.facts)
-    if not plan.is_vector:
-        batches = _batches(columns, plan, numbering, len(plan.values), _side_by_side)
+    roles = column_roles(Head(file, "row 1", names, True, text, sample, index, vectors), request)
+    table = Table(file, "row", batches=(), **roles.facts)
+    if not roles.is_vector:
+        batches = _batches(columns, roles, numbering, len(roles.values), _side_by_side)
         return replace(table, batches=batches)
-    name = schema.names[plan.values[0]]
+    name = schema.names[roles.values[0]]
     width, is_sparse, row_size = _vector_facts(columns, name)
     check_width(file, width, MAX_ARRAY_COLUMNS)
     convert = partial(_vectors, width, is_sparse, f"{file}, row {{row}}, column {name!r}")
-    batches = _batches(columns, plan, numbering, row_size, convert)
+    batches = _batches(columns, roles, numbering, row_size, convert)
     return replace(table, columns=None, positions=range(width), batches=batches, items="rows")
 
 
@@ -173,21 +173,21 @@ def _vector_facts(columns: _Columns, name: str) -> tuple[int, bool, int]:
 
 def _batches(
     columns: _Columns,
-    plan: Plan,
+    roles: ColumnRoles,
     numbering: range,
     row_size: int,
     convert: Callable[[Sequence[Any], range], Matrix],
 ) -> Iterator[Batch]:
     names = columns.schema.names
-    wanted = [names[at] for at in chain(plan.values, plan.side.values()) if at < len(names)]
-    values_names, start = wanted[: len(plan.values)], 0
+    wanted = [names[at] for at in chain(roles.values, roles.side.values()) if at < len(names)]
+    values_names, start = wanted[: len(roles.values)], 0
     for batch in columns.read(batch_rows(4 * row_size), list(dict.fromkeys(wanted))):
         stop = start + batch.num_rows
         side = {
             role: _series(batch[names[column]])
             if column < len(names)
             else pd.Series(numbering[start:stop])
-            for role, column in plan.side.items()
+            for role, column in roles.side.items()
         }
         places = range(start + 1, stop + 1)
         yield Batch(convert(batch.select(values_names).columns, places), places, side)

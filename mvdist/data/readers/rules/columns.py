@@ -51,18 +51,20 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ColumnRoles:
+    """The positions of a table's columns of values, and of its id, label and group in `side`."""
+
     values: list[int]
     side: dict[str, int]
-    # The fields of a `Table` that follow from the plan.
+    # The fields of a `Table` that follow from these roles.
     facts: dict[str, Any]
     # Whether the values are one column of vectors.
     is_vector: bool = False
 
 
-def plan_columns(head: Head, request: Request) -> Plan:
+def column_roles(head: Head, request: Request) -> ColumnRoles:
     if request.items == "columns":
-        return _plan_across(head, request)
+        return _roles_across(head, request)
     side, row_names = _named_columns(head, request.roles), _row_names(head)
     id_was_found = "id" in side
     if request.id is not None and not id_was_found:
@@ -97,7 +99,7 @@ def plan_columns(head: Head, request: Request) -> Plan:
         "counts_from": (0, 1) if own_ids and head.is_unnamed(side["id"]) else (),
         "id_like": next((head.quoted(at) for at in id_like if at not in side.values()), None),
     }
-    return Plan(values, side, facts, bool(set(values) & set(head.vectors)))
+    return ColumnRoles(values, side, facts, bool(set(values) & set(head.vectors)))
 
 
 def _vector_column(head: Head, values: list[int]) -> int:
@@ -112,7 +114,7 @@ def _vector_column(head: Head, values: list[int]) -> int:
     return column
 
 
-def _plan_across(head: Head, request: Request) -> Plan:
+def _roles_across(head: Head, request: Request) -> ColumnRoles:
     """With the items in columns, the "id" column names the features. Others may describe them."""
     asked = _named_columns(head, {"id": request.id} if request.id else {})
     selected = _selected(head, request, {*asked.values(), _row_names(head)})
@@ -125,14 +127,14 @@ def _plan_across(head: Head, request: Request) -> Plan:
     if not values:
         raise InputError(f"{head.file} has no column of values")
     if set(values) & set(head.vectors):
-        return plan_columns(head, replace(request, items="rows"))
+        return column_roles(head, replace(request, items="rows"))
     side = {"id": keys[0]} if keys else {}
     facts = {
         "columns": _names(head, values),
         "positions": values,
         "annotation": tuple(head.names[column] for column in annotation if column != keys[0]),
     }
-    return Plan(values, side, facts)
+    return ColumnRoles(values, side, facts)
 
 
 def _annotation(head: Head, columns: list[int], request: Request) -> list[int]:

@@ -117,6 +117,6 @@ def _non_finite(values: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp], NDA
         cells = values.tocoo()
         bad = ~np.isfinite(cells.data)
         return cells.row[bad], cells.col[bad], cells.data[bad]
-    doubtful = np.flatnonzero(may_be_non_finite(values))
-    rows, columns = np.nonzero(~np.isfinite(values[doubtful]))
-    return doubtful[rows], columns, values[doubtful[rows], columns]
+    suspect_rows = np.flatnonzero(may_be_non_finite(values))
+    rows, columns = np.nonzero(~np.isfinite(values[suspect_rows]))
+    return suspect_rows[rows], columns, values[suspect_rows[rows], columns]

@@ -72,10 +72,10 @@ def is_open(view: SourceView) -> bool:
     return view.request.items is None and view.first.items is None and view.request.wants_values
 
 
-def refuse_doubtful_orientation(views: Mapping[str, SourceView]) -> None:
+def refuse_ambiguous_orientation(views: Mapping[str, SourceView]) -> None:
     """Refuse two views whose columns may be the items, as in two assays of the same samples."""
-    doubted = [view for view in views.values() if is_open(view) and view.is_new_table]
-    for left, right in combinations(doubted, 2):
+    unsettled = [view for view in views.values() if is_open(view) and view.is_new_table]
+    for left, right in combinations(unsettled, 2):
         if _may_have_features_in_rows(left, right):
             raise InputError(f"the layout is in doubt: {_both_readings(left, right)}")
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mvdist.data.pairing import TEXT_DTYPE
 from mvdist.data.readers.request import Request
-from mvdist.data.readers.rules.columns import Head, Plan, plan_columns
+from mvdist.data.readers.rules.columns import ColumnRoles, Head, column_roles
 from mvdist.data.readers.table import (
     MAX_TABLE_COLUMNS,
     Batch,
@@ -71,13 +71,13 @@ def read_cells(
         raise EmptyFileError(f"{file} is empty")
     layout = layout or find_layout(file, unit, filled, request)
     first = list(_body(f"{file}, {unit}", filled, layout, request))
-    plan = plan_columns(_head(file, unit, first, layout), request)
-    table = Table(file, unit, batches=(), from_text=True, **plan.facts)
-    table, pick = _with_picker(table, first, layout, plan)
+    roles = column_roles(_head(file, unit, first, layout), request)
+    table = Table(file, unit, batches=(), from_text=True, **roles.facts)
+    table, pick = _with_picker(table, first, layout, roles)
     body = _body(f"{file}, {unit}", chain(head, rows), layout, request)
-    if request.items == "columns" and "id" in plan.side:
-        body = _without_side_rows(table, body, plan, request)
-    reader = _Batches(table, layout, plan, pick, request, EMPTY | words)
+    if request.items == "columns" and "id" in roles.side:
+        body = _without_side_rows(table, body, roles, request)
+    reader = _Batches(table, layout, roles, pick, request, EMPTY | words)
     return replace(table, batches=reader.of(body))
 
 
@@ -160,11 +160,11 @@ def _is_text(cells: Iterable[str]) -> bool:
 
 
 def _with_picker(
-    table: Table, first: list[Row], layout: Layout, plan: Plan
+    table: Table, first: list[Row], layout: Layout, roles: ColumnRoles
 ) -> tuple[Table, Picker]:
     """How to get a row's values, and the table with a column of vectors as that many columns."""
-    columns = plan.values
-    if not plan.is_vector:
+    columns = roles.values
+    if not roles.is_vector:
         start = columns[0] if columns else 0
         is_a_run = columns == list(range(start, start + len(columns)))
         get = itemgetter(slice(start, start + len(columns))) if is_a_run else itemgetter(*columns)
@@ -192,16 +192,16 @@ def _holds_vectors(cells: Iterable[str]) -> bool:
 
 
 def _without_side_rows(
-    table: Table, body: Iterator[Row], plan: Plan, request: Request
+    table: Table, body: Iterator[Row], roles: ColumnRoles, request: Request
 ) -> Iterator[Row]:
     """With the items in columns, their labels and groups are rows. Move those to the table."""
     wanted = {role: name.casefold() for role, name in request.roles.items() if role != "id"}
     for line, cells in body:
-        key = cells[plan.side["id"]].strip().casefold()
-        roles = [role for role, name in wanted.items() if name == key]
-        for role in roles:
-            table.column_side[role] = _side_column([cells[at] for at in plan.values])
-        if not roles:
+        key = cells[roles.side["id"]].strip().casefold()
+        matching = [role for role, name in wanted.items() if name == key]
+        for role in matching:
+            table.column_side[role] = _side_column([cells[at] for at in roles.values])
+        if not matching:
             yield line, cells
 
 
@@ -212,12 +212,12 @@ class _Batches:
         self,
         table: Table,
         layout: Layout,
-        plan: Plan,
+        roles: ColumnRoles,
         pick: Picker,
         request: Request,
         empty: frozenset[str],
     ) -> None:
-        self.table, self.layout, self.plan, self.pick = table, layout, plan, pick
+        self.table, self.layout, self.roles, self.pick = table, layout, roles, pick
         self.request, self.empty, self.decimal = request, empty, request.decimal
 
     def of(self, body: Iterator[Row]) -> Iterator[Batch]:
@@ -228,7 +228,7 @@ class _Batches:
             values = self._values(rows, lines)
             side = {
                 role: self._side(role, [cells[column] for _, cells in rows])
-                for role, column in self.plan.side.items()
+                for role, column in self.roles.side.items()
             }
             blank = np.array([not any(map(str.strip, cells)) for _, cells in rows])
             summaries.add(

@@ -74,7 +74,7 @@ def whole_number(cell: str) -> int | None:
 
 def decimal_mark(file: str, cells: Iterable[tuple[int, str]], separator: str | None) -> str | None:
     """The mark that these numbered cells use, if any. One that could group settles nothing."""
-    doubtful, bare, padded = None, False, False
+    ambiguous, bare, padded = None, False, False
     for line, cell in cells:
         if not looks_numeric(cell):
             continue
@@ -83,14 +83,14 @@ def decimal_mark(file: str, cells: Iterable[tuple[int, str]], separator: str | N
         elif not re.fullmatch(_GROUPED.format(mark=re.escape(marks[-1])), cell):
             return str(marks[-1])
         else:
-            doubtful, padded = doubtful or (line, cell), padded or cell.endswith("0")
-    if doubtful is None:
+            ambiguous, padded = ambiguous or (line, cell), padded or cell.endswith("0")
+    if ambiguous is None:
         return None
     # Points are the norm, except in the semicolon files of countries that group with them, and
     # where 950 stands beside 12.500, which no one way of printing fractions gives.
-    if "," in doubtful[1] or separator == ";" or (bare and padded):
+    if "," in ambiguous[1] or separator == ";" or (bare and padded):
         raise InputError(
-            f"{file}, line {doubtful[0]}: {doubtful[1]!r} could be a fraction or a thousand and "
+            f"{file}, line {ambiguous[0]}: {ambiguous[1]!r} could be a fraction or a thousand and "
             "more; give --decimal . or --decimal ,"
         )
     return "."
