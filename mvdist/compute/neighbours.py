@@ -14,9 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.linalg.covariance import Array, reciprocal
-
-Positions = NDArray[np.intp]
+from mvdist.arrays import Array, Positions, reciprocal
 
 # Squared distances this close, relative to the squared lengths, differ only by rounding.
 EQUAL_DISTANCE = 1e-10

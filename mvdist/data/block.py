@@ -8,12 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Mask, Matrix
 from mvdist.data.hashing import Keys, digest_rows, hash_names, scramble
 from mvdist.records import storable
-
-# A two-dimensional NumPy array or a SciPy CSR array.
-Matrix = Any
-Mask = NDArray[np.bool_]
 
 
 @storable("fold_hashing")

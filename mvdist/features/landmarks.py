@@ -2,22 +2,21 @@
 
 import numpy as np
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Array, Matrix
 from mvdist.data.hashing import digest_rows
-from mvdist.linalg.covariance import Array
 
 _KMEANS_CHUNK_ROWS = 4096
 _KMEANS_ROUNDS = 10
 
 
 def uniform_landmarks(sample: Matrix, count: int) -> Matrix:
-    """The first distinct rows. A repeat would add no feature."""
-    _, first_seen = np.unique(digest_rows(sample), return_index=True)
-    return sample[np.sort(first_seen)[:count]]
+    """Return the sample's first `count` distinct rows. A repeat would add no feature."""
+    _, first_copies = np.unique(digest_rows(sample), return_index=True)
+    return sample[np.sort(first_copies)[:count]]
 
 
 def kmeans_landmarks(sample: Array, count: int) -> Array:
-    """The centres that Lloyd's rounds reach from the uniform landmarks."""
+    """Return up to `count` k-means centres of the sample, started from the uniform landmarks."""
     start = uniform_landmarks(sample, count + 1)
     if len(start) <= count:
         return start

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Matrix, dense
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.namespaces import namespace_of
 from mvdist.records import storable
@@ -25,10 +25,6 @@ class FeatureMap(Protocol):
     @property
     def width(self) -> int:
         """How many columns it gives."""
-
-
-def dense(rows: Matrix) -> NDArray[np.number]:
-    return rows.toarray() if sparse.issparse(rows) else rows
 
 
 def _less(rows: Any, shift: Array) -> Array:

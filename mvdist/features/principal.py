@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mvdist.arrays import Array
 from mvdist.compute.products import centred_products
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import eigh
 
 _WIDEST_EXACT = 512
@@ -16,9 +16,10 @@ _NULL_VARIANCE = 1e-12
 
 
 def principal_axes(rows: Any, count: int, seed: int) -> tuple[Array, Array, Array]:
-    """The mean, up to `count` axes as columns, and the variance along each, which is never zero.
+    """Return the mean (width,), up to `count` axes (width, axes), and the variance along each.
 
-    Wide rows take subspace iteration from random columns, which the rows' order cannot change.
+    Axes without variance are left out. Wide rows take subspace iteration from random columns, which
+    depend on `seed` and not on the rows' order.
     """
     n_rows, width = rows.shape
     if width <= max(_WIDEST_EXACT, count + _SPARE_AXES):
@@ -31,8 +32,8 @@ def principal_axes(rows: Any, count: int, seed: int) -> tuple[Array, Array, Arra
         for _ in range(_POWER_STEPS):
             # The scores add up to zero, so the second product needs no centring.
             basis = np.linalg.qr(rows.T @ (rows @ basis - shift @ basis))[0]
-        variances, turns = eigh(centred_products([rows @ basis]).scatter / n_rows)
-        axes = basis @ turns
+        variances, rotation = eigh(centred_products([rows @ basis]).scatter / n_rows)
+        axes = basis @ rotation
     kept = np.flatnonzero(variances > _NULL_VARIANCE * variances[-1])[::-1][:count]
     axes = axes[:, kept]
     signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])

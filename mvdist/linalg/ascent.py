@@ -1,8 +1,9 @@
-"""One unit direction in each whitened view, improved view by view.
+"""Block coordinate ascent for one component of several views, as RGCCA and GCCA need.
 
-Φ holds the covariances between the views' scores and has a unit diagonal. Every scheme is convex
-in one view's direction, so a step to its normalised gradient never loses. Several starts climb
-side by side, as columns.
+It looks for one unit direction in each whitened view, and improves them view by view. Φ holds the
+covariances between the views' scores and has a unit diagonal. Every scheme is convex in one view's
+direction, so a step to its normalised gradient never loses. Several starts are improved side by
+side, as columns.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.linalg.decompositions import eigh, pinv
 
 Between = Mapping[tuple[int, int], Array]
@@ -28,6 +29,7 @@ class Scheme(NamedTuple):
 
 
 def _sum_of(term: Callable[[Array], Array], slope: Callable[[Array], Array], even: bool) -> Scheme:
+    """Return the scheme that sums `term` of each covariance between linked views."""
     return Scheme(
         lambda phi, connection: np.sum(connection * term(phi), axis=(1, 2)),
         lambda phi, connection, view: connection[view] * slope(phi[:, view]),
@@ -51,16 +53,18 @@ DETERMINANT = Scheme(lambda phi, _: -np.linalg.det(phi), _regression_on_others, 
 
 
 def oriented(between: Between, view: int, other: int) -> Array:
+    """Return the covariance (view's width, other's width), whichever way round it is stored."""
     return between[view, other] if view < other else between[other, view].T
 
 
 def unit_columns(columns: Array) -> Array:
+    """Return the columns scaled to length 1. A column of zeros stays so."""
     lengths = np.sqrt(np.einsum("ds,ds->s", columns, columns))
     return columns / np.where(lengths > 0, lengths, 1)
 
 
 def score_covariances(between: Between, directions: Sequence[Array]) -> Array:
-    """Φ for each column of the directions."""
+    """Return Φ (starts, views, views) for each view's directions (width, starts)."""
     phi = np.tile(np.eye(len(directions)), (directions[0].shape[1], 1, 1))
     for (i, j), block in between.items():
         phi[:, i, j] = phi[:, j, i] = np.sum(directions[i] * (block @ directions[j]), axis=0)
@@ -75,8 +79,27 @@ def ascend(
     tolerance: float,
     max_iter: int,
 ) -> tuple[list[Array], bool]:
-    """The directions reached, and whether the last cycle moved them less than the tolerance."""
-    directions = [unit_columns(own) for own in starts]
+    """Improve the directions until they stop moving.
+
+    Parameters
+    ----------
+    between : mapping
+        For views i < j, the covariance between them after whitening.
+    connection : ndarray of shape (views, views)
+        The weight of each pair of views in the objective.
+    scheme : Scheme
+        The objective.
+    starts : sequence of ndarray of shape (width, starts)
+        Each view's first directions.
+    tolerance, max_iter : float, int
+        Stop when a cycle moves no direction further than `tolerance`, or after `max_iter` cycles.
+
+    Returns
+    -------
+    directions : list of ndarray of shape (width, starts)
+    converged : bool
+    """
+    directions = [unit_columns(start) for start in starts]
     phi = score_covariances(between, directions)
     views = range(len(directions))
     for _ in range(max_iter):
@@ -95,7 +118,7 @@ def ascend(
 
 
 def agreeing_signs(phi: Array, connection: Array) -> Array:
-    """A sign for each view, such that no single change raises the linked covariances' sum."""
+    """Return a sign for each view, such that no single flip raises the linked covariances' sum."""
     linked = phi * connection
     signs = np.where(eigh(linked)[1][:, -1] < 0, -1.0, 1.0)
     while (support := signs * (linked @ signs)).min() < 0:

@@ -18,7 +18,10 @@ _blas_owner = threading.Lock()
 
 @contextmanager
 def blas_threads(limit: int) -> Iterator[None]:
-    """The limit is process-wide, so of overlapping callers only the first sets and restores it."""
+    """Cap the threads within a `with` block.
+
+    The cap is process-wide, so of overlapping callers only the first sets and restores it.
+    """
     if not _blas_owner.acquire(blocking=False):
         yield
         return
@@ -31,5 +34,5 @@ def blas_threads(limit: int) -> Iterator[None]:
 
 
 def threads_for(size: int, worthwhile: int = _WORTH_THREADS) -> AbstractContextManager[None]:
-    """One thread for work on matrices that are too small to gain from more."""
+    """Return a context that allows one thread if the matrices' `size` is below `worthwhile`."""
     return blas_threads(1) if size < worthwhile else nullcontext()

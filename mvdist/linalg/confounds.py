@@ -1,10 +1,11 @@
-"""Covariances of what is left of the views once the last one, the confounds, is regressed out."""
+"""Regressing confounds out of the views, on covariances. The confounds are the last view."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array, Covariance, reciprocal
+from mvdist.arrays import Array, reciprocal
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import BlockMoments
 from mvdist.linalg.whitening import spectrum
@@ -14,31 +15,42 @@ EXPLAINED = 1e-11
 
 
 class Regression(NamedTuple):
-    """`slopes` are (confounds, columns). Collinear confounds, such as indicators, share theirs."""
+    """The least-squares regression of the views' columns on the confounds.
+
+    `slopes` are (confounds, columns), and `rank` is that of the confounds. Collinear confounds,
+    such as indicators, share their slopes.
+    """
 
     slopes: Array
     rank: int
 
     @classmethod
     def of(cls, within: Array, with_columns: Array) -> "Regression":
-        """From the confounds' covariances with themselves and with the columns."""
-        own = spectrum(within, reciprocal(np.sqrt(np.diag(within))))
-        return cls((own.axes / own.variances) @ (own.axes.T @ with_columns), own.rank)
+        """Fit it to the confounds' covariances with themselves and with the columns."""
+        principal = spectrum(within, reciprocal(np.sqrt(np.diag(within))))
+        return cls(
+            (principal.axes / principal.variances) @ (principal.axes.T @ with_columns),
+            principal.rank,
+        )
 
     @classmethod
     def on_last_view(cls, covariance: Covariance) -> "Regression":
+        """Fit it to a joint covariance whose last view is the confounds."""
         edge = sum(covariance.widths[:-1])
         return cls.of(covariance.matrix[edge:, edge:], covariance.matrix[edge:, :edge])
 
     def residual(self, covariance: Covariance) -> Covariance:
-        """Of these rows, which need not be those that the slopes came from."""
+        """Return the covariance of the views' residuals, without the confounds' view.
+
+        The rows of `covariance` need not be those that the slopes came from.
+        """
         edge, matrix = sum(covariance.widths[:-1]), covariance.matrix
         half = self.slopes.T @ (matrix[edge:, :edge] - matrix[edge:, edge:] @ self.slopes / 2)
-        left = matrix[:edge, :edge] - half - half.T
-        explained = np.diag(left) <= EXPLAINED * np.diag(matrix)[:edge]
-        left[explained] = 0
-        left[:, explained] = 0
-        return Covariance(covariance.n_rows, left, covariance.widths[:-1])
+        remaining = matrix[:edge, :edge] - half - half.T
+        explained = np.diag(remaining) <= EXPLAINED * np.diag(matrix)[:edge]
+        remaining[explained] = 0
+        remaining[:, explained] = 0
+        return Covariance(covariance.n_rows, remaining, covariance.widths[:-1])
 
     def extended(self, trained: Array, within: Array, with_columns: Array) -> "Regression":
         """Return the regression to remove from held-out rows, whose confounds may be new.
@@ -74,12 +86,14 @@ class ColumnRegression(NamedTuple):
 
     @classmethod
     def on_last_view(cls, moments: BlockMoments, view: int) -> "ColumnRegression":
-        """From moments that have the last view's blocks with itself and with this view."""
+        """Fit it to moments that have the last view's blocks with itself and with this view."""
         with_columns = moments.blocks[len(moments.widths) - 1, view]
         slopes = Regression.of(scatter_of_last_view(moments), with_columns).slopes
-        left = moments.squares[view] - np.sum(slopes * with_columns, axis=0)
-        left *= (left > EXPLAINED * moments.squares[view]) & (moments.deviations(view) > 0)
-        return cls(slopes, np.sqrt(left / max(1, moments.n_rows - 1)))
+        remaining = moments.squares[view] - np.sum(slopes * with_columns, axis=0)
+        remaining *= (remaining > EXPLAINED * moments.squares[view]) & (
+            moments.deviations(view) > 0
+        )
+        return cls(slopes, np.sqrt(remaining / max(1, moments.n_rows - 1)))
 
 
 def scatter_of_last_view(moments: BlockMoments) -> Array:

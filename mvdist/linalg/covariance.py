@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from mvdist.arrays import Array, reciprocal
 
 TOO_EXTREME = (
     "some values are too large or too small to square in float64 (beyond about 1e140 or 1e-140); "
@@ -17,24 +16,40 @@ TOO_EXTREME = (
 
 @dataclass(frozen=True)
 class Covariance:
-    """`matrix` has divisor `n_rows - 1`, and exact zeros for a constant column."""
+    """The covariance of several views' columns side by side.
+
+    Attributes
+    ----------
+    n_rows : int
+        How many rows it came from.
+    matrix : ndarray of shape (columns, columns)
+        With divisor `n_rows - 1`, and exact zeros for a constant column.
+    widths : tuple of int
+        How many of the columns each view has. The methods take a view's position among them.
+    """
 
     n_rows: int
     matrix: Array
     widths: tuple[int, ...]
 
     def span(self, view: int) -> slice:
+        """Return where a view lies among the columns."""
         start = sum(self.widths[:view])
         return slice(start, start + self.widths[view])
 
     def block(self, first: int, second: int) -> Array:
+        """Return the covariance between two views' columns, without copying it."""
         return self.matrix[self.span(first), self.span(second)]
 
     def deviations(self, view: int) -> Array:
+        """Return the standard deviations of a view's columns."""
         return np.sqrt(np.diag(self.block(view, view)))
 
     def of_scores(self, weights: Sequence[Array]) -> Array:
-        """The covariances between the views' scores, (components, views, views)."""
+        """Return the covariances between the views' scores, (components, views, views).
+
+        `weights` has an array (width, components) for each view.
+        """
         result = np.empty((weights[0].shape[1], len(weights), len(weights)))
         for i, left in enumerate(weights):
             for j, right in enumerate(weights[: i + 1]):
@@ -44,15 +59,13 @@ class Covariance:
 
 
 def mean_pair_correlations(score_covariances: Array) -> Array:
-    """Pearson correlations averaged over pairs of views; a constant score counts as 0."""
+    """Return each component's Pearson correlation, averaged over the pairs of views.
+
+    `score_covariances` are (components, views, views). A constant score counts as 0.
+    """
     inverse = reciprocal(np.sqrt(np.einsum("kii->ki", score_covariances).clip(min=0)))
     correlations = [
         score_covariances[:, i, j] * inverse[:, i] * inverse[:, j]
         for i, j in combinations(range(score_covariances.shape[1]), 2)
     ]
     return np.mean(np.clip(correlations, -1, 1), axis=0)
-
-
-def reciprocal(values: Array) -> Array:
-    """1/x, and 0 for 0, so that a constant column drops out."""
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)

@@ -1,12 +1,16 @@
-"""Eigenproblems on whitened views. Each returns unit-scale directions and its objective."""
+"""The criteria that are eigenproblems on whitened views: sum of covariances, and MAXVAR.
+
+A criterion returns each view's directions (whitened width, components) and each component's
+objective.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import largest_eigenpairs, svd
 from mvdist.linalg.krylov import top_by_lanczos
 
@@ -41,7 +45,7 @@ def sum_of_covariances(
     if n_views == 2 and len(between) == 1:
         left, singular_values, right = top_singular_triplets(between[0, 1], n_components)
         return [left, right], singular_values
-    diagonal = [np.zeros_like(own) for own in variances]
+    diagonal = [np.zeros_like(view_variances) for view_variances in variances]
     eigenvalues, directions = top_of_joint(diagonal, between, n_components)
     return [np.sqrt(n_views) * u for u in directions], eigenvalues / (n_views - 1)
 
@@ -55,7 +59,10 @@ def maxvar(
 
 
 def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Array]:
-    """Left vectors, singular values and right vectors, the vectors as columns."""
+    """Return the `count` largest singular values, between their left and right vectors.
+
+    The vectors are columns.
+    """
     if matrix.shape[0] > matrix.shape[1]:
         right, values, left = top_singular_triplets(matrix.T, count)
         return left, values, right
@@ -72,7 +79,10 @@ def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Arra
 def top_of_joint(
     diagonal: Sequence[Array], between: Mapping[tuple[int, int], Array], count: int
 ) -> tuple[Array, list[Array]]:
-    """The joint matrix's largest eigenvalues, and their vectors cut into views."""
+    """Return the largest eigenvalues of the views' joint matrix, and their vectors cut into views.
+
+    The matrix has each view's `diagonal`, and the blocks `between` views.
+    """
     edges = np.cumsum([0, *map(len, diagonal)])
     joint = np.diag(np.concatenate(diagonal))
     for (i, j), block in between.items():

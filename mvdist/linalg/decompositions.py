@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 
 
 def svd(matrix: Array, full_matrices: bool = False) -> tuple[Array, Array, Array]:

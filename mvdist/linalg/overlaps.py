@@ -1,4 +1,8 @@
-"""The covariance of views that not every row has."""
+"""Moments and covariances of views that not every row has.
+
+The rows come in groups, one for each pattern of present views, and a group's `Moments` have only
+the columns of its views.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +11,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.linalg.covariance import Array, Covariance, mean_pair_correlations
+from mvdist.arrays import Array
+from mvdist.linalg.covariance import Covariance, mean_pair_correlations
 from mvdist.linalg.moments import Moments
 
 # The positions of the views that some rows have.
@@ -17,11 +22,12 @@ _FEWEST_ROWS = 3
 
 
 def columns_of(pattern: Pattern, widths: Sequence[int]) -> NDArray[np.intp]:
+    """Return the positions of these views' columns among those of all the views."""
     return np.flatnonzero(np.repeat(np.isin(range(len(widths)), pattern), widths))
 
 
 def filled(groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> Moments:
-    """The moments of all rows, with each absent view set to its mean."""
+    """Return the moments of all the groups' rows, with each absent view set to its mean."""
     width = sum(widths)
     counts, mean, scatter = np.zeros(width), np.zeros(width), np.zeros((width, width))
     for pattern, group in groups.items():
@@ -36,7 +42,7 @@ def filled(groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> Moments:
 
 
 def overlap_counts(groups: Mapping[Pattern, Moments], n_views: int) -> Array:
-    """How many rows have each pair of views."""
+    """Return how many rows have each pair of views, (views, views)."""
     counts = np.zeros((n_views, n_views))
     for pattern, group in groups.items():
         counts[np.ix_(pattern, pattern)] += group.n_rows
@@ -45,14 +51,22 @@ def overlap_counts(groups: Mapping[Pattern, Moments], n_views: int) -> Array:
 
 @dataclass(frozen=True)
 class OverlapCovariance(Covariance):
-    """`matrix` is that of the filled rows, but scores are compared only where both exist."""
+    """A covariance whose scores are compared only in the rows that have both views.
+
+    `matrix` is that of the rows with absent views set to their means. `groups` has the moments of
+    each pattern of views.
+    """
 
     groups: Mapping[Pattern, Moments]
 
     def of_scores(self, weights: Sequence[Array]) -> Array:
-        """Correlations. A pair that hardly meets takes the others' mean, and so changes nothing."""
+        """Return the correlations between the views' scores, (components, views, views).
+
+        A pair of views that hardly any row has gets the other pairs' mean, and so changes no
+        average.
+        """
         scores = {pattern: self._scores(pattern, weights) for pattern in self.groups}
-        found = {}
+        by_pair = {}
         for pair in combinations(range(len(weights)), 2):
             shared = [pattern for pattern in self.groups if set(pair) <= set(pattern)]
             counts = np.array([self.groups[pattern].n_rows for pattern in shared])
@@ -61,22 +75,22 @@ class OverlapCovariance(Covariance):
                 gaps = means - np.average(means, 0, counts)
                 scatter = sum(scores[pattern][1][:, pair][:, :, pair] for pattern in shared)
                 scatter += np.einsum("g,gki,gkj->kij", counts, gaps, gaps)
-                found[pair] = mean_pair_correlations(scatter)
+                by_pair[pair] = mean_pair_correlations(scatter)
         result = np.zeros((weights[0].shape[1], len(weights), len(weights)))
-        if found:
-            result += np.mean(list(found.values()), axis=0)[:, None, None]
-        for (i, j), own in found.items():
-            result[:, i, j] = result[:, j, i] = own
+        if by_pair:
+            result += np.mean(list(by_pair.values()), axis=0)[:, None, None]
+        for (i, j), correlations in by_pair.items():
+            result[:, i, j] = result[:, j, i] = correlations
         result[:, range(len(weights)), range(len(weights))] = 1
         return result
 
     def _scores(self, pattern: Pattern, weights: Sequence[Array]) -> tuple[Array, Array]:
         """The mean (components, views) and scatter (components, views, views) of one group."""
         group, count = self.groups[pattern], weights[0].shape[1]
-        own = Covariance(group.n_rows, group.scatter, tuple(self.widths[v] for v in pattern))
+        covariance = Covariance(group.n_rows, group.scatter, tuple(self.widths[v] for v in pattern))
         mean, scatter = np.zeros((count, len(weights))), np.zeros((count, *[len(weights)] * 2))
         for place, view in enumerate(pattern):
-            mean[:, view] = group.mean[own.span(place)] @ weights[view]
+            mean[:, view] = group.mean[covariance.span(place)] @ weights[view]
         rows, columns = np.ix_(pattern, pattern)
-        scatter[:, rows, columns] = own.of_scores([weights[v] for v in pattern])
+        scatter[:, rows, columns] = covariance.of_scores([weights[v] for v in pattern])
         return mean, scatter

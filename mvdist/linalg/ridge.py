@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array, Covariance
+from mvdist.arrays import Array
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import Criterion, ShrinkageAware, sum_of_covariances
 from mvdist.linalg.scaling import Scale, column_factors, typical_variance
 from mvdist.linalg.whitening import Spectrum, spectrum, triangular_whitener
@@ -27,17 +28,28 @@ class Setting:
 
     @classmethod
     def fixed(cls, scale: Scale, shrinkage: float) -> "Setting":
+        """Return the setting for a shrinkage from 0 (CCA) to 1 (PLS)."""
         return cls(scale, shrinkage, 1 - shrinkage)
 
     @classmethod
     def additive(cls, scale: Scale, ridge: float) -> "Setting":
-        """The setting proportional to S + ridge I."""
+        """Return the setting proportional to S + ridge I."""
         return cls(scale, ridge / (1 + ridge), 1 / (1 + ridge))
 
 
 @dataclass(frozen=True)
 class Solution:
-    """Weights (width, components) for centred, unscaled rows, and the objective that they reach."""
+    """A solved criterion.
+
+    Attributes
+    ----------
+    weights : list of ndarray of shape (width, components)
+        For each view's centred, unscaled rows.
+    objective : ndarray of shape (components,)
+        The criterion's value.
+    ranks : list of int
+        The rank of each view.
+    """
 
     weights: list[Array]
     objective: Array
@@ -45,7 +57,10 @@ class Solution:
 
 
 class RidgeProblem:
-    """Decomposes each view once per scale; after that, a shrinkage only rescales its axes."""
+    """Solves criteria on one covariance, for as many settings as a search tries.
+
+    Each view is decomposed once for each scale. After that, a shrinkage only rescales its axes.
+    """
 
     def __init__(self, covariance: Covariance) -> None:
         self.covariance = covariance
@@ -53,9 +68,11 @@ class RidgeProblem:
         self._between: dict[tuple[int, Scale, int, Scale], Array] = {}
 
     def typical_variance(self, view: int) -> float:
+        """Return the median variance of a view's columns that vary."""
         return typical_variance(np.diag(self.covariance.block(view, view)))
 
     def spectrum(self, view: int, scale: Scale) -> Spectrum:
+        """Return the principal axes of a view after scaling."""
         if (view, scale) not in self._spectra:
             factors = column_factors(self.covariance.deviations(view), scale)
             self._spectra[view, scale] = spectrum(self.covariance.block(view, view), factors)
@@ -64,12 +81,22 @@ class RidgeProblem:
     def whitened(
         self, settings: Sequence[Setting]
     ) -> tuple[list[Array], list[Array], dict[tuple[int, int], Array]]:
-        """Each view's gain along its axes, and the variances and covariances that result."""
+        """Return the views' covariance after whitening, for a setting of each view.
+
+        Returns
+        -------
+        gains : list of ndarray of shape (rank,)
+            What whitening multiplies each view's principal axes by.
+        variances : list of ndarray of shape (rank,)
+            The variances along them afterwards, which are 1 without shrinkage.
+        between : dict
+            For views i < j, the covariance between them.
+        """
         gains, variances = [], []
         for view, setting in enumerate(settings):
-            own = self.spectrum(view, setting.scale).variances
-            gains.append((setting.retained * own + setting.shrinkage) ** -0.5)
-            variances.append(own * gains[view] ** 2)
+            unshrunk = self.spectrum(view, setting.scale).variances
+            gains.append((setting.retained * unshrunk + setting.shrinkage) ** -0.5)
+            variances.append(unshrunk * gains[view] ** 2)
         between = {
             (i, j): gains[i][:, None] * self._rotated(i, settings[i], j, settings[j]) * gains[j]
             for i, j in combinations(range(len(settings)), 2)
@@ -77,24 +104,27 @@ class RidgeProblem:
         return gains, variances, between
 
     def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
-        """Up to `count` components: no more than two of the views have the rank for."""
+        """Return up to `count` components, but no more than two of the views have the rank for."""
         spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
-        ranks = [min(own.rank, max(0, self.covariance.n_rows - 1)) for own in spectra]
+        ranks = [min(principal.rank, max(0, self.covariance.n_rows - 1)) for principal in spectra]
         count = min(count, sorted(ranks)[-2])
         if not count:
-            return Solution([own.axes[:, :0] for own in spectra], np.zeros(0), ranks)
+            return Solution([principal.axes[:, :0] for principal in spectra], np.zeros(0), ranks)
         gains, variances, between = self.whitened(settings)
         if isinstance(criterion, ShrinkageAware):
             criterion = criterion.given([setting.retained for setting in settings])
         directions, objective = criterion(variances, between, count)
         weights = [
-            own.axes @ (gain[:, None] * direction)
-            for own, gain, direction in zip(spectra, gains, directions, strict=True)
+            principal.axes @ (gain[:, None] * direction)
+            for principal, gain, direction in zip(spectra, gains, directions, strict=True)
         ]
         return self._signed(weights, objective, ranks)
 
     def solve_once(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
-        """The same where no other setting follows, so that wide views need not be decomposed."""
+        """Return what `solve` does, faster for wide views, where no other setting will follow.
+
+        It whitens by Cholesky factors, which are cheaper than principal axes but serve one setting.
+        """
         widths, block = list(self.covariance.widths), self.covariance.block
         wide, shrunk = (
             min(widths) >= max(_WORTH_FACTORING, count),
@@ -103,9 +133,11 @@ class RidgeProblem:
         if not (wide and shrunk and criterion is sum_of_covariances):
             return self.solve(settings, criterion, count)
         whiteners = []
-        for view, own in enumerate(settings):
-            factors = column_factors(self.covariance.deviations(view), own.scale)
-            whitener = triangular_whitener(block(view, view), factors, own.retained, own.shrinkage)
+        for view, setting in enumerate(settings):
+            factors = column_factors(self.covariance.deviations(view), setting.scale)
+            whitener = triangular_whitener(
+                block(view, view), factors, setting.retained, setting.shrinkage
+            )
             if whitener is None:
                 return self.solve(settings, criterion, count)
             whiteners.append(whitener)
@@ -128,7 +160,10 @@ class RidgeProblem:
 
 
 def leading_signs(standardised_weights: Array) -> Array:
-    """Make each component's largest weight positive. Of near ties, the first column decides."""
+    """Return the signs that make each component's largest weight positive.
+
+    The weights are (width, components). Of near ties, the first column decides.
+    """
     sizes = np.abs(standardised_weights)
     leading = np.argmax(sizes >= 0.999 * sizes.max(axis=0), axis=0)
     return np.where(standardised_weights[leading, np.arange(len(leading))] < 0, -1.0, 1.0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.linalg.decompositions import eigh, svd
 
 # Relative to the largest eigenvalue. Rounding leaves a null direction near 1e-16, or near 1e-15
@@ -27,7 +27,10 @@ class Spectrum:
 
 
 def spectrum(covariance: Array, factors: Array) -> Spectrum:
-    """The principal axes of a view whose columns are first multiplied by `factors`."""
+    """Return the principal axes of a view whose columns are first multiplied by `factors`.
+
+    The axes include the factors, so they apply to unscaled rows. Null directions are left out.
+    """
     deviations = np.sqrt(np.diag(covariance)) * factors
     varying = np.flatnonzero(deviations)
     if not len(varying):
@@ -52,9 +55,11 @@ def spectrum(covariance: Array, factors: Array) -> Spectrum:
 def triangular_whitener(
     covariance: Array, factors: Array, retained: float, shrinkage: float
 ) -> Array | None:
-    """W with W'(retained S + shrinkage I)W = I, for S after `factors`, and then times those.
+    """Return W with W'(retained S + shrinkage I)W = I, by a Cholesky factorisation.
 
-    None unless S surely has full rank, for only a spectrum can leave out null directions.
+    S is the covariance of the columns times `factors`. The result includes the factors, so it
+    applies to unscaled rows. It is None unless S surely has full rank, because only `spectrum` can
+    leave out null directions.
     """
     scaled, diagonal = covariance * np.outer(factors, factors), np.diag_indices(len(factors))
     variances = scaled[diagonal]
@@ -70,7 +75,7 @@ def triangular_whitener(
 
 
 def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    """A semi-definite matrix's nonzero eigenvalues, largest first, and their vectors."""
+    """Return a semi-definite matrix's nonzero eigenvalues, largest first, and their vectors."""
     values, vectors = eigh(matrix)
     kept = np.flatnonzero(values > RANK_TOLERANCE * values[-1])[::-1]
     return values[kept], vectors[:, kept]

@@ -1,4 +1,4 @@
-"""Each view's rows by class, whether or not the rows have the other views."""
+"""Counts and moments of each view's rows by class, whether or not they have the other views."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mvdist.arrays import Array, Matrix
 from mvdist.compute.products import centred_products, scratch_bytes
-from mvdist.data.block import Block, Matrix
-from mvdist.linalg.covariance import Array
+from mvdist.data.block import Block
 from mvdist.linalg.moments import Moments
 from mvdist.records import storable
 from mvdist.reductions.group_by import GroupBy
@@ -24,7 +24,7 @@ _DENSE_BYTES = 32 * 2**20
 @storable("count_views")
 @dataclass(frozen=True)
 class _CountViews:
-    """How many rows have each view and, last, any."""
+    """Counts the rows that have each view and, last, those that have any."""
 
     views: Sequence[str]
     scratch_bytes: int = 0
@@ -40,7 +40,7 @@ class _CountViews:
 @storable("class_counts")
 @dataclass(frozen=True)
 class ClassCounts(GroupBy):
-    """For each label, in a fixed order, how many rows have each view and, last, any."""
+    """Gives, for each label in sorted order, how many rows have each view and, last, any view."""
 
     views: Sequence[str]
     summary_bytes: int = 2**20
@@ -87,7 +87,7 @@ class ClassMoments:
 
 
 def _by_class(values: Matrix, codes: Any, class_weights: Array) -> Moments:
-    """Of the rows whose code is not negative."""
+    """Return the moments of the rows whose code is not negative, with the classes as groups."""
     n_classes, width = len(class_weights), values.shape[1]
     moments = Moments(0, np.zeros((n_classes, width)), np.zeros((width, width)), 0 * class_weights)
     step = max(1, _DENSE_BYTES // (8 * width) if sparse.issparse(values) else len(codes))

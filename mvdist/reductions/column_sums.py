@@ -15,7 +15,7 @@ Sums = dict[str, tuple[int, NDArray[np.float64]]]
 @storable("column_sums")
 @dataclass(frozen=True)
 class ColumnSums:
-    """`widths` has the number of columns of each view that is summed."""
+    """Gives the `Sums` of the views in `widths`, which has each one's number of columns."""
 
     widths: dict[str, int]
     scratch_bytes: int = 0

@@ -15,7 +15,7 @@ from mvdist.reductions.folds import fold_numbers
 @storable("together")
 @dataclass(frozen=True)
 class Together:
-    """A summary for each key."""
+    """Runs the reductions in `parts` in one pass, and gives a dict with each one's summary."""
 
     parts: Mapping[Any, Any]
 
@@ -36,7 +36,7 @@ class Together:
 
 @dataclass(frozen=True)
 class Around:
-    """Base of the reductions that hand some of each block to an inner one."""
+    """Base of the reductions that change each block and hand it to an `inner` reduction."""
 
     inner: Any
 
@@ -55,7 +55,7 @@ class Around:
 @storable("on_views")
 @dataclass(frozen=True)
 class OnViews(Around):
-    """Only these views are seen, so a row is complete if it has them."""
+    """The inner reduction of these `views` alone, so that a row is complete if it has them."""
 
     views: tuple[str, ...]
 
@@ -68,7 +68,7 @@ class OnViews(Around):
 @storable("on_labelled")
 @dataclass(frozen=True)
 class OnLabelled(Around):
-    """Only the rows that have a label, other than one of the `blanks`."""
+    """The inner reduction of the rows that have a label, other than one of the `blanks`."""
 
     blanks: tuple[Any, ...] = ()
 
@@ -81,7 +81,10 @@ class OnLabelled(Around):
 @storable("without_fold")
 @dataclass(frozen=True)
 class WithoutFold(Around):
-    """Only the rows outside the first fold."""
+    """The inner reduction of the rows outside the first fold.
+
+    `confounds` names a view that has no say in which fold a row is in.
+    """
 
     seed: int
     confounds: str | None = None
@@ -94,7 +97,7 @@ class WithoutFold(Around):
 @storable("after")
 @dataclass(frozen=True)
 class After(Around):
-    """What a function makes of each block."""
+    """The inner reduction of what the function `change` makes of each block."""
 
     change: Callable[[Block], Block]
 

@@ -1,4 +1,4 @@
-"""How often each label meets each prediction."""
+"""A classifier's confusion counts: how often each label meets each prediction."""
 
 from collections import Counter
 from collections.abc import Callable

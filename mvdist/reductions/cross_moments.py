@@ -37,6 +37,8 @@ class CrossMoments:
 
 
 def bounded_slices(block: Block, extra_columns: int = 0) -> list[Block]:
-    """Slices whose dense views, and as many further columns, are small in float64."""
-    dense = sum(own.shape[1] for own in block.values.values() if not sparse.issparse(own))
-    return list(block.slices(max(1, _SLICE_BYTES // (8 * (1 + dense + extra_columns)))))
+    """Cut a block into slices whose dense views, with `extra_columns`, are small in float64."""
+    n_dense = sum(
+        values.shape[1] for values in block.values.values() if not sparse.issparse(values)
+    )
+    return list(block.slices(max(1, _SLICE_BYTES // (8 * (1 + n_dense + extra_columns)))))

@@ -25,8 +25,11 @@ Found = dict[str, NDArray[np.int64]]
 @storable("fingerprinting")
 @dataclass(frozen=True)
 class Fingerprinting(Around):
-    """The inner summary, with the lowest hashes of each view's rows, of the complete rows, of the
-    groups and of text ids."""
+    """Gives the inner summary, and the `Prints` of the rows.
+
+    Those are lists of the lowest hashes: of each view's rows, of the complete rows, of the groups
+    and of text ids.
+    """
 
     @property
     def summary_bytes(self) -> int:
@@ -51,7 +54,10 @@ class Fingerprinting(Around):
 @storable("recognising")
 @dataclass(frozen=True)
 class Recognising:
-    """Of blocks that have been through `in_float32`."""
+    """Counts the rows whose hashes are in a model's `prints`, for each list of them.
+
+    The blocks must have been through `in_float32`.
+    """
 
     prints: Mapping[str, Keys]
     summary_bytes: int = 0
@@ -69,7 +75,7 @@ class Recognising:
 
 
 def in_float32(block: Block) -> Block:
-    """With the hashes of its values as float32, which a trip through a text file leaves alone."""
+    """Return the block with hashes of its values as float32, which survive a text file."""
     digests = {}
     for view, values in block.values.items():
         rows = block
@@ -81,6 +87,7 @@ def in_float32(block: Block) -> Block:
 
 
 def _fits(block: Block, view: str) -> bool:
+    """Return whether float32 holds the view's values exactly."""
     return np.can_cast(block.values[view].dtype, np.float32)
 
 
@@ -95,4 +102,5 @@ def _keys(block: Block) -> Prints:
 
 
 def _ceiling(keys: Keys) -> np.uint64:
+    """Return the highest hash of which this list can say whether it was among the rows."""
     return keys[-1] if len(keys) == N_KEPT else np.uint64(2**64 - 1)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.data.block import Block, Mask
+from mvdist.arrays import Mask
+from mvdist.data.block import Block
 
 # Each row's position among the keys, or -1 to leave the row out, and those keys.
 Keyed = tuple[NDArray[np.integer], Sequence[Hashable]]
@@ -31,7 +32,7 @@ class GroupBy(ABC):
         return self.inner.scratch_bytes
 
     def by_key(self, block: Block, keyed: Keyed) -> dict[Any, Any]:
-        """The inner summary of each key's rows, in the keys' order."""
+        """Return the inner summary of each key's rows, in the keys' sorted order."""
         positions, keys = keyed
         summaries = {
             key: self.inner.summarise(masked(block, positions == position))
@@ -44,7 +45,7 @@ class GroupBy(ABC):
 
 
 def masked(block: Block, kept: Mask) -> Block:
-    """The same arrays, but the rows that are not kept lack every view."""
+    """Return a block of the same arrays, in which the rows that are not `kept` lack every view."""
     if kept.all():
         return block
     present = {view: has & kept for view, has in block.present.items()}
@@ -54,7 +55,7 @@ def masked(block: Block, kept: Mask) -> Block:
 def merge_by_key(
     first: Mapping[Any, Any], second: Mapping[Any, Any], merge: Callable[[Any, Any], Any]
 ) -> dict[Any, Any]:
-    """Every key of either dict, with the two summaries merged where both have it."""
+    """Return every key of either dict, with the two summaries merged where both have it."""
     shared = {key: merge(first[key], second[key]) for key in first.keys() & second.keys()}
     return _in_order({**first, **second, **shared})
 

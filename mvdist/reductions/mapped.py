@@ -13,10 +13,12 @@ from mvdist.reductions.combined import Around
 
 
 def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
-    """The block of these views' features, which are zero where a row lacks the view."""
-    values = {view: np.zeros((len(block), own.width)) for view, own in maps.items()}
-    for view, own in maps.items():
-        values[view][block.present[view]] = apply(own, block.values[view][block.present[view]])
+    """Return the block of these views' features, which are zero where a row lacks the view."""
+    values = {view: np.zeros((len(block), feature_map.width)) for view, feature_map in maps.items()}
+    for view, feature_map in maps.items():
+        values[view][block.present[view]] = apply(
+            feature_map, block.values[view][block.present[view]]
+        )
     present = {view: block.present[view] for view in maps}
     return replace(block, values=values, present=present, digests={})
 
@@ -24,6 +26,8 @@ def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
 @storable("mapped")
 @dataclass(frozen=True)
 class Mapped(Around):
+    """The inner reduction of the views in `maps`, each after its feature map."""
+
     maps: Mapping[str, FeatureMap]
 
     def summarise(self, block: Block) -> Any:

@@ -14,13 +14,17 @@ from mvdist.reductions.folds import COUNTED_KEYS
 
 
 def count_views(block: Block) -> NDArray[np.intp]:
+    """Return how many views each row has."""
     return np.sum(list(block.present.values()), axis=0)
 
 
 @storable("paired")
 @dataclass(frozen=True)
 class Paired:
-    """`keys` are enough of the paired rows' fold keys to tell whether there are few."""
+    """The `summary` of the paired rows, with counts of them and of the rows with one view.
+
+    `keys` are enough of the paired rows' fold keys to tell whether few of them are independent.
+    """
 
     summary: Any
     n_paired: int
@@ -31,7 +35,7 @@ class Paired:
 @storable("on_pairs")
 @dataclass(frozen=True)
 class OnPairs(Around):
-    """The inner reduction of the paired rows, and a count of them and of those with one view."""
+    """Gives `Paired`, whose summary is the inner reduction of the paired rows."""
 
     def summarise(self, block: Block) -> Paired:
         n_views = count_views(block)

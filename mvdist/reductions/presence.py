@@ -6,7 +6,8 @@ from operator import add
 
 import numpy as np
 
-from mvdist.data.block import Block, Mask
+from mvdist.arrays import Mask
+from mvdist.data.block import Block
 from mvdist.data.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
 from mvdist.linalg.moments import Moments
@@ -37,7 +38,10 @@ class _OfPresentViews(JointMoments):
 @storable("by_presence")
 @dataclass(frozen=True)
 class ByPresence(GroupBy):
-    """The `Moments` of each pattern with at least `fewest` views, in up to `limit` bytes."""
+    """Gives the `Moments` of the rows with each pattern of at least `fewest` present views.
+
+    It raises `MemoryBudgetError` if the patterns need more than `limit` bytes.
+    """
 
     widths: Mapping[str, int]
     fewest: int
@@ -89,6 +93,7 @@ class FilledMoments(Moments):
 
     @classmethod
     def of(cls, patterns: ByPattern, widths: Sequence[int]) -> "FilledMoments":
+        """Return the moments of the rows of all these patterns."""
         whole = filled(patterns, widths)
         return cls(whole.n_rows, whole.mean, whole.scatter, None, patterns, tuple(widths))
 

@@ -1,4 +1,4 @@
-"""Which rows are copies of one another, and so are no independent evidence."""
+"""Counts of rows that are copies of one another, and so are not independent."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _NEARLY_ALL = 0.9
 
 @dataclass(frozen=True)
 class Repeats:
-    """Different rows: their `keys` in rising order, their views' `digests`, and their `counts`."""
+    """The distinct rows: their `keys` in rising order, their views' `digests`, and `counts`."""
 
     keys: Keys
     digests: Keys
@@ -26,8 +26,8 @@ class Repeats:
         Rows of a few whole numbers also agree by chance, but then each view has rows that agree in
         it alone, beyond its commonest, which may be a filler. Those are no copies.
         """
-        alike = (np.sort(np.unique(own, return_counts=True)[1])[:-1] for own in self.digests.T)
-        identifies = any(len(own) and len(own) >= _NEARLY_ALL * own.sum() for own in alike)
+        by_view = (np.sort(np.unique(view, return_counts=True)[1])[:-1] for view in self.digests.T)
+        identifies = any(len(ties) and len(ties) >= _NEARLY_ALL * ties.sum() for ties in by_view)
         return float(1 - len(self.keys) / self.counts.sum()) if identifies and len(self.keys) else 0
 
 
@@ -54,6 +54,8 @@ class CountRepeats:
     def _lowest(self, digests: Keys, counts: NDArray[np.int64]) -> Repeats:
         # Each view has its own multiplier, so that swapping two views' values makes another row.
         weighted = digests * (2 * np.arange(len(self.views), dtype=np.uint64) + np.uint64(1))
-        keys, first, kind = np.unique(weighted.sum(axis=1), return_index=True, return_inverse=True)
-        totals = np.bincount(kind, counts, len(keys)).astype(np.int64)
+        keys, first, position = np.unique(
+            weighted.sum(axis=1), return_index=True, return_inverse=True
+        )
+        totals = np.bincount(position, counts, len(keys)).astype(np.int64)
         return Repeats(keys[: self.limit], digests[first[: self.limit]], totals[: self.limit])

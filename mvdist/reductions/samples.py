@@ -13,13 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array, Codes, Mask, Positions
 from mvdist.data.base import ViewSpec
-from mvdist.data.block import Block, Mask, concatenate
+from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, digest_rows, hash_names, lowest_distinct, scramble
-from mvdist.linalg.covariance import Array
 from mvdist.records import storable
-
-Codes = NDArray[np.intp]
 
 # A guess that is fixed, because the size of a sample must not follow the rows.
 _SPARSE_CELLS = 1000
@@ -88,7 +86,7 @@ class Sampler(ABC):
         """Return what the sample keeps of the rows chosen from one block, row for row."""
         return rows
 
-    def choose(self, ranks: Keys, groups: Codes, costs: Array) -> Codes:
+    def choose(self, ranks: Keys, groups: Codes, costs: Array) -> Positions:
         """Return the positions of the rows to keep, by group, then cost, then rank."""
         order, places = _places_in_groups(ranks, groups, costs)
         return order[places < self.quota(groups[order])]
@@ -116,7 +114,7 @@ class Sampler(ABC):
         return Sample(rows, *(key[chosen] for key in keys))
 
 
-def _places_in_groups(ranks: Keys, groups: Codes, costs: Array) -> tuple[Codes, Codes]:
+def _places_in_groups(ranks: Keys, groups: Codes, costs: Array) -> tuple[Positions, Codes]:
     """Return the order by group, cost and rank, and in that order each row's place in its group."""
     # Ranks never tie, so they can take the unstable sort, which is several times faster.
     order = np.argsort(ranks)
@@ -184,7 +182,7 @@ class SampleByPresence(Sampler):
     def prepare(self, rows: Block) -> Block:
         return rows.with_digests()
 
-    def choose(self, ranks: Keys, groups: Codes, costs: Array) -> Codes:
+    def choose(self, ranks: Keys, groups: Codes, costs: Array) -> Positions:
         order, places = _places_in_groups(ranks, groups, costs)
         # The combinations take turns, each giving its row of lowest rank.
         chosen = order[np.lexsort((ranks[order], places))[: self.quota(groups)]]

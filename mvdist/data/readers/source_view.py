@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.data.block import Mask
+from mvdist.arrays import Mask
 from mvdist.data.foreign_zarr import ForeignZarr
 from mvdist.data.readers.request import Request
 from mvdist.data.readers.rules.identifiers import Repeats

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from mvdist.data.block import Matrix, stack
+from mvdist.arrays import Matrix, dense
+from mvdist.data.block import stack
 from mvdist.data.rows import ViewRows, as_matrix
-from mvdist.features.maps import dense
 
 RUN_BYTES = 64 * 2**20
 

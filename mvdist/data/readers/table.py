@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.data.block import Mask, Matrix
+from mvdist.arrays import Mask, Matrix
 from mvdist.errors import InputError
 
 Places = range | NDArray[np.int64]

@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Mask, Matrix
 from mvdist.data.base import ImageSpec, ViewSpec
-from mvdist.data.block import Mask, Matrix
 from mvdist.data.foreign_zarr import ForeignZarr
 from mvdist.data.missing_codes import (
     USUAL_CODES,

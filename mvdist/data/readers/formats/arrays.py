@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Matrix
 from mvdist.data.foreign_zarr import ForeignZarr
 from mvdist.data.labelled import stored_codes
 from mvdist.data.missing_codes import USUAL_CODES

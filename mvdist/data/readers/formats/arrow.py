@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Matrix
 from mvdist.data.pairing import TEXT_DTYPE, plain_decimal
 from mvdist.data.readers.formats import arrow_vectors
 from mvdist.data.readers.formats.arrow_vectors import holds_numbers, is_vector, numbers

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Matrix
 from mvdist.errors import InputError
 
 _LISTS = (

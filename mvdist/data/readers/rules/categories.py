@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from mvdist.arrays import dense
 from mvdist.data.base import ViewSpec
 from mvdist.data.readers.rules.labels import file_labels
 from mvdist.data.readers.table import Batch, Table
 from mvdist.errors import InputError
-from mvdist.features.maps import dense
 
 # In `Batch.side`, a column of categories has this role, followed by its name.
 CATEGORY = "category:"

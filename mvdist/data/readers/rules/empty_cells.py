@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Mask, Matrix
+from mvdist.arrays import Mask, Matrix
 from mvdist.data.readers.rules.identifiers import RowPlaces
 from mvdist.data.readers.table import Table
 from mvdist.data.rows import may_be_non_finite

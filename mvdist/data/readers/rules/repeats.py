@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from mvdist.arrays import dense
 from mvdist.data.id_join import places_in
 from mvdist.data.pairing import TEXT_DTYPE, alike
 from mvdist.data.readers.source_view import SourceView
 from mvdist.errors import InputError, warn
-from mvdist.features.maps import dense
 
 
 def with_unique_ids(views: list[SourceView], extras: list[SourceView]) -> list[SourceView]:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mvdist.data.block import Matrix, stack
+from mvdist.arrays import Matrix
+from mvdist.data.block import stack
 from mvdist.data.pairing import TEXT_DTYPE, plain_names
 from mvdist.data.readers import spill
 from mvdist.data.readers.rules.identifiers import are_row_numbers

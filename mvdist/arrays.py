@@ -1,0 +1,26 @@
+"""The names of the array types that every layer uses, and two small functions of arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+# Positions along one axis of another array.
+Positions = NDArray[np.intp]
+# For each row, the position of its class or group in a list of them, or -1 for none.
+Codes = NDArray[np.intp]
+# A two-dimensional NumPy array or a SciPy CSR array.
+Matrix = Any
+
+
+def dense(rows: Matrix) -> NDArray[np.number]:
+    """Return a sparse matrix as a NumPy array, and a NumPy array as it is."""
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def reciprocal(values: Array) -> Array:
+    """Return 1/x where x is positive and 0 elsewhere, so that a constant column drops out."""
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
