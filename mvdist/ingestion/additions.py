@@ -1,4 +1,4 @@
-"""What later batches have added to the rows of a held batch, which must outlast its removal."""
+"""What later batches have added to the rows of a quarantined batch, to be kept if it is dropped."""
 
 from dataclasses import dataclass, replace
 from typing import Any

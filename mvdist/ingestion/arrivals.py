@@ -8,7 +8,7 @@ from mvdist.data.arrays import ArrayCorpus
 from mvdist.data.readers.files import open_files
 from mvdist.data.readers.folders.listing import NoFilesError, natural_order
 from mvdist.data.readers.paths import SomeFiles
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import Manifest, latest_manifest
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import InputError
@@ -42,7 +42,7 @@ def ingest_new_files(
     if not unread.files:
         return Appended(_commit_records(root, before))
 
-    options = {"expected": before.views, "screened": Verdicts.read(root).in_use}
+    options = {"expected": before.views, "screened": GateDecisions.read(root).in_use}
     batch = _opened(unread.files, views, options, file_options)
     idle = views.keys() - {file.view for file in unread.files}
     if not batch.has_ids and unread.rewritten:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mvdist.data.block import Block, Mask
-from mvdist.data.store.gate_decisions import Verdicts, batches_of
+from mvdist.data.store.gate_decisions import GateDecisions, batches_of
 from mvdist.data.store.manifest import BatchRef, Segment
 from mvdist.ingestion.reconcile import overlay
 from mvdist.ingestion.segment_writer import Staging, write_segments
@@ -30,9 +30,9 @@ def write_batch(
     """Write the rows that a batch adds or changes, each one whole, and return their segments.
 
     The gate judges a segment as a whole, so where it is in use each kind of row gets its own.
-    Rows from a segment that has not passed stay under that segment's verdicts too, unless the
-    batch replaces their values. Late views that come with other files' new rows get a verdict of
-    their own, so that neither is held for the other's fault.
+    Rows from a segment that has not passed stay under that segment's decisions too, unless the
+    batch replaces their values. Late views that come with other files' new rows get a decision of
+    their own, so that neither is quarantined for the other's fault.
 
     Parameters
     ----------
@@ -40,11 +40,11 @@ def write_batch(
     new, old : the batch's rows, and the stored rows that have one of its ids
     places, changed : (len(old),), each stored row's position in `new`, and whether it changes
     """
-    verdicts = Verdicts.read(staging.root)
+    decisions = GateDecisions.read(staging.root)
     kinds = np.full(len(new), _ADDED)
     earlier_batches: dict[int, list[BatchRef]] = {}
-    if verdicts.in_use:
-        kinds[places], earlier_batches = _kinds_of_stored(new.facts.take(places), old, verdicts)
+    if decisions.in_use:
+        kinds[places], earlier_batches = _kinds_of_stored(new.facts.take(places), old, decisions)
     kinds[places[~changed]] = _UNCHANGED
     if _are_separate_files(new.facts, kinds == _ADDED, kinds == _GIVEN_VALUES):
         kinds[kinds == _GIVEN_VALUES] = _LATE_VIEWS
@@ -62,7 +62,7 @@ def write_batch(
         if kind == _LATE_VIEWS:
             batches = [part]
         elif kind in earlier_batches:
-            # A fault in these rows may be an earlier batch's, so it must not hold all of this one.
+            # A fault in these rows may be an earlier batch's, and must not condemn all of this one.
             batches = list(dict.fromkeys([*earlier_batches[kind], batch, part]))
         segments += [replace(one, supersedes=supersedes, batches=batches) for one in of_kind]
     return segments
@@ -76,7 +76,7 @@ def _are_separate_files(given: Block, added: Mask, completed: Mask) -> bool:
 
 
 def _kinds_of_stored(
-    given: Block, old: Selection, verdicts: Verdicts
+    given: Block, old: Selection, decisions: GateDecisions
 ) -> tuple[NDArray[np.intp], dict[int, list[BatchRef]]]:
     """The kind of each stored row, and the earlier batches of the kinds that have not passed."""
     stored = old.facts
@@ -90,8 +90,8 @@ def _kinds_of_stored(
     start = 0
     for pick in old.picks:
         rows = np.arange(start, start := start + len(pick.rows))
-        if not verdicts.has_passed(pick.segment):
-            pending = tuple(b for b in batches_of(pick.segment) if b.name not in verdicts.passed)
+        if not decisions.has_passed(pick.segment):
+            pending = tuple(b for b in batches_of(pick.segment) if b.name not in decisions.passed)
             for batches, taken in ((pending, ~replaces_view[rows]), ((), replaces_view[rows])):
                 kinds[rows[taken]] = numbers.setdefault(batches, _LATE_VIEWS + 1 + len(numbers))
     return kinds, {number: list(batches) for batches, number in numbers.items()}

@@ -8,7 +8,7 @@ from functools import partial
 
 from dask.utils import format_bytes, parse_timedelta
 
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.history import History, files_of
 from mvdist.data.store.manifest import (
     COMPACT,
@@ -33,7 +33,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 class Compacted:
     """`n_waiting` old versions stay readable until a compaction after their grace period.
 
-    `n_apart` segments were not merged, because the gate holds them or has not checked them.
+    `n_apart` segments were not merged, because they are quarantined or not yet checked.
     """
 
     corpus: StoredCorpus
@@ -75,10 +75,10 @@ class _Compaction:
         self.first = self.manifest = latest_manifest(root)
         self.history = History.read(root, self.first.version)
         self.first_oldest = self.history.oldest
-        self.verdicts = Verdicts.read(root)
+        self.decisions = GateDecisions.read(root)
 
     def rewrite_all(self) -> None:
-        merging, apart = self._segments_by_verdict()
+        merging, apart = self._segments_by_decision()
         worn = [segment for segment in merging if segment.dropped or is_small(segment)]
         runs = [run for run in in_runs(worn) if len(run) > 1 or run[0].dropped]
         # Deleted rows must be erased wherever they lie.
@@ -117,14 +117,14 @@ class _Compaction:
             n_rewritten=len(self.first.segment_names - self.manifest.segment_names),
             n_expired=self.history.oldest - self.first_oldest,
             n_waiting=self.manifest.version - self.history.oldest,
-            n_apart=len(self._segments_by_verdict()[1]),
+            n_apart=len(self._segments_by_decision()[1]),
         )
 
-    def _segments_by_verdict(self) -> tuple[list[Segment], list[Segment]]:
+    def _segments_by_decision(self) -> tuple[list[Segment], list[Segment]]:
         segments = self.manifest.segments
         return (
-            [segment for segment in segments if may_merge(segment, self.verdicts)],
-            [segment for segment in segments if not may_merge(segment, self.verdicts)],
+            [segment for segment in segments if may_merge(segment, self.decisions)],
+            [segment for segment in segments if not may_merge(segment, self.decisions)],
         )
 
     def _rewrite(self, runs: Sequence[Sequence[Segment]]) -> None:
@@ -136,10 +136,10 @@ class _Compaction:
             kept = [segment for segment in before.segments if segment.name not in worn]
             with staged(self.root, before) as staging:
                 new = [
-                    rewrite(staging, before.views, run, self.verdicts, erase=True) for run in runs
+                    rewrite(staging, before.views, run, self.decisions, erase=True) for run in runs
                 ]
                 self._commit(staging, replace(before, segments=kept + new), COMPACT)
-            self.verdicts = Verdicts.read(self.root)
+            self.decisions = GateDecisions.read(self.root)
         oldest_kept = self._oldest_kept()
         for version in range(self.history.oldest, oldest_kept):
             expire(self.root, version)
@@ -183,7 +183,7 @@ class _Compaction:
             (self.root / file).remove()
         self.files -= files
         remaining = (segment for _, segment in self.history.files.values())
-        self.verdicts.forget([file.removeprefix("segments/") for file in files], remaining)
+        self.decisions.forget([file.removeprefix("segments/") for file in files], remaining)
 
 
 def _seconds(grace: str | float | timedelta) -> float:

@@ -12,7 +12,7 @@ from mvdist.data.arrays import ArrayCorpus
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.inputs import Views, array_corpus, named_views
 from mvdist.data.names import check_storable_names
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import Manifest, Segment, latest_manifest
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import InputError, listing, warn
@@ -99,7 +99,7 @@ def ingest(
             "are its index, and its labels are y"
         )
     else:
-        batch = array_corpus(named, y, groups, block_rows, Verdicts.read(root).in_use)
+        batch = array_corpus(named, y, groups, block_rows, GateDecisions.read(root).in_use)
     return append(root, batch, replace).corpus
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import Manifest, Segment
 from mvdist.data.store.segment_reader import forward
 from mvdist.data.store.stored import StoredCorpus
@@ -27,11 +27,11 @@ def commit_append(staging: Staging, manifest: Manifest) -> StoredCorpus:
     root, failure = staging.root, None
     merging, merged = Staging(root), None
     if len(manifest.segments) >= 2 * FAN_IN:
-        verdicts = Verdicts.read(root)
-        older = [one for one in manifest.segments[:-FAN_IN] if may_merge(one, verdicts)]
+        decisions = GateDecisions.read(root)
+        older = [one for one in manifest.segments[:-FAN_IN] if may_merge(one, decisions)]
         try:
             if sources := next(_due_merges(older), None):
-                merged = rewrite(merging, manifest.views, sources, verdicts, erase=False)
+                merged = rewrite(merging, manifest.views, sources, decisions, erase=False)
                 manifest = replace(
                     manifest, segments=_replacing(manifest.segments, sources, merged)
                 )

@@ -1,4 +1,8 @@
-"""Rows that the gate holds back: list them, accept them, or take them back out."""
+"""Quarantined rows: list them, accept them, or drop them.
+
+The gate of `retrain` keeps a faulty batch out of training until an operator decides. Public names
+and messages call such a batch a "held segment".
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,7 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mvdist.data.store.gate_decisions import ACCEPTED, Verdicts, batch_name, batches_of
+from mvdist.data.store.gate_decisions import (
+    ACCEPTED,
+    PASSED,
+    QUARANTINED,
+    GateDecisions,
+    batch_name,
+    batches_of,
+)
 from mvdist.data.store.manifest import (
     BatchRef,
     Manifest,
@@ -28,12 +39,26 @@ from mvdist.ingestion.undone_rows import record_undone
 from mvdist.storage.location import PathLike
 
 _SHOWN_IDS = 3
-_SHORT = 8
+_SHORT_NAME_LENGTH = 8
 
 
 @dataclass(frozen=True)
-class HeldSegment:
-    """Rows that wait for one decision. The name stays the same when they are rewritten."""
+class QuarantinedSegment:
+    """Rows that stay out of training until they are accepted or dropped together.
+
+    Attributes
+    ----------
+    name : str
+        What `accept_segment` and `drop_segment` take. It stays the same if the rows are rewritten.
+    n_rows : int
+        How many rows it has.
+    first_ids : list of str
+        The ids of up to three of them.
+    reason : str
+        What the gate found.
+    changed_stored_rows : bool
+        Whether the batch completed or replaced rows that were stored before it.
+    """
 
     name: str
     n_rows: int
@@ -43,7 +68,7 @@ class HeldSegment:
 
     @property
     def short_name(self) -> str:
-        return self.name[:_SHORT]
+        return self.name[:_SHORT_NAME_LENGTH]
 
     def __str__(self) -> str:
         rows = f"{self.n_rows:,} row{'s' * (self.n_rows != 1)}"
@@ -55,114 +80,215 @@ class HeldSegment:
 
 
 @dataclass(frozen=True)
-class Withdrawn:
-    """`n_restored` rows were stored before the batch changed them, and are as they were then."""
+class DroppedBatch:
+    """What `drop_segment` did.
+
+    Attributes
+    ----------
+    corpus : Corpus
+        The corpus afterwards.
+    n_deleted : int
+        The rows that the batch had added, and that are now gone.
+    n_restored : int
+        The rows that the batch had changed, and that now have their earlier values.
+    """
 
     corpus: StoredCorpus
     n_deleted: int
     n_restored: int
 
 
-def held_segments(corpus: PathLike | StoredCorpus) -> list[HeldSegment]:
-    """The segments that stay out of training until they are accepted or dropped."""
+def held_segments(corpus: PathLike | StoredCorpus) -> list[QuarantinedSegment]:
+    """List the segments that the gate has quarantined.
+
+    They stay out of training until `accept_segment` or `drop_segment` is called.
+
+    Parameters
+    ----------
+    corpus : str, Path or Corpus
+        A stored corpus, or its folder or URL.
+
+    Returns
+    -------
+    list of QuarantinedSegment
+        Each has a `name`, `n_rows`, its `first_ids` and the gate's `reason`.
+
+    Examples
+    --------
+    >>> for segment in mvdist.held_segments("corpus.zarr"):  # doctest: +SKIP
+    ...     print(segment.name, segment.reason)
+    """
     corpus = corpus if isinstance(corpus, StoredCorpus) else open_corpus(corpus)
-    return describe_held(corpus, Verdicts.read(corpus.root))
+    return describe_quarantined(corpus, GateDecisions.read(corpus.root))
 
 
-def describe_held(corpus: StoredCorpus, verdicts: Verdicts) -> list[HeldSegment]:
+def describe_quarantined(
+    corpus: StoredCorpus, decisions: GateDecisions
+) -> list[QuarantinedSegment]:
+    """Return the name, size and reason of each quarantined batch."""
     return [
-        HeldSegment(
+        QuarantinedSegment(
             batch.name,
             sum(segment.n_live for segment in segments),
             _first_ids(corpus, segments[0]),
-            verdicts.why_held(batch.name),
+            decisions.why_quarantined(batch.name),
             changed_stored_rows=batch.base_version != 0,
         )
-        for batch, segments in _held_batches(corpus, verdicts).items()
+        for batch, segments in _quarantined_batches(corpus, decisions).items()
     ]
 
 
 def held_ids(path: PathLike, name: str) -> list[Any]:
-    """The ids of all the rows of one held segment. The start of its name is enough."""
+    """Return the ids of all rows of one quarantined segment.
+
+    Parameters
+    ----------
+    path : str or Path
+        The corpus's folder or URL.
+    name : str
+        The segment's name from `held_segments`, or enough of its start to tell it from the others.
+
+    Returns
+    -------
+    list of int or list of str
+        One id for each row, in their stored order.
+
+    Raises
+    ------
+    InputError
+        If `name` does not pick exactly one quarantined segment.
+
+    Examples
+    --------
+    >>> mvdist.held_ids("corpus.zarr", "5a454599")  # doctest: +SKIP
+    [1041, 1042]
+    """
     corpus = open_corpus(path)
-    _, segments = _named(corpus, Verdicts.read(corpus.root), name)
+    _, segments = _named(corpus, GateDecisions.read(corpus.root), name)
     return _ids_in(corpus, segments).tolist()
 
 
-def without_held(corpus: StoredCorpus, verdicts: Verdicts) -> StoredCorpus:
-    return corpus.only([one for one in corpus.manifest.segments if not verdicts.holds(one)])
+def without_quarantined(corpus: StoredCorpus, decisions: GateDecisions) -> StoredCorpus:
+    """Return the corpus without its quarantined segments."""
+    return corpus.only(
+        [segment for segment in corpus.manifest.segments if not decisions.quarantines(segment)]
+    )
 
 
-def n_withheld(corpus: StoredCorpus, verdicts: Verdicts, threshold: float) -> int:
-    """How many stored rows the held batches changed, if more than `threshold`; otherwise 0."""
+def count_changed_in_quarantine(
+    corpus: StoredCorpus, decisions: GateDecisions, threshold: float
+) -> int:
+    """Count the stored rows that quarantined batches changed. Return 0 up to `threshold`."""
     changing = {
         batch: segments
-        for batch, segments in _held_batches(corpus, verdicts).items()
+        for batch, segments in _quarantined_batches(corpus, decisions).items()
         if batch.base_version != 0
     }
     # The exact count reads ids, so the segments' sizes are tried first.
-    if sum(one.n_live for segments in changing.values() for one in segments) <= threshold:
+    if sum(segment.n_live for segments in changing.values() for segment in segments) <= threshold:
         return 0
     count = 0
     for batch, segments in changing.items():
         ids = _ids_in(corpus, segments)
         if (base := _base_of(corpus, batch)) is not None:
-            sound = [segment for segment in base.segments if not verdicts.holds(segment)]
+            sound = [segment for segment in base.segments if not decisions.quarantines(segment)]
             ids = ids[find_ids(corpus.root, corpus.views, sound, ids)[1]]
         count += len(ids)
     return count if count > threshold else 0
 
 
 def set_aside(corpus: StoredCorpus, segment: Segment, ids: pd.Index, reason: str) -> StoredCorpus:
-    """Move these rows of one segment to a held segment of their own, and return the new version."""
-    root, before, verdicts = corpus.root, corpus.manifest, Verdicts.read(corpus.root)
+    """Move these rows of a segment into a new, quarantined one, and return the new corpus."""
+    root, before, decisions = corpus.root, corpus.manifest, GateDecisions.read(corpus.root)
     # Once a batch has passed, the earlier values of its rows are no longer kept.
-    batches = [] if verdicts.has_passed(segment) else batches_of(segment)
+    batches = [] if decisions.has_passed(segment) else batches_of(segment)
     base = _base_of(corpus, batches[-1]) if batches else None
     with staged(root, before) as staging:
         rows, _ = find_ids(root, before.views, [segment], ids)
         written = _copied(staging, rows)
-        held = BatchRef(written[-1].name, base.version if base else 0)
-        staging.files.append(verdicts.file(held.name, "held"))
-        verdicts.record(held.name, "held", reason)
-        written = [replace(one, batches=[*batches, held]) for one in written]
+        batch = BatchRef(written[-1].name, base.version if base else 0)
+        staging.files.append(decisions.file(batch.name, QUARANTINED))
+        decisions.record(batch.name, QUARANTINED, reason)
+        written = [replace(copy, batches=[*batches, batch]) for copy in written]
         after = replace(
             before,
             segments=rows.dropped_from(before.segments, staging) + written,
-            files=_with_segment(before.files, {segment.name, batch_name(segment)}, held.name),
+            files=_with_segment(before.files, {segment.name, batch_name(segment)}, batch.name),
         )
         return commit(staging, after, "set aside")
 
 
 def accept_segment(path: PathLike, name: str) -> None:
-    """Let the next run train on a held segment, or vouch for one that could not be checked."""
-    corpus = open_corpus(path)
-    verdicts = Verdicts.read(corpus.root)
-    unjudged = {batch_name(one) for one in corpus.manifest.segments} - verdicts.judged
-    accepted = [batch for batch in unjudged if len(name) >= _SHORT and batch.startswith(name)]
-    if not accepted:
-        batch, segments = _named(corpus, verdicts, name)
-        # Rows that were completed while held would be held again for the same reason.
-        accepted = [*(unjudged & set(map(batch_name, segments))), batch.name]
-    for one in accepted:
-        verdicts.record(one, "passed", ACCEPTED)
+    """Let the next run train on a quarantined segment, or pass one that could not be checked.
 
+    Parameters
+    ----------
+    path : str or Path
+        The corpus's folder or URL.
+    name : str
+        The segment's name, or its start. One that is unchecked needs eight characters or more.
 
-def drop_segment(path: PathLike, name: str) -> Withdrawn:
-    """Undo a held batch: delete the rows that it added, and restore those that it changed.
+    Raises
+    ------
+    InputError
+        If `name` picks neither an unchecked segment nor exactly one quarantined segment.
 
-    Views that later batches added to those rows stay, with any later labels and groups.
+    Examples
+    --------
+    >>> mvdist.accept_segment("corpus.zarr", "5a454599")  # doctest: +SKIP
     """
     corpus = open_corpus(path)
-    root, before, verdicts = corpus.root, corpus.manifest, Verdicts.read(corpus.root)
-    batch, dropped = _named(corpus, verdicts, name)
+    decisions = GateDecisions.read(corpus.root)
+    unjudged = {batch_name(segment) for segment in corpus.manifest.segments} - decisions.judged
+    accepted = [
+        batch for batch in unjudged if len(name) >= _SHORT_NAME_LENGTH and batch.startswith(name)
+    ]
+    if not accepted:
+        batch, segments = _named(corpus, decisions, name)
+        # Rows that were completed in quarantine would go back there for the same reason.
+        accepted = [*(unjudged & set(map(batch_name, segments))), batch.name]
+    for batch_to_accept in accepted:
+        decisions.record(batch_to_accept, PASSED, ACCEPTED)
+
+
+def drop_segment(path: PathLike, name: str) -> DroppedBatch:
+    """Undo a quarantined batch: delete the rows that it added, and restore those that it changed.
+
+    Views that later batches added to those rows stay, with any later labels and groups.
+
+    Parameters
+    ----------
+    path : str or Path
+        The corpus's folder or URL.
+    name : str
+        The segment's name from `held_segments`, or enough of its start to tell it from the others.
+
+    Returns
+    -------
+    DroppedBatch
+        The new `corpus`, and the counts `n_deleted` and `n_restored`.
+
+    Raises
+    ------
+    InputError
+        If `name` does not pick exactly one quarantined segment, or a compaction has removed the
+        earlier values of the rows that it changed.
+
+    Examples
+    --------
+    >>> mvdist.drop_segment("corpus.zarr", "5a454599").n_deleted  # doctest: +SKIP
+    2
+    """
+    corpus = open_corpus(path)
+    root, before, decisions = corpus.root, corpus.manifest, GateDecisions.read(corpus.root)
+    batch, dropped = _named(corpus, decisions, name)
     if (base := _base_of(corpus, batch)) is None:
         raise InputError(
             f"segment {batch.name} completed or replaced stored rows, and the version "
             "with their earlier values is gone; ingest the right values with --replace, or "
             "remove the rows with mvdist delete"
         )
-    ids, names = _ids_in(corpus, dropped), verdicts.names_of(batch.name)
+    ids, names = _ids_in(corpus, dropped), decisions.names_of(batch.name)
     with staged(root, before) as staging:
         restored, untouched = [], []
         for segment in dropped:
@@ -173,7 +299,7 @@ def drop_segment(path: PathLike, name: str) -> Withdrawn:
                 untouched.append(segment)
                 names.add(segment.name)
         earlier, _ = find_ids(root, before.views, base.segments, _ids_in(corpus, untouched))
-        restored += _restored(staging, earlier, verdicts)
+        restored += _restored(staging, earlier, decisions)
         deleted = ids[~ids.astype(str).isin(_ids_in(corpus, restored).astype(str))]
         after = replace(
             before,
@@ -184,7 +310,7 @@ def drop_segment(path: PathLike, name: str) -> Withdrawn:
         if after.files != before.files:
             record_undone(root, batch.name, names, ids)
         corpus = commit(staging, after, "drop")
-    return Withdrawn(corpus, len(deleted), len(ids) - len(deleted))
+    return DroppedBatch(corpus, len(deleted), len(ids) - len(deleted))
 
 
 def _restored_with(
@@ -206,19 +332,19 @@ def _restored_with(
     return [replace(segment, supersedes=True, batches=batches) for segment in written]
 
 
-def _restored(staging: Staging, rows: Selection, verdicts: Verdicts) -> list[Segment]:
-    """Copies of rows from an earlier version, under the verdicts that they had there."""
+def _restored(staging: Staging, rows: Selection, decisions: GateDecisions) -> list[Segment]:
+    """Copies of rows from an earlier version, under the decisions that they had there."""
     picks: dict[tuple[BatchRef, ...], list[Any]] = {}
     for pick in rows.picks:
-        pending = () if verdicts.has_passed(pick.segment) else tuple(batches_of(pick.segment))
+        pending = () if decisions.has_passed(pick.segment) else tuple(batches_of(pick.segment))
         picks.setdefault(pending, []).append(pick)
     restored = []
     for pending, of_batches in picks.items():
         for segment in _copied(staging, replace(rows, picks=of_batches)):
             restored.append(replace(segment, batches=list(pending)))
             if not pending:
-                staging.files.append(verdicts.file(segment.name, "passed"))
-                verdicts.record(segment.name, "passed", "restored from segments that had passed")
+                staging.files.append(decisions.file(segment.name, PASSED))
+                decisions.record(segment.name, PASSED, "restored from segments that had passed")
     return restored
 
 
@@ -237,22 +363,31 @@ def _with_segment(files: dict[str, str], sources: set[str], name: str) -> dict[s
     }
 
 
-def _held_batches(corpus: StoredCorpus, verdicts: Verdicts) -> dict[BatchRef, list[Segment]]:
+def _quarantined_batches(
+    corpus: StoredCorpus, decisions: GateDecisions
+) -> dict[BatchRef, list[Segment]]:
     segments: dict[BatchRef, list[Segment]] = {}
     for segment in corpus.manifest.segments:
         for batch in batches_of(segment):
-            if batch.name in verdicts.held:
+            if batch.name in decisions.quarantined:
                 segments.setdefault(batch, []).append(segment)
     return segments
 
 
-def _named(corpus: StoredCorpus, verdicts: Verdicts, name: str) -> tuple[BatchRef, list[Segment]]:
-    held = _held_batches(corpus, verdicts)
-    named = [batch for batch in held if name and batch.name.startswith(name)]
+def _named(
+    corpus: StoredCorpus, decisions: GateDecisions, name: str
+) -> tuple[BatchRef, list[Segment]]:
+    """Return the quarantined batch whose name starts with `name`, and its segments."""
+    quarantined = _quarantined_batches(corpus, decisions)
+    named = [batch for batch in quarantined if name and batch.name.startswith(name)]
     if len(named) != 1:
-        choices = f"the held ones are {listing(one.name for one in held)}" if held else "none is"
+        choices = (
+            f"the held ones are {listing(batch.name for batch in quarantined)}"
+            if quarantined
+            else "none is"
+        )
         raise InputError(f"{name!r} does not name one held segment of {corpus.path}; {choices}")
-    return named[0], held[named[0]]
+    return named[0], quarantined[named[0]]
 
 
 def _base_of(corpus: StoredCorpus, batch: BatchRef) -> Manifest | None:
@@ -260,7 +395,7 @@ def _base_of(corpus: StoredCorpus, batch: BatchRef) -> Manifest | None:
     if batch.base_version is not None:
         return read_manifest(corpus.root, batch.base_version) if batch.base_version else Manifest()
     history = readable_manifests(corpus.root)
-    first = next((index for index, one in enumerate(history) if batch.name in one.segment_names), 0)
+    first = next((index for index, old in enumerate(history) if batch.name in old.segment_names), 0)
     return history[first - 1] if first and history[first].operation == "ingest" else None
 
 

@@ -11,7 +11,7 @@ from dask.utils import format_bytes
 from mvdist.data.arrays import MAX_BLOCK_ROWS, tallest_block
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
-from mvdist.data.store.gate_decisions import Verdicts, batches_of
+from mvdist.data.store.gate_decisions import PASSED, GateDecisions, batches_of
 from mvdist.data.store.manifest import Segment, StoredView
 from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.engine.memory import local_memory
@@ -33,9 +33,9 @@ def is_small(segment: Segment) -> bool:
     return _n_bytes(segment) < SMALL_SEGMENT_BYTES and segment.n_rows < _MERGED_ROWS / 8
 
 
-def may_merge(segment: Segment, verdicts: Verdicts) -> bool:
+def may_merge(segment: Segment, decisions: GateDecisions) -> bool:
     """The gate judges a segment as a whole, so one that has not passed stays by itself."""
-    return not verdicts.in_use or verdicts.has_passed(segment)
+    return not decisions.in_use or decisions.has_passed(segment)
 
 
 def in_runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
@@ -56,11 +56,11 @@ def rewrite(
     staging: Staging,
     views: Mapping[str, ViewSpec],
     segments: Sequence[Segment],
-    verdicts: Verdicts,
+    decisions: GateDecisions,
     *,
     erase: bool,
 ) -> Segment:
-    """Write the segments' rows, in order, as one segment under the same verdict, and return it.
+    """Write the segments' rows, in order, as one segment under the same decision, and return it.
 
     `segments` are either one, or several that `may_merge`. If `erase`, their dropped rows are left
     out; otherwise these keep their positions and stay dropped.
@@ -84,11 +84,11 @@ def rewrite(
     merged = write_run(staging.root, layout, blocks, views)
     if not erase and any(segment.dropped for segment in segments):
         merged = _with_drops_of(staging, merged, segments)
-    if not may_merge(segments[0], verdicts):
+    if not may_merge(segments[0], decisions):
         return replace(merged, supersedes=segments[0].supersedes, batches=batches_of(segments[0]))
-    if verdicts.in_use:
-        staging.files.append(verdicts.file(merged.name, "passed"))
-        verdicts.record(merged.name, "passed", "compacted from segments that had passed")
+    if decisions.in_use:
+        staging.files.append(decisions.file(merged.name, PASSED))
+        decisions.record(merged.name, PASSED, "compacted from segments that had passed")
     return merged
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mvdist.errors import listing
-from mvdist.ingestion.quarantine import HeldSegment
+from mvdist.ingestion.quarantine import QuarantinedSegment
 
 Outcome = Literal["promoted", "rejected", "waiting", "unchanged"]
 
@@ -45,7 +45,7 @@ class Retrained:
     pinned: bool
     candidate: int | None = None
     record: dict[str, Any] = field(default_factory=dict)
-    held: list[HeldSegment] = field(default_factory=list)
+    held: list[QuarantinedSegment] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unchecked: bool = False
     n_withheld: int = 0

@@ -7,11 +7,11 @@ from typing import Any
 
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import read_manifest
 from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
-from mvdist.ingestion.quarantine import without_held
+from mvdist.ingestion.quarantine import without_quarantined
 from mvdist.lifecycle.candidate import Candidate
 from mvdist.lifecycle.giant_groups import record_giants, recorded_giants, survey_without_giants
 from mvdist.lifecycle.holdout import Holdout, TrainingRows
@@ -91,7 +91,7 @@ def _side_of(corpus: PathLike | Views, share: float, held_out: bool) -> Corpus:
     rows = _opened(corpus)
     holdout = _known_holdout(rows, _SHARE("holdout", share), None)
     if isinstance(rows, StoredCorpus):
-        rows = without_held(rows, Verdicts.read(rows.root))
+        rows = without_quarantined(rows, GateDecisions.read(rows.root))
     holdout, surveyed, _ = survey_without_giants(Unversioned(rows), holdout)
     return TrainingRows(rows, holdout, surveyed.tally, held_out)
 
@@ -140,7 +140,7 @@ class _Run:
         if report.n_withheld or (report.held and not screened.sound.n_rows):
             return report
         if current:
-            _forget_old_verdicts(corpus, registry.version(registry.newest))
+            _forget_old_decisions(corpus, registry.version(registry.newest))
         source = Segments(screened.sound, self.root)
         return self._update(files, current, source, holdout, screened.limits, report)
 
@@ -238,16 +238,16 @@ def _wild_ids(source: Segments | Unversioned, limits: Limits) -> list[Any]:
     return wild.ids.tolist()
 
 
-def _forget_old_verdicts(corpus: StoredCorpus, newest: Version) -> None:
-    """Remove the verdicts on segments that the last fit saw and that have since been merged."""
+def _forget_old_decisions(corpus: StoredCorpus, newest: Version) -> None:
+    """Remove the decisions on segments that the last fit saw and that have since been merged."""
     record = newest.record
     if not record.get("segments") or record["corpus"]["version"] >= corpus.version:
         return
     if gone := record["segments"].keys() - corpus.manifest.segment_names:
-        verdicts, needed = Verdicts.read(corpus.root), list(corpus.manifest.segments)
-        for version in verdicts.base_versions(corpus.manifest.segments):
+        decisions, needed = GateDecisions.read(corpus.root), list(corpus.manifest.segments)
+        for version in decisions.base_versions(corpus.manifest.segments):
             needed += base.segments if (base := read_manifest(corpus.root, version)) else []
-        verdicts.forget(gone, needed)
+        decisions.forget(gone, needed)
 
 
 def _opened(corpus: PathLike | Views) -> Corpus:

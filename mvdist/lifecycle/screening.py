@@ -9,18 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from mvdist.data.store.gate_decisions import Verdicts, batch_name
+from mvdist.data.store.gate_decisions import PASSED, QUARANTINED, GateDecisions, batch_name
 from mvdist.data.store.manifest import Segment
 from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.engine.graph import merged, opaque, task
 from mvdist.engine.passes import summarising
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.quarantine import (
-    HeldSegment,
-    describe_held,
-    n_withheld,
+    QuarantinedSegment,
+    count_changed_in_quarantine,
+    describe_quarantined,
     set_aside,
-    without_held,
+    without_quarantined,
 )
 from mvdist.lifecycle.published import Current
 from mvdist.lifecycle.segments import Segments
@@ -49,7 +49,7 @@ class Screened:
     """
 
     sound: StoredCorpus
-    held: list[HeldSegment]
+    held: list[QuarantinedSegment]
     limits: Limits
     unchecked: list[str]
     n_withheld: int
@@ -72,21 +72,21 @@ def screen(
     survey: Survey,
     limits: Limits,
 ) -> Screened:
-    """Set wild rows aside, and record a verdict on each new batch that the model can judge.
+    """Set wild rows aside, and record a decision on each new batch that the model can judge.
 
-    The other batches get none, because a verdict binds every job that shares the corpus.
+    The other batches get none, because a decision binds every job that shares the corpus.
     """
-    verdicts, notes = Verdicts.read(corpus.root), []
-    new, trusted = _unjudged(corpus, verdicts, current)
-    if not verdicts.in_use:
+    decisions, notes = GateDecisions.read(corpus.root), []
+    new, trusted = _unjudged(corpus, decisions, current)
+    if not decisions.in_use:
         for name in trusted:
-            verdicts.record(name, "passed", "the first model of this corpus was fitted to it")
+            decisions.record(name, PASSED, "the first model of this corpus was fitted to it")
     elif trusted and not current:
         notes.append(f"With no model yet, this job could not check {_named(trusted)}.")
 
     unchecked: list[str] = []
     if current and new:
-        sound = without_held(corpus, verdicts).manifest.segments
+        sound = without_quarantined(corpus, decisions).manifest.segments
         earlier = corpus.only([segment for segment in sound if segment not in new])
         profile = current.profile or _profile_now(Segments(earlier, registry), current, survey)
         search = WildRowSearch(limits, profile and current.judge.measuring(profile))
@@ -99,10 +99,12 @@ def screen(
             f"New segments were not checked: for {_named(unchecked)}, the model has no component "
             "or too few held-out rows with the same views."
         )
-    verdicts = Verdicts.read(corpus.root)
-    rows = without_held(corpus, verdicts)
-    withheld = n_withheld(corpus, verdicts, _MOST_WITHHELD * rows.n_rows)
-    return Screened(rows, describe_held(corpus, verdicts), limits, unchecked, withheld, notes)
+    decisions = GateDecisions.read(corpus.root)
+    rows = without_quarantined(corpus, decisions)
+    withheld = count_changed_in_quarantine(corpus, decisions, _MOST_WITHHELD * rows.n_rows)
+    return Screened(
+        rows, describe_quarantined(corpus, decisions), limits, unchecked, withheld, notes
+    )
 
 
 def _named(batches: Iterable[str]) -> str:
@@ -110,21 +112,21 @@ def _named(batches: Iterable[str]) -> str:
 
 
 def _unjudged(
-    corpus: StoredCorpus, verdicts: Verdicts, current: Current | None
+    corpus: StoredCorpus, decisions: GateDecisions, current: Current | None
 ) -> tuple[list[Segment], set[str]]:
     """The segments for the current model to judge, and the batches that it cannot be asked about.
 
     A model has learnt the faults of the rows that it was fitted to.
     """
-    sound = without_held(corpus, verdicts).manifest.segments
-    unjudged = [segment for segment in sound if not verdicts.has_passed(segment)]
+    sound = without_quarantined(corpus, decisions).manifest.segments
+    unjudged = [segment for segment in sound if not decisions.has_passed(segment)]
     if not (current and unjudged):
         return [], set(map(batch_name, unjudged))
     fitted_to = _fitted_to(corpus, current)
     trusted = {
         batch_name(segment)
         for segment in unjudged
-        if {segment.name, *verdicts.names_of(batch_name(segment))} & fitted_to
+        if {segment.name, *decisions.names_of(batch_name(segment))} & fitted_to
     }
     return [segment for segment in unjudged if batch_name(segment) not in trusted], trusted
 
@@ -173,20 +175,20 @@ def _cache_survey(entry: Entry, both: dict[str, Any]) -> list[Any]:
 def _judge(
     corpus: StoredCorpus, examined: Sequence[_Examined], profile: Any, version: int
 ) -> tuple[StoredCorpus, list[str]]:
-    """Return the corpus with wild rows set aside, and the batches left without a verdict."""
-    verdicts, unchecked = Verdicts.read(corpus.root), []
+    """Return the corpus with wild rows set aside, and the batches left without a decision."""
+    decisions, unchecked = GateDecisions.read(corpus.root), []
     batches: dict[str, list[_Examined]] = {}
     for one in examined:
         batches.setdefault(batch_name(one.segment), []).append(one)
     for batch, parts in batches.items():
         faults, covered = _faults(parts, profile)
         if faults:
-            verdicts.record(batch, "held", f"by version {version}, {_joined(faults)}")
+            decisions.record(batch, QUARANTINED, f"by version {version}, {_joined(faults)}")
             continue
-        # Before the verdict, so that a run that is killed in between finds them again.
+        # Before the decision, so that a run that is killed in between finds them again.
         corpus = _without_wild_rows(corpus, parts)
         if covered:
-            verdicts.record(batch, "passed", f"checked by version {version}")
+            decisions.record(batch, PASSED, f"checked by version {version}")
         else:
             unchecked.append(batch)
     return corpus, unchecked
@@ -215,11 +217,11 @@ def _with_first_limits(
     corpus: StoredCorpus, registry: Location, survey: Survey, limits: Limits
 ) -> tuple[StoredCorpus, Limits]:
     """Draw limits for the views that have none yet, and check all earlier rows against them."""
-    verdicts = Verdicts.read(corpus.root)
-    sound = without_held(corpus, verdicts)
+    decisions = GateDecisions.read(corpus.root)
+    sound = without_quarantined(corpus, decisions)
     if not (first := new_limits(sound, limits)):
         return corpus, limits
-    segments = [one for one in sound.manifest.segments if not verdicts.was_accepted(one)]
+    segments = [one for one in sound.manifest.segments if not decisions.was_accepted(one)]
     examined = _examine(Segments(sound, registry), segments, survey, WildRowSearch(first))
     return _without_wild_rows(corpus, examined), limits | first
 

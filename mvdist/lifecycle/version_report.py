@@ -6,11 +6,11 @@ from typing import Any
 
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.inference.finding import Finding
 from mvdist.inference.held_out_folds import doubt_about
-from mvdist.ingestion.quarantine import without_held
+from mvdist.ingestion.quarantine import without_quarantined
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.registry import Registry
 from mvdist.lifecycle.saved_models import load_model
@@ -45,14 +45,18 @@ def report_version(
     target = ReportFile(root / entry.folder / "report.html" if path is None else path, overwrite)
     model = load_model(registry, entry.number)
     views = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
-    given = _without_held_segments(given_rows(model, views))
+    given = _without_quarantined_segments(given_rows(model, views))
     rows, vouched = _rows_to_judge(model, given, entry.record, held_out)
     title = title or f"{default_title(model)}, version {entry.number}"
     return target.write(model, given, rows, vouched, title)
 
 
-def _without_held_segments(rows: Corpus) -> Corpus:
-    return without_held(rows, Verdicts.read(rows.root)) if isinstance(rows, StoredCorpus) else rows
+def _without_quarantined_segments(rows: Corpus) -> Corpus:
+    return (
+        without_quarantined(rows, GateDecisions.read(rows.root))
+        if isinstance(rows, StoredCorpus)
+        else rows
+    )
 
 
 def _rows_to_judge(

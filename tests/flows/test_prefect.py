@@ -215,10 +215,10 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
 def test_names_from_files_stay_text_in_an_artifact(tmp_path):
     script = """
 import mvdist
-from mvdist.ingestion.quarantine import HeldSegment
+from mvdist.ingestion.quarantine import QuarantinedSegment
 from mvdist_flows.artifacts import decision
 
-held = HeldSegment("abc", 3, ["![a](b)", "<i>\\n# c", "www.example.com"], "view '*d*' & `e`")
+held = QuarantinedSegment("abc", 3, ["![a](b)", "<i>\\n# c", "www.example.com"], "view '*d*' & `e`")
 print(decision(mvdist.Retrained("unchanged", "r", "a ``` $(b)", 1, False, held=[held])))
 """
     env = os.environ | {"PREFECT_HOME": str(tmp_path)}

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import mvdist
 from mvdist.data.block import Block
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.lifecycle.survey import SampleByPresence
 from tests.support.retraining import Site, batch, scrambled
 
@@ -51,7 +51,7 @@ def test_with_few_pairs_sizes_are_judged_and_the_rest_is_called_unchecked(tmp_pa
     assert f"fitted to {site.model().n_rows_} rows" in report.details()[0]
 
     def passed():
-        return Verdicts.read(mvdist.open_corpus(site.corpus).root).passed & {paired, unpaired}
+        return GateDecisions.read(mvdist.open_corpus(site.corpus).root).passed & {paired, unpaired}
 
     assert passed() == {unpaired}
     mvdist.accept_segment(site.corpus, paired[:8])

@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 import mvdist
 from mvdist.cli.main import commands
-from mvdist.data.store.gate_decisions import Verdicts
+from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.lifecycle.wild_rows import RowLimit
 from tests.support.assertions import contents
 from tests.support.retraining import Site, batch
@@ -95,7 +95,7 @@ def test_a_wild_row_that_an_earlier_release_let_through_is_found(site):
     for file in Path(site.registry).rglob("limits.bin"):
         file.unlink()
     passed = site.add(with_wild_rows(batch(4000), 4007))
-    Verdicts.read(mvdist.open_corpus(site.corpus).root).record(
+    GateDecisions.read(mvdist.open_corpus(site.corpus).root).record(
         passed, "passed", "checked by version 1"
     )
     site.add(batch(5000))

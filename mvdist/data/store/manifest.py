@@ -43,7 +43,7 @@ class Dropped:
 
 @dataclass(frozen=True)
 class BatchRef:
-    """A batch that the gate gives one verdict, named after one of the segments that it wrote.
+    """A batch that the gate gives one decision, named after one of the segments that it wrote.
 
     `base_version` has the earlier values of the rows that it changed. It is 0 if it changed none,
     and None if mvdist 0.2 wrote the batch, which did not record it.
@@ -59,7 +59,7 @@ class Segment:
 
     `checksum` is that of its zarr.json, which holds the chunks'. `patterns` counts its live rows
     by the views that they have. `supersedes` says that some may have been stored before.
-    `batches` are those whose verdicts apply to it; with none, it is a batch by itself.
+    `batches` are those whose decisions apply to it; with none, it is a batch by itself.
     `id_range` has its lowest and highest id, if these were recorded. `merged` says that its rows
     were copied from earlier segments.
     """
