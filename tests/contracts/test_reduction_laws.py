@@ -14,8 +14,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mvdist.reductions.presence_samples import SampleByPresence
-from mvdist.reductions.top_rows import TopRows
 
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
@@ -62,7 +60,7 @@ from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
-from mvdist.reductions.samples import DistinctRows, RowSample
+from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
 from tests.support.laws import WIDTHS, assert_equal_summaries, blocks, random_block
 from tests.support.package import package_modules
 
