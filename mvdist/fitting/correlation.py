@@ -154,20 +154,12 @@ def with_column_covariances(embedding: Embedding, covariance: Covariance) -> Emb
     weights = embedding.linear_weights()
     return replace(
         embedding,
-        score_covariance=score_covariance(covariance, list(weights.values())),
+        score_covariance=covariance.of_all_scores(list(weights.values())),
         column_covariances={
             view: covariance.block(index, index) @ weights[view]
             for index, view in enumerate(weights)
         },
         structure=structure_of(covariance, weights),
-    )
-
-
-def score_covariance(covariance: Covariance, weights: Sequence[Array]) -> Array:
-    """Return the covariance of all the views' scores, side by side."""
-    places = range(len(weights))
-    return np.block(
-        [[weights[i].T @ (covariance.block(i, j) @ weights[j]) for j in places] for i in places]
     )
 
 

@@ -14,8 +14,8 @@ from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import FeatureMap, Projection, dense
 from mvdist.features.nystroem import Nystroem
-from mvdist.linalg.confounds import Regression
-from mvdist.linalg.covariance import Covariance
+from mvdist.linalg.confounds import Regression, held_out_residual
+from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.moments import Moments, total
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
@@ -88,6 +88,10 @@ class FoldMoments:
             min(n_components, max(self.widths[: len(self.widths) - self.confounded])),
         )
 
+    def score_covariance(self, weights: Sequence[Array]) -> Array:
+        """Return the covariance of all the views' scores under these weights, side by side."""
+        return self.covariance().of_all_scores(weights)
+
     def confound_parts(self) -> tuple[list[Projection], int]:
         """Return each view's map from the confounds to their part in it, and their rank."""
         covariance = self.moments.covariance(self.widths)
@@ -100,8 +104,9 @@ class FoldMoments:
         covariance = rows.covariance(self.widths)
         if not self.confounded:
             return covariance
-        regressed = covariance if training is None else training.covariance(self.widths)
-        return Regression.on_last_view(regressed).residual(covariance)
+        if training is None:
+            return Regression.on_last_view(covariance).residual(covariance)
+        return held_out_residual(training.covariance(self.widths), covariance)
 
 
 def fold_moments(

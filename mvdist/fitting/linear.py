@@ -6,10 +6,9 @@ from mvdist.engine.runner import PassRunner
 from mvdist.fitting.correlation import fit_moments, with_column_covariances
 from mvdist.fitting.fold_moments import fold_moments
 from mvdist.fitting.objective import Objective
-from mvdist.fitting.partial_rows import overlap_covariances, partial_fold_moments
+from mvdist.fitting.partial_rows import partial_fold_moments
 from mvdist.fitting.routes import choose_route
 from mvdist.fitting.wide.fitting import fit_wide
-from mvdist.linalg.overlaps import OverlapCovariance
 from mvdist.model.embedding import Embedding
 
 
@@ -19,14 +18,19 @@ def fit_linear(passes: PassRunner, objective: Objective, partial_rows: bool = Fa
     Its details are the `route`, and each view's `shrinkage`, `scale` and `ranks`. With
     `partial_rows` it also learns from rows that have two views but not all.
     """
-    if choose_route(passes.widths, objective, passes.n_rows).wide_views and not partial_rows:
-        return fit_wide(passes, objective)
-    moments = (partial_fold_moments if partial_rows else fold_moments)(passes, objective.fold_seed)
-    embedding = fit_moments(passes, objective, moments).with_details(route="covariance")
-    covariance = moments.covariance()
-    if not isinstance(covariance, OverlapCovariance):
-        return with_column_covariances(embedding, covariance)
-    weights = embedding.linear_weights()
-    scores, columns = overlap_covariances(covariance, list(weights.values()))
-    by_view = dict(zip(weights, columns, strict=True))
-    return replace(embedding, score_covariance=scores, column_covariances=by_view)
+    if choose_route(passes.widths, objective, passes.n_rows).wide_views:
+        return fit_wide(passes, objective, partial_rows)
+    if not partial_rows:
+        moments = fold_moments(passes, objective.fold_seed)
+        embedding = fit_moments(passes, objective, moments).with_details(route="covariance")
+        return with_column_covariances(embedding, moments.covariance())
+    overlaps = partial_fold_moments(passes, objective.fold_seed)
+    embedding = fit_moments(passes, objective, overlaps).with_details(route="covariance")
+    weights = list(embedding.linear_weights().values())
+    return replace(
+        embedding,
+        score_covariance=overlaps.score_covariance(weights),
+        column_covariances=dict(
+            zip(passes.views, overlaps.column_covariances(weights), strict=True)
+        ),
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,22 +10,49 @@ from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.features.maps import Projection
+from mvdist.features.maps import FeatureMap, Projection
 from mvdist.fitting.connections import unlinked
-from mvdist.fitting.correlation import score_covariance
 from mvdist.fitting.fold_moments import FoldMoments, require_room
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.covariance import Array, Covariance, reciprocal
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import Moments, total
-from mvdist.linalg.overlaps import OverlapCovariance, overlap_counts
+from mvdist.linalg.overlaps import overlap_counts
+from mvdist.records import storable
+from mvdist.reductions.combined import After
 from mvdist.reductions.folds import N_FOLDS, Folds
+from mvdist.reductions.mapped import mapped
 from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments, PartialRowsByFold
 
 
 @dataclass(frozen=True)
 class PartialFoldMoments(FoldMoments):
     """`FoldMoments` of rows with two or more views, in which an absent view counts as its mean."""
+
+    def score_covariance(self, weights: Sequence[Array]) -> Array:
+        """Each pair of views' entries are from the rows that have both."""
+        counts = self._counts()
+        # The covariance counts an absent view as its mean, which shrinks it by these factors.
+        factors = (self.moments.n_rows - 1) * reciprocal(counts - 1)
+        scores = super().score_covariance(weights)
+        scores *= np.kron(factors, np.ones((weights[0].shape[1],) * 2))
+        if len(_patterns(self.moments)) == 1:
+            return scores
+        # Entries from different rows need not agree, so no direction may vary less than they err.
+        scales = np.sqrt(np.diag(scores))
+        variances, axes = eigh(scores * np.outer(reciprocal(scales), reciprocal(scales)))
+        variances = np.maximum(variances, 1 / np.sqrt(np.median(counts[counts > 1])))
+        return (axes * variances) @ axes.T * np.outer(scales, scales)
+
+    def column_covariances(self, weights: Sequence[Array]) -> list[Array]:
+        """Return each view's covariances of columns with scores, on the rows that have it."""
+        covariance, counts = self.covariance(), self._counts().diagonal()
+        factors = (covariance.n_rows - 1) / (counts - 1)
+        return [covariance.block(v, v) @ weights[v] * factors[v] for v in range(len(weights))]
+
+    def _counts(self) -> Array:
+        n_views = len(self.widths) - self.confounded
+        return overlap_counts(_patterns(self.moments), len(self.widths))[:n_views, :n_views]
 
     def confound_parts(self) -> tuple[list[Projection], int]:
         return confound_parts(_patterns(self.moments), self.widths)
@@ -37,14 +65,24 @@ class PartialFoldMoments(FoldMoments):
         return FilledMoments.of(residuals, self.widths[:-1]).covariance(self.widths[:-1])
 
 
-def partial_fold_moments(passes: PassRunner, fold_seed: int | None) -> PartialFoldMoments:
-    """Summarise, in one pass, the rows that have two or more views and any confounds."""
-    widths = passes.widths
-    if passes.confounds:
-        widths[passes.confounds] = passes.all_views[passes.confounds].width
+def partial_fold_moments(
+    passes: PassRunner,
+    fold_seed: int | None,
+    maps: Mapping[str, FeatureMap] = {},
+    *,
+    most_folds: int = N_FOLDS,
+) -> PartialFoldMoments:
+    """Summarise, in one pass, the rows that have two or more views and any confounds.
+
+    The arguments are those of `fold_moments`.
+    """
+    names = sorted(passes.all_views, key=lambda view: view == passes.confounds)
+    widths = {view: (maps.get(view) or passes.all_views[view]).width for view in names}
     n_folds = require_room(sum(widths.values()), passes.n_rows, fold_seed is not None)
-    by_fold = _by_fold(widths, fold_seed, n_folds, passes.confounds)
+    by_fold: Any = _by_fold(widths, fold_seed, min(n_folds, most_folds), passes.confounds)
     require_local_memory(4 * by_fold.summary_bytes)
+    if maps:
+        by_fold = After(by_fold, _WithFeatures(maps))
     return _filled(passes.run(by_fold, "Covariances"), widths, passes.confounds)
 
 
@@ -94,26 +132,15 @@ def residual_patterns(patterns: ByPattern, parts: Sequence[Projection]) -> ByPat
     return residuals
 
 
-def overlap_covariances(
-    covariance: OverlapCovariance, weights: Sequence[Array]
-) -> tuple[Array, list[Array]]:
-    """Return the covariances that `predict` needs, each from the rows that have both its sides.
+@storable("with_features")
+@dataclass(frozen=True)
+class _WithFeatures:
+    """Puts features in place of some views of a block. Rows keep their folds."""
 
-    They are that of all the views' scores, and those of each view's columns with its scores.
-    """
-    counts = overlap_counts(covariance.groups, len(weights))
-    # The covariance counts an absent view as its mean, which shrinks it by these factors.
-    factors = (covariance.n_rows - 1) * reciprocal(counts - 1)
-    columns = [covariance.block(v, v) @ weights[v] * factors[v, v] for v in range(len(weights))]
-    each = np.ones((weights[0].shape[1],) * 2)
-    scores = score_covariance(covariance, weights) * np.kron(factors, each)
-    if len(covariance.groups) == 1:
-        return scores, columns
-    # Entries from different rows need not fit together: no direction may vary less than they err.
-    scales = np.sqrt(np.diag(scores))
-    variances, axes = eigh(scores * np.outer(reciprocal(scales), reciprocal(scales)))
-    variances = np.maximum(variances, 1 / np.sqrt(np.median(counts[counts > 1])))
-    return (axes * variances) @ axes.T * np.outer(scales, scales), columns
+    maps: Mapping[str, FeatureMap]
+
+    def __call__(self, block: Block) -> Block:
+        return replace(block.with_digests(), values=block.values | mapped(block, self.maps).values)
 
 
 def _by_fold(

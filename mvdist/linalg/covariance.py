@@ -45,6 +45,13 @@ class Covariance:
         """Return the standard deviations of a view's columns."""
         return np.sqrt(np.diag(self.block(view, view)))
 
+    def of_all_scores(self, weights: Sequence[Array]) -> Array:
+        """Return the covariance of all the views' scores side by side, the first view's first."""
+        views = range(len(weights))
+        return np.block(
+            [[weights[i].T @ (self.block(i, j) @ weights[j]) for j in views] for i in views]
+        )
+
     def of_scores(self, weights: Sequence[Array]) -> Array:
         """Return the covariances between the views' scores, (components, views, views).
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metaestimators import available_if
@@ -50,11 +50,22 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
     # The class that `_fit` returns, as which a saved model is loaded.
     fitted_type: ClassVar[type[FittedModel]]
 
-    fitted_: Fitted
     views_: dict[str, ViewSpec]
     n_rows_: int
     n_rows_left_out_: int
     provenance_: dict[str, Any]
+
+    @property
+    def fitted_(self) -> Fitted:
+        """The fitted model. Setting it sets every other fitted attribute from it."""
+        check_is_fitted(self)
+        return vars(self)["fitted_"]
+
+    @fitted_.setter
+    def fitted_(self, fitted: Fitted) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            del vars(self)[name]
+        vars(self).update(fitted.state(), fitted_=fitted)
 
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. A fit that fails leaves the estimator as it was.
@@ -140,7 +151,6 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             fingerprints=notes.fingerprints,
             column_means=dict(notes.column_means) or None,
         )
-        vars(self).pop("batches_", None)
         return self
 
     def check(self, corpus: Corpus) -> None:
@@ -171,7 +181,6 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         SavedModel
             The method's name, the parameters and the fitted attributes.
         """
-        check_is_fitted(self)
         return SavedModel(saved_name(type(self)), self.get_params(deep=False), self.fitted_.state())
 
     def restore(self, state: Mapping[str, Any]) -> Self:
@@ -251,30 +260,12 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
 
     def _new_corpus(self, views: Views, y: Any = None) -> Corpus:
         """Return rows for the fitted model, or raise if there is none yet."""
-        check_is_fitted(self)
         return self.fitted_.as_corpus(views, y)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "fitted_" in vars(self) or "views_" in vars(self)  # TRANSITION: views_
-
-    # Hidden from the type checker, which would otherwise accept any misspelt attribute.
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name.endswith("_") and name in (state := self._fitted_attributes()):
-                return state[name]
-            # Raises the usual error, or that of a property, such as NotFittedError.
-            return object.__getattribute__(self, name)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._fitted_attributes()]
-
-    def _fitted_attributes(self) -> dict[str, Any]:
-        return self.fitted_.state() if "fitted_" in vars(self) else {}
 
     # TRANSITION: everything from here to the end of the class is to be deleted.
     def _ported(self, fitted: Any) -> Any:
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        state.pop("fitted_", None)
         return fitted or self.fitted_type.from_state(state)
 
     def _corpus(self, views: Views, y: Any = None) -> Corpus:

@@ -8,7 +8,7 @@ from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import Confounding, Projection, dense
-from mvdist.linalg.confounds import EXPLAINED, Regression
+from mvdist.linalg.confounds import ColumnRegression
 from mvdist.linalg.covariance import Array
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.cross_moments import CrossMoments
@@ -29,18 +29,15 @@ def regress_out_confounds(passes: PassRunner) -> tuple[PassRunner, Confounding]:
     assert name is not None
     moments = {}
     for view, width in passes.widths.items():
-        widths = {name: passes.all_views[name].width, view: width}
-        moments[view] = OnViews(CrossMoments(widths, ((0, 0), (0, 1))), tuple(widths))
+        widths = {view: width, name: passes.all_views[name].width}
+        moments[view] = OnViews(CrossMoments(widths, ((1, 0), (1, 1))), tuple(widths))
     maps, levels = {}, {}
     for view, found in passes.run(Together(moments), "Confounds").items():
         if found.n_rows < 2:
             raise InputError(f"fewer than 2 rows have both view {view!r} and the confounds")
-        varies = found.deviations(0) > 0
-        within, between = found.blocks[0, 0] * np.outer(varies, varies), found.blocks[0, 1]
-        slopes = Regression.of(within, between).slopes
-        left = found.squares[1] - np.sum(slopes * between, axis=0)
-        maps[view] = Projection(found.means[0], slopes)
-        levels[view] = np.where(left > EXPLAINED * found.squares[1], np.nan, found.means[1])
+        slopes, deviations = ColumnRegression.on_last_view(found, 0)
+        maps[view] = Projection(found.means[1], slopes)
+        levels[view] = np.where(deviations > 0, np.nan, found.means[0])
     confounding = Confounding(name, {}, column_maps=maps)
     views = {
         view: replace(spec, dtype="float64", sparse=False) for view, spec in passes.views.items()

@@ -17,7 +17,7 @@ from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.features.nystroem import Nystroem, input_scaling
-from mvdist.fitting.fold_moments import gather_features, gather_sample
+from mvdist.fitting.fold_moments import feature_moments, fold_moments_of
 from mvdist.linalg import ridge
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import sum_of_covariances, top_of_joint
@@ -69,8 +69,10 @@ def test_whitening_the_moments_equals_whitening_the_rows():
         features[view] = Nystroem.fit(scaling, Kernel("rbf", 1e-3), scaling(rows[:60]))
     assert [own.can_whiten_late for own in features.values()] == [True, True, False, True]
     rows = Block(np.arange(1797), views, {view: np.ones(1797, bool) for view in views})
-    late = gather_features(features, lambda maps: gather_sample(rows, maps, 0))
-    for own, expected in zip(late.parts, gather_sample(rows, features, 0).parts, strict=True):
+    late = feature_moments(features, lambda maps: fold_moments_of(rows, 0, maps))
+    for own, expected in zip(
+        late.folds.parts, fold_moments_of(rows, 0, features).folds.parts, strict=True
+    ):
         assert_allclose(own.mean, expected.mean, atol=1e-10)
         assert_allclose(own.scatter, expected.scatter, atol=1e-9)
 
@@ -83,8 +85,8 @@ def test_damping_a_few_directions_lets_a_wide_kernel_be_whitened_late():
         features[view] = Nystroem.fit(scaling, Kernel("rbf", 2e-4), scaling(rows[:400]))
         assert 1 < len(features[view].damping.factors) <= 50
     rows = Block(np.arange(1797), views, {view: np.ones(1797, bool) for view in views})
-    late = gather_features(features, lambda maps: gather_sample(rows, maps, None)).moments
-    expected = gather_sample(rows, features, None).moments
+    late = feature_moments(features, lambda maps: fold_moments_of(rows, None, maps)).moments
+    expected = fold_moments_of(rows, None, features).moments
     assert_allclose(late.mean, expected.mean, atol=1e-10)
     assert_allclose(late.scatter, expected.scatter, atol=1e-9)
 

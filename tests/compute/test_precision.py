@@ -9,8 +9,9 @@ import mvdist
 from mvdist import CCA, GCCA, RidgeCCA
 from mvdist.compute import products
 from mvdist.compute.precision import choose_precision
+from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Rescale
-from mvdist.fitting import fold_moments as gather
+from mvdist.fitting import fold_moments
 from tests.support.assertions import assert_same_model
 from tests.support.dense import centred, qr_correlations
 from tests.support.views import linked_views
@@ -19,14 +20,14 @@ from tests.support.views import linked_views
 @pytest.fixture
 def precisions(monkeypatch):
     """The precision of every pass. Float32 is tried however small the job."""
-    used, reduce = [], gather.reduce
+    used, run = [], PassRunner.run
 
-    def recorded(corpus, views, by_fold, title):
+    def recorded(passes, by_fold, *arguments, **options):
         used.append(by_fold.inner.precision.dtype)
-        return reduce(corpus, views, by_fold, title)
+        return run(passes, by_fold, *arguments, **options)
 
-    monkeypatch.setattr(gather, "reduce", recorded)
-    monkeypatch.setattr(gather, "_FLOAT32_WORK", 0)
+    monkeypatch.setattr(PassRunner, "run", recorded)
+    monkeypatch.setattr(fold_moments, "_FLOAT32_WORK", 0)
     return used
 
 
@@ -129,7 +130,7 @@ def test_indicators_of_a_category_are_multiplied_once_and_in_float32(monkeypatch
 def test_maps_keep_float32(precisions):
     views = dict(zip("ab", with_faint_link(), strict=True))
     maps = {"a": Rescale(np.ones(24), np.geomspace(1e-3, 1e3, 24))}
-    moments = gather.gather(mvdist.as_corpus(views), maps, None).moments
+    moments = fold_moments.fold_moments(PassRunner.of(mvdist.as_corpus(views)), None, maps).moments
     assert precisions == ["float32"]
     rows = centred(np.hstack([maps["a"](views["a"]), views["b"]]))
     # In whitened columns an error in any direction shows, however weak that direction is.
@@ -159,10 +160,12 @@ def test_real_embeddings_take_one_float32_pass(precisions, shared, names, dtype)
 
 def test_one_fold_of_many_rows_gives_the_model_of_five(monkeypatch, passes):
     views = linked_views(70_000)
-    assert gather.gather(mvdist.as_corpus(views), {}, 0).n_folds == 1
+    assert (
+        fold_moments.fold_moments(PassRunner.of(mvdist.as_corpus(views)), 0, {}).folds.n_apart == 1
+    )
     assert len(passes) == 1
     model = RidgeCCA(3).fit(views)
-    monkeypatch.setattr(gather, "_one_fold_should_do", lambda corpus: False)
+    monkeypatch.setattr(fold_moments, "_one_fold_should_do", lambda corpus: False)
     assert_same_model(model, RidgeCCA(3).fit(views))
 
 
@@ -177,7 +180,7 @@ def test_a_first_fold_that_will_not_do_brings_back_the_others(flaw):
         x[0] = 1e5
     # The wild row falls into the first fold under only some seeds.
     for seed in range(30):
-        gathered = gather.gather(mvdist.as_corpus([x, y]), {}, seed)
-        if flaw != "wild row" or gathered.parts[0].mean[0] > 1:
+        folds = fold_moments.fold_moments(PassRunner.of(mvdist.as_corpus([x, y])), seed, {}).folds
+        if flaw != "wild row" or folds.parts[0].mean[0] > 1:
             break
-    assert gathered.n_folds == len(gathered.parts) == 5
+    assert folds.n_apart == len(folds.parts) == 5

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import mvdist
 from mvdist import CCA, GCCA, InputError, KernelCCA, MvdistWarning, RidgeCCA
-from mvdist.fitting import fold_moments as gather
+from mvdist.fitting import fold_moments
 from tests.support.assertions import assert_same_model
 from tests.support.dense import qr_correlations
 from tests.support.views import digit_halves, linked_views
@@ -34,7 +34,7 @@ UNITS = {
 
 @pytest.fixture
 def always_try_float32(monkeypatch):
-    monkeypatch.setattr(gather, "_FLOAT32_WORK", 0)
+    monkeypatch.setattr(fold_moments, "_FLOAT32_WORK", 0)
 
 
 @pytest.mark.parametrize("change", UNITS)

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
-from mvdist.fitting.wide.sketches import Sketch
+from mvdist.fitting.wide.columns import Sketch, UsableRows
+from mvdist.fitting.wide.row_spans import EveryUsableRow
 from mvdist.lifecycle.class_faults import Agreeing
 from mvdist.lifecycle.giant_groups import _GroupSizes
 from mvdist.lifecycle.holdout import Holdout
@@ -113,9 +114,8 @@ REDUCTIONS = {
     "labelled": Together({"a": OnLabelled(RowSample({"a": 3}, size=7, seed=3), blanks=(2,))}),
     "anchor sums": AnchorSums("a", ANCHORS, CENTRING),
     "anchor products": AnchorProducts("a", ANCHORS, CENTRING, {(1, "clustered"): POINTS[5:] ** 2}),
-    "sketch": WithoutFold(
-        Sketch({"a": np.ones(3)}, SMALL.scores, ("a", "b"), 2, own=False), seed=3
-    ),
+    "sketch": WithoutFold(Sketch({"a": np.ones(3)}, SMALL, same_view=False), seed=3),
+    "every usable row": EveryUsableRow(UsableRows(1, None), 1000, 3, 40),
     "scored": After(JointMoments({"a": 2, "b": 2}), SMALL.scored),
     "moments": JointMoments(WIDTHS),
     "mapped": JointMoments.of_maps(

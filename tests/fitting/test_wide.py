@@ -8,7 +8,9 @@ from scipy import sparse
 
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MemoryBudgetError, RidgeCCA
+from mvdist.fitting.objective import Objective
 from mvdist.fitting.routes import choose_route
+from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.selection.tuning import Request
 from tests.support.assertions import assert_same_model
 from tests.support.dense import dense_ridge, pair_correlations
@@ -67,8 +69,8 @@ def never_dense(monkeypatch):
     ],
 )
 def test_the_route_follows_the_shape(widths, n_rows, route, wide):
-    requests = dict.fromkeys("xy", Request(None, None))
-    assert choose_route(dict(zip("xy", widths, strict=True)), requests, n_rows, None) == (
+    objective = Objective(dict.fromkeys("xy", Request(None, None)), sum_of_covariances, 2)
+    assert choose_route(dict(zip("xy", widths, strict=True)), objective, n_rows) == (
         route,
         wide,
     )

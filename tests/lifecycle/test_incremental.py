@@ -15,7 +15,7 @@ from scipy import sparse
 import mvdist
 from mvdist.engine.passes import reduce
 from mvdist.features.maps import Projection
-from mvdist.fitting import fold_moments as gather
+from mvdist.fitting import fold_moments
 from mvdist.lifecycle.summaries import Entry
 from mvdist.methods import SHARED_SPACES
 from mvdist.reductions.moments import JointMoments
@@ -154,7 +154,7 @@ def test_another_parameter_reuses_summaries_and_another_seed_does_not(site):
 
 
 def test_growing_past_the_float32_threshold_reads_nothing_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(gather, "_FLOAT32_WORK", 500 * 14**2)
+    monkeypatch.setattr(fold_moments, "_FLOAT32_WORK", 500 * 14**2)
     site = Site(tmp_path)
     for start in (0, 400):
         new = site.add({view: own.astype("float32") for view, own in batch(start).items()})

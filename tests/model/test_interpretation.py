@@ -123,7 +123,7 @@ def test_wide_sparse_views_stay_sparse(monkeypatch):
 
 def test_they_turn_with_the_signs_and_survive_saving(tmp_path):
     model = RidgeCCA().fit([X, Y])
-    model._flip(np.array([-1.0, 1.0]))
+    model.fitted_ = model.fitted_.flipped(np.array([-1.0, 1.0]))
     table = model.loadings()["view0"]
     table.iloc[:] = 0
     model.save(tmp_path)

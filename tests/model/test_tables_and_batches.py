@@ -45,7 +45,7 @@ def test_a_prediction_uses_the_views_that_each_row_has():
         assert_allclose(predicted.loc[framed(X).index][rows], expected[rows], atol=1e-9)
     assert_allclose(model.predict([X, Y, 0 * Z], "z")[:100], predicted.loc[framed(X).index][:100])
     before = model.predict([X, None, None], "y")
-    model._flip(np.array([-1.0, 1]))
+    model.fitted_ = model.fitted_.flipped(np.array([-1.0, 1]))
     assert_allclose(model.predict([X, None, None], "y"), before)
     with pytest.raises(InputError, match="target must name one of the views"):
         model.predict([X, None, None])

@@ -1,71 +1,172 @@
-"""Each column's mean and spread, and what the confounds explain of it."""
+"""What a fit knows of wide views in place of their covariance: columns' moments, and products."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Confounding, Projection
-from mvdist.fitting.wide.sketches import Sketch
-from mvdist.linalg.confounds import EXPLAINED, Regression
+from mvdist.linalg.confounds import ColumnRegression
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import BlockMoments
+from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.scores import Scorer
-from mvdist.reductions.combined import WithoutFold
-from mvdist.reductions.cross_moments import CrossMoments
-from mvdist.reductions.folds import ByFold, Folds
+from mvdist.records import storable
+from mvdist.reductions.combined import After, OnViews, Together, WithoutFold
+from mvdist.reductions.cross_moments import CrossMoments, bounded_slices
+from mvdist.reductions.folds import Folds
+from mvdist.reductions.group_by import masked
+from mvdist.reductions.pairs import count_views
+from mvdist.reductions.presence import PartialRowsByFold
 
 
-def column_moments(passes: PassRunner, fold_seed: int | None) -> Folds:
-    """Of the first fold and of the others, or of all rows if there is no seed for the folds."""
-    views, confounds = list(passes.views), passes.confounds
-    names = [*views, confounds] if confounds else views
-    pairs = tuple((len(views), index) for index in range(len(names))) if confounds else ()
-    moments = CrossMoments({view: passes.all_views[view].width for view in names}, pairs)
-    by_fold = ByFold(moments, fold_seed or 0, int(fold_seed is not None), confounds)
-    return passes.run(by_fold, "Columns", names)
+@storable("rows_with_enough_views")
+@dataclass(frozen=True)
+class UsableRows:
+    """Hides the rows of a block that have fewer than `fewest_views`, or lack the `confounds`."""
+
+    fewest_views: int
+    confounds: str | None
+
+    @property
+    def n_needed(self) -> int:
+        """How many views a row must have, counting the confounds."""
+        return self.fewest_views + (self.confounds is not None)
+
+    def mask(self, block: Block) -> Any:
+        """Return which rows are usable."""
+        has_confounds = block.present[self.confounds] if self.confounds else True
+        return (count_views(block) >= self.n_needed) & has_confounds
+
+    def __call__(self, block: Block) -> Block:
+        return masked(block, self.mask(block))
+
+
+def column_moments(passes: PassRunner, usable: UsableRows, fold_seed: int | None) -> Folds:
+    """Find, in one pass, each view's `BlockMoments` with any confounds, on its usable rows.
+
+    With a seed for the folds there are two parts: the first fold, and all the others.
+    """
+    confounds, by_view = passes.confounds, {}
+    for view in passes.views:
+        names = (view, confounds) if confounds else (view,)
+        widths = {name: passes.all_views[name].width for name in names}
+        by_view[view] = OnViews(CrossMoments(widths, ((1, 0), (1, 1)) if confounds else ()), names)
+    of_fold, n_apart = After(Together(by_view), usable), int(fold_seed is not None)
+    by_fold = PartialRowsByFold(of_fold, fold_seed or 0, n_apart, confounds, usable.n_needed)
+    return passes.run(by_fold, "Columns")
 
 
 class Columns:
-    """Of all the complete rows or, given `fold_seed`, of those outside the first fold."""
+    """The columns of every view, on the usable rows that have that view.
+
+    Parameters
+    ----------
+    parts : the parts of `column_moments` whose rows are described
+    without_first_fold : the seed of the folds, if `parts` leave out the first
+
+    Attributes
+    ----------
+    n_rows : by view, how many rows have it
+    means, deviations : by view, (columns,); the deviations are those that the confounds leave
+    """
 
     def __init__(
         self,
         passes: PassRunner,
-        moments: BlockMoments,
-        fold_seed: int | None = None,
+        usable: UsableRows,
+        parts: Sequence[Mapping[str, BlockMoments]],
+        without_first_fold: int | None = None,
     ) -> None:
-        views, confounds = list(passes.views), passes.confounds
-        self.passes, self.confounds, self.n_rows = passes, confounds, moments.n_rows
-        self.names = [*views, confounds] if confounds else list(views)
-        self.means = dict(zip(self.names, moments.means, strict=True))
-        self.deviations = {view: moments.deviations(index) for index, view in enumerate(views)}
-        self._fold_seed, self._slopes, last = fold_seed, {}, len(views)
-        for index, view in enumerate(views if confounds else ()):
-            varies = moments.deviations(last) > 0
-            within = moments.blocks[last, last] * np.outer(varies, varies)
-            self._slopes[view] = Regression.of(within, moments.blocks[last, index]).slopes
-            explained = np.sum(self._slopes[view] * moments.blocks[last, index], axis=0)
-            left = moments.squares[index] - explained
-            left *= (left > EXPLAINED * moments.squares[index]) & (self.deviations[view] > 0)
-            self.deviations[view] = np.sqrt(left / (self.n_rows - 1))
+        self.passes, self.usable, self._fold_seed = passes, usable, without_first_fold
+        self._moments = {
+            view: sum((part[view] for part in parts), BlockMoments()) for view in passes.views
+        }
+        self.n_rows = {view: moments.n_rows for view, moments in self._moments.items()}
+        require_complete_rows(min(self.n_rows.values()), passes)
+        self.means = {view: moments.means[0] for view, moments in self._moments.items()}
+        self.deviations = {view: moments.deviations(0) for view, moments in self._moments.items()}
+        self._slopes = {}
+        for view, moments in self._moments.items() if passes.confounds else ():
+            self._slopes[view], self.deviations[view] = ColumnRegression.on_last_view(moments, 0)
+
+    @classmethod
+    def of(cls, passes: PassRunner, fewest_views: int) -> "Columns":
+        """Return the columns of the rows with at least `fewest_views`, found in one pass."""
+        usable = UsableRows(fewest_views, passes.confounds)
+        return cls(passes, usable, column_moments(passes, usable, None).parts)
 
     def products(
-        self, weights: Mapping[str, Array], targets: Sequence[str], *, own: bool
+        self, weights: Mapping[str, Array], targets: Sequence[str], *, same_view: bool
     ) -> dict[str, Array]:
-        """In one pass, each target's covariances with its own scores or with the others' sum."""
-        scorer = Scorer({view: Projection(self.means[view], w) for view, w in weights.items()})
-        if self.confounds:
-            mean = self.means[self.confounds]
-            maps = {view: Projection(mean, self._slopes[view] @ w) for view, w in weights.items()}
-            scorer = replace(scorer, confounding=Confounding(self.confounds, maps))
+        """Return, from one pass, the covariances of each target view's columns with some scores.
+
+        Those are the scores that `weights` give the `same_view`, or else the sum of the others'.
+        """
+        confounding = None
+        if name := self.passes.confounds:
+            parts = {
+                view: Projection(self._moments[view].means[1], self._slopes[view] @ weights[view])
+                for view in weights
+            }
+            confounding = Confounding(name, parts)
+        maps = {view: Projection(self.means[view], weights[view]) for view in weights}
         means = {view: self.means[view] for view in targets}
-        sketch: Any = Sketch(means, scorer.scores, tuple(weights), scorer.n_components, own)
+        products: Any = After(Sketch(means, Scorer(maps, confounding), same_view), self.usable)
         if self._fold_seed is not None:
-            sketch = WithoutFold(sketch, self._fold_seed, self.confounds)
-        sums = self.passes.uncached().run(sketch, "Products", self.names)
+            products = WithoutFold(products, self._fold_seed, self.passes.confounds)
+        sums, covariances = self.passes.uncached().run(products, "Products"), {}
         for view in targets:
-            sums[view] /= self.n_rows - 1
+            covariances[view], uncentred_total = sums[view][:-1], sums[view][-1]
+            if uncentred_total.any():
+                covariances[view] -= np.outer(means[view], uncentred_total)
+            covariances[view] /= self.n_rows[view] - 1
+        return covariances
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """(X - mean)'S, for each view in `means`, over the rows that have it.
+
+    S is the scores of the `same_view`, or else the sum of the other views' scores, which count as
+    0 where a row lacks them. Centring would make a sparse X dense, so it adds X'S instead, and the
+    sum of S to one further row of the result, by which the caller can centre it.
+    """
+
+    means: Mapping[str, Array]
+    scorer: Scorer
+    same_view: bool
+
+    @property
+    def summary_bytes(self) -> int:
+        return 8 * self.scorer.n_components * sum(map(len, self.means.values()))
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.summary_bytes
+
+    def summarise(self, block: Block) -> dict[str, Array]:
+        count = self.scorer.n_components
+        sums = {view: np.zeros((len(mean) + 1, count)) for view, mean in self.means.items()}
+        for rows in bounded_slices(block.take(count_views(block) > 0), count):
+            scores = {view: self.scorer.scores(view, rows) for view in self.scorer.maps}
+            for view, values in scores.items():
+                values[~rows.present[view]] = 0
+            for view, mean in self.means.items():
+                present = rows.present[view]
+                partners = sum(scores[v] for v in scores if (v == view) == self.same_view)
+                values = rows.values[view] if present.all() else rows.values[view][present]
+                partners = np.asarray(partners)[present]
+                if sparse.issparse(values):
+                    sums[view][:-1] += values.T @ partners
+                    sums[view][-1] += partners.sum(axis=0)
+                else:
+                    sums[view][:-1] += (values - mean).T @ partners
         return sums
+
+    def merge(self, first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:
+        return {view: sums + second[view] for view, sums in first.items()}

@@ -1,101 +1,126 @@
 """A linear correlation method on views that are too wide for their joint covariance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
-from mvdist.fitting.correlation import checked_embedding, score_covariance, solve
+from mvdist.fitting.correlation import Features, checked_embedding, solve
 from mvdist.fitting.degeneracy import refuse_constant_views
+from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of
 from mvdist.fitting.objective import Objective
+from mvdist.fitting.partial_rows import partial_fold_moments, partial_fold_moments_of
 from mvdist.fitting.routes import choose_route
-from mvdist.fitting.wide.columns import Columns, column_moments
-from mvdist.fitting.wide.narrowing import InRowSpans, InSubspaces
-from mvdist.fitting.wide.subspaces import subspace_vectors
+from mvdist.fitting.wide.columns import Columns, UsableRows, column_moments
+from mvdist.fitting.wide.row_spans import RowsInSpans
+from mvdist.fitting.wide.subspaces import find_subspaces, subspace_vectors
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.moments import BlockMoments
 from mvdist.linalg.ridge import leading_signs
 from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import own_structure
-from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
 from mvdist.reductions.folds import fair_seed
 from mvdist.selection.folds import too_few_to_hold_out
 from mvdist.selection.tuning import Request, shrinkage_paths, tune_among
+from mvdist.selection.validation import Validation
+
+# A fit in the span of the rows is dear, and this many held-out rows settle the shrinkage.
+_ENOUGH_HELD_OUT = 600
+
+# Each wide view with its scale. It is a tuple so that what follows from it can be cached.
+_Scales = tuple[tuple[str, Scale], ...]
+# The moments of the views once the wide ones are narrowed, and the maps that narrowed them.
+_Narrowed = tuple[FoldMoments, Mapping[str, Features]]
 
 
-def fit_wide(passes: PassRunner, objective: Objective) -> Embedding:
+def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Embedding:
     """Fit the objective after narrowing the wide views, in the span of the rows or a subspace."""
     views, widths = list(passes.views), passes.widths
     by_subspace = choose_route(widths, objective, passes.n_rows).name == "subspace"
     # Beside any subspaces: the columns' moments, and the weights and their products.
-    n_vectors = (
-        10 + 4 * objective.n_components + subspace_vectors(objective.n_components) * by_subspace
-    )
+    n_vectors = 10 + 4 * objective.n_components
+    n_vectors += subspace_vectors(objective.n_components) * by_subspace
     require_local_memory(8 * sum(widths.values()) * n_vectors)
-    folds = column_moments(passes, objective.fold_seed if by_subspace else None)
+    usable = UsableRows(2 if partial_rows else len(views), passes.confounds)
+    folds = column_moments(passes, usable, objective.fold_seed if by_subspace else None)
     # Only the first fold is held out, and of a few groups it may have got none.
     if len(folds.keys) and (seed := fair_seed(folds.keys, objective.seed)) != objective.seed:
         objective = replace(objective, seed=seed)
-        folds = column_moments(passes, seed)
-    moments = sum(folds.parts, BlockMoments())
-    require_complete_rows(moments.n_rows, passes)
-    columns = Columns(passes, moments)
+        folds = column_moments(passes, usable, seed)
+    columns = Columns(passes, usable, folds.parts)
     refuse_constant_views(views, columns.deviations.values(), passes.confounds)
-    # Only now is it known how many of the rows are complete.
-    route, wide = choose_route(widths, objective, moments.n_rows)
+    # Only now is it known how many of the rows can be used.
+    route, wide_views = choose_route(widths, objective, max(columns.n_rows.values()))
 
-    narrowing: InRowSpans | InSubspaces
     if route == "rows":
-        narrowing = InRowSpans(columns, objective, wide)
-    elif objective.validate:
-        if folds.parts[1].n_rows < 3:
-            raise too_few_to_hold_out()
-        training = Columns(passes, folds.parts[1], objective.seed)
-        narrowing = InSubspaces(columns, training, objective)
-    else:
-        narrowing = InSubspaces(columns, None, objective)
-    embedding = _fit_narrowed(passes, objective, narrowing, wide).with_details(route=route)
+        rows = RowsInSpans(columns, wide_views, objective.seed, objective.validate)
+        moments_of = partial_fold_moments_of if partial_rows else fold_moments_of
 
-    weights = embedding.linear_weights()
-    embedding = replace(embedding, column_covariances=columns.products(weights, views, own=True))
-    embedding = embedding.flipped(
-        leading_signs(weights[views[0]] * columns.deviations[views[0]][:, None])
-    )
-    products = embedding.column_covariances or {}
-    structure = own_structure(embedding.linear_weights(), products, columns.deviations)
-    return replace(embedding, structure=structure)
+        @cache
+        def narrowed(scales: _Scales) -> _Narrowed:
+            block, spans = rows.narrowed(dict(scales))
+            return moments_of(block, objective.fold_seed, confounds=passes.confounds), spans
+
+        def validation(scales: _Scales) -> Validation:
+            return objective.validation(narrowed(scales)[0], _ENOUGH_HELD_OUT)
+
+    else:
+        read_moments = partial_fold_moments if partial_rows else fold_moments
+
+        def in_subspaces(of: Columns, scales: _Scales, fold_seed: int | None) -> _Narrowed:
+            spans = find_subspaces(of, dict(scales), objective.n_components, objective.seed)
+            return read_moments(passes.uncached(), fold_seed, spans, most_folds=1), spans
+
+        def narrowed(scales: _Scales) -> _Narrowed:
+            return in_subspaces(columns, scales, None)
+
+        def validation(scales: _Scales) -> Validation:
+            # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
+            if folds.sizes[1] < 3:
+                raise too_few_to_hold_out()
+            training = Columns(passes, usable, folds.parts[1:], objective.seed)
+            return objective.validation(in_subspaces(training, scales, objective.seed)[0])
+
+    embedding = _fit_narrowed(passes, objective, wide_views, narrowed, validation)
+    return _with_loadings(embedding.with_details(route=route), columns)
 
 
 def _fit_narrowed(
     passes: PassRunner,
     objective: Objective,
-    narrowing: InRowSpans | InSubspaces,
-    wide: Sequence[str],
+    wide_views: list[str],
+    narrowed: Callable[[_Scales], _Narrowed],
+    validation: Callable[[_Scales], Validation],
 ) -> Embedding:
-    options = _scale_options({view: objective.requests[view] for view in wide})
-    # A wide view is scaled before it is narrowed. With no shrinkage, its scale is free.
+    # Each choice of scales costs its own passes, so the wide views try theirs together.
+    ends = [tuple((v, objective.requests[v].scales[end]) for v in wide_views) for end in (0, -1)]
+    options = list(dict.fromkeys(ends))
+    # A wide view is scaled before it is narrowed, and not again.
     requests = {
-        view: Request(False, own.shrinkage) if view in wide else own
-        for view, own in objective.requests.items()
+        view: Request(False, request.shrinkage) if view in wide_views else request
+        for view, request in objective.requests.items()
     }
     narrow = replace(objective, requests=requests)
-    winner, settings, held_out, paths = 0, narrow.fixed_settings(), None, {}
+    best, settings, cv_correlations, paths = 0, narrow.fixed_settings(), None, {}
     if objective.validate:
-        validations = [narrowing.validation(scales) for scales in options]
+        validations = list(map(validation, options))
         with threads_for(max(validations[0].widths)):
-            winner, settings, held_out = tune_among(validations, list(requests.values()))
-            paths = shrinkage_paths(validations[winner], list(requests.values()))
+            best, settings, cv_correlations = tune_among(validations, list(requests.values()))
+            paths = shrinkage_paths(validations[best], list(requests.values()))
         del validations
-    moments, spans = narrowing.narrowed(options[winner])
-    fit = solve(moments.covariance(), narrow, settings, held_out, paths)
+    moments, spans = narrowed(options[best])
+    fit = solve(moments.covariance(), narrow, settings, cv_correlations, paths)
     embedding = checked_embedding(passes, narrow, moments, fit, spans)
-    embedding = embedding.with_details(scale=embedding.details["scale"] | options[winner])
-    scores = score_covariance(moments.covariance(), fit.solution.weights)
-    return replace(embedding, score_covariance=scores)
+    embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
+    return embedding.with_details(scale=embedding.details["scale"] | dict(options[best]))
 
 
-def _scale_options(requests: Mapping[str, Request]) -> list[dict[str, Scale]]:
-    """Each costs its own passes, so the wide views try their scales together."""
-    first, last = ({view: own.scales[end] for view, own in requests.items()} for end in (0, -1))
-    return [first] if first == last else [first, last]
+def _with_loadings(embedding: Embedding, columns: Columns) -> Embedding:
+    """Add each view's covariances with its scores, from one pass, and fix the signs by columns."""
+    weights = embedding.linear_weights()
+    products = columns.products(weights, list(weights), same_view=True)
+    structure = own_structure(weights, products, columns.deviations)
+    first = next(iter(weights))
+    signs = leading_signs(weights[first] * columns.deviations[first][:, None])
+    return replace(embedding, column_covariances=products, structure=structure).flipped(signs)

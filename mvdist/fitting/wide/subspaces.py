@@ -1,17 +1,27 @@
 """For many rows and many columns: a few hundred directions that hold the ridge weights."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.wide.columns import Columns
-from mvdist.fitting.wide.spans import Subspace
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.krylov import new_directions
 from mvdist.linalg.scaling import Scale, column_factors
 
 _SMALLEST_BLOCK = 64
 _FEWEST_DIRECTIONS = 256
+
+
+@dataclass(frozen=True)
+class Subspace(Projection):
+    """`weights` are an orthonormal basis of the scaled columns, times the columns' factors."""
+
+    def then(self, projection: Projection) -> Chain:
+        """Return the map from rows to this projection of their coordinates, whose mean is zero."""
+        return Chain((Projection(self.mean, self.weights @ projection.weights),))
 
 
 def sizes(n_components: int) -> tuple[int, int]:
@@ -37,8 +47,8 @@ def find_subspaces(
     block, n_blocks = sizes(n_components)
     rng = np.random.default_rng(seed % 2**64)
     factors = {
-        view: column_factors(own, scales.get(view, True))[:, None]
-        for view, own in columns.deviations.items()
+        view: column_factors(deviations, scales.get(view, True))[:, None]
+        for view, deviations in columns.deviations.items()
     }
     fresh = _shared_directions(columns, factors, block, rng)
     fresh = {view: fresh[view] for view in scales}
@@ -46,7 +56,7 @@ def find_subspaces(
     for _ in range(n_blocks - 1):
         # Random filling turns into the view's principal axes, which the weights must steer round.
         weights = {view: factors[view] * _filled(fresh.pop(view), block, rng) for view in scales}
-        products = columns.products(weights, list(scales), own=True)
+        products = columns.products(weights, list(scales), same_view=True)
         del weights
         for view in scales:
             fresh[view] = new_directions(factors[view] * products.pop(view), bases[view])
@@ -60,19 +70,19 @@ def _shared_directions(
     columns: Columns, factors: Mapping[str, Array], block: int, rng: np.random.Generator
 ) -> dict[str, Array]:
     """Random directions, multiplied by the covariances between the views."""
-    directions = {view: rng.standard_normal((len(own), block)) for view, own in factors.items()}
+    directions = {view: rng.standard_normal((len(factors[view]), block)) for view in factors}
     # No view may outweigh another in their sum by its units.
-    spreads = {v: np.linalg.norm(columns.deviations[v] * own[:, 0]) for v, own in factors.items()}
+    spreads = {v: np.linalg.norm(columns.deviations[v] * factors[v][:, 0]) for v in factors}
     # One round already reaches every direction of a partner that is narrower than the block.
     for _ in range(1 if sum(sorted(map(len, factors.values()))[:-1]) <= block else 2):
         weights = {
-            view: _filled(directions.pop(view), block) * (own / spreads[view])
-            for view, own in factors.items()
+            view: _filled(directions.pop(view), block) * (factors[view] / spreads[view])
+            for view in factors
         }
-        products = columns.products(weights, list(factors), own=False)
+        products = columns.products(weights, list(factors), same_view=False)
         del weights
-        for view, own in factors.items():
-            directions[view] = new_directions(own * products.pop(view), np.empty(0))
+        for view in factors:
+            directions[view] = new_directions(factors[view] * products.pop(view), np.empty(0))
     return directions
 
 

@@ -94,8 +94,6 @@ class GCCA(SharedSpace):
         name = one_of(*criteria)("criterion", self.criterion)
         if one_of(True, False)("partial_rows", self.partial_rows) and name != "maxvar":
             raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
-        if self.partial_rows and self.route not in ("auto", "covariance"):
-            raise InputError("partial_rows takes no route but 'covariance'")
         requests = linear_requests(views, self.shrinkage, self.scale)
         trial = _criteria(replace(ascent, trial=True))[name]
         return Objective.checked(

@@ -1,0 +1,141 @@
+"""The route for few rows: a wide view's coordinates in the span of its own rows.
+
+Ridge weights are mixtures of the rows, so nothing is lost. A span does not depend on how the rows
+are paired, so folds can be held out within it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mvdist.data.block import Block, Matrix
+from mvdist.engine.memory import require_local_memory
+from mvdist.features.maps import Chain, Projection, dense
+from mvdist.fitting.fold_moments import require_room
+from mvdist.fitting.wide.columns import Columns, UsableRows
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import eigh
+from mvdist.linalg.scaling import Scale, column_factors, typical_variance
+from mvdist.linalg.whitening import RANK_TOLERANCE
+from mvdist.records import storable
+from mvdist.reductions.samples import Purpose, Sampler
+
+_SLICE_CELLS = 2**22
+# A column with this many times the usual variance gets a coordinate to itself.
+_LARGE = 1e6
+
+
+class RowsInSpans:
+    """Reads all usable rows into memory, in one pass, to give the `wide_views` few columns.
+
+    Any method whose answer does not change when a view is rotated can be fitted to `narrowed` rows.
+    Each span's `then` turns the resulting projection into one of the view's columns. `validate`
+    says whether memory is needed for folds too.
+    """
+
+    def __init__(
+        self, columns: Columns, wide_views: Sequence[str], seed: int, validate: bool
+    ) -> None:
+        self._columns, passes = columns, columns.passes
+        n_rows = min(passes.n_rows, sum(columns.n_rows.values()) // columns.usable.fewest_views)
+        width = sum(
+            columns.n_rows[view] if view in wide_views else spec.width
+            for view, spec in passes.all_views.items()
+        )
+        require_room(width, n_rows, validate)
+        sampling = EveryUsableRow(columns.usable, n_rows, seed, passes.corpus.row_bytes)
+        require_local_memory(3 * sampling.summary_bytes)
+        rows = passes.run(sampling, "Gathering rows").rows
+        confounds_last = sorted(rows.values, key=lambda view: view == passes.confounds)
+        self._rows = replace(rows, values={view: rows.values[view] for view in confounds_last})
+
+    def narrowed(self, scales: Mapping[str, Scale]) -> tuple[Block, dict[str, "RowSpan"]]:
+        """Return the rows with centred coordinates for the views in `scales`, and their spans."""
+        values, spans = dict(self._rows.values), {}
+        for view, scale in scales.items():
+            present, deviations = self._rows.present[view], self._columns.deviations[view]
+            rows = values[view] if present.all() else values[view][present]
+            factors = column_factors(deviations, scale)
+            spans[view] = RowSpan(rows, self._columns.means[view], deviations, factors)
+            values[view] = np.zeros((len(present), spans[view].coordinates.shape[1]))
+            values[view][present] = spans[view].coordinates
+        return replace(self._rows, values=values), spans
+
+
+@storable("every_usable_row")
+@dataclass(frozen=True)
+class EveryUsableRow(Sampler):
+    """The usable rows, of which there are at most `size`, in an order that chunks do not change."""
+
+    usable: UsableRows
+    size: int
+    seed: int
+    row_bytes: float
+    purpose = Purpose.ROWS
+
+    @property
+    def summary_bytes(self) -> int:
+        return int(self.size * self.row_bytes)
+
+    def classify(self, block: Block) -> tuple[NDArray[np.intp], float]:
+        return np.where(self.usable.mask(block), 0, -1), 0.0
+
+    def quota(self, groups: NDArray[np.intp]) -> int:
+        return self.size
+
+    def prepare(self, rows: Block) -> Block:
+        return rows.with_digests()
+
+
+class RowSpan:
+    """The span of some rows, once centred and scaled. `coordinates` are theirs in it.
+
+    The basis is as large as the rows would be if dense, so it is never formed.
+    """
+
+    def __init__(self, rows: Matrix, mean: Array, deviations: Array, factors: Array) -> None:
+        self._rows, self._mean, self._factors = rows, mean, factors
+        # A column in far larger units would drown the others' products, so it is its own axis.
+        sizes = deviations * factors
+        largest = np.argsort(-sizes, kind="stable")[: rows.shape[0]]
+        self._large = largest[sizes[largest] ** 2 > _LARGE * typical_variance(sizes**2)]
+        gram = np.zeros((rows.shape[0], rows.shape[0]))
+        for _, piece in self._pieces():
+            gram += (piece @ piece.T).toarray() if sparse.issparse(piece) else piece @ piece.T
+        # Centring the products centres the sparse rows.
+        gram -= gram.mean(axis=0)
+        gram -= gram.mean(axis=1, keepdims=True)
+        squares, vectors = eigh(gram)
+        kept = np.flatnonzero(squares > RANK_TOLERANCE * squares[-1])[::-1]
+        self._squares = squares[kept]
+        large_columns = (dense(rows[:, self._large]) - mean[self._large]) * factors[self._large]
+        self.coordinates = np.hstack([vectors[:, kept] * np.sqrt(self._squares), large_columns])
+
+    def then(self, projection: Projection) -> Chain:
+        """Return the map from rows to this projection of their coordinates."""
+        rank = len(self._squares)
+        mixture = (self.coordinates[:, :rank] / self._squares) @ projection.weights[:rank]
+        mixture -= mixture.mean(axis=0)
+        expanded = np.zeros((len(self._mean), projection.width))
+        expanded[self._large] = projection.weights[rank:]
+        for columns, piece in self._pieces():
+            expanded[columns] = piece.T @ mixture
+        return Chain((Projection(self._mean, self._factors[:, None] * expanded),))
+
+    def _pieces(self) -> Iterator[tuple[NDArray[np.intp], Matrix]]:
+        """The scaled columns, some at a time. A column that is mostly zero stays sparse.
+
+        Its mean is then too small to cancel digits, which is not so for a full one.
+        """
+        rows, n_rows = self._rows, self._rows.shape[0]
+        full = np.delete(np.arange(rows.shape[1]), self._large)
+        if sparse.issparse(rows):
+            is_full = np.bincount(rows.indices, minlength=rows.shape[1])[full] > n_rows / 2
+            thin, full = full[~is_full], full[is_full]
+            yield thin, rows[:, thin] @ sparse.diags_array(self._factors[thin])
+        for columns in np.array_split(full, 1 + len(full) * n_rows // _SLICE_CELLS):
+            piece = rows[:, columns].toarray() if sparse.issparse(rows) else rows.take(columns, 1)
+            yield columns, (piece - self._mean[columns]) * self._factors[columns]
