@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
@@ -14,15 +15,16 @@ from mvdist.features.maps import FeatureMap, Projection
 from mvdist.fitting.connections import unlinked
 from mvdist.fitting.fold_moments import FoldMoments, require_room
 from mvdist.linalg.confounds import EXPLAINED, Regression
-from mvdist.linalg.covariance import Array, Covariance, reciprocal
-from mvdist.linalg.decompositions import eigh
+from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.moments import Moments, total
-from mvdist.linalg.overlaps import overlap_counts
+from mvdist.linalg.overlaps import OverlapCovariance, columns_of, filled, overlap_counts
 from mvdist.records import storable
 from mvdist.reductions.combined import After
 from mvdist.reductions.folds import N_FOLDS, Folds
 from mvdist.reductions.mapped import mapped
 from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments, PartialRowsByFold
+
+_MOST_EM_STEPS, _EM_TOLERANCE = 100, 1e-4
 
 
 @dataclass(frozen=True)
@@ -30,29 +32,21 @@ class PartialFoldMoments(FoldMoments):
     """`FoldMoments` of rows with two or more views, in which an absent view counts as its mean."""
 
     def score_covariance(self, weights: Sequence[Array]) -> Array:
-        """Each pair of views' entries are from the rows that have both."""
-        counts = self._counts()
-        # The covariance counts an absent view as its mean, which shrinks it by these factors.
-        factors = (self.moments.n_rows - 1) * reciprocal(counts - 1)
-        scores = super().score_covariance(weights)
-        scores *= np.kron(factors, np.ones((weights[0].shape[1],) * 2))
-        if len(_patterns(self.moments)) == 1:
-            return scores
-        # Entries from different rows need not agree, so no direction may vary less than they err.
-        scales = np.sqrt(np.diag(scores))
-        variances, axes = eigh(scores * np.outer(reciprocal(scales), reciprocal(scales)))
-        variances = np.maximum(variances, 1 / np.sqrt(np.median(counts[counts > 1])))
-        return (axes * variances) @ axes.T * np.outer(scales, scales)
+        """By maximum likelihood, since covariances from different rows need not fit together."""
+        covariance, scores = self.covariance(), {}
+        assert isinstance(covariance, OverlapCovariance)
+        for pattern, moments in covariance.groups.items():
+            joined = block_diag(*(weights[view] for view in pattern))
+            scatter = joined.T @ moments.scatter @ joined
+            scores[pattern] = Moments(moments.n_rows, moments.mean @ joined, scatter)
+        return _likeliest_covariance(scores, [weights[0].shape[1]] * len(weights))
 
     def column_covariances(self, weights: Sequence[Array]) -> list[Array]:
         """Return each view's covariances of columns with scores, on the rows that have it."""
-        covariance, counts = self.covariance(), self._counts().diagonal()
+        covariance = self.covariance()
+        counts = overlap_counts(_patterns(self.moments), len(self.widths)).diagonal()
         factors = (covariance.n_rows - 1) / (counts - 1)
         return [covariance.block(v, v) @ weights[v] * factors[v] for v in range(len(weights))]
-
-    def _counts(self) -> Array:
-        n_views = len(self.widths) - self.confounded
-        return overlap_counts(_patterns(self.moments), len(self.widths))[:n_views, :n_views]
 
     def confound_parts(self) -> tuple[list[Projection], int]:
         return confound_parts(_patterns(self.moments), self.widths)
@@ -132,6 +126,28 @@ def residual_patterns(patterns: ByPattern, parts: Sequence[Projection]) -> ByPat
     return residuals
 
 
+def _likeliest_covariance(patterns: ByPattern, widths: Sequence[int]) -> Array:
+    """Return the covariance of all the views under a normal model, by EM."""
+    start = filled(patterns, widths)
+    covariance = start.scatter / start.n_rows
+    # Lets scores that correlate perfectly be solved for.
+    ridge = np.diag(1e-10 * np.diag(covariance) + np.finfo(float).tiny)
+    for _ in range(_MOST_EM_STEPS):
+        scatter = np.zeros_like(covariance)
+        for pattern, moments in patterns.items():
+            known = columns_of(pattern, widths)
+            gap = moments.mean - start.mean[known]
+            observed = moments.scatter + moments.n_rows * np.outer(gap, gap)
+            slopes = np.linalg.solve((covariance + ridge)[np.ix_(known, known)], covariance[known])
+            unexplained = covariance - slopes.T @ covariance[known]
+            scatter += slopes.T @ observed @ slopes + moments.n_rows * unexplained
+        before, covariance = covariance, (scatter + scatter.T) / (2 * start.n_rows)
+        deviations = np.sqrt(np.diag(covariance))
+        if (np.abs(covariance - before) <= _EM_TOLERANCE * np.outer(deviations, deviations)).all():
+            break
+    return covariance * start.n_rows / (start.n_rows - 1)
+
+
 @storable("with_features")
 @dataclass(frozen=True)
 class _WithFeatures:
@@ -159,8 +175,8 @@ def _filled(folds: Folds, widths: Mapping[str, int], confounds: str | None) -> P
     counts = sum(overlap_counts(part, len(sizes))[: len(views), : len(views)] for part in parts)
     if apart := unlinked(counts >= 2, views):
         raise InputError(f"the rows leave {apart}; check that the views share their ids")
-    filled = tuple(FilledMoments.of(part, sizes) for part in parts)
-    return PartialFoldMoments(replace(folds, parts=filled), sizes, confounds is not None)
+    parts = tuple(FilledMoments.of(part, sizes) for part in parts)
+    return PartialFoldMoments(replace(folds, parts=parts), sizes, confounds is not None)
 
 
 def _only(

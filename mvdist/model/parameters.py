@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from math import isfinite
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ PerView: TypeAlias = Value | Sequence[Value] | Mapping[str, Value]
 def per_view(
     name: str, value: Any, views: Collection[str], check: Callable[[str, Any], Value]
 ) -> dict[str, Value]:
-    """One value, a list in order or a dict by name, as a checked value for each view."""
+    """Return one value, a list in order or a dict by name as a checked value for each view."""
     if isinstance(value, pd.Series) and value.index.inferred_type == "string":
         value = value.to_dict()
     if isinstance(value, Mapping):
@@ -31,10 +31,11 @@ def per_view(
         values = list(value)
     else:
         values = [value] * len(views)
-    return {view: check(name, own) for view, own in zip(views, values, strict=True)}
+    return {view: check(name, value) for view, value in zip(views, values, strict=True)}
 
 
 def positive_integer(name: str, value: Any) -> int:
+    """Return the parameter as an int, or raise if it is not a whole number above 0."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a positive whole number, got {value!r}")
     return int(value)
@@ -43,7 +44,10 @@ def positive_integer(name: str, value: Any) -> int:
 def number(
     expected: str, accepts: Callable[[float], bool], *, auto: bool = False
 ) -> Callable[[str, Any], Any]:
-    """A check for a finite number. If "auto" is allowed, it gives None."""
+    """Return a check for a finite number that `accepts`, which its error calls `expected`.
+
+    If `auto`, the check also takes "auto", and returns None for it.
+    """
 
     def check(name: str, value: Any) -> float | None:
         if auto and isinstance(value, str) and value == "auto":
@@ -58,7 +62,7 @@ def number(
 
 
 def one_of(*choices: str | bool) -> Callable[[str, Any], Any]:
-    """A check for one of some words or truth values. "auto" gives None."""
+    """Return a check for one of these words or truth values. It returns None for "auto"."""
 
     def check(name: str, value: Any) -> str | bool | None:
         value = value.item() if isinstance(value, np.generic) else value
@@ -70,17 +74,26 @@ def one_of(*choices: str | bool) -> Callable[[str, Any], Any]:
     return check
 
 
-def stopping_rule(model: Any) -> tuple[float, int]:
-    """An iterative method's `tol` and `max_iter`."""
+class Iterative(Protocol):
+    """An estimator that iterates until it converges."""
+
+    tol: float
+    max_iter: int
+
+
+def stopping_rule(model: Iterative) -> tuple[float, int]:
+    """Return an iterative method's `tol` and `max_iter`, checked."""
     tolerance = number("0 or more", lambda value: value >= 0)("tol", model.tol)
     return tolerance, positive_integer("max_iter", model.max_iter)
 
 
 def count_or_auto(name: str, value: Any) -> int | None:
+    """Return the parameter as a positive int, or None for "auto"."""
     return None if isinstance(value, str) and value == "auto" else positive_integer(name, value)
 
 
 def seed_of(random_state: Any) -> int:
+    """Return a seed for any `random_state` that scikit-learn takes."""
     if isinstance(random_state, Integral):
         return int(random_state)
     if random_state is None or isinstance(random_state, np.random.RandomState):
