@@ -9,7 +9,6 @@ rows, with the automatic C and with others.
 
 import argparse
 import time
-from typing import Any
 
 import numpy as np
 from hidden_pairs import data_folder
@@ -17,6 +16,7 @@ from kernel_classifier_speed import clustered
 
 import mvdist
 from mvdist.methods.svm.mkl import RULES
+from mvdist.model.classifier import Classifier
 
 DIGITS = np.arange(2000) // 200
 
@@ -29,7 +29,9 @@ def show(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def split_score(model: Any, views: list[np.ndarray], share: float, drop: bool, seed: int) -> float:
+def split_score(
+    model: Classifier, views: list[np.ndarray], share: float, drop: bool, seed: int
+) -> float:
     rng, labels = np.random.default_rng(seed), DIGITS >= 5
     train, test = np.split(rng.permutation(2000), 2)
     lacks = np.where(rng.random(1000) < share, rng.integers(2, size=1000), -1)

@@ -71,7 +71,7 @@ def trial(x, y, labels, rng, quarantined):
     rows = block_of(x[old], y[old])
     held_out = Holdout(0.1).holds(rows)
     model = mvdist.RidgeCCA(5).fit(rows.take(~held_out).values)
-    scorer = model._scorer(mvdist.as_corpus(rows.values))
+    scorer = model.fitted_.scorer(mvdist.as_corpus(rows.values))
     profile = Profile.of(scorer, rows.take(held_out))
     world = {"rotation": ortho_group.rvs(y.shape[1], random_state=rng), "sd": y.std(axis=0)}
 

@@ -24,7 +24,7 @@ import mvdist
 Work = Callable[[], dict[str, Any]]
 
 
-def facts(model: Any) -> dict[str, Any]:
+def facts(model: mvdist.RidgeCCA) -> dict[str, Any]:
     return {"route": model.route_, "held-out": model.cv_correlations_[:3].round(3).tolist()}
 
 

@@ -1,4 +1,4 @@
-"""What mvdist raises and warns of."""
+"""The errors and the warning of mvdist, and helpers that word their messages."""
 
 import warnings
 from collections.abc import Iterable
@@ -7,19 +7,19 @@ from inspect import currentframe
 
 
 class MvdistError(Exception):
-    """A failure whose message names the cause and, where there is one, the remedy."""
+    """Base of mvdist's errors. The message names the cause and, where there is one, the remedy."""
 
 
 class InputError(MvdistError, ValueError):
-    """Data, a parameter or a path cannot be used as given."""
+    """Data, a parameter or a path cannot be used as given. It is also a `ValueError`."""
 
 
 class DamagedDataError(InputError):
-    """Part of a stored corpus or model is missing, short or altered."""
+    """A file of a stored corpus or model is missing, cut short or altered. An `InputError`."""
 
 
 class MemoryBudgetError(InputError):
-    """The job would not fit the memory that is there."""
+    """A pass or a solver would need more memory than there is. An `InputError`."""
 
 
 class ConcurrentWriteError(MvdistError):
@@ -27,11 +27,11 @@ class ConcurrentWriteError(MvdistError):
 
 
 class ClusterError(MvdistError):
-    """The Dask cluster cannot do the work."""
+    """The Dask cluster cannot do the work: its scheduler or workers are lost, or unsuitable."""
 
 
 class MvdistWarning(UserWarning):
-    """The result is right, but not quite what was asked for."""
+    """The result is right, but not quite what was asked for. It is also a `UserWarning`."""
 
 
 def warn(message: str) -> None:

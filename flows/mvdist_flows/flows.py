@@ -17,7 +17,7 @@ from mvdist_flows.tasks import ingest_sources, update_registry, with_retries, wr
 
 
 class NeedsAttention(mvdist.MvdistError):
-    """The run did its work, but it held a segment, rejected the candidate or could not check."""
+    """The run finished, but quarantined a segment, rejected the candidate or could not check it."""
 
     def __init__(self, report: mvdist.Retrained) -> None:
         super().__init__(report)
@@ -52,7 +52,7 @@ def retrain(job_file: str) -> Any:
 
 @_flow
 def train(job_file: str) -> Any:
-    """As retrain, but a kernel model draws new landmarks from all the rows."""
+    """Ingest, check, fit and promote as retrain does, with new landmarks for a kernel model."""
     return _update(job_file, refresh=True)
 
 

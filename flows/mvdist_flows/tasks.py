@@ -1,4 +1,4 @@
-"""The coarse tasks. Prefect sees these; Dask sees the blocks."""
+"""The Prefect tasks: ingest, update the registry, write scores. Dask runs the blocks in each."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""mvdist match, predict, evaluate and export"""
+"""The commands that apply a saved model to rows: match, predict, evaluate and export."""
 
 import json
 import sys
@@ -77,11 +77,11 @@ def match(
 
     if out is None and as_json:
         raise click.UsageError("--json needs --out.")
-    fitted = mvdist.load_model(model)
-    views, searched = corpora_or_files([data, gallery], options, fitted)
+    estimator = mvdist.load_model(model)
+    views, searched = corpora_or_files([data, gallery], options, estimator)
     with cluster(scheduler):
         matching = Matching.of(
-            fitted,
+            estimator,
             views,
             searched,
             source,
@@ -128,9 +128,9 @@ def predict(
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
-    fitted = mvdist.load_model(model)
-    views = fitted._corpus(corpus_or_files(data, options, fitted))
-    table = fitted._predictions(views)
+    estimator = mvdist.load_model(model)
+    views = estimator.fitted_.as_corpus(corpus_or_files(data, options, estimator))
+    table = estimator.fitted_.predictions(views)
     if out is None:
         table.stream_csv(sys.stdout.buffer)
         return
@@ -176,13 +176,13 @@ def evaluate(
 
     if out is not None:
         check_target(Location.of(out), "scores", ["json"], overwrite)
-    fitted = mvdist.load_model(model)
-    views = corpus_or_files(data, options, fitted)
+    estimator = mvdist.load_model(model)
+    views = corpus_or_files(data, options, estimator)
     with cluster(scheduler), warnings.catch_warnings():
         # The result opens with the same words.
         warnings.filterwarnings("ignore", ".*in the training set", MvdistWarning)
         result = mvdist.evaluate(
-            fitted, views, k=k, similarity=similarity, hubs=hubs, n_queries=queries
+            estimator, views, k=k, similarity=similarity, hubs=hubs, n_queries=queries
         )
     facts = result.to_dict()
     if out is not None:
@@ -199,6 +199,6 @@ def evaluate(
 @json_option
 def export(model: str, out: str, scores: bool, overwrite: bool, as_json: bool) -> None:
     """Write a linear MODEL as a mean and a matrix for each view."""
-    fitted = mvdist.load_model(model)
-    arrays = mvdist.export_linear(fitted, out, weighted=not scores, overwrite=overwrite)
+    estimator = mvdist.load_model(model)
+    arrays = mvdist.export_linear(estimator, out, weighted=not scores, overwrite=overwrite)
     show({"path": out, "arrays": list(arrays)}, [f"Wrote {', '.join(arrays)} to {out}"], as_json)

@@ -1,6 +1,6 @@
-"""mvdist ingest, delete and compact"""
+"""The commands that change a stored corpus: ingest, delete and compact."""
 
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -8,6 +8,9 @@ import mvdist
 from mvdist.cli.describe import corpus_facts, corpus_lines
 from mvdist.cli.file_options import EPILOG, file_options, open_named_files
 from mvdist.cli.output import json_option, show
+
+if TYPE_CHECKING:
+    from mvdist.data.store.stored import StoredCorpus
 
 
 @click.command(epilog=EPILOG)
@@ -89,6 +92,6 @@ def compact(corpus: str, grace: str, as_json: bool) -> None:
     _show(result.corpus, counts, line, as_json)
 
 
-def _show(corpus: Any, counts: dict[str, int], outcome: str, as_json: bool) -> None:
+def _show(corpus: "StoredCorpus", counts: dict[str, int], outcome: str, as_json: bool) -> None:
     facts = corpus_facts(corpus)
     show(facts | counts, [outcome, *corpus_lines(facts)], as_json)

@@ -1,12 +1,18 @@
-"""What the commands say of a corpus or a model."""
+"""Describe a corpus or a model for the commands, as a dict for JSON and as lines of text."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mvdist.cli.output import cell, table
 from mvdist.errors import listing
 
+if TYPE_CHECKING:
+    from mvdist.data.base import ViewSpec
+    from mvdist.data.store.stored import StoredCorpus
+    from mvdist.model.estimator import Estimator
 
-def corpus_facts(corpus: Any) -> dict[str, Any]:
+
+def corpus_facts(corpus: "StoredCorpus") -> dict[str, Any]:
+    """Return what `mvdist info --json` prints for a corpus."""
     complete = corpus.count_rows(*corpus.views)
     return {
         "kind": "corpus",
@@ -32,26 +38,29 @@ def corpus_facts(corpus: Any) -> dict[str, Any]:
 
 
 def corpus_lines(facts: dict[str, Any]) -> list[str]:
+    """Return the result of `corpus_facts` as lines of text."""
     extras = [name for name in ("labels", "groups") if facts[f"has_{name}"]]
-    holds = ", ".join([f"{facts['ids']} ids", *extras])
+    contents = ", ".join([f"{facts['ids']} ids", *extras])
     return [
         f"Corpus {facts['path']}, version {facts['version']}",
         f"{facts['n_rows']:,} rows: {facts['n_complete_rows']:,} complete, "
-        f"{facts['n_incomplete_rows']:,} lack a view; {holds}",
+        f"{facts['n_incomplete_rows']:,} lack a view; {contents}",
         "",
         *_view_table(facts["views"]),
     ]
 
 
-def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, Any]:
+def model_facts(model: "Estimator[Any]", path: str, version: int | None = None) -> dict[str, Any]:
+    """Return what `mvdist info --json` prints for a fitted model."""
     from mvdist.model.classifier import Classifier
     from mvdist.model.display import PER_VIEW
     from mvdist.storage.documents import plain
 
+    attributes = model.fitted_.state()
     chosen = {
         name: by_view
         for attribute, name in PER_VIEW.items()
-        if isinstance(by_view := getattr(model, attribute, None), dict)
+        if isinstance(by_view := attributes.get(attribute), dict)
     }
     facts = {
         "kind": "model",
@@ -68,19 +77,20 @@ def model_facts(model: Any, path: str, version: int | None = None) -> dict[str, 
         **model.provenance_,
     }
     if isinstance(model, Classifier):
-        return plain(facts | {"classes": model.classes_, "findings": model._findings()})
+        return plain(facts | {"classes": model.classes_, "findings": model.fitted_.findings()})
     space = {
-        "n_components": model.n_components_,
-        "route": getattr(model, "route_", None),
-        "n_pairs": getattr(model, "n_pairs_", None),
-        "comparison": getattr(model, "candidates_", None),
-        "correlations": model.correlations_,
-        "cv_correlations": getattr(model, "cv_correlations_", None),
+        "n_components": model.fitted_.n_components,
+        "route": attributes.get("route_"),
+        "n_pairs": attributes.get("n_pairs_"),
+        "comparison": attributes.get("candidates_"),
+        "correlations": model.fitted_.correlations,
+        "cv_correlations": attributes.get("cv_correlations_"),
     }
     return plain(facts | space)
 
 
 def model_lines(facts: dict[str, Any]) -> list[str]:
+    """Return the result of `model_facts` as lines of text."""
     source, route, classifies = facts["corpus"], facts.get("route"), "classes" in facts
     origin = f" of {source['path']}, version {source['version']}" if source else ""
     left_out, n_pairs = facts["n_rows_left_out"], facts.get("n_pairs")
@@ -171,8 +181,10 @@ def _view_table(views: dict[str, dict[str, Any]]) -> list[str]:
     return table([["view", *headings], *rows])
 
 
-def _size(spec: Any) -> dict[str, Any]:
-    if not hasattr(spec, "shape"):
+def _size(spec: "ViewSpec") -> dict[str, Any]:
+    from mvdist.data.base import ImageSpec
+
+    if not isinstance(spec, ImageSpec):
         return {"columns": spec.width}
     steps = spec.recipe and f"#{spec.recipe}"
     return {"columns": spec.width, "images": "{1}x{0}".format(*spec.shape), "steps": steps}

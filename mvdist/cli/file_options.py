@@ -2,11 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import mvdist
+
+if TYPE_CHECKING:
+    from mvdist.data.arrays import ArrayCorpus
+    from mvdist.data.base import Corpus, ViewSpec
+    from mvdist.model.estimator import Estimator
 
 _PER_VIEW = {
     "id": ("COLUMN", "Join rows on this column, or on FILE#COLUMN in the rows' order."),
@@ -49,19 +54,24 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def corpus_or_files(
-    arguments: Sequence[str], options: dict[str, Any], model: Any = None, confounds: Any = None
-) -> Any:
-    """One stored corpus, or the views of NAME=FILE arguments.
+    arguments: Sequence[str],
+    options: dict[str, Any],
+    model: "Estimator[Any] | None" = None,
+    confounds: str | None = None,
+) -> "Corpus":
+    """Open one stored corpus, or the views of NAME=FILE arguments.
 
-    `model` is the fitted one that the rows are for, and `confounds` names that view if it is none.
+    `model` is the fitted model that the rows are for. Without one, `confounds` names the view of
+    confounds, whose text becomes indicators.
     """
     first = arguments[0]
     is_path = "=" not in first or "/" in first.partition("=")[0] or os.path.exists(first)
     if len(arguments) > 1 or not is_path:
-        confounds = confounds or getattr(model, "confounds", None)
+        if model is not None:
+            confounds = confounds or model.fitted_.confounds
         if any(argument.startswith(f"{confounds}=") for argument in arguments):
             options = options | {"categories": (*options["categories"], confounds)}
-        return open_named_files(arguments, options, getattr(model, "views_", None))
+        return open_named_files(arguments, options, None if model is None else model.views_)
     if given := [name for name, value in options.items() if value]:
         raise click.UsageError(
             f"--{given[0].replace('_', '-')} is for NAME=FILE, not for a corpus."
@@ -70,9 +80,9 @@ def corpus_or_files(
 
 
 def corpora_or_files(
-    groups: Sequence[Sequence[str]], options: dict[str, Any], model: Any = None
+    groups: Sequence[Sequence[str]], options: dict[str, Any], model: "Estimator[Any]"
 ) -> list[Any]:
-    """The same for each group of arguments, with the options that concern it; None if empty."""
+    """Open each group of arguments with the options that concern it. An empty group gives None."""
     names = [
         {argument.partition("=")[0] for argument in group if "=" in argument} for group in groups
     ]
@@ -87,8 +97,11 @@ def corpora_or_files(
 
 
 def open_named_files(
-    arguments: Sequence[str], options: dict[str, Any], expected: Mapping[str, Any] | None = None
-) -> Any:
+    arguments: Sequence[str],
+    options: dict[str, Any],
+    expected: "Mapping[str, ViewSpec] | None" = None,
+) -> "ArrayCorpus":
+    """Open NAME=FILE arguments with the command line's options for files."""
     views = {}
     for argument in arguments:
         name, _, source = argument.partition("=")

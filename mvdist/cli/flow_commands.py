@@ -146,7 +146,7 @@ def _launch(flow: str, job_file: str) -> tuple[Any, str]:
     return launch(flow, job_file), registry
 
 
-def _outcome(report: Any, registry: str) -> tuple[dict[str, Any], list[str]]:
+def _outcome(report: "mvdist.Retrained", registry: str) -> tuple[dict[str, Any], list[str]]:
     """The report, after the current model if this run made it."""
     facts = {"version": report.current} | asdict(report)
     lines = [report.headline, *report.details()]

@@ -1,6 +1,6 @@
-"""mvdist test and mvdist bootstrap"""
+"""The commands for significance tests and confidence intervals: test and bootstrap."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,10 @@ from mvdist.cli.options import (
     together,
 )
 from mvdist.cli.output import json_option, show
+
+if TYPE_CHECKING:
+    from mvdist.data.base import Corpus
+    from mvdist.model.estimator import Estimator
 
 _shared_options = together(
     data_argument,
@@ -111,20 +115,20 @@ def bootstrap(
 
 def _views(
     data: tuple[str, ...], options: dict[str, Any], confounds: str | None, choice: dict[str, Any]
-) -> Any:
+) -> "Corpus":
     model = mvdist.load_model(choice["model"]) if choice["model"] else None
     confounds = confounds or given_params(choice["settings"], None).get("confounds")
     return corpus_or_files(data, options, model, confounds)
 
 
 def _estimator(
-    views: Any,
+    views: "Corpus",
     confounds: str | None,
     model: str | None,
     method: str | None,
     n_components: int | None,
     settings: tuple[str, ...],
-) -> Any:
+) -> "Estimator[Any]":
     params = given_params(settings, n_components)
     if model is None:
         method = method or default_method(views, confounds or params.get("confounds"))

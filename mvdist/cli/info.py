@@ -1,4 +1,4 @@
-"""mvdist info"""
+"""The command that describes a corpus, a model or a registry."""
 
 import click
 

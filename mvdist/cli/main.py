@@ -1,4 +1,4 @@
-"""The entry point: it gathers the commands and turns a user's mistake into one line."""
+"""The entry point, which lists the commands and turns a user's mistake into a one-line error."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""mvdist fit and mvdist transform"""
+"""The commands that fit a model and write its scores: fit and transform."""
 
 import sys
 from typing import Any
@@ -83,19 +83,19 @@ def transform(
 
     if out is None and (as_json or scheduler):
         raise click.UsageError("--json and --scheduler need --out.")
-    fitted = mvdist.load_model(model)
-    views = fitted._corpus(corpus_or_files(data, options, fitted))
-    if not hasattr(fitted, "write_scores"):
-        raise InputError(f"{type(fitted).__name__} is a classifier; use 'mvdist predict'")
-    scorer = fitted._scorer(views) if isinstance(fitted, SharedSpace) else None
+    estimator = mvdist.load_model(model)
+    views = estimator.fitted_.as_corpus(corpus_or_files(data, options, estimator))
+    if not hasattr(estimator, "write_scores"):
+        raise InputError(f"{type(estimator).__name__} is a classifier; use 'mvdist predict'")
+    scorer = estimator.fitted_.scorer(views) if isinstance(estimator, SharedSpace) else None
     if out is None:
         if scorer is None:
             raise click.UsageError("A network's features are written as a corpus, so give --out.")
         score_table(views, scorer).stream_csv(sys.stdout.buffer)
         return
     with cluster(scheduler):
-        fitted.write_scores(views, out, overwrite=overwrite)
-    path, names = str(Location.of(out)), list(scorer.maps if scorer else fitted.views_)
+        estimator.write_scores(views, out, overwrite=overwrite)
+    path, names = str(Location.of(out)), list(scorer.maps if scorer else estimator.views_)
     facts = {"path": path, "n_rows": len(views), "views": names}
     facts |= {"n_components": scorer.n_components} if scorer else {}
     what = f"{'scores' if scorer else 'features'} of {len(views):,} rows ({', '.join(names)})"

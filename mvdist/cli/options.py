@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import mvdist
+
+if TYPE_CHECKING:
+    from mvdist.data.base import Corpus
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -49,8 +52,8 @@ def given_params(settings: Sequence[str], n_components: int | None) -> dict[str,
     return params
 
 
-def default_method(views: Any, confounds: Any) -> str:
-    return "GCCA" if len(views.views) - bool(confounds) > 2 else "RidgeCCA"
+def default_method(corpus: "Corpus", confounds: str | None) -> str:
+    return "GCCA" if len(corpus.views) - bool(confounds) > 2 else "RidgeCCA"
 
 
 def cluster(scheduler: str | None) -> AbstractContextManager[Any]:

@@ -1,4 +1,4 @@
-"""mvdist models and mvdist held: what an operator decides."""
+"""The operator's commands: models for a registry's versions, and held for quarantined rows."""
 
 from dataclasses import asdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""mvdist report"""
+"""The command that writes a model's HTML report."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The one interface that every method reads rows through."""
+"""`Corpus`, the interface through which every method reads rows, and the shapes of its views."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -117,15 +117,28 @@ class Part:
 
 
 class Corpus(ABC):
-    """A picklable description of views that can be read block by block.
+    """Views of the same rows, described so that they can be read block by block on any worker.
+
+    `as_corpus`, `open_files`, `from_function`, `ingest` and `open_corpus` each give one. A corpus
+    can be pickled, and `len(corpus)` is its number of rows.
 
     Attributes
     ----------
-    views : the `ViewSpec` of each view, by name
-    n_rows, n_blocks : the corpus's size; `block_bytes` is about the largest block's
-    text_ids : whether ids are text; otherwise they are integers
-    has_labels, has_groups : whether any row may have them
-    pairing_error : why the views' ids do not seem to belong together, or None
+    views : dict of ViewSpec
+        The width, type and column names of each view, by name.
+    n_rows, n_blocks : int
+        How many rows there are, and in how many blocks they are read.
+    block_bytes : int
+        About the size of the largest block in memory.
+    text_ids : bool
+        Whether the ids are text. Otherwise they are integers.
+    has_labels, has_groups : bool
+        Whether any row may have a label, or a group.
+    pairing_error : str or None
+        Why the views' ids do not seem to belong together. A fit that needs pairs raises it.
+    grows : bool
+        Whether the corpus is fitted again as rows are added, so that a row's fold must not depend
+        on the other rows.
     """
 
     views: dict[str, ViewSpec]
@@ -139,15 +152,50 @@ class Corpus(ABC):
 
     @abstractmethod
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
-        """Cover the rows in order, with parts of at most so many blocks of these views."""
+        """Cut the rows into parts that tasks can read independently. Nothing is read yet.
+
+        Parameters
+        ----------
+        views : sequence of str
+            The views that the parts' blocks are to have.
+        blocks_per_part : int
+            The most blocks in one part.
+
+        Returns
+        -------
+        list of Part
+            In the order of the rows, each of which is in exactly one part.
+        """
 
     def local_blocks(self, views: Sequence[str]) -> Iterator[Block]:
-        """Read these views of every row on this machine, one block after another."""
+        """Read every row in this process, one block at a time.
+
+        Parameters
+        ----------
+        views : sequence of str
+            The views to read.
+
+        Yields
+        ------
+        Block
+            The ids of some rows, and each view's values (rows, columns) and presence (rows,).
+        """
         for part in self.split(views, 1):
             yield from part.read(dask.compute(dict(part.inputs))[0] if part.inputs else {})
 
     def first_rows(self, count: int) -> Block:
-        """Up to so many rows of every view, read on this machine. The corpus must have rows."""
+        """Read the first rows of every view in this process. The corpus must not be empty.
+
+        Parameters
+        ----------
+        count : int
+            How many rows to read.
+
+        Returns
+        -------
+        Block
+            `count` rows, or all of them if there are fewer.
+        """
         blocks: list[Block] = []
         for block in self.local_blocks(list(self.views)):
             blocks.append(block.take(slice(count)))
@@ -158,7 +206,20 @@ class Corpus(ABC):
     def filled_like(
         self, fitted: Mapping[str, ViewSpec], means_of: Callable[[str], NDArray[np.float64]]
     ) -> "Corpus":
-        """Return it with a model's column means in the cells that are to be filled with means."""
+        """Fill the empty cells of files opened with `missing="mean"` with a model's means.
+
+        Parameters
+        ----------
+        fitted : dict of ViewSpec
+            The model's views.
+        means_of : callable
+            Takes a view's name, and gives its training means, (columns,).
+
+        Returns
+        -------
+        Corpus
+            The same rows with those means in the gaps, or this corpus if it has no such gaps.
+        """
         return self
 
     @property
@@ -174,7 +235,13 @@ class Corpus(ABC):
         return max(dense, self.block_bytes * self.n_blocks / max(1, self.n_rows))
 
     def origin(self) -> dict[str, Any] | None:
-        """The path and version that a model records, if the corpus is stored."""
+        """Say where the corpus is stored, for a model's provenance.
+
+        Returns
+        -------
+        dict or None
+            Its "path" and "version", or None if it is not stored.
+        """
         return None
 
     def __len__(self) -> int:

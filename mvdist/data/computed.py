@@ -20,16 +20,33 @@ _SAMPLE_ROWS = 64
 
 
 def from_function(rows: RowMaker, n_rows: int, *, block_rows: int | None = None) -> Corpus:
-    """A corpus of the views that `rows(start, stop)` gives, as a list or dict of arrays.
-
-    Rows are paired by position, and their ids are their numbers.
+    """Make a corpus whose blocks a function computes, or reads, on the workers.
 
     Parameters
     ----------
-    rows : called here for the first few rows, to learn the views' columns. It is then sent to the
-        workers and called for each block in every pass, so it must give the same rows each time.
-    n_rows : how many rows there are
-    block_rows : the rows in a block; by default as many as fit in 32 MiB, and at most 65,536
+    rows : callable
+        `rows(start, stop)` gives the views of those rows, as a list or dict of arrays
+        (stop - start, columns). It is called here for the first few rows, to learn the columns. It
+        is then sent to the workers and called for each block in every pass, so it must give the
+        same rows each time.
+    n_rows : int
+        How many rows there are.
+    block_rows : int, optional
+        The rows in a block. By default as many as fit in 32 MiB, and at most 65,536.
+
+    Returns
+    -------
+    Corpus
+        Its rows are paired by position, and their ids are their numbers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> def rows(start, stop):
+    ...     numbers = np.arange(start, stop, dtype=float)[:, None]
+    ...     return {"sine": np.sin(numbers), "cosine": np.cos(numbers)}
+    >>> len(from_function(rows, 10**9))
+    1000000000
     """
     n_rows = _count("n_rows", n_rows)
     tallest = min(

@@ -1,4 +1,4 @@
-"""Whatever a user passes as `views`, as a corpus."""
+"""Turn the arrays, tables or corpus that a user passes as `views` into a corpus."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -36,16 +36,40 @@ _RIGHT_CALL = "pass one matrix per view, as in fit([X, Y]) or fit({'image': X, '
 def as_corpus(
     views: Views, y: Any = None, groups: Any = None, *, block_rows: int | None = None
 ) -> Corpus:
-    """Describe views as a corpus, without copying them.
+    """Describe arrays or tables as a corpus, without copying them.
+
+    Every estimator does this to its input. Call it to choose the size of a block, or to keep labels
+    and groups with the views.
 
     Parameters
     ----------
-    views : a corpus, or a list or dict of NumPy, SciPy sparse, Dask, Zarr or xarray arrays, of
-        pandas, polars or Arrow tables, or of AnnData. A MuData, an xarray Dataset or a MATLAB cell
-        array gives all the views. Views that have row keys are joined on them. An array with three
-        axes is a stack of images (rows, height, width).
-    y, groups : one value a row, or a Series indexed by id
-    block_rows : the height of a block; by default, about 32 MiB of rows
+    views : Corpus, list or dict
+        NumPy, SciPy sparse, Dask, Zarr or xarray arrays (rows, columns); pandas, polars or Arrow
+        tables; or AnnData. A MuData, an xarray Dataset or a MATLAB cell array gives all the views.
+        Views that have row keys are joined on them. An array with three axes is a stack of images
+        (rows, height, width). The views of a list are named "view0", "view1" and so on.
+    y : array-like (rows,) or Series by id, optional
+        Each row's label.
+    groups : array-like (rows,) or Series by id, optional
+        Each row's group, such as a family or a site. Validation keeps a group's rows together.
+    block_rows : int, optional
+        The rows in a block. By default a block has about 32 MiB.
+
+    Returns
+    -------
+    Corpus
+        The views, paired row for row. A corpus is returned as it is.
+
+    Raises
+    ------
+    InputError
+        If the views are not numbers or cannot be paired, or if a corpus comes with other arguments.
+
+    Examples
+    --------
+    >>> corpus = as_corpus({"image": np.eye(6), "text": np.eye(6, 2)}, block_rows=4)
+    >>> len(corpus), corpus.n_blocks, corpus.views["text"].width
+    (6, 2, 2)
     """
     if not isinstance(views, Corpus):
         return array_corpus(named_views(views), y, groups, block_rows)

@@ -60,16 +60,38 @@ def connect(
     options: Mapping[str, Any] | None = None,
     security: Security | None = None,
 ) -> Iterator[Client]:
-    """Run the passes inside this block on a cluster.
+    """Run the passes inside a `with` block on a Dask cluster.
 
     Parameters
     ----------
-    scheduler : the address of a running Dask scheduler. Without one, a cluster is started, and
-        stopped on leaving: by default of processes on this machine, listening on loopback only.
-    workers : how many to start; by default the cluster chooses
-    cluster_class, options : what to start instead, such as "dask_jobqueue.SLURMCluster", and its
-        arguments
-    security : the TLS files for a `tls://` address; by default those of Dask's settings
+    scheduler : str, optional
+        The address of a running scheduler, such as "tcp://host:8786". Without one, a cluster is
+        started, and stopped on leaving: by default of processes on this machine, on loopback only.
+    workers : int, optional
+        How many workers to start. By default the cluster chooses.
+    cluster_class : str, optional
+        The dotted name of the cluster to start, such as "dask_jobqueue.SLURMCluster".
+    options : dict, optional
+        The arguments of `cluster_class`.
+    security : distributed.Security, optional
+        The TLS files for a `tls://` address. By default those of Dask's settings.
+
+    Yields
+    ------
+    distributed.Client
+        The connection, which is closed on leaving.
+
+    Raises
+    ------
+    ClusterError
+        If no scheduler answers.
+    InputError
+        If the arguments name both a running scheduler and a cluster to start.
+
+    Examples
+    --------
+    >>> with mvdist.connect(workers=2):  # doctest: +SKIP
+    ...     model = mvdist.RidgeCCA().fit(mvdist.open_corpus("corpus"))
     """
     if scheduler is not None and (workers is not None or cluster_class is not None):
         raise InputError("give a scheduler's address or a cluster to start, not both")
@@ -98,7 +120,28 @@ def connect(
 
 
 def find_cluster_class(name: str) -> type[Cluster]:
-    """Import a Dask cluster class by its dotted name, or raise InputError."""
+    """Import a Dask cluster class by its dotted name.
+
+    Parameters
+    ----------
+    name : str
+        Such as "dask_jobqueue.SLURMCluster".
+
+    Returns
+    -------
+    type
+        A subclass of `distributed.deploy.Cluster`.
+
+    Raises
+    ------
+    InputError
+        If the name cannot be imported, or is not that of a cluster class.
+
+    Examples
+    --------
+    >>> find_cluster_class("distributed.LocalCluster").__name__
+    'LocalCluster'
+    """
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

@@ -27,9 +27,18 @@ _subscribing = Lock()
 
 @contextmanager
 def watch_progress(watcher: Watcher) -> Iterator[None]:
-    """Call `watcher(title, rows_done, n_rows)` as the passes inside this block advance.
+    """Report the progress of the passes inside a `with` block to a function.
 
-    It is called from other threads, and must return at once.
+    Parameters
+    ----------
+    watcher : callable
+        Called as `watcher(title, rows_done, n_rows)` while a pass advances. It is called from
+        other threads, and must return at once.
+
+    Examples
+    --------
+    >>> with watch_progress(print):  # doctest: +SKIP
+    ...     model = mvdist.RidgeCCA().fit(corpus)
     """
     token = _watcher.set(watcher)
     try:

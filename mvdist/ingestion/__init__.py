@@ -1,1 +1,1 @@
-"""Users' data into a stored corpus."""
+"""Write to a stored corpus: append rows, delete them, compact, and quarantine batches."""

@@ -24,13 +24,40 @@ from mvdist.storage.ownership import check_writable
 def ingest_new_files(
     path: PathLike, views: Mapping[str, PathLike], *, overwrite: bool = False, **file_options: Any
 ) -> Appended:
-    """`ingest`, passing over the files that this function has read before and that are unchanged.
+    """Ingest the files that are new, or have changed, since this function last read them.
 
     So a folder that keeps growing costs only its new files, and deleted rows stay deleted although
-    their files are still there. The record of a file is committed together with its rows.
-    A file that was only moved, copied or touched is known by its name and its bytes.
-    If a file of a dropped batch is rewritten, the batch's other files are read again for the rows
-    that were dropped.
+    their files are still there. The record of a file is committed together with its rows. A file
+    that was only moved, copied or touched is known by its name and its bytes. If a file of a
+    dropped batch is rewritten, the batch's other files are read again for the dropped rows.
+
+    Parameters
+    ----------
+    path : str or path
+        The corpus's folder, local or an fsspec URL. It is created if need be.
+    views : dict of paths
+        For each view a file, folder or glob.
+    overwrite : bool, default False
+        Overwrite what is stored for an id. Otherwise a different value is refused.
+    **file_options
+        `id`, `label`, `group`, `missing` and the other options of `open_files`.
+
+    Returns
+    -------
+    Appended
+        The new version as `corpus`, and how many rows were `added`, `completed`, `replaced` and
+        `unchanged`.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read. Without ids, also if a file has changed since it was ingested, or
+        only some views have new files.
+
+    Examples
+    --------
+    >>> sources = {"image": "drops/image", "text": "drops/text"}
+    >>> ingest_new_files("corpus", sources, id="key").added  # doctest: +SKIP
     """
     root = Location.of(path)
     check_writable(root, "corpus")

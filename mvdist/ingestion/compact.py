@@ -31,9 +31,18 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 @dataclass(frozen=True)
 class Compacted:
-    """`n_waiting` old versions stay readable until a compaction after their grace period.
+    """What a compaction did.
 
-    `n_apart` segments were not merged, because they are quarantined or not yet checked.
+    Attributes
+    ----------
+    corpus : StoredCorpus
+        The version after it.
+    n_rewritten : int
+        How many segments it rewrote.
+    n_expired, n_waiting : int
+        How many earlier versions it removed, and how many stay until their grace period is over.
+    n_apart : int
+        How many segments it did not merge, because they are quarantined or not yet checked.
     """
 
     corpus: StoredCorpus
@@ -44,14 +53,33 @@ class Compacted:
 
 
 def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted:
-    """Rewrite segments that are small or hold deleted rows, and retire the earlier versions.
+    """Rewrite the segments that are small or have deleted rows, and retire earlier versions.
 
-    Retired versions stay readable for `grace` (seconds, or text such as "2h"). The first
-    compaction after that removes their files; with a grace of 0, this one does. Once a corpus is
-    used for retraining, a segment is merged with others only after it has passed the gate.
+    Once a corpus is used for retraining, a segment is merged with others only after it has passed
+    the gate. On a full disk it first frees what it can, and warns if there is no room to merge.
 
-    On a full disk it first frees what it can. It warns if there is still no room to merge, and
-    raises OSError if there is none to erase deleted rows.
+    Parameters
+    ----------
+    path : str or path
+        The corpus's folder, local or an fsspec URL.
+    grace : str, float or timedelta, default "24h"
+        How long retired versions stay readable, in seconds or as text such as "2h". The first
+        compaction after that removes their files. With a grace of 0, this one does.
+
+    Returns
+    -------
+    Compacted
+        The new version as `corpus`, the segments that were rewritten (`n_rewritten`) or not merged
+        (`n_apart`), and the versions that were removed (`n_expired`) or kept (`n_waiting`).
+
+    Raises
+    ------
+    OSError
+        If the disk has no room to erase deleted rows.
+
+    Examples
+    --------
+    >>> compact("corpus", grace=0).n_expired  # doctest: +SKIP
     """
     seconds = _seconds(grace)
     root = open_corpus(path).root

@@ -17,9 +17,28 @@ from mvdist.storage.location import PathLike
 
 
 def delete(path: PathLike, ids: Iterable[Any]) -> StoredCorpus:
-    """Commit a version without these rows. Their bytes stay until `compact` removes them.
+    """Commit a version of a corpus without some rows. Their bytes stay until `compact`.
 
-    Ids that the corpus does not have are reported with a warning.
+    Parameters
+    ----------
+    path : str or path
+        The corpus's folder, local or an fsspec URL.
+    ids : iterable of str or int
+        The ids of the rows. One that the corpus does not have is reported with a warning.
+
+    Returns
+    -------
+    StoredCorpus
+        The new version, or the present one if it has none of the rows.
+
+    Raises
+    ------
+    ConcurrentWriteError
+        If another writer committed first. Nothing was changed.
+
+    Examples
+    --------
+    >>> corpus = delete("corpus", ["sample7", "sample9"])  # doctest: +SKIP
     """
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise InputError(f"ids must be a list of ids, as in delete(path, [{ids!r}])")

@@ -34,7 +34,16 @@ _REPLACING_IN_A_JOB = (
 
 @dataclass(frozen=True)
 class Appended:
-    """The corpus after a batch, and what became of the batch's rows."""
+    """The corpus after a batch, and what became of the batch's rows.
+
+    Attributes
+    ----------
+    corpus : StoredCorpus
+        The version that has the batch.
+    added, completed, replaced, unchanged : int
+        How many rows were new, gained a view, label or group, were overwritten, or were already
+        stored as they are.
+    """
 
     corpus: StoredCorpus
     added: int = 0
@@ -59,7 +68,7 @@ def ingest(
     block_rows: int | None = None,
     **file_options: Any,
 ) -> StoredCorpus:
-    """Create the corpus at `path` or append to it, in one atomic step, and return it.
+    """Create a stored corpus or append to it, in one atomic step.
 
     A view, label or group that arrives for a stored id completes that row, and data that is
     already stored changes nothing. Rows without ids are appended under fresh ones, unless the
@@ -67,11 +76,41 @@ def ingest(
 
     Parameters
     ----------
-    views : a list or dict of arrays, of DataFrames, whose index gives the ids, or of files
-    y, groups : labels and groups of arrays or DataFrames: one a row, or a Series indexed by id
-    replace : overwrite what is stored for an id, where otherwise a different value is refused
-    block_rows : rows in a Zarr chunk; by default about 32 MiB of them
-    file_options : for files, `id`, `label`, `group`, `missing` and the others of `open_files`
+    path : str or path
+        The corpus's folder, local or an fsspec URL.
+    views : list, dict or Corpus
+        Arrays (rows, columns); DataFrames, whose index gives the ids; paths of files; or the result
+        of `open_files` or `as_corpus`.
+    y, groups : array-like (rows,) or Series by id, optional
+        The labels and groups of arrays or DataFrames. For files, name columns with `label=` and
+        `group=` instead.
+    replace : bool, default False
+        Overwrite what is stored for an id. Otherwise a different value is refused.
+    block_rows : int, optional
+        The rows in a Zarr chunk. By default a chunk has about 32 MiB.
+    **file_options
+        For files: `id`, `label`, `group`, `missing` and the other options of `open_files`.
+
+    Returns
+    -------
+    StoredCorpus
+        The version that has these rows.
+
+    Raises
+    ------
+    InputError
+        If the rows do not match the stored columns, or differ from stored rows without `replace`.
+    ConcurrentWriteError
+        If another writer committed first. Nothing was changed.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     first = ingest(folder, {"image": np.eye(4), "text": np.eye(4, 2)})
+    ...     second = ingest(folder, {"image": np.ones((1, 4)), "text": np.ones((1, 2))})
+    >>> second.version, len(second)
+    (2, 5)
     """
     root = Location.of(path)
     check_writable(root, "corpus")

@@ -53,32 +53,63 @@ def open_files(
     """Read a source for each view, and join them into a corpus to fit, transform or ingest.
 
     Zarr arrays are read where they lie. Other vectors wait in a scratch file, not in memory.
+    `id`, `label`, `group`, `items`, `missing`, `na`, `real`, `separator`, `decimal`, `header` and
+    `encoding` each take one value for all views, or a dict by view.
 
     Parameters
     ----------
-    views : for each view a file, folder or glob, local or an fsspec URL. `#` picks an array,
-        sheet or columns inside it: "cells.h5ad#obsm/X_pca", "table.csv#gini,farm,rent".
-        For a folder of images it derives the view: "photos#red", "photos#32x32#blur".
-    id : the column to join on, or a source of ids in the rows' order, such as "meta.csv#key".
+    views : dict or list of paths
+        For each view a file, folder or glob, local or an fsspec URL. `#` picks an array, a sheet
+        or columns inside it: "cells.h5ad#obsm/X_pca", "table.csv#gini,farm,rent". For a folder of
+        images it derives the view: "photos#red", "photos#32x32#blur".
+    id : str or int, optional
+        The column to join on, or a source of ids in the rows' order, such as "meta.csv#key".
         Without it, row names are used if every file has them, and otherwise rows pair by position.
-    label, group : a column of one or more of the files, or a source such as "diet.csv#diet"
-    by_position : pair by position although the files seem to have ids
-    items : "rows" or "columns": where a file has its items, if the files do not settle it
-    missing : for stray empty cells, "refuse" (the default), "absent", "mean" or a number
-    na : a number or word, or a list of them, that stands for an empty cell
-    real : a number such as -999, or a column such as "year", or a list of them, that is a
-        measurement although it looks like a code or a key
-    categories : the views, such as the confounds, whose columns of text become indicators
-    gaps_are_fill : a missing chunk of a Zarr array stands for its fill value
-    separator, decimal, header, encoding : settle a text file that is ambiguous. `header` is the
-        header's line number, lines such as "1-2" of which the first has the names, or 0 for none.
-    expected : the `views_` of the model, or the `views` of the corpus, that the rows are for.
-        Its columns are kept although they are empty here, and its layout is not doubted again.
-    screened : retraining's gate will check the rows, so a code such as -9999 that lies very far
-        from its column is not refused: the gate sets its row aside
+    label, group : str or int, optional
+        A column of one or more of the files, or a source such as "diet.csv#diet".
+    by_position : bool, default False
+        Pair rows by position although the files seem to have ids.
+    items : {"rows", "columns"}, optional
+        Where a file has its items, if the files do not settle it.
+    missing : {"refuse", "absent", "mean"} or float, default "refuse"
+        What to do with stray empty cells: raise an error, take the row to lack that view, or fill
+        them with the column's mean or with this number.
+    na : number, str or list of them, optional
+        What stands for an empty cell, such as -999.
+    real : number, str or list of them, optional
+        A number such as -999, or a column such as "year", that is a measurement although it looks
+        like a code or a key.
+    categories : str or list of str, optional
+        The views, such as the confounds, whose columns of text become indicators.
+    gaps_are_fill : bool, default False
+        Read a missing chunk of a Zarr array as its fill value, and not as damage.
+    separator, decimal, encoding : str, optional
+        A text file's separator, decimal mark and encoding, where the file leaves them ambiguous.
+    header : int or str, optional
+        The number of the line with the column names, or 0 for none. "1-2" also skips line 2.
+    block_rows : int, optional
+        The rows in a block. By default a block has about 32 MiB.
+    expected : dict of ViewSpec, optional
+        The `views_` of the model, or the `views` of the corpus, that the rows are for. Its columns
+        are kept although they are empty here, and its layout is not questioned again.
+    screened : bool, default False
+        Whether retraining's gate will check the rows. A code such as -9999 that lies very far from
+        its column is then not refused, because the gate quarantines its row.
 
-    `id`, `label`, `group`, `items`, `missing`, `na`, `real` and the text options take one value,
-    or a dict by view.
+    Returns
+    -------
+    Corpus
+        The joined views, with any labels and groups. An id that only some views have is kept.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, or could be read in two ways. The message names the option that
+        settles it.
+
+    Examples
+    --------
+    >>> open_files({"rna": "rna.csv", "drugs": "drugs.xlsx"}, id="sample")  # doctest: +SKIP
     """
     paths = named_views(views)
     if by_position and id is not None:

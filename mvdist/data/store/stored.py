@@ -20,7 +20,30 @@ _VERIFYING_THREADS = 8
 
 
 def open_corpus(path: PathLike, version: int | None = None) -> "StoredCorpus":
-    """Open the newest version of a corpus, or the one given. Later writes do not change it."""
+    """Open one version of a stored corpus. Later writes do not change what it reads.
+
+    Parameters
+    ----------
+    path : str or path
+        The corpus's folder, local or an fsspec URL.
+    version : int, optional
+        The version, counted from 1. By default the newest.
+
+    Returns
+    -------
+    StoredCorpus
+        A `Corpus` that also has `path`, `version`, `count_rows(*views)` and `verify()`. No values
+        have been read yet.
+
+    Raises
+    ------
+    InputError
+        If there is no corpus at `path`, or it does not have that version any more.
+
+    Examples
+    --------
+    >>> first = open_corpus("corpus", version=1)  # doctest: +SKIP
+    """
     root = Location.of(path)
     require(root, "corpus")
     latest = latest_manifest(root)

@@ -1,4 +1,4 @@
-"""A Zarr array that fails where it cannot be seen, instead of reading as its fill value."""
+"""Wrap a Zarr array so that a chunk that cannot be read is an error, and not its fill value."""
 
 import io
 import pickle

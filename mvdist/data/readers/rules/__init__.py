@@ -1,1 +1,1 @@
-"""What holds for every format: columns' roles, ids, keys, empty cells and orientation."""
+"""Rules that all formats share: the columns' roles, ids, keys, empty cells and orientation."""
