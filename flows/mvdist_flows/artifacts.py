@@ -62,7 +62,7 @@ def _metrics(report: mvdist.Retrained) -> list[dict[str, Any]]:
 
 
 def _text(text: str) -> str:
-    """Names and ids come from users' files, so none of their marks may act as Markdown."""
+    """Escape text for Markdown, since names and ids come from users' files."""
     return " ".join(map(_word, text.split()))
 
 

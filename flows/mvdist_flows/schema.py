@@ -124,7 +124,7 @@ class Gate(_Section):
 
 
 class Retries(_Section):
-    """For faults that may pass. Bad input is never tried again."""
+    """How often, and after how long, a task is retried. Bad input is never tried again."""
 
     count: int = Field(2, ge=0)
     delay: Seconds = 10.0

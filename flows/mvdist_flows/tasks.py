@@ -102,7 +102,7 @@ def _opened(rows: Any) -> mvdist.Corpus:
 
 @contextmanager
 def _logged_warnings() -> Iterator[None]:
-    """On a worker nobody reads standard error."""
+    """Send warnings to the run's log, since nobody reads a worker's standard error."""
     log = get_run_logger()
     with warnings.catch_warnings():
         warnings.simplefilter("always", mvdist.MvdistWarning)

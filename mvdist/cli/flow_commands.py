@@ -128,7 +128,7 @@ def demo(out: str, as_json: bool) -> None:
 
 
 def _check(job_file: str, fits: bool = True) -> str:
-    """The flow checks these too, but only after Prefect's slow start. Returns the registry."""
+    """Check a job before Prefect's slow start, and return the path of its registry."""
     from mvdist_flows.job import read_job
 
     job = read_job(job_file)

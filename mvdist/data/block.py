@@ -118,7 +118,7 @@ class Block:
         return scramble(digest_rows(self.values[view])) * self.present[view]
 
     def with_digests(self) -> "Block":
-        """With every hash known, so that rows keep their folds if their values then change."""
+        """Return the block with every hash computed, so that rows keep their folds when mapped."""
         digests = {view: self.digest(view) for view in self.present}
         if not (hashing := self.fold_hashing):
             return replace(self, digests=digests)
@@ -128,14 +128,15 @@ class Block:
         return replace(self, digests=digests, fold_digests=fold_digests)
 
     def content_keys(self, views: Sequence[str] = ()) -> Keys:
-        """Equal for repeated rows, whatever the views' names and order."""
+        """Return a key for each row, equal for repeats whatever the views' names and order."""
         digests = [self.digest(view) for view in views or self.present]
         return np.sum(digests, axis=0, dtype=np.uint64)
 
     def fold_keys(self, ignored: str | None = None) -> Keys:
-        """Equal for rows that validation must not split: a group or, outside groups, repeats.
+        """Return a key for each row, equal for the rows that validation must keep together.
 
-        Rows that differ only in the view `ignored` count as repeats.
+        Those are the rows of a group or, outside groups, repeats. Rows that differ only in the
+        view `ignored` count as repeats.
         """
         views = [view for view in self.present if view != ignored]
         if self.groups is None:

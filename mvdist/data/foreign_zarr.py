@@ -20,7 +20,7 @@ def is_zarr_array(data: Any) -> bool:
 
 
 def check_chunks(array: Any, name: str) -> None:
-    """Zarr reads a lost chunk as the fill value, and cannot tell it from one never written."""
+    """Refuse an array that lacks a chunk, which Zarr would read as the fill value."""
     from zarr.core.sync import collect_aiterator, sync
 
     prefix = f"{array.path}/" if array.path else ""

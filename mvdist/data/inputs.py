@@ -79,7 +79,7 @@ def as_corpus(
 
 
 def refuse_stacks(corpus: Corpus) -> None:
-    """For methods of tables. A third axis may be anything, unless a corpus vouches for it."""
+    """Refuse stacks of images, for a method that takes tables of (rows, columns)."""
     for view, spec in corpus.views.items():
         if isinstance(spec, ImageSpec):
             raise InputError(

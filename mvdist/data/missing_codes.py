@@ -104,7 +104,7 @@ class CodeSearch:
     _suspects: set[int] = field(default_factory=set)
 
     def add(self, values: Matrix, size: float) -> None:
-        """Take some rows, and their `largest_size`."""
+        """Search more rows for codes. `size` is their `largest_size`."""
         if size < _SMALLEST_CODE:
             return
         if sparse.issparse(values):

@@ -75,14 +75,14 @@ class ViewRows:
         return cls(spec, data, range(data.shape[0]))
 
     def as_images(self, shape: tuple[int, int] | None, recipe: str | None = None) -> "ViewRows":
-        """With its columns as the pixels of images, if there is a shape."""
+        """Return the view with its columns as the pixels of images, if there is a shape."""
         if shape is None:
             return self
         spec = ImageSpec(self.spec.width, self.spec.dtype, shape=shape, recipe=recipe)
         return replace(self, spec=spec)
 
     def with_gaps(self, means: NDArray[np.float64]) -> "ViewRows":
-        """With NaN cells read as these means, and without the columns whose mean is NaN.
+        """Return the view with NaN cells read as these means, less the columns whose mean is NaN.
 
         A row that lacks the view must have the position -1.
         """
@@ -102,7 +102,7 @@ class ViewRows:
         return replace(self, positions=self.positions[start:stop])
 
     def take(self, rows: NDArray[np.intp]) -> "ViewRows":
-        """These rows, with -1 for one that lacks the view."""
+        """Return the rows at these positions, of which -1 gives a row that lacks the view."""
         if np.array_equal(rows, np.arange(len(self))):
             return self
         positions = self.positions

@@ -129,7 +129,7 @@ def _listed(root: Location, views: Mapping[str, PathLike], before: Manifest) -> 
 
 
 def _for_views(options: Mapping[str, Any], idle: set[str]) -> dict[str, Any]:
-    """Without the entries for views that have no new file."""
+    """Return the options without the entries of the `idle` views, which have no new file."""
     return {
         name: {view: option for view, option in value.items() if view not in idle} or None
         if isinstance(value, Mapping)

@@ -91,8 +91,10 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
 
 
 class _Compaction:
-    """`manifest` is the version that it has read or made last. If another writer has committed
-    since, its next commit raises ConcurrentWriteError."""
+    """One run of `compact`. `manifest` is the version that it has read or made last.
+
+    If another writer has committed since, its next commit raises ConcurrentWriteError.
+    """
 
     def __init__(self, root: Location, grace_seconds: float) -> None:
         self.root, self.grace_seconds = root, grace_seconds

@@ -25,7 +25,10 @@ _OPERATION = "transform"
 
 @dataclass(frozen=True)
 class Derivation:
-    """`of_block` gives the CSR rows of `view` for up to `block_rows` rows of the `sources`."""
+    """How to compute a sparse view from other views.
+
+    `of_block` gives the CSR rows of `view` for up to `block_rows` rows of the `sources`.
+    """
 
     sources: Sequence[str]
     view: str

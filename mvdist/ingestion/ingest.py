@@ -283,7 +283,7 @@ def _refuse_row_numbers(
 
 
 def first_id_above(ids: pd.Index) -> int:
-    """Fresh ids must also avoid text that spells a number."""
+    """Return the first integer above these ids, counting text that spells a number."""
     if ids.dtype.kind != "i":
         ids = ids[ids.str.fullmatch("[0-9]{1,18}")].astype(np.int64)
     return int(ids.max()) + 1 if len(ids) else 0

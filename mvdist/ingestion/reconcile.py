@@ -31,7 +31,7 @@ class Differences:
 
 
 def compare(new: Block, old: Block) -> Differences:
-    """`new` and `old` are the facts of the same ids."""
+    """Compare a batch's rows with the stored rows of the same ids, given the `facts` of each."""
     gains, differs, conflict = np.zeros(len(old), bool), np.zeros(len(old), bool), None
     old_fields = _fields(old)
     for field, (has, values) in _fields(new).items():

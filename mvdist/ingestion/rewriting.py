@@ -34,7 +34,7 @@ def is_small(segment: Segment) -> bool:
 
 
 def may_merge(segment: Segment, decisions: GateDecisions) -> bool:
-    """The gate judges a segment as a whole, so one that has not passed stays by itself."""
+    """Whether a segment may be merged. The gate judges it whole, so not before it has passed."""
     return not decisions.in_use or decisions.has_passed(segment)
 
 

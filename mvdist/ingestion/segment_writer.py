@@ -101,7 +101,7 @@ def write_run(
 
 
 def of_height(blocks: Iterable[Block], height: int) -> Iterator[Block]:
-    """The same rows in blocks of `height` rows; the last may have fewer."""
+    """Cut the rows anew into blocks of `height` rows. The last may have fewer."""
     waiting: list[Block] = []
     n_waiting = 0
     for block in blocks:
@@ -235,7 +235,7 @@ def _csr_arrays(prefix: str, matrix: Any) -> dict[str, NDArray[Any]]:
 
 
 def _padded(array: NDArray[Any], height: int) -> NDArray[Any]:
-    """Zarr stores the last chunk at full size too."""
+    """Pad an array to `height` rows, since Zarr stores the last chunk at full size too."""
     if len(array) == height:
         return array
     blank = "" if array.dtype == object else 0

@@ -137,7 +137,7 @@ class _WantedIds:
 
 
 def _share_a_key(first: Keys, second: Keys) -> bool:
-    """Both are sorted, and neither is empty."""
+    """Whether two sorted arrays, neither of them empty, have a key in common."""
     fewer, more = sorted((first, second), key=len)
     return bool((more[np.searchsorted(more, fewer) % len(more)] == fewer).any())
 

@@ -40,7 +40,7 @@ def undone_hashes(root: Location, segments: Collection[str]) -> Keys | None:
 
 
 def changed_or_undone(batch: ArrayCorpus, changed: ArrayCorpus, undone: Keys) -> ArrayCorpus:
-    """Of `batch`, only the `undone` rows and what its `changed` files give. Both have ids."""
+    """Return the `undone` rows of `batch`, and those that its `changed` files give, by id."""
     rows, hashes = batch.rows, _hashes(pd.Index(batch.rows.ids))
     changed_hashes = _hashes(pd.Index(changed.rows.ids))
     wanted = {view: np.isin(hashes, undone) for view in rows.views}

@@ -35,7 +35,7 @@ class Unread:
 
 
 def find_unread(listings: Sequence[SourceListing], stored: Mapping[str, str]) -> Unread:
-    """Only a file whose place, size or time is new to the `stored` records is opened."""
+    """Find the unread files. Only one whose place, size or time is not `stored` is opened."""
     to_digest = [
         file
         for listing in listings

@@ -30,7 +30,10 @@ def join(
     by_position: bool,
     block_rows: int | None,
 ) -> ArrayCorpus:
-    """`extras` are the sources of labels or groups alone, by that role."""
+    """Join the views' sources into a corpus, by id or by position.
+
+    `extras` has the sources that give only labels or groups, under "label" and "group".
+    """
     refuse_ambiguous_orientation(views)
     refuse_unused_keys(views)
     sources = _with_comparable_days(with_comparable_names([*views.values(), *extras.values()]))
@@ -90,7 +93,7 @@ def _with_comparable_days(sources: list[SourceView]) -> list[SourceView]:
 
 
 def _remedies(sources: list[SourceView]) -> str:
-    """Those of the ways to pair rows that can work for these sources."""
+    """Name the options for pairing rows that can work for these sources, for a message."""
     bare = any(
         source.ids is None and not (source.first.columns or source.first.id_like)
         for source in sources

@@ -10,7 +10,7 @@ from mvdist.data.readers.table import Axis
 
 @dataclass(frozen=True)
 class Request:
-    """`selectors` are the parts after each # of a source. docs/files.md explains the options."""
+    """The options of `open_files` for one source, and its `selectors`, the parts after each #."""
 
     selectors: tuple[str, ...] = ()
     id: str | None = None

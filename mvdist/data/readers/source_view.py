@@ -49,7 +49,7 @@ class SourceView:
         return self.take(np.flatnonzero(~rows)) if rows.any() else self
 
     def take(self, rows: NDArray[np.intp]) -> "SourceView":
-        """These rows, under the same ids as before."""
+        """Return a view of the rows at these positions, with their ids, labels and groups."""
         side = {role: column[rows] for role, column in self.side.items()}
         return replace(self, rows=self.rows.take(rows), side=side, blank=self.blank[rows])
 
@@ -74,7 +74,7 @@ def sample_rows(*views: ViewRows) -> NDArray[np.intp]:
 
 
 def column_runs(view: ViewRows, columns: Sequence[int] | slice) -> Iterator[NDArray[np.float64]]:
-    """These columns of a dense view, in the rows that have it, some rows at a time."""
+    """Yield some columns of a dense view in batches, for the rows that have the view."""
     step = batch_rows(int(view.row_bytes))
     for start in range(0, len(view), step):
         window = view.window(start, start + step)

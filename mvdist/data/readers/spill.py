@@ -18,7 +18,7 @@ RUN_BYTES = 64 * 2**20
 
 
 class _ScratchFile:
-    """It has no name, so it goes when this object or its process does."""
+    """A temporary file of rows. It has no name, so it goes with this object or its process."""
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile(prefix="mvdist-", buffering=0)  # noqa: SIM115
@@ -108,7 +108,7 @@ class Spill:
 
 
 class SparseSpill:
-    """The same for sparse rows, which stay in memory."""
+    """Collects sparse rows through the interface of `Spill`, but keeps them in memory."""
 
     def __init__(self, width: int, dtype: DTypeLike) -> None:
         self._pieces = [sparse.csr_array((0, width), dtype=dtype)]
@@ -125,7 +125,7 @@ def spill_for(width: int, dtype: DTypeLike, is_sparse: bool) -> Spill | SparseSp
 
 
 def arranged(rows: ViewRows) -> ViewRows:
-    """The same rows, quick to read in order. It must be the only user of its spill."""
+    """Sort a view's scratch file for reading in order. No other view may use that file."""
     if isinstance(rows.data, Spill) and not isinstance(rows.positions, range):
         return replace(rows, positions=rows.data.arrange(rows.positions))
     return rows

@@ -96,7 +96,7 @@ class Table:
 
 
 class EmptyFileError(InputError):
-    """Some writers leave an empty file for an empty partition."""
+    """A file has no rows, as some writers leave for an empty partition."""
 
 
 def check_width(name: str, width: int, limit: int) -> None:

@@ -144,7 +144,7 @@ class _Reader:
         return self.where.n_rows - n_before
 
     def _leave_in_place(self, table: Table) -> int:
-        """The workers will read and check the rows. Only the first are searched for codes."""
+        """Note a table's rows for the workers to read and check. Search only the first for codes."""
         n_rows, width = self.whole.shape
         self.where.add(table, range(1, n_rows + 1))
         self.positions.append(np.arange(n_rows))
@@ -273,7 +273,7 @@ class _Reader:
 
 
 def _without_columns(table: Table, unwanted: Mask) -> Table:
-    """Numbers then serve as names, so that another file cannot lack other columns unnoticed."""
+    """Drop columns, and name the rest, so that another file cannot lack others unnoticed."""
     if not unwanted.any():
         return table
     kept = np.flatnonzero(~unwanted).tolist()

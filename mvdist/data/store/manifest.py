@@ -97,11 +97,12 @@ class Segment:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`next_id` is the first fresh id.
+    """One version of a stored corpus: its views, its segments, and what it has ingested.
 
-    `batches` has the digest of each batch that came without ids, with its first id, the id after
-    its last, and how many of its rows are left. `files` has a stamp for each source file that
-    need not be read again. `first_format` is the format in which the corpus was created.
+    `next_id` is the first fresh id. `batches` has the digest of each batch that came without ids,
+    with its first id, the id after its last, and how many of its rows are left. `files` has a stamp
+    for each source file that need not be read again. `first_format` is the format in which the
+    corpus was created.
     """
 
     version: int = 0
@@ -180,7 +181,7 @@ def latest_manifest(root: Location) -> Manifest:
 
 
 def readable_manifests(root: Location) -> list[Manifest]:
-    """Oldest first. Versions expire in order, so the search stops at the first that has."""
+    """Return the versions that have not expired, oldest first. They expire in order."""
     history = [latest_manifest(root)]
     while history[-1].version > 1 and (earlier := read_manifest(root, history[-1].version - 1)):
         history.append(earlier)
@@ -188,7 +189,7 @@ def readable_manifests(root: Location) -> list[Manifest]:
 
 
 def expire(root: Location, version: int) -> None:
-    """The name stays taken. Were it free, a slow writer could commit a version that is past."""
+    """Replace a version by a stub. Were its name free, a slow writer could commit it again."""
     stub = encode_document({"version": version, "expired": True}, FORMAT_VERSION, indent=None)
     manifests(root).entry(version).publish(stub, replace=True)
 
@@ -206,7 +207,7 @@ def parse_segment(entry: Document) -> Segment:
 
 
 def _changes(base: Manifest, manifest: Manifest) -> Document:
-    """Against the empty version 0 this is the whole manifest, as format 1 stored it."""
+    """Return what a manifest changes in `base`. Against version 0 that is all, as in format 1."""
     document = {
         "version": manifest.version,
         "base": base.version,

@@ -86,7 +86,7 @@ class StoredCorpus(Corpus):
         return {"path": self.path, "version": self.version}
 
     def only(self, segments: Sequence[Segment], values: bool = True) -> "StoredCorpus":
-        """These of its segments, with ids of the same type as in the whole."""
+        """Return the corpus of some segments, with ids of the same type as in the whole."""
         part = StoredCorpus(self.root, replace(self.manifest, segments=list(segments)), values)
         part.text_ids = self.text_ids
         return part
@@ -149,5 +149,5 @@ class _StoredReader:
                 yield self._uniform(reader.read(block, self.views, values=self.values).take(live))
 
     def _uniform(self, block: Block) -> Block:
-        """Once any segment has text ids, all ids are text."""
+        """Return the block with text ids if any segment of the corpus has them."""
         return replace(block, ids=as_text(block.ids)) if self.text_ids else block

@@ -14,7 +14,7 @@ def summary_folder(root: Location, registry: Location) -> Location:
 
 
 def state_of(segment: Segment) -> str:
-    """Names a segment's live rows. A file that summarises them starts with this and a dash."""
+    """Return a hash of a segment's live rows. The names of their summaries' files start with it."""
     dropped = segment.dropped and (segment.dropped.file, segment.dropped.checksum)
     return hashlib.sha256(repr((segment.name, segment.checksum, dropped)).encode()).hexdigest()[:24]
 

@@ -154,7 +154,7 @@ def with_comparable_names(sources: Sequence[SourceView]) -> list[SourceView]:
 
 
 def _stem(name: str) -> str:
-    """Without folders and without the suffix of the file that was embedded, as in cats/01.jpg."""
+    """Return a name such as cats/01.jpg without its folders and its suffix."""
     return re.sub(r"\.[A-Za-z][A-Za-z0-9]{1,3}$", "", os.path.basename(name))
 
 
@@ -167,7 +167,7 @@ def _numbers(name: str) -> str:
 
 
 def refuse_unlike_shards(sources: Sequence[SourceView]) -> None:
-    """Folders that pair by position must have the same shards, as far as their names can tell."""
+    """Refuse folders that pair by position if their shards' names or sizes do not match."""
     folders = [source for source in sources if len(source.files) > 1]
     for left, right in pairwise(folders):
         if fault := _difference(*_by_comparable_names(left.files, right.files)):
@@ -189,7 +189,7 @@ def _by_comparable_names(*folders: dict[str, int]) -> list[dict[str, int]]:
 
 
 def _shard_numbers(names: list[str]) -> list[str]:
-    """As in part-00003-of-00008, in Spark's part-00003-5f1c, and in 2024-01-03."""
+    """Return the number in each name, such as part-00003-of-00008 or 2024-01-03."""
     found = (re.search(r"(?i)(?:part|shard|chunk)[-_.]?[0-9]+|[0-9]+-of-", name) for name in names)
     return [_numbers(part[0] if part else name) for part, name in zip(found, names, strict=True)]
 

@@ -32,7 +32,7 @@ class NoFilesError(InputError):
 
 
 def files_of(source: Location) -> list[Location]:
-    """The file itself, or those of a folder or glob, with part-2 before part-10."""
+    """Return the files of a file, folder or glob, with part-2 before part-10."""
     return [Location(url) for url in sorted(urls_of(source), key=natural_order)]
 
 
@@ -72,7 +72,10 @@ def partition_keys(source: Location, file: Location) -> dict[str, str]:
 
 
 def _files_below(filesystem: Any, folder: str) -> Iterator[str]:
-    """fsspec's `find` would pass over a folder that it cannot list. Object stores have none."""
+    """Yield the files below a folder, and fail on a subfolder that cannot be listed.
+
+    fsspec's `find` would pass over such a folder, so it serves only for object stores.
+    """
     if isinstance(filesystem, LocalFileSystem):
         yield from _local_files_below(folder, follow_links=True)
     elif isinstance(filesystem, AsyncFileSystem):
@@ -130,7 +133,7 @@ def _refuse_unreadable(folder: str, error: OSError) -> None:
 
 
 def _refuse_versioned_table(source: Location, paths: list[str]) -> None:
-    """The source may hold the table, or be a partition of it or a glob within it."""
+    """Refuse the files of a versioned table, such as Iceberg's, or of a part of one."""
     listed = "\n".join(paths)
     kinds = [kind for mark, kind in _VERSIONED_TABLES.items() if f"/{mark}/" in listed]
     kinds += ["an Iceberg"] if re.search(r"/metadata/.*\.metadata\.json", listed) else []

@@ -54,7 +54,10 @@ def annotated_table(file: str, root: Any, request: Request) -> Table:
 
 
 def _pick_modality(file: str, root: Any, request: Request) -> tuple[str | None, Request]:
-    """As in #rna, #rna#counts or #mod/rna/layers/counts; None for MuData's own obsm."""
+    """Return the modality in #rna or #mod/rna/layers/counts, and the rest of the request.
+
+    The modality is None for MuData's own obsm.
+    """
     modalities = list(root["mod"])
     wanted = request.selectors[0].strip("/").removeprefix("mod/") if request.selectors else ""
     modality, _, rest = wanted.partition("/")

@@ -61,7 +61,7 @@ class Notes:
     missing_codes: tuple[float, ...] = ()
 
     def with_own_ids(self, ids: Any, name: str, request: Request) -> "Notes":
-        """With the file's own row keys as the ids, unless the request says otherwise."""
+        """Return the notes with the file's row keys as ids, unless the request says otherwise."""
         if ids is None or "id" in self.side or request.by_position:
             return self
         return replace(self, side={**self.side, "id": ids}, own_ids=name)
@@ -175,7 +175,7 @@ def _check(name: str, array: Any, shape: tuple[int, ...], request: Request) -> N
 def _side_table(
     name: str, array: Any, shape: tuple[int, ...], request: Request, notes: Notes
 ) -> Table:
-    """For a file that gives only ids, labels or groups: a named column, or else the array."""
+    """Return the table of a file of ids, labels or groups: a named column, or else the array."""
     if "label" not in notes.side and sum(size != 1 for size in shape) <= 1 and shape:
         notes = replace(notes, side={**notes.side, "label": all_values(array)})
     elif "label" not in notes.side and request.label is None:

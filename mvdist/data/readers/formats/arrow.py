@@ -62,7 +62,7 @@ def read_parquet(file: Location, request: Request, stack: ExitStack) -> Table:
 
 
 def read_arrow(file: Location, request: Request, stack: ExitStack) -> Table:
-    """Feather is Arrow's file format. Hugging Face writes its stream format."""
+    """Read Arrow's file format, which is Feather, or its stream format, as Hugging Face writes."""
     stream = stack.enter_context(open_bytes(file))
     mark = stream.read(6)
     is_file = mark == b"ARROW1"

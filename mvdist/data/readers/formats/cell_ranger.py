@@ -76,7 +76,10 @@ def cell_ranger_table(file: str, group: Any, request: Request) -> Table:
 def _table(
     file: str, matrix: Any, barcodes: pd.Series, features: pd.DataFrame | None, request: Request
 ) -> Table:
-    """`features` has the columns 0, 1 and 2 for their ids, symbols and types, or fewer."""
+    """Return a matrix as a table, with its barcodes as ids.
+
+    `features` has the columns 0, 1 and 2 for the features' ids, symbols and types, or fewer.
+    """
     n_rows, n_columns = matrix.shape
     items: Axis = "columns" if len(barcodes) == n_columns else "rows"
     n_items, n_features = (n_columns, n_rows) if items == "columns" else (n_rows, n_columns)

@@ -61,7 +61,7 @@ def _refuse_formulas(name: str, sheet: Any, blanks: set[str]) -> None:
 
 
 def _rows(sheet: Any, decimal: str = ".", blanks: set[str] | None = None) -> Iterator[Row]:
-    """`blanks` collects the cells that are in the file but hold neither number nor text."""
+    """Yield a sheet's rows as text, and add to `blanks` the stored cells that have no value."""
     # The size that a sheet declares can be wrong, and would cut the rows short.
     sheet.reset_dimensions()
     for number, row in enumerate(sheet.iter_rows(), 1):

@@ -89,7 +89,7 @@ def _lazy_dataset(dataset: Any, name: str, gaps_are_fill: bool) -> LazyArray:
 
 
 def _is_all_written(dataset: Any) -> bool:
-    """HDF5 reads what a writer did not finish as the fill value."""
+    """Whether every chunk is stored. HDF5 reads one that is not as the fill value."""
     if dataset.chunks is None:
         return bool(dataset.id.get_storage_size() or not dataset.size)
     counts = (ceil(size / step) for size, step in zip(dataset.shape, dataset.chunks, strict=True))

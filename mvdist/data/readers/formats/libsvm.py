@@ -23,8 +23,9 @@ def is_libsvm(head: list[str]) -> bool:
 
 
 def read_libsvm(file: Location, request: Request, stack: ExitStack) -> Table:
-    """Column i holds index i, from 0 whether the file uses 0 or not, so that all files agree.
+    """Read a libsvm file as sparse rows with labels.
 
+    Column i holds index i, from 0 whether the file uses 0 or not, so that all files agree.
     The file does not say how many columns there are. FILE#N does, or else the corpus or model.
     """
     from sklearn.datasets import load_svmlight_file

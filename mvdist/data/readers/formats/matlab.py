@@ -56,7 +56,7 @@ def read_matlab(file: Location, request: Request, stack: ExitStack) -> Table:
 
 
 def _with_paths(request: Request) -> Request:
-    """With MATLAB's own spelling, such as data.X{1}, as the path data/X/0."""
+    """Return the request with MATLAB's spelling, such as data.X{1}, as the path data/X/0."""
 
     def path(name: str) -> str:
         return _CELL.sub(lambda cell: f"/{int(cell[1]) - 1}", name).replace(".", "/")
@@ -67,7 +67,7 @@ def _with_paths(request: Request) -> Request:
 
 
 def _repeated_vectors(members: Mapping[str, Member], names: Iterable[str]) -> dict[str, Member]:
-    """Those of these cell arrays that have the same vector, such as the labels, for each view."""
+    """Return the cell arrays that repeat one vector, such as the labels, for every view."""
     found = {}
     for name in names:
         cells = [member for key, member in members.items() if key.rpartition("/")[0] == name]
@@ -80,7 +80,7 @@ def _repeated_vectors(members: Mapping[str, Member], names: Iterable[str]) -> di
 def _find_items(
     file: Location, members: Mapping[str, Member], request: Request, key: str
 ) -> Axis | None:
-    """Judged by the other cells of its cell array, and by the file's vectors of labels."""
+    """Return the axis of an array's items, judged by its sibling cells and the file's labels."""
     cell_array, _, number = key.rpartition("/")
     siblings = [name for name in members if name.rpartition("/")[0] == cell_array]
     shapes = [members[name].shape for name in (siblings if number.isdecimal() else [key])]

@@ -53,7 +53,7 @@ def read_matrix(file: str, stream: IO[bytes]) -> Any:
 
 
 def _as_integers(cells: NDArray[np.float64]) -> NDArray[Any]:
-    """The same numbers as int64, if they are all whole."""
+    """Return the cells as int64 if they are all whole, and otherwise unchanged."""
     with np.errstate(invalid="ignore"):
         integers = cells.astype(np.int64)
     return integers if np.array_equal(integers, cells) else cells

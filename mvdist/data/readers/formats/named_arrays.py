@@ -208,7 +208,7 @@ def role_arrays(keys: Collection[str], request: Request, beside: str = "") -> di
 
 
 def _looks_like_ids(name: str, member: Member, n_items: int) -> bool:
-    """Judged by its header first, so that no other large array is loaded."""
+    """Whether an array may be the ids. Its header is tested first, to load no large array."""
     if member.length != n_items or n_items < 2:
         return False
     if member.kind == "pickle":

@@ -57,7 +57,7 @@ def read_zarr(file: Location, request: Request, stack: ExitStack) -> Table:
 
 
 def _store_with_keys(file: Location, node: Any) -> tuple[Location, str] | None:
-    """For a path into a store that has the array's row keys elsewhere: that store, and the rest."""
+    """Return the enclosing store that has an array's row keys, and the array's path in it."""
     import zarr
 
     store, path = file.parent, file.name

@@ -62,7 +62,10 @@ def opened(file: Location) -> Iterator[Any]:
 
 
 def read_plane(image: Any, plane: str) -> NDArray[Any]:
-    """Upright, on white where it is transparent, and from 0 to 255 unless it has no fixed range."""
+    """Return one plane of an image, upright and on white where it is transparent.
+
+    Its values run from 0 to 255, unless the file's type has no fixed range.
+    """
     from PIL import Image, ImageOps
 
     sixteen_bits = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
@@ -91,7 +94,7 @@ def read_plane(image: Any, plane: str) -> NDArray[Any]:
 
 
 def _refuse_misread_tiff(image: Any, tags: Mapping[int, Any]) -> None:
-    """Pillow swaps the bytes of the first kind twice, and reads the second as if it had 8 bits."""
+    """Refuse the TIFFs whose bytes Pillow swaps twice, or reads as if they had 8 bits."""
     is_compressed, bits = tags.get(_COMPRESSION, 1) != 1, tags.get(_BITS, (1,))
     if image.mode in ("I", "F") and is_compressed and image.tag_v2.prefix == b"MM":
         raise InputError("it is big-endian and compressed; save it without compression")
@@ -100,7 +103,7 @@ def _refuse_misread_tiff(image: Any, tags: Mapping[int, Any]) -> None:
 
 
 def _grey_levels(pixels: NDArray[Any], tags: Mapping[int, Any]) -> NDArray[Any]:
-    """Pillow heeds neither the sign of a TIFF's 8 and 32 bits, nor WhiteIsZero past 8 bits."""
+    """Apply what Pillow ignores in a TIFF: the sign of 8 and 32 bits, and WhiteIsZero past 8."""
     if not tags:
         return pixels
     bits, kind = tags[_BITS][0], "uif"[tags.get(_SAMPLE_FORMAT, (1,))[0] - 1]

@@ -51,7 +51,7 @@ def read_image_view(
 
 
 def _folder_of(source: Location) -> str:
-    """The folder itself, or the one in which a file lies or a glob starts."""
+    """Return the source if it is a folder, or else the folder where its file or glob starts."""
     path = source.resolve()[1]
     if source.exists() and not source.is_file():
         return path

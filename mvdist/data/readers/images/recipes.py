@@ -46,7 +46,7 @@ class Recipe:
         return cls(planes[0] if planes else "grey", shapes[0] if shapes else None, tuple(filters))
 
     def __str__(self) -> str:
-        """Without the size, which the view's shape has: files of that size need no resizing."""
+        """Return the steps but for the size, which is in the view's shape."""
         return "#".join([self.plane, *self.filters])
 
     def apply(self, plane: Plane) -> Plane:

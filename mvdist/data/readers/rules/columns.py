@@ -115,7 +115,10 @@ def _vector_column(head: Head, values: list[int]) -> int:
 
 
 def _roles_across(head: Head, request: Request) -> ColumnRoles:
-    """With the items in columns, the "id" column names the features. Others may describe them."""
+    """Return the columns' roles in a table that has its items in columns.
+
+    The "id" column then names the features, and other columns may describe them.
+    """
     asked = _named_columns(head, {"id": request.id} if request.id else {})
     selected = _selected(head, request, {*asked.values(), _row_names(head)})
     annotation = _annotation(head, selected, request)
@@ -183,7 +186,7 @@ def _named_columns(head: Head, roles: dict[str, str]) -> dict[str, int]:
 
 
 def _require_row_names_as_ids(head: Head, row_names: int | None, wanted: str) -> None:
-    """Row names can stand in for the id column, but not numbers that a filter may have left."""
+    """Raise unless row names can stand in for an absent id column. Row numbers cannot."""
     hint = suggestion(wanted, head.names[:2000]) if head.has_header else "give its number"
     if row_names is not None:
         if head.is_unnamed(row_names) and holds_integers(head.sample(row_names)):

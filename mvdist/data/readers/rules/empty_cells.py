@@ -48,7 +48,7 @@ class EmptyCells:
     counts: list[NDArray[np.int32]] = field(default_factory=lambda: [np.zeros(0, np.int32)])
 
     def add(self, table: Table, values: Matrix, is_finite: bool) -> None:
-        """Take the rows that `where` was last told of. `table` names their columns."""
+        """Count the empty cells of the rows last added to `where`. `table` names their columns."""
         n_rows, width = values.shape
         if is_finite:
             self.counts.append(np.zeros(n_rows, np.int32))

@@ -38,7 +38,7 @@ class RowPlaces:
 
 
 def are_row_numbers(column: pd.Series, counts_from: tuple[int, ...]) -> bool:
-    """As R and pandas save them when the rows have no names."""
+    """Whether a column only counts the rows, as R and pandas save for rows without names."""
     first = str(column.iloc[0]) if len(column) else "0"
     if first not in map(str, counts_from):
         return False
@@ -88,7 +88,7 @@ class Repeats(NamedTuple):
 
 
 def find_repeats(ids: pd.Index, rows: np.ndarray, where: RowPlaces) -> Repeats | None:
-    """`ids` are of these `rows` of the source."""
+    """Describe the repeats among the `ids` of these `rows` of a source, or return None."""
     if not len(repeats := repeated(ids)):
         return None
     second = int(repeats[0])
@@ -103,7 +103,7 @@ def find_repeats(ids: pd.Index, rows: np.ndarray, where: RowPlaces) -> Repeats |
 
 
 def _integers_if_all_are(texts: pd.Series) -> pd.Series:
-    """Only if no spelling is lost, so that 007 and 7 stay distinct. pandas may write 7 as 7.0."""
+    """Return ids as integers if no spelling is lost: 007 and 7 stay distinct, but 7.0 is 7."""
     plain = texts.str.removesuffix(".0") if texts.str.endswith(".0").all() else texts
     if plain.str.fullmatch(f"(?:{_INTEGER})").all():
         try:

@@ -152,7 +152,10 @@ def _refuse_named_keys(view: SourceView, columns: list[int], n_views: int) -> No
 
 
 def _remedy(view: SourceView, column: int, n_views: int) -> str:
-    """Ids that other views could be joined on were refused before, so only a lone view's help."""
+    """Say what to do about a column of keys among the values, for a message.
+
+    It offers --id only for a lone view: keys that could join several were refused earlier.
+    """
     name = view.first.column_name(column)
     is_table = view.first.columns is not None or view.first.from_text
     may_be_id = n_views == 1 and is_table and view.ids is None and not view.request.by_position
@@ -185,7 +188,7 @@ def _counters(view: SourceView) -> list[int]:
 
 
 def _distinct_columns(view: SourceView, columns: list[int]) -> dict[int, NDArray[np.float64]]:
-    """Those of these columns that repeat no value in any row, unless they are all ranks."""
+    """Return the given columns that repeat no value, or none if they are all ranks."""
     values = read_columns(view.rows, columns).T
     if len(columns) > 1 and np.array_equal(np.sort(values[0]), np.sort(values[-1])):
         return {}

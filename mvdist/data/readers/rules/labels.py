@@ -11,7 +11,7 @@ from mvdist.data.readers.text.numbers import TRUTH_VALUES, whole_number
 
 
 def file_labels(labels: NDArray[np.object_]) -> NDArray[np.object_]:
-    """Value by value, so that a label means the same in every file and format. 007 stays text."""
+    """Parse each label by itself, so that it means the same in every file. 007 stays text."""
     codes, distinct = pd.factorize(plain_labels(labels))
     return np.array([*map(_meaning, distinct), None], dtype=object)[codes]
 

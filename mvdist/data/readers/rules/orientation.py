@@ -111,7 +111,7 @@ def _shared_names(left: SourceView, right: SourceView) -> list[str]:
 
 
 def _plain_spellings(names: Sequence[str]) -> list[str]:
-    """Without case, punctuation, and a word that all of them have, as in P01_rna."""
+    """Return the names without case, punctuation and any word that all have, as rna in P01_rna."""
     cores = [core.replace("-", "") for core in varying_words(names)]
     # The numbers alone would make image_0 the same as text_0.
     if all(map(str.isdigit, cores)):
@@ -131,7 +131,7 @@ def _both_readings(left: SourceView, right: SourceView) -> str:
 
 
 def _may_have_features_in_rows(left: SourceView, right: SourceView) -> bool:
-    """Two signs must agree: of the headers, of the rows' keys, and of the values."""
+    """Whether two of the headers, the rows' keys and the values suggest features in rows."""
     views = (left, right)
     if any(_most(_DIMENSION, view.first.columns or ()) for view in views):
         return False

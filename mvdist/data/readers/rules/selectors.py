@@ -8,7 +8,7 @@ from mvdist.errors import InputError, suggestion
 
 
 def find_column(names: Sequence[str], wanted: str) -> int | None:
-    """By name, then by name in another letter case, then by its number from 0."""
+    """Find a column by name, then by name in another letter case, then by its number from 0."""
     wanted = wanted.strip()
     # A header's comment sign, as in #OTU, is not kept.
     for fold in (str, str.casefold, lambda name: name.lstrip("# ").casefold()):

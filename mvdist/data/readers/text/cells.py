@@ -116,7 +116,7 @@ def _body(place: str, rows: Iterable[Row], layout: Layout, request: Request) -> 
 
 
 def _with_one_word(cells: list[str], n_parts: int) -> list[str]:
-    """Some of GloVe's words, such as ". . .", have spaces."""
+    """Join the first cells if they are one word with spaces, as GloVe's ". . ." is."""
     parts, values = cells[:n_parts], cells[n_parts:]
     is_word = not any(looks_numeric(part) or part in EMPTY for part in parts)
     return [" ".join(parts), *values] if is_word and all(map(looks_numeric, values)) else cells
@@ -141,7 +141,7 @@ def _head(file: str, unit: str, first: list[Row], layout: Layout) -> Head:
 
 
 def _rough_number(cell: str) -> float:
-    """Enough to tell whole numbers from others before the decimal mark is known."""
+    """Return a stand-in for a whole number, or else NaN, before the decimal mark is known."""
     number = whole_number(cell.lstrip("0") if cell.isdigit() and int(cell[:19]) else cell)
     return np.nan if number is None else number % 2**62
 
@@ -194,7 +194,7 @@ def _holds_vectors(cells: Iterable[str]) -> bool:
 def _without_side_rows(
     table: Table, body: Iterator[Row], roles: ColumnRoles, request: Request
 ) -> Iterator[Row]:
-    """With the items in columns, their labels and groups are rows. Move those to the table."""
+    """Move the rows of labels and groups to the table, whose items are in columns."""
     wanted = {role: name.casefold() for role, name in request.roles.items() if role != "id"}
     for line, cells in body:
         key = cells[roles.side["id"]].strip().casefold()

@@ -18,7 +18,7 @@ _MANY = 8
 
 
 def is_header(first: Sequence[str], body: Sequence[Sequence[str]], request: Request) -> bool | None:
-    """None if the row could be either."""
+    """Whether the first row holds column names. None if it could be names or values."""
     wanted = {name.strip().casefold() for name in request.roles.values() if not name.isdigit()}
     if wanted & {cell.casefold() for cell in first}:
         return True
@@ -52,7 +52,7 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]], request: Requ
 
 
 def numeric_columns(body: Sequence[Sequence[str]], width: int) -> list[int]:
-    """Those in which numbers are at least half of the first filled cells."""
+    """Return the columns in which at least half of the first filled cells are numbers."""
     columns = []
     for column in range(width):
         cells = list(islice((row[column] for row in body if row[column] not in EMPTY), 8))
@@ -83,7 +83,7 @@ def _is_unlike(first: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
 
 
 def _counts_from_zero(cells: Sequence[str]) -> bool:
-    """As 0, 1, 2, 0, 1 does, which is the header of two pandas frames side by side."""
+    """Whether the cells count like 0, 1, 2, 0, 1, the header of two frames side by side."""
     if len(cells) < 4 or cells[0] != "0" or not are_whole(cells):
         return False
     return all(cell == "0" or float(cell) == float(last) + 1 for last, cell in pairwise(cells))
@@ -108,7 +108,7 @@ def _floats(cells: Sequence[str]) -> list[float]:
 
 
 def _has_a_scale(cells: Sequence[str]) -> bool:
-    """One column at either end, such as the class, may have a name that is not on the scale."""
+    """Whether the cells are a scale, but perhaps for one at either end, such as the class."""
     return _is_a_scale(cells) or (
         len(cells) > 4 and (_is_a_scale(cells[1:]) or _is_a_scale(cells[:-1]))
     )
@@ -128,7 +128,7 @@ def _is_in_order(cells: Sequence[str]) -> bool:
 
 
 def _is_a_scale(cells: Sequence[str]) -> bool:
-    """In even steps, or long and in order: as years and wavelengths are when they name columns."""
+    """Whether the cells go in even steps, or are many and in order, as years or wavelengths."""
     if not _is_in_order(cells):
         return False
     with np.errstate(all="ignore"):

@@ -71,7 +71,7 @@ def usual_length(rows: Sequence[Row]) -> int:
 
 
 def find_layout(file: str, unit: str, head: Sequence[Row], request: Request) -> Layout:
-    """`head` is the first rows that have a cell filled, with their cells stripped."""
+    """Find a table's header and first row in `head`, a file's first filled rows, stripped."""
     if request.header:
         head = [row for row in head if row[0] >= request.header]
         if not head or head[0][0] != request.header:
@@ -121,7 +121,7 @@ def find_layout(file: str, unit: str, head: Sequence[Row], request: Request) -> 
 
 
 def _without_comments(head: Sequence[Row], length: int, request: Request) -> list[Row]:
-    """Also without a line of the table's sizes. A header may start with a comment sign."""
+    """Drop comments and a line of the table's sizes, but not a header after a comment sign."""
     n_marked = next((at for at, (_, cells) in enumerate(head) if not is_marked(cells[0])), 0)
     n_marked = 1 if request.header else n_marked
     # NumPy writes a header after a comment sign, which is a cell where spaces separate.
@@ -149,7 +149,7 @@ def _without_comments(head: Sequence[Row], length: int, request: Request) -> lis
 
 
 def _gives_sizes(cells: Sequence[str], length: int) -> bool:
-    """As the line with the numbers of rows and of columns in GCT files and saved matrices."""
+    """Whether a line gives the numbers of rows and columns, as in GCT files and saved matrices."""
     sizes = [cell for cell in cells if cell]
     is_pair = len(sizes) == len(cells) == 2 < length and are_whole(sizes)
     return is_pair and sizes[1] in map(str, range(length - 2, length + 1))
@@ -174,7 +174,7 @@ def _is_unit(word: str) -> bool:
 
 
 def _could_be_data(cells: Sequence[str], typical: Sequence[str], request: Request) -> bool:
-    """Without a header below it, a row is a title only if it is short or has no place as data."""
+    """Whether a row with no header below it may be data, and not a title."""
     if len(cells) != len(typical):
         # Words are cells too where spaces separate.
         longer = len(cells) > len(typical) and request.separator != " "

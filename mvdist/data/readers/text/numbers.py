@@ -62,7 +62,7 @@ def has_numbers(cell: str) -> bool:
 
 
 def whole_number(cell: str) -> int | None:
-    """Of 7 or 7.0, and of R's and NumPy's 1e+05 where that has lost no digit; not of 007."""
+    """Parse 7, 7.0, or 1e+05 where that has lost no digit. Other cells, such as 007, give None."""
     if plain := re.fullmatch(r"(0|-?[1-9][0-9]{0,18})([.,]0+)?", cell):
         return int(plain[1])
     if not (short := re.fullmatch(r"-?[0-9](?:\.([0-9]+))?e\+(0[0-9]|1[0-4])", cell)):
@@ -102,7 +102,10 @@ class NotANumberError(Exception):
 
 
 def parse_numbers(cells: Sequence[str], decimal: str, empty: Iterable[str]) -> NDArray[np.float64]:
-    """NaN for `empty` words. Thousands may be grouped by the mark that is not `decimal`."""
+    """Parse cells as floats, with NaN for the `empty` words.
+
+    Thousands may be grouped by the mark that is not `decimal`.
+    """
     texts = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
     texts = pc.if_else(pc.is_in(texts, pa.array(sorted(empty), texts.type)), None, texts)
     if decimal == ".":

@@ -25,7 +25,7 @@ class SummaryRows:
         self.largest: Any = 0
 
     def add(self, values: NDArray[np.float64], starts: Sequence[tuple[int, str]]) -> None:
-        """Take the next (rows, columns), with each row's line and first cell."""
+        """Add the table's next values, (rows, columns), with each row's line and first cell."""
         rows = np.vstack([self.last_rows, np.where(np.abs(values) < 1e300, values, 0)])
         above, self.last_rows = rows[:-_LAST_ROWS], rows[-_LAST_ROWS:]
         self.starts = [*self.starts, *starts][-_LAST_ROWS:]
@@ -49,7 +49,7 @@ class SummaryRows:
 
 
 def _is_total(row: NDArray[np.float64], sums: Any, largest: Any) -> bool:
-    """Two columns must show it, and most of those in which the row is the largest."""
+    """Whether a row is the sum in two columns or more, and in most of those where it is largest."""
     is_largest = np.abs(row) > largest
     n_summed = np.sum(is_largest & np.isclose(sums, row, rtol=1e-3, atol=0))
     return bool(n_summed > 1 and 2 * n_summed > np.sum(is_largest))
