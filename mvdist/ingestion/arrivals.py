@@ -56,8 +56,12 @@ def ingest_new_files(
 
     Examples
     --------
-    >>> sources = {"image": "drops/image", "text": "drops/text"}
-    >>> ingest_new_files("corpus", sources, id="key").added  # doctest: +SKIP
+    >>> import numpy as np, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/monday.npy", np.eye(4, 2))
+    ...     sources = {"image": f"{folder}/*.npy"}
+    ...     [ingest_new_files(f"{folder}/corpus", sources).added for run in range(2)]
+    [4, 0]
     """
     root = Location.of(path)
     check_writable(root, "corpus")

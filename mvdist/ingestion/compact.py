@@ -79,7 +79,12 @@ def compact(path: PathLike, grace: str | float | timedelta = "24h") -> Compacted
 
     Examples
     --------
-    >>> compact("corpus", grace=0).n_expired  # doctest: +SKIP
+    >>> import mvdist, numpy as np, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = mvdist.ingest(folder, [np.eye(4), np.eye(4, 2)])
+    ...     _ = mvdist.delete(folder, [0])
+    ...     mvdist.compact(folder, grace=0).n_rewritten
+    1
     """
     seconds = _seconds(grace)
     root = open_corpus(path).root

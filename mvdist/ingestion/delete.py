@@ -38,7 +38,11 @@ def delete(path: PathLike, ids: Iterable[Any]) -> StoredCorpus:
 
     Examples
     --------
-    >>> corpus = delete("corpus", ["sample7", "sample9"])  # doctest: +SKIP
+    >>> import mvdist, numpy as np, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = mvdist.ingest(folder, [np.eye(4), np.eye(4, 2)])
+    ...     len(mvdist.delete(folder, [0, 3]))
+    2
     """
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise InputError(f"ids must be a list of ids, as in delete(path, [{ids!r}])")

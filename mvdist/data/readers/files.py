@@ -109,7 +109,12 @@ def open_files(
 
     Examples
     --------
-    >>> open_files({"rna": "rna.csv", "drugs": "drugs.xlsx"}, id="sample")  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "mice.csv")
+    ...     _ = file.write_text("mouse,fat,lean,dose\\nm1,1.5,20.1,0.3\\nm2,2.5,18.4,0.7\\n")
+    ...     open_files({"body": f"{file}#fat,lean", "drug": f"{file}#dose"}, id="mouse")
+    <ArrayCorpus of 2 rows; columns body: 2, drug: 1>
     """
     paths = named_views(views)
     if by_position and id is not None:

@@ -144,7 +144,7 @@ class _Reader:
         return self.where.n_rows - n_before
 
     def _leave_in_place(self, table: Table) -> int:
-        """Note a table's rows for the workers to read and check. Search only the first for codes."""
+        """Leave the rows for the workers to read and check. Search only the first for codes."""
         n_rows, width = self.whole.shape
         self.where.add(table, range(1, n_rows + 1))
         self.positions.append(np.arange(n_rows))

@@ -42,7 +42,12 @@ def open_corpus(path: PathLike, version: int | None = None) -> "StoredCorpus":
 
     Examples
     --------
-    >>> first = open_corpus("corpus", version=1)  # doctest: +SKIP
+    >>> import mvdist, numpy as np, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = mvdist.ingest(folder, [np.eye(4), np.eye(4, 2)])
+    ...     _ = mvdist.delete(folder, [0])
+    ...     len(mvdist.open_corpus(folder)), len(mvdist.open_corpus(folder, version=1))
+    (3, 4)
     """
     root = Location.of(path)
     require(root, "corpus")
