@@ -18,7 +18,7 @@ from mvdist.engine.memory import Footprint
 from mvdist.engine.progress import Tick
 from mvdist.engine.versions import VersionGuard
 
-# Called with the number of the first row, the blocks, and any arguments of `Plan.tasks`.
+# Called with the number of the first row, the blocks, and any arguments of `PassGraph.tasks`.
 Work = Callable[..., Any]
 
 # Enough blocks that scheduling and merging cost little, few enough that a retry does too.
@@ -29,7 +29,9 @@ _MAX_TASKS_PER_SLOT = 256
 
 
 @dataclass(frozen=True)
-class Plan:
+class PassGraph:
+    """Makes the tasks of one pass, and computes a graph that is built from them."""
+
     views: Sequence[str]
     work: Delayed
     blocks_per_part: int
@@ -45,14 +47,14 @@ class Plan:
 
 
 @contextmanager
-def planned(
+def pass_graph(
     corpora: Sequence[Corpus],
     views: Sequence[str],
     work: Work,
     footprint: Footprint,
     title: str,
     local: bool = False,
-) -> Iterator[Plan]:
+) -> Iterator[PassGraph]:
     """One pass that calls `work(first_row, blocks)` on the parts of all these corpora."""
     n_blocks = max(1, sum(corpus.n_blocks for corpus in corpora))
     block_bytes = max((corpus.block_bytes for corpus in corpora), default=0)
@@ -62,7 +64,7 @@ def planned(
     rounds = min(_MAX_TASKS_PER_SLOT, ceil(n_blocks / executor.slots / per_task))
     blocks_per_part = ceil(n_blocks / (rounds * executor.slots))
     with executor.progress(title, sum(map(len, corpora))) as tick:
-        yield Plan(views, opaque(_Ticking(work, tick)), blocks_per_part, executor.compute)
+        yield PassGraph(views, opaque(_Ticking(work, tick)), blocks_per_part, executor.compute)
 
 
 def merged(nodes: Sequence[Delayed], merge: Delayed) -> Delayed:

@@ -60,10 +60,15 @@ def store_rows(corpus: Corpus, outputs: Sequence[Output], title: str) -> None:
     )
     with executor.progress(title, corpus.n_rows * len(outputs)) as tick:
         writes = []
-        for own in outputs:
-            dtype = object if own.array.dtype.kind == "T" else own.array.dtype
-            rows = lazy_rows(corpus, own.views, own.of_block, own.array.shape[1:], dtype, tick)
-            chunks, array = rows.rechunk(own.array.chunks).to_delayed().ravel(), opaque(own.array)
+        for output in outputs:
+            dtype = object if output.array.dtype.kind == "T" else output.array.dtype
+            rows = lazy_rows(
+                corpus, output.views, output.of_block, output.array.shape[1:], dtype, tick
+            )
+            chunks, array = (
+                rows.rechunk(output.array.chunks).to_delayed().ravel(),
+                opaque(output.array),
+            )
             writes += [dask.delayed(_write)(array, i, chunk) for i, chunk in enumerate(chunks)]
         executor.compute(dask.delayed(len)(writes))
 

@@ -14,7 +14,7 @@ import numpy as np
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block, concatenate
 from mvdist.engine.executors import choose_executor
-from mvdist.engine.graph import Plan, merged, opaque, planned, task, task_of
+from mvdist.engine.graph import PassGraph, merged, opaque, pass_graph, task, task_of
 from mvdist.engine.memory import Footprint
 from mvdist.errors import InputError
 
@@ -48,8 +48,8 @@ def reduce(
         raise InputError("the views have no rows")
     if hasattr(corpus, "run"):  # TRANSITION: a PassRunner that is taken for a corpus.
         return corpus.run(reduction, title, views)
-    with summarising([corpus], views, reduction, title, device) as plan:
-        return plan.compute(merged(plan.tasks(corpus), opaque(reduction.merge)))
+    with summarising([corpus], views, reduction, title, device) as graph:
+        return graph.compute(merged(graph.tasks(corpus), opaque(reduction.merge)))
 
 
 def summarising(
@@ -58,10 +58,10 @@ def summarising(
     reduction: Reduction[Any],
     title: str,
     device: str = "cpu",
-) -> AbstractContextManager[Plan]:
-    """A plan whose tasks each give the summary of one part."""
+) -> AbstractContextManager[PassGraph]:
+    """Return the graph of a pass whose tasks each give the summary of one part."""
     footprint = Footprint(reduction.summary_bytes, reduction.scratch_bytes)
-    return planned(corpora, views, _Summarise(reduction, device), footprint, title)
+    return pass_graph(corpora, views, _Summarise(reduction, device), footprint, title)
 
 
 def map_parts(
@@ -79,8 +79,8 @@ def map_parts(
     """
     if not corpus.n_rows:
         return []
-    with planned([corpus], views, _Listed(work), Footprint(), title, local) as plan:
-        return plan.compute(merged(plan.tasks(corpus), opaque(add)))
+    with pass_graph([corpus], views, _Listed(work), Footprint(), title, local) as graph:
+        return graph.compute(merged(graph.tasks(corpus), opaque(add)))
 
 
 def fold_for_each(
@@ -96,10 +96,10 @@ def fold_for_each(
 
     It suits work that goes faster for what it has found in earlier blocks.
     """
-    with planned([corpus] * len(inputs), views, _Given(work), footprint, title) as plan:
+    with pass_graph([corpus] * len(inputs), views, _Given(work), footprint, title) as graph:
         merging = opaque(merge)
-        totals = [merged(plan.tasks(corpus, opaque(own)), merging) for own in inputs]
-        return plan.compute(task(list, totals, name="gather"))
+        totals = [merged(graph.tasks(corpus, opaque(given)), merging) for given in inputs]
+        return graph.compute(task(list, totals, name="gather"))
 
 
 def in_waves(

@@ -12,7 +12,10 @@ from mvdist.linalg.covariance import Array
 
 
 def connection_matrix(connection: Any, views: Collection[str]) -> Array:
-    """None links every pair. A DataFrame or a dict of dicts is read by the views' names."""
+    """Return the checked (views, views) weights of links. None links every pair.
+
+    A DataFrame or a dict of dicts is read by the views' names.
+    """
     if connection is None:
         return 1 - np.eye(len(views))
     try:
@@ -38,9 +41,9 @@ def connection_matrix(connection: Any, views: Collection[str]) -> Array:
 
 
 def unlinked(links: Any, views: Collection[str]) -> str | None:
-    """Words for the views that no chain of links joins to the first, if there are any."""
+    """Return words for the views that no chain of links joins to the first, if there are any."""
     part = connected_components(links, directed=False)[1]
-    apart = [view for view, own in zip(views, part, strict=True) if own != part[0]]
+    apart = [view for view, label in zip(views, part, strict=True) if label != part[0]]
     return f"{listing(apart)} cut off from {next(iter(views))!r}" if apart else None
 
 

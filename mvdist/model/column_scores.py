@@ -24,8 +24,11 @@ from mvdist.reductions.cross_moments import CrossMoments
 def measure_structure(
     corpus: Corpus, scorer: Scorer, fitted: Mapping[str, ViewSpec], pairs: Sequence[tuple[str, str]]
 ) -> Structure:
-    """Each pair is a view and a scored view. It is measured on the rows that have both, and left
-    out if fewer than two do. Any confounds are regressed out on those same rows."""
+    """Correlate, for each of the `pairs`, the first view's columns with the second view's scores.
+
+    A pair is measured on the rows that have both, with any confounds regressed out on those rows.
+    It is left out if there are fewer than two.
+    """
     count = scorer.n_components
     extra = corpus.views[scorer.confounding.confounds].width if scorer.confounding else 0
     parts = {}
@@ -59,16 +62,16 @@ def _beside_scores(scorer: Scorer, block: Block) -> Block:
 
 
 def _correlations(moments: BlockMoments, count: int) -> Array:
-    """The second side has `count` scores, and then any confounds."""
+    """Return (columns, count), from moments of columns and of `count` scores and any confounds."""
     varies = [moments.deviations(side) > 0 for side in (0, 1)]
     between, within = moments.blocks[0, 1], moments.blocks[1, 1] * np.outer(varies[1], varies[1])
     products, squares = between[:, :count], [moments.squares[0], np.diag(within)[:count]]
     left = squares
     if len(within) > count:
         shared = [between[:, count:].T, within[count:, :count]]
-        slopes = [Regression.of(within[count:, count:], own).slopes for own in shared]
+        slopes = [Regression.of(within[count:, count:], part).slopes for part in shared]
         products = products - shared[0].T @ slopes[1]
         left = [squares[side] - np.sum(slopes[side] * shared[side], axis=0) for side in (0, 1)]
-    kept = [own > EXPLAINED * whole for own, whole in zip(left, squares, strict=True)]
+    kept = [rest > EXPLAINED * whole for rest, whole in zip(left, squares, strict=True)]
     columns, scores = left[0] * (kept[0] & varies[0]), left[1] * kept[1]
     return column_correlations(products, np.sqrt(columns), np.sqrt(scores))

@@ -21,7 +21,10 @@ Rule = Callable[[Block], Array]
 
 @dataclass(frozen=True)
 class Decider:
-    """`orders` has, for each fitted view that the corpus has, where its columns lie."""
+    """Applies a rule to one corpus.
+
+    `orders` has, for each fitted view that the corpus has, where the fitted columns lie in it.
+    """
 
     rule: Rule
     classes: NDArray[Any]
@@ -40,7 +43,7 @@ class Decider:
         absent, unknown = fitted.keys() - views, corpus.views.keys() - fitted.keys()
         if absent and unknown:
             found = f"the rows lack the view {listing(sorted(absent))}"
-            if any(get_close_matches(own.lower(), map(str.lower, absent), 1) for own in unknown):
+            if any(get_close_matches(view.lower(), map(str.lower, absent), 1) for view in unknown):
                 raise InputError(
                     f"{found}, but have {listing(sorted(unknown))}; check the spelling"
                 )
@@ -78,21 +81,23 @@ class Decider:
         decisions = self.decisions(block)
         kind = self.classes.dtype.kind
         classes = pd.array(self.classes.tolist(), dtype=None if kind in "biuf" else "string")
-        table = pd.DataFrame(decisions, columns=[f"score_{own}" for own in self.classes])
+        table = pd.DataFrame(decisions, columns=[f"score_{label}" for label in self.classes])
         table.insert(0, "class", classes.take(winners(decisions), allow_fill=True))
         table.insert(0, "id", block.ids)
         return table
 
 
 def winners(decisions: Array) -> NDArray[np.intp]:
-    """A tie goes to the later class, as a decision of 0 counts as positive."""
+    """Return each row's best class, or -1. A tie goes to the later, as 0 counts as positive."""
     last_best = decisions.shape[1] - 1 - decisions[:, ::-1].argmax(axis=1)
     return np.where(np.isnan(decisions).any(axis=1), -1, last_best)
 
 
 def class_array(labels: list[Any]) -> NDArray[Any]:
-    """Numbers as numbers, as scikit-learn's metrics want them, and text as objects."""
-    return np.array(labels, dtype=object if any(isinstance(own, str) for own in labels) else None)
+    """Return labels as an array: of numbers, as scikit-learn's metrics want, or else of objects."""
+    return np.array(
+        labels, dtype=object if any(isinstance(label, str) for label in labels) else None
+    )
 
 
 def class_codes(classes: NDArray[Any], block: Block) -> NDArray[np.intp]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from mvdist.data.base import ViewSpec
+from mvdist.model.fitted import FittedModel
 
 # Fitted attributes that hold one value a view, and their headings.
 PER_VIEW = {
@@ -21,18 +21,20 @@ PER_VIEW = {
 _SHOWN_ROWS = 12
 
 
-def view_settings(model: Any) -> pd.DataFrame:
-    """Each view's width, and what was given or chosen for it."""
-    columns = {"columns": {view: spec.width for view, spec in model.views_.items()}}
+def view_settings(fitted: FittedModel) -> pd.DataFrame:
+    """Return each view's width, and what was given or chosen for it."""
+    state = fitted.state()
+    columns = {"columns": {view: spec.width for view, spec in fitted.views.items()}}
     for name, heading in PER_VIEW.items():
-        if isinstance(values := getattr(model, name, None), Mapping):
-            columns[heading] = {view: values.get(view) for view in model.views_}
+        if isinstance(values := state.get(name), Mapping):
+            columns[heading] = {view: values.get(view) for view in fitted.views}
     return pd.DataFrame(columns, dtype=object)
 
 
 def as_text(value: Any) -> str:
+    """Return a value, or a list or dict of values, in a short form for a table."""
     if isinstance(value, Mapping):
-        value = [f"{name}: {as_text(own)}" for name, own in value.items()]
+        value = [f"{name}: {as_text(entry)}" for name, entry in value.items()]
     if isinstance(value, list | tuple):
         rest = f" and {len(value) - 30:,} more" if len(value) > 30 else ""
         return ", ".join(map(as_text, value[:30])) + rest
@@ -42,14 +44,14 @@ def as_text(value: Any) -> str:
 
 
 class Displayed:
-    """Comes before scikit-learn's base, whose diagram an unfitted model keeps."""
+    """Shows a fitted estimator as tables. An unfitted one keeps scikit-learn's diagram."""
 
-    views_: dict[str, ViewSpec]
+    fitted_: Any
     n_rows_: int
 
     def _tables(self) -> dict[str, Any]:
-        """DataFrames and Series by caption."""
-        return {"Views": view_settings(self)}
+        """Return the DataFrames and Series to show, by caption."""
+        return {"Views": view_settings(self.fitted_)}
 
     @property
     def _repr_html_(self) -> Any:

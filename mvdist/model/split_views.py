@@ -17,26 +17,29 @@ from mvdist.errors import InputError, listing
 
 
 def _estimator_has(*methods: str) -> Callable[[Any], bool]:
-    return lambda adapter: any(hasattr(adapter.estimator, own) for own in methods)
+    return lambda adapter: any(hasattr(adapter.estimator, name) for name in methods)
 
 
 class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     """Lets an mvdist estimator take one table, as `Pipeline` and `GridSearchCV` hand it over.
 
-    `transform` gives the views' scores side by side, and a classifier stays one. The
-    estimator's parameters are
-    `estimator__shrinkage` and so on.
+    `transform` gives the views' scores side by side, and a classifier stays a classifier. A search
+    names the estimator's parameters as `estimator__shrinkage` and so on.
 
     Parameters
     ----------
-    estimator : an mvdist estimator
-    views : a list, or a dict by name, with each view's columns: a slice, a list of names, or a
-        count, which takes the next so many. A list of numbers always means positions
+    estimator : estimator
+        Any mvdist estimator. A copy of it is fitted.
+    views : list or dict
+        Each view's columns: a slice, a list of names, or a count, which takes the next so many. A
+        list of numbers always means positions. A dict also names the views.
 
     Attributes
     ----------
-    estimator_ : the fitted copy
-    columns_ : for each view, the positions of its columns
+    estimator_ : estimator
+        The fitted copy.
+    columns_ : dict of arrays
+        For each view, the positions of its columns.
 
     Examples
     --------
@@ -51,6 +54,21 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         self.views = views
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Split the table into views, and fit a copy of the estimator.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+        y : array (rows,), optional
+            Labels, for a method that needs them.
+        groups : array (rows,), optional
+            Rows with the same value are never split between training and held-out rows.
+
+        Returns
+        -------
+        self
+        """
         table = _table(X)
         columns = _positions(self.views, table)
         self.estimator_ = clone(self.estimator).fit(
@@ -60,6 +78,21 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
     @available_if(_estimator_has("partial_fit"))
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Add a batch of rows, if the estimator has `partial_fit`.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+        y : array (rows,), optional
+            Labels, for a method that needs them.
+        groups : array (rows,), optional
+            Rows with the same value are never split between training and held-out rows.
+
+        Returns
+        -------
+        self
+        """
         started = hasattr(self, "estimator_")
         table = self._known(X) if started else _table(X)
         columns = self.columns_ if started else _positions(self.views, table)
@@ -71,23 +104,83 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
     @available_if(_estimator_has("transform"))
     def transform(self, X: Any) -> Any:
+        """Return the estimator's `transform` of the views.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+
+        Returns
+        -------
+        array (rows, views * components)
+            The views' scores side by side, or a network's features.
+        """
         scores = self._call("transform", X)
         return np.hstack([*map(_rows, scores.values())]) if isinstance(scores, dict) else scores
 
     def score(self, X: Any, y: Any = None) -> float:
+        """Return the estimator's `score` of the views.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+        y : array (rows,), optional
+            Labels, for a method that needs them.
+
+        Returns
+        -------
+        float
+            The mean correlation, or the accuracy of a classifier.
+        """
         views, labels = _split(self._known(X), self.columns_, y)
         return self.estimator_.score(views, labels)
 
     @available_if(_estimator_has("fit_predict", "decision_function"))
     def predict(self, X: Any) -> Any:
+        """Give each row a class or cluster.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+
+        Returns
+        -------
+        array (rows,)
+        """
         return self._call("predict", X)
 
     @available_if(_estimator_has("decision_function"))
     def decision_function(self, X: Any) -> Any:
+        """Give each row a value for each class, of which the highest wins.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+
+        Returns
+        -------
+        array (rows, classes)
+            With two classes it is (rows,), and 0 or more means the second.
+        """
         return self._call("decision_function", X)
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
+        """Give each row a probability for each class.
+
+        Parameters
+        ----------
+        X : array or DataFrame (rows, columns)
+            The table that holds all the views.
+
+        Returns
+        -------
+        array (rows, classes)
+        """
         return self._call("predict_proba", X)
 
     @property
@@ -95,6 +188,18 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         return self.estimator_.classes_
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Name the columns of `transform`'s result.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        array of str
+            Such as "top_0" for the first component of the view "top".
+        """
         check_is_fitted(self)
         fitted = self.estimator_
         if is_classifier(fitted):
@@ -104,8 +209,8 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         return np.array([f"{view}_{k}" for view in fitted.maps_ for k in components], object)
 
     def __sklearn_tags__(self) -> Any:
-        tags, own = super().__sklearn_tags__(), get_tags(self.estimator)
-        tags.estimator_type, tags.classifier_tags = own.estimator_type, own.classifier_tags
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type, tags.classifier_tags = inner.estimator_type, inner.classifier_tags
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
@@ -158,7 +263,7 @@ def _split(table: Any, columns: Mapping[str, Any], y: Any = None) -> tuple[dict[
         table = table.reset_index(drop=True).iloc
     # Several targets a row are for a later step of a pipeline.
     labels = np.asarray(y, object) if np.ndim(y) == 1 else None
-    return {view: table[:, own] for view, own in columns.items()}, labels
+    return {view: table[:, picked] for view, picked in columns.items()}, labels
 
 
 def _positions(views: Any, table: Any) -> dict[str, Any]:
@@ -166,14 +271,14 @@ def _positions(views: Any, table: Any) -> dict[str, Any]:
         raise InputError(f"views must be a list or dict of each view's columns, got {views!r}")
     named = views if isinstance(views, Mapping) else {f"view{i}": v for i, v in enumerate(views)}
     every, found, start = np.arange(table.shape[1]), {}, 0
-    for view, own in named.items():
-        own = [own] if isinstance(own, str) else own
-        if isinstance(own, int | np.integer):
-            own = range(start, start + own)
-        elif np.ndim(own) == 1 and any(isinstance(name, str) for name in own):
-            own = _by_name(own, table)
+    for view, picked in named.items():
+        picked = [picked] if isinstance(picked, str) else picked
+        if isinstance(picked, int | np.integer):
+            picked = range(start, start + picked)
+        elif np.ndim(picked) == 1 and any(isinstance(name, str) for name in picked):
+            picked = _by_name(picked, table)
         try:
-            found[view] = np.atleast_1d(every[own])
+            found[view] = np.atleast_1d(every[picked])
             start = found[view][-1] + 1
         except (IndexError, TypeError):
             raise InputError(

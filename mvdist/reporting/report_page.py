@@ -67,7 +67,7 @@ def page(model: Any, corpus: Corpus, rows: RowsAtHand, finding: Finding, title: 
         finding=finding,
         model=model,
         is_classifier=isinstance(model, Classifier),
-        settings=view_settings(model),
+        settings=view_settings(model.fitted_),
         overlap=overlap,
         source=corpus.origin(),
         written=f"mvdist {__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",

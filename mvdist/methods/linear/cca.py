@@ -15,7 +15,7 @@ from mvdist.model.tags import Tags
 
 
 class CCA(SharedSpace):
-    """Canonical correlation analysis of two views, without shrinkage, as R's `cancor`.
+    """Canonical correlation analysis (Hotelling) of two views, without shrinkage, as R's `cancor`.
 
     Maximises corr(X a, Y b), with each component uncorrelated with the earlier ones. Scores have
     unit variance. It takes one pass, and memory of the order of the squared total width. It
@@ -23,12 +23,24 @@ class CCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : how many components to keep, at most the smaller rank
-    confounds : as for `RidgeCCA`; this is then partial CCA
+    n_components : int
+        How many components to keep, at most the smaller rank.
+    confounds : str, optional
+        The name of a further view, such as of age and site, to regress out of the others. Scoring
+        new rows then needs it too.
 
     Attributes
     ----------
-    ranks_ : each view's rank. `SharedSpace` lists the others.
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its centred rows. Named columns give DataFrames.
+    correlations_ : array (components,)
+        Of the views' scores on the training rows.
+    objective_ : array (components,)
+        The canonical correlations.
+    ranks_ : dict
+        Each view's rank.
+    n_components_, n_rows_, n_rows_left_out_ : int
+        How many components were kept, and how many rows were used and were not.
 
     Examples
     --------

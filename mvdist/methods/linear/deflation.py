@@ -37,20 +37,20 @@ class Deflated:
         self._changes: list[list[_Change]] = [[] for _ in variances]
 
     def restore(self, view: int, columns: Array) -> Array:
-        """The directions that give the same scores on the view as it was at first."""
+        """Return the directions that give the same scores on the view as it was at first."""
         for change in reversed(self._changes[view]):
             columns = change(columns)
         return columns
 
     def carry(self, view: int, columns: Array) -> Array:
-        """A gradient of the view as it was at first, in the present coordinates."""
+        """Return a gradient of the view as it was at first, in the present coordinates."""
         for change in self._changes[view]:
             columns = change(columns)
         return columns
 
     def remove(self, directions: Sequence[Array]) -> None:
-        """Each direction is one unit column."""
-        changes = [self._change(view, own) for view, own in enumerate(directions)]
+        """Take a component out of the views, given its unit direction (rank, 1) in each."""
+        changes = [self._change(view, unit) for view, unit in enumerate(directions)]
         for (i, j), block in self.between.items():
             self.between[i, j] = changes[i](changes[j](block.T).T)
         for earlier, change in zip(self._changes, changes, strict=True):

@@ -25,23 +25,50 @@ class GCCA(SharedSpace):
     With B = (1 - c) S + c I in each view, MAXVAR's shared scores T are the top eigenvectors of
     Σ X B⁻¹ X' / (n - 1), with unit variance, and a view's weights are B⁻¹ X' T / (n - 1). The
     other criteria judge Φ, the covariances between the views' scores when w'Bw = 1, and keep a
-    view's later weights B-orthogonal to its earlier ones. It takes one pass, validation included.
+    view's later weights B-orthogonal to its earlier ones. Unless a view is wide it takes one pass,
+    validation included, and memory of the order of the squared total width.
 
     Parameters
     ----------
-    n_components : how many components to keep, at most the second largest rank for "maxvar" and
-        the smallest rank otherwise
-    criterion : what `objective_` holds. "maxvar": the eigenvalues. "sumcor", "ssqcor": the sum of
-        Φ's entries off the diagonal, or of their squares. "genvar", "minvar": Φ's determinant or
-        smallest eigenvalue, which are minimised.
-    partial_rows : whether "maxvar" also learns from rows that have two views but not all
-    shrinkage, scale, confounds, route, random_state : as for `RidgeCCA`
-    tol, max_iter : "sumcor", "ssqcor" and "genvar" stop when a cycle over the views moves no
-        whitened direction by `tol`, or with a warning after `max_iter` cycles
+    n_components : int
+        How many components to keep, at most the second largest rank for "maxvar" and the smallest
+        rank otherwise.
+    criterion : {"maxvar", "sumcor", "ssqcor", "genvar", "minvar"}
+        "sumcor" and "ssqcor" maximise the sum of Φ's entries off the diagonal, or of their squares.
+        "genvar" and "minvar" minimise Φ's determinant or its smallest eigenvalue.
+    partial_rows : bool
+        Whether "maxvar" also learns from rows that have two views but not all.
+    shrinkage : float or "auto", for all views or for each
+        c, from 0 (none) to 1 (partial least squares). "auto" is chosen on held-out rows.
+    scale : bool, "view" or "auto", for all views or for each
+        Before shrinkage, True standardises the columns, False leaves them, and "view" divides them
+        all by their median deviation. "auto" is chosen on held-out rows.
+    tol, max_iter : float, int
+        "sumcor", "ssqcor" and "genvar" stop when a cycle over the views moves no whitened direction
+        by `tol`, or with a warning after `max_iter` cycles.
+    confounds : str, optional
+        The name of a further view, such as of age and site, to regress out of the others. Scoring
+        new rows then needs it too.
+    route : {"auto", "covariance", "rows", "subspace"}
+        For wide views, "rows" is exact and suits few rows, and "subspace" is approximate and takes
+        several passes. "auto" goes by the shape of the views.
+    random_state : int
+        Seeds the folds and the subspaces.
 
     Attributes
     ----------
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the others.
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its centred rows. Named columns give DataFrames.
+    correlations_, cv_correlations_ : array (components,)
+        Of the views' scores on the training rows, and on held-out rows if anything was chosen.
+    objective_ : array (components,)
+        The value of the criterion; for "maxvar", the eigenvalues.
+    shrinkage_, scale_, ranks_ : dict
+        For each view, the settings that were used, and its rank.
+    route_ : str
+        The route that was taken.
+    n_components_, n_rows_, n_rows_left_out_ : int
+        How many components were kept, and how many rows were used and were not.
 
     Examples
     --------

@@ -22,25 +22,53 @@ class RGCCA(SharedSpace):
     """CCA of any number of views along chosen links (Tenenhaus and Tenenhaus), as R's `rgcca`.
 
     Maximises Σ c_uv g(cov(X_u w_u, X_v w_v)) over ordered pairs of views, subject to
-    w'((1 - τ) S + τ I) w = 1 in each. Every view is then regressed on its own score, so its
-    scores are uncorrelated. `weights_` apply to the rows as given, not to what that leaves. It
-    takes one pass, validation included, and keeps the best of several starts.
+    w'((1 - τ) S + τ I) w = 1 in each, and keeps the best of several starts. Every view is then
+    regressed on its score, so its scores are uncorrelated. `weights_` apply to the rows as given,
+    not to what that leaves. Unless a view is wide it takes one pass, validation included, and
+    memory of the order of the squared total width.
 
     Parameters
     ----------
-    n_components : how many components to keep, at most the smallest rank
-    connection : c, a symmetric matrix with a zero diagonal, in the order of the views; or a
-        DataFrame or a dict of dicts by their names. None links every pair.
-    scheme : g, which is x for "horst", x² for "factorial" and |x| for "centroid"
-    scale_blocks : whether each view is brought to a total variance of 1, after `scale`
-    shrinkage, scale, confounds, route, random_state : as for `RidgeCCA`. `shrinkage` is τ.
-    tol, max_iter : a component is done when a cycle over the views moves no whitened direction by
-        `tol`, or with a warning after `max_iter` cycles
+    n_components : int
+        How many components to keep, at most the smallest rank.
+    connection : array (views, views), DataFrame or dict of dicts, optional
+        c, symmetric and with a zero diagonal, in the order of the views or by their names. None
+        links every pair.
+    scheme : {"factorial", "horst", "centroid"}
+        g, which is x², x or |x|.
+    scale_blocks : bool
+        Whether each view is brought to a total variance of 1, after `scale`.
+    shrinkage : float or "auto", for all views or for each
+        τ, from 0 (none) to 1 (partial least squares). "auto" is chosen on held-out rows.
+    scale : bool, "view" or "auto", for all views or for each
+        Before shrinkage, True standardises the columns, False leaves them, and "view" divides them
+        all by their median deviation. "auto" is chosen on held-out rows.
+    tol, max_iter : float, int
+        A component is done when a cycle over the views moves no whitened direction by `tol`, or
+        with a warning after `max_iter` cycles.
+    confounds : str, optional
+        The name of a further view, such as of age and site, to regress out of the others. Scoring
+        new rows then needs it too.
+    route : {"auto", "covariance", "rows", "subspace"}
+        For wide views, "rows" is exact and suits few rows, and "subspace" is approximate and takes
+        several passes. "auto" goes by the shape of the views.
+    random_state : int
+        Seeds the folds and the subspaces.
 
     Attributes
     ----------
-    criterion_ : (components,) the maximum, in the order found, which is `objective_` too
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the others.
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its centred rows. Named columns give DataFrames.
+    correlations_, cv_correlations_ : array (components,)
+        Of the views' scores on the training rows, and on held-out rows if anything was chosen.
+    objective_ : array (components,)
+        The maximum, in the order found. `criterion_` is the same, under its name in R.
+    shrinkage_, scale_, ranks_ : dict
+        For each view, the settings that were used, and its rank.
+    route_ : str
+        The route that was taken.
+    n_components_, n_rows_, n_rows_left_out_ : int
+        How many components were kept, and how many rows were used and were not.
 
     Examples
     --------

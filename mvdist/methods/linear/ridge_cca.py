@@ -16,25 +16,42 @@ from mvdist.model.tags import Tags
 class RidgeCCA(SharedSpace):
     """CCA of two views whose covariances are shrunk towards the identity.
 
-    Maximises a'S_xy b subject to w'((1 - c) S + c I) w = 1 in each view; `objective_` is that
-    maximum. The ridge S + λI of mixOmics' `rcc` is c = λ / (1 + λ). Unless a view is wide, one
-    pass serves the fit and all of its cross-validation.
+    Maximises a'S_xy b subject to w'((1 - c) S + c I) w = 1 in each view, where S is a covariance.
+    The ridge S + λI of mixOmics' `rcc` is c = λ / (1 + λ). Unless a view is wide, one pass serves
+    the fit and all of its cross-validation, in memory of the order of the squared total width.
 
     Parameters
     ----------
-    n_components : how many components to keep, at most the smaller rank
-    shrinkage : c, from 0 (CCA) to 1 (partial least squares), or "auto"; one value or one a view
-    scale : before shrinkage, True standardises the columns, False leaves them, and "view"
-        divides them all by their median deviation; or "auto"; one value or one a view
-    confounds : the name of a further view, such as of age and site, to regress out of the others.
-        Scores then need it too
-    route : "covariance"; or, for wide views, "rows" (exact, for few rows) or "subspace"
-        (approximate, in several passes). "auto" goes by the shape
-    random_state : seeds the folds and the subspaces
+    n_components : int
+        How many components to keep, at most the smaller rank.
+    shrinkage : float or "auto", for all views or for each
+        c, from 0 (none) to 1 (partial least squares). "auto" is chosen on held-out rows.
+    scale : bool, "view" or "auto", for all views or for each
+        Before shrinkage, True standardises the columns, False leaves them, and "view" divides them
+        all by their median deviation. "auto" is chosen on held-out rows.
+    confounds : str, optional
+        The name of a further view, such as of age and site, to regress out of the others. Scoring
+        new rows then needs it too.
+    route : {"auto", "covariance", "rows", "subspace"}
+        For wide views, "rows" is exact and suits few rows, and "subspace" is approximate and takes
+        several passes. "auto" goes by the shape of the views.
+    random_state : int
+        Seeds the folds and the subspaces.
 
     Attributes
     ----------
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the others.
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its centred rows. Named columns give DataFrames.
+    correlations_, cv_correlations_ : array (components,)
+        Of the views' scores on the training rows, and on held-out rows if anything was chosen.
+    objective_ : array (components,)
+        The maximum, which is not a correlation.
+    shrinkage_, scale_, ranks_ : dict
+        For each view, the settings that were used, and its rank.
+    route_ : str
+        The route that was taken.
+    n_components_, n_rows_, n_rows_left_out_ : int
+        How many components were kept, and how many rows were used and were not.
 
     Examples
     --------

@@ -22,7 +22,7 @@ from mvdist.methods.linear.deflation import Deflated
 from mvdist.selection.search import best
 
 # The tolerance and the most cycles, for comparing starts and for comparing settings.
-_SCOUTING = (1e-4, 200)
+_ROUGH = (1e-4, 200)
 _TRIAL = (1e-3, 30)
 _EIGENVECTOR_STARTS = 3
 
@@ -31,8 +31,8 @@ _EIGENVECTOR_STARTS = 3
 class Stagewise:
     """Maximise a scheme's value over the links of a symmetric `connection` matrix.
 
-    A `trial` climbs a short way from one start, which is enough to compare settings.
-    `Deflated` explains `retained`.
+    A `trial` takes a few steps from one start, which is enough to compare settings. `retained`,
+    1 less each view's shrinkage, asks for RGCCA's deflation in place of orthogonal directions.
     """
 
     scheme: Scheme
@@ -51,36 +51,36 @@ class Stagewise:
         found, values, converged = [], [], True
         for component in range(count):
             if self.trial:
-                start = [views.carry(v, own[:, [component]]) for v, own in enumerate(guesses)]
+                start = [views.carry(v, guess[:, [component]]) for v, guess in enumerate(guesses)]
                 directions, _ = ascend(views.between, self.connection, self.scheme, start, *_TRIAL)
             else:
-                directions, settled = self._summit(views.between)
+                directions, settled = self._best_optimum(views.between)
                 converged &= settled
             phi = score_covariances(views.between, directions)
             values.append(self.scheme.value(phi, self.connection)[0])
             signs = np.ones(len(directions))
             if self.scheme.even:
                 signs = agreeing_signs(phi[0], self.connection)
-            found.append([views.restore(v, own) * signs[v] for v, own in enumerate(directions)])
+            found.append([views.restore(v, unit) * signs[v] for v, unit in enumerate(directions)])
             if component + 1 < count:
                 views.remove(directions)
         if not converged:
             warn_unconverged("the ascent", self.max_iter)
-        return [np.hstack(own) for own in zip(*found, strict=True)], np.array(values)
+        return [np.hstack(of_view) for of_view in zip(*found, strict=True)], np.array(values)
 
-    def _summit(self, between: Between) -> tuple[list[Array], bool]:
-        """The best of several local optima. No start is random, so rounding cannot change it."""
+    def _best_optimum(self, between: Between) -> tuple[list[Array], bool]:
+        """Return the best of several local optima. No start is random."""
         starts = [self._eigenvectors(between, _EIGENVECTOR_STARTS)]
         starts += [self._from_pair(between, i, j) for i, j in between if self.connection[i, j]]
-        stacked = [np.hstack(own) for own in zip(*starts, strict=True)]
-        tolerance, cycles = _SCOUTING
-        scouts, _ = ascend(
+        stacked = [np.hstack(of_view) for of_view in zip(*starts, strict=True)]
+        tolerance, cycles = _ROUGH
+        rough, _ = ascend(
             between, self.connection, self.scheme, stacked, tolerance, min(cycles, self.max_iter)
         )
-        values = self.scheme.value(score_covariances(between, scouts), self.connection)
+        values = self.scheme.value(score_covariances(between, rough), self.connection)
         relative = values / (np.abs(values).max() or 1)
         winner = best(range(len(values)), relative.__getitem__)
-        start = [own[:, [winner]] for own in scouts]
+        start = [of_view[:, [winner]] for of_view in rough]
         return ascend(between, self.connection, self.scheme, start, self.tolerance, self.max_iter)
 
     def _eigenvectors(self, between: Between, count: int) -> list[Array]:
@@ -128,17 +128,17 @@ def minvar(
     for _ in range(min(n_components, *map(len, variances))):
         negated = {pair: -block for pair, block in views.between.items()}
         value, blocks = top_of_joint(_zero_diagonal(between), negated, 1)
-        directions = [unit_columns(views.restore(v, own)) for v, own in enumerate(blocks)]
+        directions = [unit_columns(views.restore(v, block)) for v, block in enumerate(blocks)]
         signs = agreeing_signs(score_covariances(views.between, directions)[0], complete)
-        found.append([own * sign for own, sign in zip(directions, signs, strict=True)])
+        found.append([unit * sign for unit, sign in zip(directions, signs, strict=True)])
         values.append(1 - value[0])
         views.remove(directions)
-    return [np.hstack(own) for own in zip(*found, strict=True)], np.array(values)
+    return [np.hstack(of_view) for of_view in zip(*found, strict=True)], np.array(values)
 
 
 def _bounded(variances: Sequence[Array], between: Between) -> Between:
     """As if no score had a variance above 1, which keeps Φ positive semi-definite."""
-    largest = np.sqrt([own.max() for own in variances])
+    largest = np.sqrt([of_view.max() for of_view in variances])
     return {(i, j): block / (largest[i] * largest[j]) for (i, j), block in between.items()}
 
 
