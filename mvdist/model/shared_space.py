@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,9 @@ from mvdist.reductions.combined import After
 from mvdist.reductions.moments import JointMoments
 from mvdist.storage.location import Location, PathLike
 
+if TYPE_CHECKING:
+    from mvdist.fitting.declared import Declaration
+
 
 class SharedSpace(Interpretable):
     """Base of the methods whose fitted model is an `Embedding`: a map to scores for each view.
@@ -58,6 +61,12 @@ class SharedSpace(Interpretable):
     cv_correlations_: Array
     shrinkage_path_: dict[str, dict[str, Any]]
     objective_: Array
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A subclass may fit something else than its parent declares, so this is never inherited.
+        if cls.tags.declares_problem != (declares := "resampling_problem" in vars(cls)):
+            cls.tags = replace(cls.tags, declares_problem=declares)
 
     @property
     def weights_(self) -> dict[str, Any]:
@@ -205,6 +214,24 @@ class SharedSpace(Interpretable):
         """
         corpus = self._new_corpus(views)
         write_scores(corpus, self.fitted_.scorer(corpus), Location.of(path), overwrite)
+
+    def resampling_problem(self, passes: PassRunner) -> "Declaration | None":
+        """Declare what the fit solves, so that tests and intervals need not refit the estimator.
+
+        It is optional, and counts only in the class that defines it. A subclass whose fit is its
+        parent's can say `resampling_problem = Parent.resampling_problem`.
+
+        Parameters
+        ----------
+        passes : PassRunner
+            Has the views' shapes and the name of any confounds. No row need be read.
+
+        Returns
+        -------
+        RidgeDeclaration, SparseDeclaration or None
+            From `mvdist.fitting.declared`. With None the estimator is refitted.
+        """
+        return None
 
     def _fit_model(self, passes: PassRunner) -> Embedding:
         if passes.confounds and self.tags.confounds == "rows":

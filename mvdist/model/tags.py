@@ -34,6 +34,9 @@ class Tags:
     column_moments : bool
         Whether `_fit` finds the columns' means and their covariances with the scores. If not, the
         first pass also takes the means, and a sample of rows from which to predict a view.
+    declares_problem : bool
+        Whether `permutation_test` and `bootstrap` solve its `resampling_problem` in place of
+        refitting it. Do not set it: it is true for just those classes that define that method.
     """
 
     two_views_only: bool = False
@@ -46,3 +49,4 @@ class Tags:
     needs_labels: bool = False
     images: bool = False
     column_moments: bool = False
+    declares_problem: bool = False

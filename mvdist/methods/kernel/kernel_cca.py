@@ -10,9 +10,11 @@ from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.nystroem import Nystroem
 from mvdist.fitting.correlation import fit_moments
+from mvdist.fitting.declared import RidgeDeclaration
 from mvdist.fitting.fold_moments import feature_moments, fold_moments, fold_moments_of, require_room
 from mvdist.fitting.kernel_maps import (
     DISTANCE_ROWS,
@@ -100,6 +102,13 @@ class KernelCCA(SharedSpace):
         self.shrinkage = shrinkage
         self.scale = scale
         self.random_state = random_state
+
+    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration | None:
+        # The declared test regresses only the features, which leaves confounds' non-linear parts.
+        if passes.confounds:
+            return None
+        objective, kernels, _ = self._settings(passes)
+        return RidgeDeclaration(objective.requests, objective.criterion, kernels=kernels)
 
     def _settings(self, corpus: Corpus) -> _Settings:
         kmeans = one_of("uniform", "kmeans")("landmarks", self.landmarks) == "kmeans"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mvdist.engine.runner import PassRunner
+from mvdist.fitting.declared import RidgeDeclaration
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
@@ -61,6 +62,10 @@ class CCA(SharedSpace):
     def __init__(self, n_components: int = 2, *, confounds: str | None = None) -> None:
         self.n_components = n_components
         self.confounds = confounds
+
+    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration:
+        objective = self._settings(passes)
+        return RidgeDeclaration(objective.requests, objective.criterion)
 
     def _settings(self, passes: PassRunner) -> Objective:
         views = list(passes.views)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.connections import connection_matrix
+from mvdist.fitting.declared import RidgeDeclaration
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
@@ -112,6 +113,12 @@ class GCCA(SharedSpace):
         self.confounds = confounds
         self.route = route
         self.random_state = random_state
+
+    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration | None:
+        if self.partial_rows:
+            return None
+        objective = self._settings(passes)
+        return RidgeDeclaration(objective.requests, objective.criterion)
 
     def _settings(self, passes: PassRunner) -> Objective:
         views = list(passes.views)

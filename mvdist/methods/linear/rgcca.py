@@ -5,6 +5,7 @@ from typing import Any
 
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.connections import connection_matrix
+from mvdist.fitting.declared import RidgeDeclaration
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
@@ -114,6 +115,10 @@ class RGCCA(SharedSpace):
         self.confounds = confounds
         self.route = route
         self.random_state = random_state
+
+    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration:
+        objective, links = self._settings(passes), connection_matrix(self.connection, passes.views)
+        return RidgeDeclaration(objective.requests, objective.criterion, links)
 
     def _settings(self, passes: PassRunner) -> Objective:
         views = list(passes.views)

@@ -1,6 +1,7 @@
 """Canonical correlation analysis with shrinkage."""
 
 from mvdist.engine.runner import PassRunner
+from mvdist.fitting.declared import RidgeDeclaration
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
     Objective,
@@ -87,6 +88,10 @@ class RidgeCCA(SharedSpace):
         self.confounds = confounds
         self.route = route
         self.random_state = random_state
+
+    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration:
+        objective = self._settings(passes)
+        return RidgeDeclaration(objective.requests, objective.criterion)
 
     def _settings(self, passes: PassRunner) -> Objective:
         views = list(passes.views)

@@ -144,6 +144,20 @@ def decompose(
     return Decomposition(weights, objective, all(converged))
 
 
+def solve_batch(
+    covariances: Covariances,
+    bounds: Array,
+    count: int,
+    effort: tuple[int, int],
+    stop: tuple[float, int],
+) -> tuple[list[Array], Array]:
+    """Return the weights and objectives of unscaled problems, of which the ith has the rows {i}."""
+    unscaled = (False,) * len(covariances.widths)
+    trainings = [Training(frozenset([number]), unscaled) for number in range(len(bounds))]
+    starts = leading_directions(covariances, trainings, count, effort, 0)
+    return decompose(covariances, trainings, bounds, starts, stop)[:2]
+
+
 def _iterate(
     cycle: Callable[[], float], weights: Sequence[Array], tolerance: float, max_iter: int
 ) -> bool:

@@ -5,14 +5,17 @@ from math import ceil, sqrt
 import numpy as np
 
 from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.correlation import padded, report_components
+from mvdist.fitting.declared import SparseDeclaration
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.structure import structure_of
 from mvdist.methods.sparse.fitting import SparseRequest, choose, solve
 from mvdist.methods.sparse.fold_covariances import FoldCovariances, plan
+from mvdist.methods.sparse.penalised import solve_batch
 from mvdist.methods.sparse.redundancy import component_correlations
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.parameters import (
@@ -76,6 +79,10 @@ class SparseCCA(SharedSpace):
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+
+    def resampling_problem(self, passes: PassRunner) -> SparseDeclaration:
+        request = self._settings(passes)
+        return SparseDeclaration(request.penalties, request.scales, solve_batch)
 
     def _settings(self, corpus: Corpus) -> SparseRequest:
         share = number("above 0 and at most 1", lambda value: 0 < value <= 1, auto=True)
