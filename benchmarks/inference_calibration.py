@@ -14,7 +14,7 @@ from scipy import linalg
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, KernelCCA, RidgeCCA, SparseCCA
 from mvdist.inference.permutation import stepwise_pvalues
-from mvdist.inference.resampled_rows import Study
+from mvdist.inference.resampled_rows import ResampledRows
 
 LEVEL = 0.05
 TRIPLETS = (3,) * 20
@@ -150,8 +150,8 @@ def rates(case, n_sets, n_permutations, seed):
         rng = np.random.default_rng([seed, number])
         views, confounds, groups = case.sample(rng, case.population(rng))
         # This is permutation_test without its fit, from which it takes only the correlations.
-        study = Study.of(case.estimator, views, confounds, groups, number)
-        found.append(stepwise_pvalues(study, count, n_permutations, number) <= LEVEL)
+        rows = ResampledRows.read(case.estimator, views, confounds, groups, number)
+        found.append(stepwise_pvalues(rows, count, n_permutations, number)[0] <= LEVEL)
     shares = [f"{share:.1%}" for share in np.mean(found, axis=0)]
     return [shares[-1], ", ".join(shares[:-1])]
 

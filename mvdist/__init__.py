@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from mvdist.data.store.stored import open_corpus
     from mvdist.engine.cluster import connect, find_cluster_class
     from mvdist.engine.progress import watch_progress
-    from mvdist.inference.classical_tests import wilks_test
     from mvdist.inference.finding import Finding
     from mvdist.inference.intervals import bootstrap
     from mvdist.inference.permutation import permutation_test
+    from mvdist.inference.wilks import wilks_test
     from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
@@ -119,7 +119,7 @@ _LAZY = {
     "report": "mvdist.reporting.report",
     "report_version": "mvdist.lifecycle.version_report",
     "Finding": "mvdist.inference.finding",
-    "wilks_test": "mvdist.inference.classical_tests",
+    "wilks_test": "mvdist.inference.wilks",
     "permutation_test": "mvdist.inference.permutation",
     "bootstrap": "mvdist.inference.intervals",
     **_METHODS,

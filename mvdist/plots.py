@@ -1,6 +1,6 @@
 """Matplotlib plots. Each draws on the axes `ax`, or on new ones, and returns them."""
 
-from mvdist.reporting.filter_plot import filters
+from mvdist.reporting.plot_filters import filters
 from mvdist.reporting.plot_fit import correlations, shrinkage_path
 from mvdist.reporting.plot_loadings import correlation_circle, top_loadings
 from mvdist.reporting.plot_rows import overlap, scores

@@ -17,6 +17,7 @@ from mvdist.cli.options import (
     together,
 )
 from mvdist.cli.output import json_option, show
+from mvdist.methods import SHARED_SPACES
 
 if TYPE_CHECKING:
     from mvdist.data.base import Corpus
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _shared_options = together(
     data_argument,
     click.option("--model", metavar="MODEL", help="Take the method and parameters of this model."),
-    estimator_options(["CCA", "RidgeCCA", "GCCA", "RGCCA", "KernelCCA", "SparseCCA"]),
+    estimator_options(SHARED_SPACES),
     click.option("--confounds", metavar="VIEW", help="Regress this view out of the others."),
     click.option("--seed", type=int, help="Seeds the resamples.  [default: 0]"),
 )
@@ -71,7 +72,7 @@ def significance(
 
 @click.command(epilog=EPILOG)
 @_shared_options
-@click.option("--resamples", default=1000, show_default=True, help="How many draws.")
+@click.option("--resamples", type=int, help="How many draws.  [default: 1000, or 100 refits]")
 @click.option("--confidence", default=0.95, show_default=True, help="Of each interval.")
 @click.option("--out", metavar="PATH", help="Write every interval to this .csv file.")
 @overwrite_option
@@ -82,7 +83,7 @@ def bootstrap(
     data: tuple[str, ...],
     confounds: str | None,
     seed: int | None,
-    resamples: int,
+    resamples: int | None,
     confidence: float,
     out: str | None,
     overwrite: bool,
@@ -99,9 +100,10 @@ def bootstrap(
     estimator = _estimator(views, confounds, **choice)
     if out is not None:
         check_target(Location.of(out), "scores", ["csv"], overwrite)
+    count = "auto" if resamples is None else resamples
     with cluster(scheduler):
         found = mvdist.bootstrap(
-            estimator, views, resamples, confidence, confounds=confounds, random_state=seed or 0
+            estimator, views, count, confidence, confounds=confounds, random_state=seed or 0
         )
     if out is not None:
         write_frames(iter([found.to_frame()]), Location.of(out), "scores", overwrite)

@@ -1,150 +1,141 @@
-"""Refits on rows drawn with replacement, each lined up with the fit on all rows."""
+"""The bootstrap of an estimator that declares its problem, which every draw solves."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
-from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import stats
-from scipy.optimize import linear_sum_assignment
 
-from mvdist.inference.columns import ShuffledViews, squared_lengths
-from mvdist.inference.exchange import Places, orthonormal
-from mvdist.linalg.confounds import EXPLAINED
-from mvdist.linalg.covariance import Array, Covariance, reciprocal
+from mvdist.arrays import Array
+from mvdist.features.maps import apply
+from mvdist.features.nystroem import Nystroem
+from mvdist.fitting.declared import Declaration, SparseDeclaration, SparseSolver
+from mvdist.fitting.degeneracy import refuse_forced_correlations
+from mvdist.inference.columns import (
+    centred,
+    correlations_between,
+    orthonormal,
+    principal_coordinates,
+    regressed_out,
+    scale_factors,
+    unit_length,
+)
+from mvdist.inference.draws import FEWEST_HELD_OUT, Draw, alignment, centred_scores
+from mvdist.inference.exchange import Positions, bootstrap_counts
+from mvdist.inference.held_out_folds import with_n_columns
+from mvdist.inference.resampled_rows import ResampledRows, require_room
+from mvdist.inference.statistics import ShuffledViews
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.decompositions import pinv
 from mvdist.linalg.ridge import RidgeProblem, Setting
 
-_FEWEST_HELD_OUT = 4
+# A draw holds 63% of the rows on average, and seldom less than this.
+_SURELY_DRAWN = 0.55
 
-
-class Refit(Protocol):
-    def __call__(self, views: Sequence[Array], n_rows: int, count: int) -> list[Array]:
-        """Up to `count` columns of weights a view, from rows with the products of a draw's."""
-
-
-@dataclass(frozen=True)
-class RidgeRefit:
-    settings: Sequence[Setting]
-    criterion: Criterion
-
-    def __call__(self, views: Sequence[Array], n_rows: int, count: int) -> list[Array]:
-        joint, widths = np.hstack(views), tuple(own.shape[1] for own in views)
-        problem = RidgeProblem(Covariance(n_rows, joint.T @ joint / (n_rows - 1), widths))
-        return problem.solve(self.settings, self.criterion, count).weights
+# From views with the products of a draw's rows, the draw's size and the number of components, to
+# each view's weights.
+Solve = Callable[[Sequence[Array], int, int], list[Array]]
 
 
 @dataclass(frozen=True)
-class SparseRefit:
-    bounds: Sequence[float]
+class DeclaredDraws:
+    """Solves the draws with the given numbers. It is sent to the workers.
 
-    def __call__(self, views: Sequence[Array], n_rows: int, count: int) -> list[Array]:
-        found = ShuffledViews(views).sparse_components(self.bounds, count, (5, 3), (1e-3, 50))[0]
-        return [own[0].T for own in found]
-
-
-class Drawn(NamedTuple):
-    """Correlations on the rows drawn and on the others, and all the columns' loadings."""
-
-    correlations: Array
-    held_out: Array
-    loadings: Array
-
-
-@dataclass(frozen=True)
-class Redraws:
-    """`features` are what `refit` sees of the views' `columns`, and `reference` the fit's scores.
-
-    All are residuals on `confounds`, an orthonormal basis that includes the constant.
+    `features` are what `solve` gets of the views' `columns`, and `reference` the scores of the fit
+    to all rows. All are residuals on `confounds`, an orthonormal basis with the constant.
     """
 
-    refit: Refit
+    solve: Solve
     features: Sequence[Array]
     columns: Sequence[Array]
     reference: Sequence[Array]
     confounds: Array
-    groups: Places
+    groups: Positions
     seed: int
+
+    @classmethod
+    def of(cls, rows: ResampledRows, problem: Declaration, seed: int) -> "DeclaredDraws":
+        """Fix what the problem leaves open at the values that the fit to all rows chose."""
+        solve, features = _fixed_problem(rows, problem)
+        columns, reference = list(rows.residuals.values()), centred_scores(rows.model, rows)
+        return cls(solve, features, columns, reference, rows.confounds, rows.groups, seed)
 
     @property
     def task_bytes(self) -> int:
-        return 4 * sum(own.nbytes for own in (*self.features, *self.columns))
+        return 4 * sum(array.nbytes for array in (*self.features, *self.columns))
 
-    def __call__(self, numbers: range) -> Drawn:
-        return Drawn(*map(np.array, zip(*map(self._draw, numbers), strict=True)))
+    def __call__(self, numbers: range) -> list[Draw]:
+        return [self._draw(bootstrap_counts(self.groups, self.seed, number)) for number in numbers]
 
-    def _draw(self, number: int) -> Drawn:
-        n_groups = int(self.groups[-1]) + 1
-        picks = np.random.default_rng([self.seed, number]).integers(n_groups, size=n_groups)
-        counts = np.bincount(picks, minlength=n_groups)[self.groups]
+    def _draw(self, counts: Positions) -> Draw:
         drawn, roots = counts > 0, np.sqrt(counts[counts > 0])[:, None]
         confounds = self.confounds[drawn] * roots
         basis = orthonormal(confounds)
 
-        def adjusted(rows: Array) -> Array:
-            own = rows[drawn] * roots
-            before = squared_lengths(own)
-            own -= basis @ (basis.T @ own)
-            own *= squared_lengths(own) > EXPLAINED * before
-            return own
+        def in_draw(rows: Array) -> Array:
+            return regressed_out(rows[drawn] * roots, basis)
 
-        count, views = self.reference[0].shape[1], list(map(adjusted, self.features))
-        weights = self.refit(views, int(counts.sum()), count)
-        weights = [np.pad(own, ((0, 0), (0, count - own.shape[1]))) for own in weights]
-        scores = aligned(list(map(np.matmul, self.features, weights)), self.reference)
-        inside = list(map(adjusted, scores))
-        held_out = np.zeros(count) + np.nan
-        if np.sum(~drawn) >= _FEWEST_HELD_OUT:
+        count = self.reference[0].shape[1]
+        weights = self.solve(list(map(in_draw, self.features)), int(counts.sum()), count)
+        scores = [x @ with_n_columns(w, count) for x, w in zip(self.features, weights, strict=True)]
+        order, signs = alignment(scores, self.reference)
+        scores = [values[:, order] * signs for values in scores]
+        inside, held_out = list(map(in_draw, scores)), np.zeros(count) + np.nan
+        if np.sum(~drawn) >= FEWEST_HELD_OUT:
             # The other rows lose what the rows drawn say that the confounds explain.
-            spill = self.confounds[~drawn] @ pinv(basis.T @ confounds)
-            outside = [own[~drawn] - spill @ (basis.T @ (own[drawn] * roots)) for own in scores]
-            held_out = mean_correlations([own - own.mean(axis=0) for own in outside])
-        each = map(correlations_between, map(adjusted, self.columns), inside)
-        return Drawn(mean_correlations(inside), held_out, np.vstack(list(each), dtype=np.float32))
+            explained = self.confounds[~drawn] @ pinv(basis.T @ confounds)
+            outside = [s[~drawn] - explained @ (basis.T @ (s[drawn] * roots)) for s in scores]
+            held_out = _mean_correlations([values - values.mean(axis=0) for values in outside])
+        loadings = list(map(correlations_between, map(in_draw, self.columns), inside))
+        return Draw(_mean_correlations(inside), held_out, np.vstack(loadings, dtype=np.float32))
 
 
-def aligned(scores: Sequence[Array], reference: Sequence[Array]) -> list[Array]:
-    """In the order and with the signs that agree best with the reference, alike in all views."""
-    agreement = np.sum(list(map(correlations_between, reference, scores)), axis=0)
-    places, order = linear_sum_assignment(np.abs(agreement), maximize=True)
-    signs = np.where(agreement[places, order] < 0, -1, 1)
-    return [own[:, order] * signs for own in scores]
+def _mean_correlations(scores: Sequence[Array]) -> Array:
+    pairs = combinations(map(unit_length, scores), 2)
+    return np.mean([np.sum(first * second, axis=0) for first, second in pairs], axis=0)
 
 
-def correlations_between(first: Array, second: Array) -> Array:
-    """Of centred columns; 0 for one that is constant."""
-    return first.T @ second * np.outer(_inverse_lengths(first), _inverse_lengths(second))
+def _fixed_problem(rows: ResampledRows, problem: Declaration) -> tuple[Solve, list[Array]]:
+    """Return how a draw is solved, and the rows in the form that every draw shares."""
+    chosen, views = rows.model.fitted_.details, rows.residuals
+    if isinstance(problem, SparseDeclaration):
+        bounds = [chosen["penalty"][v] * np.sqrt(values.shape[1]) for v, values in views.items()]
+        scaled = [values * scale_factors(values, chosen["scale"][v]) for v, values in views.items()]
+        return partial(_solve_sparse, problem.solver, np.array([bounds])), scaled
+    if problem.kernels:
+        views = {view: _kernel_features(rows, view) for view in views}
+    settings, axes, unshrunk = [], [], dict[str, int]()
+    for view, request in problem.requests.items():
+        shrinkage = chosen["shrinkage"][view] if request.shrinkage is None else request.shrinkage
+        if len(request.scales) > 1:
+            request = replace(request, scale=chosen["scale"][view])
+        settings.append(Setting.fixed(False, shrinkage))
+        axes.append(principal_coordinates(views[view], request.scales[0]))
+        unshrunk |= {} if shrinkage else {view: axes[-1].shape[1]}
+    n_different, n_confounds = int(_SURELY_DRAWN * len(rows.block)), rows.confounds.shape[1] - 1
+    refuse_forced_correlations(unshrunk, n_different, n_confounds, rows="different rows in a draw")
+    return partial(_solve_ridge, settings, problem.criterion), axes
 
 
-def mean_correlations(scores: Sequence[Array]) -> Array:
-    units = [own * _inverse_lengths(own) for own in scores]
-    return np.mean([np.sum(a * b, axis=0) for a, b in combinations(units, 2)], axis=0)
+def _kernel_features(rows: ResampledRows, view: str) -> Array:
+    scaling, columns = rows.model.fitted_.maps[view].steps[:2]
+    require_room(len(rows.block), columns.width * len(rows.tested.views))
+    features = Nystroem.fit(scaling, columns.kernel, columns.landmarks)  # type: ignore
+    return centred(apply(features, rows.block.values[view]))
 
 
-def correlation_bounds(estimate: Array, drawn: Drawn, tail: float) -> tuple[Array, Array]:
-    """Bounds for the population's correlations.
-
-    A fit flatters its own rows and a draw does so twice over, so plain percentiles lie too high.
-    The lower bound is from the rows that each draw left out. The upper one adds the draws' spread,
-    on Fisher's scale, to the estimate.
-    """
-    spread = _fisher(drawn.correlations)
-    reach = np.quantile(spread, 1 - tail, axis=0) - spread.mean(axis=0)
-    lower = np.nanquantile(drawn.held_out, tail, axis=0)
-    return np.minimum(lower, estimate), np.maximum(np.tanh(_fisher(estimate) + reach), estimate)
+def _solve_ridge(
+    settings: Sequence[Setting], criterion: Criterion, views: Sequence[Array], size: int, count: int
+) -> list[Array]:
+    joint, widths = np.hstack(views), tuple(view.shape[1] for view in views)
+    problem = RidgeProblem(Covariance(size, joint.T @ joint / (size - 1), widths))
+    return problem.solve(settings, criterion, count).weights
 
 
-def loading_bounds(drawn: Drawn, tail: float, n_groups: int) -> Array:
-    """Percentiles, as far out as Student's t would be: draws from few groups spread too little."""
-    reach = stats.t.ppf(tail, n_groups - 1) * np.sqrt(n_groups / (n_groups - 1))
-    return np.quantile(drawn.loadings, stats.norm.cdf([reach, -reach]), axis=0, method="weibull")
-
-
-def _fisher(correlations: Array) -> Array:
-    return np.arctanh(np.clip(correlations, -1 + 1e-12, 1 - 1e-12))
-
-
-def _inverse_lengths(columns: Array) -> Array:
-    return reciprocal(np.sqrt(squared_lengths(columns)))
+def _solve_sparse(
+    solver: SparseSolver, bounds: Array, views: Sequence[Array], size: int, count: int
+) -> list[Array]:
+    weights, _ = solver(ShuffledViews(views), bounds, count, (5, 3), (1e-3, 50))
+    return [by_problem[0].T for by_problem in weights]

@@ -1,36 +1,38 @@
-"""The settings that a permutation test tries, none of which has seen how the rows are paired.
+"""The permutation test of an estimator that declares its problem, which every shuffle solves.
 
 A value that held-out rows chose suits the true pairing better than any shuffle. So "auto" becomes a
-short fixed ladder, on which every shuffle also picks its best.
+short fixed list of settings, among which every shuffle also picks its best.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import combinations
+from math import log
 
 import numpy as np
 
+from mvdist.arrays import Array, dense, reciprocal
 from mvdist.data.hashing import scramble
+from mvdist.engine.resamples import require_room_for_resamples
 from mvdist.errors import InputError
-from mvdist.features.landmarks import uniform_landmarks
-from mvdist.features.maps import apply, dense
-from mvdist.features.nystroem import Nystroem, input_scaling
-from mvdist.fitting.connections import connection_matrix
-from mvdist.fitting.degeneracy import refuse_constant_views
-from mvdist.fitting.kernel_maps import KernelRequest
+from mvdist.features.maps import apply
+from mvdist.fitting.declared import Declaration, RidgeDeclaration, SparseDeclaration
+from mvdist.fitting.degeneracy import refuse_constant_views, refuse_forced_correlations
+from mvdist.fitting.kernel_maps import KernelBuilder, KernelRequest
 from mvdist.inference.columns import (
     centred,
     principal_coordinates,
-    scaling_of,
+    scale_factors,
     squared_lengths,
     without_rounding,
 )
-from mvdist.inference.exchange import Residuals
-from mvdist.inference.resampled_rows import Study
-from mvdist.inference.stepdown import Candidate, LargestRoot, SparseRoot, whitened
-from mvdist.linalg.covariance import Array
-from mvdist.methods.kernel.kernel_cca import KernelCCA
-from mvdist.methods.sparse.sparse_cca import SparseCCA
+from mvdist.inference.exchange import ExchangeRule, Residuals
+from mvdist.inference.resampled_rows import ResampledRows, require_room
+from mvdist.inference.statistics import ROUNDING, LargestRoot, SparseRoot
+from mvdist.inference.stepdown import (
+    Comparison,
+    never_rising,
+    stepdown_pvalues,
+    stepdown_statistics,
+)
 from mvdist.selection.tuning import Request
 
 # Ridges, as multiples of the mean variance along a view's principal axes.
@@ -39,52 +41,91 @@ _RIDGES = (0.03, 1.0, 30.0)
 _SPARSITIES = (0.35, 0.65, 1.0)
 # Multiples of a kernel's natural gamma.
 _GAMMAS = (0.5, 4.0)
-_DISTANCE_ROWS = 500
 _TALL_ROWS_PER_COLUMN, _TALL_WIDTH, _TALL_ROWS = 20, 256, 1000
+# With fewer, no p-value can reach 0.05.
+_FEWEST_SHUFFLES = 20
+_FEW_GROUPS = 6
 
 
-def candidates(study: Study, residuals: Residuals) -> Iterator[Candidate]:
-    if isinstance(study.estimator, KernelCCA):
-        objective, kernels, _ = study.settings
-        for factor in _GAMMAS if any(own.finds_gamma for own in kernels.values()) else (1.0,):
-            features = {
-                view: residuals(_features(study, view, own, factor))
-                for view, own in kernels.items()
-            }
-            yield from _ridges(features, objective.requests, connection_matrix(None, list(kernels)))
-        return
-    views = {view: without_rounding(residuals(own), own) for view, own in study.residuals.items()}
-    refuse_constant_views(views, views.values(), study.design.confounds)
-    if isinstance(study.estimator, SparseCCA):
-        yield from _penalties(views, study.settings.penalties, study.settings.scales)
-    else:
-        links = connection_matrix(getattr(study.estimator, "connection", None), list(views))
-        yield from _ridges(views, study.settings.requests, links / np.abs(links).max())
-
-
-def _ridges(
-    views: Mapping[str, Array], requests: Mapping[str, Request], links: Array
-) -> Iterator[Candidate]:
-    n_rows, asked = len(next(iter(views.values()))), list(requests.values())
-    scalings = dict.fromkeys(tuple(own.scales[end] for own in asked) for end in (0, -1))
-    for scales in scalings:
-        axes = [
-            principal_coordinates(rows, scaling_of(rows, scale))
-            for rows, scale in zip(views.values(), scales, strict=True)
-        ]
-        ranks = [own.shape[1] for own in axes]
-        _refuse_forced(
-            [r for r, own in zip(ranks, asked, strict=True) if own.shrinkage == 0], n_rows
+def declared_pvalues(
+    rows: ResampledRows, problem: Declaration, n_components: int, n_permutations: int, seed: int
+) -> Array:
+    """Return each component's p-value, for the setting at which it stands out most."""
+    residuals = Residuals.for_views(rows.residuals.values(), rows.confounds, rows.groups)
+    _require_shuffles(residuals.rule, rows)
+    by_setting = []
+    for number, comparison in enumerate(_comparisons(rows, problem, residuals), 1):
+        # Every setting's statistics are kept, and combining them takes four copies more.
+        require_room_for_resamples("n_permutations", n_permutations, 40 * n_components * number)
+        by_setting.append(
+            stepdown_statistics(comparison, residuals.rule, n_components, n_permutations, (seed,))
         )
-        width = sum(ranks)
+    values = np.array(by_setting)
+    spreads, levels = values.std(axis=2, keepdims=True), values.mean(axis=2, keepdims=True)
+    varies = spreads > ROUNDING * np.maximum(np.abs(levels), 1e-3)
+    scores = never_rising((values - levels) * reciprocal(spreads * varies))
+    return stepdown_pvalues(np.where(varies, scores, -np.inf).max(axis=0))
+
+
+def _require_shuffles(rule: ExchangeRule, rows: ResampledRows) -> None:
+    if len(rule) and rule.log_n_shuffles >= log(_FEWEST_SHUFFLES):
+        return
+    advice = "use fewer confounds" if rows.tested.confounds else "more rows are needed"
+    if rows.n_groups < min(len(rows.block), _FEW_GROUPS):
+        advice = "a few large groups, such as sites, belong among the confounds, as indicators"
+    raise InputError(
+        f"{rows.description()} has fewer than {_FEWEST_SHUFFLES} different permutations, so "
+        f"nothing could be significant; {advice}"
+    )
+
+
+def _comparisons(
+    rows: ResampledRows, problem: Declaration, residuals: Residuals
+) -> Iterator[Comparison]:
+    if isinstance(problem, RidgeDeclaration) and (kernels := problem.kernels):
+        for factor in _GAMMAS if any(kernel.finds_gamma for kernel in kernels.values()) else (1.0,):
+            features = [residuals(_features(rows, *named, factor)) for named in kernels.items()]
+            yield from _ridge_comparisons(features, problem)
+        return
+    views = {v: without_rounding(residuals(values), values) for v, values in rows.residuals.items()}
+    refuse_constant_views(views, views.values(), rows.tested.confounds)
+    if isinstance(problem, SparseDeclaration):
+        yield from _sparse_comparisons(views, problem)
+    else:
+        yield from _ridge_comparisons(list(views.values()), problem)
+
+
+def _ridge_comparisons(views: Sequence[Array], problem: RidgeDeclaration) -> Iterator[Comparison]:
+    n_rows, requests = len(views[0]), list(problem.requests.values())
+    links = 1 - np.eye(len(views)) if problem.links is None else problem.links / problem.links.max()
+    for scales in dict.fromkeys(tuple(asked.scales[end] for asked in requests) for end in (0, -1)):
+        axes = list(map(principal_coordinates, views, scales))
+        ranks = dict(zip(problem.requests, (view.shape[1] for view in axes), strict=True))
+        unshrunk = {v: rank for v, rank in ranks.items() if problem.requests[v].shrinkage == 0}
+        refuse_forced_correlations(unshrunk, n_rows + 1, rows="rows once the confounds are removed")
+        width = sum(ranks.values())
         tall = n_rows >= max(_TALL_ROWS, _TALL_ROWS_PER_COLUMN * width) and width <= _TALL_WIDTH
-        is_open = any(own.shrinkage is None for own in asked)
+        is_open = any(asked.shrinkage is None for asked in requests)
         # With so many rows for each column, shrinkage has little to gain.
         for ridge in _RIDGES if is_open and not tall else _RIDGES[:1]:
-            shrunk = [_shrunk(own, each, ridge) for own, each in zip(axes, asked, strict=True)]
-            yield Candidate(shrunk, LargestRoot(links, tall), _sides(links), asked[0].smooth)
+            whitened = [_whitened(*view, ridge) for view in zip(axes, requests, strict=True)]
+            yield Comparison(whitened, LargestRoot(links, tall), _sides(links), requests[0].smooth)
         if tall:
             return
+
+
+def _sparse_comparisons(
+    views: Mapping[str, Array], problem: SparseDeclaration
+) -> Iterator[Comparison]:
+    scaled = [
+        rows * scale_factors(rows, problem.scales[v] is not False) for v, rows in views.items()
+    ]
+    for rows in scaled:
+        rows /= np.linalg.norm(rows)
+    roots = {view: np.sqrt(rows.shape[1]) for view, rows in views.items()}
+    for power in _SPARSITIES if None in problem.penalties.values() else (1.0,):
+        bounds = [roots[v] * c if c else roots[v] ** power for v, c in problem.penalties.items()]
+        yield Comparison(scaled, SparseRoot(problem.solver, bounds), range(len(views)))
 
 
 def _sides(links: Array) -> list[int]:
@@ -98,51 +139,26 @@ def _sides(links: Array) -> list[int]:
     return sides.tolist()
 
 
-def _shrunk(coordinates: Array, request: Request, ridge: float) -> Array:
-    if request.shrinkage is not None:
-        return whitened(coordinates, 1 - request.shrinkage, request.shrinkage)
+def _whitened(coordinates: Array, request: Request, ridge: float) -> Array:
+    """Return principal coordinates under the shrunk covariance, with the longest 1 long."""
     squares = squared_lengths(coordinates)
-    # Kernel features have many axes with next to no variance, which would make every ridge tiny.
-    typical = squares @ squares / squares.sum() / 10 if request.smooth else squares.mean()
-    return whitened(coordinates, 1, ridge * typical / (len(coordinates) - 1))
+    variances = squares / (len(coordinates) - 1)
+    if request.shrinkage is not None:
+        shrunk = (1 - request.shrinkage) * variances + request.shrinkage
+    elif request.smooth:
+        # Kernel features have many axes with next to no variance, so their mean is tiny.
+        shrunk = variances + ridge * (variances @ variances) / variances.sum() / 10
+    else:
+        shrunk = variances + ridge * variances.mean()
+    return coordinates / np.sqrt(shrunk * np.max(squares / shrunk))
 
 
-def _refuse_forced(unshrunk_ranks: Sequence[int], n_rows: int) -> None:
-    for first, second in combinations(unshrunk_ranks, 2):
-        if first + second > n_rows:
-            raise InputError(
-                f"views of ranks {first:,} and {second:,} correlate perfectly in the {n_rows:,} "
-                "dimensions that the confounds leave; use RidgeCCA, or fewer confounds"
-            )
-
-
-def _penalties(
-    views: Mapping[str, Array],
-    penalties: Mapping[str, float | None],
-    scales: Mapping[str, bool | None],
-) -> Iterator[Candidate]:
-    scaled = [rows * scaling_of(rows, scales[view] is not False) for view, rows in views.items()]
-    for own in scaled:
-        own /= np.linalg.norm(own)
-    roots = {view: np.sqrt(rows.shape[1]) for view, rows in views.items()}
-    for power in _SPARSITIES if None in penalties.values() else (1.0,):
-        bounds = [roots[v] * own if own else roots[v] ** power for v, own in penalties.items()]
-        yield Candidate(scaled, SparseRoot(bounds), range(len(views)))
-
-
-def _features(study: Study, view: str, request: KernelRequest, factor: float) -> Array:
-    """Landmarks follow this view's own values, since a row that is one in two views links them."""
-    rows = dense(study.rows.values[view])
-    scaling = input_scaling(
-        rows, True if request.scale is None else request.scale, request.kernel.name
+def _features(rows: ResampledRows, view: str, request: KernelRequest, gamma_factor: float) -> Array:
+    """Landmarks follow this view's values alone: a row that is one in two views links them."""
+    values, views = dense(rows.block.values[view]), rows.tested.views
+    order = np.argsort(scramble(rows.block.digest(view), views.index(view)), kind="stable")
+    require_room(len(values), min(request.n_landmarks, len(values)) * len(views))
+    builder = KernelBuilder(
+        request, values[order], True if request.scale is None else request.scale
     )
-    ranks = scramble(study.rows.digest(view), study.design.views.index(view))
-    ordered = scaling(rows[np.argsort(ranks, kind="stable")])
-    gamma = request.gamma or 1.0
-    if request.finds_gamma:
-        gamma = factor * request.kernel.natural_gamma(uniform_landmarks(ordered, _DISTANCE_ROWS))
-    landmarks = uniform_landmarks(ordered, request.n_landmarks)
-    study.require_room(len(landmarks) * len(study.design.views))
-    return centred(
-        apply(Nystroem.fit(scaling, replace(request.kernel, gamma=gamma), landmarks), rows)
-    )
+    return centred(apply(builder.build(gamma_factor), values))

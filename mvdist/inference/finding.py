@@ -7,41 +7,47 @@ import pandas as pd
 
 from mvdist.data.inputs import Views
 from mvdist.errors import InputError, listing
+from mvdist.inference.estimates import LEVEL
 from mvdist.inference.finding_figures import Figures, classifier_figures, component_figures
 from mvdist.inference.held_out_folds import (
     Fold,
-    doubt_about,
-    in_draws,
+    grouped_by_unit,
     is_labelled,
     refitted_folds,
-    without_known_rows,
+    why_not_held_out,
+    without_training_rows,
 )
-from mvdist.inference.held_out_tests import LEVEL
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.metrics.row_sample import RowsAtHand, sample_rows
+from mvdist.metrics.inputs import Model, model_corpus
+from mvdist.metrics.row_sample import RowsInMemory, sample_rows
 from mvdist.model.classifier import Classifier
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.reporting.plot_inputs import given_rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Finding:
-    """What `report` returns.
+    """The result of `report`. A table is None if it does not apply, or the rows cannot tell.
 
     Attributes
     ----------
-    headline, basis : the finding in a sentence, and which rows it rests on
-    n_refits : how many times the method was fitted again, or 0 if the rows were held out as given
-    n_rows, n_independent : how many rows were judged, and how many independent draws they are
-    components : by number from 1, the `training` and `held_out` correlations, a 95% interval from
-        `low` to `high`, an adjusted `pvalue`, and whether each `holds`
-    accuracy : a classifier's `accuracy` with `low`, `high`, `chance` and `pvalue`, and the
-        `balanced` accuracy with `balanced_chance`
-    confusion : its counts, with a row for each label
-    folds : each model that was judged, with its held-out rows
-    path : where the page is
-
-    The tables are None where they do not apply, or if the rows cannot tell.
+    headline, basis : str
+        The finding in a sentence, and which rows it rests on.
+    n_refits : int
+        How many times the method was fitted again, or 0 if the rows were held out as given.
+    n_rows, n_independent : int
+        How many rows were judged, and how many independent rows or groups they are.
+    components : DataFrame or None
+        For each component from 1, the `training` and `held_out` correlations, a 95% interval
+        from `low` to `high`, an adjusted `pvalue`, and whether it `holds`.
+    accuracy : Series or None
+        A classifier's `accuracy` with `low`, `high`, `chance` and `pvalue`, and its `balanced`
+        accuracy with `balanced_chance`.
+    confusion : DataFrame or None
+        A classifier's counts, with a row for each label and a column for each prediction.
+    folds : list of Fold
+        Each `model` that was judged, with its held-out `rows`.
+    path : str or None
+        Where the page is.
     """
 
     headline: str
@@ -52,7 +58,7 @@ class Finding:
     components: pd.DataFrame | None = None
     accuracy: pd.Series | None = None
     confusion: pd.DataFrame | None = None
-    folds: list[Fold] = field(default_factory=list)
+    folds: list[Fold[Any]] = field(default_factory=list)
     path: str | None = None
 
     @property
@@ -62,83 +68,86 @@ class Finding:
 
     @property
     def holds(self) -> bool | None:
-        """Whether any component holds, or the classifier beats chance."""
+        """Whether any component holds, or the classifier beats chance; None if unknown."""
         if self.accuracy is not None:
             return bool(self.accuracy["pvalue"] <= LEVEL)
         return None if self.n_holding is None else self.n_holding > 0
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, as JSON takes them."""
+        """Return everything but the folds as plain values, as JSON takes them."""
         names = "path headline basis holds n_holding n_refits n_rows n_independent"
         facts = {name: getattr(self, name) for name in names.split()}
         if self.components is not None:
             facts["components"] = self.components.reset_index().to_dict("records")
         if self.accuracy is not None and self.confusion is not None:
-            facts |= {"accuracy": self.accuracy.to_dict()}
-            facts |= {"confusion": self.confusion.to_dict("split")}
+            facts["accuracy"] = self.accuracy.to_dict()
+            facts["confusion"] = self.confusion.to_dict("split")
         return facts
 
     def __repr__(self) -> str:
         return f"{self.headline}\n{self.basis}"
 
 
-def find(model: Any, views: Views, y: Any = None, groups: Any = None) -> Finding:
-    return find_in(model, sample_rows(given_rows(model, views, y, groups), list(model.views_)))
+def find(model: Model, views: Views, y: Any = None, groups: Any = None) -> Finding:
+    """Return the finding on a sample of a user's rows, as `report` does, but write no page."""
+    return find_in(model, sample_rows(model_corpus(model, views, y, groups), list(model.views_)))
 
 
-def find_in(model: Any, rows: RowsAtHand, vouched: str | None = None) -> Finding:
-    """`vouched` says who vouches that the rows are held out, as in "that retraining held out"."""
+def find_in(model: Model, rows: RowsInMemory, vouched: str | None = None) -> Finding:
+    """Judge the model on these rows if they are held out, and else refits of it on folds of them.
+
+    `vouched` says who vouches that they are held out, as in "that retraining held out".
+    """
     if not len(rows):
         raise InputError("the views have no rows")
     if isinstance(model, Classifier):
-        if not (model._learns_labels and is_labelled(model, rows).any()):
-            reason = "No row has a label" if model._learns_labels else "Its classes are its own"
-            return Finding("The accuracy is unknown.", f"{reason}, so nothing can judge the model.")
-    elif len(views := model._scorer(rows).maps) < 2:
+        if not (model.tags.needs_labels and is_labelled(model, rows).any()):
+            why = "No row has a label" if model.tags.needs_labels else "Its classes are its own"
+            return Finding("The accuracy is unknown.", f"{why}, so nothing can judge the model.")
+    elif len(views := model.fitted_.scorer(rows).maps) < 2:
         raise InputError(f"a correlation needs two or more views, but got only {listing(views)}")
     elif not model.n_components_:
         return Finding("The model has no components.", "Its training rows supported none.")
 
-    new = without_known_rows(model, rows)
-    if not (doubt := doubt_about(model, new, bool(vouched))):
+    new, confounds = without_training_rows(model.fitted_, rows), model.fitted_.confounds
+    if not (objection := why_not_held_out(model, new, bool(vouched))):
         reason = vouched or "that the model never saw"
         if n_known := len(rows) - len(new):
             reason += f", leaving out {n_known:,} from its training set"
-        return _judged(model, [Fold(model, in_draws(model, new))], rows, reason)
+        return _judge(model, [Fold(model, grouped_by_unit(new, confounds))], rows, reason)
     try:
-        folds = refitted_folds(model, in_draws(model, rows))
+        folds = refitted_folds(model, grouped_by_unit(rows, confounds))
     except InputError as error:
-        basis = f"{doubt}, and the method cannot be refitted without some of them: {error}."
-        return Finding(_unknown(model), basis)
-    return _judged(model, folds, rows, doubt)
+        basis = f"{objection}, and the method cannot be refitted without some of them: {error}."
+        return _cannot_tell(model, basis)
+    return _judge(model, folds, rows, objection)
 
 
-def _judged(model: Any, folds: list[Fold], rows: RowsAtHand, reason: str) -> Finding:
-    is_classifier, n_refits = (
-        isinstance(model, Classifier),
-        len(folds) * (folds[0].model is not model),
-    )
-    figures = (classifier_figures if is_classifier else component_figures)(model, folds)
+def _judge(model: Model, folds: list[Fold[Any]], rows: RowsInMemory, reason: str) -> Finding:
+    if isinstance(model, Classifier):
+        figures, needed = classifier_figures(model, folds), "a label"
+    else:
+        figures = component_figures(model, folds)
+        needed = "two views, and more where there are confounds"
     if figures is None:
-        need = "a label" if is_classifier else "two views, and more where there are confounds"
-        basis = f"That takes {FEWEST_ROWS} different held-out rows or groups with {need}."
-        return Finding(_unknown(model), basis)
-    headline = (
-        _of_accuracy(figures.accuracy) if is_classifier else _of_components(figures.components)
-    )
+        basis = f"That takes {FEWEST_ROWS} different held-out rows or groups with {needed}."
+        return _cannot_tell(model, basis)
+    n_refits = 0 if folds[0].model is model else len(folds)
     basis = _basis(figures, rows, n_refits, reason)
-    if is_classifier and n_refits:
+    if figures.accuracy is None:
+        return Finding(_components_headline(figures.components), basis, n_refits, *figures, folds)
+    if n_refits:
         # Refits cannot show that the model itself fails on these rows.
         basis += f" The model itself gets {model.score(rows):.1%} of the rows right."
-    return Finding(headline, basis, n_refits, *figures, folds)
+    return Finding(_accuracy_headline(figures.accuracy), basis, n_refits, *figures, folds)
 
 
-def _unknown(model: Any) -> str:
+def _cannot_tell(model: Model, basis: str) -> Finding:
     subject = "how accurate the model is" if isinstance(model, Classifier) else "what holds"
-    return f"These rows cannot tell {subject}."
+    return Finding(f"These rows cannot tell {subject}.", basis)
 
 
-def _of_components(table: Any) -> str:
+def _components_headline(table: pd.DataFrame) -> str:
     strengths, count = table["held_out"][table["holds"]], len(table)
     if strengths.empty:
         subject = f"None of the {count} components is" if count > 1 else "The component is not"
@@ -153,7 +162,7 @@ def _of_components(table: Any) -> str:
     return f"{subject} components hold on held-out rows, with correlations {span}."
 
 
-def _of_accuracy(figures: Any) -> str:
+def _accuracy_headline(figures: pd.Series) -> str:
     relation = "against" if figures["pvalue"] <= LEVEL else "which is not shown to beat"
     return (
         f"The accuracy on held-out rows is {figures['accuracy']:.1%}, {relation} "
@@ -161,7 +170,7 @@ def _of_accuracy(figures: Any) -> str:
     )
 
 
-def _basis(figures: Figures, rows: RowsAtHand, n_refits: int, reason: str) -> str:
+def _basis(figures: Figures, rows: RowsInMemory, n_refits: int, reason: str) -> str:
     basis = f"Judged on {figures.n_rows:,} rows {reason}."
     if n_refits:
         times = f"{n_refits} times, each time" if n_refits > 1 else "once,"
@@ -173,6 +182,6 @@ def _basis(figures: Figures, rows: RowsAtHand, n_refits: int, reason: str) -> st
     if figures.n_independent < figures.n_rows:
         kind = "groups" if rows.has_groups else "different rows"
         basis += f" They count as {figures.n_independent:,} {kind}."
-    if rows.n_drawn_from:
-        basis += f" This used a sample of {len(rows):,} of the {rows.n_drawn_from:,} rows."
+    if rows.n_sampled_from:
+        basis += f" This used a sample of {len(rows):,} of the {rows.n_sampled_from:,} rows."
     return basis

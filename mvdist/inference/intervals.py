@@ -1,50 +1,47 @@
 """Bootstrap intervals for an estimator's correlations and loadings."""
 
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import dataclass
+from itertools import chain
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
+from mvdist.arrays import Array
 from mvdist.data.inputs import Views
 from mvdist.engine.resamples import map_resamples, require_room_for_resamples
 from mvdist.errors import InputError
-from mvdist.features.maps import apply
-from mvdist.features.nystroem import Nystroem
-from mvdist.inference.columns import centred, principal_coordinates, scaling_of
-from mvdist.inference.declared_draws import (
-    Drawn,
-    Redraws,
-    Refit,
-    RidgeRefit,
-    SparseRefit,
-    correlation_bounds,
-    correlations_between,
-    loading_bounds,
-)
-from mvdist.inference.printed import Printed, components, share
-from mvdist.inference.resampled_rows import Study
-from mvdist.linalg.covariance import Array
-from mvdist.linalg.ridge import Setting
-from mvdist.methods.kernel.kernel_cca import KernelCCA
-from mvdist.methods.sparse.sparse_cca import SparseCCA
-from mvdist.model.parameters import positive_integer, seed_of
+from mvdist.inference.declared_draws import DeclaredDraws
+from mvdist.inference.draws import Draw, refitted_draws, stacked_loadings
+from mvdist.inference.printed import Printed, check_share, component_index
+from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.model.parameters import count_or_auto, seed_of
+from mvdist.model.shared_space import SharedSpace
 
+_DECLARED_DRAWS, _REFITTED_DRAWS = 1000, 100
 _BATCH = 10
 _FEWEST_GROUPS = 15
-# A draw holds 63% of the rows on average, and seldom less than this.
-_SURELY_DRAWN = 0.55
+_COLUMNS = ["estimate", "lower", "upper"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Intervals(Printed):
-    """What `bootstrap` found. Each table has the columns `estimate`, `lower` and `upper`.
+    """The result of `bootstrap`. Each table has the columns `estimate`, `lower` and `upper`.
 
     Attributes
     ----------
-    correlations : a row for each component. `held_out` is the mean on rows that draws left out.
-    loadings : for each view, a row for each component and column; NaN for a constant column
+    correlations : DataFrame
+        A row for each component. `held_out` is the mean on the rows that draws left out.
+    loadings : dict of DataFrame
+        For each view, a row for each component and column; NaN for a constant column.
+    confidence : float
+        How often an interval should hold the population's value.
+    n_resamples, n_rows, n_groups : int
+        How many draws there were, from how many rows, in how many independent groups.
+    description : str
+        The method, views, rows and confounds, in words.
     """
 
     correlations: pd.DataFrame
@@ -56,16 +53,16 @@ class Intervals(Printed):
     description: str
 
     def to_frame(self) -> pd.DataFrame:
-        """Every interval, a row each."""
-        loadings = pd.concat(self.loadings, names=["view"]).reset_index()
-        tables = [self.correlations.reset_index().assign(quantity="correlation")]
-        table = pd.concat([*tables, loadings.assign(quantity="loading")], ignore_index=True)
-        return table[["quantity", "component", "view", "column", "estimate", "lower", "upper"]]
+        """Return every interval as a row, named by `quantity`, `component`, `view` and `column`."""
+        loadings = pd.concat(self.loadings, names=["view"]).reset_index().assign(quantity="loading")
+        correlations = self.correlations.reset_index().assign(quantity="correlation")
+        table = pd.concat([correlations, loadings], ignore_index=True)
+        return table[["quantity", "component", "view", "column", *_COLUMNS]]
 
     def _parts(self) -> list[str | pd.DataFrame]:
-        clear = {
-            view: ((own["lower"] > 0) | (own["upper"] < 0)).groupby("component").sum()
-            for view, own in self.loadings.items()
+        n_clear = {
+            view: ((table["lower"] > 0) | (table["upper"] < 0)).groupby("component").sum()
+            for view, table in self.loadings.items()
         }
         return [
             f"{100 * self.confidence:g}% intervals for {self.description}; "
@@ -73,121 +70,135 @@ class Intervals(Printed):
             "Correlations",
             self.correlations,
             "Columns whose loading's interval leaves out 0",
-            pd.DataFrame(clear),
+            pd.DataFrame(n_clear),
         ]
 
 
 def bootstrap(
-    estimator: Any,
+    estimator: SharedSpace,
     views: Views,
-    n_resamples: int = 1000,
+    n_resamples: int | str = "auto",
     confidence: float = 0.95,
     groups: Any = None,
     *,
     confounds: Any = None,
+    y: Any = None,
     random_state: int = 0,
 ) -> Intervals:
-    """Intervals for each component's correlation, and for each column's with its view's score.
+    """Give intervals for each component's correlation, and for each column's loading.
 
-    Rows, or whole groups, are drawn with replacement. Each draw is refitted with the shrinkage,
-    penalty, scaling and landmarks of the fit on all rows, and its components are matched to that
-    fit's in order and sign. The rows are read once and held in memory.
+    Rows, or whole groups, are drawn with replacement, and the estimator is fitted to each draw. If
+    it declares its problem, as `RidgeCCA` does, that is solved instead, with the settings of the
+    fit to all rows. Each draw's components are matched to that fit's in order and sign. The rows
+    are read once and held in memory.
 
     Parameters
     ----------
-    n_resamples : how many draws; at most 10,000,000
-    confidence : how often an interval should hold the population's value
-    estimator, views, groups, confounds, random_state : as for `permutation_test`
+    estimator : shared-space estimator
+        Fitted or not. Only its parameters are used, and it is left as it was.
+    views : list, dict or Corpus
+        In any form that `fit` takes. Rows that lack a view are used if the estimator uses them.
+    n_resamples : int or "auto", default "auto"
+        How many draws, up to 10,000,000. "auto" is 1,000 for a declared problem and 100 where
+        each draw is a whole fit, or more if `confidence` needs them.
+    confidence : float, default 0.95
+        How often an interval should hold the population's value.
+    groups : array (rows,) or Series, optional
+        Equal for rows that are not independent, such as a family's. A corpus has its own.
+    confounds : array, DataFrame or str, optional
+        Columns to regress out, or the name of a view of them. By default, the estimator's.
+    y : array (rows,), or a list or dict with one for each view, optional
+        Labels, for an estimator that needs them. A corpus has its own.
+    random_state : int, default 0
+        Seeds the draws.
+
+    Returns
+    -------
+    Intervals
+
+    Raises
+    ------
+    InputError
+        If there are fewer than 15 independent rows or groups, or a draw cannot be fitted.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mvdist import CCA
+    >>> sepals, petals = np.split(load_iris().data, 2, axis=1)
+    >>> bootstrap(CCA(1), [sepals, petals], 100).correlations["lower"].round(1).tolist()
+    [0.9]
     """
-    count, tail = (
-        positive_integer("n_resamples", n_resamples),
-        (1 - share("confidence", confidence)) / 2,
-    )
-    require_room_for_resamples("n_resamples", count)
-    if (count + 1) * tail < 1 - 1e-9:
-        raise InputError(f"n_resamples must be at least {1 / tail - 1:,.0f} for this confidence")
+    count = count_or_auto("n_resamples", n_resamples)
+    tail = (1 - check_share("confidence", confidence)) / 2
+    fewest = ceil((1 - 1e-9) / tail - 1)
+    require_room_for_resamples("n_resamples", count or fewest)
+    if count and count < fewest:
+        raise InputError(f"n_resamples must be at least {fewest:,} for this confidence")
     seed = seed_of(random_state) % 2**63
-    study = Study.of(estimator, views, confounds, groups, seed)
-    if study.n_groups < _FEWEST_GROUPS:
+    rows = ResampledRows.read(estimator, views, confounds, groups, seed, y)
+    if rows.n_groups < _FEWEST_GROUPS:
         raise InputError(
             f"a bootstrap needs at least {_FEWEST_GROUPS} independent rows or groups, but there "
-            f"are {study.n_groups}"
+            f"are {rows.n_groups}"
         )
-    model, columns = study.model, study.residuals
-    n_loadings = model.n_components_ * sum(study.design.widths.values())
+    if not (n_components := rows.model.n_components_):
+        raise InputError("the model has no components: it found nothing that the views share")
+    count = count or max(fewest, _DECLARED_DRAWS if rows.declaration else _REFITTED_DRAWS)
+    n_loadings = n_components * sum(rows.tested.widths.values())
     require_room_for_resamples("n_resamples", count, 12 * n_loadings)
-    scored = model._scorer(study.corpus).scored(study.corpus.rows.read()).values
-    scores = [centred(scored[view]) for view in columns]
-    refit, features = _refit(study)
-    work = Redraws(
-        refit, features, [*columns.values()], scores, study.confounds, study.groups, seed
-    )
-    batches = map_resamples(work, count, _BATCH, work.task_bytes, "Resamples")
-    drawn = Drawn(*map(np.concatenate, zip(*batches, strict=True)))
-    lower, upper = correlation_bounds(model.correlations_, drawn, tail)
-    correlations = {"estimate": model.correlations_, "lower": lower, "upper": upper}
-    correlations["held_out"] = np.nanmean(drawn.held_out, axis=0)
+    if rows.declaration:
+        work = DeclaredDraws.of(rows, rows.declaration, seed)
+        each = list(chain(*map_resamples(work, count, _BATCH, work.task_bytes, "Resamples")))
+    else:
+        each = refitted_draws(rows, count, seed)
+    draws = Draw(*map(np.array, zip(*each, strict=True)))
     return Intervals(
-        pd.DataFrame(correlations, components(model.n_components_)),
-        _loadings(study, scores, loading_bounds(drawn, tail, study.n_groups)),
+        _correlation_table(rows.model.correlations_, draws, tail),
+        _loading_tables(rows, draws, tail),
         confidence,
         count,
-        len(study.rows),
-        study.n_groups,
-        study.description(),
+        len(rows.block),
+        rows.n_groups,
+        rows.description(),
     )
 
 
-def _loadings(study: Study, scores: list[Array], bounds: Array) -> dict[str, pd.DataFrame]:
-    edges = np.cumsum([own.shape[1] for own in study.residuals.values()])
-    tables, by_view = {}, np.split(bounds, edges[:-1], axis=1)
-    for (view, rows), own, (lower, upper) in zip(
-        study.residuals.items(), scores, by_view, strict=True
-    ):
-        estimate = correlations_between(rows, own)
-        values = np.array([estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)])
-        values[:, ~rows.any(axis=0)] = np.nan
-        names = study.design.corpus.views[view].columns or range(rows.shape[1])
-        index = pd.MultiIndex.from_product(
-            [components(own.shape[1]), list(names)], names=["component", "column"]
-        )
-        tables[view] = pd.DataFrame(values.T.reshape(-1, 3), index, ["estimate", "lower", "upper"])
+def _correlation_table(estimate: Array, draws: Draw, tail: float) -> pd.DataFrame:
+    """A fit flatters its own rows and a draw does so twice over, so percentiles lie too high.
+
+    The lower bound is from the rows that each draw left out. The upper one adds the draws' spread,
+    on Fisher's scale, to the estimate.
+    """
+    if np.isnan(draws.held_out).all(axis=0).any():
+        raise InputError("too few rows pair two views: no draw left out enough for a lower bound")
+    spread = _fisher(draws.correlations)
+    reach = np.quantile(spread, 1 - tail, axis=0) - spread.mean(axis=0)
+    columns = {
+        "estimate": estimate,
+        "lower": np.minimum(np.nanquantile(draws.held_out, tail, axis=0), estimate),
+        "upper": np.maximum(np.tanh(_fisher(estimate) + reach), estimate),
+        "held_out": np.nanmean(draws.held_out, axis=0),
+    }
+    return pd.DataFrame(columns, component_index(len(estimate)))
+
+
+def _loading_tables(rows: ResampledRows, draws: Draw, tail: float) -> dict[str, pd.DataFrame]:
+    """Percentiles, as far out as Student's t would be: draws from few groups spread too little."""
+    reach = stats.t.ppf(tail, rows.n_groups - 1) * np.sqrt(rows.n_groups / (rows.n_groups - 1))
+    shares = stats.norm.cdf([reach, -reach])
+    lower, upper = np.quantile(draws.loadings, shares, axis=0, method="weibull")
+    estimate = stacked_loadings(rows.model, rows.corpus, rows)
+    values = np.array([estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)]).T
+    tables = {}
+    for view in rows.tested.views:
+        spec = rows.tested.specs[view]
+        names = [component_index(len(values)), list(spec.columns or range(spec.width))]
+        index = pd.MultiIndex.from_product(names, names=["component", "column"])
+        of_view, values = np.split(values, [spec.width], axis=1)
+        tables[view] = pd.DataFrame(of_view.reshape(-1, 3), index, _COLUMNS)
     return tables
 
 
-def _refit(study: Study) -> tuple[Refit, list[Array]]:
-    """How a draw is solved, and the rows in the form that every draw shares."""
-    model, views = study.model, study.residuals
-    if isinstance(model, SparseCCA):
-        bounds = [model.penalty_[view] * np.sqrt(own.shape[1]) for view, own in views.items()]
-        scaled = [own * scaling_of(own, model.scale_[view]) for view, own in views.items()]
-        return SparseRefit(bounds), scaled
-    if isinstance(model, KernelCCA):
-        objective, scales = study.settings[0], dict.fromkeys(views, False)
-        views = {view: _kernel_features(study, view) for view in views}
-    else:
-        objective, chosen = study.settings, getattr(model, "scale_", dict.fromkeys(views, True))
-        scales = {
-            v: replace(own, scale=chosen[v]).scales[0] for v, own in objective.requests.items()
-        }
-    shrinkages = getattr(model, "shrinkage_", dict.fromkeys(views, 0))
-    _refuse_forced(study, [model.ranks_[view] for view in views if not shrinkages[view]])
-    axes = [principal_coordinates(own, scaling_of(own, scales[v])) for v, own in views.items()]
-    settings = [Setting.fixed(False, shrinkages[view]) for view in views]
-    return RidgeRefit(settings, objective.criterion), axes
-
-
-def _kernel_features(study: Study, view: str) -> Array:
-    scaling, columns = study.model.maps_[view].steps[:2]
-    study.require_room(columns.width * len(study.design.views))
-    features = Nystroem.fit(scaling, columns.kernel, columns.landmarks)
-    return centred(apply(features, study.rows.values[view]))
-
-
-def _refuse_forced(study: Study, unshrunk_ranks: list[int]) -> None:
-    for first, second in combinations(unshrunk_ranks, 2):
-        if first + second + study.confounds.shape[1] > _SURELY_DRAWN * len(study.rows):
-            raise InputError(
-                f"a draw has too few different rows for views of ranks {first:,} and {second:,}, "
-                "so without shrinkage it would correlate perfectly; use RidgeCCA"
-            )
+def _fisher(correlations: Array) -> Array:
+    return np.arctanh(np.clip(correlations, -1 + 1e-12, 1 - 1e-12))

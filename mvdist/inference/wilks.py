@@ -1,64 +1,160 @@
-"""The classical tests of canonical correlations, for independent normal rows.
+"""Wilks' sequential tests and the four overall tests, from one pass of moments."""
 
-`p` and `q` are the views' ranks, and `freedom` the rows less the mean and the confounds' rank.
-"""
-
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
-from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.arrays import Array
+from mvdist.data.inputs import Views
+from mvdist.engine.memory import local_memory
+from mvdist.errors import InputError, MemoryBudgetError, listing, warn
+from mvdist.fitting.degeneracy import refuse_constant_views
+from mvdist.inference import f_tests
+from mvdist.inference.printed import StepwiseTest, component_index
+from mvdist.inference.tested_views import TestedViews
+from mvdist.linalg.confounds import Regression
+from mvdist.linalg.decompositions import svdvals
+from mvdist.linalg.ridge import RidgeProblem, Setting
+from mvdist.metrics.independent_rows import hash_sample, independent_units
+from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
+from mvdist.reductions.combined import Together
+from mvdist.reductions.moments import JointMoments
+from mvdist.reductions.repeats import CountRepeats
 
-
-class FTest(NamedTuple):
-    statistic: float
-    F: float
-    df1: float
-    df2: float
-
-    @property
-    def pvalue(self) -> float:
-        return float(stats.f.sf(self.F, self.df1, self.df2))
-
-
-def wilks(correlations: Array, p: int, q: int, freedom: int, step: int = 0) -> FTest:
-    """Rao's F for the hypothesis that all but the first `step` correlations are zero."""
-    a, b, logarithm = p - step, q - step, _log_wilks(correlations[step:])
-    s = np.sqrt((a**2 * b**2 - 4) / (a**2 + b**2 - 5)) if a**2 + b**2 > 5 else 1.0
-    df1, df2 = a * b, (freedom - (p + q + 1) / 2) * s - a * b / 2 + 1
-    with np.errstate(over="ignore"):
-        return FTest(np.exp(logarithm), np.expm1(-logarithm / s) * df2 / df1, df1, df2)
-
-
-def bartlett(correlations: Array, p: int, q: int, freedom: int, step: int) -> tuple[float, float]:
-    """Bartlett's chi-squared with Lawley's correction for the same hypothesis, and its p-value."""
-    factor = freedom - step - (p + q + 1) / 2 + reciprocal(correlations[:step] ** 2).sum()
-    value = -factor * _log_wilks(correlations[step:])
-    return value, float(stats.chi2.sf(value, (p - step) * (q - step)))
+_ADVICE = "use permutation_test with RidgeCCA"
+# This share of copies overstates the evidence by about a tenth.
+_MOST_COPIES = 0.05
 
 
-def overall(correlations: Array, p: int, q: int, freedom: int) -> dict[str, FTest]:
-    """Four tests that every correlation is zero, with the F approximations of R's `manova`."""
-    fewer, more, spare = min(p, q), max(p, q), freedom - p - q
-    squares = correlations**2
-    roots, pillai = squares / _unexplained(correlations), squares.sum()
-    pillai_df, trace_df = fewer * (spare + fewer), fewer * (spare - 1) + 2
-    odds = pillai / _unexplained(correlations).sum()
-    return {
-        "Wilks": wilks(correlations, p, q, freedom),
-        "Pillai": FTest(pillai, odds * pillai_df / (p * q), p * q, pillai_df),
-        "Hotelling-Lawley": FTest(
-            roots.sum(), roots.sum() / fewer * trace_df / (p * q), p * q, trace_df
-        ),
-        "Roy": FTest(roots[0], roots[0] * (freedom - more) / more, more, freedom - more),
-    }
+@dataclass(frozen=True, repr=False, eq=False)
+class WilksTest(StepwiseTest):
+    """The result of `wilks_test`.
+
+    Attributes
+    ----------
+    pvalues : array (components,)
+        The k-th is Rao's, for the hypothesis that the k-th and all later correlations are zero.
+    sequential : DataFrame
+        A row for each component: its `correlation`, `wilks` lambda, Rao's `F` with `df1`, `df2`
+        and `pvalue`, and Bartlett's `chi2` with `chi2_pvalue`.
+    overall : DataFrame
+        Wilks, Pillai, Hotelling-Lawley and Roy, which test that all the correlations are zero.
+    ranks : dict of int
+        Each view's rank.
+    n_rows, confound_rank : int
+        How many rows had both views, and the rank of the confounds.
+    """
+
+    pvalues: Array
+    sequential: pd.DataFrame
+    overall: pd.DataFrame
+    ranks: dict[str, int]
+    n_rows: int
+    confound_rank: int
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a copy of `sequential`."""
+        return self.sequential.copy()
+
+    def _parts(self) -> list[str | pd.DataFrame]:
+        ranks = " and ".join(f"{view} (rank {rank:,})" for view, rank in self.ranks.items())
+        less = f", less confounds of rank {self.confound_rank:,}" if self.confound_rank else ""
+        heading = f"Wilks' tests of {ranks} on {self.n_rows:,} rows{less}"
+        note = "Roy's p-value is only a lower bound."
+        return [heading, self._conclusion(), self.sequential, self.overall, note]
 
 
-def _unexplained(correlations: Array) -> Array:
-    # Rounding alone decides how far a perfect correlation is from 1.
-    return np.maximum(1 - correlations**2, np.finfo(float).eps)
+def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
+    """Test how many canonical correlations of two views are not zero, as R's `manova` would.
+
+    The rows must be independent and about normal. It takes one pass over any number of them.
+
+    Parameters
+    ----------
+    views : list, dict or Corpus
+        Two views, in any form that `fit` takes.
+    confounds : array, DataFrame or str, optional
+        Columns to regress out of both views, or the name of a further view that holds them.
+
+    Returns
+    -------
+    WilksTest
+
+    Raises
+    ------
+    InputError
+        If the rows have groups, over 5% are copies, or they are too few for the views' ranks.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_linnerud
+    >>> wilks_test(load_linnerud(return_X_y=True)).pvalues.round(2)
+    array([0.06, 0.95, 0.77])
+    """
+    tested = TestedViews.of(views, confounds)
+    _check_views(tested)
+    parts = {"moments": JointMoments(tested.widths), "repeats": CountRepeats(tested.views)}
+    summary = tested.reduce(Together(parts | {"sample": hash_sample(tested.corpus)}), "Covariances")
+    n_rows, confound_rank = summary["moments"].n_rows, 0
+    require_complete_rows(n_rows, tested.corpus)
+    covariance = summary["moments"].covariance(list(tested.widths.values()))
+    if tested.confounds:
+        regression = Regression.on_last_view(covariance)
+        covariance, confound_rank = regression.residual(covariance), regression.rank
+    refuse_constant_views(tested.views, map(covariance.deviations, (0, 1)), tested.confounds)
+    between = RidgeProblem(covariance).whitened([Setting.fixed(True, 0)] * 2)[2][0, 1]
+    correlations, (p, q) = np.minimum(svdvals(between), 1), between.shape
+    if (freedom := n_rows - 1 - confound_rank) <= p + q:
+        less = f" and confounds of rank {confound_rank:,}" if confound_rank else ""
+        raise InputError(
+            f"views of ranks {p:,} and {q:,}{less} need at least {p + q + confound_rank + 2:,} "
+            f"rows for these tests, but {n_rows:,} have every view; {_ADVICE}"
+        )
+    units = independent_units(summary["sample"].rows.complete(), tested.views)
+    share_dependent = 1 - (units.max() + 1) / len(units) if len(units) else 0
+    _check_copies(max(summary["repeats"].share_copied, share_dependent))
+    report_complete_rows(n_rows, tested.corpus)
+
+    steps = range(len(correlations))
+    rao = [f_tests.rao(correlations, p, q, freedom, step) for step in steps]
+    table = _table(rao, component_index(len(rao))).rename(columns={"statistic": "wilks"})
+    table.insert(0, "correlation", correlations)
+    bartlett = [f_tests.bartlett(correlations, p, q, freedom, step) for step in steps]
+    table[["chi2", "chi2_pvalue"]] = bartlett
+    tests = f_tests.overall(correlations, p, q, freedom)
+    overall = _table(list(tests.values()), pd.Index(tests, name="test"))
+    ranks = dict(zip(tested.views, (p, q), strict=True))
+    return WilksTest(table["pvalue"].to_numpy(), table, overall, ranks, n_rows, confound_rank)
 
 
-def _log_wilks(correlations: Array) -> float:
-    return float(np.log(_unexplained(correlations)).sum())
+def _check_views(tested: TestedViews) -> None:
+    if len(tested.views) != 2:
+        raise InputError(
+            f"wilks_test takes two views, but got {listing(tested.views)}; name one as confounds, "
+            "or use permutation_test with GCCA"
+        )
+    if tested.corpus.has_groups:
+        raise InputError(
+            "the rows have groups, and Wilks' tests need independent rows; use permutation_test, "
+            "which keeps groups together"
+        )
+    width = sum(tested.widths.values())
+    if 6 * 8 * width**2 > local_memory():
+        raise MemoryBudgetError(f"the covariances of {width:,} columns do not fit; {_ADVICE}")
+
+
+def _check_copies(share: float) -> None:
+    found = f"{100 * share:.2g}% of the rows are copies of other rows, in one view or both"
+    if share > _MOST_COPIES:
+        raise InputError(
+            f"{found}, and Wilks' tests need independent rows; drop the copies, or use "
+            "permutation_test, which keeps them together"
+        )
+    if share:
+        warn(f"{found}, which makes the p-values a little too small")
+
+
+def _table(tests: list[f_tests.FTest], index: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(tests, index).assign(pvalue=[test.pvalue for test in tests])

@@ -9,13 +9,13 @@ from mvdist.data.inputs import Views
 from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.inference.finding import Finding
-from mvdist.inference.held_out_folds import doubt_about
+from mvdist.inference.held_out_folds import why_not_held_out
 from mvdist.ingestion.quarantine import without_quarantined
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.registry import Registry
 from mvdist.lifecycle.saved_models import load_model
-from mvdist.metrics.row_sample import RowsAtHand, sample_rows
-from mvdist.reporting.plot_inputs import given_rows
+from mvdist.metrics.inputs import model_corpus
+from mvdist.metrics.row_sample import RowsInMemory, sample_rows
 from mvdist.reporting.report import ReportFile
 from mvdist.reporting.report_page import default_title
 from mvdist.storage.location import Location, PathLike
@@ -45,7 +45,7 @@ def report_version(
     target = ReportFile(root / entry.folder / "report.html" if path is None else path, overwrite)
     model = load_model(registry, entry.number)
     views = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
-    given = _without_quarantined_segments(given_rows(model, views))
+    given = _without_quarantined_segments(model_corpus(model, views))
     rows, vouched = _rows_to_judge(model, given, entry.record, held_out)
     title = title or f"{default_title(model)}, version {entry.number}"
     return target.write(model, given, rows, vouched, title)
@@ -61,7 +61,7 @@ def _without_quarantined_segments(rows: Corpus) -> Corpus:
 
 def _rows_to_judge(
     model: Any, corpus: Corpus, record: dict[str, Any], given_as_new: bool
-) -> tuple[RowsAtHand, str | None]:
+) -> tuple[RowsInMemory, str | None]:
     sample = partial(sample_rows, corpus, list(model.views_))
     claim = "that were given as held out" if given_as_new else None
     places = [(origin or {}).get("path") for origin in (corpus.origin(), record.get("corpus"))]
@@ -69,9 +69,11 @@ def _rows_to_judge(
     has_share = bool(record.get("holdout")) and corpus.views.keys() == model.views_.keys()
     is_the_same = has_share and places[0] == places[1] and corpus.views == model.views_
     everything = None if is_the_same and places[0] else sample()
-    if everything is not None and not (has_share and doubt_about(model, everything, given_as_new)):
+    if everything is not None and not (
+        has_share and why_not_held_out(model, everything, given_as_new)
+    ):
         return everything, claim
     rows = sample(keep=Holdout.of_version(record).holds)
-    if len(rows) >= _FEWEST_HELD_OUT and not doubt_about(model, rows, is_the_same):
+    if len(rows) >= _FEWEST_HELD_OUT and not why_not_held_out(model, rows, is_the_same):
         return rows, "that retraining held out"
     return sample() if everything is None else everything, None

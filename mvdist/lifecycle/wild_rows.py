@@ -13,7 +13,8 @@ from mvdist.data.block import Block, Mask, Matrix
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import listing
 from mvdist.linalg.covariance import Array
-from mvdist.metrics.row_sample import sample_rows, without_pairing_error
+from mvdist.metrics.inputs import without_pairing_error
+from mvdist.metrics.row_sample import sample_rows
 from mvdist.metrics.wild_rows import BULK
 from mvdist.records import storable
 

@@ -10,9 +10,9 @@ UNDECIDED = "(undecided)"
 
 
 def confusion_table(counts: Counter[tuple[Any, Any]], classes: list[Any]) -> pd.DataFrame:
-    """Labels that the model never met come last, and so do the rows that it could not decide."""
+    """Return the counts by label and prediction. Unknown labels and undecided rows come last."""
     labels = {label for label, _ in counts}
-    rows = [own for own in classes if own in labels] + sorted(labels - set(classes), key=str)
+    rows = [name for name in classes if name in labels] + sorted(labels - set(classes), key=str)
     guesses = classes + [None] * any(guess is None for _, guess in counts)
     return pd.DataFrame(
         [[counts[label, guess] for guess in guesses] for label in rows],
@@ -24,7 +24,7 @@ def confusion_table(counts: Counter[tuple[Any, Any]], classes: list[Any]) -> pd.
 
 
 def accuracy_table(counts: Counter[tuple[Any, Any]]) -> pd.DataFrame:
-    """Chance is the best that a constant answer does."""
+    """Return the plain and balanced accuracy, beside the best that a constant answer does."""
     sizes: Counter[Any] = Counter()
     for (label, _), count in counts.items():
         sizes[label] += count

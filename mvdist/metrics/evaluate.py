@@ -1,4 +1,4 @@
-"""A fitted model's figures on some rows."""
+"""`evaluate`: a fitted model's correlations, retrieval or accuracy on some rows."""
 
 from collections.abc import Sequence
 from itertools import combinations, permutations
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.utils.validation import check_is_fitted
 
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
@@ -16,25 +15,25 @@ from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
 from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
-from mvdist.metrics.independent_rows import draws
+from mvdist.metrics.independent_rows import independent_units
+from mvdist.metrics.inputs import Model, model_corpus
 from mvdist.metrics.results import Evaluation
 from mvdist.metrics.retrieval import retrieval_table
-from mvdist.metrics.train_overlap import Recognition
+from mvdist.metrics.train_overlap import OverlapCheck
 from mvdist.model.classifier import Classifier
-from mvdist.model.estimator import Estimator
 from mvdist.model.parameters import one_of, positive_integer
-from mvdist.model.unpaired import labelled_corpus
+from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.combined import After, OnLabelled, OnViews, Together
 from mvdist.reductions.confusion import Confusion
 from mvdist.reductions.moments import JointMoments, Moments
 from mvdist.reductions.samples import RowSample
-from mvdist.retrieval.similarity import N_HUB_REFERENCES, Similarity, other_model
+from mvdist.retrieval.similarity import N_HUB_REFERENCES, Similarity
 
 _CORRELATION_COLUMNS = ["first", "second", "component", "correlation", "chance", "rows"]
 
 
 def evaluate(
-    model: Estimator,
+    model: Model,
     views: Views,
     y: Any = None,
     *,
@@ -44,27 +43,48 @@ def evaluate(
     hubs: bool = False,
     n_queries: int = 10_000,
 ) -> Evaluation:
-    """Correlations and retrieval between each pair of views, or a classifier's accuracy.
+    """Measure correlations and retrieval between each pair of views, or a classifier's accuracy.
 
-    It warns if some of the rows were in the training set.
+    It takes one or two passes, and warns if some of the rows were in the training set.
 
     Parameters
     ----------
-    views, y, groups : as for `fit`. Labels add the mean average precision.
-    k : the ranks to give the recall at
-    similarity, hubs : as for `match`
-    n_queries : the size of the seeded sample whose partners are sought among all the rows. The
-        mean average precision is taken within such a sample.
+    model : estimator
+        A fitted shared space or classifier.
+    views : list, dict or Corpus
+        The rows to measure it on, in any form that `fit` takes.
+    y : array (rows,), or a list or dict with one for each view, optional
+        Labels. For a shared space they add the mean average precision.
+    groups : array (rows,) or Series, optional
+        Equal for rows that are related. A corpus has its own labels and groups.
+    k : int or sequence of int, default (1, 5, 10)
+        The ranks to give the recall at.
+    similarity : {"auto", "weighted", "distance", "cosine"}, default "auto"
+        What retrieval ranks by; `match` describes them.
+    hubs : bool, default False
+        Whether to mark down the rows that are near to many of the queries.
+    n_queries : int, default 10,000
+        The size of the seeded sample whose partners are sought among all the rows. The mean
+        average precision is taken within such a sample.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mvdist import CCA
+    >>> sepals, petals = np.split(load_iris().data, 2, axis=1)
+    >>> model = CCA(1).fit([sepals[:100], petals[:100]])
+    >>> evaluate(model, [sepals[100:], petals[100:]], k=5).retrieval["measure"].tolist()
+    ['recall@5', 'MRR', 'recall@5', 'MRR']
     """
-    if not isinstance(model, Estimator):
-        raise InputError(f"evaluate takes an mvdist model, not {other_model(model)}")
-    check_is_fitted(model)
-    known = model._new_rows(views)
-    corpus = labelled_corpus(known, y, groups)
+    corpus = model_corpus(model, views, y, groups)
     if isinstance(model, Classifier):
         result = _of_classifier(model, corpus)
     else:
-        cutoffs = sorted({positive_integer("k", own) for own in np.atleast_1d(k).tolist()})
+        cutoffs = sorted({positive_integer("k", rank) for rank in np.atleast_1d(k).tolist()})
         size, hubs = positive_integer("n_queries", n_queries), one_of(True, False)("hubs", hubs)
         result = _of_space(model, corpus, Similarity.of(model, similarity), hubs, cutoffs, size)
     if (result.seen or result.related) and result.note:
@@ -73,27 +93,27 @@ def evaluate(
 
 
 def _of_classifier(model: Classifier, corpus: Corpus) -> Evaluation:
-    decider, recognition = model._decider(corpus), Recognition.of(model, corpus)
+    fitted = model.fitted_
+    decider, check = fitted.decider(corpus), OverlapCheck.of(fitted, corpus)
     parts = {
-        "counts": OnLabelled(Confusion(decider.labels), model._blanks()),
-        "seen": OnLabelled(recognition.reduction, model._blanks()),
+        "counts": OnLabelled(Confusion(decider.labels), fitted.blanks or ()),
+        "train_overlap": OnLabelled(check.reduction, fitted.blanks or ()),
     }
-    found = reduce(corpus, decider.views, Together(parts), "Predicting")
-    model._require_known_labels(found["counts"])
+    summary = reduce(corpus, decider.views, Together(parts), "Predicting")
+    fitted.require_known_labels(counts := summary["counts"])
     return Evaluation(
         type(model).__name__,
-        found["counts"].total(),
-        recognition.share(found["seen"]),
-        recognition.related(found["seen"]),
-        accuracy=accuracy_table(found["counts"]),
-        confusion=confusion_table(found["counts"], model.classes_.tolist()),
+        counts.total(),
+        *check.shares(summary["train_overlap"]),
+        accuracy=accuracy_table(counts),
+        confusion=confusion_table(counts, fitted.classes.tolist()),
     )
 
 
 def _of_space(
-    model: Any, corpus: Corpus, measure: Similarity, hubs: bool, cutoffs: list[int], size: int
+    model: SharedSpace, corpus: Corpus, measure: Similarity, hubs: bool, ks: list[int], size: int
 ) -> Evaluation:
-    scorer, recognition = model._scorer(corpus), Recognition.of(model, corpus)
+    scorer, check = model.fitted_.scorer(corpus), OverlapCheck.of(model.fitted_, corpus)
     if len(views := list(scorer.maps)) < 2:
         raise InputError(f"an evaluation needs two or more views, but got only {listing(views)}")
     of_scores: dict[Any, Any] = {}
@@ -106,8 +126,8 @@ def _of_space(
         width, alone = {view: scorer.n_components}, (view,)
         of_scores["labelled", alone] = OnViews(OnLabelled(RowSample(width, size, 0)), alone)
         of_scores["hubs", alone] = OnViews(RowSample(width, N_HUB_REFERENCES * hubs, 0), alone)
-    parts = {"scores": After(Together(of_scores), scorer.scored), "seen": recognition.reduction}
-    summary = reduce(corpus, recognition.views, Together(parts), "Scoring")
+    parts = {"scores": After(Together(of_scores), scorer.scored), "train_overlap": check.reduction}
+    summary = reduce(corpus, check.views, Together(parts), "Scoring")
     found = summary["scores"]
 
     similarities = {
@@ -118,22 +138,18 @@ def _of_space(
         )
         for source, target in permutations(views, 2)
     }
-    paired = {own: found["pairs", pair].rows for pair in pairs for own in (pair, pair[::-1])}
+    paired = {way: found["pairs", pair].rows for pair in pairs for way in (pair, pair[::-1])}
     labelled = {view: found["labelled", (view,)].rows for view in views}
-    retrieval = retrieval_table(corpus, scorer, similarities, paired, labelled, cutoffs)
+    retrieval = retrieval_table(corpus, scorer, similarities, paired, labelled, ks)
     if retrieval.empty:
         advice = corpus.pairing_error or "check that the views share their ids"
         raise InputError(f"no row has two of the views, and no class has either; {advice}")
-    correlations = [
-        row
-        for pair in pairs
-        for row in _correlations(pair, found["moments", pair], summary["seen"]["rows"].rows)
-    ]
+    sample = summary["train_overlap"]["sample"].rows
+    correlations = [row for p in pairs for row in _correlations(p, found["moments", p], sample)]
     return Evaluation(
         type(model).__name__,
         corpus.n_rows,
-        recognition.share(summary["seen"]),
-        recognition.related(summary["seen"]),
+        *check.shares(summary["train_overlap"]),
         pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS),
         retrieval,
         measure.kind + ", against hubs" * hubs,
@@ -153,14 +169,15 @@ def _correlations(pair: tuple[str, str], moments: Moments, sample: Block) -> lis
 
 
 def _n_independent(rows: Block, pair: tuple[str, str], n_rows: int) -> float:
-    """Kish's effective size, taking the rows of a draw for copies of one."""
+    """Return Kish's effective size, taking the rows of a unit for copies of one."""
     sample = rows.take(rows.present[pair[0]] & rows.present[pair[1]])
-    sizes = np.bincount(draws(sample, pair))
+    sizes = np.bincount(independent_units(sample, pair))
     n_pairs = max(1, len(sample) * (len(sample) - 1))
     return n_rows / (1 + (n_rows - 1) * np.sum(sizes * (sizes - 1)) / n_pairs)
 
 
 def _chance_correlation(n_rows: float) -> float:
+    """Return the correlation that unrelated scores exceed one time in twenty."""
     if n_rows < 3:
         return 1.0
     t = stats.t.isf(0.05, n_rows - 2)

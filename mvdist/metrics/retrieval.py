@@ -10,10 +10,9 @@ import pandas as pd
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.engine.passes import reduce
-from mvdist.metrics.partner_ranks import Rivals
 from mvdist.metrics.rankings import (
+    PartnerRanks,
     average_precisions,
-    bars,
     chance_average_precision,
     chance_reciprocal_rank,
 )
@@ -36,30 +35,28 @@ def retrieval_table(
     labelled: Mapping[str, Block],
     cutoffs: Sequence[int],
 ) -> pd.DataFrame:
-    """`paired` and `labelled` are samples of the scored rows. Partners are sought in all rows."""
-    rivals = {
-        direction: _rivals(similarity, paired[direction], *direction)
-        for direction, similarity in similarities.items()
-        if len(paired[direction])
-    }
+    """Return the measures of every direction, in one pass that ranks the partners among all rows.
+
+    `paired` and `labelled` are samples of the scored rows, which serve as the queries.
+    """
+    rankings = {}
+    for (source, target), similarity in similarities.items():
+        if len(pairs := paired[source, target]):
+            queries = similarity.queries(source, pairs.values[source])
+            embed = partial(similarity.gallery, target)
+            rankings[source, target] = PartnerRanks.of(target, embed, queries, pairs.values[target])
     counts = {}
-    if rivals:
-        counts = reduce(corpus, scorer.views, After(Together(rivals), scorer.scored), "Ranking")
+    if rankings:
+        counts = reduce(corpus, scorer.views, After(Together(rankings), scorer.scored), "Ranking")
     rows = []
     for direction, similarity in similarities.items():
-        measures = [*_of_ranks(counts[direction], cutoffs)] if direction in counts else []
-        measures += _of_classes(similarity, labelled, *direction)
+        measures = [*_partner_measures(counts[direction], cutoffs)] if direction in counts else []
+        measures += _class_measures(similarity, labelled, *direction)
         rows += [(*direction, *measure) for measure in measures]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _rivals(similarity: Similarity, pairs: Block, source: str, target: str) -> Rivals:
-    queries = similarity.queries(source, pairs.values[source])
-    embed = partial(similarity.gallery, target)
-    return Rivals(target, embed, queries, bars(queries, embed(pairs.values[target])))
-
-
-def _of_ranks(counts: Any, cutoffs: Sequence[int]) -> Iterator[Measure]:
+def _partner_measures(counts: Any, cutoffs: Sequence[int]) -> Iterator[Measure]:
     ranks, n_rows = counts[:-1].clip(min=1), int(counts[-1])
     sizes = len(ranks), n_rows
     for k in cutoffs:
@@ -67,7 +64,7 @@ def _of_ranks(counts: Any, cutoffs: Sequence[int]) -> Iterator[Measure]:
     yield "MRR", float(np.mean(1 / ranks)), chance_reciprocal_rank(n_rows), *sizes
 
 
-def _of_classes(
+def _class_measures(
     similarity: Similarity, labelled: Mapping[str, Block], source: str, target: str
 ) -> Iterator[Measure]:
     asking, sought = labelled[source], labelled[target]

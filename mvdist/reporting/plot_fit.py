@@ -9,30 +9,51 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from mvdist.data.inputs import Views
 from mvdist.errors import InputError
 from mvdist.inference.finding import Finding, find
-from mvdist.reporting.plot_axes import COLOURS, FAINT, MAIN, MUTED, label, legend, prepared
-from mvdist.reporting.plot_inputs import require_components
+from mvdist.model.shared_space import SharedSpace
+from mvdist.reporting.plot_parts import (
+    COLOURS,
+    FAINT,
+    MAIN,
+    MUTED,
+    check_components,
+    label,
+    labelled_axes,
+    legend,
+)
 
 
 def correlations(
-    model: Any,
+    model: SharedSpace,
     views: Views | Finding | None = None,
     y: Any = None,
     *,
     groups: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each component's training correlation against its held-out one, with a 95% interval.
+    """Plot each component's training correlation against its held-out one, with a 95% interval.
 
-    `views` are judged as `mvdist.report` judges them, which refits if the model may have seen
-    them; or pass the `Finding` that it returned. Without either, the fit's `cv_correlations_`
-    stand in, if it has any.
+    Parameters
+    ----------
+    model : shared-space estimator
+        A fitted model.
+    views : list, dict, Corpus or Finding, optional
+        Rows to judge as `mvdist.report` does, which refits if the model may have been trained on
+        them; or the finding that it returned. By default any `cv_correlations_` stand in.
+    y, groups : array (rows,) or Series, optional
+        The rows' labels, and the groups of related rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
-    require_components(model)
+    check_components(model)
     found = views if views is None or isinstance(views, Finding) else find(model, views, y, groups)
     table = None if found is None else found.components
     if found is not None and table is None:
         raise InputError(f"there are no held-out correlations to plot. {found.basis}")
-    ax = prepared(ax, "Component", "Correlation")
+    ax = labelled_axes(ax, "Component", "Correlation")
     numbers, size = np.arange(model.n_components_) + 1, 6 if model.n_components_ < 25 else 3
     training = model.correlations_ if table is None else table["training"]
     lines = {"training": ax.plot(numbers, training, "o--", color=MUTED, ms=size - 1, lw=1)[0]}
@@ -55,19 +76,29 @@ def correlations(
     return ax
 
 
-def shrinkage_path(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The cross-validated correlation as the tuning moved all the views' ridges together.
+def shrinkage_path(model: SharedSpace, *, ax: Axes | None = None) -> Axes:
+    """Plot the cross-validated correlation as the tuning moved all the views' ridges together.
 
-    A ring marks each view's choice, which lies off its line if the views then parted ways. It
-    reads no rows and fits nothing.
+    A ring marks each view's choice, which lies off its line if the views were then tuned singly.
+
+    Parameters
+    ----------
+    model : shared-space estimator
+        A model that was fitted with shrinkage="auto", and so has `shrinkage_path_`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
-    require_components(model)
+    check_components(model)
     if not hasattr(model, "shrinkage_path_"):
         raise InputError(
             f"this {type(model).__name__} has no shrinkage path; a fit of RidgeCCA, GCCA, RGCCA, "
             "KernelCCA or ClusterCCA with shrinkage='auto' keeps one"
         )
-    ax = prepared(ax, "Ridge c / (1 - c), for a shrinkage c", "Mean correlation in tuning")
+    ax = labelled_axes(ax, "Ridge c / (1 - c), for a shrinkage c", "Mean correlation in tuning")
     lines = []
     for index, path in enumerate(model.shrinkage_path_.values()):
         colour, style = COLOURS[index % len(COLOURS)], ("o-", "s--", "^:")[index % 3]

@@ -20,12 +20,15 @@ from mvdist.inference.finding import Finding
 from mvdist.inference.held_out_folds import quietly
 from mvdist.metrics.accuracy import UNDECIDED
 from mvdist.metrics.evaluate import evaluate
-from mvdist.metrics.row_sample import RowsAtHand, count_overlaps
+from mvdist.metrics.inputs import Model
+from mvdist.metrics.row_sample import RowsInMemory
 from mvdist.model.classifier import Classifier
 from mvdist.model.display import as_text, view_settings
 from mvdist.model.interpreting import largest
+from mvdist.model.shared_space import SharedSpace
 from mvdist.reporting import plot_fit, plot_rows
 from mvdist.reporting.plot_loadings import loading_bars, loading_circle
+from mvdist.reporting.view_overlaps import count_overlaps
 from mvdist.version import __version__
 
 # By this, a later report knows that it may replace the file.
@@ -44,19 +47,20 @@ class Picture(NamedTuple):
     caption: str
 
 
-def page(model: Any, corpus: Corpus, rows: RowsAtHand, finding: Finding, title: str | None) -> str:
+def page(
+    model: Model, corpus: Corpus, rows: RowsInMemory, finding: Finding, title: str | None
+) -> str:
+    """Return the HTML. Its plots show `rows`, which are a sample of the corpus."""
     with quietly():
-        parts = (_of_classifier if isinstance(model, Classifier) else _of_space)(
-            model, rows, finding
-        )
-        overlap = None
-        kinds, n_counted = count_overlaps(corpus)
+        if isinstance(model, Classifier):
+            parts = _classifier_parts(model, rows, finding)
+        else:
+            parts = _space_parts(model, rows, finding)
+        overlap, (kinds, n_counted) = None, count_overlaps(corpus)
         if len(kinds) > 1:
+            draw = partial(plot_rows.overlap_bars, corpus, kinds, n_counted)
             caption = "How many rows have each combination of views"
-            height = 0.7 + 0.35 * min(len(kinds), 12)
-            overlap = _picture(
-                partial(plot_rows.overlap_bars, corpus, kinds, n_counted), caption, height
-            )
+            overlap = _picture(draw, caption, 0.7 + 0.35 * min(len(kinds), 12))
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -75,30 +79,29 @@ def page(model: Any, corpus: Corpus, rows: RowsAtHand, finding: Finding, title: 
     )
 
 
-def default_title(model: Any) -> str:
-    *others, last = getattr(model, "maps_", None) or model.views_
+def default_title(model: Model) -> str:
+    """Return the method and its views, in words."""
+    *others, last = (view for view in model.views_ if view != model.fitted_.confounds)
     return f"{type(model).__name__} of {', '.join(others)} and {last}"
 
 
-def _of_classifier(model: Classifier, rows: RowsAtHand, finding: Finding) -> dict[str, Any]:
+def _classifier_parts(model: Classifier, rows: RowsInMemory, finding: Finding) -> dict[str, Any]:
     confusion, classes = finding.confusion, None
     if confusion is not None:
         hits = [row.get(label, 0) for label, row in confusion.iterrows()]
         classes = pd.DataFrame({"rows": confusion.sum(axis=1), "hits": hits})
-    answers = pd.Series(model._decider(rows).labels(rows.block), dtype=object)
+    answers = pd.Series(model.fitted_.decider(rows).labels(rows.block), dtype=object)
     return {
         "learnt": model.summary(),
-        "confusion": confusion if confusion is not None and _is_small(confusion) else None,
+        "confusion": None
+        if confusion is None or max(confusion.shape) > _SHOWN_CLASSES
+        else confusion,
         "classes": classes,
         "answers": answers.where(answers.notna(), UNDECIDED).value_counts(),
     }
 
 
-def _is_small(confusion: pd.DataFrame) -> bool:
-    return max(confusion.shape) <= _SHOWN_CLASSES
-
-
-def _of_space(model: Any, rows: RowsAtHand, finding: Finding) -> dict[str, Any]:
+def _space_parts(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> dict[str, Any]:
     parts: dict[str, Any] = dict.fromkeys(("correlations", "retrieval", "shares", "circle", "path"))
     parts |= {"scatters": [], "details": []}
     if not model.n_components_:
@@ -109,10 +112,12 @@ def _of_space(model: Any, rows: RowsAtHand, finding: Finding) -> dict[str, Any]:
             partial(plot_fit.correlations, model, finding), caption, 3.2
         )
         parts["retrieval"] = _retrieval(finding)
-    if hasattr(model, "shrinkage_path_"):
+    if model.fitted_.shrinkage_path:
         caption = "The shrinkage path, on the fit's own folds. A ring marks the choice"
         parts["path"] = _picture(partial(plot_fit.shrinkage_path, model), caption, 3)
-    return parts | {"scatters": _scatters(model, rows, finding)} | _columns(model, rows, finding)
+    return (
+        parts | {"scatters": _scatters(model, rows, finding)} | _loading_parts(model, rows, finding)
+    )
 
 
 def _retrieval(finding: Finding) -> pd.DataFrame | None:
@@ -122,10 +127,10 @@ def _retrieval(finding: Finding) -> pd.DataFrame | None:
     return evaluate(fold.model, fold.rows, k=(1, 10), n_queries=_RETRIEVAL_QUERIES).retrieval
 
 
-def _scatters(model: Any, rows: RowsAtHand, finding: Finding) -> list[Picture]:
+def _scatters(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> list[Picture]:
     are_new = finding.components is not None and not finding.n_refits
     kind = "held-out rows" if are_new else "the rows given. Training rows look tidier than new ones"
-    views = list(model._scorer(rows).maps)
+    views = list(model.fitted_.scorer(rows).maps)
     draw = partial(plot_rows.scores, model, finding.folds[0].rows if are_new else rows)
     across = partial(draw, view=(views[0], views[1]), components=0)
     pictures = [(across, f"The first component in two views, for {kind}")]
@@ -139,16 +144,16 @@ def _scatters(model: Any, rows: RowsAtHand, finding: Finding) -> list[Picture]:
     return drawn
 
 
-def _columns(model: Any, rows: RowsAtHand, finding: Finding) -> dict[str, Any]:
-    """Those components come first that hold. The fit's own loadings are used if it has them."""
-    given = None if hasattr(model, "structure_") else rows
+def _loading_parts(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> dict[str, Any]:
+    """Return the loadings of the components that hold: the fit's own, if it has them."""
+    given = None if model.fitted_.structure else rows
     if given is not None and len(given) < 3:
         return {}
     loadings = dict(list(model.loadings(given).items())[:_DETAILED_VIEWS])
     holds = np.zeros(model.n_components_, bool)
     if finding.components is not None:
         holds = finding.components["holds"].to_numpy()
-    shown = [int(own) for own in np.flatnonzero(holds)[:_DETAILED_COMPONENTS]] or [0]
+    shown = np.flatnonzero(holds)[:_DETAILED_COMPONENTS].tolist() or [0]
     details = [
         (number, holds[number], [_bars(table, view, number) for view, table in loadings.items()])
         for number in shown

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, Projection, Rescale
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import lstsq
 from mvdist.model.parameters import one_of
 from mvdist.model.shared_space import SharedSpace
@@ -24,13 +24,34 @@ def export_linear(
     weighted: bool = True,
     overwrite: bool = False,
 ) -> dict[str, NDArray[Any]]:
-    """The arrays `VIEW_mean`, `VIEW_matrix` and, for named columns, `VIEW_columns`.
+    """Give a linear model as arrays, so that `(rows - mean) @ matrix` embeds a view's rows.
 
-    `(rows - mean) @ matrix` gives the vectors that `match` compares, by the `metric` that is
-    named too, or, unless `weighted`, the scores of `transform`. A `path` in `.npz` gets a copy.
+    Parameters
+    ----------
+    model : shared-space estimator
+        Fitted without a kernel and without confounds.
+    path : str or Path, optional
+        A `.npz` file that gets a copy of the arrays.
+    weighted : bool, default True
+        True gives the vectors that `match` compares, and False the scores of `transform`.
+    overwrite : bool, default False
+        Whether an existing file may be replaced.
+
+    Returns
+    -------
+    dict of arrays
+        For each view, `VIEW_mean` (columns,), `VIEW_matrix` (columns, components) and any names
+        as `VIEW_columns`. If `weighted`, `metric` is "euclidean" or "cosine".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_linnerud
+    >>> from mvdist import CCA
+    >>> export_linear(CCA().fit(load_linnerud(return_X_y=True)))["view0_matrix"].shape
+    (3, 2)
     """
     similarity = Similarity.of(model, "auto")
-    if model._confounding:
+    if model.fitted_.confounds:
         raise InputError("the model removes confounds, so no view's scores are one matrix product")
     weighted, arrays = one_of(True, False)("weighted", weighted), {}
     for view, chain in model.maps_.items():

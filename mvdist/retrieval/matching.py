@@ -1,4 +1,4 @@
-"""For each row of one view, the most similar rows of another."""
+"""`match`: for each row of one view, the most similar rows of another."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array
 from mvdist.compute.neighbours import ProductSearch, TopProducts
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
@@ -17,14 +18,13 @@ from mvdist.data.inputs import Views, as_corpus
 from mvdist.engine.memory import Footprint
 from mvdist.engine.passes import fold_for_each, in_waves, reduce
 from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array
 from mvdist.model.parameters import one_of, positive_integer
 from mvdist.model.scores import Scorer
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tables import write_frames
 from mvdist.reductions.combined import After
 from mvdist.reductions.samples import RowSample
-from mvdist.retrieval.similarity import N_HUB_REFERENCES, Similarity, require_view
+from mvdist.retrieval.similarity import N_HUB_REFERENCES, Similarity
 from mvdist.storage.location import Location, PathLike
 
 MOST_MATCHES = 10_000
@@ -47,26 +47,48 @@ def match(
     out: PathLike | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame | None:
-    """For each row of `source`, the `k` most similar rows of `target`. The search is exact.
+    """Find for each row of one view the `k` most similar rows of another. The search is exact.
 
     Parameters
     ----------
-    views : the queries, and the gallery too unless that is given. Their lengths may differ.
-    source, target : the views' names; they can be left out where there is no choice, and two views
-        are matched from the first to the second
-    gallery : other views or another corpus to search
-    similarity : "weighted" is the cosine of the scores with more weight on the strong components,
+    model : shared-space estimator
+        A fitted model, in whose space the rows are compared.
+    views : list, dict or Corpus
+        The queries, and the rows to search unless there is a `gallery`. Lengths may differ.
+    source, target : str, optional
+        The names of the view that seeks and of the view that is sought. They can be left out
+        where there is no choice, and two views are matched from the first to the second.
+    k : int, default 10
+        How many matches each query gets, up to 10,000.
+    gallery : list, dict or Corpus, optional
+        Other rows to search.
+    similarity : {"auto", "weighted", "distance", "cosine"}, default "auto"
+        "weighted" is the cosine of the scores with more weight on the strong components,
         "distance" minus their squared distance, and "cosine" the plain cosine. "auto" is
         "distance" if a few components have nearly all the weight, and else "weighted".
-    hubs : mark down the rows that are near to many of the queries
-    unpaired : True proposes partners, by matching the rows that lack `target` with the rows that
-        lack `source`; "queries" matches the former with every row
-    out : a `.parquet` or `.csv` path to write to, instead of returning the table
+    hubs : bool, default False
+        Whether to mark down the rows that are near to many of the queries.
+    unpaired : bool or "queries", default False
+        True proposes partners, by matching the rows that lack `target` with the rows that lack
+        `source`. "queries" matches the former with every row.
+    out : str or Path, optional
+        A `.parquet` or `.csv` file to write to, instead of returning the table.
+    overwrite : bool, default False
+        Whether an existing file may be replaced.
 
     Returns
     -------
-    A row for each match, with the columns `id`, `rank` (from 1), `match` and `similarity`. Rows
-    without ids are numbered from 0.
+    DataFrame or None
+        A row for each match, with the columns `id`, `rank` (from 1), `match` and `similarity`.
+        Rows without ids are numbered from 0.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_linnerud
+    >>> from mvdist import CCA
+    >>> views = load_linnerud(return_X_y=True)
+    >>> match(CCA().fit(views), views, k=3).shape
+    (60, 4)
     """
     options: dict[str, Any] = {"k": k, "similarity": similarity, "hubs": hubs, "unpaired": unpaired}
     tables = Matching.of(model, views, gallery, source, target, **options).tables()
@@ -101,6 +123,8 @@ class _Side:
 
 @dataclass(frozen=True)
 class Matching:
+    """A checked search for the `k` rows of the `gallery` that are most like each query."""
+
     queries: Corpus
     source: _Side
     gallery: Corpus
@@ -137,7 +161,7 @@ class Matching:
         return cls(queries, asking, rows, sought, measure, k)
 
     def tables(self) -> Iterator[pd.DataFrame]:
-        """The matches in the order of the queries, a batch at a time."""
+        """Yield the matches in the order of the queries, a batch at a time."""
         width = self.source.scorer.n_components
         height = max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(self.k, width)))
         embed, found = partial(_queries, self.source, self.similarity), False
@@ -145,9 +169,9 @@ class Matching:
             ids, vectors = map(np.concatenate, zip(*wave, strict=True))
             batches = [slice(start, start + height) for start in range(0, len(ids), height)]
             for start in range(0, len(batches), _BATCHES_PER_PASS):
-                own, found = batches[start : start + _BATCHES_PER_PASS], True
-                results = self._search([vectors[batch] for batch in own])
-                yield from map(self._table, (ids[batch] for batch in own), results)
+                in_pass, found = batches[start : start + _BATCHES_PER_PASS], True
+                results = self._search([vectors[batch] for batch in in_pass])
+                yield from map(self._table, (ids[batch] for batch in in_pass), results)
         if not found:
             raise self.source.nothing_to("match")
 
@@ -171,12 +195,14 @@ class Matching:
 def _direction(
     model: SharedSpace, views: Views, gallery: Views, source: Any, target: Any, apart: bool
 ) -> tuple[str, str]:
-    asking, sought = (_offered(model, own) for own in (views, gallery))
+    """Return the source and the target. `apart` says that the gallery was given by itself."""
+    asking, sought = (_offered(model, rows) for rows in (views, gallery))
     for role, view, offered in (("source", source, asking), ("target", target, sought)):
-        if view is not None:
-            require_view(model, role, view)
-            if view not in offered:
-                raise InputError(f"the {role} {view!r} is not among the views {listing(offered)}")
+        if not (view is None or (isinstance(view, str) and view in model.maps_)):
+            known = listing(model.maps_)
+            raise InputError(f"{role} must name one of the views {known}, got {view!r}")
+        if view is not None and view not in offered:
+            raise InputError(f"the {role} {view!r} is not among the views {listing(offered)}")
     pairs = [
         (first, second)
         for first in ([source] if source else asking)
@@ -194,18 +220,18 @@ def _direction(
 
 
 def _offered(model: SharedSpace, views: Views) -> list[str]:
-    given = views.views if isinstance(views, Corpus) else model._known_views(views)
+    given = views.views if isinstance(views, Corpus) else model.fitted_.views_by_name(views)
     return [view for view in model.maps_ if view in given]
 
 
 def _side(model: SharedSpace, views: Views, view: str, lacking: str | None) -> tuple[Corpus, _Side]:
     """Only the views that are needed are paired, so that the two sides can differ in length."""
     if not isinstance(views, Corpus):
-        needed = (view, lacking, model._confounding and model._confounding.confounds)
-        given = model._known_views(views)
-        views = as_corpus({name: own for name, own in given.items() if name in needed})
-    corpus = model._corpus(views)
-    scorer = model._scorer(corpus).only([view])
+        needed = (view, lacking, model.fitted_.confounds)
+        given = model.fitted_.views_by_name(views)
+        views = as_corpus({name: rows for name, rows in given.items() if name in needed})
+    corpus = model.fitted_.as_corpus(views)
+    scorer = model.fitted_.scorer(corpus).only([view])
     return corpus, _Side(view, scorer, lacking if lacking in corpus.views else None)
 
 

@@ -1,15 +1,16 @@
 """How alike two rows are in a model's shared space. Every similarity is an inner product."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array, reciprocal
 from mvdist.compute.neighbours import ProductSearch
-from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.errors import InputError
 from mvdist.linalg.decompositions import eigh
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import one_of
 from mvdist.model.shared_space import SharedSpace
 
@@ -25,17 +26,21 @@ _FEWEST_REFERENCES = 100
 
 @dataclass(frozen=True)
 class Similarity:
-    """`factors` multiply each view's scores. `references` are queries that show up the hubs."""
+    """Turns scores into vectors whose inner products are the similarity of this `kind`.
+
+    `factors` multiply each view's scores. If there are `references`, which are typical queries,
+    the rows that are near to many of them (hubs) are marked down.
+    """
 
     kind: str
     factors: dict[str, Array]
     references: Array | None = None
 
     @classmethod
-    def of(cls, model: Any, kind: str) -> "Similarity":
-        require_shared_space(model)
+    def of(cls, model: SharedSpace, kind: str) -> "Similarity":
+        require_components(model)
         asked = one_of(*SIMILARITIES)("similarity", kind)
-        correlations, signs = _strengths(model)
+        correlations, signs = _strengths(model.fitted_)
         squares = correlations / (1 - correlations**2)
         if asked == "cosine" or not squares.any():
             squares = np.ones(model.n_components_)
@@ -44,7 +49,7 @@ class Similarity:
         return cls(kind, dict(zip(model.maps_, signs * weights, strict=True)))
 
     def against_hubs(self, view: str, scores: Array) -> "Similarity":
-        """Rows lose half of their mean similarity to the nearest of these queries."""
+        """Return one in which rows lose half their mean similarity to the nearest such queries."""
         if len(scores) < _FEWEST_REFERENCES:
             raise InputError(
                 f"finding hubs takes at least {_FEWEST_REFERENCES} rows of {view!r}, but got "
@@ -53,12 +58,14 @@ class Similarity:
         return replace(self, references=self.queries(view, scores))
 
     def queries(self, view: str, scores: Array) -> Array:
+        """Return the vectors of rows that seek others."""
         vectors, ones = self._vectors(view, scores), np.ones(len(scores))
         if self.kind == "distance":
             vectors = np.column_stack([2 * vectors, -ones, -np.sum(vectors**2, axis=1)])
         return vectors if self.references is None else np.column_stack([vectors, ones])
 
     def gallery(self, view: str, scores: Array) -> Array:
+        """Return the vectors of rows that are sought."""
         vectors, ones = self._vectors(view, scores), np.ones(len(scores))
         if self.kind == "distance":
             vectors = np.column_stack([vectors, np.sum(vectors**2, axis=1), ones])
@@ -75,40 +82,52 @@ class Similarity:
         return vectors
 
 
-def require_shared_space(model: Any) -> None:
+def pair_correlations(embedding: Embedding) -> dict[tuple[str, str], Array]:
+    """Return the training correlations (components,) of every two views, or {} if unknown."""
+    if (covariance := embedding.score_covariance) is None:
+        return {}
+    positions = np.arange(len(covariance)).reshape(len(embedding.maps), -1)
+    of_view = dict(zip(embedding.maps, positions, strict=True))
+    scales = reciprocal(np.sqrt(np.diag(covariance).clip(min=0)))
+    correlations = covariance * np.outer(scales, scales)
+    return {(a, b): correlations[of_view[a], of_view[b]] for a, b in product(of_view, repeat=2)}
+
+
+def require_components(model: SharedSpace) -> None:
+    """Raise unless this is a fitted shared space with at least one component."""
     if not isinstance(model, SharedSpace):
-        raise InputError(
-            f"this takes a shared space, such as RidgeCCA fits, not {other_model(model)}"
-        )
+        got = describe_non_model(model)
+        raise InputError(f"this takes a shared space, such as RidgeCCA fits, but got {got}")
     check_is_fitted(model)
     if not model.n_components_:
         raise InputError("the model has no components: it found nothing that the views share")
 
 
-def other_model(model: Any) -> str:
-    wraps = "; pass its estimator_, with the views apart" * hasattr(model, "estimator_")
-    return f"a {type(model).__name__}{wraps}"
+def describe_non_model(value: object) -> str:
+    """Return words for what a user passed in place of a model."""
+    if isinstance(value, type):
+        return "a class"
+    wraps = "; pass its estimator_, with the views apart" * hasattr(value, "estimator_")
+    return f"a {type(value).__name__}{wraps}"
 
 
-def require_view(model: SharedSpace, role: str, view: Any) -> None:
-    if not (isinstance(view, str) and view in model.maps_):
-        raise InputError(f"{role} must name one of the views {listing(model.maps_)}, got {view!r}")
-
-
-def _strengths(model: SharedSpace) -> tuple[Array, Array]:
-    """Each component's correlation, held out if known, and its sign in each view.
+def _strengths(embedding: Embedding) -> tuple[Array, Array]:
+    """Return each component's correlation, held out if known, and its signs (views, components).
 
     Some criteria for three or more views let a component run backwards in one of them.
     """
-    n_views, count = len(model.maps_), model.n_components_
-    trained, signs = model.correlations_, np.ones((n_views, count))
-    optimism = trained - np.nan_to_num(getattr(model, "cv_correlations_", trained))
-    if (covariance := getattr(model, "score_covariance_", None)) is not None:
-        scales = reciprocal(np.sqrt(np.diag(covariance).clip(min=0)))
-        pairs = (covariance * np.outer(scales, scales)).reshape(n_views, count, n_views, count)
-        by_component = np.einsum("ikjk->kij", pairs)
-        leading = eigh(by_component)[1][:, :, -1].T
+    views, trained, held_out = (
+        list(embedding.maps),
+        embedding.correlations,
+        embedding.cv_correlations,
+    )
+    optimism = 0 if held_out is None else trained - np.nan_to_num(held_out)
+    signs = np.ones((len(views), embedding.n_components))
+    if pairs := pair_correlations(embedding):
+        matrices = np.array([[pairs[a, b] for b in views] for a in views])
+        leading = eigh(matrices.transpose(2, 0, 1))[1][:, :, -1].T
         signs = np.where(leading * leading[0] < 0, -1.0, 1.0)
-        first, second = np.triu_indices(n_views, 1)
-        trained = np.mean(by_component[:, first, second].T * signs[first] * signs[second], axis=0)
+        first, second = np.triu_indices(len(views), 1)
+        turned = np.mean(matrices[first, second] * signs[first] * signs[second], axis=0)
+        trained = np.where((signs < 0).any(axis=0), turned, trained)
     return np.clip(trained - optimism, 0, _HIGHEST_CORRELATION), signs

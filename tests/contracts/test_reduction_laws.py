@@ -45,8 +45,7 @@ from mvdist.methods.svm.labelled_rows import (
 )
 from mvdist.methods.svm.margin_losses import SquaredHinge, coupled_hinges
 from mvdist.methods.svm.margin_sums import Output, Probe, Task
-from mvdist.metrics.partner_ranks import Rivals
-from mvdist.metrics.row_sample import CountOverlaps
+from mvdist.metrics.rankings import PartnerRanks
 from mvdist.model.decider import Decider
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ClassCounts, ClassMoments
@@ -62,6 +61,7 @@ from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
+from mvdist.reporting.view_overlaps import CountOverlaps
 from tests.support.laws import WIDTHS, assert_equal_summaries, blocks, random_block
 from tests.support.package import package_modules
 
@@ -135,7 +135,7 @@ REDUCTIONS = {
     "fingerprints": Fingerprinting(JointMoments(WIDTHS)),
     "recognised": Recognising({"a": np.arange(3, dtype="u8"), "/rows": np.arange(2, dtype="u8")}),
     "extremes": Extremes(),
-    "rivals": Rivals("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
+    "partner ranks": PartnerRanks("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
     "class sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
     "closest": ClosestRows(USABLE, BANKS, ((PROBES[0].task, LINE[0]),), 2.0, 7, 0),

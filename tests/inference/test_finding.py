@@ -1,5 +1,7 @@
 """The claim that a report leads with: only held-out rows, and no more than they show."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,15 +13,16 @@ from sklearn.metrics import confusion_matrix
 
 import mvdist
 from mvdist import CCA, InputError, RidgeCCA
-from mvdist.inference.finding import find, find_in
-from mvdist.inference.held_out_tests import (
-    Couples,
+from mvdist.inference.estimates import (
+    PairedScores,
     component_pvalues,
     correlation_estimate,
     share_interval,
 )
+from mvdist.inference.finding import find, find_in
 from mvdist.metrics import row_sample
-from mvdist.metrics.row_sample import CountOverlaps, sample_rows
+from mvdist.metrics.row_sample import sample_rows
+from mvdist.reporting.view_overlaps import CountOverlaps
 from tests.support.dense import pair_correlations
 from tests.support.reports import NearestMean, awkward_views, rows_of
 from tests.support.views import linked_views
@@ -35,7 +38,7 @@ def halves(views):
 
 def links(first, second, units=None):
     units = np.arange(len(first)) if units is None else units
-    return [[Couples.of(first, second, units, first[:, :0])]]
+    return [[PairedScores.of(first, second, units, first[:, :0])]]
 
 
 def test_new_rows_are_judged_as_they_are(passes):
@@ -88,7 +91,7 @@ def test_training_rows_never_pass_for_held_out(disguise):
     if disguise == "part":
         views = [np.vstack(both) for both in zip(views, noise(100, 30, 1), strict=True)]
     if disguise == "old model":
-        del model.fingerprints_
+        model.fitted_ = replace(model.fitted_, fingerprints=None)
     rows = sample_rows(mvdist.as_corpus(views), list(model.views_))
     found = find_in(model, rows, "that are new" * (disguise == "vouched"))
     assert (found.n_refits, found.n_holding, found.n_rows) == (5, 0, len(views[0]))

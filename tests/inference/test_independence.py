@@ -8,7 +8,7 @@ import mvdist
 from mvdist import InputError
 from mvdist.data.block import Block
 from mvdist.inference.finding import find
-from mvdist.metrics.independent_rows import draws
+from mvdist.metrics.independent_rows import independent_units
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 90, 5))
@@ -35,7 +35,7 @@ def test_only_repeats_beyond_chance_are_one_draw(case):
     rows = Block(
         np.arange(90), dict(zip("ab", views, strict=True)), dict.fromkeys("ab", ITEMS >= 0)
     )
-    assert_array_equal(draws(rows, "ab"), expected)
+    assert_array_equal(independent_units(rows, "ab"), expected)
 
 
 def test_every_test_keeps_an_item_together():

@@ -18,13 +18,13 @@ import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MvdistWarning, RidgeCCA, SparseCCA
 from mvdist.cli.main import commands
 from mvdist.data.block import Block
-from mvdist.inference.columns import ShuffledViews, confound_basis
-from mvdist.inference.declared_draws import Redraws, aligned
+from mvdist.inference.columns import confound_basis
+from mvdist.inference.declared_draws import DeclaredDraws
+from mvdist.inference.draws import alignment
 from mvdist.inference.exchange import Residuals
-from mvdist.inference.intervals import _refit
 from mvdist.inference.permutation import stepwise_pvalues
-from mvdist.inference.resampled_rows import Study
-from mvdist.inference.stepdown import LargestRoot
+from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.inference.statistics import LargestRoot, ShuffledViews
 from mvdist.reductions.repeats import CountRepeats
 from tests.support.dense import centred, qr_correlations
 from tests.support.views import framed, linked_views
@@ -119,12 +119,12 @@ def test_residuals_are_orthonormal_and_free_of_the_confounds(sizes):
     matrix = own(np.eye(30))
     assert_allclose(matrix @ matrix.T, np.eye(len(matrix)), atol=1e-12)
     assert_allclose(matrix @ np.column_stack([confounds, np.ones(30)]), 0, atol=1e-12)
-    shuffles = own.layout.shuffles((0, 1), range(6))
-    assert_array_equal(own.layout.shuffles((0, 1), range(4, 6)).orders, shuffles.orders[4:])
+    shuffles = own.rule.shuffles((0, 1), range(6))
+    assert_array_equal(own.rule.shuffles((0, 1), range(4, 6)).orders, shuffles.orders[4:])
     for order in shuffles.orders:
         assert sorted(order) == list(range(len(matrix)))
-        moves = set(zip(own.layout.groups, own.layout.groups[order], strict=True))
-        assert len(moves) == len(set(own.layout.groups))
+        moves = set(zip(own.rule.groups, own.rule.groups[order], strict=True))
+        assert len(moves) == len(set(own.rule.groups))
         assert all(sizes[old] == sizes[new] for old, new in moves)
 
 
@@ -132,7 +132,7 @@ def test_no_shuffle_changes_the_covariance_of_families_residuals():
     groups = np.arange(36) // 3
     own = Residuals(confound_basis(noise(36, 4)[0]), groups)
     covariance = own(own(np.eye(36) + 5.0 * (groups[:, None] == groups)).T)
-    for order in own.layout.shuffles((0, 1), range(5)).orders:
+    for order in own.rule.shuffles((0, 1), range(5)).orders:
         assert_allclose(covariance[np.ix_(order, order)], covariance, atol=1e-12)
 
 
@@ -140,18 +140,18 @@ def test_the_means_of_unequal_groups_are_brought_to_one_variance():
     sizes = np.repeat([1, 2, 6], 8)
     groups, (own, shared, confounds) = np.repeat(np.arange(24), sizes), noise(72, 400, 400, 3)
     view = own + 2 * shared[groups]
-    taken = Residuals.suiting([view], confound_basis(confounds), groups)
+    taken = Residuals.for_views([view], confound_basis(confounds), groups)
     covariance = taken(taken(np.eye(72) + 4.0 * (groups[:, None] == groups)).T)
-    means = covariance[np.ix_(*[taken.layout.ranks == 0] * 2)]
+    means = covariance[np.ix_(*[taken.rule.ranks == 0] * 2)]
     assert_allclose(means / means[0, 0], np.eye(len(means)), atol=0.1)
 
 
 @pytest.mark.parametrize("tall", [True, False])
 def test_the_statistic_is_the_first_canonical_correlation_of_the_shuffled_rows(tall):
     views = [np.linalg.qr(centred(own))[0] for own in linked_views(40)]
-    layout = Residuals(np.zeros((40, 0)), np.arange(40)).layout
+    layout = Residuals(np.zeros((40, 0)), np.arange(40)).rule
     shuffles = layout.shuffles((3, 1), range(5))
-    values = LargestRoot(1 - np.eye(2), tall).values(ShuffledViews(views, {1: shuffles}, 5))
+    values = LargestRoot(1 - np.eye(2), tall).values(ShuffledViews(views, {1: shuffles}, 5), 0)
     assert_allclose(values, [qr_correlations(views[0], views[1][o])[0] for o in shuffles.orders])
 
 
@@ -189,8 +189,8 @@ def test_false_positives_are_rare(case):
             families, spread = np.arange(60) // 3, 0.5 * (case == "families")
             x, y = z[families, :5] + spread * x, z[families, 5:10] + spread * y
             groups = families if case == "families" else None
-        study = Study.of(CCA(), [x, y], confounds, groups, seed)
-        found.append(stepwise_pvalues(study, count, 19, seed) <= 0.05)
+        resampled = ResampledRows.read(CCA(), [x, y], confounds, groups, seed)
+        found.append(stepwise_pvalues(resampled, count, 19, seed)[0] <= 0.05)
     *real, unreal = np.mean(found, axis=0)
     assert unreal <= 0.125
     assert real in ([], [1])
@@ -220,8 +220,8 @@ def test_three_views_are_tested_along_their_links():
     linked = RGCCA(1, shrinkage=0.5, scale=True, connection={"z": {"x": 1, "y": 1}})
     # However closely the two ends of the star agree, that is no evidence about its centre.
     twins = ({"x": x, "y": x + 0.1 * y, "z": noise(60, 4, seed=own)[0]} for own in range(1, 21))
-    studies = (Study.of(linked, own, None, None, 0) for own in twins)
-    assert np.mean([stepwise_pvalues(own, 1, 19, 0) for own in studies]) > 0.35
+    resampled = (ResampledRows.read(linked, own, None, None, 0) for own in twins)
+    assert np.mean([stepwise_pvalues(own, 1, 19, 0)[0] for own in resampled]) > 0.35
     assert mvdist.permutation_test(GCCA(shrinkage=0), views, 99).n_significant() == 1
 
 
@@ -276,9 +276,8 @@ def test_what_cannot_be_resampled_is_refused(passes):
         mvdist.permutation_test(CCA(), [x, y])
     assert not passes
     for estimator, options, message in [
-        (mvdist.BayesianCCA(), {}, "must be one of CCA"),
+        (mvdist.SVM2K(), {}, "must fit a shared space"),
         (CCA, {}, "got a class"),
-        (KernelCCA(), {"confounds": z}, "non-linear"),
         (CCA(confounds="view1"), {"confounds": z}, "give them once"),
         (CCA(), {"confounds": "age"}, "names 'age'"),
         (CCA(), {"groups": np.arange(40) // 20}, "belong among the confounds"),
@@ -291,7 +290,7 @@ def test_what_cannot_be_resampled_is_refused(passes):
         ([x, y], {"confidence": 95}, "between 0 and 1"),
         ([x, y], {"n_resamples": 5}, "at least 39"),
         ([x, y], {"groups": np.arange(40) // 4}, "at least 15"),
-        (noise(40, 15, 15), {}, "too few different rows"),
+        (noise(40, 15, 15), {}, "only 22 different rows in a draw"),
     ]:
         with pytest.raises(InputError, match=message):
             mvdist.bootstrap(CCA(), views, **options)
@@ -300,25 +299,23 @@ def test_what_cannot_be_resampled_is_refused(passes):
 @each_estimator
 def test_a_draw_of_every_row_gives_the_estimators_own_fit(estimator):
     views = [own * np.arange(1, own.shape[1] + 1) for own in linked_views(60)]
-    study = Study.of(estimator, views, None, None, 0)
-    refit, features = _refit(study)
-    expected = study.model.transform([study.rows.values[view] for view in study.design.views])
-    scores = aligned(list(map(np.matmul, features, refit(features, 60, 2))), expected)
-    for own, other in zip(scores, expected, strict=True):
+    resampled = ResampledRows.read(estimator, views, None, None, 0)
+    draws = DeclaredDraws.of(resampled, resampled.declaration, 0)
+    expected = resampled.model.transform(list(resampled.block.values.values()))
+    scores = list(map(np.matmul, draws.features, draws.solve(draws.features, 60, 2)))
+    order, signs = alignment(scores, expected)
+    for own, other in zip((view[:, order] * signs for view in scores), expected, strict=True):
         assert_allclose(own / own.std(axis=0), other / other.std(axis=0), atol=0.01)
 
 
 def test_a_draw_is_partial_cca_of_the_rows_drawn():
     x, y = linked_views(50)
-    study = Study.of(CCA(), [x, y], noise(50, 2)[0], np.arange(50) // 2, 0)
-    columns = list(study.residuals.values())
-    scores = [own[:, :2] for own in columns]
-    refit, features = _refit(study)
-    drawn = Redraws(refit, features, columns, scores, study.confounds, study.groups, 5)(range(1))
+    resampled = ResampledRows.read(CCA(), [x, y], noise(50, 2)[0], np.arange(50) // 2, 0)
+    (drawn,) = DeclaredDraws.of(resampled, resampled.declaration, 5)(range(1))
     picks = np.random.default_rng([5, 0]).integers(25, size=25)
-    x, y, z = (own[np.r_[2 * picks, 2 * picks + 1]] for own in study.rows.values.values())
+    x, y, z = (own[np.r_[2 * picks, 2 * picks + 1]] for own in resampled.block.values.values())
     expected = qr_correlations(residuals(x, z), residuals(y, z))[:2]
-    assert_allclose(sorted(drawn.correlations[0]), sorted(expected))
+    assert_allclose(sorted(drawn.correlations), sorted(expected))
 
 
 def test_intervals_on_many_rows_match_normal_theory():

@@ -74,10 +74,12 @@ def test_a_retrain_keeps_its_choice_and_reads_only_new_rows(example, tmp_path):
 
 
 @pytest.mark.parametrize(("signal", "is_real"), [(1, True), (0, False)])
-def test_the_permutation_test_and_the_report_judge_it(example, signal, is_real, tmp_path):
+def test_inference_and_the_report_judge_it(example, signal, is_real, tmp_path):
     views = views_with_outliers(300, signal=signal)
     result = mvdist.permutation_test(example.SignPLS(1), views, n_permutations=99)
-    assert (result.table["p_value"].iloc[0] <= 0.05) == is_real
+    assert (result.pvalues[0] <= 0.05) == is_real
+    intervals = mvdist.bootstrap(example.SignPLS(1), views, n_resamples=39)
+    assert (intervals.correlations.loc[1, "lower"] > 0) == is_real
     finding = mvdist.report(example.SignPLS(1).fit(views), views, tmp_path / "report.html")
     assert "SignPLS" in (tmp_path / "report.html").read_text("utf-8")
     assert (finding.n_holding > 0) == is_real

@@ -20,6 +20,7 @@ from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.methods.clustering.class_pairs import by_fold, class_moments, of_pairs, validation
 from mvdist.model.parameters import PerView
 from mvdist.model.shared_space import SharedSpace
+from mvdist.model.tags import Tags
 from mvdist.model.unpaired import labelled_corpus
 from mvdist.reductions.mapped import Mapped
 
@@ -51,6 +52,8 @@ class ClusterCCA(SharedSpace):
     >>> ClusterCCA(1).fit([sepals, petals], [species[::2], species[1::3]]).classes_
     [0, 1, 2]
     """
+
+    tags = Tags(two_views_only=True, partial_rows=True, needs_labels=True)
 
     def __init__(
         self,

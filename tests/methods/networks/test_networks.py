@@ -26,7 +26,7 @@ from mvdist.methods.networks import histograms
 from mvdist.methods.networks.labelled import LabelledRanks
 from mvdist.methods.networks.leave_one_out import held_out_decisions
 from mvdist.methods.networks.patch_moments import PatchMoments
-from mvdist.reporting.filter_plot import filters
+from mvdist.plots import filters
 from tests.support import dense_networks as dense
 
 DIGITS = load_digits()

@@ -1,11 +1,16 @@
-"""What the plots share: their axes, their colours, and text that stays text."""
+"""What the plots share: checks of their arguments, axes, colours, and text that stays text."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from numbers import Integral
 from threading import current_thread, main_thread
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from mvdist.errors import InputError, listing, suggestion
+from mvdist.model.shared_space import SharedSpace
+from mvdist.retrieval.similarity import require_components
 
 # The first seven are Okabe and Ito's, which readers with colour blindness can tell apart.
 COLOURS = (
@@ -17,8 +22,35 @@ MAIN, SECOND, MUTED, FAINT = COLOURS[0], COLOURS[1], "#98a2ad", "#dde2e8"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def prepared(ax: Axes | None, x: str, y: str) -> Axes:
-    """New axes belong to pyplot, so that they can be shown, except in a thread."""
+def check_components(model: SharedSpace, *components: object) -> None:
+    """Raise unless the model is a fitted shared space that has these components."""
+    require_components(model)
+    for number in components:
+        if not (isinstance(number, Integral) and 0 <= int(number) < model.n_components_):
+            last = model.n_components_ - 1
+            raise InputError(f"the model's components are numbered 0 to {last}, got {number!r}")
+
+
+def chosen_view(view: object, known: Collection[str]) -> str:
+    """Return the view that is named, or else the first."""
+    if view is None:
+        return next(iter(known))
+    if not (isinstance(view, str) and view in known):
+        advice = suggestion(str(view), known)
+        raise InputError(f"there is no view {listing([view])} to plot; {advice}")
+    return view
+
+
+def for_both_axes(name: str, value: Any) -> tuple[Any, Any]:
+    if not isinstance(value, list | tuple):
+        return value, value
+    if len(value) != 2:
+        raise InputError(f"{name} takes one value, or one for each axis, but got {len(value)}")
+    return value[0], value[1]
+
+
+def labelled_axes(ax: Axes | None, x: str, y: str) -> Axes:
+    """Return these axes or new ones, which belong to pyplot unless this is a thread."""
     if ax is None and current_thread() is main_thread():
         from matplotlib import pyplot
 
@@ -32,13 +64,13 @@ def prepared(ax: Axes | None, x: str, y: str) -> Axes:
 
 
 def label(name: object, limit: int = 28) -> str:
-    """On one line, and cut in the middle, as long names tend to differ at their ends."""
+    """Return a name on one line, cut in the middle, as long names tend to differ at their ends."""
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(name))
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], beside: bool = False) -> None:
-    """Above the axes or beside them, where it hides nothing."""
+    """Add a legend above the axes or beside them, where it hides nothing."""
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3}
     if beside:
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
@@ -58,7 +90,7 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], beside: bool 
 
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
-    """For horizontal bars at 0, 1, 2 and so on, from the top down."""
+    """Name horizontal bars that lie at 0, 1, 2 and so on, from the top down."""
     ax.set_yticks(range(len(names)), names, fontsize="small", **PLAIN)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

@@ -1,20 +1,31 @@
 """A picture of an image network's filters."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from mvdist.errors import InputError
+from mvdist.model.classifier import Classifier
 
 # Of a filter's side.
 _GAP = 0.12
 
 
-def filters(model: Any, ax: Any = None) -> Any:
-    """Draw a row of filters for each stage and view, and return the Matplotlib axes.
+def filters(model: Classifier, ax: Axes | None = None) -> Axes:
+    """Draw a row of filters for each stage and view, each scaled to its largest weight.
 
-    Red is a positive weight and blue a negative one. Each filter is scaled to its own largest.
+    Red is a positive weight and blue a negative one.
+
+    Parameters
+    ----------
+    model : CCANet, PCANet or RandNet
+        A fitted image network.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     check_is_fitted(model)
     if not hasattr(model, "filters_"):
