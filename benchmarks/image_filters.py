@@ -15,7 +15,7 @@ from image_sets import load, split
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mvdist import CCANet, PCANet, RandNet
-from mvdist.methods.networks.leave_one_out import held_out_decisions
+from mvdist.methods.networks.mean_removal import held_out_decisions
 
 MODELS = (
     CCANet(shrinkage=1e-4),

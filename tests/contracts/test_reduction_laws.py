@@ -28,8 +28,7 @@ from mvdist.lifecycle.survey import Survey, row_keys
 from mvdist.lifecycle.wild_rows import RowLimit, WildRowSearch
 from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.reweighted import Reweighted
-from mvdist.methods.networks.extremes import Extremes
-from mvdist.methods.networks.labelled import LabelledRanks
+from mvdist.methods.networks.counting import Extremes, LabelledRanks
 from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.methods.semi_paired.anchor_sums import AnchorProducts, AnchorSums
 from mvdist.methods.semi_paired.anchors import Anchors

@@ -1,1 +1,1 @@
-"""Image networks: cascades of filters, binary codes, histograms and a linear classifier."""
+"""Image networks: stages of convolution filters, histograms of their signs, and a linear SVM."""

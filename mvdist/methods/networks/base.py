@@ -1,7 +1,7 @@
-"""What CCANet, PCANet and RandNet share: everything but the choice of filters."""
+"""The estimator that CCANet, PCANet and RandNet share: everything but the choice of filters."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
@@ -14,57 +14,39 @@ from dask.utils import format_bytes
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
-from mvdist.engine.memory import local_memory, summary_budget
-from mvdist.engine.passes import map_parts, reduce
+from mvdist.engine.memory import local_memory
+from mvdist.engine.passes import map_parts
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, MemoryBudgetError, listing, warn
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.moments import Moments
-from mvdist.methods.networks.design import Design, design_of
-from mvdist.methods.networks.extremes import Extremes, Ranges
+from mvdist.methods.networks.architecture import Architecture, checked_architecture
+from mvdist.methods.networks.counting import Extremes, LabelledRanks, LabelledRows
+from mvdist.methods.networks.filters import Stage, learn_network
+from mvdist.methods.networks.fitted import NetworkRule
 from mvdist.methods.networks.histograms import ENTRY_BYTES, Network
-from mvdist.methods.networks.labelled import Labelled, LabelledRanks
 from mvdist.methods.networks.linear_svm import LinearSVMs
+from mvdist.methods.networks.mean_removal import choose_mean_removal
 from mvdist.methods.networks.patch_moments import PatchMoments
-from mvdist.methods.networks.training import decide, train_classifier
-from mvdist.methods.networks.trial import TRIAL_ROWS, better_mean_removal, sample_of
-from mvdist.model.classifier import Classifier
-from mvdist.model.decider import Decider, Rule
+from mvdist.methods.networks.training import train_classifier
+from mvdist.model.classifier import Classifier, count_classes
 from mvdist.model.parameters import count_or_auto, number, seed_of, stopping_rule
 from mvdist.model.tags import Tags
 from mvdist.reductions.combined import Together
 from mvdist.storage.location import Location, PathLike
 
-_FAR_BELOW = 0.1
 FEATURES_VIEW = "features"
-
-Summarise = Callable[[PatchMoments], Moments]
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A stage that needs a bank for each view. Calling `covariance` costs a pass."""
-
-    index: int
-    n_filters: int
-    seed: int
-    patches: PatchMoments
-    summarise: Summarise
-
-    @property
-    def views(self) -> list[str]:
-        return list(self.patches.earlier)
-
-    def covariance(self) -> Covariance:
-        return self.summarise(self.patches).covariance([self.patches.size**2] * len(self.views))
 
 
 @dataclass(frozen=True)
 class Settings:
-    design: Design
+    """The checked parameters. `penalty` is C, and `batch_rows` is `batch_size`."""
+
+    architecture: Architecture
     penalty: float
     tolerance: float
     max_iter: int
@@ -75,23 +57,14 @@ class Settings:
 class ImageNetwork(Classifier):
     """Stages of filters, the last one's signs as codes, their histograms, and a linear SVM.
 
-    Attributes
-    ----------
-    filters_ : for each view, each stage's (filters, size, size), every filter of unit length
-    mean_removal_ : as given or chosen
-    n_features_out_ : how many columns `transform` gives
-    coef_ : (classes, features), whose product with the features is each class's decision value
-    classes_ : empty after a fit without labels, which can only `transform`
-    n_iter_, n_batches_ : the classifier's rounds, and the batches in each
-    n_rows_, n_rows_left_out_ : the rows that have every view, and the others
+    A subclass defines `_choose_filters`, and documents the parameters and attributes.
     """
 
-    network_: Network
-    coef_: NDArray[np.float32]
-    n_iter_: int
-    n_batches_: int
+    tags = Tags(needs_labels=True, images=True, probabilities=True)
+    fitted_type = NetworkRule
 
-    tags = Tags(needs_labels=True, images=True)
+    fitted_: NetworkRule
+    network_: Network
 
     def __init__(
         self,
@@ -122,22 +95,38 @@ class ImageNetwork(Classifier):
 
     @property
     def filters_(self) -> dict[str, list[Array]]:
-        return {view: [own.copy() for own in banks] for view, banks in self.network_.banks.items()}
+        """For each view, a copy of each stage's filters, (filters, size, size)."""
+        return {view: list(map(np.copy, banks)) for view, banks in self.network_.banks.items()}
 
     @property
     def mean_removal_(self) -> str:
+        """The mean that is taken off each patch, as given or chosen."""
         return self.network_.mean_removal
 
     @property
     def n_features_out_(self) -> int:
+        """How many columns `transform` gives."""
         return self.network_.width
 
     def transform(self, views: Views) -> sparse.csr_array:
-        """One float32 CSR matrix (rows, features), in which a row that lacks a view is empty.
+        """Return the images' features, in memory. `write_scores` takes any number of rows.
 
-        It is held in memory. `write_scores` takes any number of rows.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Every fitted view, as a stack of images (rows, height, width).
+
+        Returns
+        -------
+        csr_array of shape (rows, n_features_out_)
+            In float32. A row that lacks a view is empty.
+
+        Raises
+        ------
+        MemoryBudgetError
+            If the features might not fit this machine's memory.
         """
-        corpus, network = self._matching(self._corpus(views)), self.network_
+        corpus, network = self._images(views), self.network_
         _require_memory(
             2 * ENTRY_BYTES * network.most_entries * corpus.n_rows,
             f"the features of {corpus.n_rows:,} rows",
@@ -148,16 +137,39 @@ class ImageNetwork(Classifier):
         return sparse.vstack([none, *(rows for part in parts for rows in part)], format="csr")
 
     def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> sparse.csr_array:
+        """Fit the model, and return the features of the same images.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            For each view, a stack of images (rows, height, width).
+        y : array (rows,) or Series, optional
+            Labels, with None for a row without one. Without any, no classifier is trained.
+        groups : array (rows,) or Series, optional
+            Rows with the same value are held out together when probabilities are calibrated.
+
+        Returns
+        -------
+        csr_array of shape (rows, n_features_out_)
+            In float32. A row that lacks a view is empty.
+        """
         return self.fit(views, y, groups=groups).transform(views)
 
     def write_scores(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
         """Have the workers write a corpus with the sparse view "features", ids, labels and groups.
 
-        `overwrite` replaces an earlier corpus of features, but never any other.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Every fitted view, as a stack of images (rows, height, width).
+        path : str or Path
+            The folder or URL of the new corpus.
+        overwrite : bool
+            Whether an earlier corpus of features may be replaced. No other corpus ever is.
         """
         from mvdist.ingestion.derived import Derivation, write_derived
 
-        corpus, network = self._matching(self._corpus(views)), self.network_
+        corpus, network = self._images(views), self.network_
         spec = ViewSpec(network.width, "float32", sparse=True)
         derivation = Derivation(
             list(self.views_), FEATURES_VIEW, spec, network.features, network.slice_rows
@@ -165,159 +177,106 @@ class ImageNetwork(Classifier):
         write_derived(corpus, derivation, Location.of(path), overwrite)
 
     @abstractmethod
-    def _banks(self, stage: Stage) -> list[Array]:
-        """This stage's filters for each view."""
+    def _choose_filters(self, stage: Stage) -> list[Array]:
+        """Return this stage's filters for each view."""
 
     def _check_views(self, corpus: Corpus) -> None:
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
 
-    def _settings(self, corpus: Corpus) -> Settings:
-        design = design_of(self, corpus)
+    def _settings(self, passes: PassRunner) -> Settings:
+        architecture = checked_architecture(type(self).__name__, passes.views, self.get_params())
+        batch_rows = count_or_auto("batch_size", self.batch_size)
         return Settings(
-            design,
+            architecture,
             number("more than 0", lambda value: value > 0)("C", self.C),
             *stopping_rule(self),
-            count_or_auto("batch_size", self.batch_size) or _rows_in_budget(design.outline(corpus)),
+            batch_rows or architecture.blank_network().rows_in_budget,
             seed_of(self.random_state),
         )
 
-    def _fit(self, corpus: Corpus, settings: Settings) -> None:
-        labelled = self._count_rows(corpus, settings.seed)
-        outline = settings.design.outline(corpus)
-        n_held = min(settings.batch_rows, len(labelled.ranks))
-        _require_memory(
-            2 * ENTRY_BYTES * outline.most_entries * n_held
-            + len(self.classes_) * (12 * outline.width + 8 * len(labelled.ranks)),
-            f"a classifier of {len(self.classes_):,} classes on {outline.width:,} features",
-            "lower batch_size or n_filters, or raise block_size",
+    def _fit(self, passes: PassRunner, settings: Settings) -> NetworkRule:
+        architecture, seed = settings.architecture, settings.seed
+        counting = Together({"ranks": LabelledRanks(seed), "ranges": Extremes()})
+        labelled, ranges = passes.run(counting, "Counting rows").values()
+        classes = _checked_classes(passes, labelled, type(self).__name__)
+        _require_room_to_train(settings, len(classes), len(labelled.ranks))
+        if self.mean_removal == "auto" and len(classes):
+            choice = choose_mean_removal(passes, architecture, self._choose_filters, classes, seed)
+            architecture = replace(architecture, mean_removal=choice)
+        network = learn_network(architecture, self._choose_filters, partial(_read, passes), seed)
+        fitted = NetworkRule(
+            n_rows=labelled.n_complete,
+            n_rows_left_out=passes.n_rows - labelled.n_complete,
+            classes=classes,
+            network=network,
+            ranges=ranges,
+            coef=np.zeros((0, network.width), np.float32),
         )
-        design = self._chosen_design(corpus, settings, labelled)
-        self.network_ = self._learn_filters(design, settings.seed, partial(_in_one_pass, corpus))
-        self.coef_ = np.zeros((0, outline.width), np.float32)
-        self.n_iter_ = self.n_batches_ = 0
-        if len(self.classes_):
-            self._learn_classes(corpus, settings, labelled)
+        return _with_classifier(fitted, passes, settings, labelled) if len(classes) else fitted
 
-    def _count_rows(self, corpus: Corpus, seed: int) -> Labelled:
-        both = Together({"ranks": LabelledRanks(seed), "ranges": Extremes()})
-        found, self.ranges_ = reduce(corpus, list(corpus.views), both, "Counting rows").values()
-        if not found.n_complete:
-            raise InputError(
-                f"none of the {corpus.n_rows:,} rows has every view; check that the views share "
-                "their ids"
-            )
-        self.n_rows_, self.n_rows_left_out_ = found.n_complete, corpus.n_rows - found.n_complete
-        self.classes_ = np.zeros(0, object)
-        if found.labels:
-            self._count_classes(corpus)
-            if lost := [own for own in self.classes_.tolist() if own not in found.labels]:
-                raise InputError(f"no row of class {listing(lost)} has every view")
-        if self.n_rows_left_out_:
-            warn(f"left out {self.n_rows_left_out_:,} of {corpus.n_rows:,} rows, which lack a view")
-        return found
-
-    def _chosen_design(self, corpus: Corpus, settings: Settings, labelled: Labelled) -> Design:
-        design, seed = settings.design, settings.seed
-        if self.mean_removal != "auto" or not len(self.classes_):
-            return design
-
-        def network_for(mean_removal: str, rows: Block) -> Network:
-            trial = replace(design, mean_removal=mean_removal)
-            return self._learn_filters(trial, seed, lambda moments: moments.summarise(rows))
-
-        n_rows = min(TRIAL_ROWS, _rows_in_budget(design.outline(corpus)))
-        sample = sample_of(corpus, min(n_rows, len(labelled.ranks)), seed)
-        return replace(design, mean_removal=better_mean_removal(sample, self.classes_, network_for))
-
-    def _learn_filters(self, design: Design, seed: int, summarise: Summarise) -> Network:
-        views = list(self.views_)
-        banks: dict[str, list[Array]] = {view: [] for view in views}
-        for index, (count, size) in enumerate(design.stages):
-            moments = PatchMoments(banks, design.shape, size, design.mean_removal)
-            new = self._banks(Stage(index, count, seed, moments, summarise))
-            banks = {view: [*banks[view], own] for view, own in zip(views, new, strict=True)}
-        return design.with_banks(banks)
-
-    def _learn_classes(self, corpus: Corpus, settings: Settings, labelled: Labelled) -> None:
-        solver = LinearSVMs(
-            len(self.classes_),
-            self.network_.width,
-            settings.penalty,
-            settings.tolerance,
-            settings.max_iter,
-            settings.batch_rows,
-            settings.seed,
-            dask.config.get("num_workers", None) or CPU_COUNT,
-        )
-        trained = train_classifier(corpus, self.network_, self.classes_, labelled.ranks, solver)
-        if not trained.converged:
-            warn_unconverged("the classifier", settings.max_iter)
-        # In this order, a feature's weights for all the classes are read together.
-        self.coef_ = np.asfortranarray(trained.weights, np.float32)
-        self.n_iter_ = trained.n_rounds
-        self.n_batches_ = ceil(len(labelled.ranks) / settings.batch_rows)
-
-    def _rule(self) -> Rule:
-        if not len(self.classes_):
-            raise InputError(
-                f"this {type(self).__name__} was fitted without labels, so it can only transform; "
-                "fit it with y, or to a folder with a subfolder for each class"
-            )
-        return partial(_unshifted, self.ranges_, partial(decide, self.network_, self.coef_))
-
-    def _decider(self, corpus: Corpus) -> Decider:
-        return super()._decider(self._matching(corpus))
-
-    def _matching(self, corpus: Corpus) -> Corpus:
-        if missing := [view for view in self.views_ if view not in corpus.views]:
-            raise InputError(
-                f"{type(self).__name__} needs all of its views {listing(self.views_)}, but "
-                f"{listing(missing)} was not given"
-            )
-        if corpus.pairing_error:
-            raise InputError(corpus.pairing_error)
-        for view, spec in self.views_.items():
-            spec.order_of(corpus.views[view], view)
+    def _images(self, views: Views) -> Corpus:
+        corpus = self._new_corpus(views)
+        self.fitted_.require_every_view(corpus)
         return corpus
 
-    def _findings(self) -> dict[str, Any]:
-        network = self.network_
-        stages = next(iter(network.banks.values()))
-        return {
-            "filters": {
-                f"stage {index}": f"{len(bank)} of {bank.shape[1]}x{bank.shape[2]}"
-                for index, bank in enumerate(stages, 1)
-            },
-            "blocks": "{1}x{0}, {3} apart across and {2} down".format(
-                *network.window, *network.stride
-            ),
-            "mean removal": network.mean_removal,
-            "features": network.width,
-            "classifier": {"rounds": self.n_iter_, "batches": self.n_batches_}
-            if len(self.classes_)
-            else "none, as there were no labels",
-        }
+
+def _checked_classes(passes: PassRunner, labelled: LabelledRows, method: str) -> NDArray[Any]:
+    """Return the classes, if any, once sure that each has a row with every view."""
+    if not labelled.n_complete:
+        raise InputError(
+            f"none of the {passes.n_rows:,} rows has every view; check that the views share "
+            "their ids"
+        )
+    classes = count_classes(passes, method)[0] if labelled.labels else np.zeros(0, object)
+    if lost := [label for label in classes.tolist() if label not in labelled.labels]:
+        raise InputError(f"no row of class {listing(lost)} has every view")
+    if n_left_out := passes.n_rows - labelled.n_complete:
+        warn(f"left out {n_left_out:,} of {passes.n_rows:,} rows, which lack a view")
+    return classes
 
 
-def _unshifted(ranges: Ranges, rule: Rule, block: Block) -> Array:
-    """The codes ignore the pixels' scale but, for the zeros round an image, not their offset."""
-    for view, (low, high) in Extremes().summarise(block).items():
-        if ranges[view][0] == 0 and low < -_FAR_BELOW * high:
-            raise InputError(
-                f"view {view!r} has pixels down to {low:.3g}, but the training images had none "
-                "below 0; give the images without centring them"
-            )
-    return rule(block)
+def _read(passes: PassRunner, patches: PatchMoments) -> Moments:
+    n_earlier = len(next(iter(patches.earlier.values())))
+    # A later stage's patches depend on filters that were fitted to these rows.
+    runner = passes.uncached() if n_earlier else passes
+    return runner.run(patches, f"Patches of stage {n_earlier + 1}")
 
 
-def _in_one_pass(corpus: Corpus, moments: PatchMoments) -> Moments:
-    stage = len(next(iter(moments.earlier.values()))) + 1
-    return reduce(corpus, list(moments.earlier), moments, f"Patches of stage {stage}")
+def _with_classifier(
+    fitted: NetworkRule, passes: PassRunner, settings: Settings, labelled: LabelledRows
+) -> NetworkRule:
+    solver = LinearSVMs(
+        len(fitted.classes),
+        fitted.network.width,
+        settings.penalty,
+        settings.tolerance,
+        settings.max_iter,
+        settings.batch_rows,
+        settings.seed,
+        dask.config.get("num_workers", None) or CPU_COUNT,
+    )
+    trained = train_classifier(passes, fitted.network, fitted.classes, labelled.ranks, solver)
+    if not trained.converged:
+        warn_unconverged("the classifier", settings.max_iter)
+    return replace(
+        fitted,
+        # In this order, a feature's weights for all the classes are read together.
+        coef=np.asfortranarray(trained.weights, np.float32),
+        n_iter=trained.n_rounds,
+        n_batches=ceil(len(labelled.ranks) / settings.batch_rows),
+        calibration=trained.calibration,
+    )
 
 
-def _rows_in_budget(network: Network) -> int:
-    return max(1, summary_budget() // (ENTRY_BYTES * network.most_entries))
+def _require_room_to_train(settings: Settings, n_classes: int, n_labelled: int) -> None:
+    network = settings.architecture.blank_network()
+    _require_memory(
+        2 * ENTRY_BYTES * network.most_entries * min(settings.batch_rows, n_labelled)
+        + n_classes * (12 * network.width + 8 * n_labelled),
+        f"a classifier of {n_classes:,} classes on {network.width:,} features",
+        "lower batch_size or n_filters, or raise block_size",
+    )
 
 
 def _encoded(network: Network, first_row: int, blocks: Iterator[Block]) -> list[sparse.csr_array]:

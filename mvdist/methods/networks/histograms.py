@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Array, dense
 from mvdist.compiled import compiled
 from mvdist.data.block import Block
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.engine.memory import summary_budget
 from mvdist.methods.networks.patches import as_maps, binary_codes, count_maps, images_at_once
 from mvdist.records import storable
 
@@ -28,9 +28,19 @@ _BIT_PLACES = np.argsort([(_DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(64)
 @storable("network")
 @dataclass(frozen=True)
 class Network:
-    """`banks` has, for each view and stage, (filters, size, size), each filter of unit length.
+    """The fitted map from images to features.
 
     The features run over views, maps, windows row by row, and codes, the last fastest.
+
+    Attributes
+    ----------
+    banks : dict of list of ndarray of shape (filters, size, size)
+        For each view and stage, filters of unit length.
+    shape : (int, int)
+        The images' height and width.
+    mean_removal : {"patch", "image", "none"}
+    window, stride : (int, int)
+        The height and width of a histogram's block, and the steps between blocks.
     """
 
     banks: dict[str, list[Array]]
@@ -55,7 +65,7 @@ class Network:
 
     @property
     def most_entries(self) -> int:
-        """Of one row's features, the most that can be other than zero."""
+        """The most features of one row that can be other than zero."""
         return self.n_histograms * min(self.n_bins, prod(self.window))
 
     @property
@@ -64,11 +74,16 @@ class Network:
         return max(1, SLICE_BYTES // (ENTRY_BYTES * self.most_entries))
 
     @property
+    def rows_in_budget(self) -> int:
+        """How many rows' features surely fit the budget for one summary."""
+        return max(1, summary_budget() // (ENTRY_BYTES * self.most_entries))
+
+    @property
     def _stages(self) -> list[Array]:
         return next(iter(self.banks.values()))
 
     def codes(self, block: Block) -> NDArray[Any]:
-        """(rows, views * maps, height, width), of rows that have every view."""
+        """Return the codes (rows, views * maps, height, width) of rows that have every view."""
         views = [
             binary_codes(as_maps(dense(block.values[view]), self.shape), banks, self.mean_removal)
             for view, banks in self.banks.items()
@@ -76,15 +91,15 @@ class Network:
         return np.concatenate(views, axis=1)
 
     def features(self, block: Block) -> sparse.csr_array:
-        """Of at most `slice_rows` rows. One that lacks a view has no entries."""
+        """Return the features of at most `slice_rows` rows. A row that lacks a view is empty."""
         complete = block.complete()
         # Pages that stay unwritten take no memory.
         values = np.empty(len(complete) * self.most_entries, np.float32)
         columns, ends = np.empty(len(values), np.int32), np.zeros(len(complete) + 1, np.int32)
         step = images_at_once(self.shape, self._stages[:-1])
         for index, rows in enumerate(complete.slices(step)):
-            codes, own_ends = np.ascontiguousarray(self.codes(rows)), ends[index * step :]
-            _count(codes, self.n_bins, self.window, self.stride, values, columns, own_ends)
+            codes, slice_ends = np.ascontiguousarray(self.codes(rows)), ends[index * step :]
+            _count(codes, self.n_bins, self.window, self.stride, values, columns, slice_ends)
         values.resize(ends[-1], refcheck=False)
         columns.resize(ends[-1], refcheck=False)
         indptr = ends[np.append(0, np.cumsum(block.is_complete()))]
@@ -93,6 +108,7 @@ class Network:
         return matrix
 
     def in_slices(self, block: Block) -> Iterator[sparse.csr_array]:
+        """Return the features of a block of any size, `slice_rows` at a time."""
         return map(self.features, block.slices(self.slice_rows))
 
 
@@ -130,9 +146,9 @@ def _count(
                     for word in range(len(used)):
                         bits, used[word] = used[word], 0
                         if not few_pixels:
-                            own = counts[64 * word : 64 * word + 64]
-                            for bit in range(len(own)):
-                                bits |= np.uint64(own[bit] > 0) << np.uint64(bit)
+                            word_counts = counts[64 * word : 64 * word + 64]
+                            for bit in range(len(word_counts)):
+                                bits |= np.uint64(word_counts[bit] > 0) << np.uint64(bit)
                         while bits:
                             lowest = bits & (~bits + one)
                             bits ^= lowest

@@ -7,10 +7,9 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from mvdist.arrays import Array, dense
 from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments, total
 from mvdist.methods.networks.patches import as_maps, count_maps, filtered, images_at_once
 from mvdist.records import storable
@@ -19,9 +18,10 @@ from mvdist.records import storable
 @storable("patch_moments")
 @dataclass(frozen=True)
 class PatchMoments:
-    """Of every unpadded patch of the maps after the `earlier` banks, in rows with every view.
+    """Gives the moments of every unpadded patch of the maps after the `earlier` banks.
 
-    The columns run over views and then over a patch's pixels, row by row.
+    Only rows with every view count. The columns run over views and then over a patch's pixels, row
+    by row.
     """
 
     earlier: Mapping[str, Sequence[Array]]
@@ -73,7 +73,7 @@ class PatchMoments:
 
 
 def _patch_moments(views: Sequence[Array], size: int) -> Moments:
-    """Of the patches of views that are (height, width, maps).
+    """Return the moments of the patches of views that are (height, width, maps).
 
     Patches that lie above one another share rows of pixels. So a taller patch is multiplied once,
     and the moments of each patch within it are a window on its moments.
@@ -94,7 +94,7 @@ def _patch_moments(views: Sequence[Array], size: int) -> Moments:
 
 
 def _mean_patches(maps: Array, size: int) -> Array:
-    """(maps, pixels of a patch), each map's mean patch."""
+    """Return each map's mean patch, (maps, pixels of a patch)."""
     for axis in (0, 1):
         maps = sliding_window_view(maps, maps.shape[axis] - size + 1, axis=axis).mean(axis=-1)
     return maps.reshape(size**2, -1).T

@@ -1,6 +1,6 @@
-"""Banks of filters over the patches of images.
+"""Convolving images with banks of filters.
 
-Maps are held as (height, width, maps), so that a row of all of them is one long run of numbers,
+Maps are stored as (height, width, maps), so that a row of all of them is one long run of numbers,
 whatever the images' size, and a filter is a weighted sum of such runs. No patch is ever copied.
 """
 
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array
 from mvdist.compiled import compiled
 from mvdist.errors import InputError
-from mvdist.linalg.covariance import TOO_EXTREME, Array
+from mvdist.linalg.covariance import TOO_EXTREME
 
 # The pixels of one stage's input that are worked on at once.
 _PIXELS_IN_CACHE = 2**15
@@ -24,16 +25,17 @@ _FILTERS, _TAPS, _STRIP = 4, 5, 512
 
 
 def images_at_once(shape: Sequence[int], earlier: Sequence[Array]) -> int:
-    """How many images to filter together, with these banks before the one in hand."""
+    """Return how many images to filter together, in the stage after the `earlier` banks."""
     return max(1, _PIXELS_IN_CACHE // (prod(shape) * count_maps(earlier)))
 
 
 def count_maps(banks: Sequence[Array]) -> int:
+    """Return how many maps these banks make of one image."""
     return prod(map(len, banks))
 
 
 def as_maps(rows: NDArray[Any], shape: Sequence[int]) -> Array:
-    """Rows of pixels as (height, width, images)."""
+    """Return rows of pixels as (height, width, images), in float64."""
     maps = np.ascontiguousarray(rows.T, np.float64).reshape(*shape, len(rows))
     if np.abs(maps).max() > 1e140:
         raise InputError(TOO_EXTREME)
@@ -41,7 +43,7 @@ def as_maps(rows: NDArray[Any], shape: Sequence[int]) -> Array:
 
 
 def filtered(maps: Array, banks: Sequence[Array], mean_removal: str) -> Array:
-    """The maps after each bank in turn. Those that come from one map lie side by side."""
+    """Return the maps after each bank in turn. Those that come from one map lie side by side."""
     for bank in banks:
         responses = np.empty((maps.size, len(bank)))
         _filter(*_laid_out(maps, bank, mean_removal, 0.0), responses, np.empty(0, np.uint16))
@@ -50,7 +52,10 @@ def filtered(maps: Array, banks: Sequence[Array], mean_removal: str) -> Array:
 
 
 def binary_codes(images: Array, banks: Sequence[Array], mean_removal: str) -> NDArray[np.uint16]:
-    """(images, maps, height, width): the last bank's signs, the first filter's as the top bit."""
+    """Return the last bank's signs as codes (images, maps, height, width).
+
+    The first filter gives the top bit.
+    """
     height, width, n_images = images.shape
     floors = np.repeat(_ROUNDING * np.abs(images).max(axis=(0, 1)), count_maps(banks[:-1]))
     maps = filtered(images, banks[:-1], mean_removal)
@@ -60,21 +65,21 @@ def binary_codes(images: Array, banks: Sequence[Array], mean_removal: str) -> ND
 
 
 def _laid_out(maps: Array, bank: Array, mean_removal: str, floors: Any) -> tuple[Any, ...]:
-    """The first arguments of `_filter`. `floors` are taken off each map's responses."""
+    """Return the first arguments of `_filter`. `floors` are taken off each map's responses."""
     (height, width, n_maps), (n_filters, size, _) = maps.shape, bank.shape
     margin = size // 2
     padded = np.zeros((height + 2 * margin, width + 2 * margin, n_maps))
     padded[margin : margin + height, margin : margin + width] = maps
     weights = np.zeros((n_filters + -n_filters % _FILTERS, size**2 + -(size**2) % _TAPS))
-    own = weights[:n_filters, : size**2]
-    own[:] = bank.reshape(n_filters, -1)
+    unpadded = weights[:n_filters, : size**2]
+    unpadded[:] = bank.reshape(n_filters, -1)
     starts = np.zeros((len(weights), n_maps)) - floors
     # Either mean can be taken off the filters or the responses, without a look at the patches.
     if mean_removal == "patch":
-        own -= own.mean(axis=1, keepdims=True)
+        unpadded -= unpadded.mean(axis=1, keepdims=True)
     elif mean_removal == "image":
         rows = [padded[y : y + height].mean(axis=0) for y in range(size)]
-        starts[:n_filters] -= own @ [
+        starts[:n_filters] -= unpadded @ [
             row[x : x + width].mean(0) for row in rows for x in range(size)
         ]
     down, across = np.divmod(np.arange(weights.shape[1]) % size**2, size)

@@ -1,6 +1,5 @@
-"""The linear classifier of an image network, trained on a bounded batch of features at a time."""
+"""Training an image network's linear classifier, on a bounded batch of features at a time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,54 +7,56 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.base import Corpus
+from mvdist.arrays import Codes, Matrix, Positions
 from mvdist.data.block import Block
-from mvdist.data.hashing import Keys
-from mvdist.engine.passes import map_parts
-from mvdist.linalg.covariance import Array
+from mvdist.data.hashing import Keys, scramble
+from mvdist.engine.runner import PassRunner
 from mvdist.methods.networks.histograms import Network
-from mvdist.methods.networks.labelled import row_ranks, rows_ranked
-from mvdist.methods.networks.linear_svm import Batch, LinearSVMs, Trained
+from mvdist.methods.networks.linear_svm import Batch, LinearSVMs, TrainedSVMs
 from mvdist.model.decider import class_codes
+from mvdist.reductions.samples import Purpose, id_ranks
 
 
 def train_classifier(
-    corpus: Corpus, network: Network, classes: NDArray[Any], ranks: Keys, solver: LinearSVMs
-) -> Trained:
-    """`ranks` are the `row_ranks` of the rows to learn from. Each batch takes a pass."""
+    passes: PassRunner, network: Network, classes: NDArray[Any], ranks: Keys, solver: LinearSVMs
+) -> TrainedSVMs:
+    """Train the solver on the features of the rows with these `LabelledRows.ranks`.
+
+    The workers encode each batch in one pass.
+    """
     ranks = np.unique(ranks)
 
-    def read(places: NDArray[np.intp]) -> Batch:
-        work = _Encode(network, classes, solver.seed, ranks[places])
-        parts = map_parts(corpus, list(network.banks), work, "Encoding")
-        rows, codes, found = zip(*(piece for part in parts for piece in part), strict=True)
-        places = np.searchsorted(ranks, np.concatenate(found))
-        return Batch(sparse.vstack(rows, format="csr"), np.concatenate(codes), places)
+    def read(places: Positions) -> Batch:
+        encode = _Encode(network, classes, solver.seed, ranks[places])
+        slices = [part for parts in passes.map_blocks(encode, "Encoding") for part in parts]
+        features, *columns = zip(*slices, strict=True)
+        codes, found_ranks, keys = map(np.concatenate, columns)
+        rows = sparse.vstack(features, format="csr")
+        return Batch(rows, codes, np.searchsorted(ranks, found_ranks), scramble(keys, solver.seed))
 
     return solver.train(read, len(ranks))
 
 
 @dataclass(frozen=True)
 class _Encode:
+    """Gives the features, class codes, ranks and fold keys of the rows whose ranks are `wanted`."""
+
     network: Network
     classes: NDArray[Any]
     seed: int
     wanted: Keys
 
-    def __call__(self, first_row: int, blocks: Iterator[Block]) -> list[tuple[Any, Any, Keys]]:
-        network, seed = self.network, self.seed
+    def __call__(self, block: Block) -> list[tuple[Matrix, Codes, Keys, Keys]]:
+        block = block.take(np.isin(self._ranks(block), self.wanted) & block.is_complete())
         return [
-            (network.features(rows), class_codes(self.classes, rows), row_ranks(rows, seed))
-            for block in blocks
-            for rows in rows_ranked(block, self.wanted, seed).slices(network.slice_rows)
+            (
+                self.network.features(rows),
+                class_codes(self.classes, rows),
+                self._ranks(rows),
+                rows.fold_keys(),
+            )
+            for rows in block.slices(self.network.slice_rows)
         ]
 
-
-def decide(network: Network, coefficients: NDArray[np.float32], block: Block) -> Array:
-    """(rows, classes), and NaN for a row that lacks a view."""
-    decisions = np.full((len(block), len(coefficients)), np.nan)
-    if block.values.keys() < network.banks.keys():
-        return decisions
-    if products := [rows @ coefficients.T for rows in network.in_slices(block.complete())]:
-        decisions[block.is_complete()] = np.concatenate(products)
-    return decisions
+    def _ranks(self, block: Block) -> Keys:
+        return id_ranks(block.ids, self.seed, Purpose.BATCHES)

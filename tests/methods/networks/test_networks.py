@@ -23,8 +23,8 @@ from mvdist import CCANet, InputError, MemoryBudgetError, MvdistWarning, PCANet,
 from mvdist.compiled import compiled
 from mvdist.data.block import concatenate
 from mvdist.methods.networks import histograms
-from mvdist.methods.networks.labelled import LabelledRanks
-from mvdist.methods.networks.leave_one_out import held_out_decisions
+from mvdist.methods.networks.counting import LabelledRanks
+from mvdist.methods.networks.mean_removal import held_out_decisions
 from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.plots import filters
 from tests.support import dense_networks as dense
@@ -223,7 +223,7 @@ def test_a_saved_or_pickled_model_is_whole(method, tmp_path):
     model.save(tmp_path)
     for copy in (mvdist.load_model(tmp_path), pickle.loads(pickle.dumps(model))):
         assert (copy.get_params(), copy.views_) == (clone(model).get_params(), model.views_)
-        assert copy._findings() == model._findings()
+        assert copy.summary().equals(model.summary())
         assert_array_equal(copy.decision_function([X, Y]), model.decision_function([X, Y]))
 
 
@@ -338,7 +338,7 @@ def test_what_cannot_be_encoded_is_named():
             with pytest.raises(InputError, match=message):
                 call(views)
     corpus = mvdist.as_corpus([X, Y])
-    assert np.isnan(fitted()._decider(corpus).only("view0").decisions(rows_of(corpus))).all()
+    assert np.isnan(fitted().fitted_.decider(corpus).only("view0").decisions(rows_of(corpus))).all()
     with pytest.raises(NotFittedError):
         CCANet().transform([X, Y])
     little = {"mvdist.memory": "200kB"}
@@ -361,3 +361,18 @@ def test_loops_compile_where_nothing_can_be_cached():
     names = {}
     exec("def double(x): return 2 * x", names)
     assert compiled(names["double"])(4) == 8
+
+
+@pytest.mark.parametrize(("n_classes", "batch_size"), [(10, "auto"), (10, 300), (2, "auto")])
+def test_probabilities_are_as_sure_as_the_network_is_right_on_new_images(n_classes, batch_size):
+    digits, random = load_digits(), np.random.default_rng(0)
+    order = random.permutation(1797)
+    images = digits.images[order] + random.normal(0, 4, (1797, 8, 8))
+    labels = digits.target[order] % n_classes
+    model = PCANet(4, mean_removal="image", batch_size=batch_size, max_iter=200)
+    model.fit([images[:600]], labels[:600])
+    probabilities = model.predict_proba([images[600:]])
+    accuracy = model.score([images[600:]], labels[600:])
+    assert accuracy < model.score([images[:600]], labels[:600]) - 0.1
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
+    assert_array_equal(probabilities.argmax(axis=1), model.predict([images[600:]]))
