@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from mvdist.arrays import Array, Matrix, dense
 from mvdist.data.base import ViewSpec
-from mvdist.data.block import Block, Matrix
+from mvdist.data.block import Block
 from mvdist.data.rows import as_matrix
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
-from mvdist.features.maps import dense
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
-from mvdist.linalg.covariance import Array
 from mvdist.model.parameters import number, one_of, per_view, positive_integer
 from mvdist.records import storable
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.hashing import digest_rows
 from mvdist.features.nystroem import InputScale, Nystroem
 from mvdist.fitting.kernel_maps import KernelBuilder, KernelRequest
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.covariance import Array
 from mvdist.selection.search import best, climb
 
 TRIAL_ROWS = 5000

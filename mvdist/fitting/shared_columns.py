@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.errors import InputError
 from mvdist.features.nystroem import input_scaling
 from mvdist.fitting.kernel_maps import DENSE_WIDTH, KernelRequest, stays_sparse
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.predictability import predicted_shares
 from mvdist.reductions.folds import fold_numbers
 from mvdist.selection.folds import NESTED_BELOW_ROWS

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.records import storable
 
 # Small but above 0, so that the order of the decision values is kept: the least slope for a

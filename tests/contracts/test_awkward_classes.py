@@ -62,7 +62,7 @@ def test_one_table_is_a_classifier_to_scikit_learn():
     assert cross_val_score(model, table, kinds, cv=3, scoring="accuracy").min() > 0.95
     assert model.fit(table, kinds).predict_proba(table).shape == (150, len(model.classes_))
     assert model.transform(table).shape == (150, len(model.get_feature_names_out()))
-    assert not hasattr(mvdist.SplitViews(mvdist.MKL(), [5, 5]), "predict_proba")
+    assert not hasattr(mvdist.SplitViews(mvdist.RidgeCCA(), [5, 5]), "predict_proba")
 
 
 def test_names_of_views_and_classes_are_checked():

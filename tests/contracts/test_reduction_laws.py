@@ -34,16 +34,11 @@ from mvdist.methods.semi_paired.anchor_sums import AnchorProducts, AnchorSums
 from mvdist.methods.semi_paired.anchors import Anchors
 from mvdist.methods.semi_paired.evidence import moments_by_link
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
-from mvdist.methods.svm.banks import Bank, whitening
-from mvdist.methods.svm.labelled_rows import (
-    BankMoments,
-    ClassSample,
-    ClosestRows,
-    MarginSums,
-    Usable,
-)
-from mvdist.methods.svm.margin_losses import SquaredHinge, coupled_hinges
-from mvdist.methods.svm.margin_sums import Output, Probe, Task
+from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, ViewKernel
+from mvdist.methods.svm.loss_sums import BinaryTask, LossQuery
+from mvdist.methods.svm.losses import SquaredHinge, coupled_hinges
+from mvdist.methods.svm.reductions import FeatureMoments, LowMarginRows, SumLosses
+from mvdist.methods.svm.training_set import ClassSample, LabelledRows
 from mvdist.metrics.rankings import PartnerRanks
 from mvdist.model.decider import Decider
 from mvdist.model.scores import Scorer
@@ -86,19 +81,23 @@ ANCHORS = Anchors.of(
 SMALL = Scorer({view: Projection(np.zeros(n), np.eye(n, 2) / 1e5) for view, n in WIDTHS.items()})
 
 
-def bank(view, width):
+def landmark_kernel(view, width):
     landmarks = np.random.default_rng(width).normal(size=(4, width))
     scaling = Rescale(np.zeros(width), np.ones(width))
-    return Bank.of([(view, (scaling, KernelColumns(Kernel("rbf", 0.3), landmarks)))])
+    columns = KernelColumns(Kernel("rbf", 0.3), landmarks)
+    return LandmarkKernel((ViewKernel.of(view, scaling, columns),))
 
 
-USABLE = Usable((1, "x"), ("a", "b"))
-BANKS, GRAMS = zip(bank("a", 3), bank("b", 2), strict=True)
-OWN, JOINT = (Output((0,), "a"), Output((1,), "b")), Output((0, 1))
+USABLE = LabelledRows((1, "x"), ("a", "b"))
+KERNELS = (landmark_kernel("a", 3), landmark_kernel("b", 2))
+WHITENINGS = {number: kernel.whitening() for number, kernel in enumerate(KERNELS)}
+ALONE, JOINT = (Inputs((0,), "a"), Inputs((1,), "b")), Inputs((0, 1))
+KERNEL_SET = KernelSet(KERNELS, WHITENINGS, dict(zip("ab", ALONE, strict=True)), JOINT, ())
+COUPLED = BinaryTask(ALONE, coupled_hinges([2, 3], 1, 0.1, True), 1)
 LINE = np.random.default_rng(0).normal(size=(2, 10))
-PROBES = (
-    Probe(Task(OWN, coupled_hinges([2, 3], 1, 0.1, True), 1), 0.5, *LINE, (0, 0.5, 1), 0.5),
-    Probe(Task((JOINT,), SquaredHinge(2), 0), 0.5, *LINE[:, :9], (0, 1), None),
+QUERIES = (
+    LossQuery(COUPLED, 0.5, *LINE, (0, 0.5, 1), 0.5),
+    LossQuery(BinaryTask((JOINT,), SquaredHinge(2), 0), 0.5, *LINE[:, :9], (0, 1), None),
 )
 BLOCK = random_block(seed=0, n_rows=60)
 YARDSTICK = Yardstick.of(SMALL, BLOCK, [("a",), ("b",), ("a", "b")])
@@ -137,11 +136,9 @@ REDUCTIONS = {
     "partner ranks": PartnerRanks("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
     "class sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
-    "closest": ClosestRows(USABLE, BANKS, ((PROBES[0].task, LINE[0]),), 2.0, 7, 0),
-    "margins": MarginSums(USABLE, BANKS, np.array([1.0, 2]), PROBES),
-    "bank moments": BankMoments(
-        USABLE, BANKS, dict(enumerate(map(whitening, GRAMS))), (JOINT, *OWN)
-    ),
+    "low margins": LowMarginRows(USABLE, KERNELS, ((COUPLED, LINE[0]),), 2.0, 7, 0),
+    "svm losses": SumLosses(USABLE, KERNELS, np.array([1.0, 2]), QUERIES),
+    "kernel class moments": FeatureMoments(USABLE, KERNEL_SET, (JOINT, *ALONE)),
     "column sums": ColumnSums(WIDTHS),
     "confusion": Confusion(lambda block: block.ids % 2),
     "sample by presence": SampleByPresence(11, 5),

@@ -53,9 +53,9 @@ def case(name):
     return VARIANTS.get(name, (name, {}, "images" if name in NETWORKS else "frames"))
 
 
-def answers(model, views):
+def answers(model, views, actions=("transform", "predict", "predict_proba", "decision_function")):
     found = {}
-    for action in ("transform", "predict", "predict_proba", "decision_function"):
+    for action in actions:
         predicts_a_view = action == "predict" and not hasattr(model, "classes_")
         if hasattr(model, action) and not predicts_a_view:
             result = getattr(model, action)(views)
@@ -81,11 +81,18 @@ def test_every_model_gives_its_answers(release):
     names = [path.name for path in release.iterdir() if path.is_dir()]
     assert len(names) >= 33
     for name in names:
-        found = answers(mvdist.load_model(release / name), digits(case(name)[2])[0])
         with np.load(release / f"{name}.npz") as expected:
-            assert expected.files
+            actions = {key.split()[0] for key in expected.files if " " in key}
+            assert actions
+            found = answers(mvdist.load_model(release / name), digits(case(name)[2])[0], actions)
             for key, values in expected.items():
                 assert_allclose(found[key], values, 1e-6, 1e-8, err_msg=f"{name}: {key}")
+
+
+@pytest.mark.parametrize("name", ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL"])
+def test_a_classifier_without_a_calibration_asks_for_a_new_fit(release, name):
+    with pytest.raises(mvdist.InputError, match="fit it again"):
+        mvdist.load_model(release / name).predict_proba(digits("frames")[0])
 
 
 def write(folder):

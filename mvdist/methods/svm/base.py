@@ -1,36 +1,85 @@
-"""What the kernel classifiers share: their kernels' parameters, and the fitted rule."""
+"""What the kernel classifiers share: their parameters, the steps before solving, and the result."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from mvdist.data.base import Corpus
 from mvdist.engine.memory import require_local_memory
-from mvdist.errors import InputError, warn
+from mvdist.engine.runner import PassRunner
+from mvdist.errors import InputError
 from mvdist.fitting.kernel_maps import gamma_of, kernel_requests
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.methods.svm.design import Design, Requests, choose_design
-from mvdist.methods.svm.heads import Head, Heads
-from mvdist.methods.svm.labelled import (
-    SAMPLE_ROWS,
-    ClassWeight,
-    Labelled,
-    label_text,
-)
-from mvdist.methods.svm.margin_sums import Output
+from mvdist.methods.svm.kernel_choice import Requests, choose_kernels
+from mvdist.methods.svm.kernels import Inputs, KernelSet
+from mvdist.methods.svm.machine import KernelMachine, LinearFunction
 from mvdist.methods.svm.newton import Solution
+from mvdist.methods.svm.trainer import Trainer
+from mvdist.methods.svm.training_set import SAMPLE_ROWS, ClassWeight, TrainingSet, label_text
 from mvdist.model.classifier import Classifier
 from mvdist.model.decider import Rule
-from mvdist.model.parameters import number, one_of, seed_of
+from mvdist.model.decision_rule import DecisionRule
+from mvdist.model.parameters import number, seed_of
+from mvdist.model.tags import Tags
 
-positive = number("positive", lambda value: value > 0)
 positive_or_auto = number("positive", lambda value: value > 0, auto=True)
-not_negative = number("0 or more", lambda value: value >= 0)
-scale_choice = one_of("auto", True, False, "range", "odd")
 
 
-class Shared(NamedTuple):
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KernelRule(DecisionRule):
+    """A fitted kernel classifier, whose machine is `heads`."""
+
+    heads: KernelMachine
+
+    @classmethod
+    def of(
+        cls,
+        training: TrainingSet,
+        kernel_set: KernelSet,
+        functions: Mapping[Inputs, LinearFunction],
+        details: Mapping[str, Any],
+        *,
+        probabilistic: bool = False,
+        view_weights: Mapping[str, float] | None = None,
+    ) -> Self:
+        """Return the rule with these functions, which reports the `details` and its passes."""
+        machine = KernelMachine(
+            kernel_set.kernels,
+            {view: functions[inputs] for view, inputs in kernel_set.by_view.items()},
+            # A joint function would count a view against any class that never had it.
+            functions.get(kernel_set.joint) if training.counts.all() else None,
+            dict(zip(training.views, training.counts.T > 0, strict=True)),
+            probabilistic,
+            view_weights,
+        )
+        return cls(
+            heads=machine,
+            classes=training.classes,
+            n_rows=training.n_rows,
+            n_rows_left_out=training.passes.n_rows - training.n_rows,
+            details={**details, "n_passes": training.n_passes},
+        )
+
+    def rule(self) -> Rule:
+        return self.heads
+
+    def probability_rule(self) -> Rule:
+        if not (self.heads.probabilistic or self.heads.calibrations):
+            raise InputError(
+                "the model was saved by an mvdist that gave it no probabilities; fit it again to "
+                "use predict_proba"
+            )
+        return self.heads.probabilities
+
+    def findings(self) -> dict[str, Any]:
+        names = ("C", "coupling", "ridge", "n_passes", "residual")
+        details = self.details
+        return {name.removeprefix("n_"): details[name] for name in names if name in details}
+
+
+class CommonSettings(NamedTuple):
     """The checked parameters that every kernel classifier has."""
 
     requests: Requests
@@ -39,100 +88,87 @@ class Shared(NamedTuple):
 
 
 class KernelClassifier(Classifier):
-    """Base of the classifiers that are linear in kernel values with landmarks.
+    """Base of the classifiers that are linear in a row's kernel values with some landmarks."""
 
-    Attributes
-    ----------
-    heads_ : the fitted rule
-    gamma_, scale_, n_landmarks_ : for each view that is used. `MKL` has `kernels_` instead.
-    n_passes_ : how often the fit read the rows
-    """
+    tags = Tags(needs_labels=True, partial_rows=True, wide_views=True, probabilities=True)
+    fitted_type = KernelRule
 
     class_weight: Any
     random_state: Any
 
-    # Whether several kernels, or even one, make sense on a single view.
     _takes_one_view: ClassVar[bool] = True
 
     def _check_views(self, corpus: Corpus) -> None:
         if not (self._takes_one_view and len(corpus.views) == 1):
             super()._check_views(corpus)
 
-    def _shared(self, corpus: Corpus, requests: Requests) -> Shared:
-        counts = (own.n_landmarks for wanted in requests.values() for own in wanted)
-        width = sum(min(count, corpus.n_rows) for count in counts)
-        n_sampled = min(corpus.n_rows, 2 * max(SAMPLE_ROWS, 4 * width // len(requests)))
+    def _requests(self, views: list[str]) -> Requests:
+        """Return the kernels asked of each view. By default that is one."""
+        names = ("n_landmarks", "kernel", "gamma", "degree", "coef0", "scale")
+        requests = kernel_requests(views, **{name: getattr(self, name) for name in names})
+        return {view: (request,) for view, request in requests.items()}
+
+    def _common_settings(self, passes: PassRunner) -> CommonSettings:
+        requests = self._requests(list(passes.views))
+        width = sum(min(count, passes.n_rows) for count in _landmark_counts(requests))
+        n_sampled = min(passes.n_rows, 2 * max(SAMPLE_ROWS, 4 * width // len(requests)))
         require_local_memory(8 * width * (8 * width + 3 * n_sampled))
-        return Shared(requests, _class_weight(self.class_weight), seed_of(self.random_state))
+        weight = _class_weight(self.class_weight)
+        return CommonSettings(requests, weight, seed_of(self.random_state))
 
     def _prepare(
-        self, corpus: Corpus, shared: Shared, whiten: bool, product: bool = False
-    ) -> tuple[Labelled, Design]:
-        most = max(own.n_landmarks for wanted in shared.requests.values() for own in wanted)
-        counts = self._count_classes(corpus)
-        labelled = Labelled(corpus, counts, shared.class_weight, most, shared.seed)
-        self.n_rows_, self.n_rows_left_out_ = labelled.n_rows, corpus.n_rows - labelled.n_rows
-        if self.n_rows_left_out_:
-            warn(
-                f"left out {self.n_rows_left_out_:,} of {corpus.n_rows:,} rows, which have no "
-                "label or no view"
-            )
-        return labelled, choose_design(labelled, shared.requests, whiten, product)
+        self, passes: PassRunner, settings: CommonSettings, whiten: bool, product: bool = False
+    ) -> tuple[TrainingSet, KernelSet]:
+        """Count the classes and choose the kernels; `choose_kernels` explains the two flags."""
+        requests, class_weight, seed = settings
+        most = max(_landmark_counts(requests))
+        training = TrainingSet(passes, type(self).__name__, class_weight, most, seed)
+        return training, choose_kernels(training, requests, whiten, product)
 
-    def _finish(
+    def _svm_rule(
         self,
-        labelled: Labelled,
-        design: Design,
-        heads: Mapping[Output, Head],
-        probabilistic: bool = False,
-    ) -> None:
-        own = {view: heads[output] for view, output in design.own.items()}
-        # A joint head would count a view against any class that never had it.
-        joint = heads.get(design.joint) if labelled.counts.all() else None
-        self.heads_ = Heads(design.banks, own, joint, labelled.shown, probabilistic)
-        self.n_passes_ = labelled.n_passes
-        self._describe_kernels(design)
+        trainer: Trainer,
+        solutions: Sequence[Solution],
+        details: Mapping[str, Any],
+        view_weights: Mapping[str, float] | None = None,
+        other_residual: float = 0.0,
+    ) -> KernelRule:
+        """Return the calibrated rule of these SVMs, and warn if any has not converged.
 
-    def _describe_kernels(self, design: Design) -> None:
-        banks = {view: output.banks[0] for view, output in design.own.items()}
-        kernels = {view: design.banks[at].factors[0].columns.kernel for view, at in banks.items()}
-        self.gamma_ = {view: gamma_of(kernel) for view, kernel in kernels.items()}
-        self.scale_ = {view: design.scales[at] for view, at in banks.items()}
-        self.n_landmarks_ = {view: design.banks[at].width for view, at in banks.items()}
-
-    def _record(
-        self, main: Sequence[Solution], residuals: Sequence[float], tol: float, max_iter: int
-    ) -> None:
-        self.objective_ = np.array([own.objective for own in main])
-        self.residual_ = max(residuals)
-        if self.residual_ > tol:
-            warn_unconverged(type(self).__name__, max_iter)
-
-    def _rule(self) -> Rule:
-        return self.heads_
-
-    def _findings(self) -> dict[str, Any]:
-        names = ("C", "coupling", "ridge", "n_passes", "residual")
-        found = {name: getattr(self, f"{name}_", None) for name in names}
-        return {name.removeprefix("n_"): own for name, own in found.items() if own is not None}
+        The objectives that it reports are those of the first SVM for each class.
+        """
+        residual = max(other_residual, *(solution.residual for solution in solutions))
+        if residual > trainer.tol:
+            warn_unconverged(type(self).__name__, trainer.max_iter)
+        training, (functions, held_out) = trainer.training, trainer.fitted(solutions)
+        objective = np.array([found.objective for found in solutions[: len(training.positives)]])
+        details = {**details, "objective": objective, "residual": residual}
+        rule = self.fitted_type.of(
+            training, trainer.kernel_set, functions, details, view_weights=view_weights
+        )
+        return replace(rule, heads=trainer.calibrated(rule.heads, held_out))
 
 
-def outputs_of(design: Design) -> list[Output]:
-    """The joint output and then, unless it is the only view's, each view's own."""
-    own = list(design.own.values())
-    return own if own[0].banks == design.joint.banks else [design.joint, *own]
+def kernel_details(kernel_set: KernelSet) -> dict[str, Any]:
+    """Return the gamma, scale and number of landmarks by view, where each view has one kernel."""
+    numbers = {view: inputs.kernels[0] for view, inputs in kernel_set.by_view.items()}
+    columns = {view: kernel_set.kernels[at].factors[0].columns for view, at in numbers.items()}
+    return {
+        "gamma": {view: gamma_of(columns[view].kernel) for view in numbers},
+        "scale": {view: kernel_set.scales[at] for view, at in numbers.items()},
+        "n_landmarks": {view: columns[view].width for view in numbers},
+    }
 
 
-def one_kernel_each(model: Any, corpus: Corpus) -> Requests:
-    names = ("n_landmarks", "kernel", "gamma", "degree", "coef0", "scale")
-    requests = kernel_requests(corpus.views, **{name: getattr(model, name) for name in names})
-    return {view: (request,) for view, request in requests.items()}
+def _landmark_counts(requests: Requests) -> list[int]:
+    return [request.n_landmarks for view in requests for request in requests[view]]
 
 
 def _class_weight(value: Any) -> ClassWeight:
-    """A job file can spell a label only as text, so labels are matched as text."""
+    """Check `class_weight`. A job file can spell a label only as text, so keys become text."""
     if isinstance(value, Mapping):
-        return {label_text(label): positive("class_weight", own) for label, own in value.items()}
+        positive = number("positive", lambda weight: weight > 0)
+        return {label_text(label): positive("class_weight", value[label]) for label in value}
     if value is None or (isinstance(value, str) and value in ("sqrt", "balanced")):
         return value
     raise InputError(

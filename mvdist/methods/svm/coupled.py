@@ -4,23 +4,23 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.methods.svm.base import (
+    CommonSettings,
     KernelClassifier,
-    Shared,
-    not_negative,
-    one_kernel_each,
+    KernelRule,
+    kernel_details,
     positive_or_auto,
 )
-from mvdist.methods.svm.margin_losses import coupled_hinges
-from mvdist.methods.svm.training import Training
+from mvdist.methods.svm.losses import coupled_hinges
+from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
 from mvdist.model.parameters import PerView, number, per_view, stopping_rule
 
 _COUPLING_SHARE = 0.1
 
 
 class _Settings(NamedTuple):
-    shared: Shared
+    common: CommonSettings
     costs: dict[str, float | None]
     ridges: dict[str, float | None]
     coupling: float | None
@@ -29,22 +29,13 @@ class _Settings(NamedTuple):
 
 
 class CoupledSVM(KernelClassifier):
-    """Base of the SVMs with a function for each view.
-
-    Attributes
-    ----------
-    C_, ridge_ : for each view
-    coupling_ : the cost of a disagreement
-    objective_ : of each class against the rest; with two classes there is one
-    residual_ : an estimate of how far the worst objective is above its minimum, as a share of it
-    """
+    """Base of the SVMs with a function for each view, and a cost where two of them disagree."""
 
     _takes_one_view = False
     # Whether the norm is the kernel's own, or that of the weights on the landmarks' columns.
     _whitens: ClassVar[bool]
+    # Whether a view's slack is at least the other views' margins.
     _privileged: ClassVar[bool]
-    # The automatic C is this, divided by the ridge that suits least squares.
-    _cost_factor: ClassVar[float] = 3.0
 
     def __init__(
         self,
@@ -79,40 +70,45 @@ class CoupledSVM(KernelClassifier):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> _Settings:
+    def _settings(self, passes: PassRunner) -> _Settings:
         return _Settings(
-            self._shared(corpus, one_kernel_each(self, corpus)),
-            per_view("C", self.C, list(corpus.views), positive_or_auto),
-            per_view("ridge", self.ridge, list(corpus.views), positive_or_auto),
+            self._common_settings(passes),
+            per_view("C", self.C, passes.views, positive_or_auto),
+            per_view("ridge", self.ridge, passes.views, positive_or_auto),
             number("0 or more", lambda value: value >= 0, auto=True)("coupling", self.coupling),
-            not_negative("epsilon", self.epsilon),
+            number("0 or more", lambda value: value >= 0)("epsilon", self.epsilon),
             stopping_rule(self),
         )
 
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
-        labelled, design = self._prepare(corpus, settings.shared, self._whitens)
-        training = Training(labelled, design, *settings.stopping)
-        self._choose_penalties(training, settings)
-        costs, outputs = list(self.C_.values()), list(design.own.values())
-        loss = coupled_hinges(costs, self.coupling_, settings.epsilon, self._privileged)
-        ridges = {output.banks[0]: self.ridge_[view] for view, output in design.own.items()}
-        # Against all the rest, a class that is nowhere the majority would get a constant.
-        favour = float(np.sqrt(len(self.classes_) - 1))
-        problems = training.problems(outputs, loss, ridges, free_bias=False, favour=favour)
-        solutions = training.solve(problems)
-        task = problems[0].task
-        heads = {own: training.head(task, solutions, at) for at, own in enumerate(outputs)}
-        self._finish(labelled, design, heads)
-        self._record(solutions, [own.residual for own in solutions], *settings.stopping)
+    def _fit(self, passes: PassRunner, settings: _Settings) -> KernelRule:
+        training, kernel_set = self._prepare(passes, settings.common, self._whitens)
+        trainer, by_view = Trainer(training, kernel_set, *settings.stopping), kernel_set.by_view
+        costs, ridges, coupling = _penalties(trainer, settings)
+        problems = trainer.problems(
+            list(by_view.values()),
+            coupled_hinges(list(costs.values()), coupling, settings.epsilon, self._privileged),
+            {inputs.kernels[0]: ridges[view] for view, inputs in by_view.items()},
+            free_bias=False,
+            # Against all the rest, a class that is nowhere the majority would get a constant.
+            positive_weight=float(np.sqrt(len(training.classes) - 1)),
+        )
+        details = kernel_details(kernel_set) | {"C": costs, "ridge": ridges, "coupling": coupling}
+        return self._svm_rule(trainer, trainer.solve(problems), details)
 
-    def _choose_penalties(self, training: Training, settings: _Settings) -> None:
-        """Views differ in ridge and not in C, which would push the cheaper one's margin to 0."""
-        own = training.design.own
-        wanted = dict.fromkeys(own, 1.0)
-        if any(settings.costs[view] is None for view in own):
-            wanted = {view: training.ridge(output) for view, output in own.items()}
-        middle = float(np.exp(np.mean(np.log(list(wanted.values())))))
-        self.C_ = {view: settings.costs[view] or self._cost_factor / middle for view in own}
-        self.ridge_ = {view: settings.ridges[view] or wanted[view] / middle for view in own}
-        usual = _COUPLING_SHARE * min(self.C_.values())
-        self.coupling_ = usual if settings.coupling is None else settings.coupling
+
+def _penalties(
+    trainer: Trainer, settings: _Settings
+) -> tuple[dict[str, float], dict[str, float], float]:
+    """Return each view's C and ridge, and the coupling.
+
+    Automatic values differ in ridge and not in C, which would push the cheaper view's margin to 0.
+    """
+    by_view = trainer.kernel_set.by_view
+    best = dict.fromkeys(by_view, 1.0)
+    if any(settings.costs[view] is None for view in by_view):
+        best = {view: trainer.best_ridge(inputs) for view, inputs in by_view.items()}
+    middle = float(np.exp(np.mean(np.log(list(best.values())))))
+    costs = {view: settings.costs[view] or COST_FACTOR / middle for view in by_view}
+    ridges = {view: settings.ridges[view] or best[view] / middle for view in by_view}
+    automatic = _COUPLING_SHARE * min(costs.values())
+    return costs, ridges, automatic if settings.coupling is None else settings.coupling

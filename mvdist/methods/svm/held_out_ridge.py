@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array
 from mvdist.compute.products import centred_products
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import Moments, total
 
@@ -25,47 +25,49 @@ _FEWEST_ROWS = 10
 _RIDGE_OF_FEW_ROWS = 0.01
 
 
-class HeldOut(NamedTuple):
+class BestRidge(NamedTuple):
     """The squared hinge loss, as a share of a constant's, at the ridge λ of Σ error² + λ‖w‖²."""
 
     loss: float
     ridge: float
 
 
-def held_out_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.intp]) -> HeldOut:
+def best_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.intp]) -> BestRidge:
+    """Cross-validate features (rows, columns), given each row's class code and fold number."""
     classes = np.unique(codes)
     targets = np.where(codes[:, None] == classes[int(len(classes) == 2) :], 1.0, -1.0)
     centred = features - features.mean(axis=0)
     scatter = float(np.vdot(centred, centred))
     # Features that differ only by rounding are constant.
     if scatter <= 1e-20 * np.vdot(features, features) or len(classes) < 2:
-        return HeldOut(1.0, 1.0)
+        return BestRidge(1.0, 1.0)
     if len(codes) < _FEWEST_ROWS or folds.min() == folds.max():
-        return HeldOut(1.0, _RIDGE_OF_FEW_ROWS * scatter)
+        return BestRidge(1.0, _RIDGE_OF_FEW_ROWS * scatter)
     if centred.shape[1] > len(centred):
         centred = np.transpose(np.linalg.qr(centred.T, mode="r"))
     by_fold = {f: centred_products([centred], np.flatnonzero(folds == f)) for f in np.unique(folds)}
-    losses, n_held = np.zeros(len(_RIDGES)), 0
+    losses, n_scored = np.zeros(len(_RIDGES)), 0
     for fold in by_fold:
         training = total(moments for other, moments in by_fold.items() if other != fold)
         losses += _losses(centred, targets, training, folds == fold, scatter * _RIDGES)
-        n_held += int(np.sum(folds == fold))
-        if n_held >= _ENOUGH_HELD_OUT:
+        n_scored += int(np.sum(folds == fold))
+        if n_scored >= _ENOUGH_HELD_OUT:
             break
-    losses /= n_held * targets.var(axis=0).sum()
+    losses /= n_scored * targets.var(axis=0).sum()
     chosen = np.argmax(losses <= (1 + _SLACK) * losses.min() + _NEGLIGIBLE)
-    return HeldOut(float(losses.min()), float(scatter * _RIDGES[chosen]))
+    return BestRidge(float(losses.min()), float(scatter * _RIDGES[chosen]))
 
 
 def _losses(
     centred: Array, targets: Array, training: Moments, held: NDArray[np.bool_], ridges: Array
 ) -> Array:
-    usual = targets[~held].mean(axis=0)
+    """Return for each ridge the squared hinge loss of the `held` out rows."""
+    means = targets[~held].mean(axis=0)
     variances, axes = eigh(training.scatter)
-    cross = axes.T @ (centred.T @ ((targets - usual) * ~held[:, None]))
-    scores, wanted = (centred[held] - training.mean) @ axes, targets[held]
+    cross = axes.T @ (centred.T @ ((targets - means) * ~held[:, None]))
+    scores, held_targets = (centred[held] - training.mean) @ axes, targets[held]
     shrinking, losses = 1 / (variances[:, None] + ridges), np.zeros(len(ridges))
-    for own, products, offset in zip(wanted.T, cross.T, usual, strict=True):
-        guesses = offset + scores @ (products[:, None] * shrinking)
-        losses += np.sum(np.maximum(1 - own[:, None] * guesses, 0) ** 2, axis=0)
+    for target, products, offset in zip(held_targets.T, cross.T, means, strict=True):
+        predictions = offset + scores @ (products[:, None] * shrinking)
+        losses += np.sum(np.maximum(1 - target[:, None] * predictions, 0) ** 2, axis=0)
     return losses

@@ -1,56 +1,79 @@
 """Kernel discriminant analysis on Nyström features."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.data.base import Corpus
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
-from mvdist.linalg.covariance import Array
+from mvdist.engine.runner import PassRunner
+from mvdist.linalg.decompositions import svd
+from mvdist.linalg.moments import Moments
 from mvdist.methods.svm.base import (
+    CommonSettings,
     KernelClassifier,
-    Shared,
-    one_kernel_each,
-    outputs_of,
+    KernelRule,
+    kernel_details,
     positive_or_auto,
 )
-from mvdist.methods.svm.design import Design, _with
-from mvdist.methods.svm.discriminant import discriminant
-from mvdist.methods.svm.heads import Head, Heads
-from mvdist.methods.svm.labelled import Labelled
-from mvdist.methods.svm.labelled_rows import BankMoments
-from mvdist.methods.svm.margin_sums import Output
-from mvdist.methods.svm.training import SampleFeatures
+from mvdist.methods.svm.kernels import Inputs, KernelSet
+from mvdist.methods.svm.machine import KernelMachine, LinearFunction
+from mvdist.methods.svm.reductions import FeatureMoments
+from mvdist.methods.svm.trainer import SampleFeatures
 from mvdist.model.decider import Decider
 from mvdist.model.parameters import PerView
 
+_Settings = tuple[CommonSettings, float | None]
+
 
 class KernelLDA(KernelClassifier):
-    """Fisher's discriminant on the Nyström features of one or more views, side by side.
+    """Fisher's discriminant on the Nyström features of one or more views (Mika et al. 1999).
 
     It solves S_b w = λ (S_w + ridge I) w, with the covariances between and within the classes, and
     gives a row the class of the nearest projected mean, allowing for the classes' sizes. In that
-    fit an absent view has its usual features. Each view gets a discriminant of its own too, and
-    those decide the rows that lack a view. It takes three passes: counts, a sample and moments.
+    fit an absent view has its mean features. Each view gets a discriminant of its own too, and
+    those decide the rows that lack a view. Its probabilities are those of Gaussian classes. It
+    takes three passes, and holds (all landmarks)² numbers.
+
+    The kernel's parameters take one value, or a list or dict by view. "auto" is chosen on held-out
+    rows.
 
     Parameters
     ----------
-    ridge : added to the variances of the features, whose kernels have a mean diagonal of 1; "auto"
-        chooses it on held-out rows
-    n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`; one value or one a view
-    class_weight : multiplies a class's prior. None keeps the classes' shares of the rows,
-        "balanced" makes them equal, "sqrt" lies between, and a dict has factors by class.
-    random_state : seeds the sample, and so the landmarks
+    ridge : float or "auto", default="auto"
+        Added to the variances of the features, whose kernels have a mean diagonal of 1.
+    n_landmarks : int, default=300
+        The most landmarks that a kernel has. Time and memory grow with the square.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
+        The kernel, as scikit-learn defines it.
+    gamma : float or "auto", default="auto"
+        The kernel's coefficient, for the scaled columns.
+    degree, coef0 : int and float, default=3 and 1.0
+        The polynomial kernel's power and constant.
+    scale : {"auto", True, False, "range", "odd"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "odd" rescales only
+        those in very different units, and False leaves them.
+    class_weight : None, "sqrt", "balanced" or dict, default=None
+        Multiplies each class's prior. "balanced" makes them equal, and "sqrt" lies half way.
+    random_state : int, default=0
+        Seeds the sample, and so the landmarks.
 
     Attributes
     ----------
-    ridge_ : that of the discriminant on all the views
-    eigenvalues_ : λ for each direction that `transform` gives. `KernelClassifier` lists the other
-        attributes.
+    classes_ : array of shape (classes,)
+        The labels.
+    ridge_ : float
+        The ridge of the discriminant on all the views.
+    eigenvalues_ : array of shape (directions,)
+        λ for each direction that `transform` gives.
+    gamma_, scale_, n_landmarks_ : dict
+        The values used for each view.
+    n_passes_ : int
+        How often the fit read the rows.
 
     Examples
     --------
@@ -85,63 +108,94 @@ class KernelLDA(KernelClassifier):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def predict_proba(self, views: Views) -> Any:
-        """(rows, classes), if each class's features are Gaussian; NaN for a row without a view."""
-        check_is_fitted(self)
-        shape = (len(self.classes_),)
-        values = self._of_rows(views, lambda decider: partial(_probabilities, decider), shape)
-        return values.set_axis(self.classes_, axis=1) if hasattr(values, "set_axis") else values
-
     def transform(self, views: Views) -> Any:
-        """(rows, directions): at most one fewer than the classes. NaN for a row without a view."""
+        """Project rows on the discriminant directions, of which there are fewer than classes.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views. One that is absent counts as its mean features.
+
+        Returns
+        -------
+        array of shape (rows, directions)
+            NaN for a row without a view. DataFrames give a DataFrame, and a corpus a Dask array.
+        """
         check_is_fitted(self)
         project = partial(_projected, self.heads_, self.projection_)
-        return self._of_rows(
-            views, lambda decider: partial(project, decider), self.eigenvalues_.shape
-        )
+        shape = self.eigenvalues_.shape
+        return self._of_rows(views, lambda decider: partial(project, decider), shape)
 
-    def _settings(self, corpus: Corpus) -> tuple[Shared, float | None]:
-        shared = self._shared(corpus, one_kernel_each(self, corpus))
-        return shared, positive_or_auto("ridge", self.ridge)
+    def _settings(self, passes: PassRunner) -> _Settings:
+        return self._common_settings(passes), positive_or_auto("ridge", self.ridge)
 
-    def _fit(self, corpus: Corpus, settings: tuple[Shared, float | None]) -> None:
-        shared, ridge = settings
-        labelled, design = self._prepare(corpus, shared, whiten=True)
-        outputs, heads = outputs_of(design), {}
-        totals = [] if ridge else _total_ridges(labelled, design)
-        moments = BankMoments(labelled.usable, design.banks, design.bases, tuple(outputs))
-        for at, by_class in enumerate(labelled.reduce(moments, "Summarising classes")):
-            added = ridge or float(totals[at] / by_class.n_rows)
-            found = discriminant(
-                by_class.weight, by_class.mean, by_class.scatter, added, labelled.class_weights
-            )
-            heads[outputs[at]] = _head(design, outputs[at], found.weights, found.biases)
+    def _fit(self, passes: PassRunner, settings: _Settings) -> KernelRule:
+        common, given_ridge = settings
+        training, kernel_set = self._prepare(passes, common, whiten=True)
+        inputs, sample = kernel_set.functions, SampleFeatures(training, kernel_set)
+
+        def choose_ridges(_: PassRunner) -> tuple[list[float], None]:
+            """They are for the scatter, not the covariance, so they hold as rows are added."""
+            return list(map(sample.best_ridge, inputs)), None
+
+        totals = [] if given_ridge else passes.remember("ridges", kernel_set, choose_ridges)
+        reduction = FeatureMoments(training.usable, kernel_set, tuple(inputs))
+        functions, details = {}, kernel_details(kernel_set)
+        for at, by_class in enumerate(training.run(reduction, "Summarising classes", cached=True)):
+            ridge = given_ridge or float(totals[at] / by_class.n_rows)
+            found = _discriminant(by_class, ridge, training.class_weights)
+            as_function = partial(_of_kernel_values, kernel_set, inputs[at])
+            functions[inputs[at]] = as_function(found.weights, found.biases)
             if at == 0:
-                self.ridge_, self.eigenvalues_ = added, found.ratios
-                self.projection_ = _head(design, outputs[0], found.axes, -found.mean @ found.axes)
-        self._finish(labelled, design, heads, probabilistic=True)
+                projection = as_function(found.axes, -found.mean @ found.axes)
+                details |= {"ridge": ridge, "eigenvalues": found.ratios, "projection": projection}
+        return KernelRule.of(training, kernel_set, functions, details, probabilistic=True)
 
 
-def _total_ridges(labelled: Labelled, design: Design) -> list[float]:
-    """Ridges for the scatter, which does not average over rows, so that a retrain can keep them."""
+class _Discriminant(NamedTuple):
+    """`x @ weights + biases` are log posteriors, up to a constant for each row.
 
-    def choose() -> tuple[list[float], None]:
-        return list(map(SampleFeatures(labelled, design).ridge, outputs_of(design))), None
+    `(x - mean) @ axes` are the solutions of S_b w = λ (S_w + ridge I) w, with λ in `ratios`.
+    """
 
-    return labelled.corpus.remember(
-        "ridges", design, lambda passes: _with(labelled, passes, choose)
+    weights: Array
+    biases: Array
+    mean: Array
+    axes: Array
+    ratios: Array
+
+
+def _discriminant(by_class: Moments, ridge: float, class_weights: Array) -> _Discriminant:
+    """Solve linear discriminant analysis from class moments. A class without rows gets no prior."""
+    counts, means, within = by_class.weight, by_class.mean, by_class.scatter
+    n_rows, known = counts.sum(), counts > 0
+    mean = counts @ means / n_rows
+    # Rounding leaves the scatter a little indefinite, which a tiny ridge would not make up for.
+    ridge = max(ridge, 1e-13 * (np.trace(within) / n_rows + np.sum((means - mean)[known] ** 2)))
+    root = np.linalg.cholesky(within / n_rows + ridge * np.eye(len(within)))
+    whitened = linalg.solve_triangular(root, (means - mean).T * known, lower=True)
+    weights = linalg.solve_triangular(root.T, whitened)
+    priors = np.log(np.where(known, counts * class_weights / n_rows, 1))
+    biases = priors - mean @ weights - (whitened**2).sum(axis=0) / 2
+    vectors, spreads, _ = svd(whitened * np.sqrt(counts / n_rows))
+    vectors, spreads = vectors[:, : known.sum() - 1], spreads[: known.sum() - 1]
+    # The first class lies on the negative side of each axis.
+    vectors = vectors * np.where(whitened[:, known.argmax()] @ vectors > 0, -1, 1)
+    return _Discriminant(
+        weights, biases, mean, linalg.solve_triangular(root.T, vectors), spreads**2
     )
 
 
-def _head(design: Design, output: Output, weights: Array, biases: Array) -> Head:
-    pieces = np.split(weights, np.cumsum([design.widths[bank] for bank in output.banks])[:-1])
-    by_bank = zip(output.banks, pieces, strict=True)
-    return Head({bank: design.bases[bank] @ own for bank, own in by_bank}, biases)
+def _of_kernel_values(
+    kernel_set: KernelSet, inputs: Inputs, weights: Array, biases: Array
+) -> LinearFunction:
+    """Return the function of kernel values that has these weights on the Nyström features."""
+    edges = np.cumsum([kernel_set.widths[kernel] for kernel in inputs.kernels])
+    parts = zip(inputs.kernels, np.split(weights, edges[:-1]), strict=True)
+    return LinearFunction({at: kernel_set.whitenings[at] @ part for at, part in parts}, biases)
 
 
-def _probabilities(decider: Decider, block: Block) -> Array:
-    return softmax(decider.decisions(block), axis=1)
-
-
-def _projected(heads: Heads, projection: Head, decider: Decider, block: Block) -> Array:
-    return heads.outputs(projection, decider.in_order(block))
+def _projected(
+    machine: KernelMachine, projection: LinearFunction, decider: Decider, block: Block
+) -> Array:
+    return machine.values_of(projection, decider.in_order(block))

@@ -1,92 +1,116 @@
 """Multiple kernel learning: an SVM on a combination of kernels."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mvdist.data.base import Corpus
+from mvdist.arrays import Array
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.features.kernels import KERNELS, Kernel
-from mvdist.fitting.kernel_maps import KernelRequest, gamma_of
-from mvdist.linalg.covariance import Array
-from mvdist.methods.svm.base import (
-    KernelClassifier,
-    Shared,
-    not_negative,
-    outputs_of,
-    positive_or_auto,
-    scale_choice,
-)
-from mvdist.methods.svm.design import Design, Requests
-from mvdist.methods.svm.kernel_rules import (
-    Weighed,
-    aligned,
-    easy,
-    simple,
+from mvdist.fitting.kernel_maps import gamma_of, kernel_requests
+from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule, positive_or_auto
+from mvdist.methods.svm.kernel_choice import Requests
+from mvdist.methods.svm.kernel_weights import (
+    KernelWeights,
+    by_alignment,
+    easy_mkl,
+    normalised,
+    simple_mkl,
     weighted_problems,
 )
-from mvdist.methods.svm.kernel_weights import normalised
-from mvdist.methods.svm.margin_losses import hinge
-from mvdist.methods.svm.margin_sums import Output
-from mvdist.methods.svm.training import Training
-from mvdist.model.parameters import (
-    PerView,
-    number,
-    one_of,
-    per_view,
-    positive_integer,
-    stopping_rule,
-)
+from mvdist.methods.svm.kernels import Inputs, KernelSet
+from mvdist.methods.svm.losses import hinge
+from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
+from mvdist.model.parameters import PerView, number, one_of, per_view, stopping_rule
 
 RULES = ("centred_alignment", "alignment", "mean", "product", "easymkl", "simplemkl")
-# The automatic C is this, divided by the ridge that suits least squares.
-_COST_FACTOR = 3.0
-_USUAL_KERNEL = {"kernel": "rbf", "gamma": "auto", "degree": 3, "coef0": 1.0}
+_KERNEL_KEYS = ("kernel", "gamma", "degree", "coef0")
 
 
 class _Settings(NamedTuple):
-    shared: Shared
+    common: CommonSettings
     rule: str
     cost: float | None
     easymkl_lambda: float
     stopping: tuple[float, int]
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MKLRule(KernelRule):
+    """A fitted `MKL`, whose findings include each kernel's weight and gamma."""
+
+    def findings(self) -> dict[str, Any]:
+        weights, gammas = {}, {}
+        for view, kernels in self.details["kernels"].items():
+            names = [kernel["kernel"] for kernel in kernels]
+            for at, name in enumerate(names):
+                key = f"{view} {name} {at + 1}" if names.count(name) > 1 else f"{view} {name}"
+                weights[key] = float(self.details["weights"][view][at])
+                gammas[key] = kernels[at]["gamma"]
+        return {"kernel weights": weights, "gamma": gammas} | super().findings()
+
+
 class MKL(KernelClassifier):
     """A hinge-loss SVM on K = Σ η K over views and kernels, each scaled to a mean diagonal of 1.
 
-    In that fit an absent view has its usual kernel values. An SVM on each view's own kernels is
-    fitted too, and those decide the rows that lack a view. All the classes share the weights η.
+    In that fit an absent view has its mean kernel values. An SVM on each view's own kernels is
+    fitted too, and those decide the rows that lack a view. All the classes share the weights η. It
+    takes 3 passes up to 10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all
+    landmarks)² numbers for each class. An alignment takes one more pass, and EasyMKL and SimpleMKL
+    take those of more SVMs.
+
+    `n_landmarks` and `scale` take one value, or a list or dict by view. "auto" is chosen on held-
+    out rows.
 
     Parameters
     ----------
-    rule : how the kernels are combined
+    rule : str, default="centred_alignment"
+        How the kernels are combined:
 
-        - "centred_alignment": the η ≥ 0 whose centred kernel is closest to that of the labels
+        - "centred_alignment": the η ≥ 0 whose centred kernel is closest to the labels' (Cortes et
+          al. 2012)
         - "alignment": η in proportion to each kernel's own alignment with the labels
         - "mean", "product": fixed
         - "easymkl": η in proportion to each kernel's part in the distance between the classes
-        - "simplemkl": the η that gives the SVM its lowest objective
-    kernels : one kernel or a list, which every view gets, or a dict of those by view. A kernel is
-        a name, as for `KernelCCA`; in a list it can be a dict with any of "kernel", "gamma",
-        "degree" and "coef0".
-    C : the cost of a row's slack; "auto" chooses it on held-out rows
-    easymkl_lambda : between 0 (the classes' nearest points count) and 1 (their means do)
-    n_landmarks, scale : as for `KernelCCA`; one value or one a view. Each kernel has landmarks.
-    class_weight : None, "sqrt", "balanced", or a dict by class of what its rows count for
-    tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
-    random_state : seeds the sample, and so the landmarks
+          (Aiolli and Donini 2015)
+        - "simplemkl": the η that gives the SVM its lowest objective (Rakotomamonjy et al. 2008)
+    kernels : str, list or dict, default="rbf"
+        One kernel or a list, which every view gets, or a dict of those by view. A kernel is "rbf",
+        "laplacian", "polynomial", "cosine" or "linear". In a list it can also be a dict with any of
+        "kernel", "gamma", "degree" and "coef0", as scikit-learn defines them.
+    C : float or "auto", default="auto"
+        The cost of a row's slack.
+    easymkl_lambda : float, default=0.1
+        Between 0, where the classes' nearest points count, and 1, where their means do.
+    n_landmarks : int, default=300
+        The most landmarks that a kernel has. Time and memory grow with the square.
+    scale : {"auto", True, False, "range", "odd"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "odd" rescales only
+        those in very different units, and False leaves them.
+    class_weight : None, "sqrt", "balanced" or dict, default=None
+        What each class's rows count for. "sqrt" lies half way to "balanced".
+    tol, max_iter : float and int, default=1e-4 and 500
+        Newton's method stops within this share of the minimum, or after so many steps.
+    random_state : int, default=0
+        Seeds the sample, and so the landmarks.
 
     Attributes
     ----------
-    weights_ : for each view, an array with η for each of its kernels. Together they sum to 1; under
-        "product" each is 1.
-    kernels_ : for each view, a list in the same order, of dicts with "kernel", "gamma", "scale"
-        and "n_landmarks"
-    C_, objective_ : of the SVMs on all the views, with an objective for each class against the rest
-    residual_ : an estimate of how far the worst objective is above its minimum, as a share of it
+    classes_ : array of shape (classes,)
+        The labels.
+    weights_ : dict of arrays of shape (kernels,)
+        η for each view's kernels. Together they sum to 1; under "product" each is 1.
+    kernels_ : dict of lists
+        For each of those, a dict with "kernel", "gamma", "scale" and "n_landmarks".
+    C_ : float
+        The cost in the SVM on all the views.
+    objective_ : array of shape (classes,), or (1,) for two classes
+        The minimum for each class against the rest.
+    residual_, n_passes_ : float and int
+        How far the worst objective may be above its minimum, as a share; and the passes made.
 
     Examples
     --------
@@ -96,6 +120,8 @@ class MKL(KernelClassifier):
     >>> model.weights_["signal"].round(1)
     array([1.])
     """
+
+    fitted_type = MKLRule
 
     def __init__(
         self,
@@ -122,10 +148,10 @@ class MKL(KernelClassifier):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> _Settings:
+    def _settings(self, passes: PassRunner) -> _Settings:
         between = number("above 0 and below 1", lambda value: 0 < value < 1)
         return _Settings(
-            self._shared(corpus, self._requests(list(corpus.views))),
+            self._common_settings(passes),
             one_of(*RULES)("rule", self.rule),
             positive_or_auto("C", self.C),
             between("easymkl_lambda", self.easymkl_lambda),
@@ -135,89 +161,79 @@ class MKL(KernelClassifier):
     def _requests(self, views: list[str]) -> Requests:
         given = self.kernels
         by_view = given if isinstance(given, Mapping) else dict.fromkeys(views, given)
+        check = partial(kernel_requests, views, n_landmarks=self.n_landmarks, scale=self.scale)
+        # Alone first, so that a fault in those two is not blamed on `kernels`.
+        check()
         kernels = per_view("kernels", by_view, views, _kernel_list)
-        scales = per_view("scale", self.scale, views, scale_choice)
-        counts = per_view("n_landmarks", self.n_landmarks, views, positive_integer)
-        return {
-            view: tuple(KernelRequest(*own, scales[view], counts[view]) for own in kernels[view])
-            for view in views
+        try:
+            return {view: tuple(check(**entry)[view] for entry in kernels[view]) for view in views}
+        except InputError as error:
+            raise InputError(f"in kernels, {error}") from None
+
+    def _fit(self, passes: PassRunner, settings: _Settings) -> KernelRule:
+        training, kernel_set = self._prepare(
+            passes, settings.common, whiten=True, product=settings.rule == "product"
+        )
+        trainer, (joint, *alone) = (
+            Trainer(training, kernel_set, *settings.stopping),
+            kernel_set.functions,
+        )
+        found, cost = _kernel_weights(trainer, settings)
+        by_kernel = np.ones(len(kernel_set.kernels))
+        by_kernel[list(joint.kernels)] = found.weights
+        weights = {
+            view: by_kernel[list(inputs.kernels)] for view, inputs in kernel_set.by_view.items()
         }
-
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
-        labelled, design = self._prepare(corpus, settings.shared, True, settings.rule == "product")
-        training, outputs = Training(labelled, design, *settings.stopping), outputs_of(design)
-        weighed, self.C_ = _weigh(training, settings)
-        by_bank = np.ones(len(design.banks))
-        by_bank[list(design.joint.banks)] = weighed.weights
-        by_head = [weighted_problems(training, outputs[0], weighed.weights, hinge(self.C_))]
-        for output in outputs[1:]:
-            own = normalised(by_bank[list(output.banks)])
-            loss = hinge(_cost(training, settings, output, own))
-            by_head.append(weighted_problems(training, output, own, loss))
-        heads, solutions = training.fit_heads(by_head, weighed.solutions)
-        self.weights_ = {view: by_bank[list(own.banks)] for view, own in design.own.items()}
-        self._finish(labelled, design, heads)
-        shares = {view: float(own.sum()) for view, own in self.weights_.items()}
-        self.heads_ = replace(self.heads_, shares=shares)
-        residuals = [weighed.residual, *(own.residual for own in solutions)]
-        self._record(solutions[: len(labelled.positives)], residuals, *settings.stopping)
-
-    def _describe_kernels(self, design: Design) -> None:
-        factors = [factor for bank in design.joint.banks for factor in design.banks[bank].factors]
-        found = [
-            {
-                "kernel": own.columns.kernel.name,
-                "gamma": gamma_of(own.columns.kernel),
-                "scale": scale,
-                "n_landmarks": own.columns.width,
-            }
-            for own, scale in zip(factors, design.scales, strict=True)
-        ]
-        self.kernels_ = {view: [found[at] for at in own.banks] for view, own in design.own.items()}
-
-    def _findings(self) -> dict[str, Any]:
-        weights, gammas = {}, {}
-        for view, kernels in self.kernels_.items():
-            names = [own["kernel"] for own in kernels]
-            for at, name in enumerate(names):
-                key = f"{view} {name} {at + 1}" if names.count(name) > 1 else f"{view} {name}"
-                weights[key], gammas[key] = float(self.weights_[view][at]), kernels[at]["gamma"]
-        return {"kernel weights": weights, "gamma": gammas} | super()._findings()
+        problems = (
+            [] if found.solutions else weighted_problems(trainer, joint, found.weights, hinge(cost))
+        )
+        for inputs in alone:
+            shares = normalised(by_kernel[list(inputs.kernels)])
+            loss = hinge(_cost(trainer, settings, inputs, shares))
+            problems += weighted_problems(trainer, inputs, shares, loss)
+        solutions = [*found.solutions, *(trainer.solve(problems) if problems else ())]
+        details = {"C": cost, "weights": weights, "kernels": _described(kernel_set)}
+        view_weights = {view: float(weights[view].sum()) for view in weights}
+        return self._svm_rule(trainer, solutions, details, view_weights, found.residual)
 
 
-def _weigh(training: Training, settings: _Settings) -> tuple[Weighed, float]:
-    """The kernels' weights, and the C of the SVM on their sum."""
-    joint = training.design.joint
-    weighed = Weighed(normalised(np.ones(len(joint.banks))))
-    match settings.rule if len(joint.banks) > 1 else "mean":
+def _kernel_weights(trainer: Trainer, settings: _Settings) -> tuple[KernelWeights, float]:
+    """Return the kernels' weights under the rule, and the C of the SVM on their weighted sum."""
+    joint = trainer.kernel_set.functions[0]
+    found = KernelWeights(normalised(np.ones(len(joint.kernels))))
+    match settings.rule if len(joint.kernels) > 1 else "mean":
         case "simplemkl":
-            cost = _cost(training, settings, joint, weighed.weights)
-            return simple(training, cost), cost
+            cost = _cost(trainer, settings, joint, found.weights)
+            return simple_mkl(trainer, cost), cost
         case "easymkl":
-            weighed = easy(training, settings.easymkl_lambda)
+            found = easy_mkl(trainer, settings.easymkl_lambda)
         case "alignment" | "centred_alignment":
-            weighed = aligned(training, centred=settings.rule != "alignment")
-    return weighed, _cost(training, settings, joint, weighed.weights)
+            found = by_alignment(trainer, centred=settings.rule != "alignment")
+    return found, _cost(trainer, settings, joint, found.weights)
 
 
-def _cost(training: Training, settings: _Settings, output: Output, weights: Array) -> float:
-    return settings.cost or _COST_FACTOR / training.ridge(output, weights)
+def _cost(trainer: Trainer, settings: _Settings, inputs: Inputs, weights: Array) -> float:
+    return settings.cost or COST_FACTOR / trainer.best_ridge(inputs, weights)
 
 
-def _kernel_list(name: str, value: Any) -> list[tuple[Kernel, float | None]]:
+def _described(kernel_set: KernelSet) -> dict[str, list[dict[str, Any]]]:
+    """Return `kernels_`: what the function of all the views uses of each view."""
+    factors = [part for at in kernel_set.joint.kernels for part in kernel_set.kernels[at].factors]
+    described: dict[str, list[dict[str, Any]]] = {view: [] for view in kernel_set.by_view}
+    for factor, scale in zip(factors, kernel_set.scales, strict=True):
+        kernel, width = factor.columns.kernel, factor.columns.width
+        described[factor.view].append(
+            {"kernel": kernel.name, "gamma": gamma_of(kernel), "scale": scale, "n_landmarks": width}
+        )
+    return described
+
+
+def _kernel_list(name: str, value: Any) -> list[dict[str, Any]]:
+    """Return one view's kernels, each as a dict of its parameters."""
     entries = value if isinstance(value, list | tuple) else [value]
     if not entries:
         raise InputError(f"{name} must have at least one kernel for each view")
-    return [_kernel(name, entry) for entry in entries]
-
-
-def _kernel(name: str, entry: Any) -> tuple[Kernel, float | None]:
-    own = _USUAL_KERNEL | (dict(entry) if isinstance(entry, Mapping) else {"kernel": entry})
-    if len(own) > len(_USUAL_KERNEL):
-        raise InputError(f"a dict in {name} may have {', '.join(_USUAL_KERNEL)}, got {entry!r}")
-    kernel = Kernel(
-        one_of(*KERNELS)(f"each of {name}", own["kernel"]),
-        degree=positive_integer(f"a degree in {name}", own["degree"]),
-        coef0=not_negative(f"a coef0 in {name}", own["coef0"]),
-    )
-    return kernel, positive_or_auto(f"a gamma in {name}", own["gamma"])
+    for entry in entries:
+        if isinstance(entry, Mapping) and entry.keys() - _KERNEL_KEYS:
+            raise InputError(f"a dict in {name} may have {', '.join(_KERNEL_KEYS)}, got {entry!r}")
+    return [dict(entry) if isinstance(entry, Mapping) else {"kernel": entry} for entry in entries]

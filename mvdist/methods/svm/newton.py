@@ -1,7 +1,7 @@
 """Newton's method for many SVMs at once, so that they share each pass over the rows.
 
 Each minimises Σ ridge · w² / 2 plus its rows' losses. The kinks of the loss are smoothed, and the
-smoothing narrows until it no longer matters. A solver is a generator that yields its questions.
+smoothing narrows until it no longer matters. A solver is a generator that yields its queries.
 """
 
 from collections.abc import Callable, Generator, Sequence
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from mvdist.linalg.covariance import Array
-from mvdist.methods.svm.margin_sums import Probe, Sums, Task
+from mvdist.arrays import Array
+from mvdist.methods.svm.loss_sums import BinaryTask, LossQuery, LossSums
 
 # So wide that every row starts near a kink, which makes the first step one of least squares.
-WIDEST = 2.0
+_WIDEST = 2.0
 _NARROWING = 3.0
 _NARROWEST = 1e-9
 # A free bias alone brings the objective to 0 if no row has the class.
@@ -32,26 +32,40 @@ _DAMPING = 1e-13
 
 @dataclass(frozen=True)
 class Problem:
-    """With `groups` of weights, the solution says how it would change with their variances."""
+    """A task, and the ridge of each of its weights.
 
-    task: Task
+    With `groups` of weights, the solution also says how it depends on each group's 1 / ridge.
+    """
+
+    task: BinaryTask
     ridge: Array
     groups: tuple[slice, ...] = ()
 
 
 class Start(NamedTuple):
+    """The weights and the smoothing that a solver begins with."""
+
     weights: Array
-    smoothing: float = WIDEST
+    smoothing: float = _WIDEST
 
 
 @dataclass(frozen=True)
 class Solution:
-    """`residual` estimates how far `objective` is above its minimum, as a share of it.
+    """A solved problem.
 
-    `slopes` and `curvature` are the minimum's derivatives by each group's 1 / ridge.
+    Attributes
+    ----------
+    next_step : array of shape (weights,)
+        The Newton step that was too small to be worth taking.
+    residual : float
+        An estimate of how far `objective` is above its minimum, as a share of it.
+    slopes, curvature : arrays of shape (groups,) and (groups, groups)
+        The minimum's derivatives by each group's 1 / ridge.
     """
 
+    problem: Problem
     weights: Array
+    next_step: Array
     smoothing: float
     objective: float
     residual: float
@@ -60,12 +74,12 @@ class Solution:
     curvature: Array
 
 
-Solver = Generator[Probe, Sums, Solution]
-Ask = Callable[[list[Probe]], Sequence[Sums]]
+Solver = Generator[LossQuery, LossSums, Solution]
+Ask = Callable[[list[LossQuery]], Sequence[LossSums]]
 
 
 def solve_together(solvers: Sequence[Solver], ask: Ask) -> list[Solution]:
-    """Each call of `ask` answers all the solvers that are still running."""
+    """Run the solvers to their end. Each call of `ask` answers all that are still running."""
     asking = {index: next(solver) for index, solver in enumerate(solvers)}
     solutions = {}
     while asking:
@@ -78,40 +92,47 @@ def solve_together(solvers: Sequence[Solver], ask: Ask) -> list[Solution]:
     return [solutions[index] for index in range(len(solvers))]
 
 
-def newton(problem: Problem, start: Start, tol: float, max_iter: int, guess: bool) -> Solver:
-    """With `guess`, the line search also asks for the derivatives at the full step."""
+def newton(
+    problem: Problem, start: Start, tol: float, max_iter: int, save_passes: bool = False
+) -> Solver:
+    """Return a solver that stops within the share `tol` of the minimum, or after `max_iter` steps.
+
+    With `save_passes`, a line search also asks for the derivatives at the full step, in the hope
+    that it will take that step.
+    """
     weights, smoothing = start
-    sums = yield Probe(problem.task, smoothing, weights, 0 * weights)
+    sums = yield LossQuery(problem.task, smoothing, weights, 0 * weights)
     n_steps = 0
     while True:
         gradient = problem.ridge * weights + sums.flat + sums.curved
-        factor = _factor(problem.ridge, sums.hessian)
+        factor = cholesky_of(problem.ridge, sums.hessian)
         direction = -linalg.cho_solve(factor, gradient, check_finite=False)
         to_gain = float(-gradient @ direction / 2)
         objective = sums.loss + float(problem.ridge @ weights**2 / 2)
         residual = (sums.gap + to_gain) / max(objective, _NOTHING)
         if residual <= tol or n_steps == max_iter:
             derivatives = _by_variances(problem, weights + direction, sums.hessian, factor)
-            return Solution(weights, smoothing, objective, residual, n_steps, *derivatives)
+            progress = smoothing, objective, residual, n_steps
+            return Solution(problem, weights, direction, *progress, *derivatives)
         if to_gain < sums.gap > tol * objective / 2 and smoothing > _NARROWEST:
             # If the rows stay near the kinks that they are near now, this step is exact.
             smoothing /= _NARROWING
-            factor = _factor(problem.ridge, _NARROWING * sums.hessian)
+            factor = cholesky_of(problem.ridge, _NARROWING * sums.hessian)
             gradient += (_NARROWING - 1) * sums.curved
             direction = -linalg.cho_solve(factor, gradient, check_finite=False)
         del factor, sums
-        weights, sums = yield from _line_search(problem, smoothing, weights, direction, guess)
+        weights, sums = yield from _line_search(problem, smoothing, weights, direction, save_passes)
         n_steps += 1
 
 
 def _line_search(
-    problem: Problem, smoothing: float, weights: Array, direction: Array, guess: bool
-) -> Generator[Probe, Sums, tuple[Array, Sums]]:
-    """The weights near the lowest point of the line, and the derivatives there."""
+    problem: Problem, smoothing: float, weights: Array, direction: Array, save_passes: bool
+) -> Generator[LossQuery, LossSums, tuple[Array, LossSums]]:
+    """Return the weights near the lowest point of the line, and the derivatives there."""
     linear, square = (problem.ridge * direction) @ weights, problem.ridge @ direction**2
-    steps, at, step = _STEPS, 1.0 if guess else None, 0.0
+    steps, at, step = _STEPS, 1.0 if save_passes else None, 0.0
     for _ in range(_MOST_SEARCHES):
-        sums = yield Probe(problem.task, smoothing, weights, direction, tuple(steps), at)
+        sums = yield LossQuery(problem.task, smoothing, weights, direction, tuple(steps), at)
         gains = sums.values[0] - sums.values - steps * (linear + steps * square / 2)
         if at and gains[steps == at][0] >= _GOOD_ENOUGH * gains.max() > 0:
             return weights + at * direction, sums
@@ -121,11 +142,11 @@ def _line_search(
             break
         steps, at = finer, None
     weights = weights + step * direction
-    return weights, (yield Probe(problem.task, smoothing, weights, direction))
+    return weights, (yield LossQuery(problem.task, smoothing, weights, direction))
 
 
 def _best_step(steps: Array, gains: Array, slopes: Array) -> tuple[float, Array | None]:
-    """The best step so far and, unless it will do, the steps to try next."""
+    """Return the best step so far and, unless it will do, the steps to try next."""
     beyond = int(np.argmax(slopes > 0))
     if slopes[0] >= 0 or not beyond:
         return float(steps[0 if slopes[0] >= 0 else -1]), None
@@ -140,7 +161,8 @@ def _best_step(steps: Array, gains: Array, slopes: Array) -> tuple[float, Array 
     return float(low), finer
 
 
-def _factor(ridge: Array, hessian: Array) -> Any:
+def cholesky_of(ridge: Array, hessian: Array) -> Any:
+    """Return the Cholesky factor of the objective's Hessian, as `cho_solve` takes it."""
     diagonal = hessian.diagonal() + ridge
     # A free bias has no curvature while no row is near a kink.
     diagonal[diagonal == 0] = 1
@@ -157,6 +179,7 @@ def _factor(ridge: Array, hessian: Array) -> Any:
 def _by_variances(
     problem: Problem, weights: Array, hessian: Array, factor: Any
 ) -> tuple[Array, Array]:
+    """Return the minimum's first and second derivatives by each group's 1 / ridge."""
     pulls = np.zeros((len(weights), len(problem.groups)))
     for index, group in enumerate(problem.groups):
         pulls[group, index] = (problem.ridge * weights)[group]

@@ -6,24 +6,60 @@ from mvdist.methods.svm.coupled import CoupledSVM
 class PSVM2V(CoupledSVM):
     """PSVM-2V (Tang, Tian, Zhang and Liu 2018): each view's margin bounds the other's slack.
 
-    It has the loss of `RPSVM2V`, and penalises each function's norm in the kernel's own space,
-    through Nyström features. With every row as a landmark it is the exact kernel machine, with a
-    penalised bias. A row that lacks a view pays a plain hinge on the views that it has.
+    A view's function f = w'φ(x) + b is linear in Nyström features, so with every row as a landmark
+    it is the exact kernel machine, but for a penalised bias. With margins m = y f, it minimises Σ
+    ridge (‖w‖² + b²) / 2 over the views, plus for each complete row
+
+        C₁ max(0, 1 - m₁, m₂) + C₂ max(0, 1 - m₂, m₁) + coupling max(0, |f₁ - f₂| - epsilon)
+
+    and a plain hinge for each row with one view. With more views, each pair that a row has is tied
+    in this way. A row is decided by the mean of its views' functions. It takes 3 passes up to
+    10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for
+    each class.
+
+    `C`, `ridge` and the kernel's parameters take one value, or a list or dict by view. "auto" is
+    chosen on held-out rows.
 
     Parameters
     ----------
-    C : the cost of a view's slack, for each row; "auto" chooses it on held-out rows
-    coupling : the cost of a disagreement, for each row; "auto" is a tenth of C
-    epsilon : how far two views' functions may differ for free
-    ridge : the weight of a view's norm. "auto" is 1 if C is given, and else is chosen with it.
-    n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`
-    class_weight : what a class's rows count for: None, "balanced", a dict by class, or "sqrt",
-        which lies half way to "balanced" and keeps a small class from being ignored
-    tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
-    random_state : seeds the sample, and so the landmarks
+    C : float or "auto", default="auto"
+        The cost of a view's slack, for each row.
+    coupling : float or "auto", default="auto"
+        The cost of a disagreement, for each row. "auto" is a tenth of C.
+    epsilon : float, default=0.001
+        How far two views' functions may differ for free.
+    ridge : float or "auto", default="auto"
+        The weight of a view's norm. "auto" is 1 if C is given.
+    n_landmarks : int, default=300
+        The most landmarks that a kernel has. Time and memory grow with the square.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
+        The kernel, as scikit-learn defines it.
+    gamma : float or "auto", default="auto"
+        The kernel's coefficient, for the scaled columns.
+    degree, coef0 : int and float, default=3 and 1.0
+        The polynomial kernel's power and constant.
+    scale : {"auto", True, False, "range", "odd"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "odd" rescales only
+        those in very different units, and False leaves them.
+    class_weight : None, "sqrt", "balanced" or dict, default="sqrt"
+        What each class's rows count for. "sqrt" lies half way to "balanced".
+    tol, max_iter : float and int, default=1e-4 and 500
+        Newton's method stops within this share of the minimum, or after so many steps.
+    random_state : int, default=0
+        Seeds the sample, and so the landmarks.
 
-    `C`, `ridge` and the kernel's parameters take one value or one a view. `CoupledSVM` and
-    `KernelClassifier` list the attributes.
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+        The labels.
+    C_, ridge_, gamma_, scale_, n_landmarks_ : dict
+        The values used for each view.
+    coupling_ : float
+        The cost of a disagreement that was used.
+    objective_ : array of shape (classes,), or (1,) for two classes
+        The minimum for each class against the rest.
+    residual_, n_passes_ : float and int
+        How far the worst objective may be above its minimum, as a share; and the passes made.
 
     Examples
     --------

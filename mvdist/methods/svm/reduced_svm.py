@@ -2,45 +2,66 @@
 
 from typing import Any
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.methods.svm.base import (
+    CommonSettings,
     KernelClassifier,
-    Shared,
-    one_kernel_each,
-    outputs_of,
+    KernelRule,
+    kernel_details,
     positive_or_auto,
 )
-from mvdist.methods.svm.margin_losses import SquaredHinge
-from mvdist.methods.svm.training import Training
+from mvdist.methods.svm.losses import SquaredHinge
+from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
 from mvdist.model.parameters import PerView, stopping_rule
 
-# The automatic C is this, divided by the ridge that suits least squares.
-_COST_FACTOR = 3.0
-
-_Settings = tuple[Shared, float | None, tuple[float, int]]
+_Settings = tuple[CommonSettings, float | None, tuple[float, int]]
 
 
 class ReducedSVM(KernelClassifier):
-    """RSVM (Lee and Mangasarian) on the kernel columns of one or more views, side by side.
+    """RSVM (Lee and Mangasarian 2001) on the kernel values of one or more views, side by side.
 
     With f = Σ k(x, L) v + b over the views, it minimises ‖v‖² + b² + C Σ max(0, 1 - y f)², halved.
-    In that fit an absent view has its usual kernel values. The same passes fit an SVM to each view
-    alone, and those decide the rows that lack a view.
+    In that fit an absent view has its mean kernel values. The same passes fit an SVM to each view
+    alone, and those decide the rows that lack a view. It takes 3 passes up to 10,000 rows, and
+    usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for each class.
+
+    The kernel's parameters take one value, or a list or dict by view. "auto" is chosen on held-out
+    rows.
 
     Parameters
     ----------
-    C : the cost of a row's squared slack; "auto" chooses it on held-out rows
-    n_landmarks, kernel, gamma, degree, coef0, scale : as for `KernelCCA`; one value or one a view
-    class_weight : None, "sqrt", "balanced", or a dict by class of what its rows count for
-    tol, max_iter : Newton's method stops within this share of the minimum, or after so many steps
-    random_state : seeds the sample, and so the landmarks
+    C : float or "auto", default="auto"
+        The cost of a row's squared slack.
+    n_landmarks : int, default=300
+        The most landmarks that a kernel has. Time and memory grow with the square.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
+        The kernel, as scikit-learn defines it.
+    gamma : float or "auto", default="auto"
+        The kernel's coefficient, for the scaled columns.
+    degree, coef0 : int and float, default=3 and 1.0
+        The polynomial kernel's power and constant.
+    scale : {"auto", True, False, "range", "odd"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "odd" rescales only
+        those in very different units, and False leaves them.
+    class_weight : None, "sqrt", "balanced" or dict, default=None
+        What each class's rows count for. "sqrt" lies half way to "balanced".
+    tol, max_iter : float and int, default=1e-4 and 500
+        Newton's method stops within this share of the minimum, or after so many steps.
+    random_state : int, default=0
+        Seeds the sample, and so the landmarks.
 
     Attributes
     ----------
-    C_ : that of the SVM on all the views
-    objective_ : of each class against the rest; with two classes there is one
-    residual_ : an estimate of how far the worst objective is above its minimum, as a share of it.
-        `KernelClassifier` lists the other attributes.
+    classes_ : array of shape (classes,)
+        The labels.
+    C_ : float
+        The cost in the SVM on all the views.
+    gamma_, scale_, n_landmarks_ : dict
+        The values used for each view.
+    objective_ : array of shape (classes,), or (1,) for two classes
+        The minimum for each class against the rest.
+    residual_, n_passes_ : float and int
+        How far the worst objective may be above its minimum, as a share; and the passes made.
 
     Examples
     --------
@@ -77,23 +98,16 @@ class ReducedSVM(KernelClassifier):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> _Settings:
-        shared = self._shared(corpus, one_kernel_each(self, corpus))
-        return shared, positive_or_auto("C", self.C), stopping_rule(self)
+    def _settings(self, passes: PassRunner) -> _Settings:
+        return self._common_settings(passes), positive_or_auto("C", self.C), stopping_rule(self)
 
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
-        shared, cost, stopping = settings
-        labelled, design = self._prepare(corpus, shared, whiten=False)
-        training, outputs = Training(labelled, design, *stopping), outputs_of(design)
-        costs = [cost or _COST_FACTOR / training.ridge(output) for output in outputs]
-        ridges = dict.fromkeys(design.joint.banks, 1.0)
-        heads, solutions = training.fit_heads(
-            [
-                training.problems([output], SquaredHinge(own), ridges, free_bias=False)
-                for output, own in zip(outputs, costs, strict=True)
-            ]
-        )
-        self.C_ = costs[0]
-        self._finish(labelled, design, heads)
-        residuals = [own.residual for own in solutions]
-        self._record(solutions[: len(labelled.positives)], residuals, *stopping)
+    def _fit(self, passes: PassRunner, settings: _Settings) -> KernelRule:
+        common, given_cost, stopping = settings
+        training, kernel_set = self._prepare(passes, common, whiten=False)
+        trainer = Trainer(training, kernel_set, *stopping)
+        ridges, costs, problems = dict.fromkeys(kernel_set.joint.kernels, 1.0), [], []
+        for inputs in kernel_set.functions:
+            costs.append(given_cost or COST_FACTOR / trainer.best_ridge(inputs))
+            problems += trainer.problems([inputs], SquaredHinge(costs[-1]), ridges, free_bias=False)
+        details = kernel_details(kernel_set) | {"C": costs[0]}
+        return self._svm_rule(trainer, trainer.solve(problems), details)

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import linear_kernel, polynomial_kernel, rbf_kerne
 from sklearn.svm import SVC, LinearSVC
 
 import mvdist
-from mvdist.methods.svm import labelled
+from mvdist.methods.svm import training_set
 
 GAMMA = 0.3
 FIXED = {"gamma": GAMMA, "scale": False}
@@ -46,8 +46,8 @@ def quadratic_program(square, linear, at_most, bounds, n_equalities=0):
 def columns(model, views, whiten):
     """Each view's features and a constant, on the model's landmarks; NaN where it is absent."""
     made = []
-    for bank, values in zip(model.heads_.banks, views, strict=True):
-        factor, has = bank.factors[0], ~np.isnan(values[:, 0])
+    for kernel, values in zip(model.heads_.kernels, views, strict=True):
+        factor, has = kernel.factors[0], ~np.isnan(values[:, 0])
         landmarks = factor.columns.landmarks + factor.scaling.shift
         own = np.where(has[:, None], rbf_kernel(np.nan_to_num(values), landmarks, GAMMA), np.nan)
         if whiten:
@@ -97,7 +97,7 @@ def coupled_primal(features, signs, weights, model, privileged):
 def sample(request, monkeypatch):
     """With a small sample, the passes have to do the work."""
     if request.param == "small sample":
-        monkeypatch.setattr(labelled, "SAMPLE_ROWS", 1)
+        monkeypatch.setattr(training_set, "SAMPLE_ROWS", 1)
     return request.param
 
 
@@ -153,7 +153,7 @@ def test_the_reduced_svm_is_a_linear_svm_on_kernel_columns(absent, sample):
     views, y = rows(200, absent=absent)
     model = mvdist.ReducedSVM(C=5, n_landmarks=15, tol=1e-9, **FIXED).fit(views, y)
     own = [features[:, :-1] for features in columns(model, views, whiten=False)]
-    usual = [bank.factors[0].usual for bank in model.heads_.banks]
+    usual = [kernel.factors[0].mean_values for kernel in model.heads_.kernels]
     joint = np.hstack([np.where(np.isnan(a), b, a) for a, b in zip(own, usual, strict=True)])
     signs, slacks = 2.0 * y - 1, -sparse.eye(200)
     margins = signs[:, None] * np.column_stack([joint, np.ones(200)])
@@ -249,7 +249,7 @@ def test_simplemkl_reaches_the_same_minimum_from_a_small_sample(monkeypatch):
     views, y = rows(400, n_views=3, absent=0.3)
     model = mvdist.MKL("simplemkl", kernels=[{"gamma": GAMMA}], C=1, n_landmarks=10, scale=False)
     expected = model.fit(views, y).objective_, list(model.weights_.values())
-    monkeypatch.setattr(labelled, "SAMPLE_ROWS", 150)
+    monkeypatch.setattr(training_set, "SAMPLE_ROWS", 150)
     # Centring follows the sample, but the kernel does not depend on it.
     assert_allclose(model.fit(views, y).objective_, expected[0], rtol=3e-4)
     assert_allclose(list(model.weights_.values()), expected[1], atol=0.03)

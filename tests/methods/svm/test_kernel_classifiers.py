@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import mvdist
 from mvdist import InputError, MvdistWarning
-from mvdist.methods.svm import labelled, training
+from mvdist.methods.svm import trainer, training_set
 from mvdist.methods.svm.mkl import RULES
 
 METHODS = ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL", "KernelLDA"]
@@ -77,7 +77,7 @@ def test_a_saved_model_loads_whole(method, tmp_path):
     model.save(tmp_path / "model")
     loaded = mvdist.load_model(tmp_path / "model")
     assert_array_equal(loaded.decision_function(NEW), model.decision_function(NEW))
-    assert json.dumps(loaded._findings()) == json.dumps(model._findings())
+    assert json.dumps(loaded.fitted_.findings()) == json.dumps(model.fitted_.findings())
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -91,7 +91,7 @@ def test_every_parameter_is_checked_and_documented(method):
 
 @pytest.mark.parametrize("method", KINDS)
 def test_blocks_threads_and_workers_change_only_rounding(method, monkeypatch, two_workers):
-    monkeypatch.setattr(labelled, "SAMPLE_ROWS", 1)
+    monkeypatch.setattr(training_set, "SAMPLE_ROWS", 1)
     noisy = VIEWS + 0.3 * np.random.default_rng(0).normal(size=(2, 240, 2))
     views, y = [without(noisy[0], slice(60)), noisy[1]], Y == "elm"
     model = new(method) if method == "KernelLDA" else new(method, tol=0.03, n_landmarks=12)
@@ -106,22 +106,22 @@ def test_blocks_threads_and_workers_change_only_rounding(method, monkeypatch, tw
 
 
 def test_classes_share_their_passes_and_these_are_few(monkeypatch, passes):
-    monkeypatch.setattr(labelled, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(training_set, "SAMPLE_ROWS", 1000)
     views, y = rings(3000)
     model = quick("RPSVM2V").set_params(tol=1e-4).fit(views, y)
     assert model.n_passes_ == len(passes) <= 12
     assert model.residual_ <= model.tol
-    monkeypatch.setattr(training, "_HESSIAN_BYTES", 1)
+    monkeypatch.setattr(trainer, "_HESSIAN_BYTES", 1)
     one_by_one = clone(model).fit(views, y)
     assert one_by_one.n_passes_ > model.n_passes_
     assert_array_equal(one_by_one.decision_function(NEW), model.decision_function(NEW))
 
 
 def test_classes_that_hardly_overlap_are_solved_on_their_closest_rows(monkeypatch):
-    monkeypatch.setattr(labelled, "SAMPLE_ROWS", 600)
+    monkeypatch.setattr(training_set, "SAMPLE_ROWS", 600)
     views, y = rings(2000, n_views=1)
     model = quick("MKL", rule="mean", C=30).set_params(tol=1e-4).fit(views, y == "oak")
-    monkeypatch.setattr(training, "_MOST_ROUNDS", 0)
+    monkeypatch.setattr(trainer, "_MOST_ROUNDS", 0)
     by_passes = clone(model).fit(views, y == "oak")
     assert_allclose(model.objective_, by_passes.objective_, rtol=2e-4)
     assert model.n_passes_ <= 8 < by_passes.n_passes_ / 2
@@ -184,7 +184,7 @@ def test_a_view_that_shows_one_class_is_not_used(method):
 
 @pytest.mark.parametrize("method", ["RPSVM2V", "KernelLDA"])
 def test_a_rare_class_gets_landmarks_and_is_found(method, monkeypatch):
-    monkeypatch.setattr(labelled, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(training_set, "SAMPLE_ROWS", 200)
     views, y = rings(2000, shares=(0.008, 0.496, 0.496))
     model = quick(method).fit(views, y)
     assert np.mean(model.predict(NEW)[NEW_Y == "ash"] == "ash") > 0.85
@@ -218,7 +218,7 @@ def test_wide_sparse_words_give_the_model_of_their_dense_form():
     dense = new("KernelLDA").fit([words[:200]], y[:200])
     thin = new("KernelLDA").fit([sparse.csr_array(words[:200])], y[:200])
     assert thin.scale_ == {"view0": "odd"}
-    assert sparse.issparse(thin.heads_.banks[0].factors[0].columns.landmarks)
+    assert sparse.issparse(thin.heads_.kernels[0].factors[0].columns.landmarks)
     assert thin.score([sparse.csr_array(words[200:])], y[200:]) > 0.95
     assert_allclose(thin.decision_function([words]), dense.decision_function([words]), atol=1e-6)
 
@@ -230,7 +230,11 @@ def test_every_rule_combines_views_and_kernels(rule):
     model = new("MKL", rule=rule, kernels=kernels, n_landmarks=60 if rule == "product" else 25)
     model.set_params(scale=False, tol=0.01).fit({"ring": VIEWS[0], "noise": noise[0]}, Y == "oak")
     assert model.score({"ring": NEW[0]}, NEW_Y == "oak") > 0.95
-    assert list(model._findings()["kernel weights"]) == ["ring rbf", "ring linear", "noise rbf"]
+    assert list(model.fitted_.findings()["kernel weights"]) == [
+        "ring rbf",
+        "ring linear",
+        "noise rbf",
+    ]
     if rule != "product":
         assert model.score({"ring": NEW[0], "noise": noise[1]}, NEW_Y == "oak") > 0.95
         assert sum(map(sum, model.weights_.values())) == pytest.approx(1)

@@ -1,6 +1,6 @@
-"""What a row costs an SVM, as a function of its margins y f: one margin for each output.
+"""What a row costs an SVM, as a function of its margins y f: one margin for each function.
 
-Margins are (outputs, ..., rows), and `present` (outputs, rows) says which of them exist.
+Margins are (functions, ..., rows), and `present` (functions, rows) says which of them exist.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,17 +9,13 @@ from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mvdist.linalg.covariance import Array
-from mvdist.records import storable
-
-Mask = NDArray[np.bool_]
+from mvdist.arrays import Array, Mask
 
 _NEVER_HIGHEST = -1e100
 
 
-class Local(NamedTuple):
+class RowLoss(NamedTuple):
     """Each row's loss, and the derivatives of its smoothed loss by its margins.
 
     `gap` is the row's part in the duality gap. The gradient is `flat + curved`; while a row stays
@@ -34,16 +30,18 @@ class Local(NamedTuple):
 
 
 class Loss(Protocol):
+    """A convex loss whose kinks are rounded off over a width of `smoothing`."""
+
     def smoothed(self, margins: Array, present: Mask, smoothing: float) -> tuple[Array, Array]:
-        """Values (steps, rows) and gradients, for margins (outputs, steps, rows)."""
+        """Return the losses (steps, rows) and gradients, for margins (functions, steps, rows)."""
 
-    def local(self, margins: Array, present: Mask, smoothing: float) -> Local: ...
+    def with_derivatives(self, margins: Array, present: Mask, smoothing: float) -> RowLoss:
+        """Return each row's loss and its derivatives, for margins (functions, rows)."""
 
 
-@storable("squared_hinge")
 @dataclass(frozen=True)
 class SquaredHinge:
-    """cost / 2 · max(0, 1 - m)² for one output. It needs no smoothing."""
+    """cost / 2 · max(0, 1 - m)² for one function. It needs no smoothing."""
 
     cost: float
 
@@ -51,19 +49,18 @@ class SquaredHinge:
         shortfall = np.maximum(1 - margins, 0) * present
         return self.cost / 2 * shortfall[0] ** 2, -self.cost * shortfall
 
-    def local(self, margins: Array, present: Mask, smoothing: float) -> Local:
+    def with_derivatives(self, margins: Array, present: Mask, smoothing: float) -> RowLoss:
         loss, gradient = self.smoothed(margins, present, smoothing)
-        return Local(
+        return RowLoss(
             loss, 0 * loss, gradient, 0 * gradient, np.where(gradient < 0, self.cost, 0)[None]
         )
 
 
-@storable("maximum_loss")
 @dataclass(frozen=True)
 class Maximum:
-    """cost · max(slopes @ m + offsets), for the rows that have the outputs `needs`.
+    """cost · max(slopes @ m + offsets), for the rows that have the functions `needs`.
 
-    A piece that involves an output that the row lacks is left out.
+    A piece that involves a function that the row lacks is left out.
     """
 
     cost: float
@@ -72,14 +69,13 @@ class Maximum:
     offsets: Array
 
     def pieces(self, margins: Array, present: Mask) -> Array:
-        """(pieces, steps, rows)."""
+        """Return the values (pieces, steps, rows) of which the highest counts."""
         pieces = np.tensordot(self.slopes, margins, 1)
         lacking = (self.slopes != 0) @ ~present
         pieces += np.where(lacking, _NEVER_HIGHEST, self.offsets[:, None])[:, None]
         return pieces
 
 
-@storable("hinges")
 @dataclass(frozen=True)
 class Hinges:
     """A sum of maxima. Each max(a) is smoothed to the highest p'a - t‖p‖²/2 over shares p.
@@ -98,7 +94,7 @@ class Hinges:
             gradients += costs * np.tensordot(term.slopes.T, shares, 1)
         return values, gradients
 
-    def local(self, margins: Array, present: Mask, smoothing: float) -> Local:
+    def with_derivatives(self, margins: Array, present: Mask, smoothing: float) -> RowLoss:
         loss, gap = np.zeros((2, margins.shape[1]))
         flat, curved = np.zeros((2, *margins.shape))
         hessian = np.zeros((len(margins), *margins.shape))
@@ -113,7 +109,7 @@ class Hinges:
             curved += costs * (slopes.T @ shares - summed / n_near)
             squares = np.tensordot(slopes.T[:, None] * slopes.T, near, 1)
             hessian += costs / smoothing * (squares - summed[:, None] * summed / n_near)
-        return Local(loss, gap, flat, curved, hessian)
+        return RowLoss(loss, gap, flat, curved, hessian)
 
     def _terms(self, margins: Array, present: Mask) -> Iterator[tuple[Maximum, Array, Array]]:
         for term in self.terms:
@@ -122,7 +118,7 @@ class Hinges:
 
 
 def hinge(cost: float) -> Hinges:
-    """cost · max(0, 1 - m) for one output."""
+    """cost · max(0, 1 - m) for one function."""
     return coupled_hinges([cost], 0.0, 0.0, privileged=False)
 
 

@@ -1,0 +1,260 @@
+"""Train SVMs: first on the sample, so that few passes over all the rows remain."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mvdist.arrays import Array, Codes
+from mvdist.data.block import Block
+from mvdist.methods.svm.kernels import Inputs, KernelSet
+from mvdist.methods.svm.leave_out import LeaveOut, calibration_rows
+from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums, sum_losses
+from mvdist.methods.svm.losses import Loss
+from mvdist.methods.svm.machine import KernelMachine, LinearFunction, Values
+from mvdist.methods.svm.newton import Problem, Solution, Start, newton, solve_together
+from mvdist.methods.svm.reductions import LowMarginRows, SumLosses
+from mvdist.methods.svm.training_set import TrainingSet
+
+# The automatic C is this, divided by the ridge that suits least squares.
+COST_FACTOR = 3.0
+# A solution for part of the rows is only a start, so it need not be close.
+_ROUGH_TOLERANCE = 1e-2
+# Rows that the sample lacked lie further from the kinks than the sampled ones.
+_FIRST_SMOOTHING = 0.1
+_HESSIAN_BYTES = 2**27
+# A row with this margin is unlikely to come to cost anything.
+_SAFE_MARGIN = 2.0
+# If the rows below this margin are more than the client may hold, the classes overlap after all.
+_CROWDED_MARGIN = 0.8
+_MOST_ROUNDS = 4
+
+
+class FittedSVMs(NamedTuple):
+    """The functions by their inputs, and their held-out values on the calibration rows."""
+
+    functions: dict[Inputs, LinearFunction]
+    held_out: Values
+
+
+class SampleFeatures:
+    """The features of the sampled rows, which are computed when they are first needed."""
+
+    def __init__(self, training: TrainingSet, kernel_set: KernelSet) -> None:
+        self.training, self.kernel_set = training, kernel_set
+
+    @cached_property
+    def rows(self) -> FeatureRows:
+        """The sample's features, with weights that undo its surplus of rare classes and views."""
+        return self._features(self.training.sample, self._stands_for / self._stands_for.mean())
+
+    def best_ridge(self, inputs: Inputs, kernel_weights: Array | None = None) -> float:
+        """Return the ridge that cross-validation finds for least squares on these inputs."""
+        sample = self.training.sample
+        used = np.ones(len(sample), bool) if inputs.view is None else sample.present[inputs.view]
+        roots = np.ones(len(inputs.kernels)) if kernel_weights is None else np.sqrt(kernel_weights)
+        weighted = zip(inputs.kernels, roots, strict=True)
+        features = np.hstack([self.rows.features[at][used] * root for at, root in weighted if root])
+        return self.training.best_ridge(features, sample.take(used), inputs.view).ridge
+
+    @cached_property
+    def _stands_for(self) -> Array:
+        """How many training rows each sampled row represents."""
+        return 1 / self.training.sampler.chances(self.training.sample)
+
+    def _features(self, block: Block, weights: Array | float) -> FeatureRows:
+        codes = self.training.usable.codes(block)
+        weights = weights * self.training.class_weights[codes]
+        return FeatureRows(self.kernel_set.features(block), block.present, codes, weights)
+
+
+class Trainer(SampleFeatures):
+    """Solves the SVMs of one fit, which share their passes.
+
+    Solvers work on the kernels' features. Passes sum over the kernel values, which saves whitening
+    every row, so weights and sums are converted between the two.
+    """
+
+    def __init__(
+        self, training: TrainingSet, kernel_set: KernelSet, tol: float, max_iter: int
+    ) -> None:
+        super().__init__(training, kernel_set)
+        self.tol, self.max_iter = tol, max_iter
+        self.sample_tol = tol if training.sample_is_whole else max(tol, _ROUGH_TOLERANCE)
+        self._n_landmarks = [kernel.width for kernel in kernel_set.kernels]
+
+    def problems(
+        self,
+        functions: Sequence[Inputs],
+        loss: Loss,
+        ridges: dict[int, float],
+        free_bias: bool,
+        positive_weight: float = 1.0,
+    ) -> list[Problem]:
+        """Return the problem of each class against the rest, with these ridges by kernel number.
+
+        A bias that is not free has the ridge of its function's first kernel.
+        """
+        task = BinaryTask(tuple(functions), loss, 0, positive_weight)
+        ridge = np.zeros(task.n_weights(self.kernel_set.widths))
+        for function, kernel, span in task.layout(self.kernel_set.widths):
+            if kernel is not None or not free_bias:
+                ridge[span] = ridges[functions[function].kernels[0] if kernel is None else kernel]
+        return [Problem(replace(task, positive=code), ridge) for code in self.training.positives]
+
+    def solve(self, problems: Sequence[Problem]) -> list[Solution]:
+        """Solve on the sample, and from there on all the rows."""
+        return self.on_all_rows(problems, self.starts_from(self.on_sample(problems)))
+
+    def on_sample(
+        self, problems: Sequence[Problem], starts: Sequence[Start] | None = None
+    ) -> list[Solution]:
+        """Solve on the sample alone, without a pass. By default the weights start at 0."""
+        starts = starts or [Start(np.zeros(len(problem.ridge))) for problem in problems]
+        pairs = zip(problems, starts, strict=True)
+        return [self._on_rows(self.rows, *pair, self.sample_tol) for pair in pairs]
+
+    def starts_from(self, sample_solutions: Sequence[Solution]) -> list[Start]:
+        """Return where to start on all the rows."""
+        least = 0 if self.training.sample_is_whole else _FIRST_SMOOTHING
+        return [Start(found.weights, max(found.smoothing, least)) for found in sample_solutions]
+
+    def on_all_rows(self, problems: Sequence[Problem], starts: Sequence[Start]) -> list[Solution]:
+        """Solve by passes, each of which serves as many problems as have room for Hessians."""
+        starts = self._improved_on_low_margins(problems, starts)
+        solvers = [
+            newton(problem, start, self.tol, self.max_iter, save_passes=True)
+            for problem, start in zip(problems, starts, strict=True)
+        ]
+        widest = max(problem.task.n_weights(self._n_landmarks) for problem in problems)
+        count = max(1, _HESSIAN_BYTES // (8 * widest**2))
+        batches = (solvers[first : first + count] for first in range(0, len(solvers), count))
+        return [solution for batch in batches for solution in solve_together(batch, self._pass)]
+
+    def fitted(self, solutions: Sequence[Solution]) -> FittedSVMs:
+        """Collect solutions that come in runs, each with one for each class against the rest."""
+        functions, held_out, n_outputs = {}, {}, len(self.training.positives)
+        for first in range(0, len(solutions), n_outputs):
+            run = solutions[first : first + n_outputs]
+            task = run[0].problem.task
+            weights = self._for_values(task, np.column_stack([found.weights for found in run]))
+            values = np.stack([self._leave_out.values(found) for found in run], axis=-1)
+            for number, inputs in enumerate(task.functions):
+                layout = task.layout(self._n_landmarks)
+                parts = {kernel: weights[span] for at, kernel, span in layout if at == number}
+                by_kernel = {kernel: parts[kernel] for kernel in inputs.kernels}
+                functions[inputs] = LinearFunction(by_kernel, parts[None][0])
+                held_out[inputs.view] = values[number]
+        return FittedSVMs(functions, held_out)
+
+    def calibrated(self, machine: KernelMachine, held_out: Values) -> KernelMachine:
+        """Return the machine with its calibrations, from the held-out values that `fitted` gave."""
+        chosen, _ = self._calibration_rows
+        rows, weights = self.training.sample.take(chosen), self._stands_for[chosen]
+        return machine.calibrated(held_out, rows, self.rows.codes[chosen], weights / weights.mean())
+
+    @cached_property
+    def _calibration_rows(self) -> tuple[Codes, Codes]:
+        return calibration_rows(self.training.groups_of(self.training.sample))
+
+    @cached_property
+    def _leave_out(self) -> LeaveOut:
+        (chosen, pieces), (features, present, codes, _) = self._calibration_rows, self.rows
+        rows = FeatureRows(
+            [part[chosen] for part in features],
+            {view: has_view[chosen] for view, has_view in present.items()},
+            codes[chosen],
+            self.training.class_weights[codes[chosen]],
+        )
+        sample = self.rows._replace(weights=self.rows.weights * self._stands_for.mean())
+        return LeaveOut(sample, rows, pieces)
+
+    def _on_rows(self, rows: FeatureRows, problem: Problem, start: Start, tol: float) -> Solution:
+        solver = newton(problem, start, tol, self.max_iter)
+        return solve_together([solver], lambda queries: [sum_losses(queries[0], rows)])[0]
+
+    def _improved_on_low_margins(
+        self, problems: Sequence[Problem], starts: Sequence[Start]
+    ) -> list[Start]:
+        """Return the starts, with better ones for the SVMs whose classes hardly overlap.
+
+        Few rows hold up their margins, and Newton's method finds only some of them in each step.
+        But then all the rows that cost anything fit on the client, where steps need no pass.
+        """
+        training, size = self.training, self.training.max_rows
+        current = {at: starts[at] for at in self._hardly_overlapping(problems, starts)}
+        better: dict[int, Start] = {}
+        for _ in range(_MOST_ROUNDS if current else 0):
+            tasks = tuple(
+                (problems[at].task, self._for_values(problems[at].task, start.weights))
+                for at, start in current.items()
+            )
+            kernels, n_bytes = self.kernel_set.kernels, size * training.row_bytes
+            search = LowMarginRows(training.usable, kernels, tasks, _SAFE_MARGIN, size, n_bytes)
+            lowest = training.run(search, "Finding close rows")
+            reach = lowest.costs[-1] if len(lowest.rows) == size else _SAFE_MARGIN
+            if reach < _CROWDED_MARGIN:
+                break
+            rows = self._features(lowest.rows, 1.0)
+            found = {at: self._on_rows(rows, problems[at], current[at], self.tol) for at in current}
+            current = {at: Start(found[at].weights, found[at].smoothing) for at in found}
+            better = current if reach > 1 else better
+            if not any(solution.n_steps for solution in found.values()):
+                break
+        return [better.get(at, start) for at, start in enumerate(starts)]
+
+    def _hardly_overlapping(
+        self, problems: Sequence[Problem], starts: Sequence[Start]
+    ) -> list[int]:
+        """Return as many problems as are likely to have room for their rows inside the margin."""
+        if self.training.sample_is_whole:
+            return []
+        inside = np.array(
+            [
+                problem.task.lowest_margins(self.rows, start.weights) < 1
+                for problem, start in zip(problems, starts, strict=True)
+            ]
+        )
+        order = np.argsort(inside @ self._stands_for, kind="stable")
+        n_inside = np.logical_or.accumulate(inside[order]) @ self._stands_for
+        return order[n_inside <= 2 * self.training.max_rows].tolist()
+
+    def _pass(self, queries: list[LossQuery]) -> list[LossSums]:
+        converted = tuple(
+            replace(
+                query,
+                weights=self._for_values(query.task, query.weights),
+                direction=self._for_values(query.task, query.direction),
+            )
+            for query in queries
+        )
+        training, kernels = self.training, self.kernel_set.kernels
+        reduction = SumLosses(training.usable, kernels, training.class_weights, converted)
+        return list(map(self._for_features, queries, training.run(reduction, "Fitting margins")))
+
+    def _for_values(self, task: BinaryTask, weights: Array) -> Array:
+        """Convert weights on the features into weights on the kernel values."""
+        return _times(self.kernel_set.whitenings, task, self.kernel_set.widths, weights)
+
+    def _for_features(self, query: LossQuery, sums: LossSums) -> LossSums:
+        """Convert derivatives by the kernel values' weights into those by the features' weights."""
+        if query.at is None or not self.kernel_set.whitenings:
+            return sums
+        transposed = {kernel: matrix.T for kernel, matrix in self.kernel_set.whitenings.items()}
+        whiten = partial(_times, transposed, query.task, self._n_landmarks)
+        hessian = whiten(whiten(sums.hessian).T)
+        return replace(sums, flat=whiten(sums.flat), curved=whiten(sums.curved), hessian=hessian)
+
+
+def _times(
+    matrices: Mapping[int, Array], task: BinaryTask, widths: Sequence[int], values: Array
+) -> Array:
+    """Multiply each kernel's span of the values by its matrix, if it has one."""
+    return np.concatenate(
+        [
+            matrices[kernel] @ values[span] if kernel in matrices else values[span]
+            for _, kernel, span in task.layout(widths)
+        ]
+    )
