@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits
 
 import mvdist
 from mvdist.data.block import Block
-from mvdist.lifecycle.faults import Profile
+from mvdist.lifecycle.gate.profile import Profile
 from mvdist.lifecycle.holdout import Holdout
 
 SIZES = (5, 20, 200)
@@ -69,14 +69,16 @@ def block_of(x, y):
 def trial(x, y, labels, rng, quarantined):
     old, new = np.array_split(rng.permutation(len(x)), 2)
     rows = block_of(x[old], y[old])
-    held_out = Holdout(0.1).holds(rows)
+    held_out = Holdout(0.1).is_held_out(rows)
     model = mvdist.RidgeCCA(5).fit(rows.take(~held_out).values)
     scorer = model.fitted_.scorer(mvdist.as_corpus(rows.values))
     profile = Profile.of(scorer, rows.take(held_out))
     world = {"rotation": ortho_group.rvs(y.shape[1], random_state=rng), "sd": y.std(axis=0)}
 
     def judge(kind, size, first, second):
-        faults, _ = profile.judge(profile.measuring(scorer).summarise(block_of(first, second)))
+        faults, _ = profile.find_faults(
+            profile.measuring(scorer).summarise(block_of(first, second))
+        )
         quarantined[kind, size].append(bool(faults))
 
     for size in SIZES:

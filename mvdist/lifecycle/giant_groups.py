@@ -1,4 +1,7 @@
-"""Keep a group that has much of the corpus out of the held-out share, where its hash put it."""
+"""Move a giant group, one with much of the corpus, from the held-out share to the training rows.
+
+Groups are held out whole by their hash, which could otherwise leave little to train on.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +14,8 @@ from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.lifecycle.holdout import Holdout
-from mvdist.lifecycle.segments import Segments, Unversioned
-from mvdist.lifecycle.survey import Survey, Surveyed
+from mvdist.lifecycle.run_rows import RunRows
+from mvdist.lifecycle.survey import Survey, SurveyResult
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.records import storable
 from mvdist.storage.documents import encode_document
@@ -24,7 +27,7 @@ _GIANT, _N_SUSPECTS = 0.25, 8
 
 @storable("group_sizes")
 @dataclass(frozen=True)
-class _GroupSizes:
+class GroupSizes:
     """The reduction that counts the rows with each of these fold keys."""
 
     keys: tuple[int, ...]
@@ -39,16 +42,14 @@ class _GroupSizes:
         return first + second
 
 
-def survey_without_giants(
-    source: Segments | Unversioned, holdout: Holdout
-) -> tuple[Holdout, Surveyed, int]:
+def survey_without_giants(rows: RunRows, holdout: Holdout) -> tuple[Holdout, SurveyResult, int]:
     """Survey the rows, with any giant group moved to the training side.
 
     Returns the holdout that does so, the survey's result, and how many rows were read for it.
     """
     while True:
-        surveyed, n_read = source.summary(Survey.of(source.corpus.views, holdout), "Surveying")
-        if (giant := _held_out_giant(source, holdout.share, surveyed)) is None:
+        surveyed, n_read = rows.summarise(Survey.of(rows.corpus.views, holdout), "Surveying")
+        if (giant := _held_out_giant(rows, holdout.share, surveyed)) is None:
             return holdout, surveyed, n_read
         holdout = replace(holdout, exempt=tuple(sorted({*holdout.exempt, giant})))
 
@@ -59,21 +60,23 @@ def recorded_giants(corpus: StoredCorpus) -> tuple[int, ...]:
 
 
 def record_giants(corpus: StoredCorpus, keys: Sequence[int]) -> None:
+    """Record in the corpus that the groups with these fold keys stay on the training side."""
     document = encode_document({"side": "training"}, FORMAT_VERSION)
     for key in keys:
         with suppress(FileExistsError):
             (corpus.root / "holdout" / f"{key:016x}.json").publish(document, replace=False)
 
 
-def _held_out_giant(source: Segments | Unversioned, share: float, surveyed: Surveyed) -> int | None:
+def _held_out_giant(rows: RunRows, share: float, surveyed: SurveyResult) -> int | None:
+    """Return the fold key of a giant group among the held-out rows, if there is one."""
     n_rows, n_held_out = surveyed.tally.sum(axis=0)
-    if n_held_out <= _GIANT * n_rows or _keeps_its_held_out_rows(source.corpus):
+    if n_held_out <= _GIANT * n_rows or _keeps_its_held_out_rows(rows.corpus):
         return None
     keys, counts = np.unique(surveyed.held_out.rows.fold_keys(), return_counts=True)
     largest = np.argsort(-counts, kind="stable")[:_N_SUSPECTS]
     if not (suspects := sorted(keys[largest[counts[largest] >= FEWEST_ROWS]].tolist())):
         return None
-    sizes, _ = source.summary(_GroupSizes(tuple(suspects)), "Counting groups", values=False)
+    sizes, _ = rows.summarise(GroupSizes(tuple(suspects)), "Counting groups", values=False)
     size = sizes.max()
     # Short of half of the rows, it is better held out than leaving too few to compare on.
     others_remain = n_held_out - size >= max(FEWEST_ROWS, share / 2 * (n_rows - size))
@@ -82,5 +85,5 @@ def _held_out_giant(source: Segments | Unversioned, share: float, surveyed: Surv
 
 
 def _keeps_its_held_out_rows(corpus: Corpus) -> bool:
-    """mvdist 0.2 promised a corpus that its rows would never change sides."""
+    """Return whether mvdist 0.2 made the corpus, and so promised that no row changes sides."""
     return isinstance(corpus, StoredCorpus) and corpus.manifest.first_format == 1

@@ -1,6 +1,6 @@
-"""The share of the rows that no version is trained on."""
+"""Which rows `retrain` holds out, and a corpus of the rows on either side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,13 +29,14 @@ class Holdout:
 
     @classmethod
     def of_version(cls, record: Mapping[str, Any]) -> "Holdout":
-        """The one that a registry's version was fitted with."""
+        """Return the holdout that a registry's version was fitted with, from its record."""
         return cls(record["holdout"], tuple(int(key, 16) for key in record.get("giant_groups", ())))
 
     def as_record(self) -> dict[str, Any]:
+        """Return the entries of a version's record that `of_version` reads."""
         return {"holdout": self.share, "giant_groups": [f"{key:016x}" for key in self.exempt]}
 
-    def holds(self, block: Block) -> Mask:
+    def is_held_out(self, block: Block) -> Mask:
         """Which rows of a block, which has every view, are held out."""
         keys = block.fold_keys()
         drawn = scramble(keys, 0, _HOLDOUT) < np.uint64(self.share * 2**64)
@@ -43,15 +44,20 @@ class Holdout:
 
 
 class TrainingRows(Corpus):
-    """A corpus without its held-out rows or, if `inverted`, with them alone.
+    """The `whole` corpus without its held-out rows or, with `held_out_side`, those rows alone.
 
-    `tally` has, for each of the corpus's blocks, its rows and how many of them are held out.
+    `tally` is (blocks, 2): each block's number of rows, and how many of them are held out.
     """
 
     def __init__(
-        self, whole: Corpus, holdout: Holdout, tally: NDArray[np.int64], inverted: bool = False
+        self, whole: Corpus, holdout: Holdout, tally: NDArray[np.int64], held_out_side: bool = False
     ) -> None:
-        self.whole, self.holdout, self.tally, self.inverted = whole, holdout, tally, inverted
+        self.whole, self.holdout, self.tally, self.held_out_side = (
+            whole,
+            holdout,
+            tally,
+            held_out_side,
+        )
         self.views, self.pairing_error = whole.views, whole.pairing_error
         self.n_rows = self._n_kept(tally)
         self.n_blocks, self.block_bytes = whole.n_blocks, whole.block_bytes
@@ -62,7 +68,7 @@ class TrainingRows(Corpus):
         return self.whole.origin()
 
     def first_rows(self, count: int) -> Block:
-        """Of the whole corpus. They only show what kind of values the views have."""
+        """Return the first rows of the whole corpus, which only show what values the views have."""
         return self.whole.first_rows(count)
 
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
@@ -70,21 +76,21 @@ class TrainingRows(Corpus):
         return [
             replace(
                 part,
-                read=_Reader(part.read, self.holdout, self.inverted, tuple(views)),
+                read=_SideReader(part.read, self.holdout, self.held_out_side, tuple(views)),
                 n_rows=n_rows,
             )
             for part, tally in zip(parts, self._tallies(parts), strict=True)
             if (n_rows := self._n_kept(tally))
         ]
 
-    def of_pieces(self, pieces: Sequence[Corpus]) -> list["TrainingRows"]:
-        """The same for corpora that, one after another, make up the whole."""
-        tallies = zip(pieces, self._tallies(pieces), strict=True)
-        return [TrainingRows(piece, self.holdout, tally) for piece, tally in tallies]
+    def of_segments(self, segments: Sequence[Corpus]) -> list["TrainingRows"]:
+        """Return the training rows of each of these corpora, which in order make up the whole."""
+        tallies = zip(segments, self._tallies(segments), strict=True)
+        return [TrainingRows(segment, self.holdout, tally) for segment, tally in tallies]
 
     def _n_kept(self, tally: NDArray[np.int64]) -> int:
         n_rows, n_held_out = map(int, tally.sum(axis=0))
-        return n_held_out if self.inverted else n_rows - n_held_out
+        return n_held_out if self.held_out_side else n_rows - n_held_out
 
     def _tallies(self, runs: Sequence[Part | Corpus]) -> list[NDArray[np.int64]]:
         ends = np.cumsum([run.n_rows for run in runs])
@@ -92,19 +98,21 @@ class TrainingRows(Corpus):
 
 
 @dataclass(frozen=True)
-class _Reader:
-    read: Any
+class _SideReader:
+    """Reads a part's blocks, and keeps these `views` of the rows on one side of the holdout."""
+
+    read: Callable[[Mapping[str, Any]], Iterator[Block]]
     holdout: Holdout
-    inverted: bool
+    held_out_side: bool
     views: tuple[str, ...]
 
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
         for block in self.read(inputs):
-            kept = self.holdout.holds(block) == self.inverted
+            kept = self.holdout.is_held_out(block) == self.held_out_side
             if kept.any():
                 yield replace(
                     block,
                     values={view: block.values[view] for view in self.views},
                     present={view: block.present[view] for view in self.views},
-                    digests={v: own for v, own in block.digests.items() if v in self.views},
+                    digests={v: block.digests[v] for v in self.views if v in block.digests},
                 ).take(kept)

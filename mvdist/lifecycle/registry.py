@@ -1,4 +1,4 @@
-"""Immutable numbered models, and a journal whose last entry says which one is current."""
+"""A registry: immutable numbered models, and a journal whose last entry names the current one."""
 
 import errno
 import uuid
@@ -21,7 +21,7 @@ KEPT_FILE = "kept.bin"
 
 @dataclass(frozen=True)
 class Version:
-    """`folder` is relative to the registry. `record` has the lineage and metrics."""
+    """One model of a registry, in a `folder` relative to it, with its lineage in `record`."""
 
     number: int
     folder: str
@@ -49,6 +49,7 @@ class Registry:
 
     @classmethod
     def read(cls, root: Location) -> "Registry":
+        """Return the registry's latest state. A folder that does not exist gives an empty one."""
         number = _journal(root).latest()
         if not number:
             return cls(root)
@@ -69,10 +70,10 @@ class Registry:
             )
         # Each later version took at least one entry.
         entries = self._entries(self.entry - (self.newest - wanted))
-        return next(own for own in map(_added, entries) if own and own.number == wanted)
+        return next(added for added in map(_added, entries) if added and added.number == wanted)
 
     def versions(self) -> list[Version]:
-        """Those that have not been pruned, oldest first."""
+        """Return the versions that have not been pruned, oldest first."""
         added = filter(None, map(_added, self._entries(self.entry)))
         kept = list(takewhile(lambda version: version.number >= self.oldest, added))
         return [self.version()] * (0 < self.current < self.oldest) + kept[::-1]
@@ -93,7 +94,7 @@ class Registry:
             if entry["version"] in line:
                 line = line[: line.index(entry["version"])]
             elif entry.get("action") == "rollback":
-                line = [own for own in line[:-1] if own < entry["version"]]
+                line = [number for number in line[:-1] if number < entry["version"]]
             line.append(entry["version"])
         return list(filter(self._has, line))
 
@@ -123,6 +124,7 @@ class Registry:
             raise
 
     def point_at(self, number: int, pinned: bool) -> "Registry":
+        """Make a version current: by a rollback if `pinned`, and otherwise by a promotion."""
         after = replace(self, current=number, pinned=pinned)
         return after._commit("rollback" if pinned else "promote", self.version(number).folder)
 
@@ -181,9 +183,9 @@ class Registry:
         state = {"newest": self.newest, "oldest": self.oldest, "pinned": self.pinned}
         content = {"action": action, "version": self.current, "model": folder, "added": added}
         _journal(self.root).commit(self.entry + 1, content | state)
-        prefix, own_folder = f"{self.entry + 1:08d}-", added and added["model"]
+        prefix, new_folder = f"{self.entry + 1:08d}-", added and added["model"]
         for name in (self.root / "models").names():
-            if name.startswith(prefix) and f"models/{name}" != own_folder:
+            if name.startswith(prefix) and f"models/{name}" != new_folder:
                 (self.root / "models" / name).remove()
         return replace(self, entry=self.entry + 1)
 

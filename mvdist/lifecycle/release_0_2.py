@@ -6,24 +6,35 @@ rewritten here into the serialiser's form, so no class of that release has to ex
 
 from typing import Any
 
-from mvdist.errors import InputError
+import numpy as np
 
+from mvdist.data.base import Corpus
+from mvdist.engine.passes import reduce
+from mvdist.errors import InputError
+from mvdist.lifecycle.lineage import is_same_job
+from mvdist.lifecycle.registry import Registry, Version
+from mvdist.lifecycle.saved_models import load_model
+from mvdist.model.decision_rule import DecisionRule
+from mvdist.reductions.classes import ClassCounts
+from mvdist.storage.documents import Document
+
+# By their paths within the package, as it was laid out in 0.2.
 _STABLE_NAMES = {
-    "mvdist.features.banks.Bank": "bank",
-    "mvdist.features.banks.Factor": "factor",
-    "mvdist.features.kernels.Kernel": "kernel",
-    "mvdist.features.kernels.KernelColumns": "kernel_columns",
-    "mvdist.features.maps.Projection": "projection",
-    "mvdist.features.maps.Rescale": "rescale",
-    "mvdist.features.maps.ScaleColumns": "scale_columns",
-    "mvdist.features.nystroem.Damping": "damping",
-    "mvdist.features.nystroem.Nystroem": "nystroem",
-    "mvdist.methods.kernel_classifiers.design.Design": "kernel_banks",
-    "mvdist.retraining.class_faults.ClassProfile": "class_profile",
-    "mvdist.retraining.faults.Profile": "profile",
-    "mvdist.retraining.incremental.Choice": "choice",
-    "mvdist.retraining.measures.Yardstick": "reference_statistics",
-    "mvdist.solvers.margin_sums.Output": "bank_output",
+    "features.banks.Bank": "bank",
+    "features.banks.Factor": "factor",
+    "features.kernels.Kernel": "kernel",
+    "features.kernels.KernelColumns": "kernel_columns",
+    "features.maps.Projection": "projection",
+    "features.maps.Rescale": "rescale",
+    "features.maps.ScaleColumns": "scale_columns",
+    "features.nystroem.Damping": "damping",
+    "features.nystroem.Nystroem": "nystroem",
+    "methods.kernel_classifiers.design.Design": "kernel_banks",
+    "retraining.class_faults.ClassProfile": "class_profile",
+    "retraining.faults.Profile": "profile",
+    "retraining.incremental.Choice": "choice",
+    "retraining.measures.Yardstick": "reference_statistics",
+    "solvers.margin_sums.Output": "bank_output",
 }
 
 
@@ -34,6 +45,27 @@ def upgrade_header(header: Any) -> Any:
     label, _, tree = header
     value = _upgraded(tree)
     return {"label": label, "value": _by_name(value) if label == "kept.bin" else value}
+
+
+def choices_still_apply(
+    registry: Registry, lineage: Document, training: Corpus, version: Version
+) -> bool:
+    """Return whether a version of 0.2 has the job, columns and classes of the coming fit."""
+    if not is_same_job(version.record, lineage):
+        return False
+    fitted = load_model(registry.root.url, version.number).fitted_
+    columns_then, columns_now = (
+        {view: spec.column_names for view, spec in specs.items()}
+        for specs in (fitted.views, training.views)
+    )
+    if columns_then != columns_now or not isinstance(fitted, DecisionRule):
+        return columns_then == columns_now
+    views, decider = list(training.views), fitted.decider(training)
+    counts = reduce(training, views, ClassCounts(views), "Counting classes")
+    # A kernel classifier has landmarks for the views that show two classes or more.
+    n_classes = sum((by_view[:-1] > 0 for by_view in counts.values()), np.zeros(len(views)))
+    used = {view for view, count in zip(views, n_classes, strict=True) if count > 1}
+    return (set(counts), used) == (set(decider.classes), set(decider.views))
 
 
 def _upgraded(tree: Any) -> Any:
@@ -50,9 +82,10 @@ def _upgraded(tree: Any) -> Any:
             return {"array": f"array{parts[0]}"}
         case "record":
             module, name, fields = parts
-            if f"{module}.{name}" not in _STABLE_NAMES:
+            path = f"{module}.{name}".removeprefix("mvdist.")
+            if path not in _STABLE_NAMES:
                 raise InputError(f"it holds a {module}.{name}, which no release has stored there")
-            return {_STABLE_NAMES[f"{module}.{name}"]: dict(fields["dict"])}
+            return {_STABLE_NAMES[path]: dict(fields["dict"])}
         case "tuple" | "scalar" | "csr":
             return {tag: parts}
     raise InputError(f"it holds a {tag!r}, which no release has stored there")

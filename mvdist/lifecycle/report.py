@@ -1,4 +1,4 @@
-"""What a run did, for people and for programs."""
+"""The result of a retraining run, with its wording for people."""
 
 import shlex
 from dataclasses import dataclass, field
@@ -22,20 +22,42 @@ class Retrained:
 
     Attributes
     ----------
-    outcome : what became of the candidate. It is "waiting" if it passed the gate while a rollback
-        pins the registry, and "unchanged" if there was nothing new to fit.
-    registry, corpus : their paths, without any password
-    current : the number of the current version after the run
-    candidate : the number of the version that the run added or promoted, or None
-    record : that version's lineage and metrics, as `list_models` gives them
-    held : every segment that is held back, by this run or an earlier one
-    notes : sentences on what the run could not do, or did differently
-    unchecked : whether there were too few held-out rows to judge a new segment or the candidate
-    n_withheld : how many earlier rows held batches changed, if so many that nothing was fitted
-    unused : the number and outcome of a version that an earlier run fitted to these same rows,
-        and that was rejected or is waiting
-    damaged : whether the rejected version is worse because of its rows, not of a changed job
-    wild_ids : the ids of the wild rows that are in use, if this run's candidate was rejected
+    outcome : {"promoted", "rejected", "waiting", "unchanged"}
+        What became of the candidate. It is "waiting" if it passed while a rollback pins the
+        registry, and "unchanged" if there was nothing new to fit.
+    registry : str
+        The registry's path, without any password.
+    corpus : str or None
+        The corpus's path, or None if the rows were not a stored corpus.
+    current : int
+        The number of the current version after the run, or 0 if there is none.
+    pinned : bool
+        Whether a rollback keeps runs from changing the current version.
+    candidate : int or None
+        The number of the version that the run added or promoted.
+    record : dict
+        That version's lineage and measures, as `list_models` gives them.
+    held : list of QuarantinedSegment
+        Every segment in quarantine, through this run or an earlier one; see `held_segments`.
+    notes : list of str
+        Sentences on what the run could not do, or did differently.
+    unchecked : bool
+        Whether too few rows were held out to judge a new segment or the candidate.
+    n_withheld : int
+        How many stored rows quarantined batches changed, if so many that nothing was fitted.
+    unused : tuple of (int, str) or None
+        The number and outcome of a version that an earlier run fitted to these same rows, and that
+        was rejected or is waiting.
+    damaged : bool
+        Whether the rejected version is worse because of its rows, and not of a changed job.
+    wild_ids : list
+        The ids of the wild rows that are in use, if this run's candidate was rejected.
+
+    Examples
+    --------
+    >>> report = Retrained("promoted", "models", None, current=2, pinned=False, candidate=2)
+    >>> report.headline, report.needs_attention
+    ('Promoted version 2.', False)
     """
 
     outcome: Outcome
@@ -55,17 +77,21 @@ class Retrained:
 
     @property
     def needs_attention(self) -> bool:
+        """Whether a segment is in quarantine, the candidate was rejected, or a check was missed."""
         return bool(self.held) or self.outcome == "rejected" or self.unchecked
 
     @property
     def headline(self) -> str:
-        sentence = self._fate() + " Not everything could be checked." * self.unchecked
+        """The outcome, in a sentence or two."""
+        sentence = self._outcome_sentence() + " Not everything could be checked." * self.unchecked
         if not self.held:
             return sentence
-        names = ", ".join(own.short_name for own in self.held[:5]) + ", ..." * (len(self.held) > 5)
+        names = ", ".join(segment.short_name for segment in self.held[:5]) + ", ..." * (
+            len(self.held) > 5
+        )
         return f"Held back segment{'s' * (len(self.held) > 1)} {names}. {sentence}"
 
-    def _fate(self) -> str:
+    def _outcome_sentence(self) -> str:
         stays = f"version {self.current} stays current" if self.current else "there is no model yet"
         if self.n_withheld:
             return (
@@ -74,8 +100,8 @@ class Retrained:
             )
         if self.unused:
             number, outcome = self.unused
-            fate = "was rejected" if outcome == "rejected" else "is waiting after a rollback"
-            stays = f"version {number} {fate}, and {stays}"
+            status = "was rejected" if outcome == "rejected" else "is waiting after a rollback"
+            stays = f"version {number} {status}, and {stays}"
         lack = "is worse" if "comparison" in self.record else "could not be compared"
         return {
             "promoted": f"Promoted version {self.candidate}.",
@@ -85,7 +111,13 @@ class Retrained:
         }[self.outcome]
 
     def details(self) -> list[str]:
-        """A sentence each on the fit, the comparison and the axes, and then the notes."""
+        """Describe the run.
+
+        Returns
+        -------
+        list of str
+            A sentence each on the fit, the comparison and how the scores moved, and then the notes.
+        """
         record, lines = self.record, []
         if record:
             read = f"read {record['n_rows_read']:,}" if record["n_rows_read"] else "read none"
@@ -108,21 +140,27 @@ class Retrained:
         return lines + self.notes
 
     def remedies(self) -> list[tuple[str, list[str]]]:
-        """What is left for an operator to decide, each with the commands to choose from."""
+        """List what is left for an operator to decide.
+
+        Returns
+        -------
+        list of (str, list of str)
+            For each decision, the advice and the shell commands to choose from.
+        """
         remedies = [
             (
-                f"{held} {_EARLIER_VALUES * held.changed_stored_rows}"
+                f"{segment} {_EARLIER_VALUES * segment.changed_stored_rows}"
                 "Drop it, or accept it if it is sound:",
                 [
-                    _command("held", verb, self.corpus, held.short_name)
+                    _command("held", verb, self.corpus, segment.short_name)
                     for verb in ("drop", "accept")
                 ],
             )
-            for held in self.held
+            for segment in self.held
         ]
         number, outcome = self.unused or (self.candidate, self.outcome)
         if self.damaged:
-            remedies.append(self._mending(number))
+            remedies.append(self._remedy_for_damage(number))
         elif outcome in ("rejected", "waiting"):
             advice = f"To use version {number} instead:"
             remedies.append((advice, [_command("models", "promote", self.registry, number)]))
@@ -131,8 +169,8 @@ class Retrained:
             remedies.append((advice, [_command("models", "promote", self.registry, self.current)]))
         return remedies
 
-    def _mending(self, number: int | None) -> tuple[str, list[str]]:
-        """The remedy for a damaged version lies in the rows. Promoting it would hide the harm."""
+    def _remedy_for_damage(self, number: int | None) -> tuple[str, list[str]]:
+        """Advise mending the rows of a damaged version, as promoting it would hide the harm."""
         if not self.wild_ids:
             advice = (
                 f"Version {number} may have learnt from bad rows. Check those that were added, "

@@ -1,9 +1,11 @@
-"""One retraining run: screen new segments, fit, compare, publish."""
+"""One retraining run: check the new rows, fit a candidate, compare it, and publish it."""
 
 import os
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+from sklearn.base import clone
 
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
@@ -12,18 +14,20 @@ from mvdist.data.store.manifest import read_manifest
 from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
 from mvdist.ingestion.quarantine import without_quarantined
+from mvdist.lifecycle.cached_source import CachedSource
 from mvdist.lifecycle.candidate import Candidate
+from mvdist.lifecycle.current_model import CurrentModel
+from mvdist.lifecycle.gate.screening import screen
+from mvdist.lifecycle.gate.wild_rows import Limits, WildRowSearch, new_limits, updated_limits
 from mvdist.lifecycle.giant_groups import record_giants, recorded_giants, survey_without_giants
 from mvdist.lifecycle.holdout import Holdout, TrainingRows
 from mvdist.lifecycle.lineage import is_damaged, lineage_of, why_read_again
-from mvdist.lifecycle.published import Current, is_same_job
 from mvdist.lifecycle.registry import Registry, Version
+from mvdist.lifecycle.release_0_2 import choices_still_apply
 from mvdist.lifecycle.report import Outcome, Retrained
-from mvdist.lifecycle.screening import screen
-from mvdist.lifecycle.segments import Segments, Unversioned
+from mvdist.lifecycle.run_rows import CachedRows, RunRows
 from mvdist.lifecycle.side_files import SideFiles, files_to_write
 from mvdist.lifecycle.survey import Survey
-from mvdist.lifecycle.wild_rows import Limits, WildRowSearch, new_limits, updated_limits
 from mvdist.model.catalogue import saved_name
 from mvdist.model.estimator import Estimator
 from mvdist.model.parameters import number
@@ -44,19 +48,57 @@ def retrain(
     tolerance: float = 0.001,
     refresh: bool = False,
 ) -> Retrained:
-    """Bring a registry up to date with a corpus, reading only what is new if the method allows.
+    """Bring a registry of models up to date with a corpus.
+
+    New segments are checked against the current model, and faulty ones are quarantined. A candidate
+    is then fitted to the other rows, reading only new ones where the method allows. It becomes the
+    current version unless it is worse on held-out rows. docs/retraining.md gives the rules.
 
     Parameters
     ----------
-    estimator : the method and its parameters; it is not changed
-    corpus : the path of a corpus, or any views. Only a stored corpus is incremental and screened.
-    holdout : the share of the rows that no version is trained on
-    tolerance : how far below the current model's mean held-out correlation, or accuracy, a
-        candidate may be, beyond noise
-    refresh : draw new landmarks, where otherwise the current model's are kept
+    estimator : estimator
+        The method and its parameters. It is cloned, and not changed.
+    corpus : str, Path, Corpus, list or dict
+        A stored corpus or its path, or views in any form that `fit` takes. Only a stored corpus is
+        checked and cached, for which the run writes into its folder.
+    registry : str or Path
+        The folder or URL of the versions. It is created by the first run.
+    holdout : float, default=0.1
+        The share of the rows that no version is trained on: above 0 and at most 0.5.
+    tolerance : float, default=0.001
+        How far the candidate's mean held-out correlation, or accuracy, may be below the current
+        model's, beyond noise.
+    refresh : bool, default=False
+        Whether to draw new landmarks, where otherwise the current model's are kept.
+
+    Returns
+    -------
+    Retrained
+        The outcome, the versions' numbers, the quarantined segments and notes. A rejected
+        candidate or a quarantined segment is reported there, and raises nothing.
+
+    Raises
+    ------
+    InputError
+        If a parameter is wrong, the method is not registered, or the current model has other
+        columns or is of the other kind (classifier or shared space).
+    ConcurrentWriteError
+        If other writers changed the registry during each of five attempts.
+
+    Examples
+    --------
+    >>> import mvdist
+    >>> from sklearn.datasets import load_digits
+    >>> pixels = load_digits().data
+    >>> views = {"top": pixels[:, :32], "bottom": pixels[:, 32:]}
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as registry:
+    ...     print(mvdist.retrain(mvdist.RidgeCCA(2), views, registry).headline)
+    Promoted version 1.
     """
     if not isinstance(estimator, Estimator):
         raise InputError(f"retrain takes an mvdist estimator, not a {type(estimator).__name__}")
+    # Before the fit, in case the model could not be saved after it.
     saved_name(type(estimator))
     tolerance = number("0 or more", lambda value: value >= 0)("tolerance", tolerance)
     run = _Run(estimator, Location.of(registry), _SHARE("holdout", holdout), tolerance, refresh)
@@ -64,7 +106,7 @@ def retrain(
     for _ in range(_ATTEMPTS):
         rows = _opened(corpus)
         try:
-            return run.once(rows)
+            return run.attempt(rows)
         except ConcurrentWriteError:
             # The candidate has to face the version that got there first. A corpus that the caller
             # opened stays at its version, so wild rows cannot be set aside in an old one.
@@ -78,12 +120,57 @@ def retrain(
 
 
 def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
-    """The rows that `retrain` fits: all but the held-out share and the held segments."""
+    """Return the rows that `retrain` fits: all that are neither held out nor quarantined.
+
+    Parameters
+    ----------
+    corpus : str, Path, Corpus, list or dict
+        A stored corpus or its path, or views in any form that `fit` takes.
+    holdout : float, default=0.1
+        The share of the rows that is held out, as given to `retrain`: above 0 and at most 0.5.
+
+    Returns
+    -------
+    Corpus
+        The rows, to pass to `fit`, `transform` or `evaluate`. Finding them takes one pass.
+
+    Examples
+    --------
+    >>> import mvdist
+    >>> from sklearn.datasets import load_digits
+    >>> pixels = load_digits().data
+    >>> views = {"top": pixels[:, :32], "bottom": pixels[:, 32:]}
+    >>> model = mvdist.RidgeCCA(2).fit(mvdist.training_rows(views))
+    """
     return _side_of(corpus, holdout, held_out=False)
 
 
 def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
-    """The share that `training_rows` leaves out, to evaluate a model on."""
+    """Return the rows that `retrain` holds out, without the quarantined ones.
+
+    A hash of a row's group, or else of its values, decides, so it keeps its side as rows are added.
+
+    Parameters
+    ----------
+    corpus : str, Path, Corpus, list or dict
+        A stored corpus or its path, or views in any form that `fit` takes.
+    holdout : float, default=0.1
+        The share of the rows that is held out, as given to `retrain`: above 0 and at most 0.5.
+
+    Returns
+    -------
+    Corpus
+        The rows, to pass to `fit`, `transform` or `evaluate`. Finding them takes one pass.
+
+    Examples
+    --------
+    >>> import mvdist
+    >>> from sklearn.datasets import load_digits
+    >>> pixels = load_digits().data
+    >>> views = {"top": pixels[:, :32], "bottom": pixels[:, 32:]}
+    >>> len(mvdist.held_out_rows(views)) + len(mvdist.training_rows(views))
+    1797
+    """
     return _side_of(corpus, holdout, held_out=True)
 
 
@@ -92,12 +179,15 @@ def _side_of(corpus: PathLike | Views, share: float, held_out: bool) -> Corpus:
     holdout = _known_holdout(rows, _SHARE("holdout", share), None)
     if isinstance(rows, StoredCorpus):
         rows = without_quarantined(rows, GateDecisions.read(rows.root))
-    holdout, surveyed, _ = survey_without_giants(Unversioned(rows), holdout)
+    holdout, surveyed, _ = survey_without_giants(RunRows(rows), holdout)
     return TrainingRows(rows, holdout, surveyed.tally, held_out)
 
 
-def _known_holdout(corpus: Corpus, share: float, current: Current | None) -> Holdout:
-    """With the giant groups that earlier runs trained on. Arrays cannot record them."""
+def _known_holdout(corpus: Corpus, share: float, current: CurrentModel | None) -> Holdout:
+    """Return the holdout, without the giant groups that earlier runs trained on.
+
+    A stored corpus records those itself. For arrays, only the current version's record has them.
+    """
     if isinstance(corpus, StoredCorpus):
         return Holdout(share, recorded_giants(corpus))
     if current and "holdout" in current.version.record:
@@ -107,83 +197,88 @@ def _known_holdout(corpus: Corpus, share: float, current: Current | None) -> Hol
 
 @dataclass(frozen=True)
 class _Run:
+    """The arguments of `retrain`. `root` is the registry's folder, and `share` the held-out one."""
+
     estimator: Estimator
     root: Location
     share: float
     tolerance: float
     refresh: bool
 
-    def once(self, corpus: Corpus) -> Retrained:
+    def attempt(self, corpus: Corpus) -> Retrained:
+        """Run once. Raise ConcurrentWriteError if another writer commits first."""
         self.estimator.check(corpus)
         files = SideFiles(Registry.read(self.root))
-        report = self._screen_and_update(files, corpus)
+        report = self._screen_and_fit(files, corpus)
         return replace(report, notes=files.notes + report.notes)
 
-    def _screen_and_update(self, files: SideFiles, corpus: Corpus) -> Retrained:
+    def _screen_and_fit(self, files: SideFiles, corpus: Corpus) -> Retrained:
         registry = files.registry
-        current = Current.of(files, corpus, self.estimator)
+        current = CurrentModel.load(files, corpus, self.estimator)
         holdout = _known_holdout(corpus, self.share, current)
         report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
         if not isinstance(corpus, StoredCorpus):
-            return self._update(files, current, Unversioned(corpus), holdout, {}, report)
+            return self._fit_and_publish(files, current, RunRows(corpus), holdout, {}, report)
 
         survey = Survey.of(corpus.views, holdout)
         screened = screen(corpus, self.root, current, survey, files.limits())
         report = replace(
             report,
             corpus=corpus.path,
-            held=screened.held,
+            held=screened.quarantined,
             notes=screened.notes,
             unchecked=bool(screened.unchecked),
-            n_withheld=screened.n_withheld,
+            n_withheld=screened.n_changed_in_quarantine,
         )
-        if report.n_withheld or (report.held and not screened.sound.n_rows):
+        if report.n_withheld or (report.held and not screened.usable.n_rows):
             return report
         if current:
             _forget_old_decisions(corpus, registry.version(registry.newest))
-        source = Segments(screened.sound, self.root)
-        return self._update(files, current, source, holdout, screened.limits, report)
+        rows = CachedRows(screened.usable, self.root)
+        return self._fit_and_publish(files, current, rows, holdout, screened.limits, report)
 
-    def _update(
+    def _fit_and_publish(
         self,
         files: SideFiles,
-        current: Current | None,
-        source: Segments | Unversioned,
+        current: CurrentModel | None,
+        rows: RunRows,
         known: Holdout,
         limits: Limits,
         report: Retrained,
     ) -> Retrained:
         """Fit and publish a candidate, unless these rows and this job have one already."""
         registry = files.registry
-        if not source.corpus.n_rows:
+        if not rows.corpus.n_rows:
             raise InputError("the corpus has no rows")
-        holdout, surveyed, n_read = survey_without_giants(source, known)
-        if holdout != known and isinstance(source, Segments):
-            record_giants(source.corpus, holdout.exempt)
-        lineage = lineage_of(self.estimator, holdout, self.tolerance, source, surveyed.digest)
-        fitted = self._fitted_before(registry, lineage["fingerprint"])
-        if fitted and (again := _without_a_fit(registry, fitted, report)):
-            return again
+        holdout, surveyed, n_read = survey_without_giants(rows, known)
+        if holdout != known and isinstance(rows, CachedRows):
+            record_giants(rows.corpus, holdout.exempt)
+        lineage = lineage_of(self.estimator, holdout, self.tolerance, rows, surveyed.digest)
+        existing = self._version_with(registry, lineage["fingerprint"])
+        if existing and (settled := _report_on_existing(registry, existing, report)):
+            return settled
 
-        rows = TrainingRows(source.corpus, holdout, surveyed.tally)
-        same_job = partial(is_same_job, registry, estimator=self.estimator, rows=rows)
-        earlier = {} if self.refresh else files.choices(same_job)
-        candidate = Candidate.fitted(self.estimator, source, holdout, surveyed, earlier)
+        training = TrainingRows(rows.corpus, holdout, surveyed.tally)
+        still_apply = partial(choices_still_apply, registry, lineage, training)
+        earlier = {} if self.refresh else files.choices(still_apply)
+        source = CachedSource(training, rows, list(earlier.values()))
+        model = clone(self.estimator).fit_from(source)
+        candidate = Candidate(model, source, surveyed.held_out.rows)
         before = current.version.record if current else {}
-        n_new_rows = source.n_rows_since(before.get("segments", {}))
+        n_new_rows = rows.n_rows_since(before.get("segments", {}))
         reason = why_read_again(before, lineage, cache_is_gone=n_read > n_new_rows)
-        candidate.describe_fit(n_new_rows, source.caches, reason)
+        candidate.describe_fit(n_new_rows, reason)
         if current:
-            candidate.align_with(current, Survey.of(source.corpus.views, holdout))
+            candidate.align_with(current)
             candidate.compare_with(current, self.tolerance)
-        wild_ids = [] if candidate.passes else _wild_ids(source, limits)
-        source.sweep()
+        wild_ids = [] if candidate.passes else _wild_ids(rows, limits)
+        rows.remove_unused_summaries()
 
         outcome: Outcome = "waiting" if registry.pinned else "promoted"
         outcome = outcome if candidate.passes else "rejected"
         profile = candidate.judge.profile(candidate.held_out)
         limits = updated_limits(limits, candidate.held_out)
-        new_files, kept_in = files_to_write(profile, limits, candidate.rows.choices, earlier)
+        new_files, kept_in = files_to_write(profile, limits, source.choices, earlier)
         report = replace(report, unchecked=report.unchecked or candidate.unchecked)
         record = {
             "outcome": outcome,
@@ -193,7 +288,7 @@ class _Run:
             "n_wild_rows": len(wild_ids),
         }
         record = plain(record | lineage | candidate.record)
-        after = registry.add(candidate.model.saved(), record, outcome == "promoted", new_files)
+        after = registry.add(model.saved(), record, outcome == "promoted", new_files)
         return replace(
             report,
             outcome=outcome,
@@ -205,7 +300,8 @@ class _Run:
             damaged=is_damaged(record, before),
         )
 
-    def _fitted_before(self, registry: Registry, fingerprint: str) -> Version | None:
+    def _version_with(self, registry: Registry, fingerprint: str) -> Version | None:
+        """Return the current or newest version, if it was fitted by this job to these very rows."""
         for version in map(registry.version, filter(None, (registry.current, registry.newest))):
             record = version.record
             if record.get("fingerprint") == fingerprint and not (
@@ -215,26 +311,30 @@ class _Run:
         return None
 
 
-def _without_a_fit(registry: Registry, fitted: Version, report: Retrained) -> Retrained | None:
-    """How a run ends whose candidate exists already. None if it has to face the gate again."""
-    record = fitted.record
-    if fitted.number == registry.current or fitted.number in registry.once_current(fitted.number):
+def _report_on_existing(
+    registry: Registry, existing: Version, report: Retrained
+) -> Retrained | None:
+    """End a run whose candidate exists already, or return None if it must be fitted again."""
+    record = existing.record
+    if existing.number == registry.current or existing.number in registry.once_current(
+        existing.number
+    ):
         return report
     if record["outcome"] == "rejected" or registry.pinned:
         damaged = is_damaged(record, registry.version().record)
-        return replace(report, unused=(fitted.number, record["outcome"]), damaged=damaged)
+        return replace(report, unused=(existing.number, record["outcome"]), damaged=damaged)
     if record["parent"] != registry.current:
         return None
     # It passed against this very model, and only the pin kept it waiting.
-    number = registry.point_at(fitted.number, pinned=False).current
+    number = registry.point_at(existing.number, pinned=False).current
     report = replace(report, outcome="promoted", current=number, candidate=number, record=record)
     return replace(report, unchecked=record.get("unchecked", False))
 
 
-def _wild_ids(source: Segments | Unversioned, limits: Limits) -> list[Any]:
-    """Wild rows that are still in use: an operator accepted them, or arrays cannot hold any."""
-    search = WildRowSearch(limits | new_limits(source.corpus, limits))
-    (wild, _), _ = source.summary(search, "Looking for wild rows")
+def _wild_ids(rows: RunRows, limits: Limits) -> list[Any]:
+    """Return the ids of wild rows in use: accepted by an operator, or in arrays, unscreened."""
+    search = WildRowSearch(limits | new_limits(rows.corpus, limits))
+    (wild, _), _ = rows.summarise(search, "Looking for wild rows")
     return wild.ids.tolist()
 
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mvdist.errors import InputError
-from mvdist.lifecycle.class_faults import ClassProfile
-from mvdist.lifecycle.faults import Profile
-from mvdist.lifecycle.incremental import Choices, has_settings
+from mvdist.lifecycle.cached_source import Choices, has_settings
+from mvdist.lifecycle.gate.judges import AnyProfile
+from mvdist.lifecycle.gate.wild_rows import Limits
 from mvdist.lifecycle.registry import KEPT_FILE, Registry, Version
 from mvdist.lifecycle.release_0_2 import upgrade_header
-from mvdist.lifecycle.wild_rows import Limits
 from mvdist.model.catalogue import decoding_with_methods
 from mvdist.storage.location import Location
 from mvdist.storage.serialiser import Packed, unpack
@@ -33,7 +32,7 @@ class SideFiles:
     registry: Registry
     notes: list[str] = field(default_factory=list)
 
-    def profile(self) -> Profile | ClassProfile | None:
+    def profile(self) -> AnyProfile | None:
         """Return what the current version takes for usual rows, if it has that on file."""
         return self._read(self.registry.version(), _PROFILE_FILE)
 
@@ -44,17 +43,17 @@ class SideFiles:
             limits |= self._read(version, _LIMITS_FILE) or {}
         return limits
 
-    def choices(self, is_same_job: Callable[[Version], bool]) -> dict[str, Choices]:
+    def choices(self, still_apply: Callable[[Version], bool]) -> dict[str, Choices]:
         """Return the current version's choices and then the newest's, by the folder that has them.
 
         Those of mvdist 0.2 do not say what settings they were made for, so they are returned only
-        if `is_same_job` holds for their version.
+        if `still_apply` is true of their version.
         """
         found: dict[str, Choices] = {}
         for version in self._versions():
             folder = version.record.get("kept_in") or version.folder
             choices = found.get(folder) or self._read(version, KEPT_FILE)
-            if choices and (all(map(has_settings, choices)) or is_same_job(version)):
+            if choices and (all(map(has_settings, choices)) or still_apply(version)):
                 found[folder] = choices
         return found
 
@@ -85,7 +84,7 @@ class SideFiles:
 
 
 def files_to_write(
-    profile: Profile | ClassProfile | None,
+    profile: AnyProfile | None,
     limits: Limits,
     choices: Choices,
     earlier: dict[str, Choices],

@@ -1,4 +1,4 @@
-"""What a run must know of the rows before it fits: which they are, and a held-out sample."""
+"""The pass that comes before a retraining fit: a digest of the rows, and a held-out sample."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,8 +20,15 @@ _SAMPLE_CELLS = 2**25
 
 @storable("survey_result")
 @dataclass(frozen=True)
-class Surveyed:
-    """`digest` stands for the rows in any order and chunking. `tally` is as in `TrainingRows`."""
+class SurveyResult:
+    """What a `Survey` finds.
+
+    Attributes
+    ----------
+    digest : a hash of the rows, labels and groups, whatever their order and chunking
+    tally : (blocks, 2), each block's number of rows and how many of them are held out
+    held_out : a sample of the held-out rows
+    """
 
     digest: int
     tally: NDArray[np.int64]
@@ -31,6 +38,8 @@ class Surveyed:
 @storable("survey")
 @dataclass(frozen=True)
 class Survey:
+    """The reduction that gives a `SurveyResult`."""
+
     holdout: Holdout
     sampling: SampleByPresence
 
@@ -48,18 +57,18 @@ class Survey:
     def scratch_bytes(self) -> int:
         return self.sampling.scratch_bytes
 
-    def summarise(self, block: Block) -> Surveyed:
-        held_out, keys = self.holdout.holds(block), row_keys(block)
+    def summarise(self, block: Block) -> SurveyResult:
+        held_out, keys = self.holdout.is_held_out(block), row_keys(block)
         for column, blank in ((block.labels, None), (block.groups, "")):
             if column is not None:
                 given = column != blank
-                texts = np.array([repr(own) for own in column[given]], object)
+                texts = np.array([repr(value) for value in column[given]], object)
                 keys[given] = scramble(keys[given] + hash_names(texts))
         tally = np.array([[len(block), held_out.sum()]], np.int64)
-        return Surveyed(int(keys.sum()), tally, self.sampling.summarise(block.take(held_out)))
+        return SurveyResult(int(keys.sum()), tally, self.sampling.summarise(block.take(held_out)))
 
-    def merge(self, first: Surveyed, second: Surveyed) -> Surveyed:
-        return Surveyed(
+    def merge(self, first: SurveyResult, second: SurveyResult) -> SurveyResult:
+        return SurveyResult(
             (first.digest + second.digest) % 2**64,
             np.concatenate([first.tally, second.tally]),
             self.sampling.merge(first.held_out, second.held_out),

@@ -16,6 +16,7 @@ from mvdist.lifecycle.registry import Registry
 from mvdist.lifecycle.saved_models import load_model
 from mvdist.metrics.inputs import model_corpus
 from mvdist.metrics.row_sample import RowsInMemory, sample_rows
+from mvdist.model.estimator import Estimator
 from mvdist.reporting.report import ReportFile
 from mvdist.reporting.report_page import default_title
 from mvdist.storage.location import Location, PathLike
@@ -35,9 +36,42 @@ def report_version(
     title: str | None = None,
     overwrite: bool = False,
 ) -> Finding:
-    """`report` for the current or given version. Rows that it was trained on are passed over.
+    """Write the HTML report on a registry's version, as `report` does for a model.
 
-    Without a `path`, the page goes into the version's own folder, and is pruned with it.
+    The version is judged on the rows that `retrain` held out, and never on its training rows or
+    quarantined ones. With fewer than 50 such rows, it is refitted on folds of all the rows.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+    corpus : str, Path, Corpus, list or dict
+        The corpus that it was trained on or its path, or other rows with its views.
+    path : str or Path, optional
+        The `.html` file to write. By default it goes into the version's folder, and is pruned with
+        it.
+    version : int, optional
+        The version. By default it is the current one.
+    held_out : bool, default=False
+        Vouch that the rows are new, where the model cannot tell.
+    title : str, optional
+        The page's title. By default it names the method, the views and the version.
+    overwrite : bool, default=False
+        Whether to replace an earlier report at that path.
+
+    Returns
+    -------
+    Finding
+        What the page concludes.
+
+    Raises
+    ------
+    InputError
+        If there is no such version, or the file exists and may not be replaced.
+
+    Examples
+    --------
+    >>> finding = mvdist.report_version("models", "corpus.zarr", "latest.html")  # doctest: +SKIP
     """
     root = Location.of(registry)
     require(root, "registry")
@@ -45,13 +79,13 @@ def report_version(
     target = ReportFile(root / entry.folder / "report.html" if path is None else path, overwrite)
     model = load_model(registry, entry.number)
     views = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
-    given = _without_quarantined_segments(model_corpus(model, views))
+    given = _without_quarantine(model_corpus(model, views))
     rows, vouched = _rows_to_judge(model, given, entry.record, held_out)
     title = title or f"{default_title(model)}, version {entry.number}"
     return target.write(model, given, rows, vouched, title)
 
 
-def _without_quarantined_segments(rows: Corpus) -> Corpus:
+def _without_quarantine(rows: Corpus) -> Corpus:
     return (
         without_quarantined(rows, GateDecisions.read(rows.root))
         if isinstance(rows, StoredCorpus)
@@ -60,8 +94,9 @@ def _without_quarantined_segments(rows: Corpus) -> Corpus:
 
 
 def _rows_to_judge(
-    model: Any, corpus: Corpus, record: dict[str, Any], given_as_new: bool
+    model: Estimator, corpus: Corpus, record: dict[str, Any], given_as_new: bool
 ) -> tuple[RowsInMemory, str | None]:
+    """Return a sample to judge the version on, and a clause on why it counts as held out, if so."""
     sample = partial(sample_rows, corpus, list(model.views_))
     claim = "that were given as held out" if given_as_new else None
     places = [(origin or {}).get("path") for origin in (corpus.origin(), record.get("corpus"))]
@@ -73,7 +108,7 @@ def _rows_to_judge(
         has_share and why_not_held_out(model, everything, given_as_new)
     ):
         return everything, claim
-    rows = sample(keep=Holdout.of_version(record).holds)
+    rows = sample(keep=Holdout.of_version(record).is_held_out)
     if len(rows) >= _FEWEST_HELD_OUT and not why_not_held_out(model, rows, is_the_same):
         return rows, "that retraining held out"
     return sample() if everything is None else everything, None

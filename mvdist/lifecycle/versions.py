@@ -11,7 +11,30 @@ from mvdist.storage.ownership import require
 
 
 def list_models(registry: PathLike) -> list[dict[str, Any]]:
-    """Each version's number, time, status, lineage and metrics, oldest first."""
+    """List a registry's versions, oldest first, without those that were pruned.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+
+    Returns
+    -------
+    list of dict
+        Each has the `version` number, the time it was `created`, the `method`, the `corpus`, and a
+        `status`: "current", "pinned", "earlier", "rejected" or "waiting". One from `retrain` also
+        has its `params`, numbers of rows, held-out measures and `comparison` with its `parent`.
+
+    Raises
+    ------
+    InputError
+        If there is no registry at that path.
+
+    Examples
+    --------
+    >>> [version["status"] for version in mvdist.list_models("models")]  # doctest: +SKIP
+    ['earlier', 'current', 'rejected']
+    """
     state = _opened(registry)
     served = state.once_current(min(state.current, state.oldest))
 
@@ -21,22 +44,65 @@ def list_models(registry: PathLike) -> list[dict[str, Any]]:
         return "earlier" if number in served else outcome
 
     return [
-        {"version": own.number, "created": own.created}
-        | {"status": status(own.number, own.record.get("outcome", "earlier"))}
-        | own.record
-        for own in state.versions()
+        {"version": version.number, "created": version.created}
+        | {"status": status(version.number, version.record.get("outcome", "earlier"))}
+        | version.record
+        for version in state.versions()
     ]
 
 
 def current_version(registry: PathLike) -> int:
-    """The number of the version that `load_model` gives now. It reads no model."""
+    """Return the number of the version that `load_model` gives now, without reading a model.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+
+    Returns
+    -------
+    int
+        The version's number, counted from 1.
+
+    Raises
+    ------
+    InputError
+        If there is no registry at that path, or it has no model yet.
+
+    Examples
+    --------
+    >>> mvdist.current_version("models")  # doctest: +SKIP
+    2
+    """
     return _opened(registry).version().number
 
 
 def rollback(registry: PathLike, version: int | None = None) -> int:
-    """Go back to this version, or to the last one that was current before, and return its number.
+    """Make an earlier version current again, and pin it.
 
-    It stays current, whatever later runs find, until `promote` is called.
+    Later runs of `retrain` still add versions, but promote none until `promote` is called.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+    version : int, optional
+        The version to go back to. By default it is the one that was current before this one.
+
+    Returns
+    -------
+    int
+        The number of the version that is now current.
+
+    Raises
+    ------
+    InputError
+        If there is no such version, or it was pruned.
+
+    Examples
+    --------
+    >>> mvdist.rollback("models")  # doctest: +SKIP
+    1
     """
 
     def step_back(state: Registry) -> Registry:
@@ -47,25 +113,73 @@ def rollback(registry: PathLike, version: int | None = None) -> int:
             raise InputError(f"{state.root} has no version that was current before {state.current}")
         return state.point_at(earlier[-1], pinned=True)
 
-    return changed(_opened(registry), step_back).current
+    return change_with_retries(_opened(registry), step_back).current
 
 
 def promote(registry: PathLike, version: int) -> int:
-    """Make this version current without asking the gate, and let later runs replace it."""
-    return changed(_opened(registry), lambda state: state.point_at(version, pinned=False)).current
+    """Make a version current without comparing it, and lift the pin of any rollback.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+    version : int
+        Any version that `list_models` gives: a rejected or waiting one, or the current one too.
+
+    Returns
+    -------
+    int
+        The number of the version that is now current.
+
+    Raises
+    ------
+    InputError
+        If there is no such version, or it was pruned.
+
+    Examples
+    --------
+    >>> mvdist.promote("models", 3)  # doctest: +SKIP
+    3
+    """
+    return change_with_retries(
+        _opened(registry), lambda state: state.point_at(version, pinned=False)
+    ).current
 
 
 def prune_models(registry: PathLike, keep: int) -> list[int]:
-    """Remove all but the newest `keep` versions and the current one, and return those removed."""
+    """Remove a registry's old versions for good. The current one always stays.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+    keep : int
+        How many of the newest versions stay, 1 or more.
+
+    Returns
+    -------
+    list of int
+        The numbers of the versions that were removed, in order.
+
+    Raises
+    ------
+    InputError
+        If there is no registry at that path, or `keep` is below 1.
+
+    Examples
+    --------
+    >>> mvdist.prune_models("models", keep=1)  # doctest: +SKIP
+    [1, 2]
+    """
     if keep < 1:
         raise InputError(f"keep at least 1 version, not {keep}")
     before = _opened(registry)
-    numbers = {own.number for own in before.versions()}
-    after = changed(before, lambda state: state.prune(keep))
-    return sorted(numbers - {own.number for own in after.versions()})
+    numbers = {version.number for version in before.versions()}
+    after = change_with_retries(before, lambda state: state.prune(keep))
+    return sorted(numbers - {version.number for version in after.versions()})
 
 
-def changed(state: Registry, change: Callable[[Registry], Registry]) -> Registry:
+def change_with_retries(state: Registry, change: Callable[[Registry], Registry]) -> Registry:
     """Apply a change to whatever the registry has become, however many writers race."""
     while True:
         with suppress(ConcurrentWriteError):

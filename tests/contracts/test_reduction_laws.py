@@ -19,13 +19,13 @@ from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.fitting.wide.columns import Sketch, UsableRows
 from mvdist.fitting.wide.row_spans import EveryUsableRow
-from mvdist.lifecycle.class_faults import Agreeing
-from mvdist.lifecycle.giant_groups import _GroupSizes
+from mvdist.lifecycle.cached_source import FindRows
+from mvdist.lifecycle.gate.class_profile import CountAgreement
+from mvdist.lifecycle.gate.row_measures import MeasureRows, ReferenceStatistics
+from mvdist.lifecycle.gate.wild_rows import RowLimit, WildRowSearch
+from mvdist.lifecycle.giant_groups import GroupSizes
 from mvdist.lifecycle.holdout import Holdout
-from mvdist.lifecycle.incremental import _Found
-from mvdist.lifecycle.measures import Measuring, Yardstick
 from mvdist.lifecycle.survey import Survey, row_keys
-from mvdist.lifecycle.wild_rows import RowLimit, WildRowSearch
 from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.reweighted import Reweighted
 from mvdist.methods.networks.counting import Extremes, LabelledRanks
@@ -100,7 +100,7 @@ QUERIES = (
     LossQuery(BinaryTask((JOINT,), SquaredHinge(2), 0), 0.5, *LINE[:, :9], (0, 1), None),
 )
 BLOCK = random_block(seed=0, n_rows=60)
-YARDSTICK = Yardstick.of(SMALL, BLOCK, [("a",), ("b",), ("a", "b")])
+REFERENCE = ReferenceStatistics.of(SMALL, BLOCK, [("a",), ("b",), ("a", "b")])
 DECIDER = Decider(
     lambda block: np.sin(next(iter(block.values.values()))[:, :2]),
     np.array([1, 2]),
@@ -149,10 +149,10 @@ REDUCTIONS = {
     "overlaps": CountOverlaps(("a", "b")),
     "labelled ranks": LabelledRanks(3),
     "patches": OnViews(Mapped(PatchMoments({"a": ()}, (3, 3), 2, "patch"), IMAGES), ("a",)),
-    "agreement": Agreeing(DECIDER, comparable=True),
-    "group sizes": _GroupSizes(tuple(BLOCK.fold_keys()[:4].tolist())),
-    "found": _Found(row_keys(BLOCK)[:9]),
-    "measures": Measuring(YARDSTICK, SMALL),
+    "agreement": CountAgreement(DECIDER, knows_labels=True),
+    "group sizes": GroupSizes(tuple(BLOCK.fold_keys()[:4].tolist())),
+    "found": FindRows(row_keys(BLOCK)[:9]),
+    "measures": MeasureRows(REFERENCE, SMALL),
     "survey": Survey(Holdout(0.5), SampleByPresence(7, 5)),
     "wild rows": WildRowSearch(
         {"a": RowLimit(np.full(3, -1.5), np.full(3, 1e5 + 1.5))}, JointMoments(WIDTHS)

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import mvdist
 from mvdist.cli.main import commands
-from mvdist.lifecycle.comparison import compare
+from mvdist.lifecycle.gate.comparison import compare_correlations
 from tests.support.assertions import assert_holds, contents
 from tests.support.retraining import Site, batch, scrambled
 
@@ -241,7 +241,7 @@ def test_the_margin_is_the_noise_of_the_difference(repeats):
             {v: (shared + rng.normal(size=(200, 2))).repeat(repeats, axis=0) for v in "xy"}
             for _ in range(2)
         )
-        comparison = compare(new, old, np.arange(200).repeat(repeats), 0)
+        comparison = compare_correlations(new, old, np.arange(200).repeat(repeats), 0)
         differences.append(comparison.candidate - comparison.current)
         margins.append(comparison.margin)
     assert np.mean(margins) / np.std(differences) == pytest.approx(2.9, rel=0.15)

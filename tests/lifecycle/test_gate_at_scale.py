@@ -41,7 +41,7 @@ def held_out_group():
     block = Block(
         np.arange(100), {"x": np.zeros((100, 1))}, {"x": np.ones(100, bool)}, groups=names
     )
-    return names[Holdout(0.1).holds(block)][0]
+    return names[Holdout(0.1).is_held_out(block)][0]
 
 
 def groups_of(views, n_giant):

@@ -13,10 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import mvdist
-from mvdist.engine.passes import reduce
+from mvdist.engine.cache import CacheEntry
 from mvdist.features.maps import Projection
 from mvdist.fitting import fold_moments
-from mvdist.lifecycle.summaries import Entry
 from mvdist.methods import SHARED_SPACES
 from mvdist.reductions.moments import JointMoments
 from tests.support.assertions import contents
@@ -86,7 +85,7 @@ def test_every_method_can_be_retrained(tmp_path, method):
     # Whatever else a model computes from its components must turn with them.
     model, turned = site.model(), site.model()
     signs = np.resize([-1.0, 1.0], model.n_components_)
-    turned._flip(signs)
+    turned.restore(turned.fitted_.flipped(signs).state())
     assert_allclose(turned.transform(views)["y"], model.transform(views)["y"] * signs)
     for name, factor in {"predict": 1, "score_samples": 1, "posterior": signs}.items():
         if hasattr(model, name):
@@ -273,13 +272,14 @@ class StorableIds(Ids):
 def test_passes_that_the_cache_has_never_seen(site, monkeypatch, storable):
     fit, seen = mvdist.RidgeCCA._fit, {}
 
-    def with_more_passes(model, corpus, settings):
-        fit(model, corpus, settings)
-        seen["ids"] = reduce(corpus, ["y"], StorableIds() if storable else Ids(), "")
-        weights = model.weights_["x"]
+    def with_more_passes(model, passes, settings):
+        embedding = fit(model, passes, settings)
+        seen["ids"] = passes.run(StorableIds() if storable else Ids(), "", ["y"])
+        weights = embedding.linear_weights()["x"]
         for step in range(10):
             maps = {"x": Projection(np.zeros(8), weights + step)}
-            seen["moments"] = reduce(corpus, ["x"], JointMoments.of_maps(maps), "")
+            seen["moments"] = passes.uncached().run(JointMoments.of_maps(maps), "", ["x"])
+        return embedding
 
     monkeypatch.setattr(mvdist.RidgeCCA, "_fit", with_more_passes)
     site.run()
@@ -294,8 +294,8 @@ def test_passes_that_the_cache_has_never_seen(site, monkeypatch, storable):
 
 
 def test_many_segments_stay_cheap_and_the_cache_bounded(site, monkeypatch):
-    loaded, load = [], Entry.load
-    monkeypatch.setattr(Entry, "load", lambda entry: loaded.append(entry) or load(entry))
+    loaded, load = [], CacheEntry.load
+    monkeypatch.setattr(CacheEntry, "load", lambda entry: loaded.append(entry) or load(entry))
     with dask.config.set({"mvdist.cache-allowance": "50kB"}):
         for day in range(12):
             site.add(batch(2000 + 20 * day, 20))
@@ -326,7 +326,7 @@ def test_a_damaged_entry_is_made_again(site, damage):
     assert record["n_rows_read"] == record["n_training_rows"]
     site.assert_as_from_scratch()
     assert all(
-        Entry(mvdist.open_corpus(site.corpus).root / str(f.relative_to(site.corpus))).load()
+        CacheEntry(mvdist.open_corpus(site.corpus).root / str(f.relative_to(site.corpus))).load()
         for f in site.cache()
     )
 

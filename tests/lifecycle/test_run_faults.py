@@ -11,8 +11,8 @@ from threading import Barrier
 import pytest
 
 import mvdist
-from mvdist.lifecycle.candidate import Candidate
 from mvdist.lifecycle.registry import Registry
+from mvdist.model.estimator import Estimator
 from tests.support.paths import ROOT
 from tests.support.retraining import Site, assert_same_scores, batch, scrambled
 
@@ -75,14 +75,14 @@ def test_two_runs_at_once_publish_one_version(site, monkeypatch):
 
 
 def before_the_first_fit(monkeypatch, action):
-    fitted, pending = Candidate.fitted, [action]
+    fitted, pending = Estimator.fit_from, [action]
 
     def interrupted(*arguments):
         while pending:
             pending.pop()()
         return fitted(*arguments)
 
-    monkeypatch.setattr(Candidate, "fitted", interrupted)
+    monkeypatch.setattr(Estimator, "fit_from", interrupted)
 
 
 def test_a_rollback_during_a_run_is_not_undone(site, monkeypatch):

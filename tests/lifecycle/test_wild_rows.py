@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 import mvdist
 from mvdist.cli.main import commands
 from mvdist.data.store.gate_decisions import GateDecisions
-from mvdist.lifecycle.wild_rows import RowLimit
+from mvdist.lifecycle.gate.wild_rows import RowLimit
 from tests.support.assertions import contents
 from tests.support.retraining import Site, batch
 

@@ -1,4 +1,4 @@
-"""The first gate: new rows are checked before anything learns from them."""
+"""Check a corpus's new rows before anything learns from them, and quarantine faulty ones."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,8 +12,6 @@ import pandas as pd
 from mvdist.data.store.gate_decisions import PASSED, QUARANTINED, GateDecisions, batch_name
 from mvdist.data.store.manifest import Segment
 from mvdist.data.store.stored import StoredCorpus, open_corpus
-from mvdist.engine.graph import merged, opaque, task
-from mvdist.engine.passes import summarising
 from mvdist.errors import InputError, listing
 from mvdist.ingestion.quarantine import (
     QuarantinedSegment,
@@ -22,16 +20,16 @@ from mvdist.ingestion.quarantine import (
     set_aside,
     without_quarantined,
 )
-from mvdist.lifecycle.published import Current
-from mvdist.lifecycle.segments import Segments
-from mvdist.lifecycle.summaries import Entry
+from mvdist.lifecycle.current_model import CurrentModel
+from mvdist.lifecycle.gate.judges import AnyProfile
+from mvdist.lifecycle.gate.wild_rows import Limits, WildRows, WildRowSearch, new_limits
+from mvdist.lifecycle.run_rows import CachedRows
 from mvdist.lifecycle.survey import Survey
-from mvdist.lifecycle.wild_rows import Limits, WildRows, WildRowSearch, new_limits
-from mvdist.reductions.combined import Together
 from mvdist.storage.location import Location
 
-# As a share of the rows that are left. The comparison cannot see the loss: it lacks them too.
-_MOST_WITHHELD = 0.05
+# The most stored rows that quarantined batches may have changed, as a share of the usable rows.
+# The comparison cannot see the loss: it lacks them too.
+_MOST_CHANGED = 0.05
 _SHOWN_FAULTS = 3
 
 
@@ -41,23 +39,25 @@ class Screened:
 
     Attributes
     ----------
-    sound : the corpus without its held rows; a newer version of it, if wild rows were set aside
-    held : what is held, by this run or an earlier one
-    limits : those that every sound row has been checked against
+    usable : the corpus without its quarantine; a newer version, if wild rows were set aside
+    quarantined : what is in quarantine, through this run or an earlier one
+    limits : the limits on wild rows that every usable row has been checked against
     unchecked : the names of new batches that the current model could not judge in full
-    n_withheld : the earlier rows that held batches changed, if they are too many to do without
+    n_changed_in_quarantine : the stored rows that quarantined batches changed, if they are too
+        many to train without; otherwise 0
+    notes : sentences for the run's report
     """
 
-    sound: StoredCorpus
-    held: list[QuarantinedSegment]
+    usable: StoredCorpus
+    quarantined: list[QuarantinedSegment]
     limits: Limits
     unchecked: list[str]
-    n_withheld: int
+    n_changed_in_quarantine: int
     notes: list[str]
 
 
 @dataclass(frozen=True)
-class _Examined:
+class _SegmentChecks:
     """One segment's wild rows, and the current model's measures of its other rows."""
 
     segment: Segment
@@ -68,7 +68,7 @@ class _Examined:
 def screen(
     corpus: StoredCorpus,
     registry: Location,
-    current: Current | None,
+    current: CurrentModel | None,
     survey: Survey,
     limits: Limits,
 ) -> Screened:
@@ -86,12 +86,12 @@ def screen(
 
     unchecked: list[str] = []
     if current and new:
-        sound = without_quarantined(corpus, decisions).manifest.segments
-        earlier = corpus.only([segment for segment in sound if segment not in new])
-        profile = current.profile or _profile_now(Segments(earlier, registry), current, survey)
-        search = WildRowSearch(limits, profile and current.judge.measuring(profile))
-        examined = _examine(Segments(corpus, registry), new, survey, search)
-        corpus, unchecked = _judge(corpus, examined, profile, current.version.number)
+        usable = without_quarantined(corpus, decisions).manifest.segments
+        earlier = corpus.only([segment for segment in usable if segment not in new])
+        profile = current.profile or _profile_now(CachedRows(earlier, registry), current, survey)
+        search = WildRowSearch(limits, current.judge.measuring(profile) if profile else None)
+        checks = _check_segments(CachedRows(corpus, registry), new, survey, search)
+        corpus, unchecked = _decide(corpus, checks, profile, current.version.number)
     if new or not current:
         corpus, limits = _with_first_limits(corpus, registry, survey, limits)
     if unchecked:
@@ -101,9 +101,9 @@ def screen(
         )
     decisions = GateDecisions.read(corpus.root)
     rows = without_quarantined(corpus, decisions)
-    withheld = count_changed_in_quarantine(corpus, decisions, _MOST_WITHHELD * rows.n_rows)
+    n_changed = count_changed_in_quarantine(corpus, decisions, _MOST_CHANGED * rows.n_rows)
     return Screened(
-        rows, describe_quarantined(corpus, decisions), limits, unchecked, withheld, notes
+        rows, describe_quarantined(corpus, decisions), limits, unchecked, n_changed, notes
     )
 
 
@@ -112,14 +112,14 @@ def _named(batches: Iterable[str]) -> str:
 
 
 def _unjudged(
-    corpus: StoredCorpus, decisions: GateDecisions, current: Current | None
+    corpus: StoredCorpus, decisions: GateDecisions, current: CurrentModel | None
 ) -> tuple[list[Segment], set[str]]:
-    """The segments for the current model to judge, and the batches that it cannot be asked about.
+    """Return the segments for the current model to judge, and the batches that it must trust.
 
-    A model has learnt the faults of the rows that it was fitted to.
+    It must trust those that it was fitted to, as it has learnt their faults.
     """
-    sound = without_quarantined(corpus, decisions).manifest.segments
-    unjudged = [segment for segment in sound if not decisions.has_passed(segment)]
+    usable = without_quarantined(corpus, decisions).manifest.segments
+    unjudged = [segment for segment in usable if not decisions.has_passed(segment)]
     if not (current and unjudged):
         return [], set(map(batch_name, unjudged))
     fitted_to = _fitted_to(corpus, current)
@@ -131,7 +131,8 @@ def _unjudged(
     return [segment for segment in unjudged if batch_name(segment) not in trusted], trusted
 
 
-def _fitted_to(corpus: StoredCorpus, current: Current) -> set[str]:
+def _fitted_to(corpus: StoredCorpus, current: CurrentModel) -> set[str]:
+    """Return the names of this corpus's segments that the current model was fitted to."""
     if "segments" in current.version.record:
         return set(current.version.record["segments"])
     origin = current.model.provenance_["corpus"]
@@ -141,45 +142,37 @@ def _fitted_to(corpus: StoredCorpus, current: Current) -> set[str]:
     return set()
 
 
-def _profile_now(earlier: Segments, current: Current, survey: Survey) -> Any:
-    """For a version that has no profile, such as one that was published by hand."""
+def _profile_now(earlier: CachedRows, current: CurrentModel, survey: Survey) -> AnyProfile | None:
+    """Make a profile from the earlier rows, for a version that has none on file."""
     if not earlier.corpus.n_rows:
         return None
-    surveyed, _ = earlier.summary(survey, "Finding held-out rows")
+    surveyed, _ = earlier.summarise(survey, "Finding held-out rows")
     return current.judge.profile(surveyed.held_out.rows)
 
 
-def _examine(
-    source: Segments, segments: Sequence[Segment], survey: Survey, search: WildRowSearch
-) -> list[_Examined]:
-    """Read the segments once. The survey shares this pass, so the fit's is the only other one."""
+def _check_segments(
+    rows: CachedRows, segments: Sequence[Segment], survey: Survey, search: WildRowSearch
+) -> list[_SegmentChecks]:
+    """Read the segments once, for the search and also for the survey that the fit needs."""
     if not segments:
         return []
-    both = Together({"survey": survey, "search": search})
-    pieces, views = list(map(source.piece, segments)), list(source.corpus.views)
-    with summarising([piece.rows for piece in pieces], views, both, "Checking new rows") as plan:
-        merge, nodes = opaque(both.merge), []
-        for piece in pieces:
-            entry = opaque(source.cache.entry(piece, views, survey))
-            summary = merged(plan.tasks(piece.rows), merge)
-            nodes.append(task(_cache_survey, entry, summary, name="store"))
-        results = plan.compute(merged(nodes, opaque(add)))
-    return [_Examined(segment, *found) for segment, found in zip(segments, results, strict=True)]
+    results = rows.summarise_each(segments, search, "Checking new rows", for_later=survey)
+    return [
+        _SegmentChecks(segment, *found) for segment, found in zip(segments, results, strict=True)
+    ]
 
 
-def _cache_survey(entry: Entry, both: dict[str, Any]) -> list[Any]:
-    entry.offer(both["survey"])
-    return [both["search"]]
-
-
-def _judge(
-    corpus: StoredCorpus, examined: Sequence[_Examined], profile: Any, version: int
+def _decide(
+    corpus: StoredCorpus, checks: Sequence[_SegmentChecks], profile: AnyProfile | None, version: int
 ) -> tuple[StoredCorpus, list[str]]:
-    """Return the corpus with wild rows set aside, and the batches left without a decision."""
+    """Record a decision on each batch that can be judged.
+
+    Return the corpus with wild rows set aside, and the batches that are left without a decision.
+    """
     decisions, unchecked = GateDecisions.read(corpus.root), []
-    batches: dict[str, list[_Examined]] = {}
-    for one in examined:
-        batches.setdefault(batch_name(one.segment), []).append(one)
+    batches: dict[str, list[_SegmentChecks]] = {}
+    for checked in checks:
+        batches.setdefault(batch_name(checked.segment), []).append(checked)
     for batch, parts in batches.items():
         faults, covered = _faults(parts, profile)
         if faults:
@@ -194,7 +187,7 @@ def _judge(
     return corpus, unchecked
 
 
-def _faults(parts: Sequence[_Examined], profile: Any) -> tuple[list[str], bool]:
+def _faults(parts: Sequence[_SegmentChecks], profile: AnyProfile | None) -> tuple[list[str], bool]:
     """The faults of one batch, and whether all of it could be judged."""
     wild = fold(add, (part.wild for part in parts))
     if 2 * len(wild.ids) > sum(part.segment.n_live for part in parts):
@@ -202,7 +195,9 @@ def _faults(parts: Sequence[_Examined], profile: Any) -> tuple[list[str], bool]:
     if not profile:
         return [], False
     judged = [
-        profile.judge(part.measures) for part in parts if len(part.wild.ids) < part.segment.n_live
+        profile.find_faults(part.measures)
+        for part in parts
+        if len(part.wild.ids) < part.segment.n_live
     ]
     faults = dict.fromkeys(fault for found, _ in judged for fault in found)
     return list(faults), all(covered for _, covered in judged)
@@ -218,16 +213,20 @@ def _with_first_limits(
 ) -> tuple[StoredCorpus, Limits]:
     """Draw limits for the views that have none yet, and check all earlier rows against them."""
     decisions = GateDecisions.read(corpus.root)
-    sound = without_quarantined(corpus, decisions)
-    if not (first := new_limits(sound, limits)):
+    usable = without_quarantined(corpus, decisions)
+    if not (first := new_limits(usable, limits)):
         return corpus, limits
-    segments = [one for one in sound.manifest.segments if not decisions.was_accepted(one)]
-    examined = _examine(Segments(sound, registry), segments, survey, WildRowSearch(first))
-    return _without_wild_rows(corpus, examined), limits | first
+    segments = [
+        segment for segment in usable.manifest.segments if not decisions.was_accepted(segment)
+    ]
+    checks = _check_segments(CachedRows(usable, registry), segments, survey, WildRowSearch(first))
+    return _without_wild_rows(corpus, checks), limits | first
 
 
-def _without_wild_rows(corpus: StoredCorpus, examined: Sequence[_Examined]) -> StoredCorpus:
-    for one in examined:
-        if len(one.wild.ids):
-            corpus = set_aside(corpus, one.segment, pd.Index(one.wild.ids), one.wild.reason)
+def _without_wild_rows(corpus: StoredCorpus, checks: Sequence[_SegmentChecks]) -> StoredCorpus:
+    for checked in checks:
+        if len(checked.wild.ids):
+            corpus = set_aside(
+                corpus, checked.segment, pd.Index(checked.wild.ids), checked.wild.reason
+            )
     return corpus

@@ -1,4 +1,4 @@
-"""A candidate beside the current model, on the same rows: which is better, and how far apart."""
+"""Compare a candidate with the current model on the same rows: which is better, how far apart."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +15,12 @@ from mvdist.metrics.wild_rows import tamed
 from mvdist.model.scores import Scorer
 
 # How often noise alone may turn away a candidate that is as good as the current model.
-_CHANCE = 0.002
+_FALSE_ALARM_RATE = 0.002
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A measure on held-out rows. The candidate may fall short by `margin`."""
+    """Both models' values of a `measure` on held-out rows, and the `margin` that is allowed."""
 
     candidate: float
     current: float
@@ -35,70 +35,92 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Movement:
-    """`distance` is the root mean square change of the scores over their deviation, in the view
-    that moved most. `agreement` is each component's correlation with its predecessor."""
+    """How a candidate's scores differ from the current model's.
+
+    Attributes
+    ----------
+    distance : the root mean square change of the scores over their deviation, in the view that
+        moved most
+    agreement : each component's correlation with the current model's
+    """
 
     distance: float
     agreement: list[float]
 
 
 def shared_scores(candidate: Scorer, current: Scorer, rows: Block) -> tuple[Scores, Scores]:
-    """For the views and leading components that both models have."""
+    """Return both models' scores, for the views and leading components that both have."""
     count = min(candidate.n_components, current.n_components)
     views = [view for view in current.maps if view in candidate.maps]
     return _scores(candidate.only(views), rows, count), _scores(current.only(views), rows, count)
 
 
 def held_out_correlations(scorer: Scorer, rows: Block, labels: NDArray[Any] | None) -> Array | None:
+    """Return each component's mean correlation, or None if no pair of views has enough rows."""
     scores = _scores(scorer, rows, scorer.n_components)
     pairs = pairs_among(usable(scores), labels)
     return _correlations(scores, pairs, len(rows))[0][: scorer.n_components] if pairs else None
 
 
-def compare(
+def compare_correlations(
     new: Scores, old: Scores, groups: Keys, tolerance: float, labels: NDArray[Any] | None = None
 ) -> Comparison | None:
-    """The noise is that of the difference, with each group, or row and its repeats, as one draw.
+    """Compare mean correlations, or return None if no pair of views has enough rows.
 
-    Rows that are wild by the candidate alone stay in, for that is its own fault. None if no pair
-    of views has enough rows.
+    The margin is `tolerance` plus the noise of the difference, with each of the `groups` as one
+    draw. Rows that only the candidate scores wildly stay in, for that is the candidate's fault.
     """
     if not (pairs := pairs_among(usable(old, new), labels)):
         return None
     candidate, new_influence = _correlations(new, pairs, len(groups))
     current, old_influence = _correlations(old, pairs, len(groups))
     used = np.unique(np.concatenate([first for first, _ in pairs.values()]))
-    margin = tolerance + _noise(new_influence[used], old_influence[used], groups[used], 0)
+    margin = tolerance + _noise_margin(new_influence[used], old_influence[used], groups[used], 0)
     return Comparison(float(candidate.mean()), float(current.mean()), margin, len(used))
 
 
-def compare_hits(new: Mask, old: Mask, groups: Keys, tolerance: float) -> Comparison:
-    """The same for accuracy. Even a model without a miss is uncertain by one row."""
-    influences = ((own - own.mean()) / len(own) for own in (new, old))
-    margin = tolerance + _noise(next(influences), next(influences), groups, 1 / len(new))
+def compare_accuracies(new: Mask, old: Mask, groups: Keys, tolerance: float) -> Comparison:
+    """Compare accuracies, given which rows each model got right.
+
+    The margin is `tolerance` plus noise. Even a model without a miss is uncertain by one row.
+    """
+    influences = ((is_right - is_right.mean()) / len(is_right) for is_right in (new, old))
+    margin = tolerance + _noise_margin(next(influences), next(influences), groups, 1 / len(new))
     return Comparison(float(new.mean()), float(old.mean()), margin, len(new), "accuracy")
 
 
-def _noise(new: Array, old: Array, groups: Keys, least: float) -> float:
-    """From what each row adds to the error of each model's measure."""
+def _noise_margin(new: Array, old: Array, groups: Keys, least: float) -> float:
+    """Return how far noise may part two measures, from each row's influence on their errors."""
     _, group_of = np.unique(groups, return_inverse=True)
     if (n_groups := group_of.max() + 1) < 2:
         return 0.0
     paired, alone = (
-        np.sqrt(n_groups) * np.bincount(group_of, own).std(ddof=1) for own in (new - old, old)
+        np.sqrt(n_groups) * np.bincount(group_of, influence).std(ddof=1)
+        for influence in (new - old, old)
     )
     # An erratic candidate must not earn a wider margin than one like the current model would.
-    return float(stats.t.isf(_CHANCE, n_groups - 1) * min(paired, np.sqrt(2) * max(alone, least)))
+    return float(
+        stats.t.isf(_FALSE_ALARM_RATE, n_groups - 1) * min(paired, np.sqrt(2) * max(alone, least))
+    )
 
 
-def align(new: Scores, old: Scores) -> tuple[Array, Movement] | None:
-    """The signs that turn the candidate's components towards the current ones, if rows tell."""
-    rows = {view: has for view, has in usable(old, new).items() if has.sum() > 1}
+def align_signs(new: Scores, old: Scores) -> tuple[Array, Movement] | None:
+    """Return the signs that turn the new components towards the old, or None without rows."""
+    rows = {
+        view: usable_rows for view, usable_rows in usable(old, new).items() if usable_rows.sum() > 1
+    }
     if not rows:
         return None
-    new, old = ({view: own[view][has] for view, has in rows.items()} for own in (new, old))
-    by_view = [np.mean(_unit(new[view]) * _unit(old[view]), axis=0) for view in rows]
-    agreement = np.average(by_view, axis=0, weights=[has.sum() for has in rows.values()])
+    new, old = (
+        {view: scores[view][usable_rows] for view, usable_rows in rows.items()}
+        for scores in (new, old)
+    )
+    by_view = [
+        np.mean(_standardised(new[view]) * _standardised(old[view]), axis=0) for view in rows
+    ]
+    agreement = np.average(
+        by_view, axis=0, weights=[usable_rows.sum() for usable_rows in rows.values()]
+    )
     signs = np.where(agreement < 0, -1.0, 1.0)
     changes = np.array([np.mean((new[view] * signs - old[view]) ** 2) for view in new])
     variances = np.array([old[view].var(axis=0).mean() for view in new])
@@ -107,25 +129,30 @@ def align(new: Scores, old: Scores) -> tuple[Array, Movement] | None:
 
 
 def _scores(scorer: Scorer, rows: Block, count: int) -> Scores:
-    """At least one component. A model that has none counts as a constant."""
+    """Return each view's first `count` scores, NaN where it is absent.
+
+    There is always one column. A model that has no component counts as a constant.
+    """
     scored = scorer.scored(rows)
     return {
         view: np.where(
-            scored.present[view][:, None], own[:, : max(count, 1)] if own.shape[1] else 0.0, np.nan
+            scored.present[view][:, None],
+            scores[:, : max(count, 1)] if scores.shape[1] else 0.0,
+            np.nan,
         )
-        for view, own in scored.values.items()
+        for view, scores in scored.values.items()
     }
 
 
 def _correlations(scores: Scores, pairs: Pairs, n_rows: int) -> tuple[Array, Array]:
-    """Each component's, averaged over pairs of views by their rows, and what each row adds to the
-    error of their mean.
+    """Return each component's correlation, and each row's influence on the error of their mean.
 
-    Their size counts, because some criteria leave the sign between two views open.
+    Pairs of views are weighted by their rows. Only a correlation's size counts, because some
+    criteria leave the sign between two views open.
     """
     weighted, influence = [], np.zeros(n_rows)
     for (a, b), (in_a, in_b) in pairs.items():
-        first, second = _unit(scores[a][in_a]), _unit(scores[b][in_b])
+        first, second = _standardised(scores[a][in_a]), _standardised(scores[b][in_b])
         signed = np.mean(first * second, axis=0)
         weighted.append(np.abs(signed) * len(in_a))
         terms = np.sign(signed) * (first * second - signed * (first**2 + second**2) / 2)
@@ -134,6 +161,6 @@ def _correlations(scores: Scores, pairs: Pairs, n_rows: int) -> tuple[Array, Arr
     return np.sum(weighted, axis=0) / total, influence / total
 
 
-def _unit(scores: Array) -> Array:
+def _standardised(scores: Array) -> Array:
     scores = tamed(scores)
     return (scores - scores.mean(axis=0)) * reciprocal(scores.std(axis=0))

@@ -1,4 +1,4 @@
-"""Numbers for each row that tell a sound batch from a broken one, under the current model."""
+"""Measures of single rows, under the current model, that tell a sound batch from a faulty one."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from mvdist.records import storable
 from mvdist.reductions.samples import Purpose, id_ranks
 
 # The names of one view, or of a pair.
-Subject = tuple[str, ...]
+ViewSet = tuple[str, ...]
 
-# The rows measured for each view and pair. They share a total, as there can be many pairs.
+# How many rows are measured for each view and pair. All share a total, as pairs can be many.
 _MOST_ROWS, _FEWEST_ROWS, _TOTAL_ROWS = 5000, 100, 2**19
 # A component in which the views agree almost exactly must not drown the others in its rounding.
 _LEAST_GAP = 0.02
@@ -28,52 +28,57 @@ _LEAST_GAP = 0.02
 
 @storable("reference_statistics")
 @dataclass(frozen=True)
-class Yardstick:
-    """What is usual among the held-out rows of one version.
+class ReferenceStatistics:
+    """The means, deviations and correlations of a version's held-out rows, to measure rows by.
 
     Attributes
     ----------
-    columns, scores : for each view, what standardises its columns and its scores
-    correlations : for each pair of views, (components,)
+    columns, scores : for each view, the map that standardises its columns, and its scores
+    correlations : for each pair of views, the correlations of their scores (components,)
     """
 
     columns: dict[str, Rescale]
     scores: dict[str, Rescale]
-    correlations: dict[Subject, Array]
+    correlations: dict[ViewSet, Array]
 
     @classmethod
-    def of(cls, scorer: Scorer, rows: Block, subjects: Collection[Subject]) -> "Yardstick":
-        """The subjects include the views of each pair."""
-        views = [view for view in scorer.maps if (view,) in subjects]
-        raw, tame = {view: scorer.scores(view, rows) for view in views}, {}
+    def of(
+        cls, scorer: Scorer, rows: Block, view_sets: Collection[ViewSet]
+    ) -> "ReferenceStatistics":
+        """Take them from the rows that are not wild. `view_sets` has both views of each pair."""
+        views = [view for view in scorer.maps if (view,) in view_sets]
+        raw, ordinary = {view: scorer.scores(view, rows) for view in views}, {}
         for view in views:
-            has = tame[view] = rows_with((view,), scorer, rows)
+            kept = ordinary[view] = rows_with((view,), scorer, rows)
             # A kernel's scores are bounded, so there only its length shows a wild row.
-            lengths = _lengths(rows.values[view][has])
-            has[has] = ~is_wild(np.column_stack([raw[view][has], lengths]))
-        scores = {view: _standardising(raw[view][tame[view]]) for view in views}
-        correlations: dict[Subject, Array] = {}
-        for a, b in (own for own in subjects if len(own) == 2):
-            both = tame[a] & tame[b]
+            lengths = _lengths(rows.values[view][kept])
+            kept[kept] = ~is_wild(np.column_stack([raw[view][kept], lengths]))
+        scores = {view: _standardising(raw[view][ordinary[view]]) for view in views}
+        correlations: dict[ViewSet, Array] = {}
+        for a, b in (pair for pair in view_sets if len(pair) == 2):
+            both = ordinary[a] & ordinary[b]
             first, second = (_standardising(raw[v][both])(raw[v][both]) for v in (a, b))
             correlations[a, b] = np.sum(first * second, axis=0) / max(both.sum(), 1)
-        columns = {view: _standardising(rows.values[view][tame[view]]) for view in views}
+        columns = {view: _standardising(rows.values[view][ordinary[view]]) for view in views}
         return cls(columns, scores, correlations)
 
     def measure(
-        self, scorer: Scorer, rows: Block, positions: Mapping[Subject, NDArray[np.intp]]
-    ) -> dict[Subject, Array]:
-        """For each view and pair in `positions`, the measures of those rows, (rows, measures).
+        self, scorer: Scorer, rows: Block, positions: Mapping[ViewSet, NDArray[np.intp]]
+    ) -> dict[ViewSet, Array]:
+        """Return, for each view and pair, the measures (rows, measures) of its `positions`.
 
-        For a view: the row's length, and its distance from the usual mean. For a pair: the squared
-        difference between the views' scores, their product, and their mean square. For one that
-        the yardstick lacks: none.
+        A view has two: the row's length, and its distance from the usual mean. A pair has three:
+        the squared difference between the views' scores, their product, and their mean square. A
+        view or pair that has no reference statistics has none.
         """
-        measures = {subject: np.empty((len(at), 0)) for subject, at in positions.items()}
+        measures = {view_set: np.empty((len(at), 0)) for view_set, at in positions.items()}
         with np.errstate(all="ignore"):
-            scores = {view: unit(scorer.scores(view, rows)) for view, unit in self.scores.items()}
+            scores = {
+                view: standardise(scorer.scores(view, rows))
+                for view, standardise in self.scores.items()
+            }
             for view, standardise in self.columns.items():
-                measures[view,] = apply(_Sizes(standardise), rows.values[view][positions[view,]])
+                measures[view,] = apply(_RowSizes(standardise), rows.values[view][positions[view,]])
             for (a, b), usual in self.correlations.items():
                 first = scores[a][positions[a, b]]
                 second = scores[b][positions[a, b]] * np.copysign(1, usual)
@@ -84,16 +89,17 @@ class Yardstick:
 
 def n_measured(scorer: Scorer) -> int:
     """How many rows are measured, at most, for each view and each pair of views."""
-    return int(np.clip(_TOTAL_ROWS // len(subjects_of(scorer)), _FEWEST_ROWS, _MOST_ROWS))
+    return int(np.clip(_TOTAL_ROWS // len(view_sets_of(scorer)), _FEWEST_ROWS, _MOST_ROWS))
 
 
-def subjects_of(scorer: Scorer) -> list[Subject]:
+def view_sets_of(scorer: Scorer) -> list[ViewSet]:
+    """Return each of the model's views alone, and then each pair of them."""
     return [*combinations(scorer.maps, 1), *combinations(scorer.maps, 2)]
 
 
-def rows_with(subject: Subject, scorer: Scorer, rows: Block) -> Mask:
-    """Those that can be scored in these views, which takes any confounds too."""
-    return np.all([rows.present[view] for view in scorer.only(subject).views], axis=0)
+def rows_with(view_set: ViewSet, scorer: Scorer, rows: Block) -> Mask:
+    """Return which rows can be scored in these views, which takes any confounds too."""
+    return np.all([rows.present[view] for view in scorer.only(view_set).views], axis=0)
 
 
 def _lengths(rows: Matrix) -> Array:
@@ -102,7 +108,7 @@ def _lengths(rows: Matrix) -> Array:
 
 
 def _weights(correlations: Array) -> Array:
-    """As in the likelihood ratio of paired to unrelated normal scores: strong components count."""
+    """Weigh components as the likelihood ratio of paired to unrelated normal scores does."""
     weights = np.abs(correlations) / np.maximum(1 - correlations**2, _LEAST_GAP)
     return weights / (weights.sum() or 1)
 
@@ -122,7 +128,9 @@ def _standardising(values: Matrix) -> Rescale:
 
 
 @dataclass(frozen=True)
-class _Sizes:
+class _RowSizes:
+    """The map from rows to their length and their standardised distance from the mean."""
+
     standardise: Rescale
     width: int = 2
 
@@ -137,22 +145,22 @@ class _Sizes:
         return np.sqrt(np.column_stack([squares.sum(axis=1), np.maximum(distances, 0)]))
 
 
-Measured = dict[Subject, tuple[Keys, Array]]
+Measured = dict[ViewSet, tuple[Keys, Array]]
 
 
 @dataclass(frozen=True)
-class Measuring:
-    """For each view and pair, the measures of a sample of the rows that have it.
+class MeasureRows:
+    """The reduction that measures a sample of the rows that have each view and each pair.
 
-    Where the yardstick lacks it, those rows have no columns.
+    Its summary has the sampled rows' ranks, and their measures from `ReferenceStatistics`.
     """
 
-    yardstick: Yardstick
+    reference: ReferenceStatistics
     scorer: Scorer
 
     @property
     def summary_bytes(self) -> int:
-        return 32 * n_measured(self.scorer) * len(subjects_of(self.scorer))
+        return 32 * n_measured(self.scorer) * len(view_sets_of(self.scorer))
 
     @property
     def scratch_bytes(self) -> int:
@@ -161,19 +169,21 @@ class Measuring:
     def summarise(self, block: Block) -> Measured:
         ranks, count = id_ranks(block.ids, 0, Purpose.MEASURES), n_measured(self.scorer)
         order = np.argsort(ranks, kind="stable")
-        has = {view: rows_with((view,), self.scorer, block)[order] for view in self.scorer.maps}
-        positions = {
-            subject: order[np.flatnonzero(has[subject[0]] & has[subject[-1]])[:count]]
-            for subject in subjects_of(self.scorer)
+        scorable = {
+            view: rows_with((view,), self.scorer, block)[order] for view in self.scorer.maps
         }
-        measures = self.yardstick.measure(self.scorer, block, positions)
-        return {subject: (ranks[at], measures[subject]) for subject, at in positions.items()}
+        positions = {
+            view_set: order[np.flatnonzero(scorable[view_set[0]] & scorable[view_set[-1]])[:count]]
+            for view_set in view_sets_of(self.scorer)
+        }
+        measures = self.reference.measure(self.scorer, block, positions)
+        return {view_set: (ranks[at], measures[view_set]) for view_set, at in positions.items()}
 
     def merge(self, first: Measured, second: Measured) -> Measured:
         merged, count = {}, n_measured(self.scorer)
-        for subject in first:
-            ranks = np.concatenate([first[subject][0], second[subject][0]])
-            measures = np.concatenate([first[subject][1], second[subject][1]])
+        for view_set in first:
+            ranks = np.concatenate([first[view_set][0], second[view_set][0]])
+            measures = np.concatenate([first[view_set][1], second[view_set][1]])
             lowest = np.argsort(ranks, kind="stable")[:count]
-            merged[subject] = ranks[lowest], measures[lowest]
+            merged[view_set] = ranks[lowest], measures[lowest]
         return merged

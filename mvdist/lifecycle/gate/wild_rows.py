@@ -1,4 +1,4 @@
-"""Find single rows so far from all others, as with -9999 in a cell, that they decide a fit."""
+"""Find wild rows: single ones so far from all others, as with -9999, that they decide a fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class RowLimit:
 
     @classmethod
     def of(cls, rows: Matrix) -> "RowLimit":
-        """From usual rows, (rows, columns), of which up to a twentieth may be wild themselves."""
+        """Draw the limit from usual rows (rows, columns), of which a twentieth may be wild."""
         rows = rows.astype(np.float64)
         if sparse.issparse(rows):
             centre, spreads = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
@@ -114,7 +114,7 @@ class WildRowSearch:
 
 
 def new_limits(corpus: Corpus, known: Mapping[str, RowLimit]) -> Limits:
-    """Limits, from a sample, for the views that have enough rows and no `known` limit."""
+    """Return limits, from a sample, for the views that have enough rows and no `known` limit."""
     lacking = [view for view in corpus.views if view not in known]
     if isinstance(corpus, StoredCorpus):
         lacking = [view for view in lacking if corpus.count_rows(view) >= _FEWEST_ROWS]
