@@ -5,7 +5,7 @@ the columns of its views.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mvdist.arrays import Array
 from mvdist.linalg.covariance import Covariance, mean_pair_correlations
-from mvdist.linalg.moments import Moments
+from mvdist.linalg.moments import Moments, total
 
 # The positions of the views that some rows have.
 Pattern = tuple[int, ...]
@@ -39,6 +39,17 @@ def filled(groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> Moments:
         gap = group.mean - mean[columns]
         scatter[np.ix_(columns, columns)] += group.scatter + group.n_rows * np.outer(gap, gap)
     return Moments(sum(group.n_rows for group in groups.values()), mean, scatter)
+
+
+def marginal(groups: Mapping[Pattern, Moments], widths: Sequence[int], views: Pattern) -> Moments:
+    """The moments of these views, over the rows that have all of them."""
+    parts = []
+    for pattern, group in groups.items():
+        if set(views) <= set(pattern):
+            kept = np.repeat(np.isin(pattern, views), [widths[view] for view in pattern])
+            scatter = group.scatter[np.ix_(kept, kept)]
+            parts.append(replace(group, mean=group.mean[kept], scatter=scatter))
+    return total(parts)
 
 
 def overlap_counts(groups: Mapping[Pattern, Moments], n_views: int) -> Array:

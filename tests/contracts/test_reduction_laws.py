@@ -127,7 +127,7 @@ REDUCTIONS = {
     "cross moments": CrossMoments(WIDTHS, ((0, 1), (1, 1))),
     "column products": ColumnProducts(SCORES, "a", 3),
     "score products": ScoreProducts(SCORES, 2),
-    "reweighted": Reweighted(WIDTHS, DENSITY, 4, (2, 4)),
+    "reweighted": Reweighted(WIDTHS, (), DENSITY, 4, (2, 4)),
     "class counts": ClassCounts(list(WIDTHS)),
     "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),
     "fingerprints": Fingerprinting(JointMoments(WIDTHS)),

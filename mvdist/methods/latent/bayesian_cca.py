@@ -1,49 +1,83 @@
 """Variational Bayesian canonical correlation analysis."""
 
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
 from mvdist.fitting.fold_moments import fold_moments
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.linalg.covariance import Array, mean_pair_correlations
-from mvdist.linalg.structure import structure_of
-from mvdist.methods.latent.base import LatentSpace
+from mvdist.linalg.covariance import Array
+from mvdist.linalg.decompositions import svdvals
+from mvdist.linalg.moments import Moments
+from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
+from mvdist.methods.latent.em import maximum_likelihood
 from mvdist.methods.latent.factors import canonical
-from mvdist.methods.latent.variational import steps, supported_start
-from mvdist.methods.latent.whitened import refuse_unbounded, require_a_pair, whitened_pair
+from mvdist.methods.latent.fitting import (
+    checked_whitening,
+    latent_embedding,
+    pattern_moments,
+    pattern_widths,
+    require_room,
+    with_correlations,
+)
+from mvdist.methods.latent.variational import n_beyond_chance, variational_steps
+from mvdist.methods.latent.whitened import WhitenedViews, regress
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
-from mvdist.model.parameters import count_or_auto, stopping_rule
+from mvdist.model.parameters import count_or_auto, one_of, stopping_rule
 from mvdist.model.tags import Tags
 
 _Settings = tuple[int | None, float, int]
 # A component that the prior has pruned correlates far less than chance, which is 1 / √rows.
 _PRUNED = 0.1
+# The pattern of both views and the confounds.
+_COMPLETE = (0, 1, 2)
 
 
 class BayesianCCA(LatentSpace):
-    """Probabilistic CCA of two views that finds the number of components (Wang).
+    """Probabilistic CCA of two views that finds the number of components.
 
-    It starts from the canonical pairs that correlate beyond chance. Each column of loadings has
-    its own Gaussian prior, whose precision is learnt too and can prune it. The priors are on the
-    whitened views, so no change of units or basis changes the result. It takes one pass.
+    z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v). Each column of A_v has a Gaussian prior whose
+    precision is learnt too, and can prune it (Wang, "Variational Bayesian approach to canonical
+    correlation analysis", 2007). Unlike the paper it starts from only the canonical pairs that
+    correlate beyond chance, and its priors are on the whitened views, so that no change of units
+    or basis changes the result. It takes one pass and holds the joint covariance. It needs more
+    complete rows than the views' ranks add up to.
 
     Parameters
     ----------
-    n_components : the most components to keep, or "auto" for no limit
-    tol, max_iter : it stops when an iteration gains less than `tol` a row in the lower bound, or
-        with a warning after `max_iter` iterations
+    n_components : int or "auto", default="auto"
+        The most components to keep; "auto" sets no limit.
+    tol : float, default=1e-6
+        It stops when an iteration raises the lower bound by less than this for each row.
+    max_iter : int, default=5000
+        The most iterations, after which it warns.
+    confounds : str, optional
+        The name of a further view, such as of age and site, on which the mean of every view
+        depends linearly. Scores and likelihoods then need it too.
+    partial_rows : bool, default=False
+        Whether to learn also from rows that have only one view. That assumes that whether a view
+        is absent does not depend on its own values.
 
     Attributes
     ----------
-    n_components_ : how many the rows support. It is 0, with a warning, if they support none.
-    lower_bound_ : on the log evidence of all training rows; `lower_bounds_` has it by iteration
-    n_iter_ : how many there were. `LatentSpace` and `SharedSpace` list the other attributes.
+    n_components_ : int
+        How many components the rows support. It is 0, with a warning, if they support none.
+    objective_, correlations_ : array (components,)
+        The model's canonical correlations, and the Pearson correlations of the training scores.
+    means_, loadings_, noise_covariances_ : dict of arrays
+        For each view, μ (columns,), A (columns, components) and Ψ (columns, columns).
+    confound_slopes_ : dict of arrays (confounds, columns)
+        For each view, B. It exists only with confounds.
+    ranks_ : dict of int
+        The rank of each view.
+    lower_bound_ : float
+        On the log evidence of all training rows. `lower_bounds_` has it after each iteration.
+    n_iter_ : int
+        How many iterations there were.
 
     Examples
     --------
@@ -54,55 +88,103 @@ class BayesianCCA(LatentSpace):
     3
     """
 
-    tags = Tags(predicts_views=True, partial_fit=True)
+    tags = Tags(
+        two_views_only=True,
+        confounds="summaries",
+        partial_rows=True,
+        predicts_views=True,
+        partial_fit=True,
+        column_moments=True,
+    )
 
     def __init__(
-        self, n_components: int | str = "auto", *, tol: float = 1e-6, max_iter: int = 5000
+        self,
+        n_components: int | str = "auto",
+        *,
+        tol: float = 1e-6,
+        max_iter: int = 5000,
+        confounds: str | None = None,
+        partial_rows: bool = False,
     ) -> None:
         self.n_components = n_components
         self.tol = tol
         self.max_iter = max_iter
+        self.confounds = confounds
+        self.partial_rows = partial_rows
 
     def correlations(self, views: Views) -> Array:
+        """Correlate the views' scores on these rows, in one pass.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them.
+
+        Returns
+        -------
+        array (components,)
+            Pearson correlations. It is empty if the model has no component.
+        """
         return super().correlations(views) if getattr(self, "n_components_", 1) else np.zeros(0)
 
     def score(self, views: Views, y: object = None) -> float:
-        """The mean of `correlations(views)`, or 0 without a component."""
+        """Return the mean of `correlations(views)`.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            It is 0 if the model has no component.
+        """
         correlations = self.correlations(views)
         return float(correlations.sum() / max(1, len(correlations)))
 
-    def _settings(self, corpus: Corpus) -> _Settings:
-        require_a_pair(self, corpus)
+    def _settings(self, passes: PassRunner) -> _Settings:
+        require_room(passes, by_pattern=one_of(True, False)("partial_rows", self.partial_rows))
         return count_or_auto("n_components", self.n_components), *stopping_rule(self)
 
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
+    def _fit(self, passes: PassRunner, settings: _Settings) -> LatentEmbedding:
         most, tolerance, max_iter = settings
-        gathered = fold_moments(corpus, None)
-        moments = gathered.moments
-        n_rows, covariance = moments.n_rows, moments.covariance(gathered.widths)
-        require_complete_rows(n_rows, corpus)
-        with threads_for(max(gathered.widths)):
-            frames, between = whitened_pair(corpus, moments.mean, covariance)
-            refuse_unbounded(corpus, covariance, frames)
-            start = supported_start(between, n_rows, min(most or len(between), *between.shape))
+        if self.partial_rows:
+            patterns = pattern_moments(passes)
+        else:
+            patterns = {_COMPLETE: fold_moments(passes, None).moments}
+        require_complete_rows(patterns.get(_COMPLETE, Moments()).n_rows, passes)
+        with threads_for(max(passes.widths.values())):
+            views = checked_whitening(passes, patterns)
+            # Left to the priors, chance components would take a number of steps that grows with
+            # the rows, and with under about six rows a column they would stay.
+            count = _n_supported(patterns[_COMPLETE], pattern_widths(passes), most)
+            start = maximum_likelihood(views, count, tolerance, max_iter).factors
             bounds = [-np.inf]
-            for factors, bound in islice(steps(between, n_rows, start), max_iter):  # noqa: B007
+            for factors, bound in islice(variational_steps(views, start), max_iter):  # noqa: B007
                 bounds.append(bound)
-                if bound - bounds[-2] <= tolerance * n_rows:
+                if bound - bounds[-2] <= tolerance * views.n_rows:
                     break
             else:
                 warn_unconverged("BayesianCCA", max_iter)
             factors, strengths = canonical(factors)
-            kept = strengths > _PRUNED / np.sqrt(n_rows)
-            factors = replace(factors, loadings=[own[:, kept] for own in factors.loadings])
-            weights = self._adopt(frames, factors)
-
-        report_complete_rows(n_rows, corpus)
-        if not self.n_components_:
+            factors = factors.times(np.eye(count)[:, strengths > _PRUNED / np.sqrt(views.n_rows)])
+            embedding = with_correlations(latent_embedding(passes, views, factors), patterns)
+        report_complete_rows(views.n_rows, passes)
+        if not embedding.n_components:
             warn("the rows support no shared component, so the scores have no columns")
-        volume = sum(frame.log_determinant for frame in frames)
-        self.lower_bounds_ = np.array(bounds[1:]) - n_rows * volume / 2
-        self.lower_bound_, self.n_iter_ = float(self.lower_bounds_[-1]), len(self.lower_bounds_)
-        self.n_rows_, self.n_rows_left_out_ = n_rows, corpus.n_rows - n_rows
-        self.correlations_ = mean_pair_correlations(covariance.of_scores(weights))
-        self.structure_ = structure_of(covariance, dict(zip(corpus.views, weights, strict=True)))
+        lower_bounds = np.array(bounds[1:]) - views.log_volume
+        return embedding.with_details(
+            lower_bound=float(lower_bounds[-1]), lower_bounds=lower_bounds, n_iter=len(lower_bounds)
+        )
+
+
+def _n_supported(complete: Moments, widths: list[int], most: int | None) -> int:
+    """How many canonical pairs of the complete rows correlate beyond chance, up to `most`."""
+    views = WhitenedViews.of({_COMPLETE: complete}, widths)
+    correlations = svdvals(views.products(0, 1) / views.n_rows)[:most]
+    # Each confound takes one row's worth of freedom from the residuals.
+    n_confounds = regress(complete, widths[:-1])[0].rank
+    return n_beyond_chance(correlations, views.ranks, views.n_rows - n_confounds)

@@ -1,89 +1,75 @@
-"""The model of probabilistic CCA: z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v)."""
+"""The parameters of probabilistic CCA on whitened views, and their closed form.
+
+The model is z ~ N(0, I) and x_v | z ~ N(A_v z + B_v' u, Ψ_v). A row's regressors u are a constant
+and any confounds, so that B_v holds the view's mean and its slopes.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
-from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.linalg.covariance import Array
 from mvdist.linalg.criteria import top_singular_triplets
 from mvdist.linalg.decompositions import eigh
-from mvdist.linalg.whitening import spectrum
 
 # At a correlation of exactly 1 there is no noise left to invert.
 _HIGHEST_CORRELATION = 1 - 1e-10
 
 
 @dataclass(frozen=True)
-class Frame:
-    """Coordinates in which a view has an identity covariance. Constants and duplicates drop out.
-
-    Centred rows times `axes` are the coordinates, and those times `back`' are the rows again.
-    """
-
-    mean: Array
-    axes: Array
-    back: Array
-
-    @classmethod
-    def of(cls, mean: Array, covariance: Array) -> "Frame":
-        own = spectrum(covariance, reciprocal(np.sqrt(np.diag(covariance))))
-        axes = own.axes / np.sqrt(own.variances)
-        return cls(mean, axes, np.diag(covariance)[:, None] * own.axes * np.sqrt(own.variances))
-
-    @property
-    def rank(self) -> int:
-        return self.axes.shape[1]
-
-    @property
-    def log_determinant(self) -> float:
-        """Of the covariance, on the directions in which it varies."""
-        # With the longest rows first, columns in small units keep their digits.
-        order = np.argsort(-np.linalg.norm(self.back, axis=1), kind="stable")
-        triangle = linalg.qr(self.back[order], mode="r", pivoting=True)[0]
-        return 2 * float(np.log(np.abs(np.diag(triangle))).sum())
-
-
-@dataclass(frozen=True)
 class Factors:
-    """μ, A and Ψ of each view, in its frame."""
+    """For each whitened view: B (regressors, rank), A (rank, components) and Ψ (rank, rank)."""
 
-    means: Sequence[Array]
+    offsets: Sequence[Array]
     loadings: Sequence[Array]
     noises: Sequence[Array]
 
     @classmethod
-    def white(cls, loadings: Sequence[Array]) -> "Factors":
-        """With zero means and the noise that leaves each view an identity covariance."""
-        noises = [np.eye(len(own)) - own @ own.T for own in loadings]
-        return cls([np.zeros(len(own)) for own in loadings], loadings, noises)
+    def of_loadings(cls, loadings: Sequence[Array], n_regressors: int = 1) -> "Factors":
+        """The model without offsets in which every view has an identity covariance."""
+        offsets = [np.zeros((n_regressors, len(a))) for a in loadings]
+        return cls(offsets, loadings, [np.eye(len(a)) - a @ a.T for a in loadings])
+
+    @property
+    def n_components(self) -> int:
+        return self.loadings[0].shape[1]
+
+    @property
+    def covariances(self) -> list[Array]:
+        """Each view's covariance A A' + Ψ."""
+        return [a @ a.T + noise for a, noise in zip(self.loadings, self.noises, strict=True)]
+
+    def times(self, matrix: Array) -> "Factors":
+        """The model with each A times this matrix, which rotates, flips or drops components."""
+        return replace(self, loadings=[loadings @ matrix for loadings in self.loadings])
 
 
-def closed_form(between: Array, count: int) -> Factors:
-    """The most likely model of two whitened views (Bach and Jordan): A = U √P."""
+def closed_form(between: Array, count: int, n_regressors: int = 1) -> Factors:
+    """The most likely model of two whitened views with this covariance between them.
+
+    With the singular values P of `between`, the loadings are its singular vectors times √P (Bach
+    and Jordan, 2005).
+    """
     if not count:
-        return Factors.white([between[:, :0], between.T[:, :0]])
+        return Factors.of_loadings([between[:, :0], between.T[:, :0]], n_regressors)
     left, correlations, right = top_singular_triplets(between, count)
     roots = np.sqrt(correlations.clip(max=_HIGHEST_CORRELATION))
-    return Factors.white([left * roots, right * roots])
+    return Factors.of_loadings([left * roots, right * roots], n_regressors)
 
 
 def canonical(factors: Factors) -> tuple[Factors, Array]:
-    """Of the models with the same likelihood, the one whose components are canonical pairs.
+    """The equally likely model whose components are in falling order of strength, and those.
 
-    For more views, the rotation that orders z by strength, which is the share of its variance
-    that a view explains on average. For two views that is the canonical correlation.
+    A component's strength is the share of its variance that a view explains on average. For two
+    views the components are canonical pairs, and the strengths their correlations.
     """
-    count, n_views = factors.loadings[0].shape[1], len(factors.loadings)
-    totals = [a @ a.T + noise for a, noise in zip(factors.loadings, factors.noises, strict=True)]
-    roots = [np.linalg.cholesky(own) for own in totals]
+    roots = list(map(np.linalg.cholesky, factors.covariances))
     whitened = list(map(np.linalg.solve, roots, factors.loadings))
-    if n_views == 2:
-        white = closed_form(whitened[0] @ whitened[1].T, count)
-        loadings = list(map(np.matmul, roots, white.loadings))
-        noises = [root @ own @ root.T for root, own in zip(roots, white.noises, strict=True)]
-        return Factors(factors.means, loadings, noises), np.square(white.loadings[0]).sum(axis=0)
-    shares, rotation = eigh(np.mean([own.T @ own for own in whitened], axis=0))
-    loadings = [own @ rotation[:, ::-1] for own in factors.loadings]
-    return Factors(factors.means, loadings, factors.noises), shares[::-1]
+    if len(roots) > 2:
+        strengths, rotation = eigh(np.mean([a.T @ a for a in whitened], axis=0))
+        return factors.times(rotation[:, ::-1]), strengths[::-1]
+    pairs = closed_form(whitened[0] @ whitened[1].T, factors.n_components)
+    loadings = list(map(np.matmul, roots, pairs.loadings))
+    noises = [root @ noise @ root.T for root, noise in zip(roots, pairs.noises, strict=True)]
+    return Factors(factors.offsets, loadings, noises), np.square(pairs.loadings[0]).sum(axis=0)

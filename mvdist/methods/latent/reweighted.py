@@ -1,18 +1,21 @@
-"""One E step of a Student-t model: the moments of the complete rows, each with its weight."""
+"""The E step of a Student-t model: the moments of the rows, each row with its weight."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 
 from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
+from mvdist.data.patterns import patterns_in
 from mvdist.errors import InputError
 from mvdist.features.maps import dense
 from mvdist.linalg.covariance import TOO_EXTREME, Array
-from mvdist.linalg.moments import Moments
 from mvdist.methods.latent.density import Density
 from mvdist.records import storable
+from mvdist.reductions.group_by import merge_by_key
+from mvdist.reductions.presence import ByPattern
 
 _SLICE_BYTES = 32 * 2**20
 # An ordinary row weighs about 1.
@@ -24,7 +27,7 @@ _NEGLIGIBLE_WEIGHT = 0.01
 class WeightedSums:
     """The weighted moments, how many rows hardly count, and a likelihood for each of `tried`."""
 
-    moments: Moments
+    patterns: ByPattern
     n_negligible: int
     log_likelihoods: Array
 
@@ -32,45 +35,51 @@ class WeightedSums:
 @storable("reweighted")
 @dataclass(frozen=True)
 class Reweighted:
-    """Weighs the rows by the density with these `degrees` of freedom, and tries other degrees."""
+    """Weighs the rows by the density with these `degrees` of freedom, and tries other degrees.
+
+    Rows count if they have the `required` views and one of the density's.
+    """
 
     widths: Mapping[str, int]
+    required: tuple[str, ...]
     density: Density
     degrees: float
     tried: tuple[float, ...]
 
     @property
     def summary_bytes(self) -> int:
-        return 8 * self._width**2
-
-    @property
-    def _width(self) -> int:
-        return sum(self.widths.values())
+        # The rows with a single view add no more than as much again.
+        return 8 * sum(self.widths.values()) ** 2 * (1 + (len(self.required) < len(self.widths)))
 
     @property
     def scratch_bytes(self) -> int:
         return 5 * _SLICE_BYTES + 2 * self.summary_bytes
 
     def summarise(self, block: Block) -> WeightedSums:
-        sums = WeightedSums(Moments(), 0, np.zeros(len(self.tried)))
-        for rows in block.complete().slices(max(1, _SLICE_BYTES // (8 * self._width))):
-            with np.errstate(all="ignore"):
-                sums = self.merge(sums, self._of_slice(rows))
+        sums = WeightedSums({}, 0, np.zeros(len(self.tried)))
+        step = max(1, _SLICE_BYTES // (8 * sum(self.widths.values())))
+        for views, rows in patterns_in(block, list(self.widths)):
+            if set(self.required) <= set(views) and self.density.maps.keys() & views:
+                for some in block.take(rows).slices(step):
+                    with np.errstate(all="ignore"):
+                        sums = self.merge(sums, self._of_slice(some, views))
         if not np.isfinite(sums.log_likelihoods).all():
             raise InputError(TOO_EXTREME)
         return sums
 
     def merge(self, first: WeightedSums, second: WeightedSums) -> WeightedSums:
         return WeightedSums(
-            first.moments + second.moments,
+            merge_by_key(first.patterns, second.patterns, add),
             first.n_negligible + second.n_negligible,
             first.log_likelihoods + second.log_likelihoods,
         )
 
-    def _of_slice(self, block: Block) -> WeightedSums:
-        facts = self.density.of_rows(block)
-        weights = facts.weights(self.degrees)
-        views = [dense(block.values[view]) for view in self.widths]
-        likelihoods = np.array([facts.log_likelihood(degrees).sum() for degrees in self.tried])
-        n_negligible = int(np.count_nonzero(weights < _NEGLIGIBLE_WEIGHT))
-        return WeightedSums(centred_products(views, weights=weights), n_negligible, likelihoods)
+    def _of_slice(self, block: Block, views: list[str]) -> WeightedSums:
+        posteriors = self.density.of_rows(block)
+        weights = posteriors.weights(self.degrees)
+        moments = centred_products([dense(block.values[view]) for view in views], weights=weights)
+        return WeightedSums(
+            {tuple(map(list(self.widths).index, views)): moments},
+            int(np.count_nonzero(weights < _NEGLIGIBLE_WEIGHT)),
+            np.array([posteriors.log_likelihood(degrees).sum() for degrees in self.tried]),
+        )

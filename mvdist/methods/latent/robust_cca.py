@@ -1,5 +1,6 @@
 """Canonical correlation analysis that gives outliers little weight."""
 
+from dataclasses import replace
 from itertools import islice
 from operator import methodcaller
 from typing import Any
@@ -7,39 +8,71 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
-from mvdist.errors import warn
+from mvdist.engine.runner import PassRunner
 from mvdist.fitting.correlation import report_components
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.methods.latent.base import LatentSpace
-from mvdist.methods.latent.student_em import iterates
-from mvdist.methods.latent.whitened import require_a_pair
-from mvdist.model.parameters import number, positive_integer, stopping_rule
-
-_STILL_COUNTS = 0.1
-_Settings = tuple[int, float | None, float, int]
+from mvdist.linalg.covariance import mean_pair_correlations
+from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
+from mvdist.methods.latent.fitting import latent_embedding, require_room
+from mvdist.methods.latent.student import (
+    StudentSettings,
+    starting_sample,
+    student_steps,
+    warn_of_followed_outliers,
+)
+from mvdist.model.complete_rows import report_complete_rows
+from mvdist.model.parameters import number, one_of, positive_integer, stopping_rule
+from mvdist.model.scores import Scorer
+from mvdist.model.tags import Tags
+from mvdist.reductions.combined import After
+from mvdist.reductions.moments import JointMoments
 
 
 class RobustCCA(LatentSpace):
-    """Probabilistic CCA of two views with Student-t tails (Archambeau, Delannay and Verleysen).
+    """Probabilistic CCA of two views with Student-t tails, which gives outliers little weight.
 
-    A row at a squared Mahalanobis distance δ in D dimensions weighs (nu + D) / (nu + δ). EM takes
-    a pass a step, and three more in all. `objective_` holds the robust correlations, whereas
-    `correlations_` count every row alike. Covariances are scale matrices of the t density.
+    The views together follow a t density with nu degrees of freedom, whose scale matrix is that of
+    x_v = A_v z + μ_v + noise (Archambeau, Delannay and Verleysen, "Robust probabilistic
+    projections", 2006). A row at a squared Mahalanobis distance δ in D dimensions weighs
+    (nu + D) / (nu + δ). EM takes a pass a step and three more in all, and holds the joint
+    covariance. It needs more complete rows than the views' ranks add up to.
 
     Parameters
     ----------
-    n_components : the length of z, at most the smaller rank
-    degrees_of_freedom : nu, or "auto" for the most likely from 1 to 1,024
-    tol, max_iter : EM stops when a step changes the log-likelihood by less than `tol` a row, or
-        with a warning after `max_iter` steps
+    n_components : int, default=2
+        The length of z, at most the smaller rank.
+    degrees_of_freedom : float or "auto", default=4
+        nu. "auto" takes the most likely from 1 to 1,024.
+    tol : float, default=1e-8
+        EM stops when a step changes the log-likelihood by less than this for each row.
+    max_iter : int, default=200
+        The most steps, after which it warns.
+    confounds : str, optional
+        The name of a further view, such as of age and site, on which the mean of every view
+        depends linearly. Scores and likelihoods then need it too.
+    partial_rows : bool, default=False
+        Whether to learn also from rows that have only one view. That assumes that whether a view
+        is absent does not depend on its own values.
 
     Attributes
     ----------
-    degrees_of_freedom_ : as given or found
-    log_likelihood_ : of all training rows together; `log_likelihoods_` has it by step
-    n_iter_ : how many there were. `LatentSpace` and `SharedSpace` list the other attributes.
+    objective_ : array (components,)
+        The robust canonical correlations.
+    correlations_ : array (components,)
+        Pearson correlations of the training scores, which count outliers like any other row.
+    means_, loadings_, noise_covariances_ : dict of arrays
+        For each view, μ (columns,), A (columns, components) and Ψ (columns, columns).
+    confound_slopes_ : dict of arrays (confounds, columns)
+        For each view, B. It exists only with confounds.
+    ranks_ : dict of int
+        The rank of each view.
+    degrees_of_freedom_ : float
+        As given or found.
+    log_likelihood_ : float
+        Of all training rows together. `log_likelihoods_` has it after each step.
+    n_iter_ : int
+        How many steps there were.
 
     Examples
     --------
@@ -50,6 +83,14 @@ class RobustCCA(LatentSpace):
     17
     """
 
+    tags = Tags(
+        two_views_only=True,
+        confounds="summaries",
+        partial_rows=True,
+        predicts_views=True,
+        column_moments=True,
+    )
+
     def __init__(
         self,
         n_components: int = 2,
@@ -57,44 +98,67 @@ class RobustCCA(LatentSpace):
         degrees_of_freedom: float | str = 4.0,
         tol: float = 1e-8,
         max_iter: int = 200,
+        confounds: str | None = None,
+        partial_rows: bool = False,
     ) -> None:
         self.n_components = n_components
         self.degrees_of_freedom = degrees_of_freedom
         self.tol = tol
         self.max_iter = max_iter
+        self.confounds = confounds
+        self.partial_rows = partial_rows
 
     def row_weights(self, views: Views) -> Any:
-        """About 1 for an ordinary row and near 0 for an outlier, given as `posterior` is."""
+        """Return each row's weight, which is about 1 for an ordinary row and near 0 for an outlier.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Either view or both, with the confounds if the model has them.
+
+        Returns
+        -------
+        array (rows,)
+            NaN for a row without a view. DataFrames give a Series by id, and a corpus, Dask array
+            or Zarr array a Dask array.
+        """
         check_is_fitted(self)
-        return self._of_rows(views, methodcaller("weights", self.degrees_of_freedom_))
+        return self._of_rows(
+            views, methodcaller("weights", self.fitted_.details["degrees_of_freedom"])
+        )
 
-    def _settings(self, corpus: Corpus) -> _Settings:
-        require_a_pair(self, corpus)
+    def _settings(self, passes: PassRunner) -> StudentSettings:
+        partial_rows = one_of(True, False)("partial_rows", self.partial_rows)
+        require_room(passes, by_pattern=partial_rows)
         positive = number("positive", lambda value: value > 0, auto=True)
-        degrees = positive("degrees_of_freedom", self.degrees_of_freedom)
-        return positive_integer("n_components", self.n_components), degrees, *stopping_rule(self)
+        return StudentSettings(
+            positive_integer("n_components", self.n_components),
+            positive("degrees_of_freedom", self.degrees_of_freedom),
+            partial_rows,
+            *stopping_rule(self),
+        )
 
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
-        asked, degrees, tolerance, max_iter = settings
-        history = [-np.inf]
-        for last in islice(iterates(corpus, asked, degrees), max_iter):
-            history.append(last.log_likelihood)
-            if abs(history[-1] - history[-2]) <= tolerance * last.n_rows:
+    def _fit(self, passes: PassRunner, settings: StudentSettings) -> LatentEmbedding:
+        sample, history = starting_sample(passes), [-np.inf]
+        for step in islice(student_steps(passes.uncached(), sample, settings), settings.max_iter):
+            history.append(step.log_likelihood)
+            if abs(history[-1] - history[-2]) <= settings.tolerance * step.views.n_rows:
                 break
         else:
-            warn_unconverged("EM", max_iter)
-        self._adopt(last.frames, last.factors)
-        far = self.density_.of_rows(last.far_rows).weights(last.degrees)
-        if n_absorbed := np.count_nonzero(far > _STILL_COUNTS):
-            warn(
-                f"{n_absorbed:,} sampled rows lie far from the rest, but are so many and so alike "
-                "that the model follows them; look for a code for missing values or a faulty batch"
-            )
-        report_components(self.n_components_, asked, corpus.views, list(self.ranks_.values()))
-        self.degrees_of_freedom_, self.n_iter_ = last.degrees, len(history) - 1
-        self.log_likelihoods_, self.log_likelihood_ = np.array(history[1:]), last.log_likelihood
-        self.n_rows_, self.n_rows_left_out_ = last.n_rows, corpus.n_rows - last.n_rows
-        self.correlations_ = np.zeros(0)
-        self.fitted_ = self._ported(None)
-        self.correlations_ = self.correlations(corpus.uncached().corpus)
-        del self.fitted_
+            warn_unconverged("EM", settings.max_iter)
+        embedding = latent_embedding(passes, step.views, step.factors)
+        warn_of_followed_outliers(sample, embedding, step.degrees)
+        count = embedding.n_components
+        report_components(count, settings.n_components, passes.views, step.views.ranks)
+        report_complete_rows(step.views.n_rows, passes)
+
+        scorer = Scorer(embedding.maps, embedding.confounding)
+        scoring = After(JointMoments(dict.fromkeys(passes.views, count)), scorer.scored)
+        scores = passes.uncached().run(scoring, "Scoring").covariance([count, count])
+        correlations = mean_pair_correlations(scores.of_scores([np.eye(count)] * 2))
+        return replace(embedding, correlations=correlations).with_details(
+            degrees_of_freedom=step.degrees,
+            log_likelihood=step.log_likelihood,
+            log_likelihoods=np.array(history[1:]),
+            n_iter=len(history) - 1,
+        )

@@ -1,4 +1,4 @@
-"""Variational Bayesian CCA (Wang) of two whitened views, from their covariance alone.
+"""Variational Bayesian CCA of two whitened views (Wang, 2007). It reads no row.
 
 Column j of A_v is N(0, I / alpha_vj) with alpha ~ Gamma(a, b), and the noise precision T_v is
 Wishart(d_v + 1, I / ε).
@@ -11,7 +11,8 @@ from scipy.special import expit, gammaln, multigammaln
 
 from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import eigh
-from mvdist.methods.latent.factors import Factors, closed_form
+from mvdist.methods.latent.factors import Factors
+from mvdist.methods.latent.whitened import WhitenedViews
 
 # a, b and ε.
 _VAGUE = 1e-3
@@ -19,21 +20,10 @@ _VAGUE = 1e-3
 _ONE_IN_A_HUNDRED = 2.02
 
 
-def supported_start(between: Array, n_rows: int, most: int) -> Factors:
-    """The closed form, with the components that correlate beyond chance.
-
-    Left to the priors, the others would take a number of steps that grows with the rows, and with
-    under about six rows a column those of pure noise would stay.
-    """
-    loadings = closed_form(between, most).loadings
-    count = n_beyond_chance(np.square(loadings[0]).sum(axis=0), between.shape, n_rows)
-    return Factors.white([own[:, :count] for own in loadings])
-
-
 def n_beyond_chance(correlations: Array, ranks: Sequence[int], n_rows: int) -> int:
     """How many leading correlations exceed what Gaussian noise in the remaining directions gives.
 
-    The logit of noise's largest squared correlation has about a Tracy-Widom law (Johnstone).
+    The logit of noise's largest squared correlation has about a Tracy-Widom law (Johnstone, 2008).
     """
     # Stricter on more rows, so that in the end no false component is kept.
     margin = max(_ONE_IN_A_HUNDRED, 0.4 * np.log(n_rows))
@@ -49,26 +39,32 @@ def n_beyond_chance(correlations: Array, ranks: Sequence[int], n_rows: int) -> i
     return len(correlations)
 
 
-def steps(between: Array, n_rows: int, start: Factors) -> Iterator[tuple[Factors, float]]:
-    """The posterior means and the lower bound after each round of updates, without end."""
-    views = [_View(a, noise, n_rows) for a, noise in zip(start.loadings, start.noises, strict=True)]
-    count = start.loadings[0].shape[1]
+def variational_steps(views: WhitenedViews, start: Factors) -> Iterator[tuple[Factors, float]]:
+    """Yield the posterior means and the whitened rows' lower bound after each round of updates.
+
+    The offsets have no prior, and stay those of `start`.
+    """
+    offsets, counts = start.offsets, views.counts.diagonal()
+    posteriors = [
+        _ViewPosterior(start.loadings[v], start.noises[v], views.residual_products(v, b), counts[v])
+        for v, b in enumerate(offsets)
+    ]
     while True:
-        spread = np.linalg.inv(np.eye(count) + views[0].energy + views[1].energy)
-        left, right = (view.gains @ spread for view in views)
-        products = [n_rows * (left + between @ right), n_rows * (between.T @ left + right)]
-        squares = n_rows * spread + left.T @ products[0] + right.T @ products[1]
-        bound = (n_rows * (count + np.linalg.slogdet(spread)[1]) - np.trace(squares)) / 2
-        bound += sum(view.update(own, squares) for view, own in zip(views, products, strict=True))
-        yield Factors(start.means, [v.loadings for v in views], [v.noise for v in views]), bound
+        gains, precisions = [q.gains for q in posteriors], [q.z_precision for q in posteriors]
+        sums = views.posterior_sums(offsets, gains, precisions)
+        bound = (views.n_rows * start.n_components - sums.log_determinant - sums.zz[-1].trace()) / 2
+        for v, posterior in enumerate(posteriors):
+            bound += posterior.update(sums.xz[v] - offsets[v].T @ sums.uz[v], sums.zz[v])
+        loadings, noises = [q.loadings for q in posteriors], [q.noise for q in posteriors]
+        yield Factors(offsets, loadings, noises), bound
 
 
-class _View:
-    """q(A) q(alpha) q(T) of one view. `gains` is E[T] E[A], and `energy` is E[A'TA]."""
+class _ViewPosterior:
+    """q(A) q(alpha) q(T) of one view. `gains` is E[T] E[A], and `z_precision` is E[A'TA]."""
 
-    def __init__(self, loadings: Array, noise: Array, n_rows: int) -> None:
+    def __init__(self, loadings: Array, noise: Array, xx: Array, n_rows: int) -> None:
         width = len(loadings)
-        self._n_rows, self._shape, self._degrees = n_rows, _VAGUE + width / 2, width + 1 + n_rows
+        self._xx, self._shape, self._degrees = xx, _VAGUE + width / 2, width + 1 + n_rows
         self._constant = (
             multigammaln(self._degrees / 2, width)
             - multigammaln((width + 1) / 2, width)
@@ -76,27 +72,28 @@ class _View:
             + loadings.shape[1]
             * (width / 2 + _VAGUE * np.log(_VAGUE) - gammaln(_VAGUE) + gammaln(self._shape))
         )
-        self._relevance = self._shape / (_VAGUE + np.square(loadings).sum(axis=0) / 2)
+        self._alpha = self._shape / (_VAGUE + np.square(loadings).sum(axis=0) / 2)
         self._set(loadings, noise)
 
-    def update(self, products: Array, squares: Array) -> float:
-        """Given Σ x z' and Σ z z'. Returns this view's share of the lower bound."""
+    def update(self, xz: Array, zz: Array) -> float:
+        """Update the three factors from Σ x z' and Σ z z'. Returns the view's part of the bound."""
         axes, precisions = self._axes, self._precisions
-        # Row r of Q'A has the covariance (g_r S_zz + diag alpha)⁻¹ = basis diag(shares[r]) basis'.
-        roots = self._relevance**-0.5
-        values, vectors = eigh(squares * np.outer(roots, roots))
-        basis, shares = roots[:, None] * vectors, 1 / (1 + np.outer(precisions, values))
-        loadings = axes @ (precisions[:, None] * shares * (axes.T @ products @ basis)) @ basis.T
-        entropy = np.log(shares).sum() / 2 + len(axes) * np.log(roots).sum()
+        # Along axis r of E[T], A has the covariance (t_r zz + diag alpha)⁻¹, which is
+        # basis diag(variances[r]) basis'.
+        roots = self._alpha**-0.5
+        values, vectors = eigh(zz * np.outer(roots, roots))
+        basis, variances = roots[:, None] * vectors, 1 / (1 + np.outer(precisions, values))
+        loadings = axes @ (precisions[:, None] * variances * (axes.T @ xz @ basis)) @ basis.T
+        entropy = np.log(variances).sum() / 2 + len(axes) * np.log(roots).sum()
 
-        rates = _VAGUE + (np.square(loadings).sum(axis=0) + basis**2 @ shares.sum(axis=0)) / 2
-        self._relevance = self._shape / rates
+        rates = _VAGUE + (np.square(loadings).sum(axis=0) + basis**2 @ variances.sum(axis=0)) / 2
+        self._alpha = self._shape / rates
 
-        explained = loadings @ (products - loadings @ squares / 2).T
-        residual = (axes * (self._n_rows + _VAGUE + shares @ values)) @ axes.T
+        explained = loadings @ (xz - loadings @ zz / 2).T
+        residual = self._xx + (axes * (_VAGUE + variances @ values)) @ axes.T
         self._set(loadings, (residual - explained - explained.T) / self._degrees)
         along_old_axes = np.square(axes.T @ self._axes) @ self._precisions
-        self.energy += basis * (along_old_axes @ shares) @ basis.T
+        self.z_precision += basis * (along_old_axes @ variances) @ basis.T
         misfit = self._degrees * np.log(self._degrees / self._precisions).sum() / 2
         return self._constant + entropy - self._shape * np.log(rates).sum() - misfit
 
@@ -104,4 +101,4 @@ class _View:
         variances, self._axes = eigh(noise)
         self.loadings, self.noise, self._precisions = loadings, noise, 1 / variances
         self.gains = self._axes * self._precisions @ (self._axes.T @ loadings)
-        self.energy = loadings.T @ self.gains
+        self.z_precision = loadings.T @ self.gains

@@ -11,8 +11,10 @@ from scipy import linalg, optimize, stats
 
 import mvdist
 from mvdist import BayesianCCA, InputError, MvdistWarning, ProbabilisticCCA, RobustCCA
+from mvdist.compute.products import centred_products
 from mvdist.methods.latent import variational
 from mvdist.methods.latent.factors import closed_form
+from mvdist.methods.latent.whitened import WhitenedViews
 from tests.support.assertions import assert_same_model
 from tests.support.dense import qr_correlations
 from tests.support.views import digit_halves, framed, linked_views
@@ -111,7 +113,7 @@ def test_em_corrects_for_rows_that_lack_a_view_because_of_the_other():
 def test_too_few_shared_rows_are_refused_however_many_others_there_are():
     x, y = linked_views()
     x[155:], y[:145] = np.nan, np.nan
-    with pytest.raises(InputError, match=r"more rows in common than their ranks \(6, 5\)"):
+    with pytest.raises(InputError, match=r"ranks 6 and 5 but only 10 rows in common"):
         ProbabilisticCCA().fit([x, y])
 
 
@@ -218,13 +220,14 @@ def test_the_bayesian_model_finds_the_planted_rank(n_rows, widths, most):
 
 def test_the_variational_steps_equal_a_row_by_row_version_and_prune():
     n, views = 300, linked_views(300, (10, 8), noise=0.7)
-    white = [linalg.orth(view - view.mean(axis=0)) * np.sqrt(n) for view in views]
+    whitened = WhitenedViews.of({(0, 1, 2): centred_products(views)}, [10, 8, 0])
+    white = [(x - x.mean(axis=0)) @ f.axes for x, f in zip(views, whitened.frames, strict=True)]
     between = white[0].T @ white[1] / n
     start = closed_form(between, 7)
     a, t = list(start.loadings), [np.linalg.inv(own) for own in start.noises]
     energy = [own.T @ precision @ own for own, precision in zip(a, t, strict=True)]
     alpha = [(1e-3 + len(own) / 2) / (1e-3 + (own**2).sum(axis=0) / 2) for own in a]
-    found = list(islice(variational.steps(between, n, start), 300))
+    found = list(islice(variational.variational_steps(whitened, start), 300))
     for _ in range(10):
         spread = np.linalg.inv(np.eye(7) + sum(energy))
         z = (white[0] @ t[0] @ a[0] + white[1] @ t[1] @ a[1]) @ spread
