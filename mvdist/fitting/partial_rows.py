@@ -16,8 +16,8 @@ from mvdist.fitting.connections import unlinked
 from mvdist.fitting.fold_moments import FoldMoments, require_room
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.covariance import Array, Covariance
-from mvdist.linalg.moments import Moments, total
-from mvdist.linalg.overlaps import OverlapCovariance, columns_of, filled, overlap_counts
+from mvdist.linalg.moments import Moments
+from mvdist.linalg.overlaps import OverlapCovariance, columns_of, filled, marginal, overlap_counts
 from mvdist.records import storable
 from mvdist.reductions.combined import After
 from mvdist.reductions.folds import N_FOLDS, Folds
@@ -39,7 +39,7 @@ class PartialFoldMoments(FoldMoments):
             joined = block_diag(*(weights[view] for view in pattern))
             scatter = joined.T @ moments.scatter @ joined
             scores[pattern] = Moments(moments.n_rows, moments.mean @ joined, scatter)
-        return _likeliest_covariance(scores, [weights[0].shape[1]] * len(weights))
+        return likeliest_covariance(scores, [weights[0].shape[1]] * len(weights))
 
     def column_covariances(self, weights: Sequence[Array]) -> list[Array]:
         """Return each view's covariances of columns with scores, on the rows that have it."""
@@ -97,12 +97,10 @@ def confound_parts(patterns: ByPattern, widths: Sequence[int]) -> tuple[list[Pro
     """
     last, parts, rank = len(widths) - 1, [], 0
     for view in range(last):
-        pair = (view, last)
-        both = [_only(pair, p, patterns[p], widths) for p in patterns if view in p]
-        if sum(moments.n_rows for moments in both) < 2:
+        moments = marginal(patterns, widths, (view, last))
+        if moments.n_rows < 2:
             parts.append(Projection(np.zeros(widths[last]), np.zeros((widths[last], widths[view]))))
             continue
-        moments = total(both)
         regression = Regression.on_last_view(moments.covariance([widths[view], widths[last]]))
         parts.append(Projection(moments.mean[widths[view] :], regression.slopes))
         rank = max(rank, regression.rank)
@@ -126,7 +124,7 @@ def residual_patterns(patterns: ByPattern, parts: Sequence[Projection]) -> ByPat
     return residuals
 
 
-def _likeliest_covariance(patterns: ByPattern, widths: Sequence[int]) -> Array:
+def likeliest_covariance(patterns: ByPattern, widths: Sequence[int]) -> Array:
     """Return the covariance of all the views under a normal model, by EM."""
     start = filled(patterns, widths)
     covariance = start.scatter / start.n_rows
@@ -177,14 +175,6 @@ def _filled(folds: Folds, widths: Mapping[str, int], confounds: str | None) -> P
         raise InputError(f"the rows leave {apart}; check that the views share their ids")
     parts = tuple(FilledMoments.of(part, sizes) for part in parts)
     return PartialFoldMoments(replace(folds, parts=parts), sizes, confounds is not None)
-
-
-def _only(
-    views: Sequence[int], pattern: Sequence[int], moments: Moments, widths: Sequence[int]
-) -> Moments:
-    """Return the moments of some of a pattern's views."""
-    kept = np.repeat(np.isin(pattern, views), [widths[view] for view in pattern])
-    return Moments(moments.n_rows, moments.mean[kept], moments.scatter[np.ix_(kept, kept)])
 
 
 def _patterns(moments: Moments) -> ByPattern:

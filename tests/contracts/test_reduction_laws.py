@@ -66,6 +66,7 @@ SCORES = FoldScores(
     {"a": np.ones(3)},
     np.arange(10).reshape(5, 2) % 3 > 0,
     seed=3,
+    views=tuple(WIDTHS),
 )
 DENSITY = Density(SQUARE, {view: np.ones((n, 1)) for view, n in WIDTHS.items()}, {"a": 0, "b": 1})
 POINTS = np.random.default_rng(0).normal(size=(12, 3))

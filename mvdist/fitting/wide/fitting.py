@@ -6,7 +6,7 @@ from functools import cache
 
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
-from mvdist.fitting.correlation import Features, checked_embedding, solve
+from mvdist.fitting.correlation import Features, RidgeFit, checked_embedding, solve
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of
 from mvdist.fitting.objective import Objective
@@ -16,6 +16,7 @@ from mvdist.fitting.wide.columns import Columns, UsableRows, column_moments
 from mvdist.fitting.wide.row_spans import RowsInSpans
 from mvdist.fitting.wide.subspaces import find_subspaces, subspace_vectors
 from mvdist.linalg.blas import threads_for
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.ridge import leading_signs
 from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import own_structure
@@ -29,7 +30,7 @@ from mvdist.selection.validation import Validation
 _ENOUGH_HELD_OUT = 600
 
 # Each wide view with its scale. It is a tuple so that what follows from it can be cached.
-_Scales = tuple[tuple[str, Scale], ...]
+Scales = tuple[tuple[str, Scale], ...]
 # The moments of the views once the wide ones are narrowed, and the maps that narrowed them.
 _Narrowed = tuple[FoldMoments, Mapping[str, Features]]
 
@@ -58,41 +59,46 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
         moments_of = partial_fold_moments_of if partial_rows else fold_moments_of
 
         @cache
-        def narrowed(scales: _Scales) -> _Narrowed:
+        def narrowed(scales: Scales) -> _Narrowed:
             block, spans = rows.narrowed(dict(scales))
             return moments_of(block, objective.fold_seed, confounds=passes.confounds), spans
 
-        def validation(scales: _Scales) -> Validation:
+        def validation(scales: Scales) -> Validation:
             return objective.validation(narrowed(scales)[0], _ENOUGH_HELD_OUT)
 
     else:
         read_moments = partial_fold_moments if partial_rows else fold_moments
 
-        def in_subspaces(of: Columns, scales: _Scales, fold_seed: int | None) -> _Narrowed:
+        def in_subspaces(of: Columns, scales: Scales, fold_seed: int | None) -> _Narrowed:
             spans = find_subspaces(of, dict(scales), objective.n_components, objective.seed)
             return read_moments(passes.uncached(), fold_seed, spans, most_folds=1), spans
 
-        def narrowed(scales: _Scales) -> _Narrowed:
+        def narrowed(scales: Scales) -> _Narrowed:
             return in_subspaces(columns, scales, None)
 
-        def validation(scales: _Scales) -> Validation:
+        def validation(scales: Scales) -> Validation:
             # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
             if folds.sizes[1] < 3:
                 raise too_few_to_hold_out()
             training = Columns(passes, usable, folds.parts[1:], objective.seed)
             return objective.validation(in_subspaces(training, scales, objective.seed)[0])
 
-    embedding = _fit_narrowed(passes, objective, wide_views, narrowed, validation)
-    return _with_loadings(embedding.with_details(route=route), columns)
+    scales, solve_tuned = tune_narrowed(objective, wide_views, validation)
+    moments, spans = narrowed(scales)
+    fit = solve_tuned(moments.covariance())
+    embedding = checked_embedding(passes, objective, moments, fit, spans)
+    embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
+    scale = embedding.details["scale"] | dict(scales)
+    return _with_loadings(embedding.with_details(route=route, scale=scale), columns)
 
 
-def _fit_narrowed(
-    passes: PassRunner,
-    objective: Objective,
-    wide_views: list[str],
-    narrowed: Callable[[_Scales], _Narrowed],
-    validation: Callable[[_Scales], Validation],
-) -> Embedding:
+def tune_narrowed(
+    objective: Objective, wide_views: list[str], validation: Callable[[Scales], Validation]
+) -> tuple[Scales, Callable[[Covariance], RidgeFit]]:
+    """Choose what the objective leaves open, for views that are scaled and then narrowed.
+
+    Returns the wide views' scales, and what solves the covariance of views narrowed with those.
+    """
     # Each choice of scales costs its own passes, so the wide views try theirs together.
     ends = [tuple((v, objective.requests[v].scales[end]) for v in wide_views) for end in (0, -1)]
     options = list(dict.fromkeys(ends))
@@ -109,11 +115,7 @@ def _fit_narrowed(
             best, settings, cv_correlations = tune_among(validations, list(requests.values()))
             paths = shrinkage_paths(validations[best], list(requests.values()))
         del validations
-    moments, spans = narrowed(options[best])
-    fit = solve(moments.covariance(), narrow, settings, cv_correlations, paths)
-    embedding = checked_embedding(passes, narrow, moments, fit, spans)
-    embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
-    return embedding.with_details(scale=embedding.details["scale"] | dict(options[best]))
+    return options[best], lambda matrix: solve(matrix, narrow, settings, cv_correlations, paths)
 
 
 def _with_loadings(embedding: Embedding, columns: Columns) -> Embedding:

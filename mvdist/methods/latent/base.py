@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
-from mvdist.linalg.covariance import Array
 from mvdist.methods.latent.density import Density, RowPosteriors
 from mvdist.model.embedding import Embedding
 from mvdist.model.row_results import row_results

@@ -4,13 +4,13 @@ from itertools import islice
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.data.inputs import Views
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
 from mvdist.fitting.fold_moments import fold_moments
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import svdvals
 from mvdist.linalg.moments import Moments
 from mvdist.methods.latent.base import LatentEmbedding, LatentSpace

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, gammaln
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.patterns import patterns_in
 from mvdist.features.maps import Confounding, FeatureMap
-from mvdist.linalg.covariance import Array
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.linalg.criteria import top_of_joint
 from mvdist.linalg.decompositions import eigh, svd
 from mvdist.methods.latent.factors import Factors, closed_form

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.linalg.criteria import top_singular_triplets
 from mvdist.linalg.decompositions import eigh
 

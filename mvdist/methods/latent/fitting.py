@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
@@ -17,7 +18,7 @@ from mvdist.fitting.degeneracy import (
     refuse_forced_correlations,
 )
 from mvdist.fitting.partial_rows import residual_patterns
-from mvdist.linalg.covariance import Array, mean_pair_correlations
+from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.linalg.overlaps import marginal, overlap_counts
 from mvdist.linalg.ridge import RidgeProblem, Setting, leading_signs
 from mvdist.linalg.structure import structure_of

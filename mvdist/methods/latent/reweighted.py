@@ -6,12 +6,12 @@ from operator import add
 
 import numpy as np
 
+from mvdist.arrays import Array, dense
 from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
 from mvdist.data.patterns import patterns_in
 from mvdist.errors import InputError
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import TOO_EXTREME, Array
+from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.methods.latent.density import Density
 from mvdist.records import storable
 from mvdist.reductions.group_by import merge_by_key

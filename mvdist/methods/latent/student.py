@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvdist.arrays import Array, dense, reciprocal
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.features.maps import Projection, dense
+from mvdist.features.maps import Projection
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
+from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.overlaps import columns_of, marginal
 from mvdist.methods.latent.base import LatentEmbedding
 from mvdist.methods.latent.density import Density

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import expit, gammaln, multigammaln
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.linalg.decompositions import eigh
 from mvdist.methods.latent.factors import Factors
 from mvdist.methods.latent.whitened import WhitenedViews

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from mvdist.arrays import Array, reciprocal
 from mvdist.linalg.confounds import Regression
-from mvdist.linalg.covariance import Array, Covariance, reciprocal
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import Moments, spans_of
 from mvdist.linalg.overlaps import Pattern, columns_of, marginal, overlap_counts
 from mvdist.linalg.whitening import spectrum

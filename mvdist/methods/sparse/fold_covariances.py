@@ -1,140 +1,218 @@
-"""Covariances of any union of folds: as matrices where those fit, and else by passes."""
+"""The covariances of any union of folds: as matrices where those fit, and else by passes."""
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations, combinations_with_replacement
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mvdist.data.base import Corpus
-from mvdist.engine.memory import summary_budget
-from mvdist.engine.passes import reduce
+from mvdist.arrays import Array
+from mvdist.engine.runner import PassRunner
+from mvdist.features.maps import Projection
 from mvdist.linalg.ascent import oriented
-from mvdist.linalg.covariance import Array, Covariance
-from mvdist.linalg.moments import BlockMoments
+from mvdist.linalg.confounds import ColumnRegression, Regression, scatter_of_last_view
+from mvdist.linalg.covariance import Covariance
+from mvdist.linalg.moments import BlockMoments, Moments
 from mvdist.methods.sparse.penalised import Rows
+from mvdist.methods.sparse.redundancy import Correlations, score_correlations
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
-from mvdist.reductions.cross_moments import CrossMoments
-from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold
+from mvdist.model.scores import Scorer
+from mvdist.reductions.combined import Together
 
-# The folds, their 16 unions that nested validation fits, and room to merge; or only that room.
-MATRIX_COPIES = {True: 24, False: 4}
-# A product with so few entries is quicker than the overhead of a pass.
-_CHEAP_ENTRIES = 2_000_000
+Key = TypeVar("Key", bound=Hashable)
+
 # Implicit centring loses the square of a mean's size, in deviations, times the rounding.
 _LARGE_MEAN = 30
 
 
-def plan(corpus: Corpus, validate: bool) -> tuple[str, CrossMoments]:
-    """The route, which follows from the shape alone, and its first pass."""
-    widths = {view: spec.width for view, spec in corpus.views.items()}
-    views, room = range(len(widths)), summary_budget() / MATRIX_COPIES[validate]
-    # Past this, multiplying by the rows is less work than multiplying by the matrix.
-    worthwhile = 8 * max(_CHEAP_ENTRIES, 2 * corpus.n_rows * sum(widths.values()))
-    routes = {
-        "covariance": tuple(combinations_with_replacement(views, 2)),
-        "cross-covariance": tuple(combinations(views, 2)),
-    }
-    for route, pairs in routes.items():
-        moments = CrossMoments(widths, pairs)
-        if moments.summary_bytes <= min(room, worthwhile):
-            return route, moments
-    return "passes", CrossMoments(widths, ())
+class ScoreCovariances(NamedTuple):
+    """The scores' covariance `matrix`, each view's `with_columns`, and their `correlations`."""
+
+    matrix: Array
+    with_columns: list[Array]
+    correlations: Array
 
 
 class FoldCovariances:
-    """Makes the first pass at once. Without a seed for the folds, all rows are fold 0."""
+    """Products with the covariances of some views, over the rows that have all of those.
 
-    def __init__(self, corpus: Corpus, moments: CrossMoments, fold_seed: int | None) -> None:
-        self._corpus, self._seed, self._pairs = corpus, fold_seed or 0, moments.pairs
-        self._views, self.widths = list(moments.widths), list(moments.widths.values())
-        by_fold = ByFold(moments, self._seed, 0 if fold_seed is None else N_FOLDS)
-        folds = reduce(corpus, self._views, by_fold, "Covariances")
-        self.parts: Sequence[BlockMoments] = folds.parts
-        self.everything = frozenset(range(len(self.parts)))
-        self._unions: dict[Rows, BlockMoments] = {}
-        self._deviations: dict[tuple[Rows, int], Array] = {}
-        self.n_rows = sum(part.n_rows for part in self.parts)
-        self.n_independent = len(folds.keys) if len(folds.keys) < COUNTED_KEYS else self.n_rows
+    Confounds are regressed out of each union of folds by itself. Their part in a product is a
+    correction of low rank, which is the same whether a matrix or a pass gave the product.
 
-    def moments(self, rows: Rows) -> BlockMoments:
-        if rows not in self._unions:
-            self._unions[rows] = sum((self.parts[fold] for fold in sorted(rows)), BlockMoments())
-        return self._unions[rows]
+    Parameters
+    ----------
+    passes : reads the rows, for the products whose matrices `parts` lacks
+    views : the views' names
+    parts : for each fold, the moments of these views and then of any confounds
+    seed : of the folds
+    """
+
+    def __init__(
+        self, passes: PassRunner, views: Sequence[str], parts: Sequence[BlockMoments], seed: int
+    ) -> None:
+        # Closures and not methods: a reference cycle would keep the matrices in memory.
+        @cache
+        def moments(rows: Rows) -> BlockMoments:
+            return sum((parts[fold] for fold in sorted(rows)), BlockMoments())
+
+        @cache
+        def columns(rows: Rows, view: int) -> ColumnRegression:
+            if passes.confounds:
+                return ColumnRegression.on_last_view(moments(rows), view)
+            return ColumnRegression(np.zeros(0), moments(rows).deviations(view))
+
+        self.moments, self.columns = moments, columns
+        self.widths = [passes.widths[view] for view in views]
+        self.all_rows = frozenset(range(len(parts)))
+        self._passes, self._views, self._seed = passes.uncached(), tuple(views), seed
 
     def deviations(self, rows: Rows, view: int) -> Array:
-        if (rows, view) not in self._deviations:
-            self._deviations[rows, view] = self.moments(rows).deviations(view)
-        return self._deviations[rows, view]
-
-    def whole(self) -> Covariance:
-        """Of all the rows, on the route that keeps every block."""
-        views, blocks = range(len(self.widths)), self.moments(self.everything).blocks
-        varies = np.concatenate([self.deviations(self.everything, view) > 0 for view in views])
-        scatter = np.block([[oriented(blocks, i, j) for j in views] for i in views])
-        matrix = scatter * np.outer(varies, varies) / (self.n_rows - 1)
-        return Covariance(self.n_rows, matrix, tuple(self.widths))
+        """The standard deviations of a view's columns on these folds, less the confounds."""
+        return self.columns(rows, view).deviations
 
     def products(
         self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
     ) -> dict[int, Array]:
-        if self._pairs:
-            sums = np.empty((len(weights), len(rows), self.widths[view]))
-            for own, places in _places(rows).items():
-                for into, (other, values) in zip(sums, weights.items(), strict=True):
-                    into[places] = values[places] @ oriented(self.moments(own).blocks, other, view)
-        else:
-            products = ColumnProducts(
-                self._scores(weights, rows), self._views[view], self.widths[view]
-            )
-            sums = reduce(self._corpus, self._views, products, "Products")
-            sums = sums.reshape(len(weights), len(rows), -1)
-        return dict(
-            zip(weights, np.divide(sums, self._divisors(rows)[:, None], order="C"), strict=True)
-        )
+        """For each other view, the covariances (problems, width) of its scores with `view`."""
+        if (0, 1) in self.moments(self.all_rows).blocks:
+            return self._finished(view, weights, rows, None)
+        sums = self._passes.run(self._column_products(view, weights, rows), "Products")
+        return self._finished(view, weights, rows, sums)
 
-    def of_scores(self, weights: Sequence[Array], rows: Sequence[Rows]) -> Array:
+    def column_covariances(self, weights: Sequence[Array]) -> list[Array]:
+        """For each view, the covariances (components, width) of its scores with its columns."""
+        rows, sums = [self.all_rows] * len(weights[0]), {}
+        if (0, 0) not in self.moments(self.all_rows).blocks:
+            products = {v: self._column_products(v, {v: w}, rows) for v, w in enumerate(weights)}
+            sums = self._passes.run(Together(products), "Products")
+        return [self._finished(v, {v: w}, rows, sums.get(v))[v] for v, w in enumerate(weights)]
+
+    def score_covariances(self, weights: Sequence[Array], scorer: Scorer) -> ScoreCovariances:
+        """Of each view's weights (components, width), on all rows. It needs no `scorer`."""
+        with_columns, rows = self.column_covariances(weights), [self.all_rows] * len(weights[0])
+        blocks = {(v, v): w @ with_columns[v].T for v, w in enumerate(weights)}
+        for view in range(1, len(weights)):
+            for other, product in self.products(
+                view, dict(enumerate(weights[:view])), rows
+            ).items():
+                blocks[other, view] = product @ weights[view].T
+        views = range(len(weights))
+        matrix = np.block([[oriented(blocks, i, j) for j in views] for i in views])
+        by_view = matrix.reshape(1, len(weights), len(rows), len(weights), len(rows))
+        return ScoreCovariances(matrix, with_columns, score_correlations(by_view).plain[0])
+
+    def whole(self) -> Covariance | None:
+        """The joint covariance of all rows less the confounds, if every block of it is kept."""
+        moments = self.moments(self.all_rows)
+        if (0, 0) not in (blocks := moments.blocks):
+            return None
+        views = range(len(moments.widths))
+        rows = [
+            [blocks[i, j] if (i, j) in blocks else blocks[j, i].T for j in views] for i in views
+        ]
+        joint = Moments(moments.n_rows, moments.mean, np.block(rows)).covariance(moments.widths)
+        return Regression.on_last_view(joint).residual(joint) if self._passes.confounds else joint
+
+    def centring(self, view: int) -> tuple[Array, Projection]:
+        """A view's mean, and the map from any confounds to their part in its columns."""
+        means, slopes = self.moments(self.all_rows).means, self.columns(self.all_rows, view).slopes
+        return means[view], Projection(means[-1], slopes)
+
+    def spread(self, fold: int) -> float:
+        """The mean squared distance of a fold's rows from their mean, in these views."""
+        moments = self.moments(frozenset([fold]))
+        return moments.scatter[: sum(self.widths)].sum() / max(1, moments.n_rows)
+
+    def correlations(
+        self, weights: Sequence[Array], trained: Sequence[Rows], scored: Sequence[Rows]
+    ) -> Correlations:
+        """Each problem's correlations on its `scored` rows, for weights from its `trained` rows.
+
+        `weights` holds (problems, components, width) for each view.
+        """
+        scatters = self._score_scatters(weights, scored)
+        # A score on columns that are constant in these rows is constant, whatever rounding says.
+        varies = np.empty(scatters.shape[:3], bool)
+        for (training, union), places in _places(zip(trained, scored, strict=True)).items():
+            some = [of_view[places] for of_view in weights]
+            for view, of_view in enumerate(some):
+                varies[places, view] = np.abs(of_view) @ self.moments(union).deviations(view) > 0
+            if self._passes.confounds:
+                explained = self._explained(some, training, union)
+                scatters[places] -= explained.reshape(-1, *scatters.shape[1:])
+        return score_correlations(np.einsum("mukvl,muk,mvl->mukvl", scatters, varies, varies))
+
+    def _column_products(
+        self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
+    ) -> ColumnProducts:
+        return ColumnProducts(self._scores(weights, rows), self._views[view], self.widths[view])
+
+    def _finished(
+        self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows], summed: Array | None
+    ) -> dict[int, Array]:
+        """Covariances less the confounds, from what a pass has `summed` or else from matrices."""
+        shape = len(weights), len(rows), self.widths[view]
+        sums = np.empty(shape) if summed is None else summed.reshape(shape)
+        for union, places in _places(rows).items():
+            blocks = self.moments(union).blocks
+            for into, other in zip(sums, weights, strict=True):
+                if summed is None:
+                    into[places] = weights[other][places] @ oriented(blocks, other, view)
+                if self._passes.confounds:
+                    slopes = weights[other][places] @ self.columns(union, other).slopes.T
+                    into[places] -= slopes @ blocks[len(self.widths), view]
+        divisors = np.array([[self.moments(union).n_rows - 1.0] for union in rows])
+        return dict(zip(weights, np.divide(sums, divisors, order="C"), strict=True))
+
+    def _score_scatters(self, weights: Sequence[Array], rows: Sequence[Rows]) -> Array:
+        """Between all scores: (problems, views, components, views, components)."""
         count = weights[0].shape[1]
         sums = np.empty((len(rows), len(weights), count, len(weights), count))
-        if (0, 0) in self._pairs:
-            for own, places in _places(rows).items():
-                for (i, j), block in self.moments(own).blocks.items():
-                    product = np.tensordot(weights[i][places], block, 1) @ weights[j][places].mT
-                    sums[places, i, :, j], sums[places, j, :, i] = product, product.mT
-        else:
-            flat = {view: own.reshape(-1, own.shape[2]) for view, own in enumerate(weights)}
-            scores = self._scores(flat, [own for own in rows for _ in range(count)])
-            sums = reduce(
-                self._corpus, self._views, ScoreProducts(scores, count), "Scoring"
-            ).reshape(sums.shape)
-        # A score on columns that are constant in these rows is constant, whatever rounding says.
-        varies = np.empty(sums.shape[:3], bool)
-        for own, places in _places(rows).items():
-            for view, values in enumerate(weights):
-                varies[places, view] = np.abs(values[places]) @ self.deviations(own, view) > 0
-        return np.einsum("mukvl,muk,mvl,m->mukvl", sums, varies, varies, 1 / self._divisors(rows))
+        if (0, 0) not in self.moments(self.all_rows).blocks:
+            flat = {v: of_view.reshape(-1, self.widths[v]) for v, of_view in enumerate(weights)}
+            scores = self._scores(flat, [union for union in rows for _ in range(count)])
+            return self._passes.run(ScoreProducts(scores, count), "Scoring").reshape(sums.shape)
+        for union, places in _places(rows).items():
+            for i, j in combinations_with_replacement(range(len(weights)), 2):
+                halfway = np.tensordot(weights[i][places], self.moments(union).blocks[i, j], 1)
+                product = halfway @ weights[j][places].mT
+                sums[places, i, :, j], sums[places, j, :, i] = product, product.mT
+        return sums
 
-    def _divisors(self, rows: Sequence[Rows]) -> Array:
-        return np.array([self.moments(own).n_rows - 1.0 for own in rows])
+    def _explained(self, weights: Sequence[Array], trained: Rows, scored: Rows) -> Array:
+        """What the scores' scatter on the `scored` rows loses with the confounds."""
+        moments, views = self.moments(scored), range(len(weights))
+        within = scatter_of_last_view(moments)
+        # Both are (problems, confounds, scores).
+        slopes = np.dstack([self.columns(trained, v).slopes @ weights[v].mT for v in views])
+        between = np.dstack([moments.blocks[len(views), v] @ weights[v].mT for v in views])
+        in_training = scatter_of_last_view(self.moments(trained))
+        slopes = Regression(slopes, 0).extended(in_training, within, between).slopes
+        half = slopes.mT @ (between - within @ slopes / 2)
+        return half + half.mT
 
     def _scores(self, weights: Mapping[int, Array], rows: Sequence[Rows]) -> FoldScores:
-        shifts, offsets = {}, {}
-        for view, mean in enumerate(self.moments(self.everything).means):
-            deviations = self.deviations(self.everything, view)
+        shifts, offsets, moments = {}, {}, self.moments(self.all_rows)
+        for view, name in enumerate(self._views):
+            mean, deviations = moments.means[view], moments.deviations(view)
             if ((np.abs(mean) > _LARGE_MEAN * deviations) & (deviations > 0)).any():
-                shifts[self._views[view]] = mean
-        for view, values in weights.items():
-            name = self._views[view]
-            offsets[name] = np.empty(len(rows))
-            for own, places in _places(rows).items():
-                mean = self.moments(own).means[view] - shifts.get(name, 0)
-                offsets[name][places] = values[places] @ mean
-        members = np.array([[fold in own for own in rows] for fold in sorted(self.everything)])
-        named = {self._views[view]: values for view, values in weights.items()}
-        return FoldScores(named, offsets, shifts, members, self._seed)
+                shifts[name] = mean
+            if view in weights:
+                offsets[name] = np.empty(len(rows))
+                for union, places in _places(rows).items():
+                    shifted_mean = self.moments(union).means[view] - shifts.get(name, 0)
+                    offsets[name][places] = weights[view][places] @ shifted_mean
+        members = np.array([[fold in union for union in rows] for fold in sorted(self.all_rows)])
+        named = {self._views[view]: of_view for view, of_view in weights.items()}
+        confounds = self._passes.confounds
+        return FoldScores(named, offsets, shifts, members, self._seed, self._views, confounds)
 
 
-def _places(rows: Sequence[Rows]) -> dict[Rows, np.ndarray]:
-    places: dict[Rows, list[int]] = {}
-    for place, own in enumerate(rows):
-        places.setdefault(own, []).append(place)
-    return {own: np.array(found) for own, found in places.items()}
+def _places(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """The positions at which each key occurs."""
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return places

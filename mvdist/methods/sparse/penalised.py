@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.arrays import Array, reciprocal
 from mvdist.linalg.decompositions import eigh, svd
 from mvdist.methods.sparse.thresholding import bounded_directions
 

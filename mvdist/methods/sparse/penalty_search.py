@@ -8,20 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array
-from mvdist.methods.sparse.penalised import (
-    Covariances,
-    Rows,
-    Training,
-    decompose,
-    leading_directions,
-)
-from mvdist.methods.sparse.redundancy import added_correlations, component_correlations
-from mvdist.selection.folds import NESTED_BELOW_ROWS, ScoredFolds
+from mvdist.arrays import Array
+from mvdist.methods.sparse.fold_covariances import FoldCovariances
+from mvdist.methods.sparse.pairwise import PairwiseCovariances
+from mvdist.methods.sparse.penalised import Rows, Training, decompose, leading_directions
+from mvdist.methods.sparse.redundancy import Correlations
+from mvdist.selection.folds import NO_FOLDS, FoldSet, ScoredFolds
 from mvdist.selection.search import best
 from mvdist.selection.tuning import clear_gain
 
-# A level p is the L1 norm of width^p equal weights, so one grid suits narrow and wide views.
 _FIRST_LEVELS = (0.25, 0.5, 0.75, 1.0)
 # Fine, because just past the norm of the real weights every other column gains a faint one.
 _STEPS = ((-1 / 2, -3 / 8, -1 / 4, -1 / 8, 1 / 8), *((-1 / n, 1 / n) for n in (16, 32, 64)))
@@ -34,140 +29,140 @@ _TRIAL_STOP = (0.0, 5)
 _PRICE_OF_COLUMNS = 4
 
 
-class Point(NamedTuple):
+class Candidate(NamedTuple):
+    """For each view, whether to standardise, and the level of its penalty.
+
+    Level p allows the L1 norm of width^p equal weights, so one grid suits narrow and wide views.
+    """
+
     scales: tuple[bool, ...]
     levels: tuple[float, ...]
 
 
-class _Scored(NamedTuple):
-    correlations: Array
-    fresh: Array
-
-
-_Hidden = tuple[int, ...]
-_Fit = tuple[Rows, Point]
+_Trial = tuple[Rows, Candidate]
 
 
 @dataclass
 class PenaltySearch:
-    """All searches advance together, so that one product serves every fold and candidate.
+    """A grid, and then finer steps for each view.
 
-    None in `penalties` or `scales` is open. `held_out` has the rows of each fold that can be
-    scored, `everything` is all folds, and `batch` the most problems to hold at once.
+    It does not use `CrossValidator`, which fits one candidate at a time: here the nested searches
+    advance together, so that one pass over the rows serves every fold and candidate.
+
+    Attributes
+    ----------
+    penalties, scales : for each view, what was given, or None to choose it
+    batch : the most trials to fit at once
     """
 
-    covariances: Covariances
+    covariances: FoldCovariances | PairwiseCovariances
+    folds: ScoredFolds
     penalties: Sequence[float | None]
     scales: Sequence[bool | None]
     n_components: int
-    held_out: Mapping[int, int]
-    everything: Rows
-    n_independent: int
     batch: int
     seed: int
-    _starts: dict[Training, list[Array]] = field(default_factory=dict)
-    _found: dict[_Fit, dict[int, _Scored]] = field(default_factory=dict)
-    _sizes: dict[_Fit, float] = field(default_factory=dict)
+    _starts: dict[Training, tuple[Array, ...]] = field(default_factory=dict)
+    _held_out: dict[tuple[_Trial, int], Correlations] = field(default_factory=dict)
+    _selected_levels: dict[_Trial, float] = field(default_factory=dict)
 
-    def run(self) -> tuple[Point, Array]:
-        """The best point, and the held-out correlations that choosing in this way reaches."""
-        nested = self.n_independent < NESTED_BELOW_ROWS and len(self.held_out) > 2
-        searches: list[_Hidden] = [(), *((fold,) for fold in self.held_out if nested)]
+    def run(self) -> tuple[Candidate, Array]:
+        """Return the best candidate, and the held-out correlations that such a choice reaches."""
         grid = [
-            Point(
-                tuple(scale if own is None else own for own in self.scales),
-                tuple(level if own is None else 0 for own in self.penalties),
+            Candidate(
+                tuple(scale if given is None else given for given in self.scales),
+                tuple(level if given is None else 0 for given in self.penalties),
             )
             for scale in (True, False)
             for level in _FIRST_LEVELS
         ]
-        self._prepare(dict.fromkeys(searches, grid))
-        points = {own: best(grid, partial(self._score, own)) for own in searches}
+        searches = self.folds.searches
+        self._try(dict.fromkeys(searches, grid))
+        choices = {hidden: best(grid, partial(self._merit, hidden)) for hidden in searches}
         if sum(self.covariances.widths) > _WIDEST_FULLY_NESTED:
-            searches = [()]
+            searches = [NO_FOLDS]
         for steps in _STEPS:
-            lines = {own: self._lines(points[own], steps) for own in searches}
-            self._prepare({own: list(chain(*lines[own])) for own in searches})
-            for own in searches:
-                winners = [best(line, partial(self._score, own)) for line in lines[own]]
-                points[own] = points[own]._replace(
-                    levels=tuple(w.levels[v] for v, w in enumerate(winners))
-                )
-        chosen = {f: (self.everything - {f}, points[(f,) if nested else ()]) for f in self.held_out}
-        self._evaluate(chosen.values())
-        return points[()], self._combined(
-            {f: self._found[own][f].correlations for f, own in chosen.items()}
-        )
+            lines = {hidden: self._lines(choices[hidden], steps) for hidden in searches}
+            self._try({hidden: list(chain(*lines[hidden])) for hidden in searches})
+            for hidden in searches:
+                winners = [best(line, partial(self._merit, hidden)) for line in lines[hidden]]
+                levels = tuple(winner.levels[view] for view, winner in enumerate(winners))
+                choices[hidden] = choices[hidden]._replace(levels=levels)
+        trials = {
+            fold: (self.covariances.all_rows - {fold}, choices[self.folds.hidden_for(fold)])
+            for fold in self.folds.sizes
+        }
+        self._run_trials(trials.values())
+        by_fold = {fold: self._held_out[trial, fold].plain for fold, trial in trials.items()}
+        return choices[NO_FOLDS], self.folds.combine(by_fold)
 
-    def bounds(self, point: Point) -> list[float]:
+    def bounds(self, candidate: Candidate) -> list[float]:
+        """Return each view's bound on the L1 norm."""
+        views = zip(self.penalties, candidate.levels, self.covariances.widths, strict=True)
         return [
             width ** (level / 2) if given is None else given * np.sqrt(width)
-            for given, level, width in zip(
-                self.penalties, point.levels, self.covariances.widths, strict=True
-            )
+            for given, level, width in views
         ]
 
-    def _lines(self, point: Point, steps: Sequence[float]) -> list[list[Point]]:
-        """For each view, the point and those that differ from it in that view's level."""
+    def _lines(self, candidate: Candidate, steps: Sequence[float]) -> list[list[Candidate]]:
+        """For each view, the candidate and those that differ from it in that view's level."""
+        levels = candidate.levels
         return [
-            [point]
-            + [
-                point._replace(levels=(*point.levels[:v], level + step, *point.levels[v + 1 :]))
-                for step in steps
-                if self.penalties[v] is None and 0 <= level + step <= 1
+            [
+                candidate._replace(levels=(*levels[:view], level + step, *levels[view + 1 :]))
+                for step in (0, *(steps if self.penalties[view] is None else ()))
+                if 0 <= level + step <= 1
             ]
-            for v, level in enumerate(point.levels)
+            for view, level in enumerate(levels)
         ]
 
-    def _prepare(self, candidates: Mapping[_Hidden, list[Point]]) -> None:
-        self._evaluate(
-            fit
-            for hidden, points in candidates.items()
-            for point in points
-            for fit in self._fits(hidden, point).values()
+    def _trials(self, hidden: FoldSet, candidate: Candidate) -> dict[int, _Trial]:
+        """For each fold that a search may score on, the fit without that fold."""
+        rows = self.covariances.all_rows - hidden
+        return {fold: (rows - {fold}, candidate) for fold in self.folds.visible(hidden)}
+
+    def _merit(self, hidden: FoldSet, candidate: Candidate) -> float:
+        trials = self._trials(hidden, candidate)
+        # Plain correlations would reward dealing one factor's columns out over several components.
+        added = self.folds.combine({f: self._held_out[t, f].added for f, t in trials.items()})
+        selected = np.mean([self._selected_levels[trial] for trial in trials.values()])
+        # Many faint weights cost a correlation next to nothing, so the sparser one wins a draw.
+        price = _PRICE_OF_COLUMNS * clear_gain(self.n_components, self.folds.n_scored())
+        return added @ np.abs(added) - price * (sum(candidate.levels) + selected) / 2
+
+    def _try(self, candidates: Mapping[FoldSet, list[Candidate]]) -> None:
+        self._run_trials(
+            trial
+            for hidden in candidates
+            for candidate in candidates[hidden]
+            for trial in self._trials(hidden, candidate).values()
         )
 
-    def _fits(self, hidden: _Hidden, point: Point) -> dict[int, _Fit]:
-        folds = [fold for fold in self.held_out if fold not in hidden]
-        return {fold: (self.everything - {fold, *hidden}, point) for fold in folds}
-
-    def _score(self, hidden: _Hidden, point: Point) -> float:
-        fits = self._fits(hidden, point)
-        # Plain correlations would reward dealing one factor's columns out over several components.
-        fresh = self._combined({fold: self._found[fit][fold].fresh for fold, fit in fits.items()})
-        size = (sum(point.levels) + np.mean([self._sizes[fit] for fit in fits.values()])) / 2
-        # Many faint weights cost a correlation next to nothing, so the sparser point wins a draw.
-        gain = clear_gain(self.n_components, min(self.n_independent, sum(self.held_out.values())))
-        return fresh @ np.abs(fresh) - _PRICE_OF_COLUMNS * gain * size
-
-    def _combined(self, by_fold: Mapping[int, Array]) -> Array:
-        return ScoredFolds(self.held_out, self.n_independent).combine(by_fold)
-
-    def _evaluate(self, wanted: Iterable[_Fit]) -> None:
-        fits = [fit for fit in dict.fromkeys(wanted) if fit not in self._found]
-        trainings = [Training(rows, point.scales) for rows, point in fits]
-        new = [own for own in dict.fromkeys(trainings) if own not in self._starts]
-        height = max(1, self.batch // (1 + _TRIAL_EFFORT[0]))
-        for own in (new[at : at + height] for at in range(0, len(new), height)):
+    def _run_trials(self, wanted: Iterable[_Trial]) -> None:
+        trials = [trial for trial in dict.fromkeys(wanted) if trial not in self._selected_levels]
+        trainings = [Training(rows, candidate.scales) for rows, candidate in trials]
+        new = [training for training in dict.fromkeys(trainings) if training not in self._starts]
+        step = max(1, self.batch // (1 + _TRIAL_EFFORT[0]))
+        for some in (new[at : at + step] for at in range(0, len(new), step)):
             starts = leading_directions(
-                self.covariances, own, self.n_components, _TRIAL_EFFORT, self.seed
+                self.covariances, some, self.n_components, _TRIAL_EFFORT, self.seed
             )
-            self._starts |= dict(zip(own, map(list, zip(*starts, strict=True)), strict=True))
-        for at in range(0, len(fits), self.batch):
-            self._fit_and_score(fits[at : at + self.batch], trainings[at : at + self.batch])
+            self._starts |= dict(zip(some, zip(*starts, strict=True), strict=True))
+        for at in range(0, len(trials), self.batch):
+            self._fit_and_score(trials[at : at + self.batch], trainings[at : at + self.batch])
 
-    def _fit_and_score(self, fits: Sequence[_Fit], trainings: Sequence[Training]) -> None:
-        starts = [np.array(own) for own in zip(*map(self._starts.get, trainings), strict=True)]
-        bounds = np.array([self.bounds(point) for _, point in fits])
+    def _fit_and_score(self, trials: Sequence[_Trial], trainings: Sequence[Training]) -> None:
+        starts = list(map(np.array, zip(*map(self._starts.get, trainings), strict=True)))
+        bounds = np.array([self.bounds(candidate) for _, candidate in trials])
         weights = decompose(self.covariances, trainings, bounds, starts, _TRIAL_STOP).weights
         # The exponent of the width that the selected columns come to, like a level.
-        kept = [np.log1p(np.count_nonzero(own, axis=2)) / np.log1p(own.shape[2]) for own in weights]
-        self._sizes |= dict(zip(fits, np.sum(kept, axis=0).mean(axis=1), strict=True))
-        tests = [(i, f) for i, (rows, _) in enumerate(fits) for f in self.held_out if f not in rows]
-        scores = self.covariances.of_scores(
-            [own[[index for index, _ in tests]] for own in weights],
-            [frozenset({fold}) for _, fold in tests],
+        levels = [np.log1p(np.count_nonzero(w, axis=2)) / np.log1p(w.shape[2]) for w in weights]
+        self._selected_levels |= dict(zip(trials, np.sum(levels, 0).mean(axis=1), strict=True))
+        tests = [(i, f) for i, (rows, _) in enumerate(trials) for f in self.folds.visible(rows)]
+        found = self.covariances.correlations(
+            [of_view[[i for i, _ in tests]] for of_view in weights],
+            [trainings[i].rows for i, _ in tests],
+            [frozenset([fold]) for _, fold in tests],
         )
-        found = map(_Scored, component_correlations(scores), added_correlations(scores))
-        for (index, fold), own in zip(tests, found, strict=True):
-            self._found.setdefault(fits[index], {})[fold] = own
+        for (i, fold), plain, added in zip(tests, *found, strict=True):
+            self._held_out[trials[i], fold] = Correlations(plain, added)

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from mvdist.data.block import Block, Mask, Matrix
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Mask, Matrix
+from mvdist.data.block import Block
 from mvdist.records import storable
 from mvdist.reductions.cross_moments import bounded_slices
 from mvdist.reductions.folds import fold_numbers
@@ -24,6 +24,8 @@ class FoldScores:
     weights, offsets : for each view, (scores, width), and the mean scores of the shifted rows
     shifts : what to take from a view's dense rows first, if its mean would cost digits
     members : (folds, scores), which folds each score is for
+    seed : of the folds
+    views, confounds : the rows that count are those that have these
     """
 
     weights: Mapping[str, Array]
@@ -31,6 +33,8 @@ class FoldScores:
     shifts: Mapping[str, Array]
     members: Mask
     seed: int
+    views: tuple[str, ...]
+    confounds: str | None = None
 
     @property
     def count(self) -> int:
@@ -38,29 +42,32 @@ class FoldScores:
 
     @property
     def bytes(self) -> int:
-        return 2 * sum(own.nbytes for own in self.weights.values()) + 2**27
+        return 2 * sum(weights.nbytes for weights in self.weights.values()) + 2**27
 
     def rows(self, block: Block, view: str) -> tuple[Matrix, Array | None]:
-        """The shifted rows; or sparse rows as they are, and the shift that they still owe."""
+        """The shifted rows; or sparse rows as they are, and the shift yet to be subtracted."""
         rows, shift = block.values[view], self.shifts.get(view)
         if shift is None or sparse.issparse(rows):
             return rows.astype(np.float64, copy=False), shift
         return np.subtract(rows, shift, dtype=np.float64), None
 
     def __call__(self, block: Block) -> list[Array]:
-        """For each view, (rows, scores)."""
+        """Each view's scores (rows, scores)."""
         inside: Mask | bool = True
         if not self.members.all():
-            inside = self.members[fold_numbers(block.fold_keys(), self.seed)]
+            inside = self.members[fold_numbers(block.fold_keys(self.confounds), self.seed)]
         scores = []
         for view, weights in self.weights.items():
-            rows, owed = self.rows(block, view)
-            offsets = self.offsets[view] + (0 if owed is None else weights @ owed)
+            rows, pending = self.rows(block, view)
+            offsets = self.offsets[view] + (0 if pending is None else weights @ pending)
             scores.append((rows @ weights.T - offsets) * inside)
         return scores
 
     def slices(self, block: Block) -> list[Block]:
-        return bounded_slices(block.complete(), self.count * len(self.weights))
+        """The rows that count, a few at a time."""
+        needed = [*self.views, *filter(None, [self.confounds])]
+        rows = block.take(np.all([block.present[view] for view in needed], axis=0))
+        return bounded_slices(rows, self.count * len(self.weights))
 
 
 @storable("column_products")
@@ -88,9 +95,9 @@ class ColumnProducts:
         return first + second
 
     def _of_slice(self, block: Block) -> Array:
-        scores, (rows, owed) = np.hstack(self.scores(block)), self.scores.rows(block, self.view)
+        scores, (rows, pending) = np.hstack(self.scores(block)), self.scores.rows(block, self.view)
         product = scores.T @ rows
-        return product if owed is None else product - np.outer(scores.sum(axis=0), owed)
+        return product if pending is None else product - np.outer(scores.sum(axis=0), pending)
 
 
 @storable("score_products")
@@ -116,8 +123,8 @@ class ScoreProducts:
 
     def summarise(self, block: Block) -> Array:
         total = np.zeros(self._shape)
-        for own in self.scores.slices(block):
-            runs = [view.reshape(len(own), -1, self.n_components) for view in self.scores(own)]
+        for rows in self.scores.slices(block):
+            runs = [view.reshape(len(rows), -1, self.n_components) for view in self.scores(rows)]
             scores = np.concatenate(runs, axis=2).swapaxes(0, 1)
             total += scores.mT @ scores
         return total

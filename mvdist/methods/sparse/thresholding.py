@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.arrays import Array, reciprocal
 
 # Duplicate columns differ by rounding, which must not decide between them.
 _TIED = 1e-9

@@ -1,0 +1,99 @@
+"""The first pass of sparse CCA, which keeps as many blocks of the covariance as fit and pay."""
+
+from dataclasses import dataclass
+from itertools import combinations, combinations_with_replacement
+
+import numpy as np
+
+from mvdist.engine.memory import summary_budget
+from mvdist.engine.runner import PassRunner
+from mvdist.errors import InputError
+from mvdist.fitting.connections import unlinked
+from mvdist.fitting.wide.columns import UsableRows
+from mvdist.methods.sparse.fold_covariances import FoldCovariances
+from mvdist.methods.sparse.pairwise import FEWEST_SHARED_ROWS, PairwiseCovariances
+from mvdist.model.complete_rows import require_complete_rows
+from mvdist.reductions.combined import OnViews, Together
+from mvdist.reductions.cross_moments import CrossMoments
+from mvdist.reductions.folds import N_FOLDS, Folds
+from mvdist.reductions.presence import PartialRowsByFold
+
+# A product with so few entries is quicker than the overhead of a pass.
+_CHEAP_ENTRIES = 2_000_000
+# For each route, the blocks that it keeps of a number of views.
+_BLOCKS = {
+    "covariance": lambda n_views: combinations_with_replacement(range(n_views), 2),
+    "cross-covariance": lambda n_views: combinations(range(n_views), 2),
+    "passes": lambda n_views: (),
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    """Which moments the first pass takes.
+
+    Attributes
+    ----------
+    name : "covariance", "cross-covariance" or "passes"
+    moments : for each set of views, by their positions, of the rows that have those. There is one
+        set of all views or, for `partial_rows`, each view and each pair.
+    matrix_bytes : the memory that the fit needs for them
+    """
+
+    name: str
+    moments: Together
+    matrix_bytes: int
+
+    @classmethod
+    def choose(cls, passes: PassRunner, validate: bool, partial_rows: bool) -> "Route":
+        """Return the route, which follows from the shape alone."""
+        views = range(len(passes.views))
+        sets = [*combinations(views, 1), *combinations(views, 2)] if partial_rows else [(*views,)]
+        # The folds, their 16 unions that nested validation fits, and room to merge; or that room.
+        copies = 24 if validate else 4
+        # Past this, multiplying by the rows is less work than multiplying by the matrix.
+        worthwhile = 8 * max(_CHEAP_ENTRIES, 2 * passes.n_rows * sum(passes.widths.values()))
+        for name in _BLOCKS:
+            moments = Together({some: _moments(passes, some, name) for some in sets})
+            if moments.summary_bytes <= min(summary_budget() / copies, worthwhile):
+                break
+        return cls(name, moments, copies * moments.summary_bytes)
+
+    def read(
+        self, passes: PassRunner, fold_seed: int | None
+    ) -> tuple[FoldCovariances | PairwiseCovariances, Folds]:
+        """Make the first pass. Without a seed for the folds, all rows are fold 0."""
+        names, seed, pairwise = list(passes.views), fold_seed or 0, len(self.moments.parts) > 1
+        if pairwise:
+            passes = passes.changed(UsableRows(2, passes.confounds), passes.all_views)
+        n_folds, fewest = (
+            N_FOLDS * (fold_seed is not None),
+            1 if pairwise else len(passes.all_views),
+        )
+        by_fold = PartialRowsByFold(self.moments, seed, n_folds, passes.confounds, fewest)
+        folds = passes.run(by_fold, "Covariances")
+        found = {
+            some: FoldCovariances(
+                passes, [names[view] for view in some], [part[some] for part in folds.parts], seed
+            )
+            for some in self.moments.parts
+        }
+        if not pairwise:
+            require_complete_rows(sum(folds.sizes), passes)
+            return found[(*range(len(names)),)], folds
+        alone = [found.pop((view,)) for view in range(len(names))]
+        counts = np.zeros((len(names), len(names)))
+        for pair, covariances in found.items():
+            counts[pair] = covariances.moments(covariances.all_rows).n_rows
+        if apart := unlinked(counts >= FEWEST_SHARED_ROWS, names):
+            raise InputError(f"the rows leave {apart}; check that the views share their ids")
+        return PairwiseCovariances(passes, alone, found, folds.sizes), folds
+
+
+def _moments(passes: PassRunner, views: tuple[int, ...], route: str) -> OnViews:
+    names, blocks = [list(passes.views)[view] for view in views], [*_BLOCKS[route](len(views))]
+    if passes.confounds:
+        blocks += [(len(views), view) for view in range(len(views) + 1)]
+        names.append(passes.confounds)
+    widths = {name: passes.all_views[name].width for name in names}
+    return OnViews(CrossMoments(widths, tuple(blocks)), tuple(names))
