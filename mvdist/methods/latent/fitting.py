@@ -55,13 +55,13 @@ def with_confounds_last(patterns: ByPattern, passes: PassRunner) -> ByPattern:
 def require_room(passes: PassRunner, by_pattern: bool) -> None:
     """Refuse views whose covariances would not fit, before any row is read."""
     width = sum(read_widths(passes).values())
+    patterns = 2 * _by_presence(passes).summary_bytes * by_pattern
+    require_local_memory(_MATRICES * 8 * width**2 + patterns)
     if width >= passes.n_rows and 8 * width**2 > summary_budget():
         raise InputError(
             f"the views have {width:,} columns but only {passes.n_rows:,} rows, and a latent model "
-            f"has no shrinkage; {_REMEDY}"
+            f"needs their whole covariance, without shrinkage; {_REMEDY}"
         )
-    patterns = 2 * _by_presence(passes).summary_bytes * by_pattern
-    require_local_memory(_MATRICES * 8 * width**2 + patterns)
 
 
 def pattern_moments(passes: PassRunner) -> ByPattern:

@@ -83,13 +83,7 @@ class RobustCCA(LatentSpace):
     17
     """
 
-    tags = Tags(
-        two_views_only=True,
-        confounds="summaries",
-        partial_rows=True,
-        predicts_views=True,
-        column_moments=True,
-    )
+    tags = Tags(two_views_only=True, confounds="summaries", partial_rows=True, predicts_views=True)
 
     def __init__(
         self,
