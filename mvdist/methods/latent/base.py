@@ -74,8 +74,8 @@ class LatentSpace(SharedSpace):
         array (components, components)
         """
         check_is_fitted(self)
-        given = dict.fromkeys([names] if isinstance(names, str) else names, True)
-        given.pop(self.fitted_.confounds, None)
+        names = [names] if isinstance(names, str) else names
+        given = {name: True for name in names if name != self.fitted_.confounds}
         return self.fitted_.density.posterior_covariance(self.fitted_.views_by_name(given))
 
     def score_samples(self, views: Views) -> Any:

@@ -146,7 +146,7 @@ class WhitenedViews:
     @property
     def log_volume(self) -> float:
         """What a log-likelihood of the whitened rows exceeds that of the rows themselves by."""
-        return self.counts.diagonal() @ [frame.log_determinant for frame in self.frames] / 2
+        return float(self.counts.diagonal() @ [frame.log_determinant for frame in self.frames]) / 2
 
     def products(self, first: int, second: int) -> Array:
         """Σ x_first x_second' over the rows that have both views."""

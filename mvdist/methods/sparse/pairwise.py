@@ -59,7 +59,7 @@ class PairwiseCovariances:
         for other, into in products.items():
             pair, side = self._pairs[min(view, other), max(view, other)], int(other < view)
             counts = _counts(pair, rows)
-            if len(usable := np.flatnonzero(counts)):
+            if usable := np.flatnonzero(counts).tolist():
                 of_other = {1 - side: weights[other][usable]}
                 found = pair.products(side, of_other, [rows[place] for place in usable])[1 - side]
                 into[usable] = found * ((counts - 1) / (totals - 1))[usable, None]
@@ -71,7 +71,7 @@ class PairwiseCovariances:
         """Each problem's correlations, averaged over the pairs that meet in its `scored` rows."""
         sums, n_pairs = np.zeros((2, *weights[0].shape[:2])), np.zeros((len(scored), 1))
         for views, pair in self._pairs.items():
-            if len(usable := np.flatnonzero(_counts(pair, trained) * _counts(pair, scored))):
+            if usable := np.flatnonzero(_counts(pair, trained) * _counts(pair, scored)).tolist():
                 sums[:, usable] += pair.correlations(
                     [weights[view][usable] for view in views],
                     [trained[place] for place in usable],
