@@ -78,7 +78,7 @@ class SideFiles:
         self.notes.append(
             f"{places[0]} of version {version.number} could not be read: {fault}. So "
             f"{_WITHOUT_IT[name]}. The next version gets a new file; to go on from the old one, "
-            f"restore it from a copy and roll back to version {version.number}."
+            f"restore it from a copy and promote version {version.number}."
         )
         return None
 

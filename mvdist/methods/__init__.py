@@ -1,4 +1,4 @@
-"""Estimators: thin shells that name their maps, reductions and solver."""
+"""The estimators, a package for each family, and the table of their names."""
 
 from mvdist.model.catalogue import BUILT_IN
 

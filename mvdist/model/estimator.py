@@ -181,6 +181,12 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         SavedModel
             The method's name, the parameters and the fitted attributes.
         """
+        check_is_fitted(self)
+        if not issubclass(self.fitted_type, returned := type(self.fitted_)):
+            raise InputError(
+                f"this {type(self).__name__} cannot be saved, as it would not load as a "
+                f"{returned.__name__}; give its class `fitted_type = {returned.__name__}`"
+            )
         return SavedModel(saved_name(type(self)), self.get_params(deep=False), self.fitted_.state())
 
     def restore(self, state: Mapping[str, Any]) -> Self:

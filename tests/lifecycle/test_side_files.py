@@ -39,7 +39,6 @@ def test_a_file_that_cannot_be_read_is_reported_and_made_again(tmp_path, name, f
 
     # The remedy that the note gives.
     file.write_bytes(whole)
-    mvdist.rollback(site.registry, 1)
     mvdist.promote(site.registry, 1)
     site.add(batch(3000, 100))
     assert not any("could not be read" in note for note in site.run(tolerance=1).notes)
