@@ -99,19 +99,18 @@ class Sampler(ABC):
         groups, costs = self.classify(block)
         eligible = np.flatnonzero(groups >= 0)
         ranks = id_ranks(block.ids[eligible], self.seed, self.purpose)
-        keys = ranks, groups[eligible], np.broadcast_to(costs, len(block))[eligible]
-        chosen = self.choose(*keys)
-        return Sample(self.prepare(block.take(eligible[chosen])), *(key[chosen] for key in keys))
+        groups, costs = groups[eligible], np.broadcast_to(costs, len(block))[eligible]
+        chosen = self.choose(ranks, groups, costs)
+        rows = self.prepare(block.take(eligible[chosen]))
+        return Sample(rows, ranks[chosen], groups[chosen], costs[chosen])
 
     def merge(self, first: Sample, second: Sample) -> Sample:
-        keys = (
-            np.concatenate([first.ranks, second.ranks]),
-            np.concatenate([first.groups, second.groups]),
-            np.concatenate([first.costs, second.costs]),
-        )
-        chosen = self.choose(*keys)
+        ranks = np.concatenate([first.ranks, second.ranks])
+        groups = np.concatenate([first.groups, second.groups])
+        costs = np.concatenate([first.costs, second.costs])
+        chosen = self.choose(ranks, groups, costs)
         rows = concatenate([first.rows, second.rows]).take(chosen)
-        return Sample(rows, *(key[chosen] for key in keys))
+        return Sample(rows, ranks[chosen], groups[chosen], costs[chosen])
 
 
 def _places_in_groups(ranks: Keys, groups: Codes, costs: Array) -> tuple[Positions, Codes]:

@@ -1,1 +1,1 @@
-"""Learning from few labels across views, and finding the rows whose views disagree."""
+"""Co-training and its relatives: views that label rows for each other, and their filter."""

@@ -1,4 +1,4 @@
-"""Which rows of two views are background, from their conditional entropies."""
+"""Thresholds that tell background from foreground in two views, by conditional entropy."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.methods.cotraining.view_entropy import References, conditional_entropies
 from mvdist.records import storable
 
@@ -23,8 +23,10 @@ _FAINT = 0.02
 
 @storable("pair_side")
 @dataclass(frozen=True)
-class Side:
-    """One view of a pair. A row is background from the entropy `threshold` on; None is never.
+class Threshold:
+    """The test for background in one view of a pair.
+
+    A row is background from the entropy `threshold` on, and never if that is None.
 
     If only the other view ever fails, this view's rows all leave it equally uncertain. Then
     `partners` marks the references whose other view is background, and `threshold` applies to the
@@ -38,10 +40,13 @@ class Side:
 
 @storable("view_pair")
 @dataclass(frozen=True)
-class Pair:
-    """`separation` is the share of variance that two groups explain, in the less clear view."""
+class PairThresholds:
+    """The tests for background in two views, which its methods number 0 and 1.
 
-    sides: tuple[Side, Side]
+    `separation` is the share of variance that two groups explain, in the less clear view.
+    """
+
+    sides: tuple[Threshold, Threshold]
     separation: float = 0.0
 
     @property
@@ -49,21 +54,25 @@ class Pair:
         return self.sides[0].threshold is not None
 
     def entropies(self, side: int, rows: Array) -> Array:
+        """Return the entropy of the other view, given each of these rows of one view."""
         given, other = self.sides[side].references, self.sides[1 - side].references
         return conditional_entropies(rows, given, other)
 
     def excess(self, side: int, rows: Array) -> Array:
-        """How far each row lies past the threshold: 0 or more is background."""
-        own = self.sides[side]
-        if own.threshold is None:
+        """Return how far each row of one view lies past its threshold: 0 or more is background."""
+        test = self.sides[side]
+        if test.threshold is None:
             return np.full(len(rows), -1.0)
-        if own.partners is None:
-            return self.entropies(side, rows) - own.threshold
-        return own.references.average(rows, own.partners) - own.threshold
+        if test.partners is None:
+            return self.entropies(side, rows) - test.threshold
+        return test.references.average(rows, test.partners) - test.threshold
 
 
 class Split(NamedTuple):
-    """Otsu's two groups. `places` puts the values on a line with the groups' means at -1 and 1."""
+    """Values split into two groups at `cut`, which explain the share `explained` of their variance.
+
+    `upper` marks the higher group. `places` are the values rescaled to put the means at -1 and 1.
+    """
 
     cut: float
     explained: float
@@ -71,12 +80,15 @@ class Split(NamedTuple):
     places: Array
 
 
-class _Reading(NamedTuple):
-    pair: Pair
+class _Candidate(NamedTuple):
+    """One way to set a pair's thresholds, with the splits that it rests on."""
+
+    pair: PairThresholds
     splits: Sequence[Split]
 
 
 def two_groups(values: Array) -> Split:
+    """Split values into the two groups that explain most of their variance (Otsu's method)."""
     rising, n_values = np.sort(values), len(values)
     if rising[-1] - rising[0] < 1e-9:
         return Split(float(rising[-1]), 0.0, np.zeros(n_values, bool), np.zeros(n_values))
@@ -94,40 +106,45 @@ def find_background(
     widths: Sequence[int],
     threshold: float | str,
     corrected: bool,
-) -> Pair:
-    """Thresholds for two views of the same rows, of which the first are the references.
+) -> PairThresholds:
+    """Return thresholds for two views of the same rows, of which the first are the references.
 
     Of the `widths`, the number of leading columns that parts the rows best is used. With the
     threshold "auto", rows that do not clearly form two groups get no threshold.
     """
-    readings: list[_Reading] = []
-    for width in sorted({min(own, max(view.shape[1] for view in rows)) for own in widths}):
+    candidates: list[_Candidate] = []
+    for width in sorted({min(asked, max(view.shape[1] for view in rows)) for asked in widths}):
         points = [view[:n_references, :width].copy() for view in rows]
-        joint_width = sum(own.shape[1] for own in points)
-        first, second = (Side(References.of(own, joint_width, corrected)) for own in points)
-        readings += _readings(Pair((first, second)), rows, threshold)
-    pair, splits = max(readings, key=lambda own: round(own.pair.separation, 9))
+        joint_width = sum(view.shape[1] for view in points)
+        first, second = (Threshold(References.of(view, joint_width, corrected)) for view in points)
+        candidates += _candidates(PairThresholds((first, second)), rows, threshold)
+    pair, splits = max(candidates, key=lambda found: round(found.pair.separation, 9))
     if threshold != "auto" or (pair.separation >= _TWO_GROUPS and _flags_are_clear(splits)):
         return pair
-    first, second = (Side(side.references) for side in pair.sides)
+    first, second = (Threshold(side.references) for side in pair.sides)
     return replace(pair, sides=(first, second))
 
 
-def _readings(pair: Pair, rows: Sequence[Array], threshold: float | str) -> Iterator[_Reading]:
-    entropies = [pair.entropies(side, own) for side, own in enumerate(rows)]
+def _candidates(
+    pair: PairThresholds, rows: Sequence[Array], threshold: float | str
+) -> Iterator[_Candidate]:
+    """Yield thresholds on both views' entropies, and then those for one view that never fails."""
+    entropies = [pair.entropies(side, view) for side, view in enumerate(rows)]
     n_references = len(pair.sides[0].references.points)
     # Foreground classes tell very different amounts, and background next to nothing, so the groups
     # are compact in the logarithm of what a row tells.
     ceiling = np.log(n_references) + _FAINT
-    splits = [two_groups(-np.log(ceiling - own)) for own in entropies]
+    splits = [two_groups(-np.log(ceiling - values)) for values in entropies]
     splitting = threshold in ("auto", "split")
     if splitting:
         # Entropies that are all alike stay below the ceiling, whatever their rounding.
-        cuts = [ceiling - np.exp(-own.cut) * (own.explained > 0) for own in splits]
+        cuts = [ceiling - np.exp(-split.cut) * (split.explained > 0) for split in splits]
     else:
-        cuts = [own.mean() if threshold == "mean" else threshold for own in entropies]
-    sides = [Side(side.references, float(cut)) for side, cut in zip(pair.sides, cuts, strict=True)]
-    yield _reading(sides, splits)
+        cuts = [values.mean() if threshold == "mean" else threshold for values in entropies]
+    sides = [
+        Threshold(side.references, float(cut)) for side, cut in zip(pair.sides, cuts, strict=True)
+    ]
+    yield _candidate(sides, splits)
     for failing, steady in ((0, 1), (1, 0)) if splitting else ():
         partners = splits[failing].upper[:n_references].astype(np.float64)
         shares = sides[steady].references.average(rows[steady], partners)
@@ -135,30 +152,37 @@ def _readings(pair: Pair, rows: Sequence[Array], threshold: float | str) -> Iter
         if (
             split.explained
             and splits[failing].explained
-            and _fails_alone(splits[failing], split, *(entropies[own] for own in (failing, steady)))
+            and _fails_alone(splits[failing], split, entropies[failing], entropies[steady])
         ):
-            side = Side(sides[steady].references, split.cut, partners)
+            side = Threshold(sides[steady].references, split.cut, partners)
             both = [sides[failing], side] if steady else [side, sides[failing]]
-            yield _reading(both, [splits[failing], split])
+            yield _candidate(both, [splits[failing], split])
 
 
-def _fails_alone(failing: Split, steady: Split, own: Array, other: Array) -> bool:
-    """Whether the steady view's background is nearly always met by background.
+def _fails_alone(
+    failing: Split, steady: Split, failing_entropies: Array, steady_entropies: Array
+) -> bool:
+    """Return whether the steady view's background is nearly always met by background.
 
     So is the foreground of a view whose partner nearly always fails, but its entropy is low.
     """
-    own_gap = own[failing.upper].mean() - own[~failing.upper].mean()
-    other_gap = other[steady.upper].mean() - other[~steady.upper].mean()
-    return bool(failing.upper[steady.upper].mean() >= _NEVER_FAILS and other_gap > -own_gap / 2)
+    failing_gap = failing_entropies[failing.upper].mean() - failing_entropies[~failing.upper].mean()
+    steady_gap = steady_entropies[steady.upper].mean() - steady_entropies[~steady.upper].mean()
+    return bool(
+        failing.upper[steady.upper].mean() >= _NEVER_FAILS and steady_gap > -failing_gap / 2
+    )
 
 
-def _reading(sides: Sequence[Side], splits: Sequence[Split]) -> _Reading:
-    separation = min(own.explained for own in splits)
-    return _Reading(Pair((sides[0], sides[1]), separation), splits)
+def _candidate(sides: Sequence[Threshold], splits: Sequence[Split]) -> _Candidate:
+    separation = min(split.explained for split in splits)
+    return _Candidate(PairThresholds((sides[0], sides[1]), separation), splits)
 
 
 def _flags_are_clear(splits: Sequence[Split]) -> bool:
-    """Rows that agree are flagged only when they straddle a threshold, and so lie near it."""
+    """Return whether most flagged rows lie far from both thresholds.
+
+    Rows that agree are flagged only when they straddle a threshold, and so lie near it.
+    """
     first, second = splits
     flagged = first.upper != second.upper
     clear = np.minimum(np.abs(first.places), np.abs(second.places)) > 0.5

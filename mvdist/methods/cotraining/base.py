@@ -1,39 +1,83 @@
-"""What the methods that pass labels between views share."""
+"""What the methods that pass labels between views share: their parameters and fitted model."""
 
 from abc import abstractmethod
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
-from mvdist.data.base import Corpus
-from mvdist.data.inputs import Views
+from numpy.typing import NDArray
+
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, warn
 from mvdist.features.maps import FeatureMap
 from mvdist.methods.cotraining.base_classifiers import base_classifiers
-from mvdist.methods.cotraining.classroom import Classroom, Course
-from mvdist.methods.cotraining.detection import Detection, findings
-from mvdist.methods.cotraining.disagreement import Detector
-from mvdist.methods.cotraining.lessons import Committee
-from mvdist.model.classifier import Classifier
+from mvdist.methods.cotraining.detector import Detector
+from mvdist.methods.cotraining.detector_fitting import DetectorSettings
+from mvdist.methods.cotraining.state import CoTrainingState, Settings
+from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
+from mvdist.model.classifier import Classifier, count_classes
 from mvdist.model.decider import Rule, class_array
+from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import count_or_auto, per_view, positive_integer, seed_of
 from mvdist.model.predictors.base import class_name
+from mvdist.model.tags import Tags
 from mvdist.reductions.classes import Counts
 
 _MINUS_ONE = (-1, "-1")
+# How `findings` heads the details that one method or the other adds.
+_HEADINGS = {"n_rounds": "Rounds", "source": "Source"}
 
 
-class Bootstrapping(Classifier):
-    """A scikit-learn classifier for each view, taught by the labels and by other views.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ProductRule(DecisionRule):
+    """Decides a row by the normalised product of the probabilities from its views.
 
-    Attributes
-    ----------
-    estimators_ : each view's fitted classifier, which takes that view's `features_`. In a loaded
-        model it is a `SavedEstimator`, with the same parameters, arrays and predictions
-    features_ : each view's map to the columns that its classifier sees; None if they are its own
-    n_labelled_, n_added_ : for each view, how many rows it learnt from with given labels, and with
-        guessed ones
-    detector_ : the fitted filter, or None
+    With a filter, a view that shows background where another shows a class has no say. The fields
+    are described with the attributes of `CoTraining`. `blanks` is None if the user has not said
+    what a label of -1 means.
     """
+
+    estimators: dict[str, Any]
+    features: dict[str, FeatureMap | None]
+    detector: Detector | None
+    n_labelled: dict[str, int]
+    n_added: dict[str, int]
+
+    def rule(self) -> Rule:
+        return ViewClassifiers(self.classes, self.features, self.detector, self.estimators)
+
+    def state(self) -> dict[str, Any]:
+        # Without a filter, the attribute is None and not absent.
+        return super().state() | {"detector_": self.detector}
+
+    def findings(self) -> dict[str, Any]:
+        return {
+            **{_HEADINGS[name]: value for name, value in self.details.items() if name in _HEADINGS},
+            "Classifiers": {view: class_name(fitted) for view, fitted in self.estimators.items()},
+            "Rows with given labels": self.n_labelled,
+            "Rows with guessed labels": self.n_added,
+            **({"Background": self.detector.findings()} if self.detector else {}),
+        }
+
+    def require_known_labels(self, confusion: Counter[tuple[Any, Any]]) -> None:
+        unexplained = self.blanks is None and any(label in _MINUS_ONE for label, _ in confusion)
+        if unexplained:
+            raise InputError(
+                "some labels are -1, which is not among the model's classes; give None for no "
+                "label, or fit with unlabelled=-1"
+            )
+        super().require_known_labels(confusion)
+
+
+class PseudoLabelClassifier(Classifier):
+    """A scikit-learn classifier for each view, which learns from labels and other views' guesses.
+
+    A subclass defines `_add_guesses`, and documents the parameters and attributes.
+    """
+
+    tags = Tags(needs_labels=True, partial_rows=True, wide_views=True, probabilities=True)
+    fitted_type = ProductRule
 
     estimator: Any
     n_components: Any
@@ -42,85 +86,68 @@ class Bootstrapping(Classifier):
     unlabelled: int | str | None
     random_state: int
 
-    estimators_: dict[str, Any]
-    features_: dict[str, FeatureMap | None]
-    detector_: Detector | None
-
-    def predict_proba(self, views: Views) -> Any:
-        """(rows, classes): the normalised product of the probabilities from a row's views.
-
-        With a filter, a view that shows background where another shows a class has no say.
-        """
-        return self._by_class(views)
+    def restore(self, state: Mapping[str, Any]) -> Self:
+        # Release 0.2.0 saved the parameter alone.
+        return super().restore({"blanks_": self._blank_labels(), **state})
 
     @abstractmethod
-    def _teach(self, room: Classroom) -> None:
-        """Give the views their guessed labels, and leave their classifiers fitted."""
+    def _add_guesses(self, state: CoTrainingState) -> dict[str, Any]:
+        """Add guessed examples to the state and train on them. Return the details to report."""
 
-    def _settings(self, corpus: Corpus) -> Course:
+    def _settings(self, passes: PassRunner) -> Settings:
         if str(self.unlabelled) not in ("None", "auto", "-1"):
             raise InputError(f"unlabelled must be -1, None or 'auto', got {self.unlabelled!r}")
-        return Course(
-            base_classifiers(self.estimator, corpus.views),
-            per_view("n_components", self.n_components, corpus.views, _width),
-            Detection.of_filter(self.filtered),
+        return Settings(
+            base_classifiers(self.estimator, passes.views),
+            per_view("n_components", self.n_components, passes.views, _width),
+            DetectorSettings.of_filter(self.filtered),
             positive_integer("max_rows", self.max_rows),
             seed_of(self.random_state),
         )
 
-    def _fit(self, corpus: Corpus, settings: Course) -> None:
-        counts = self._class_counts(corpus, settings)
-        room = Classroom(corpus, settings, self.classes_, counts)
-        self._teach(room)
-        if untaught := [view for view in corpus.views if view not in room.estimators]:
+    def _fit(self, passes: PassRunner, settings: Settings) -> ProductRule:
+        state = CoTrainingState(passes, settings, *self._classes(passes, settings))
+        details = self._add_guesses(state)
+        estimators = state.estimators
+        if untrained := [view for view in passes.views if view not in estimators]:
             warn(
-                f"no classifier was fitted for {listing(untaught)}, where fewer than two classes "
+                f"no classifier was fitted for {listing(untrained)}, where fewer than two classes "
                 "had a label or got one from another view"
             )
-        self.estimators_ = {
-            view: room.estimators[view] for view in corpus.views if view in room.estimators
-        }
-        self.features_, self.detector_ = room.maps, room.detector
-        self.n_labelled_, self.n_added_ = room.sizes()
-        self.n_rows_, self.n_rows_left_out_ = room.n_rows, corpus.n_rows - room.n_rows
+        return ProductRule(
+            n_rows=state.n_rows,
+            n_rows_left_out=passes.n_rows - state.n_rows,
+            classes=state.classes,
+            blanks=self._blank_labels(),
+            estimators={view: estimators[view] for view in passes.views if view in estimators},
+            features=state.maps,
+            detector=state.detector,
+            n_labelled=state.count_by_view([state.given]),
+            n_added=state.count_by_view(state.guessed),
+            details=details,
+        )
 
-    def _class_counts(self, corpus: Corpus, course: Course) -> Counts:
-        counts = self._count_classes(corpus)
-        if self.unlabelled == "auto" and any(own in _MINUS_ONE for own in counts):
+    def _classes(self, passes: PassRunner, settings: Settings) -> tuple[NDArray[Any], Counts]:
+        """Return the classes, and how many labelled rows each has. It takes one pass."""
+        counts, blanks = count_classes(passes, type(self).__name__)[1], self._blank_labels()
+        if blanks is None and any(label in _MINUS_ONE for label in counts):
             raise InputError(
                 "some labels are -1, which may be a class or may mean no label; set unlabelled=-1 "
                 "if it means no label, or unlabelled=None if it is a class"
             )
-        counts = {label: own for label, own in counts.items() if label not in self._blanks()}
+        counts = {label: sizes for label, sizes in counts.items() if label not in (blanks or ())}
         if len(counts) < 2:
             raise InputError(
                 f"{type(self).__name__} needs two or more classes besides -1, but got only "
                 f"{listing(counts) or 'that'}"
             )
-        self.classes_ = class_array(list(counts))
-        return counts
+        return class_array(list(counts)), counts
 
-    def _blanks(self) -> tuple[Any, ...]:
+    def _blank_labels(self) -> tuple[Any, ...] | None:
+        """Return the labels that mean no label, or None if the user has not said."""
+        if self.unlabelled == "auto":
+            return None
         return _MINUS_ONE if self.unlabelled in _MINUS_ONE else ()
-
-    def _require_known_labels(self, confusion: Counter[tuple[Any, Any]]) -> None:
-        if self.unlabelled == "auto" and any(label in _MINUS_ONE for label, _ in confusion):
-            raise InputError(
-                "some labels are -1, which is not among the model's classes; give None for no "
-                "label, or set unlabelled=-1"
-            )
-        super()._require_known_labels(confusion)
-
-    def _rule(self) -> Rule:
-        return Committee(self.classes_, self.features_, self.detector_, self.estimators_)
-
-    def _findings(self) -> dict[str, Any]:
-        return {
-            "Classifiers": {view: class_name(fitted) for view, fitted in self.estimators_.items()},
-            "Rows with given labels": self.n_labelled_,
-            "Rows with guessed labels": self.n_added_,
-            **({"Background": findings(self.detector_)} if self.detector_ else {}),
-        }
 
 
 def _width(name: str, value: Any) -> int | str | None:

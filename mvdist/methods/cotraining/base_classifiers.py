@@ -1,7 +1,6 @@
 """The scikit-learn classifier of each view: how it is named, fitted and asked."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,8 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Array, Matrix, dense
 from mvdist.errors import InputError, suggestion
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
 from mvdist.model.estimator_list import CLASSIFIERS, STEPS, listed_class, parameter_names
 from mvdist.model.parameters import per_view
 from mvdist.model.predictors.base import class_name, from_log_odds
@@ -24,7 +21,7 @@ _CELLS_AT_ONCE = 2**22
 
 
 def base_classifiers(estimator: Any, views: Collection[str]) -> dict[str, Any]:
-    """An unfitted classifier for each view, or None for the default."""
+    """Return the parameter `estimator` as a classifier for each view, or None for the default."""
     if isinstance(estimator, Mapping) and "name" in estimator and set(estimator) != set(views):
         estimator = [estimator] * len(views)
     elif hasattr(estimator, "fit"):
@@ -34,6 +31,7 @@ def base_classifiers(estimator: Any, views: Collection[str]) -> dict[str, Any]:
 
 
 def default_classifier() -> Any:
+    """Return an unfitted, class-balanced logistic regression."""
     # scikit-learn 1.10 replaces C by its inverse.
     penalty = {"alpha": 0.1} if "alpha" in parameter_names("LogisticRegression") else {"C": 10.0}
     return listed_class("LogisticRegression")(**penalty, class_weight="balanced", max_iter=1000)
@@ -52,7 +50,10 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _built(described: Any, known: Collection[str]) -> Any:
-    """From a name on the list, or a dict of that and parameters. Nothing else is ever imported."""
+    """Return the estimator of a `known` name, or of a dict of that and parameters.
+
+    Nothing but the known classes is ever imported.
+    """
     params = dict(described) if isinstance(described, Mapping) else {"name": described}
     name = str(params.pop("name", None))
     if name not in known:
@@ -63,8 +64,8 @@ def _built(described: Any, known: Collection[str]) -> Any:
                 "an estimator named 'Pipeline' takes only steps, a list of names or dicts"
             )
         *first, last = params["steps"]
-        steps = [*(_built(own, STEPS) for own in first), _built(last, CLASSIFIERS)]
-        return listed_class(name)([(f"step{index}", own) for index, own in enumerate(steps)])
+        steps = [*(_built(step, STEPS) for step in first), _built(last, CLASSIFIERS)]
+        return listed_class(name)([(f"step{index}", step) for index, step in enumerate(steps)])
     if params.get("estimator") is not None:
         params["estimator"] = _built(params["estimator"], CLASSIFIERS)
     accepted = parameter_names(name)
@@ -81,65 +82,56 @@ def _built(described: Any, known: Collection[str]) -> Any:
 
 
 def targets(classes: NDArray[Any]) -> NDArray[Any]:
-    """What the classifiers learn: the labels themselves, unless they mix text and numbers."""
-    mixed = classes.dtype == object and not all(isinstance(own, str) for own in classes)
+    """Return what the classifiers learn: the labels, or codes if they mix text and numbers."""
+    mixed = classes.dtype == object and not all(isinstance(label, str) for label in classes)
     return np.arange(len(classes)) if mixed else classes
 
 
-def fitted(
+def fitted_copy(
     view: str, estimator: Any, rows: Matrix, labels: NDArray[Any], weights: Array, seed: int
 ) -> Any:
-    """A fitted copy. It follows `seed` wherever it has no random_state of its own."""
-    own = clone(estimator)
+    """Return a fitted copy of the estimator, which follows `seed` where it has no random_state."""
+    copy = clone(estimator)
     unseeded = [
         name
-        for name, value in own.get_params().items()
+        for name, value in copy.get_params().items()
         if name.split("__")[-1] == "random_state" and value is None
     ]
     if unseeded:
-        own.set_params(**dict.fromkeys(unseeded, seed % 2**32))
-    weighted = (weights != 1).any() and has_fit_parameter(own, "sample_weight")
+        copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    weighted = (weights != 1).any() and has_fit_parameter(copy, "sample_weight")
     try:
-        own.fit(_accepted(own, rows), labels, **{"sample_weight": weights} if weighted else {})
+        copy.fit(_accepted(copy, rows), labels, **{"sample_weight": weights} if weighted else {})
         # Some faults, such as more neighbours than rows, show only now.
-        _chances(own, _accepted(own, rows[:1]))
+        _probabilities(copy, _accepted(copy, rows[:1]))
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{type(own).__name__} cannot learn view {view!r} from {len(labels):,} rows: {error}"
+            f"{type(copy).__name__} cannot learn view {view!r} from {len(labels):,} rows: {error}"
         ) from error
-    return own
+    return copy
 
 
-@dataclass(frozen=True)
-class Chances:
-    """A fitted classifier's probability of each of `classes`. One that it never saw gets an even
-    share, so that it neither backs nor vetoes that class."""
+def class_probabilities(estimator: Any, classes: NDArray[Any], rows: Matrix) -> Array:
+    """Return a fitted classifier's probabilities (rows, classes).
 
-    estimator: Any
-    classes: NDArray[Any]
-
-    @property
-    def n_known(self) -> int:
-        return len(self.estimator.classes_)
-
-    def __call__(self, rows: Matrix) -> Array:
-        known = pd.Index(targets(self.classes).tolist()).get_indexer(
-            self.estimator.classes_.tolist()
+    A class that it never saw gets an even share, so that it neither backs nor vetoes that class.
+    """
+    known = pd.Index(targets(classes).tolist()).get_indexer(estimator.classes_.tolist())
+    probabilities = np.full((rows.shape[0], len(classes)), 1 / len(classes))
+    step = max(1, _CELLS_AT_ONCE // rows.shape[1])
+    for window in (slice(start, start + step) for start in range(0, len(probabilities), step)):
+        of_known = _probabilities(estimator, _accepted(estimator, rows[window]))
+        probabilities[window, known] = of_known * len(known) / len(classes)
+    if not np.isfinite(probabilities).all():
+        raise InputError(
+            f"{class_name(estimator)} gave probabilities that are not numbers; it may need more "
+            "labelled rows, or rows that differ"
         )
-        chances = np.full((rows.shape[0], len(self.classes)), 1 / len(self.classes))
-        step = max(1, _CELLS_AT_ONCE // rows.shape[1])
-        for window in (slice(start, start + step) for start in range(0, len(chances), step)):
-            own = _chances(self.estimator, _accepted(self.estimator, rows[window]))
-            chances[window, known] = own * len(known) / len(self.classes)
-        if not np.isfinite(chances).all():
-            raise InputError(
-                f"{class_name(self.estimator)} gave probabilities that are not numbers; it may "
-                "need more labelled rows, or rows that differ"
-            )
-        return chances
+    return probabilities
 
 
-def _chances(estimator: Any, rows: Matrix) -> Array:
+def _probabilities(estimator: Any, rows: Matrix) -> Array:
+    """Return probabilities from the best that a classifier has, down to its bare predictions."""
     if hasattr(estimator, "predict_proba"):
         return estimator.predict_proba(rows)
     by_pairs = "ovo" in (
@@ -151,6 +143,7 @@ def _chances(estimator: Any, rows: Matrix) -> Array:
 
 
 def _accepted(estimator: Any, rows: Matrix) -> Matrix:
+    """Return the rows in a form that the estimator takes."""
     rows = rows.astype(np.float64, copy=False)
     if hasattr(estimator, "feature_names_in_"):
         return pd.DataFrame(dense(rows), columns=estimator.feature_names_in_)

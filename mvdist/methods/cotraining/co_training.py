@@ -1,4 +1,4 @@
-"""Views that label their surest rows for one another, round by round."""
+"""Co-training: views that label their surest rows for one another, round by round."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,60 +9,85 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from mvdist.data.base import Corpus
-from mvdist.data.block import Block, Mask, concatenate
+from mvdist.arrays import Array, Codes, Mask
+from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, hash_names
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.linalg.covariance import Array
-from mvdist.methods.cotraining.base import Bootstrapping
-from mvdist.methods.cotraining.classroom import Classroom, Course
-from mvdist.methods.cotraining.lessons import Committee
+from mvdist.methods.cotraining.base import PseudoLabelClassifier
+from mvdist.methods.cotraining.state import CoTrainingState, Settings
+from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import class_codes, winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
 from mvdist.reductions.combined import Together
-from mvdist.reductions.samples import Codes, Purpose, Sample, is_drawn
+from mvdist.reductions.samples import Purpose, Sample, is_drawn
 
 _SHARE_PER_ROUND = 0.02
+# The p-values below which equal, and unequal, numbers of labels count as a biased sample.
 _IF_EQUAL, _IF_UNEQUAL = 0.1, 1e-3
 # Probabilities that differ only by rounding tie, so that chunking cannot choose between them.
 _DIGITS = 9
 
 
-class CoTraining(Bootstrapping):
+class CoTraining(PseudoLabelClassifier):
     """Co-training (Blum and Mitchell, 1998), for two or more views and few labels.
 
     In each round, every view's classifier labels the unlabelled rows that it is surest of, in the
-    classes' proportions, and all views learn from them. With the filter, a label
-    does not pass between two views of a row that disagree.
+    classes' proportions, and all views learn from them. `predict_proba` is the normalised product
+    of the probabilities from a row's views, which ranks rows well but is not calibrated.
 
-    A round is one pass with a merged top-N, after three passes, or four with the filter. The client
-    holds a sample of each view, and the features of the rows that the classifiers are fitted on.
+    A round is one pass, after three passes, or four with the filter. The client holds a sample of
+    each view, and the features of the rows that the classifiers are fitted on.
 
     Parameters
     ----------
-    estimator : for each view, a scikit-learn classifier, its name, or a dict of "name" and its
-        parameters. None is class-balanced logistic regression
-    filtered : whether to use `ViewDisagreement`, or a dict of its parameters
-    n_rounds : the most rounds. 0 learns from the labelled rows alone
-    n_per_round : how many rows a view labels in a round, and at least one of each class. "auto" is
-        2% of the unlabelled rows, or what `max_rows` allows
-    class_shares : of the rows that a round adds. "labels" is those of the given labels. "auto" is
-        too, unless the classifiers find the classes in clearly other shares, and then follows those
-    pool : a round picks from a fresh random pool of about `pool` x `n_per_round` rows. None picks
-        from all, which gives extreme rows that teach little
-    guess_weight : together, the guessed rows weigh at most this many times the labelled ones, for
-        a classifier that takes `sample_weight`. None weighs all rows alike
-    n_components : for each view, how many principal components its classifier sees, or None for
-        its own columns. "auto" is None for a classifier of yours, and 20 or more for the default
-    max_rows : the most rows with given labels, and the most with guessed ones, that are learnt from
-    unlabelled : -1 if that marks a row without a label, or None if -1 is a class. "auto" refuses -1
-    random_state : decides samples and ties, with the rows' ids, and seeds the classifiers
+    estimator : classifier, str, dict, or a list or dict of them by view, optional
+        A scikit-learn classifier, its name, or a dict of "name" and its parameters. The default is
+        class-balanced logistic regression.
+    filtered : bool or dict, default=False
+        Whether `ViewDisagreement` keeps labels from passing between views of a row that disagree;
+        or a dict of its parameters.
+    n_rounds : int, default=10
+        The most rounds. 0 learns from the labelled rows alone.
+    n_per_round : int or "auto", default="auto"
+        How many rows a view labels in a round, with at least one of each class. "auto" is 2% of the
+        unlabelled rows, or what `max_rows` allows.
+    class_shares : {"auto", "labels"}, default="auto"
+        The classes' shares of the rows that a round adds. "labels" is those of the given labels.
+        "auto" is too, unless the classifiers find clearly other shares, and then follows those.
+    pool : float or None, default=2
+        A round picks from a fresh random pool of about `pool` x `n_per_round` rows. None picks from
+        all, which gives extreme rows that add little.
+    guess_weight : float or None, default=2
+        Together, the guessed rows weigh at most this many times the labelled ones, for a classifier
+        that takes `sample_weight`. None weighs all rows alike.
+    n_components : int, None or "auto", or one for each view, default="auto"
+        How many principal components a classifier sees, or None for the view's columns. "auto" is
+        None for a classifier of yours, and 20 or more for the default.
+    max_rows : int, default=20_000
+        The most rows with given labels, and the most with guessed ones, that are learnt from.
+    unlabelled : {-1, None, "auto"}, default="auto"
+        -1 if that marks a row without a label, or None if -1 is a class. "auto" refuses -1.
+    random_state : int, default=0
+        Decides samples and ties, with the rows' ids, and seeds the classifiers.
 
     Attributes
     ----------
-    n_rounds_ : how many rounds added rows
-
-    `Bootstrapping` lists the others.
+    classes_ : ndarray of shape (classes,)
+        The labels, in the order of `predict_proba`'s columns.
+    n_rounds_ : int
+        How many rounds added rows.
+    estimators_ : dict
+        Each view's fitted classifier, which takes that view's `features_`. In a loaded model it is
+        a `SavedEstimator`, with the same parameters, arrays and predictions.
+    features_ : dict
+        Each view's map to the columns that its classifier sees, or None for the view's columns.
+    n_labelled_, n_added_ : dict of int
+        How many rows each view learnt from with given labels, and with guessed ones.
+    detector_ : Detector or None
+        The fitted filter.
+    n_rows_, n_rows_left_out_ : int
+        How many rows have any view, and how many have none.
 
     Examples
     --------
@@ -101,18 +126,19 @@ class CoTraining(Bootstrapping):
         self.unlabelled = unlabelled
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> Course:
+    def _settings(self, passes: PassRunner) -> Settings:
         self._schedule()
         one_of("auto", "labels")("class_shares", self.class_shares)
-        course = super()._settings(corpus)
-        if course.frozen:
+        settings = super()._settings(passes)
+        if settings.frozen:
             raise InputError(
                 "co-training fits every estimator again, so none can be frozen; use "
                 "CrossViewBootstrap to teach from a trained one"
             )
-        return course
+        return settings
 
     def _schedule(self) -> tuple[int, int | None, float | None, float | None]:
+        """Return `n_rounds`, `n_per_round`, `pool` and `guess_weight`, checked."""
         whole = number("a whole number, 0 or more", lambda value: value >= 0 and value % 1 == 0)
         factor = number("None, or 1 or more", lambda value: value >= 1)
         weight = number("None or above 0", lambda value: value > 0)
@@ -123,107 +149,116 @@ class CoTraining(Bootstrapping):
             None if self.guess_weight is None else weight("guess_weight", self.guess_weight),
         )
 
-    def _findings(self) -> dict[str, Any]:
-        return {"Rounds": self.n_rounds_, **super()._findings()}
-
-    def _teach(self, room: Classroom) -> None:
-        n_rounds, count, pool, guess_weight = self._schedule()
-        views, most = list(room.maps), room.course.max_rows
-        room.train(views)
-        if count is None:
-            allowed = most // max(1, n_rounds * len(views))
-            count = min(round(_SHARE_PER_ROUND * room.n_unlabelled), allowed)
-        count, sizes = min(count, most, room.n_unlabelled), room.class_sizes
-        estimate = self.class_shares == "auto" and _unlike(sizes, room.predicted_shares())
-        taken, self.n_rounds_ = np.empty(0, np.uint64), 0
+    def _add_guesses(self, state: CoTrainingState) -> dict[str, Any]:
+        n_rounds, per_round, pool_factor, guess_weight = self._schedule()
+        views, max_rows, sizes = list(state.maps), state.settings.max_rows, state.class_sizes
+        state.train(views)
+        if per_round is None:
+            allowed = max_rows // max(1, n_rounds * len(views))
+            per_round = min(round(_SHARE_PER_ROUND * state.n_unlabelled), allowed)
+        per_round = min(per_round, max_rows, state.n_unlabelled)
+        is_biased = self.class_shares == "auto" and _is_biased(sizes, state.predicted_shares())
+        taken = np.empty(0, np.uint64)
         for index in range(n_rounds):
-            n_free, n_allowed = room.n_unlabelled - len(taken), most - sum(map(len, room.guessed))
+            n_free = state.n_unlabelled - len(taken)
+            n_allowed = max_rows - sum(map(len, state.guessed))
             if not (n_free and n_allowed):
                 break
             # A balanced classifier gives a rare class too many of the rows that it is unsure of.
-            quotas = in_proportion(
-                count, room.predicted_shares(doubtful=0.5) if estimate else sizes
-            )
-            share = min(1, pool * quotas.sum() / n_free) if pool else 1
-            lesson = _round(room, quotas, _Pool(taken, share, room.course.seed, index), n_allowed)
-            if len(lesson):
-                room.guessed.append(lesson)
-                taken = np.union1d(taken, hash_names(lesson.ids))
-                room.train(views, guess_weight)
-                self.n_rounds_ += 1
+            class_shares = state.predicted_shares(skipped=0.5) if is_biased else sizes
+            quotas = _in_proportion(per_round, class_shares)
+            share = min(1, pool_factor * quotas.sum() / n_free) if pool_factor else 1
+            pool = _Pool(taken, share, state.settings.seed, index)
+            examples = _label_surest_rows(state, quotas, pool, n_allowed)
+            if len(examples):
+                state.guessed.append(examples)
+                taken = np.union1d(taken, hash_names(examples.ids))
+                state.train(views, guess_weight)
             elif share == 1:
                 break
+        return {"n_rounds": len(state.guessed)}
 
 
 @dataclass(frozen=True)
 class _Pool:
-    """A round's seeded share of the rows whose ids' hashes are not `taken`."""
+    """The rows that a round picks from: a seeded `share` of those whose ids are not `taken`."""
 
     taken: Keys
     share: float
     seed: int
     round: int
 
-    def holds(self, block: Block, view: int) -> Mask:
-        """Each view has a pool of its own, so that two seldom pick the same row."""
+    def contains(self, block: Block, view: int) -> Mask:
+        # Each view has a separate pool, so that two seldom pick the same row.
         purpose = Purpose.POOLS + self.round * len(block.present) + view
         drawn = is_drawn(block.ids, self.share, self.seed, purpose)
         return drawn & ~np.isin(hash_names(block.ids), self.taken)
 
 
-def in_proportion(count: int, sizes: NDArray[Any]) -> NDArray[np.intp]:
-    """Shares of `count` by largest remainder, and then at least 1 each."""
+def _in_proportion(count: int, sizes: NDArray[Any]) -> NDArray[np.intp]:
+    """Divide `count` in proportion to `sizes`, by largest remainder, and give each at least 1."""
     whole, remainders = np.divmod(count * sizes, sizes.sum())
     shares = whole.astype(np.intp)
     shares[np.argsort(-remainders, kind="stable")[: count - shares.sum()]] += 1
     return np.maximum(shares, 1)
 
 
-def _unlike(sizes: NDArray[Any], shares: Array) -> bool:
-    """Whether labels of these sizes were not drawn at random from classes with these shares.
+def _is_biased(sizes: NDArray[Any], shares: Array) -> bool:
+    """Return whether labels of these sizes cannot be a random draw from classes with these shares.
 
-    Equal sizes take less evidence, as people often label so many of each class.
+    Equal sizes need a weaker sign of it, as people often label so many of each class.
     """
     expected = sizes.sum() * (shares + 1e-3) / np.sum(shares + 1e-3)
     pvalue = stats.power_divergence(sizes, expected, lambda_="log-likelihood").pvalue
     return bool(pvalue < (_IF_EQUAL if sizes.min() == sizes.max() else _IF_UNEQUAL))
 
 
-def _round(room: Classroom, quotas: Any, pool: _Pool, limit: int) -> Block:
-    committee = room.committee
+def _label_surest_rows(
+    state: CoTrainingState, quotas: NDArray[np.intp], pool: _Pool, limit: int
+) -> Block:
+    """Return up to `limit` examples: each view's surest rows of each class. It takes one pass."""
+    classifiers = state.classifiers
     # A view that has not met a class would give its rows to the others, and be sure of it.
-    n_known = {view: len(own.classes_) for view, own in room.estimators.items()}
-    teachers = [view for view in room.maps if n_known.get(view) == max(n_known.values())]
-    picking = {
-        view: room.top_rows(
-            partial(_surest, committee, view, pool), partial(committee.taught, view), quotas
+    n_known = {view: len(fitted.classes_) for view, fitted in state.estimators.items()}
+    sources = [view for view in state.maps if n_known.get(view) == max(n_known.values())]
+    samplers = {
+        view: state.sampler(
+            partial(_guess, classifiers, view, pool),
+            partial(classifiers.guessed_examples, view),
+            quotas,
         )
-        for view in teachers
+        for view in sources
     }
-    return _settled(room.read(Together(picking), "Labelling rows"), limit)
+    return _merged(state.passes.run(Together(samplers), "Labelling rows"), limit)
 
 
-def _surest(committee: Committee, view: str, pool: _Pool, block: Block) -> tuple[Codes, Array]:
-    rows = block.present[view] & (class_codes(committee.classes, block) < 0)
-    rows &= pool.holds(block, list(committee.maps).index(view))
-    chances = committee.chances(view, block.take(rows))
+def _guess(
+    classifiers: ViewClassifiers, view: str, pool: _Pool, block: Block
+) -> tuple[Codes, Array]:
+    """For `TopRows`: put each unlabelled row of the pool in its likeliest class, surest first."""
+    rows = block.present[view] & (class_codes(classifiers.classes, block) < 0)
+    rows &= pool.contains(block, list(classifiers.maps).index(view))
+    probabilities = classifiers.probabilities(view, block.take(rows))
     codes, costs = np.full(len(block), -1), np.zeros(len(block))
-    codes[rows], costs[rows] = winners(chances), -chances.max(axis=1).round(_DIGITS)
+    codes[rows], costs[rows] = winners(probabilities), -probabilities.max(axis=1).round(_DIGITS)
     return codes, costs
 
 
-def _settled(tops: Mapping[str, Sample], limit: int) -> Block:
-    """One lesson, surest first. Of a row that several views picked, each keeps its own label, and
-    any other view takes the first label that reaches it."""
-    rows = concatenate([top.rows for top in tops.values()])
-    teachers = np.repeat(list(tops), [len(top.rows) for top in tops.values()])
-    ranks = np.concatenate([top.ranks for top in tops.values()])
-    order = np.lexsort((ranks, np.concatenate([top.costs for top in tops.values()])))[:limit]
-    rows, teachers, ranks = rows.take(order), teachers[order], ranks[order]
+def _merged(picks: Mapping[str, Sample], limit: int) -> Block:
+    """Return the views' picks as one block of examples, surest first.
+
+    Of a row that several views picked, each keeps its own label, and any other view takes the first
+    label that reaches it.
+    """
+    rows = concatenate([pick.rows for pick in picks.values()])
+    sources = np.repeat(list(picks), [len(pick.rows) for pick in picks.values()])
+    ranks = np.concatenate([pick.ranks for pick in picks.values()])
+    order = np.lexsort((ranks, np.concatenate([pick.costs for pick in picks.values()])))[:limit]
+    rows, sources, ranks = rows.take(order), sources[order], ranks[order]
     present = {}
     for view, offered in rows.present.items():
         offers = np.flatnonzero(offered)
-        offers = offers[np.argsort(teachers[offers] != view, kind="stable")]
+        offers = offers[np.argsort(sources[offers] != view, kind="stable")]
         present[view] = np.zeros(len(rows), bool)
         present[view][offers[np.unique(ranks[offers], return_index=True)[1]]] = True
     return replace(rows, present=present)

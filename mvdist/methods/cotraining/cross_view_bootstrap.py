@@ -1,4 +1,4 @@
-"""One view's classifier labels the rows that the other views learn from."""
+"""Cross-view bootstrapping: one view's classifier labels the rows that the others learn from."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,42 +6,72 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mvdist.data.base import Corpus, ViewSpec
+from mvdist.arrays import Codes
+from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, suggestion, warn
-from mvdist.linalg.covariance import Array
-from mvdist.methods.cotraining.base import Bootstrapping
-from mvdist.methods.cotraining.classroom import Classroom, Course
-from mvdist.methods.cotraining.lessons import Committee
+from mvdist.methods.cotraining.base import PseudoLabelClassifier
+from mvdist.methods.cotraining.state import CoTrainingState, Settings, codes_for
+from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import class_array, class_codes
 from mvdist.model.parameters import PerView
 from mvdist.reductions.classes import ClassCounts, Counts
 from mvdist.reductions.combined import Together
-from mvdist.reductions.samples import Codes
 
 
-class CrossViewBootstrap(Bootstrapping):
+class CrossViewBootstrap(PseudoLabelClassifier):
     """Cross-view bootstrapping (Christoudias, Urtasun and Darrell, 2008).
 
     The source view's classifier learns from the labelled rows, and labels the others. Each other
-    view learns from its own labelled rows, if it has any, and from those guesses, less the rows in
-    which it disagrees with the source. A fit takes five passes, and four without the filter.
+    view learns from its labelled rows, if it has any, and from those guesses, less the rows in
+    which it disagrees with the source. `predict_proba` is the normalised product of the
+    probabilities from a row's views, which ranks rows well but is not calibrated.
+
+    A fit takes five passes, and four without the filter. The client holds a sample of each view,
+    and the features of the rows that the classifiers are fitted on.
 
     Parameters
     ----------
-    estimator : as for `CoTraining`. A classifier that is already trained can be the source's: wrap
-        it in scikit-learn's `FrozenEstimator`, and no labels are needed
-    source : the view that teaches. "auto" is the one with a frozen classifier, or else the first of
-        those whose labelled rows cover most classes and are most
-    filtered, n_components, max_rows, unlabelled, random_state : as for `CoTraining`
+    estimator : classifier, str, dict, or a list or dict of them by view, optional
+        A scikit-learn classifier, its name, or a dict of "name" and its parameters. The default is
+        class-balanced logistic regression. The source's may be already trained: wrap it
+        in scikit-learn's `FrozenEstimator`, and no labels are needed.
+    source : str, default="auto"
+        The view that labels rows for the others. "auto" is the one with a frozen classifier, or
+        else the one whose labelled rows cover the most classes and, of those, are most.
+    filtered : bool or dict, default=True
+        Whether `ViewDisagreement` keeps labels from passing between views of a row that disagree;
+        or a dict of its parameters.
+    n_components : int, None or "auto", or one for each view, default="auto"
+        How many principal components a classifier sees, or None for the view's columns. "auto" is
+        None for a classifier of yours, and 20 or more for the default.
+    max_rows : int, default=20_000
+        The most rows with given labels, and the most with guessed ones, that are learnt from.
+    unlabelled : {-1, None, "auto"}, default="auto"
+        -1 if that marks a row without a label, or None if -1 is a class. "auto" refuses -1.
+    random_state : int, default=0
+        Decides samples and ties, with the rows' ids, and seeds the classifiers.
 
     Attributes
     ----------
-    source_ : the view that taught
-
-    `Bootstrapping` lists the others.
+    classes_ : ndarray of shape (classes,)
+        The labels, in the order of `predict_proba`'s columns.
+    source_ : str
+        The view that labelled the rows.
+    estimators_ : dict
+        Each view's fitted classifier, which takes that view's `features_`. In a loaded model it is
+        a `SavedEstimator`, with the same parameters, arrays and predictions.
+    features_ : dict
+        Each view's map to the columns that its classifier sees, or None for the view's columns.
+    n_labelled_, n_added_ : dict of int
+        How many rows each view learnt from with given labels, and with guessed ones.
+    detector_ : Detector or None
+        The fitted filter.
+    n_rows_, n_rows_left_out_ : int
+        How many rows have any view, and how many have none.
 
     Examples
     --------
@@ -74,72 +104,69 @@ class CrossViewBootstrap(Bootstrapping):
         self.unlabelled = unlabelled
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> Course:
-        if not isinstance(self.source, str) or self.source not in ("auto", *corpus.views):
-            hint = suggestion(str(self.source), corpus.views)
+    def _settings(self, passes: PassRunner) -> Settings:
+        if not isinstance(self.source, str) or self.source not in ("auto", *passes.views):
+            hint = suggestion(str(self.source), passes.views)
             raise InputError(f"source must name a view, got {self.source!r}; {hint}")
-        course = super()._settings(corpus)
-        frozen = course.frozen
+        settings = super()._settings(passes)
+        frozen = settings.frozen
         if frozen and (len(frozen) > 1 or self.source not in ("auto", *frozen)):
             raise InputError(
                 f"only the source's estimator can be frozen, but that of {listing(frozen)} is; "
                 "give a list or dict with None for the views that are to learn"
             )
         for view in frozen:
-            if isinstance(course.widths[view], int):
+            if isinstance(settings.widths[view], int):
                 raise InputError(f"n_components cannot reduce {view!r}, whose estimator is frozen")
-            _check_trained_on(view, corpus.views[view], course.estimators[view])
-        return course
+            _check_trained_on(view, passes.views[view], settings.estimators[view])
+        return settings
 
-    def _class_counts(self, corpus: Corpus, course: Course) -> Counts:
-        if not course.frozen:
-            return super()._class_counts(corpus, course)
-        self.classes_ = class_array(course.estimators[course.frozen[0]].classes_.tolist())
-        if not corpus.has_labels:
-            return {}
-        views = list(corpus.views)
-        counts = reduce(corpus, views, ClassCounts(views), "Counting classes")
-        if unknown := [own for own in counts if own not in (*self.classes_, *self._blanks())]:
+    def _classes(self, passes: PassRunner, settings: Settings) -> tuple[NDArray[Any], Counts]:
+        if not settings.frozen:
+            return super()._classes(passes, settings)
+        classes = class_array(settings.estimators[settings.frozen[0]].classes_.tolist())
+        if not passes.corpus.has_labels:
+            return classes, {}
+        counts = passes.run(ClassCounts(list(passes.views)), "Counting classes")
+        allowed = (*classes, *(self._blank_labels() or ()))
+        if unknown := [label for label in counts if label not in allowed]:
             raise InputError(
                 f"the labels {listing(unknown)} are not among the frozen estimator's classes "
-                f"{listing(self.classes_)}; give None for no label, or set unlabelled=-1"
+                f"{listing(classes)}; give None for no label, or set unlabelled=-1"
             )
-        return counts
+        return classes, counts
 
-    def _findings(self) -> dict[str, Any]:
-        return {"Source": self.source_, **super()._findings()}
-
-    def _teach(self, room: Classroom) -> None:
-        self.source_ = source = self._source(room)
-        room.train([source])
-        unseen = ~np.isin(np.arange(len(self.classes_)), room.given_codes(source))
-        if unseen.any() and not room.course.frozen:
+    def _add_guesses(self, state: CoTrainingState) -> dict[str, Any]:
+        source = self._source(state)
+        state.train([source])
+        unknown = np.delete(state.classes, codes_for(source, state.given))
+        if len(unknown) and not state.settings.frozen:
             warn(
-                f"the source {source!r} has no labelled row that shows "
-                f"{listing(self.classes_[unseen])}, so it teaches such rows as other classes; "
-                "label some, or use CoTraining"
+                f"the source {source!r} has no labelled row that shows {listing(unknown)}, so it "
+                "teaches such rows as other classes; label some, or use CoTraining"
             )
-        committee, pupils = room.committee, [view for view in room.maps if view != source]
-        quota = min(room.course.max_rows, room.n_unlabelled)
-        picking = {
-            view: room.top_rows(
-                partial(_teachable, committee, source, view),
-                partial(_lesson, replace(committee, detector=None), source, view),
-                [quota],
+        classifiers, targets = state.classifiers, [view for view in state.maps if view != source]
+        # The rows are filtered as they are picked, so labelling them need not do it again.
+        unfiltered = replace(classifiers, detector=None)
+        samplers = {
+            target: state.sampler(
+                partial(_eligible, classifiers, source, target),
+                partial(_examples_for, unfiltered, source, target),
+                [min(state.settings.max_rows, state.n_unlabelled)],
             )
-            for view in pupils
+            for target in targets
         }
-        room.guessed += [
-            top.rows for top in room.read(Together(picking), "Labelling rows").values()
-        ]
-        room.train(pupils)
+        samples = state.passes.run(Together(samplers), "Labelling rows")
+        state.guessed += [sample.rows for sample in samples.values()]
+        state.train(targets)
+        return {"source": source}
 
-    def _source(self, room: Classroom) -> str:
-        if self.source in room.maps:
+    def _source(self, state: CoTrainingState) -> str:
+        if self.source in state.maps:
             return self.source
-        if room.course.frozen:
-            return room.course.frozen[0]
-        codes = {view: room.given_codes(view) for view in room.maps}
+        if state.settings.frozen:
+            return state.settings.frozen[0]
+        codes = {view: codes_for(view, state.given) for view in state.maps}
         return max(codes, key=lambda view: (len(np.unique(codes[view])), len(codes[view])))
 
 
@@ -155,17 +182,18 @@ def _check_trained_on(view: str, spec: ViewSpec, estimator: Any) -> None:
         )
 
 
-def _teachable(committee: Committee, source: str, view: str, block: Block) -> tuple[Codes, Array]:
-    """Ranks at random the unlabelled rows that have both views and do not disagree."""
-    rows = block.present[source] & block.present[view] & (class_codes(committee.classes, block) < 0)
-    both = replace(block, present={own: block.present[own] for own in (source, view)})
+def _eligible(
+    classifiers: ViewClassifiers, source: str, target: str, block: Block
+) -> tuple[Codes, float]:
+    """For `TopRows`: one group of the unlabelled rows that have both views and do not disagree."""
+    pair = replace(block, present={view: block.present[view] for view in (source, target)})
+    rows = pair.is_complete() & (class_codes(classifiers.classes, block) < 0)
     groups = np.full(len(block), -1)
-    groups[rows] += committee.pupils(source, both.take(rows))[view]
-    return groups, np.zeros(len(block))
+    groups[rows] += classifiers.agreeing_with(source, pair.take(rows))[target]
+    return groups, 0.0
 
 
-def _lesson(committee: Committee, source: str, view: str, block: Block) -> Block:
-    lesson = committee.taught(source, block)
-    return replace(
-        lesson, present={own: np.full(len(block), own == view) for own in lesson.present}
-    )
+def _examples_for(classifiers: ViewClassifiers, source: str, target: str, block: Block) -> Block:
+    """Return the rows with the source's guesses, as examples for the target alone."""
+    present = {view: np.full(len(block), view == target) for view in block.present}
+    return replace(classifiers.guessed_examples(source, block), present=present)

@@ -1,5 +1,6 @@
 """Finding the rows in which one view shows a class and another shows only background."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -7,16 +8,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, warn
-from mvdist.linalg.covariance import Array
-from mvdist.methods.cotraining.detection import FEWEST_ROWS, Detection, findings
-from mvdist.methods.cotraining.disagreement import Detector, disagreeing
-from mvdist.methods.cotraining.survey import Survey
+from mvdist.methods.cotraining.detector import FEWEST_ROWS, Detector, disagreeing
+from mvdist.methods.cotraining.detector_fitting import DetectorSettings, fit_detector
+from mvdist.methods.cotraining.view_samples import sample_views
 from mvdist.model.classifier import Classifier
 from mvdist.model.decider import Decider, Rule
+from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import seed_of
 from mvdist.model.tables import Table
 from mvdist.model.tags import Tags
@@ -25,45 +28,79 @@ from mvdist.model.tags import Tags
 _VERDICTS = np.array(["redundant foreground", "disagreement", "redundant background", None])
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DisagreementRule(DecisionRule):
+    """Decides True for a row of which any two views disagree, by a fitted `detector`."""
+
+    detector: Detector
+
+    def rule(self) -> Rule:
+        return partial(_decisions, self.detector)
+
+    def findings(self) -> dict[str, Any]:
+        return {"Background": self.detector.findings()}
+
+    def predictions(self, corpus: Corpus) -> Table:
+        decider = self.decider(corpus)
+        if len(decider.views) < 2:
+            raise InputError(f"disagreement takes two views, but got only {listing(decider.views)}")
+        of_block = partial(_table, self.detector, decider)
+        return Table(corpus, decider.views, of_block, "predictions", "Predicting")
+
+
 class ViewDisagreement(Classifier):
     """Conditional view entropy (Christoudias, Urtasun and Darrell, 2008). It needs no labels.
 
     A foreground class occurs only with itself or with background, and background with anything. So
-    a view that shows background leaves the other view uncertain. Two views of a row disagree if
-    one is background and the other is not, and `predict` is True if any two do.
+    a view that shows background leaves the other view uncertain. Two views of a row disagree if one
+    is background and the other is not, and `predict` is True if any two do.
 
     A fit takes two passes and holds samples of a fixed size. A row then costs n_references² steps.
 
     Parameters
     ----------
-    n_components : how many principal components of each view to use. "auto" takes whichever of 2,
-        4, 8 and 16 parts the entropies best, and None uses the columns as they are
-    threshold : the entropy from which a view is background. "auto" splits the entropies only if
-        they clearly form two groups, and else flags nothing. "split" always splits them so. "mean"
-        is the paper's rule, and a number is in nats
-    n_references : how many rows the kernel density estimates rest on
-    corrected : divide by the references' own density, which otherwise hides a common background,
-        and let no row rest on its own kernel. False gives the plain estimate
-    random_state : decides the samples, with the rows' ids
+    n_components : int, None or "auto", default="auto"
+        How many principal components of each view to use. "auto" takes whichever of 2, 4, 8 and 16
+        parts the entropies best, and None uses the columns as they are.
+    threshold : {"auto", "split", "mean"} or float, default="auto"
+        The entropy from which a view is background. "auto" splits the entropies only if they
+        clearly form two groups, and else flags nothing. "split" always splits them. "mean" is the
+        paper's rule, and a number is in nats.
+    n_references : int, default=500
+        How many rows the kernel density estimates rest on, from 30 to 5,000.
+    corrected : bool, default=True
+        Whether to divide by the references' density, which otherwise hides a common background, and
+        let no row rest on its own kernel. False gives the plain estimate.
+    random_state : int, default=0
+        Decides the samples, with the rows' ids.
 
     Attributes
     ----------
-    thresholds_ : by (view, given view), in the order of the columns of `entropies`. It is infinite
-        if no row is background, and NaN if the given view is not judged by its entropy
-    separations_ : by pair of views, the share of the entropies' variance that two groups explain
+    thresholds_ : dict of float
+        By (view, given view), in the order of the columns of `entropies`. It is infinite if no row
+        is background, and NaN if the given view is not judged by its entropy.
+    separations_ : dict of float
+        By pair of views, the share of the entropies' variance that two groups explain.
+    classes_ : ndarray of shape (2,)
+        False and True.
+    n_rows_, n_rows_left_out_ : int
+        How many rows have two or more views, and how many do not.
 
     Examples
     --------
     >>> rng = np.random.default_rng(0)
     >>> shown = np.tile(rng.choice([0, 8, -8], 300), (2, 1))
     >>> shown[0, :70] = shown[1, 70:140] = 0
-    >>> views = [own[:, None] + rng.normal(size=(300, 2)) for own in shown]
+    >>> views = [means[:, None] + rng.normal(size=(300, 2)) for means in shown]
     >>> flags = ViewDisagreement().fit(views).predict(views)
     >>> bool(np.mean(flags == (shown[0] != shown[1])) > 0.98)
     True
     """
 
-    tags = Tags()
+    tags = Tags(partial_rows=True, wide_views=True)
+    fitted_type = DisagreementRule
+
+    detector_: Detector
 
     def __init__(
         self,
@@ -82,6 +119,7 @@ class ViewDisagreement(Classifier):
 
     @property
     def thresholds_(self) -> dict[tuple[str, str], float]:
+        """The entropy from which a row is background, by (view, given view)."""
         check_is_fitted(self)
         thresholds = {}
         for (first, second), pair in self.detector_.by_views.items():
@@ -94,14 +132,29 @@ class ViewDisagreement(Classifier):
 
     @property
     def separations_(self) -> dict[tuple[str, str], float]:
+        """The share of the entropies' variance that two groups explain, by pair of views."""
         check_is_fitted(self)
         pairs = self.detector_.by_views
         return {views: pair.separation if pair else np.nan for views, pair in pairs.items()}
 
     def entropies(self, views: Views) -> Any:
-        """(rows, ordered pairs): H(view | the row's given view) in nats; NaN if it lacks that."""
+        """Give each row the entropy of each view, given what the row shows in another.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views.
+
+        Returns
+        -------
+        array (rows, ordered pairs of views)
+            In nats, in the order of `thresholds_`; NaN if the row lacks the given view. DataFrames
+            give a DataFrame, and a corpus gives a Dask array.
+        """
         shape = (len(self.thresholds_),)
-        values = self._of_rows(views, lambda own: partial(_entropies, self.detector_, own), shape)
+        values = self._of_rows(
+            views, lambda decider: partial(_entropies, self.detector_, decider), shape
+        )
         return (
             values.set_axis(_names(self.detector_), axis=1)
             if hasattr(values, "columns")
@@ -109,46 +162,53 @@ class ViewDisagreement(Classifier):
         )
 
     def verdicts(self, views: Views) -> Any:
-        """(rows, pairs): "redundant foreground", "redundant background", "disagreement" or None."""
+        """Say for each row whether each pair of its views agree, and on what.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views.
+
+        Returns
+        -------
+        array (rows, pairs of views)
+            "redundant foreground", "redundant background", "disagreement", or None if the row lacks
+            either view. DataFrames give a DataFrame, and a corpus gives a Dask array.
+        """
         names = [" and ".join(views) for views in self.separations_]
         values = self._of_rows(
-            views, lambda own: partial(_verdicts, self.detector_, own), (len(names),), object
+            views,
+            lambda decider: partial(_verdicts, self.detector_, decider),
+            (len(names),),
+            object,
         )
         return values.set_axis(names, axis=1) if hasattr(values, "columns") else values
 
-    def _settings(self, corpus: Corpus) -> tuple[Detection, int]:
-        settings = self.n_components, self.threshold, self.n_references, self.corrected
-        return Detection.of(*settings), seed_of(self.random_state)
+    def _settings(self, passes: PassRunner) -> tuple[DetectorSettings, int]:
+        parameters = self.n_components, self.threshold, self.n_references, self.corrected
+        return DetectorSettings.of(*parameters), seed_of(self.random_state)
 
-    def _fit(self, corpus: Corpus, settings: tuple[Detection, int]) -> None:
-        detection, seed = settings
-        survey = Survey.of(corpus, seed)
-        self.detector_ = detection.fit(corpus, survey, seed)
-        unjudged = [" and ".join(own) for own, pair in self.detector_.by_views.items() if not pair]
-        if unjudged:
-            message = f"under {FEWEST_ROWS} rows have both of {listing(unjudged)}"
-            if not any(self.detector_.pairs):
+    def _fit(self, passes: PassRunner, settings: tuple[DetectorSettings, int]) -> DisagreementRule:
+        detector_settings, seed = settings
+        samples, _, n_paired = sample_views(passes, seed)
+        detector = fit_detector(passes, samples, detector_settings, seed)
+        if skipped := [
+            " and ".join(views) for views, pair in detector.by_views.items() if not pair
+        ]:
+            message = f"under {FEWEST_ROWS} rows have both of {listing(skipped)}"
+            if not any(detector.pairs):
                 raise InputError(f"{message}, which is too few to estimate entropies")
             warn(f"{message}, so these views are not compared")
-        self.classes_ = np.array([False, True])
-        self.n_rows_, self.n_rows_left_out_ = survey.n_several, corpus.n_rows - survey.n_several
-
-    def _rule(self) -> Rule:
-        return partial(_decisions, self.detector_)
-
-    def _findings(self) -> dict[str, Any]:
-        return {"Background": findings(self.detector_)}
-
-    def _predictions(self, corpus: Corpus) -> Table:
-        decider = self._decider(corpus)
-        if len(decider.views) < 2:
-            raise InputError(f"disagreement takes two views, but got only {listing(decider.views)}")
-        of_block = partial(_table, self.detector_, decider)
-        return Table(corpus, decider.views, of_block, "predictions", "Predicting")
+        return DisagreementRule(
+            n_rows=n_paired,
+            n_rows_left_out=passes.n_rows - n_paired,
+            classes=np.array([False, True]),
+            detector=detector,
+        )
 
 
 def _decisions(detector: Detector, block: Block) -> Array:
-    """The margin is how far the nearer entropy would have to move to change the verdict."""
+    """Return (rows, 2), whose margin is how far an entropy must move to change the answer."""
     margins = np.full(len(block), np.nan)
     for _, excess in detector.excesses(block):
         nearer = np.maximum(np.abs(excess).min(axis=1), np.finfo(float).tiny)
@@ -163,7 +223,7 @@ def _entropies(detector: Detector, decider: Decider, block: Block) -> Array:
 
 
 def _verdicts(detector: Detector, decider: Decider, block: Block) -> Any:
-    excess = np.stack([own for _, own in detector.excesses(decider.in_order(block))], axis=1)
+    excess = np.stack(list(dict(detector.excesses(decider.in_order(block))).values()), axis=1)
     return _VERDICTS[np.where(np.isnan(excess[..., 0]), -1, (excess >= 0).sum(axis=2))]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.records import storable
 
 _CELLS_AT_ONCE = 2**17
@@ -28,13 +28,13 @@ class References:
 
     @classmethod
     def of(cls, points: Array, joint_width: int, corrected: bool) -> "References":
-        """Silverman's bandwidth for the two views together, on this view's mean variance."""
+        """Return references with Silverman's bandwidth for two views of `joint_width` columns."""
         spread = float(np.sqrt(points.var(axis=0).mean())) or 1.0
         factor = (4 / ((joint_width + 2) * len(points))) ** (1 / (joint_width + 4))
         return cls(points, spread * factor, corrected)
 
     def weights(self, rows: Array) -> Array:
-        """(rows, m) kernel values that add up to 1, even far from every reference."""
+        """Return kernel values (rows, m) that add up to 1, even far from every reference."""
         exponents = cdist(rows[:, : self.points.shape[1]], self.points, "sqeuclidean")
         nearest = np.arange(len(rows)), exponents.argmin(axis=1)
         if self.corrected:
@@ -46,17 +46,18 @@ class References:
         return np.divide(weights, weights.sum(axis=1, keepdims=True), out=weights)
 
     def windows(self, n_rows: int) -> list[slice]:
+        """Return slices of the rows whose kernel values fit the cache."""
         step = max(1, _CELLS_AT_ONCE // len(self.points))
         return [slice(start, start + step) for start in range(0, n_rows, step)]
 
     def average(self, rows: Array, values: Array) -> Array:
-        """The kernel mean at each row of a value for each reference."""
+        """Return, at each row, the kernel-weighted mean of `values`, one for each reference."""
         parts = (self.weights(rows[window]) @ values for window in self.windows(len(rows)))
         return np.concatenate([np.empty(0), *parts])
 
 
 def conditional_entropies(rows: Array, given: References, other: References) -> Array:
-    """The entropy in nats of p(t | k), over the references t of `other`, for each row k.
+    """Return the entropy in nats of p(t | k), over the references t of `other`, for each row k.
 
     p(t | k) is proportional to Σ_l K_other(t, l) K_given(k, l). The references are themselves
     drawn from the other view's density, so that sum counts the density twice. Corrected, it is
@@ -67,7 +68,7 @@ def conditional_entropies(rows: Array, given: References, other: References) -> 
         spreading /= spreading.diagonal().copy()[:, None]
     entropies = np.empty(len(rows))
     for window in given.windows(len(rows)):
-        chances = given.weights(rows[window]) @ spreading.T
-        chances /= chances.sum(axis=1, keepdims=True)
-        entropies[window] = -np.vecdot(chances, np.log(chances))
+        probabilities = given.weights(rows[window]) @ spreading.T
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        entropies[window] = -np.vecdot(probabilities, np.log(probabilities))
     return entropies

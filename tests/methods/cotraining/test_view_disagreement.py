@@ -103,7 +103,7 @@ def test_views_without_background_have_no_threshold():
         model = ViewDisagreement().fit(views)
         assert not model.predict(views).any()
         assert set(model.thresholds_.values()) == {np.inf}
-        assert "no row is flagged" in model._findings()["Background"]["view0 and view1"]
+        assert "no row is flagged" in model.summary()["Background"]
     assert flags_of(linked_views(), threshold="split").any()
 
 

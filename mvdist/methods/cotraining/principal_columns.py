@@ -1,4 +1,4 @@
-"""A view's few leading columns, fitted to a sample of its rows."""
+"""Reducing a view to a few principal components, fitted robustly to a sample of its rows."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Array, Matrix, dense, reciprocal
 from mvdist.errors import InputError
-from mvdist.features.maps import Chain, FeatureMap, Projection, dense
+from mvdist.features.maps import Chain, FeatureMap, Projection
 from mvdist.features.principal import principal_axes
-from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
+from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.records import storable
 
 _FEWEST_TERMS = 50
 _DENSEST_TERMS = 0.15
-# How far a column's standard deviation may lie above the median one before it is held back.
+# How far a column's standard deviation may lie above the median one before it is scaled down.
 _WIDEST_SPREAD = 10
 # A row is wild if it is this many times as far from the mean as all but a twentieth of the rows.
 _WILD, _BULK = 5, 0.95
@@ -24,7 +24,7 @@ _WILD, _BULK = 5, 0.95
 @storable("unit_rows")
 @dataclass(frozen=True)
 class UnitRows:
-    """Rows at length 1. A row of zeros stays as it is, and sparse rows stay sparse."""
+    """Scales rows to length 1. A row of zeros stays as it is, and sparse rows stay sparse."""
 
     width: int
 
@@ -36,7 +36,7 @@ class UnitRows:
 @storable("within_reach")
 @dataclass(frozen=True)
 class WithinReach:
-    """Rows that are longer than `reach` are shortened to it."""
+    """Shortens rows that are longer than `reach` to that length."""
 
     reach: float
     width: int
@@ -45,28 +45,32 @@ class WithinReach:
         return rows * (self.reach / np.maximum(row_norms(rows), self.reach))[:, None]
 
 
-def leading_columns(view: str, sample: Matrix, count: int, seed: int, *, even: bool) -> FeatureMap:
-    """The map to at most `count` principal components, whose variances add up to 1.
+def principal_columns(
+    view: str, sample: Matrix, count: int, seed: int, *, even: bool
+) -> FeatureMap:
+    """Return the map to at most `count` principal components, whose variances add up to 1.
 
     Counts of terms are first brought to unit length, since a text's length says little. With
-    `even`, no column of another kind of view may drown the rest by its units alone. A wild row,
+    `even`, no column of another kind of view may dominate the rest by its units alone. A wild row,
     such as one with -9999 in a cell, has no say in the map, which brings it near the others.
     """
     sample = sample.astype(np.float64)
     steps: list[FeatureMap] = []
-    spreads(view, sample)
+    checked_deviations(view, sample)
     if _holds_terms(sample):
         steps.append(UnitRows(sample.shape[1]))
         sample = steps[0](sparse.csr_array(sample))
-    tame = _without_wild_rows(sample)
-    own = spreads(view, tame)
-    factors = np.ones(len(own))
+    typical = _without_wild_rows(sample)
+    deviations = checked_deviations(view, typical)
+    factors = np.ones(len(deviations))
     if even and not steps:
-        factors = np.minimum(1, _WIDEST_SPREAD * np.median(own[own > 0]) * reciprocal(own))
-        tame = _without_wild_rows(tame @ sparse.diags_array(factors))
-    mean, axes, variances = principal_axes(tame, count, seed)
+        factors = np.minimum(
+            1, _WIDEST_SPREAD * np.median(deviations[deviations > 0]) * reciprocal(deviations)
+        )
+        typical = _without_wild_rows(typical @ sparse.diags_array(factors))
+    mean, axes, variances = principal_axes(typical, count, seed)
     weights = factors[:, None] * axes / np.sqrt(variances.sum())
-    longest = row_norms(Projection(mean, weights * reciprocal(factors)[:, None])(tame)).max()
+    longest = row_norms(Projection(mean, weights * reciprocal(factors)[:, None])(typical)).max()
     projection = Projection(mean * reciprocal(factors), weights)
     return Chain((*steps, projection, WithinReach(2 * float(longest), projection.width)))
 
@@ -79,16 +83,16 @@ def _without_wild_rows(sample: Matrix) -> Matrix:
             squares = row_norms(sample, squared=True) - 2 * (sample @ mean) + mean @ mean
         else:
             squares = row_norms(sample - mean, squared=True)
-        tame = sample[squares <= _WILD**2 * np.quantile(squares, _BULK, method="lower")]
+        typical = sample[squares <= _WILD**2 * np.quantile(squares, _BULK, method="lower")]
         # If all the other rows are alike, the wild ones are all that the view has to show.
-        if tame.shape[0] and (tame.max(axis=0) != tame.min(axis=0)).sum():
-            sample = tame
+        if typical.shape[0] and (typical.max(axis=0) != typical.min(axis=0)).sum():
+            sample = typical
     return sample
 
 
-def spreads(view: str, sample: Matrix) -> Array:
-    """The standard deviation of each column, exactly 0 for a constant one."""
-    highest, lowest = (dense(own).ravel() for own in (sample.max(axis=0), sample.min(axis=0)))
+def checked_deviations(view: str, sample: Matrix) -> Array:
+    """Return each column's standard deviation, or raise if the view is constant or too extreme."""
+    highest, lowest = (dense(ends).ravel() for ends in (sample.max(axis=0), sample.min(axis=0)))
     varying = highest > lowest
     if not varying.any():
         raise InputError(f"view {view!r} is constant, so it tells no rows apart; leave it out")
@@ -101,7 +105,7 @@ def spreads(view: str, sample: Matrix) -> Array:
 
 
 def _holds_terms(sample: Matrix) -> bool:
-    """Wide, mostly zero and never negative, however it is stored."""
+    """Return whether it looks like counts of terms: wide, mostly zero and never negative."""
     n_rows, width = sample.shape
     mostly_zero = (sample != 0).sum() <= _DENSEST_TERMS * n_rows * width
     return bool(width >= _FEWEST_TERMS and mostly_zero and sample.min() >= 0)

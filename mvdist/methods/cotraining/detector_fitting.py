@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.data.base import Corpus
+from mvdist.arrays import Matrix
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, suggestion
+from mvdist.features.maps import FeatureMap
 from mvdist.methods.cotraining.background import find_background
-from mvdist.methods.cotraining.disagreement import Detector
-from mvdist.methods.cotraining.leading import leading_columns, spreads
-from mvdist.methods.cotraining.survey import Survey
+from mvdist.methods.cotraining.detector import FEWEST_ROWS, Detector
+from mvdist.methods.cotraining.principal_columns import checked_deviations, principal_columns
 from mvdist.model.parameters import count_or_auto, number, one_of, positive_integer
 from mvdist.reductions.combined import After, OnViews, Together
 from mvdist.reductions.samples import RowSample
 
-FEWEST_ROWS = 30
 _MOST_REFERENCES = 5_000
 _THRESHOLD_ROWS = 3_000
 _WIDTHS = (2, 4, 8, 16)
@@ -29,7 +28,7 @@ _DEFAULTS = {"n_components": "auto", "threshold": "auto", "n_references": 500, "
 
 
 @dataclass(frozen=True)
-class Detection:
+class DetectorSettings:
     """The checked parameters of `ViewDisagreement`. Without `widths`, no view is reduced."""
 
     widths: tuple[int, ...] | None
@@ -40,7 +39,8 @@ class Detection:
     @classmethod
     def of(
         cls, n_components: Any, threshold: Any, n_references: Any, corrected: Any
-    ) -> "Detection":
+    ) -> "DetectorSettings":
+        """Check the parameters of `ViewDisagreement`."""
         widths = None
         if n_components is not None:
             width = count_or_auto("n_components", n_components)
@@ -57,7 +57,8 @@ class Detection:
         return cls(widths, threshold, int(n_references), corrected)
 
     @classmethod
-    def of_filter(cls, filtered: Any) -> "Detection | None":
+    def of_filter(cls, filtered: Any) -> "DetectorSettings | None":
+        """Check another method's parameter `filtered`. False gives None."""
         if isinstance(filtered, bool | np.bool_):
             return cls.of(**_DEFAULTS) if filtered else None
         if not isinstance(filtered, Mapping):
@@ -71,51 +72,44 @@ class Detection:
             )
         return cls.of(**_DEFAULTS | dict(filtered))
 
-    def fit(self, corpus: Corpus, survey: Survey, seed: int) -> Detector:
-        """One pass, for a sample of the rows that have each pair of views."""
-        maps: dict[str, Any] = dict.fromkeys(corpus.views)
-        for view, sample in survey.samples.items():
-            if self.widths:
-                maps[view] = leading_columns(view, sample, max(self.widths), seed, even=False)
-            else:
-                spreads(view, sample.astype(np.float64))
-        widths = {view: (own or corpus.views[view]).width for view, own in maps.items()}
-        size = min(max(_THRESHOLD_ROWS, self.n_references), corpus.n_rows)
-        samplers = {
-            views: OnViews(RowSample({view: widths[view] for view in views}, size, seed), views)
-            for views in combinations(maps, 2)
-        }
-        require_local_memory(3 * 8 * self.n_references**2)
-        sampling = After(Together(samplers), partial(_reduced, Detector(maps, ()), widths))
-        tried = self.widths or [max(widths.values())]
-        pairs, settings = [], (self.n_references, tried, self.threshold, self.corrected)
-        for views, own in reduce(corpus, list(maps), sampling, "Sampling references").items():
-            rows = [own.rows.values[view] for view in views]
-            pairs.append(find_background(rows, *settings) if len(own.rows) >= FEWEST_ROWS else None)
-        return Detector(maps, tuple(pairs))
 
+def fit_detector(
+    passes: PassRunner, samples: Mapping[str, Matrix], settings: DetectorSettings, seed: int
+) -> Detector:
+    """Fit a detector, given `samples` of each view's rows.
 
-def findings(detector: Detector) -> dict[str, str]:
-    """A line on each pair of views."""
-    lines = {}
-    for views, pair in detector.by_views.items():
-        if pair is None:
-            line = f"not judged: under {FEWEST_ROWS} rows have both"
-        elif pair.has_background:
-            cuts = [
-                f"{view} from {side.threshold:.3f} "
-                + ("nats" if side.partners is None else "of its partners")
-                for view, side in zip(views, pair.sides, strict=True)
-            ]
-            line = f"{', '.join(cuts)} (separation {pair.separation:.2f})"
+    It takes one pass, for a sample of the rows that have each pair of views.
+    """
+    maps: dict[str, FeatureMap | None] = dict.fromkeys(passes.views)
+    for view, sample in samples.items():
+        if settings.widths:
+            maps[view] = principal_columns(view, sample, max(settings.widths), seed, even=False)
         else:
-            line = f"none is clear, so no row is flagged (separation {pair.separation:.2f})"
-        lines[" and ".join(views)] = line
-    return lines
+            checked_deviations(view, sample.astype(np.float64))
+    widths = {view: (maps[view] or spec).width for view, spec in passes.views.items()}
+    size = min(max(_THRESHOLD_ROWS, settings.n_references), passes.n_rows)
+    samplers = {
+        views: OnViews(RowSample({view: widths[view] for view in views}, size, seed), views)
+        for views in combinations(maps, 2)
+    }
+    require_local_memory(3 * 8 * settings.n_references**2)
+    sampling = After(Together(samplers), partial(_reduced, Detector(maps, ()), widths))
+    find = partial(
+        find_background,
+        n_references=settings.n_references,
+        widths=settings.widths or [max(widths.values())],
+        threshold=settings.threshold,
+        corrected=settings.corrected,
+    )
+    pairs = [
+        find([found.rows.values[v] for v in views]) if len(found.rows) >= FEWEST_ROWS else None
+        for views, found in passes.uncached().run(sampling, "Sampling references").items()
+    ]
+    return Detector(maps, tuple(pairs))
 
 
 def _reduced(detector: Detector, widths: Mapping[str, int], block: Block) -> Block:
     values = {view: np.zeros((len(block), width)) for view, width in widths.items()}
-    for view, own in values.items():
-        own[block.present[view]] = detector.reduced(block, view, block.present[view])
+    for view, reduced in values.items():
+        reduced[block.present[view]] = detector.reduced(block, view, block.present[view])
     return replace(block, values=values, labels=None, groups=None, digests={})
