@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import uuid
+import warnings
 
 import httpx
 import pandas as pd
@@ -16,6 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mvdist
+from mvdist.cli.main import main
 from tests.support.assertions import assert_same_model
 from tests.support.services import run_mvdist
 from tests.support.views import framed, linked_views
@@ -65,21 +67,40 @@ def leftovers(monkeypatch):
         process.kill()
 
 
-def test_fit_info_and_transform(folder):
+@pytest.fixture
+def call(monkeypatch, capfd):
+    """Run the command's entry point in this process, to spare it two seconds of imports."""
+
+    def call(*arguments, input=""):
+        monkeypatch.setattr(sys, "argv", ["mvdist", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(input.encode())))
+        handler = signal.getsignal(signal.SIGTERM)
+        capfd.readouterr()
+        try:
+            with warnings.catch_warnings(action="default"), pytest.raises(SystemExit) as ended:
+                main()
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        return subprocess.CompletedProcess(arguments, ended.value.code or 0, *capfd.readouterr())
+
+    return call
+
+
+def test_fit_info_and_transform(folder, call):
     fit = run_mvdist("fit", "corpus.zarr", "--out", "model", "-k", 3, "--set", "shrinkage=1e-2")
     assert fit.stderr == "Note: left out 10 of 300 rows, which lack a view\n"
     model = mvdist.load_model("model")
     assert_same_model(model, mvdist.RidgeCCA(3, shrinkage=0.01).fit([X[:290], Y[:290]]))
     assert f"{model.correlations_[0]:.3f}     {model.cv_correlations_[0]:.3f}" in fit.stdout
-    assert run_mvdist("info", "model").stdout == fit.stdout
+    assert call("info", "model").stdout == fit.stdout
 
-    facts = json.loads(run_mvdist("info", "model", "--json").stdout)
+    facts = json.loads(call("info", "model", "--json").stdout)
     assert facts["corpus"] == {"path": str(folder / "corpus.zarr"), "version": 1}
     assert facts["cv_correlations"] == model.cv_correlations_.tolist()
-    assert "300 rows: 290 complete, 10 lack a view" in run_mvdist("info", "corpus.zarr").stdout
+    assert "300 rows: 290 complete, 10 lack a view" in call("info", "corpus.zarr").stdout
 
     printed = pd.read_csv(io.StringIO(run_mvdist("transform", "model", "corpus.zarr").stdout))
-    assert run_mvdist("transform", "model", "corpus.zarr", "--out", "s.parquet").returncode == 0
+    assert call("transform", "model", "corpus.zarr", "--out", "s.parquet").returncode == 0
     pd.testing.assert_frame_equal(printed, pd.read_parquet("s.parquet"))
     assert_allclose(printed.filter(like="x_"), model.transform({"x": X})["x"])
 
@@ -112,8 +133,10 @@ def test_a_scheduler_is_given_the_work(folder, client):
         ("held drop corpus.zarr 12ab", "does not name one held segment"),
     ],
 )
-def test_a_mistake_gives_one_line(folder, command, message):
-    result = run_mvdist(*command.split())
+def test_a_mistake_gives_one_line(folder, call, command, message):
+    # The commands that import the flows change the environment, so they get a real process.
+    run = run_mvdist if command.startswith(("demo", "run")) else call
+    result = run(*command.split())
     assert result.returncode != 0
     assert not result.stdout
     assert result.stderr.count("\n") == 1
@@ -165,9 +188,15 @@ def test_the_demo_stays_on_loopback_and_leaves_no_process(tmp_path, monkeypatch,
         assert run_mvdist(*command[1:]).returncode == 0
 
 
+@pytest.fixture(scope="module")
+def prefect_home(tmp_path_factory):
+    """Shared, because Prefect takes many seconds to create its database."""
+    return tmp_path_factory.mktemp("prefect")
+
+
 @pytest.fixture
-def job(folder, monkeypatch):
-    monkeypatch.setenv("PREFECT_HOME", str(folder / "prefect"))
+def job(folder, prefect_home, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(prefect_home))
     monkeypatch.delenv("PREFECT_API_URL", raising=False)
     (folder / "jobs").mkdir()
     return folder / "jobs" / "job.yaml"
@@ -239,29 +268,29 @@ def test_a_server_that_does_not_start_gives_one_line(job, leftovers, seconds, ca
     assert not leftovers(patience=5)
 
 
-def test_from_files_to_scores_and_back_to_a_smaller_corpus(tmp_path, monkeypatch):
+def test_from_files_to_scores_and_back_to_a_smaller_corpus(tmp_path, monkeypatch, call):
     monkeypatch.chdir(tmp_path)
     X.rename_axis("mouse").assign(diet="fish").to_csv("g.csv")
     Y[20:][::-1].rename_axis("Sample").to_csv("l.csv", sep=";", decimal=",")
     files = ["genes=g.csv", "lipids=l.csv", "--id=mouse", "--id=lipids=Sample", "--label=diet"]
 
-    first = run_mvdist("ingest", "c", *files).stdout
+    first = call("ingest", "c", *files).stdout
     assert "300 added" in first
     assert "300 rows: 280 complete, 20 lack a view" in first
     assert ["lipids", "280", "5", "float64", "False"] in [
         line.split() for line in first.splitlines()
     ]
-    again = json.loads(run_mvdist("ingest", "c", *files, "--json").stdout)
+    again = json.loads(call("ingest", "c", *files, "--json").stdout)
     assert (again["version"], again["unchanged"]) == (1, 300)
 
-    assert run_mvdist("fit", *files, "--out", "model").returncode == 0
+    assert call("fit", *files, "--out", "model").returncode == 0
     model = mvdist.load_model("model")
     assert_same_model(model, mvdist.RidgeCCA().fit([X[20:], Y[20:]]))
     assert list(model.weights_["lipids"].index) == list(Y.columns)
-    run_mvdist("transform", "model", "lipids=l.csv", "--id", "sample", "--out", "scores.csv")
+    call("transform", "model", "lipids=l.csv", "--id", "sample", "--out", "scores.csv")
     scores = pd.read_csv("scores.csv", index_col="id")
     assert_allclose(scores.loc[Y.index[20:]], model.transform([None, Y[20:]])[1])
 
-    assert "2 deleted" in run_mvdist("delete", "c", "item1", "--ids-from=-", input="item2\n").stdout
-    assert "Versions removed: 2" in run_mvdist("compact", "c", "--grace", "0").stdout
-    assert "All 7 chunks are whole" in run_mvdist("info", "c", "--verify").stdout
+    assert "2 deleted" in call("delete", "c", "item1", "--ids-from=-", input="item2\n").stdout
+    assert "Versions removed: 2" in call("compact", "c", "--grace", "0").stdout
+    assert "All 7 chunks are whole" in call("info", "c", "--verify").stdout
