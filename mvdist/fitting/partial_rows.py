@@ -17,7 +17,13 @@ from mvdist.fitting.fold_moments import FoldMoments, require_room
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.covariance import Array, Covariance
 from mvdist.linalg.moments import Moments
-from mvdist.linalg.overlaps import OverlapCovariance, columns_of, filled, marginal, overlap_counts
+from mvdist.linalg.overlaps import (
+    OverlapCovariance,
+    columns_of,
+    marginal,
+    mean_filled,
+    overlap_counts,
+)
 from mvdist.records import storable
 from mvdist.reductions.combined import After
 from mvdist.reductions.folds import N_FOLDS, Folds
@@ -126,7 +132,7 @@ def residual_patterns(patterns: ByPattern, parts: Sequence[Projection]) -> ByPat
 
 def likeliest_covariance(patterns: ByPattern, widths: Sequence[int]) -> Array:
     """Return the covariance of all the views under a normal model, by EM."""
-    start = filled(patterns, widths)
+    start = mean_filled(patterns, widths)
     covariance = start.scatter / start.n_rows
     # Lets scores that correlate perfectly be solved for.
     ridge = np.diag(1e-10 * np.diag(covariance) + np.finfo(float).tiny)

@@ -52,7 +52,7 @@ SCHEMES = {
 DETERMINANT = Scheme(lambda phi, _: -np.linalg.det(phi), _regression_on_others, even=True)
 
 
-def oriented(between: Between, view: int, other: int) -> Array:
+def block_between(between: Between, view: int, other: int) -> Array:
     """Return the covariance (view's width, other's width), whichever way round it is stored."""
     return between[view, other] if view < other else between[other, view].T
 
@@ -106,7 +106,7 @@ def ascend(
         moved = 0.0
         for view in views:
             others = [other for other in views if other != view]
-            pulls = np.array([oriented(between, view, u) @ directions[u] for u in others])
+            pulls = np.array([block_between(between, view, u) @ directions[u] for u in others])
             slopes = scheme.slope(phi, connection, view)[:, others]
             step = unit_columns(np.einsum("uds,su->ds", pulls, slopes))
             moved = max(moved, np.square(step - directions[view]).sum(axis=0).max())

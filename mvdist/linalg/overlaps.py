@@ -26,7 +26,7 @@ def columns_of(pattern: Pattern, widths: Sequence[int]) -> NDArray[np.intp]:
     return np.flatnonzero(np.repeat(np.isin(range(len(widths)), pattern), widths))
 
 
-def filled(groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> Moments:
+def mean_filled(groups: Mapping[Pattern, Moments], widths: Sequence[int]) -> Moments:
     """Return the moments of all the groups' rows, with each absent view set to its mean."""
     width = sum(widths)
     counts, mean, scatter = np.zeros(width), np.zeros(width), np.zeros((width, width))

@@ -24,7 +24,7 @@ def column_correlations(products: Array, columns: Array, scores: Array) -> Array
     return correlations.clip(-1, 1, out=correlations)
 
 
-def own_structure(
+def within_view_structure(
     weights: Mapping[str, Array], products: Mapping[str, Array], deviations: Mapping[str, Array]
 ) -> Structure:
     """Return the correlations of each view's columns with that view's scores alone.

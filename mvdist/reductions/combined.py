@@ -35,7 +35,7 @@ class Together:
 
 
 @dataclass(frozen=True)
-class Around:
+class Wrapper:
     """Base of the reductions that change each block and hand it to an `inner` reduction."""
 
     inner: Any
@@ -54,7 +54,7 @@ class Around:
 
 @storable("on_views")
 @dataclass(frozen=True)
-class OnViews(Around):
+class OnViews(Wrapper):
     """The inner reduction of these `views` alone, so that a row is complete if it has them."""
 
     views: tuple[str, ...]
@@ -67,7 +67,7 @@ class OnViews(Around):
 
 @storable("on_labelled")
 @dataclass(frozen=True)
-class OnLabelled(Around):
+class OnLabelled(Wrapper):
     """The inner reduction of the rows that have a label, other than one of the `blanks`."""
 
     blanks: tuple[Any, ...] = ()
@@ -80,7 +80,7 @@ class OnLabelled(Around):
 
 @storable("without_fold")
 @dataclass(frozen=True)
-class WithoutFold(Around):
+class WithoutFold(Wrapper):
     """The inner reduction of the rows outside the first fold.
 
     `confounds` names a view that has no say in which fold a row is in.
@@ -96,7 +96,7 @@ class WithoutFold(Around):
 
 @storable("after")
 @dataclass(frozen=True)
-class After(Around):
+class After(Wrapper):
     """The inner reduction of what the function `change` makes of each block."""
 
     change: Callable[[Block], Block]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, hash_names, lowest_distinct
 from mvdist.records import storable
-from mvdist.reductions.combined import Around
+from mvdist.reductions.combined import Wrapper
 
 # Part of the model format: a shorter list is known to hold every row.
 N_KEPT = 16_384
@@ -24,7 +24,7 @@ Found = dict[str, NDArray[np.int64]]
 
 @storable("fingerprinting")
 @dataclass(frozen=True)
-class Fingerprinting(Around):
+class Fingerprinting(Wrapper):
     """Gives the inner summary, and the `Prints` of the rows.
 
     Those are lists of the lowest hashes: of each view's rows, of the complete rows, of the groups

@@ -9,7 +9,7 @@ import numpy as np
 from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap, apply
 from mvdist.records import storable
-from mvdist.reductions.combined import Around
+from mvdist.reductions.combined import Wrapper
 
 
 def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
@@ -25,7 +25,7 @@ def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
 
 @storable("mapped")
 @dataclass(frozen=True)
-class Mapped(Around):
+class Mapped(Wrapper):
     """The inner reduction of the views in `maps`, each after its feature map."""
 
     maps: Mapping[str, FeatureMap]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
 from mvdist.records import storable
-from mvdist.reductions.combined import Around
+from mvdist.reductions.combined import Wrapper
 from mvdist.reductions.folds import COUNTED_KEYS
 
 
@@ -34,7 +34,7 @@ class Paired:
 
 @storable("on_pairs")
 @dataclass(frozen=True)
-class OnPairs(Around):
+class OnPairs(Wrapper):
     """Gives `Paired`, whose summary is the inner reduction of the paired rows."""
 
     def summarise(self, block: Block) -> Paired:

@@ -11,7 +11,7 @@ from mvdist.data.block import Block
 from mvdist.data.patterns import patterns_in
 from mvdist.errors import MemoryBudgetError
 from mvdist.linalg.moments import Moments
-from mvdist.linalg.overlaps import OverlapCovariance, Pattern, filled
+from mvdist.linalg.overlaps import OverlapCovariance, Pattern, mean_filled
 from mvdist.records import storable
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.group_by import GroupBy, merge_by_key
@@ -94,7 +94,7 @@ class FilledMoments(Moments):
     @classmethod
     def of(cls, patterns: ByPattern, widths: Sequence[int]) -> "FilledMoments":
         """Return the moments of the rows of all these patterns."""
-        whole = filled(patterns, widths)
+        whole = mean_filled(patterns, widths)
         return cls(whole.n_rows, whole.mean, whole.scatter, None, patterns, tuple(widths))
 
     def __add__(self, other: Moments) -> "FilledMoments":

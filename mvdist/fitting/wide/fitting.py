@@ -19,7 +19,7 @@ from mvdist.linalg.blas import threads_for
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.ridge import leading_signs
 from mvdist.linalg.scaling import Scale
-from mvdist.linalg.structure import own_structure
+from mvdist.linalg.structure import within_view_structure
 from mvdist.model.embedding import Embedding
 from mvdist.reductions.folds import fair_seed
 from mvdist.selection.folds import too_few_to_hold_out
@@ -122,7 +122,7 @@ def _with_loadings(embedding: Embedding, columns: Columns) -> Embedding:
     """Add each view's covariances with its scores, from one pass, and fix the signs by columns."""
     weights = embedding.linear_weights()
     products = columns.products(weights, list(weights), same_view=True)
-    structure = own_structure(weights, products, columns.deviations)
+    structure = within_view_structure(weights, products, columns.deviations)
     first = next(iter(weights))
     signs = leading_signs(weights[first] * columns.deviations[first][:, None])
     return replace(embedding, column_covariances=products, structure=structure).flipped(signs)

@@ -11,7 +11,7 @@ from mvdist.linalg.ascent import (
     Scheme,
     agreeing_signs,
     ascend,
-    oriented,
+    block_between,
     score_covariances,
     unit_columns,
 )
@@ -93,7 +93,7 @@ class Stagewise:
         pair = {i: left, j: right}
 
         def response(view: int) -> Array:
-            return oriented(between, view, i) @ left + oriented(between, view, j) @ right
+            return block_between(between, view, i) @ left + block_between(between, view, j) @ right
 
         return [pair[v] if v in pair else response(v) for v in range(len(self.connection))]
 
@@ -144,4 +144,4 @@ def _bounded(variances: Sequence[Array], between: Between) -> Between:
 
 def _zero_diagonal(between: Between) -> list[Array]:
     n_views = 1 + max(j for _, j in between)
-    return [np.zeros(len(oriented(between, view, int(view == 0)))) for view in range(n_views)]
+    return [np.zeros(len(block_between(between, view, int(view == 0)))) for view in range(n_views)]

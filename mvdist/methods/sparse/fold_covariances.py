@@ -11,7 +11,7 @@ import numpy as np
 from mvdist.arrays import Array
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Projection
-from mvdist.linalg.ascent import oriented
+from mvdist.linalg.ascent import block_between
 from mvdist.linalg.confounds import ColumnRegression, Regression, scatter_of_last_view
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import BlockMoments, Moments
@@ -99,7 +99,7 @@ class FoldCovariances:
             ).items():
                 blocks[other, view] = product @ weights[view].T
         views = range(len(weights))
-        matrix = np.block([[oriented(blocks, i, j) for j in views] for i in views])
+        matrix = np.block([[block_between(blocks, i, j) for j in views] for i in views])
         by_view = matrix.reshape(1, len(weights), len(rows), len(weights), len(rows))
         return ScoreCovariances(matrix, with_columns, score_correlations(by_view).plain[0])
 
@@ -159,7 +159,7 @@ class FoldCovariances:
             blocks = self.moments(union).blocks
             for into, other in zip(sums, weights, strict=True):
                 if summed is None:
-                    into[places] = weights[other][places] @ oriented(blocks, other, view)
+                    into[places] = weights[other][places] @ block_between(blocks, other, view)
                 if self._passes.confounds:
                     slopes = weights[other][places] @ self.columns(union, other).slopes.T
                     into[places] -= slopes @ blocks[len(self.widths), view]

@@ -18,7 +18,7 @@ from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.linalg.ridge import leading_signs
-from mvdist.linalg.structure import own_structure, structure_of
+from mvdist.linalg.structure import structure_of, within_view_structure
 from mvdist.methods.sparse.fold_covariances import FoldCovariances
 from mvdist.methods.sparse.pairwise import PairwiseCovariances
 from mvdist.methods.sparse.penalised import (
@@ -285,7 +285,7 @@ def _embedding(
     if whole := covariances.whole():
         structure = structure_of(whole, by_view)
     else:
-        structure = own_structure(by_view, with_columns, deviations)
+        structure = within_view_structure(by_view, with_columns, deviations)
     return Embedding(
         maps=maps,
         confounding=confounding,

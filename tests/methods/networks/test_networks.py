@@ -376,3 +376,11 @@ def test_probabilities_are_as_sure_as_the_network_is_right_on_new_images(n_class
     assert accuracy < model.score([images[:600]], labels[:600]) - 0.1
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
     assert_array_equal(probabilities.argmax(axis=1), model.predict([images[600:]]))
+
+
+def test_a_network_that_was_saved_without_a_calibration_asks_for_a_new_fit():
+    digits = load_digits()
+    state = PCANet().fit([digits.images[:50]], digits.target[:50]).saved().state
+    del state["calibration_"]
+    with pytest.raises(InputError, match="fit it again"):
+        PCANet().restore(state).predict_proba([digits.images[:5]])
