@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from mvdist.arrays import Array, reciprocal
 from mvdist.compute.products import centred_products
 from mvdist.compute.shifted_rows import FLOAT64, Directions, Precision
-from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.whitening import RANK_TOLERANCE

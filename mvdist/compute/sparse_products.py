@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mvdist.arrays import Array
 from mvdist.errors import InputError
-from mvdist.linalg.covariance import TOO_EXTREME, Array
+from mvdist.linalg.covariance import TOO_EXTREME
 
 # A sparse column with a larger share of its cells set multiplies faster as a dense one.
 _FULL = 1 / 16

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Matrix
 from mvdist.data.base import ViewSpec
-from mvdist.data.block import Matrix
 
 
 @dataclass(frozen=True)

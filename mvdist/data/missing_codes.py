@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Mask, Matrix
+from mvdist.arrays import Mask, Matrix
 
 _NINES = [float("9" * n + "." + "9" * decimals) for n in range(2, 10) for decimals in range(4)]
 # Surveys use their neighbours for other kinds of non-answer.

@@ -5,7 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from mvdist.data.block import Block, Mask
+from mvdist.arrays import Mask
+from mvdist.data.block import Block
 
 
 def patterns_in(block: Block, views: Sequence[str]) -> Iterator[tuple[list[str], Mask]]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Mask, Matrix
 from mvdist.data.base import ImageSpec, ViewSpec
-from mvdist.data.block import Mask, Matrix
 from mvdist.data.foreign_zarr import ForeignZarr
 from mvdist.data.gaps import Gaps
 from mvdist.errors import InputError

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mvdist.arrays import Matrix
 from mvdist.data.base import Corpus
-from mvdist.data.block import Block, FoldHashing, Matrix
+from mvdist.data.block import Block, FoldHashing
 from mvdist.data.hashing import Keys, digest_rows, hash_names, scramble
 from mvdist.data.rows import as_matrix
 

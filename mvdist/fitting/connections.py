@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from mvdist.arrays import Array
 from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array
 
 
 def connection_matrix(connection: Any, views: Collection[str]) -> Array:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
 from mvdist.features.maps import Chain, Confounding, Projection
@@ -14,7 +15,7 @@ from mvdist.fitting.degeneracy import check_perfect_correlations, refuse_constan
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.objective import Objective
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.covariance import Array, Covariance, mean_pair_correlations
+from mvdist.linalg.covariance import Covariance, mean_pair_correlations
 from mvdist.linalg.ridge import RidgeProblem, Solution
 from mvdist.linalg.structure import structure_of
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows

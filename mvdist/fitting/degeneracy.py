@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
+from mvdist.arrays import Array
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.criteria import top_singular_triplets
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.reductions.samples import DistinctRows

@@ -7,15 +7,16 @@ from math import comb
 
 import numpy as np
 
+from mvdist.arrays import Array, dense
 from mvdist.compute.precision import choose_precision, suffices
 from mvdist.compute.shifted_rows import FLOAT64, Precision
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
-from mvdist.features.maps import FeatureMap, Projection, dense
+from mvdist.features.maps import FeatureMap, Projection
 from mvdist.features.nystroem import Nystroem
 from mvdist.linalg.confounds import Regression, held_out_residual
-from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.moments import Moments, total
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.data.block import Block, Mask
+from mvdist.arrays import Mask
+from mvdist.data.block import Block
 from mvdist.data.store.gate_decisions import GateDecisions, batches_of
 from mvdist.data.store.manifest import BatchRef, Segment
 from mvdist.ingestion.reconcile import overlay

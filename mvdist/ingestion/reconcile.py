@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.arrays import Mask
 from mvdist.data.arrays import AlignedRows, ArrayCorpus
-from mvdist.data.block import Block, Mask
+from mvdist.data.block import Block
 from mvdist.data.pairing import plain_names
 from mvdist.data.readers.spill import arranged, spill_for
 from mvdist.data.rows import ViewRows

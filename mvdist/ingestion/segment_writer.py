@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from zarr.codecs import BytesCodec, Crc32cCodec
 
+from mvdist.arrays import Mask
 from mvdist.data.arrays import ArrayCorpus
 from mvdist.data.base import ViewSpec
-from mvdist.data.block import Block, Mask, as_text, concatenate
+from mvdist.data.block import Block, as_text, concatenate
 from mvdist.data.hashing import hash_names, scramble
 from mvdist.data.rows import as_matrix
 from mvdist.data.store.chunks import TEXT, checksum_of, write_chunk

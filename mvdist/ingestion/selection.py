@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.arrays import Mask
 from mvdist.data.base import ViewSpec
-from mvdist.data.block import Block, Mask, concatenate
+from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, hash_names
 from mvdist.data.pairing import TEXT_DTYPE
 from mvdist.data.store.chunks import write_chunk

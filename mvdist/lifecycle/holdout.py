@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.arrays import Mask
 from mvdist.data.base import Corpus, Part
-from mvdist.data.block import Block, Mask
+from mvdist.data.block import Block
 from mvdist.data.hashing import scramble
 from mvdist.records import storable
 

@@ -12,12 +12,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array
 from mvdist.model.decider import Decider, class_array
 from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.display import Displayed, as_text

@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from mvdist.arrays import Array, dense
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
-from mvdist.features.maps import dense
 from mvdist.linalg.confounds import EXPLAINED, Regression
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import BlockMoments
 from mvdist.linalg.structure import Structure, column_correlations
 from mvdist.model.scores import Scorer

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.block import Block
 from mvdist.errors import InputError, listing, warn
-from mvdist.linalg.covariance import Array
 
 # From a block that holds some of the fitted views, with their columns in the fitted order, to
 # (rows, classes), in which the highest wins. A row that cannot be decided is all NaN.

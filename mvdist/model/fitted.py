@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.frames import with_indicators
 from mvdist.data.inputs import Views, as_corpus, named_views
 from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array
 from mvdist.model.tables import Table
 from mvdist.reductions.fingerprints import Prints
 

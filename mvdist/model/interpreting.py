@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.errors import InputError, listing
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.structure import Structure, mean_squares
 from mvdist.model.column_scores import measure_structure
 from mvdist.model.display import Displayed

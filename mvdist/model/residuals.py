@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mvdist.arrays import Array, dense
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.features.maps import Confounding, Projection, dense
+from mvdist.features.maps import Confounding, Projection
 from mvdist.linalg.confounds import ColumnRegression
-from mvdist.linalg.covariance import Array
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.cross_moments import CrossMoments
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mvdist.arrays import Array, Mask, Matrix, dense
 from mvdist.data.arrays import AlignedRows, ArrayCorpus
 from mvdist.data.base import Corpus, ViewSpec
-from mvdist.data.block import Block, Mask, Matrix
+from mvdist.data.block import Block
 from mvdist.data.foreign_zarr import is_zarr_array
 from mvdist.data.inputs import view_rows
 from mvdist.data.labelled import index_of, refuse_codes
 from mvdist.engine.lazy import lazy_rows
 from mvdist.errors import InputError, listing
-from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply, dense
-from mvdist.linalg.covariance import Array
+from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply
 
 
 @dataclass(frozen=True)

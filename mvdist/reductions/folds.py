@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.data.block import Block, Mask
+from mvdist.arrays import Mask
+from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, lowest_distinct, scramble
 from mvdist.records import storable
 from mvdist.reductions.group_by import GroupBy

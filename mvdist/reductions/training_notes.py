@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mvdist.arrays import Array
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
-from mvdist.linalg.covariance import Array
 from mvdist.reductions.column_sums import ColumnSums, means_of
 from mvdist.reductions.combined import Together
 from mvdist.reductions.fingerprints import Fingerprinting, Prints

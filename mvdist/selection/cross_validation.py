@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.reductions.folds import Folds
 from mvdist.selection.folds import NO_FOLDS, FoldSet, ScoredFolds, choose_folds
 from mvdist.selection.search import best

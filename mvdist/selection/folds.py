@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.errors import InputError
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments
 from mvdist.reductions.folds import COUNTED_KEYS
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale
 from mvdist.selection.folds import NO_FOLDS, FoldSet

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from mvdist.linalg.covariance import Array, Covariance, mean_pair_correlations
+from mvdist.arrays import Array
+from mvdist.linalg.covariance import Covariance, mean_pair_correlations
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.selection.cross_validation import CrossValidator

@@ -11,7 +11,7 @@ IDS = np.arange(300)
 
 
 def block_with(present):
-    return Block(IDS, {view: IDS[:, None] * 1.0 for view in present}, present)
+    return Block(IDS, dict.fromkeys(present, IDS[:, None] * 1.0), present)
 
 
 def test_a_uniform_sample_is_the_rows_whose_ids_hash_lowest():

@@ -12,8 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Mask, Matrix
 from mvdist.data.base import ViewSpec
-from mvdist.data.block import Block, Mask, Matrix, concatenate
+from mvdist.data.block import Block, concatenate
 from mvdist.data.hashing import Keys, hash_names
 from mvdist.data.store.chunks import TEXT, read_checked, read_chunk
 from mvdist.data.store.manifest import FORMAT_VERSION, Segment, StoredView, parse_segment

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Confounding, Projection
 from mvdist.linalg.confounds import ColumnRegression
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import BlockMoments
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.scores import Scorer

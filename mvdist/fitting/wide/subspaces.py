@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.wide.columns import Columns
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.krylov import new_directions
 from mvdist.linalg.scaling import Scale, column_factors
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from mvdist.data.block import Block, Mask
+from mvdist.arrays import Array, Mask, reciprocal
+from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
-from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.metrics.held_out_pairs import Pairs, Scores, pairs_among, usable
 from mvdist.metrics.wild_rows import tamed
 from mvdist.model.scores import Scorer

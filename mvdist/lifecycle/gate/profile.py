@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 from scipy import stats
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.lifecycle.gate.row_measures import (
     Measured,
@@ -21,7 +22,6 @@ from mvdist.lifecycle.gate.row_measures import (
     rows_with,
     view_sets_of,
 )
-from mvdist.linalg.covariance import Array
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.metrics.wild_rows import BULK
 from mvdist.model.scores import Scorer

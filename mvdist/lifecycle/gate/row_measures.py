@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Block, Mask, Matrix
+from mvdist.arrays import Array, Mask, Matrix, reciprocal
+from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
 from mvdist.features.maps import Rescale, apply
-from mvdist.linalg.covariance import Array, reciprocal
 from mvdist.metrics.wild_rows import is_wild
 from mvdist.model.scores import Scorer
 from mvdist.records import storable

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Array, Mask, Matrix
 from mvdist.data.base import Corpus
-from mvdist.data.block import Block, Mask, Matrix
+from mvdist.data.block import Block
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import listing
-from mvdist.linalg.covariance import Array
 from mvdist.metrics.inputs import without_pairing_error
 from mvdist.metrics.row_sample import sample_rows
 from mvdist.metrics.wild_rows import BULK

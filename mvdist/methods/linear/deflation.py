@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.linalg.ascent import Between, unit_columns
-from mvdist.linalg.covariance import Array
 
 _NEGLIGIBLE = 1e-12
 

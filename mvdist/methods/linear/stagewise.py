@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.linalg.ascent import (
     DETERMINANT,
     Between,
@@ -16,7 +17,6 @@ from mvdist.linalg.ascent import (
     unit_columns,
 )
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.criteria import Criterion, top_of_joint, top_singular_triplets
 from mvdist.methods.linear.deflation import Deflated
 from mvdist.selection.search import best

@@ -9,9 +9,8 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Array, Matrix
 from mvdist.errors import InputError
-from mvdist.linalg.covariance import Array
 from mvdist.model.estimator_list import unfitted
 
 

@@ -8,8 +8,7 @@ from scipy.special import softmax
 from sklearn.preprocessing import binarize
 from sklearn.utils import check_random_state
 
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, dense
 from mvdist.model.predictors.base import SavedClassifier, as_decisions, from_log_odds
 
 

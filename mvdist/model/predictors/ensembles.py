@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
-from mvdist.data.block import Matrix
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Matrix
 from mvdist.model.predictors.base import (
     SavedClassifier,
     against_the_rest,

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, dense
 from mvdist.model.predictors.base import SavedClassifier, against_the_rest, from_log_odds
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {

@@ -11,8 +11,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.metaestimators import available_if
 
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, dense
 from mvdist.model.predictors.base import SavedClassifier, as_decisions, from_log_odds
 
 _SEARCH = ("n_neighbors", "weights", "algorithm", "leaf_size", "p", "metric", "metric_params")

@@ -6,9 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import binarize, normalize
 
-from mvdist.data.block import Matrix
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Matrix, dense
 from mvdist.model.predictors.base import SavedEstimator
 
 

@@ -11,9 +11,7 @@ from scipy.special import expit
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.metaestimators import available_if
 
-from mvdist.data.block import Matrix
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Matrix, dense
 from mvdist.model.predictors.base import SavedClassifier
 
 _CELLS_AT_ONCE = 2**22

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.data.block import Matrix
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Matrix
 from mvdist.model.predictors.base import (
     SavedClassifier,
     SavedEstimator,
