@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Mask, Matrix
 from mvdist.data.block import Block
 from mvdist.data.hashing import digest_rows
 from mvdist.features.nystroem import InputScale, Nystroem
@@ -39,7 +39,7 @@ def search_kernels(
     quality: Callable[[Block, dict[str, Nystroem]], float],
     kmeans: bool = False,
     shared_weights: Mapping[str, Array] | None = None,
-) -> tuple[KernelChoice, Block]:
+) -> tuple[KernelChoice, Mask]:
     """Find the maps whose smaller versions have the highest quality. It makes no pass.
 
     All the views that leave their scale or gamma open take the same scale and octave.
@@ -47,7 +47,7 @@ def search_kernels(
     Parameters
     ----------
     sample : Block
-        Rows in a seeded random order, each with every view in `requests`.
+        Rows in a seeded random order. Each view in `requests` must be in two or more of them.
     requests : dict of KernelRequest
         What the user asked of each view.
     quality : callable
@@ -61,8 +61,8 @@ def search_kernels(
     -------
     choice : (dict of Nystroem, dict of scales)
         Each view's map and scale.
-    landmark_rows : Block
-        The rows whose values the landmarks reveal.
+    revealed : boolean array of shape (rows,)
+        The sampled rows whose values the landmarks reveal.
     """
     trial_rows = sample.take(slice(TRIAL_ROWS))
     most = max(request.n_landmarks for request in requests.values())
@@ -71,7 +71,7 @@ def search_kernels(
     @cache
     def builder(view: str, scale: InputScale) -> KernelBuilder:
         weights = shared_weights[view] if shared_weights and scale == "shared" else None
-        return KernelBuilder(requests[view], sample.values[view], scale, weights)
+        return KernelBuilder(requests[view], _rows_with(view, sample), scale, weights)
 
     @cache
     def highest_octave(view: str, scale: InputScale) -> int:
@@ -99,10 +99,11 @@ def search_kernels(
         for index, (view, trial) in enumerate(zip(requests, trials, strict=True)):
             # Each view starts elsewhere in the sample. A row that is a landmark in two views stands
             # out in both, and that alone passes for a correlation.
-            order = np.roll(range(len(rows)), -index * len(rows) // len(requests))
+            values = _rows_with(view, rows)
+            order = np.roll(range(values.shape[0]), -index * values.shape[0] // len(requests))
             maps[view] = builder(view, trial.scale).build(
                 2.0**trial.octave,
-                rows=rows.values[view][order],
+                rows=values[order],
                 n_landmarks=min(requests[view].n_landmarks, limit),
                 kmeans=kmeans,
             )
@@ -117,7 +118,7 @@ def search_kernels(
     maps = build(by_view(winner), sample, most, kmeans)
     scales = {view: as_taken_by(view, winner).scale for view in requests}
     # Any row can be the only one of a k-means centre.
-    return (maps, scales), sample if kmeans else _landmark_rows(sample, maps)
+    return (maps, scales), _are_landmarks(sample, maps) | kmeans
 
 
 def _best_trial(
@@ -137,9 +138,14 @@ def _best_trial(
     return best([winner, at_best_gamma("shared")], score) if try_shared else winner
 
 
-def _landmark_rows(sample: Block, maps: Mapping[str, Nystroem]) -> Block:
+def _rows_with(view: str, rows: Block) -> Matrix:
+    present = rows.present[view]
+    return rows.values[view] if present.all() else rows.values[view][present]
+
+
+def _are_landmarks(sample: Block, maps: Mapping[str, Nystroem]) -> Mask:
     is_landmark = np.zeros(len(sample), bool)
     for view, nystroem in maps.items():
         digests = digest_rows(nystroem.scaling(sample.values[view]))
         is_landmark |= np.isin(digests, digest_rows(nystroem.columns.landmarks))
-    return sample.take(is_landmark)
+    return is_landmark

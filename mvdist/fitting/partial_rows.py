@@ -87,9 +87,13 @@ def partial_fold_moments(
 
 
 def partial_fold_moments_of(
-    rows: Block, fold_seed: int | None, confounds: str | None = None
+    rows: Block,
+    fold_seed: int | None,
+    confounds: str | None = None,
+    maps: Mapping[str, FeatureMap] = {},
 ) -> PartialFoldMoments:
     """Return what `partial_fold_moments` would for rows in memory, whose confounds come last."""
+    rows = _WithFeatures(maps)(rows) if maps else rows
     widths = {view: values.shape[1] for view, values in rows.values.items()}
     by_fold = _by_fold(widths, fold_seed, N_FOLDS * (fold_seed is not None), confounds)
     return _filled(by_fold.summarise(rows), widths, confounds)

@@ -46,6 +46,8 @@ def shared_weights(
     # On few rows, weights that were fitted to them would flatter the held-out correlations.
     if not ("shared" in scales or (None in scales and n_independent >= NESTED_BELOW_ROWS)):
         return None
+    if n_independent < 2:
+        raise InputError("scale='shared' needs rows that have every view; use scale='auto'")
     views = [rows.values[view] for view in requests]
     scaled = [input_scaling(values, "range", "rbf")(values) for values in views]
     shares = predicted_shares(scaled, fold_numbers(keys, seed) % 2 == 0)

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
+from mvdist.fitting.kernel_correlation import LandmarkSample
 from mvdist.fitting.wide.columns import Sketch, UsableRows
 from mvdist.fitting.wide.row_spans import EveryUsableRow
 from mvdist.lifecycle.cached_source import FindRows
@@ -136,6 +137,7 @@ REDUCTIONS = {
     "extremes": Extremes(),
     "partner ranks": PartnerRanks("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
+    "landmark sample": LandmarkSample(11, 5, UsableRows(1, None), 3),
     "class sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
     "low margins": LowMarginRows(USABLE, KERNELS, ((COUPLED, LINE[0]),), 2.0, 7, 0),
     "svm losses": SumLosses(USABLE, KERNELS, np.array([1.0, 2]), QUERIES),

@@ -46,6 +46,11 @@ def fit(method, views, labels, **params):
     return model.fit(views, labels if model.tags.needs_labels else None)
 
 
+def enough_components(method):
+    """To a kernel, the four clusters differ in three directions that are equally good."""
+    return {"n_components": 3} if method == "KernelCCA" else {}
+
+
 def explained(targets, scores):
     """The share of the targets' variance that a regression on the scores explains."""
     design = np.c_[np.ones(len(scores)), scores]
@@ -73,7 +78,8 @@ def test_a_third_view_is_taken_or_refused(method):
         with pytest.raises(InputError, match="two views"):
             fit(method, views, labels)
     else:
-        assert explained(factors, fit(method, views, labels).transform(views)["v2"]) > 0.6
+        model = fit(method, views, labels, **enough_components(method))
+        assert explained(factors, model.transform(views)["v2"]) > 0.6
 
 
 @pytest.mark.parametrize("method", having("confounds"))
@@ -107,7 +113,9 @@ def test_rows_that_lack_a_view_are_used_with_confounds_too(method):
     views, labels, batches, _ = study(300, widths, batch_effect=4 * bool(tags(method).confounds))
     views["v0"][:60] = views["v1"][60:120] = np.nan
     given = views | ({"batch": batches} if tags(method).confounds else {})
-    model = fit(method, given, labels, partial_rows=True, confounds="batch")
+    model = fit(
+        method, given, labels, partial_rows=True, confounds="batch", **enough_components(method)
+    )
     assert (model.n_rows_, model.n_rows_left_out_) == (300, 0)
     test, _, batches, factors = study(300, widths, 1, 4 * bool(tags(method).confounds))
     given = test | ({"batch": batches} if tags(method).confounds else {})

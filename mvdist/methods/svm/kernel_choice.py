@@ -77,8 +77,8 @@ def _view_kernel(
     sample = sample.take(slice(max(_TRIAL_ROWS, ROWS_PER_LANDMARK * request.n_landmarks)))
     if request.scale is None and _has_rare_columns(sample.values[view]):
         request = replace(request, scale="odd")
-    (maps, scales), landmark_rows = search_kernels(sample, {view: request}, quality)
-    return kernel_of(maps), scales[view], landmark_rows
+    (maps, scales), revealed = search_kernels(sample, {view: request}, quality)
+    return kernel_of(maps), scales[view], sample.take(revealed)
 
 
 def _has_rare_columns(values: Matrix) -> bool:
