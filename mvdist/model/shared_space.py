@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ class SharedSpace(Interpretable):
     """
 
     tags = Tags(confounds="rows", predicts_views=True)
-    fitted_type = Embedding
+    fitted_type: ClassVar[type[Embedding]] = Embedding
 
     maps_: dict[str, Chain]
     cv_correlations_: Array

@@ -18,10 +18,10 @@ def labelled_corpus(views: Views, y: Any, groups: Any = None) -> Corpus:
     `y` has a label a row, or is a list or dict with an array of labels for each view. In that case
     the views are stacked, so that every row has only one view, and `groups` must be per view too.
     """
-    if isinstance(views, Corpus) or not _is_per_view(y):
+    if isinstance(views, Corpus) or not is_per_view(y):
         return as_corpus(views, y, groups)
     named = named_views(views)
-    if groups is not None and not _is_per_view(groups):
+    if groups is not None and not is_per_view(groups):
         raise InputError("y has an array for each view, so groups must have one for each too")
     labels, grouping = (
         per_view(name, value, named, lambda _, entry: entry)
@@ -31,7 +31,8 @@ def labelled_corpus(views: Views, y: Any, groups: Any = None) -> Corpus:
     return _stacked([corpus for corpus in alone if isinstance(corpus, ArrayCorpus)])
 
 
-def _is_per_view(labels: Any) -> bool:
+def is_per_view(labels: Any) -> bool:
+    """Return whether these are an array of labels for each view, and not a label a row."""
     entries = list(labels.values()) if isinstance(labels, Mapping) else labels
     return isinstance(entries, list | tuple) and bool(entries) and np.ndim(entries[0]) > 0
 

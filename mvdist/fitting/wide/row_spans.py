@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import reciprocal
 from mvdist.data.block import Block, Matrix
 from mvdist.engine.memory import require_local_memory
 from mvdist.features.maps import Chain, Projection, dense
@@ -116,14 +117,23 @@ class RowSpan:
 
     def then(self, projection: Projection) -> Chain:
         """Return the map from rows to this projection of their coordinates."""
+        mean = self._mean + self.in_columns(projection.mean[:, None])[:, 0]
+        weights = self._factors[:, None] * self._in_scaled_columns(projection.weights)
+        return Chain((Projection(mean, weights),))
+
+    def in_columns(self, coordinates: Array) -> Array:
+        """Return the centred rows that have these coordinates. Both have a column for each."""
+        return reciprocal(self._factors)[:, None] * self._in_scaled_columns(coordinates)
+
+    def _in_scaled_columns(self, coordinates: Array) -> Array:
         rank = len(self._squares)
-        mixture = (self.coordinates[:, :rank] / self._squares) @ projection.weights[:rank]
+        mixture = (self.coordinates[:, :rank] / self._squares) @ coordinates[:rank]
         mixture -= mixture.mean(axis=0)
-        expanded = np.zeros((len(self._mean), projection.width))
-        expanded[self._large] = projection.weights[rank:]
+        expanded = np.zeros((len(self._mean), coordinates.shape[1]))
+        expanded[self._large] = coordinates[rank:]
         for columns, piece in self._pieces():
             expanded[columns] = piece.T @ mixture
-        return Chain((Projection(self._mean, self._factors[:, None] * expanded),))
+        return expanded
 
     def _pieces(self) -> Iterator[tuple[NDArray[np.intp], Matrix]]:
         """The scaled columns, some at a time. A column that is mostly zero stays sparse.

@@ -1,72 +1,123 @@
 """Clustering in the space that the views share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array, Codes, reciprocal
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.features.maps import FeatureMap
-from mvdist.linalg.covariance import Array, reciprocal
+from mvdist.fitting.kernel_correlation import fit_kernel_correlations, kernel_settings
+from mvdist.fitting.linear import fit_linear
+from mvdist.fitting.objective import Objective, linear_requests
+from mvdist.fitting.wide.columns import UsableRows
+from mvdist.fitting.wide.row_spans import EveryUsableRow
+from mvdist.linalg.criteria import maxvar, sum_of_covariances
 from mvdist.methods.clustering.centres import Points, kmeans
-from mvdist.model.catalogue import make_estimator
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import (
     PerView,
     count_or_auto,
     number,
+    one_of,
     per_view,
     positive_integer,
     seed_of,
 )
 from mvdist.model.row_results import row_results
+from mvdist.model.scores import Scorer
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tables import Table
-from mvdist.reductions.mapped import Mapped, mapped
-from mvdist.reductions.samples import RowSample
+from mvdist.model.tags import Tags
+from mvdist.reductions.combined import After
 
 _SAMPLE_ROWS = 200_000
-# Of a cluster's even share of the rows.
+# A cluster is tiny with less than this part of an even share of the rows.
 _TINY = 0.02
-_OF_THE_SPACE = (
-    "maps_ n_components_ correlations_ cv_correlations_ objective_ n_rows_ n_rows_left_out_ "
-    "shrinkage_ scale_ ranks_ gamma_ n_landmarks_ structure_ shrinkage_path_"
-)
 
 
 class _Settings(NamedTuple):
-    space: Any
+    fit_space: Callable[[PassRunner], Embedding]
     n_clusters: int
     max_iter: int
     seed: int
 
 
-class CCAClustering(SharedSpace):
-    """k-means on the scores of CCA (Chaudhuri and others), which drop noise private to one view.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClusteredEmbedding(Embedding):
+    """An `Embedding` with the map from scores to `points`, and the centres of their clusters."""
 
-    With a kernel it is correlational spectral clustering (Blaschko and Lampert). A row's point is
-    the mean of its views' standardised scores, at unit length if there is a kernel. After the
-    passes of `RidgeCCA`, `GCCA` or `KernelCCA`, one more samples 200,000 points for dask-ml.
+    points: Points
+    cluster_centers: Array
+
+    def clusters(self, scorer: Scorer) -> Callable[[Block], Codes]:
+        """Return the function from a block that `scorer` scores to its rows' clusters."""
+        return partial(_clusters, scorer, self.points, self.cluster_centers)
+
+    def predictions(self, corpus: Corpus) -> Table:
+        scorer = self.scorer(corpus)
+        of_block = partial(_cluster_table, self.clusters(scorer))
+        return Table(corpus, scorer.views, of_block, "predictions", "Predicting")
+
+    def flipped(self, signs: Array) -> Self:
+        return replace(super().flipped(signs), cluster_centers=self.cluster_centers * signs)
+
+
+class CCAClustering(SharedSpace):
+    """k-means on the scores of CCA, which drop the noise that is private to one view.
+
+    It follows Chaudhuri and others ("Multi-view clustering via canonical correlation analysis",
+    2009) and, with a kernel, Blaschko and Lampert ("Correlational spectral clustering", 2008). A
+    row's point is the mean of its views' standardised scores, at unit length if there is a kernel.
+    The shared space is that of `RidgeCCA`, of `GCCA` for more views, or of `KernelCCA`, and takes
+    their passes and memory. One more pass samples up to 200,000 points for k-means.
+
+    `kernel`, `gamma`, `n_landmarks`, `shrinkage` and `scale` take one value or one for each view.
 
     Parameters
     ----------
-    n_clusters : how many clusters to find, 2 or more
-    n_components : of the shared space. "auto" is `n_clusters` with a kernel, and else one less.
-    kernel, gamma, n_landmarks : as for `KernelCCA`; no kernel is linear CCA
-    shrinkage, scale : as for `RidgeCCA` or `KernelCCA`
-    max_iter : the most rounds of k-means, after which it warns
-    random_state : seeds the folds, the samples and the starts
+    n_clusters : int, default=3
+        How many clusters to find, 2 or more.
+    n_components : int or "auto", default="auto"
+        The size of the shared space. "auto" is `n_clusters` with a kernel, and else one less.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, optional
+        The kernel of a Nyström map of each view. Without one, the scores are linear.
+    gamma : float or "auto", default="auto"
+        The kernel's coefficient, for the scaled columns.
+    n_landmarks : int, default=500
+        The most landmarks that a view's kernel map has.
+    shrinkage : float or "auto", default="auto"
+        From 0 to 1, how far each view's covariance is shrunk towards the identity.
+    scale : {"auto", True, False}, default="auto"
+        Whether to standardise the columns. Linear scores also take "view", and kernels "range",
+        "odd" and "shared", as `RidgeCCA` and `KernelCCA` describe them.
+    max_iter : int, default=300
+        The most rounds of k-means, after which it warns.
+    confounds : str, optional
+        The name of a further view, such as of batches, to regress out of the others, so that the
+        clusters do not follow it. Scores and clusters then need it too.
+    partial_rows : bool, default=False
+        Whether to learn also from rows that have two views but not all.
+    random_state : int, default=0
+        Seeds the folds, the samples and the starts.
 
     Attributes
     ----------
-    cluster_centers_ : (clusters, components), in rising order of the first component
-    points_ : the map from scores to points. The shared space's attributes are here too.
+    cluster_centers_ : array (clusters, components)
+        The centres among the points, in rising order of the first component.
+    correlations_, cv_correlations_ : array (components,)
+        The correlations of the training scores and, if anything was chosen, of held-out ones.
+    shrinkage_, scale_, ranks_ : dict
+        What was given or chosen for each view, and its rank.
+    gamma_, n_landmarks_ : dict
+        What each view's kernel map uses. They exist only with a kernel.
 
     Examples
     --------
@@ -76,7 +127,9 @@ class CCAClustering(SharedSpace):
     2
     """
 
-    _signed = ("cluster_centers_",)
+    tags = Tags(confounds="summaries", partial_rows=True, wide_views=True)
+    fitted_type = ClusteredEmbedding
+    fitted_: ClusteredEmbedding
 
     def __init__(
         self,
@@ -89,6 +142,8 @@ class CCAClustering(SharedSpace):
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
         max_iter: int = 300,
+        confounds: str | None = None,
+        partial_rows: bool = False,
         random_state: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
@@ -99,80 +154,110 @@ class CCAClustering(SharedSpace):
         self.shrinkage = shrinkage
         self.scale = scale
         self.max_iter = max_iter
+        self.confounds = confounds
+        self.partial_rows = partial_rows
         self.random_state = random_state
 
     def predict(self, views: Views) -> Any:
-        """Each row's cluster, from all of these views that it has; -1 if it has none.
+        """Assign each row to the nearest centre, by all of the views that it has.
 
-        Arrays give an array and DataFrames a Series by id. A corpus, Dask array or Zarr array gives
-        a Dask array, and reads nothing until that is computed.
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views, with the confounds if the model has them.
+
+        Returns
+        -------
+        array (rows,)
+            The clusters' numbers, or -1 for a row without a view. DataFrames give a Series by id.
+            A corpus, Dask array or Zarr array gives a Dask array, which reads nothing until it is
+            computed.
         """
-        check_is_fitted(self)
-        corpus = self._corpus(views)
-        maps = self._scorer(corpus).maps
-        of_block = partial(_clusters, maps, self.points_, self.cluster_centers_)
-        return row_results(views, corpus, list(maps), of_block, dtype=np.int64)
+        corpus = self._new_corpus(views)
+        scorer = self.fitted_.scorer(corpus)
+        return row_results(views, corpus, scorer.views, self.fitted_.clusters(scorer), (), np.int64)
 
     def fit_predict(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
+        """Fit the model, and assign the training rows to clusters.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            A corpus, or an array or DataFrame (rows, columns) for each view.
+        y : None
+            Ignored.
+        groups : array (rows,) or Series, optional
+            Rows with the same value are never split between training and held-out rows.
+
+        Returns
+        -------
+        array (rows,)
+            The clusters' numbers, in the container that `predict` gives.
+        """
         return self.fit(views, y, groups=groups).predict(views)
 
-    def _predictions(self, corpus: Corpus) -> Table:
-        maps = self._scorer(corpus).maps
-        of_block = partial(_cluster_table, maps, self.points_, self.cluster_centers_)
-        return Table(corpus, list(maps), of_block, "predictions", "Predicting")
-
-    def _settings(self, corpus: Corpus) -> _Settings:
+    def _settings(self, passes: PassRunner) -> _Settings:
         n_clusters = positive_integer("n_clusters", self.n_clusters)
-        if not 2 <= n_clusters <= max(2, corpus.n_rows or n_clusters):
+        if not 2 <= n_clusters <= max(2, passes.n_rows or n_clusters):
             raise InputError(f"n_clusters must be from 2 to the number of rows, got {n_clusters}")
-        count = count_or_auto("n_components", self.n_components)
-        seed, linear = seed_of(self.random_state), self.kernel is None
-        params = {"shrinkage": self.shrinkage, "scale": self.scale, "random_state": seed}
-        per_view("n_landmarks", self.n_landmarks, corpus.views, positive_integer)
-        gammas = per_view(
-            "gamma", self.gamma, corpus.views, number("positive", lambda g: g > 0, auto=True)
-        )
-        if not linear:
-            params |= {name: getattr(self, name) for name in ("kernel", "gamma", "n_landmarks")}
-        elif any(gammas.values()):
-            raise InputError("gamma needs a kernel, such as kernel='rbf'")
-        method = ("RidgeCCA" if len(corpus.views) == 2 else "GCCA") if linear else "KernelCCA"
-        space = make_estimator(method, {"n_components": count or n_clusters - linear, **params})
-        space.check(corpus.corpus)
-        return _Settings(space, n_clusters, positive_integer("max_iter", self.max_iter), seed)
-
-    def _fit(self, corpus: Corpus, settings: _Settings) -> None:
-        space = settings.space.fit_from(corpus.source)
-        self.__dict__.update(
-            {n: getattr(space, n) for n in _OF_THE_SPACE.split() if hasattr(space, n)}
-        )
-        widths = dict.fromkeys(self.maps_, self.n_components_)
-        sampling = RowSample(widths, min(_SAMPLE_ROWS, corpus.n_rows), settings.seed)
-        scores = reduce(corpus, list(widths), Mapped(sampling, self.maps_), "Sampling").rows
-        factors = {view: reciprocal(own.std(axis=0)) for view, own in scores.values.items()}
-        self.points_ = Points(factors, unit_length=self.kernel is not None)
-        points = self.points_(scores)
-        if (n_distinct := len(np.unique(points.round(9), axis=0))) < settings.n_clusters:
-            raise InputError(
-                f"n_clusters is {settings.n_clusters}, but the rows have only {n_distinct} "
-                "different points in the shared space"
+        count, seed = count_or_auto("n_components", self.n_components), seed_of(self.random_state)
+        partial_rows = one_of(True, False)("partial_rows", self.partial_rows)
+        max_iter = positive_integer("max_iter", self.max_iter)
+        if self.kernel is not None:
+            settings = kernel_settings(
+                passes,
+                n_components=count or n_clusters,
+                kernel=self.kernel,
+                gamma=self.gamma,
+                n_landmarks=self.n_landmarks,
+                shrinkage=self.shrinkage,
+                scale=self.scale,
+                partial_rows=partial_rows,
+                random_state=seed,
             )
-        self.cluster_centers_, settled = kmeans(points, *settings[1:])
-        if not settled:
-            warn(f"k-means did not converge in {settings.max_iter:,} iterations; raise max_iter")
-        sizes = np.bincount(self.points_.nearest(scores, self.cluster_centers_))
-        if sizes.min() < _TINY * len(points) / settings.n_clusters:
+            fit_space = partial(fit_kernel_correlations, settings=settings)
+            return _Settings(fit_space, n_clusters, max_iter, seed)
+        per_view("n_landmarks", self.n_landmarks, passes.views, positive_integer)
+        positive = number("positive", lambda gamma: gamma > 0, auto=True)
+        if any(per_view("gamma", self.gamma, passes.views, positive).values()):
+            raise InputError("gamma needs a kernel, such as kernel='rbf'")
+        requests = linear_requests(passes.views, self.shrinkage, self.scale)
+        criterion = sum_of_covariances if len(requests) == 2 else maxvar
+        objective = Objective.checked(requests, criterion, count or n_clusters - 1, seed, "auto")
+        fit_space = partial(fit_linear, objective=objective, partial_rows=partial_rows)
+        return _Settings(fit_space, n_clusters, max_iter, seed)
+
+    def _fit(self, passes: PassRunner, settings: _Settings) -> ClusteredEmbedding:
+        fit_space, n_clusters, max_iter, seed = settings
+        space, n_views = fit_space(passes), len(passes.views)
+        usable = UsableRows(2 if self.partial_rows else n_views, None)
+        size, row_bytes = min(_SAMPLE_ROWS, passes.n_rows), 8 * n_views * space.n_components
+        sampling = EveryUsableRow(usable, size, seed, row_bytes)
+        scored = After(sampling, Scorer(space.maps, space.confounding).scored)
+        scores = passes.uncached().run(scored, "Sampling").rows
+        factors = {view: reciprocal(np.nanstd(scores.values[view], axis=0)) for view in space.maps}
+        to_points = Points(factors, unit_length=self.kernel is not None)
+        points = to_points(scores)
+        if (n_distinct := len(np.unique(points.round(9), axis=0))) < n_clusters:
+            raise InputError(
+                f"n_clusters is {n_clusters}, but the rows have only {n_distinct} different points "
+                "in the shared space"
+            )
+        centres, converged = kmeans(points, n_clusters, max_iter, seed)
+        if not converged:
+            warn(f"k-means did not converge in {max_iter:,} iterations; raise max_iter")
+        sizes = np.bincount(to_points.nearest(scores, centres))
+        if sizes.min() < _TINY * len(points) / n_clusters:
             warn(
                 f"a cluster holds only {sizes.min():,} of {len(points):,} rows; if those are "
                 "outliers, they have taken a cluster and a component from the others, so drop them"
             )
+        return ClusteredEmbedding(**vars(space), points=to_points, cluster_centers=centres)
 
 
-def _clusters(maps: Mapping[str, FeatureMap], points: Points, centres: Array, block: Block) -> Any:
-    return points.nearest(mapped(block, maps), centres)
+def _clusters(scorer: Scorer, points: Points, centres: Array, block: Block) -> Codes:
+    return points.nearest(scorer.scored(block), centres)
 
 
-def _cluster_table(
-    maps: Mapping[str, FeatureMap], points: Points, centres: Array, block: Block
-) -> pd.DataFrame:
-    return pd.DataFrame({"id": block.ids, "cluster": _clusters(maps, points, centres, block)})
+def _cluster_table(clusters: Callable[[Block], Codes], block: Block) -> pd.DataFrame:
+    return pd.DataFrame({"id": block.ids, "cluster": clusters(block)})

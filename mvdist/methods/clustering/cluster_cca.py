@@ -1,48 +1,88 @@
 """Canonical correlation analysis of views that are paired by class."""
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import reduce as fold
-from typing import Any, Self
+from functools import cache, partial
+from operator import methodcaller
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
-from mvdist.engine.passes import reduce
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.fitting.correlation import build_embedding, tune_and_solve
+from mvdist.features.maps import Confounding, Projection
+from mvdist.fitting.correlation import (
+    RidgeFit,
+    build_embedding,
+    tune_and_solve,
+)
+from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import require_room
 from mvdist.fitting.objective import Objective, linear_requests
-from mvdist.linalg.covariance import Array, mean_pair_correlations
+from mvdist.fitting.routes import choose_route
+from mvdist.fitting.wide.columns import Columns
+from mvdist.fitting.wide.fitting import Scales, tune_narrowed
+from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
+from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.linalg.criteria import sum_of_covariances
-from mvdist.methods.clustering.class_pairs import by_fold, class_moments, of_pairs, validation
+from mvdist.linalg.ridge import leading_signs
+from mvdist.methods.clustering.class_pairs import PairsByFold, SharedClasses
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
-from mvdist.model.unpaired import labelled_corpus
-from mvdist.reductions.mapped import Mapped
+from mvdist.model.unpaired import is_per_view, labelled_corpus
+from mvdist.reductions.classes import ClassMoments
+from mvdist.reductions.combined import After
 
 _PERFECT = 1 - 1e-9
 
 
-class ClusterCCA(SharedSpace):
-    """Ridge CCA of two views over all pairs of rows that share a class (Rasiwasia and others).
+class _Settings(NamedTuple):
+    objective: Objective
+    wide_views: list[str]
+    n_folds: int
 
-    Rows need a label and no partner. `y` has a label a row, or it is a list or dict with an array
-    for each view, and then the views may differ in length. It takes two passes, validation
-    included. `correlations_` and `cv_correlations_` are over the same pairs.
+
+class ClusterCCA(SharedSpace):
+    """Ridge CCA of two views over all pairs of rows that share a class.
+
+    Maximises the covariance of the two scores over those pairs, subject to
+    w'((1 - c) S + c I) w = 1 in each view (Rasiwasia and others, "Cluster canonical correlation
+    analysis", 2014). Rows need a label and no partner, and no pair is formed. It takes two passes,
+    validation included, and holds each view's covariance for each fold. For wide views of up to
+    2,000 rows it holds the rows instead, which takes one more pass.
 
     Parameters
     ----------
-    n_components : how many components to keep, at most one less than the classes
-    shrinkage, scale, random_state : as for `RidgeCCA`
+    n_components : int, default=2
+        How many components to keep, at most one less than the classes.
+    shrinkage : float or "auto", or one for each view, default="auto"
+        c, from 0 to 1. "auto" is chosen on held-out rows.
+    scale : {"auto", True, False, "view"}, or one for each view, default="auto"
+        Before shrinkage, True standardises the columns, False leaves them, and "view" divides
+        them all by their median deviation.
+    confounds : str, optional
+        The name of a further view, such as of age and site, to regress out of the others. Scores
+        then need it too.
+    random_state : int, default=0
+        Seeds the folds.
 
     Attributes
     ----------
-    classes_ : the labels that have rows in both views
-    shrinkage_, scale_, ranks_ : for each view. `SharedSpace` lists the other attributes.
+    classes_ : list
+        The labels that have rows in both views.
+    correlations_, cv_correlations_ : array (components,)
+        Over the pairs of training rows and, if anything was chosen, of held-out rows.
+    objective_ : array (components,)
+        The covariance that each component reaches.
+    shrinkage_, scale_, ranks_ : dict
+        What was given or chosen for each view, and its rank.
 
     Examples
     --------
@@ -53,7 +93,14 @@ class ClusterCCA(SharedSpace):
     [0, 1, 2]
     """
 
-    tags = Tags(two_views_only=True, partial_rows=True, needs_labels=True)
+    tags = Tags(
+        two_views_only=True,
+        confounds="summaries",
+        partial_rows=True,
+        wide_views=True,
+        predicts_views=True,
+        needs_labels=True,
+    )
 
     def __init__(
         self,
@@ -61,16 +108,83 @@ class ClusterCCA(SharedSpace):
         *,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
+        self.confounds = confounds
         self.random_state = random_state
 
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
-        """Fit to views and their labels, or to a corpus that has labels."""
+        """Fit the model to labelled rows. A fit that fails leaves the estimator as it was.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            A corpus with labels, or an array or DataFrame (rows, columns) for each view.
+        y : array (rows,) or Series, or a list or dict of them
+            A label for each row. With an array for each view, the views may differ in length.
+        groups : array (rows,) or Series, or a list or dict of them, optional
+            Rows with the same value are never split between training and held-out rows.
+
+        Returns
+        -------
+        self
+        """
+        if not is_per_view(y):
+            return super().fit(views, y, groups=groups)
+        if self.confounds is not None:
+            raise InputError(
+                "with labels for each view, no row has the confounds beside a view; give "
+                "DataFrames and one Series of labels, all indexed by id"
+            )
         return super().fit(labelled_corpus(views, y, groups))
+
+    def correlations(self, views: Views, y: Any = None) -> Array:
+        """Correlate the views' scores over the pairs that share a class, or else row by row.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them.
+        y : array (rows,) or Series, or a list or dict of them, optional
+            Labels in any form that `fit` takes. Without any, each row is paired with itself.
+
+        Returns
+        -------
+        array (components,)
+            Pearson correlations.
+        """
+        check_is_fitted(self)
+        corpus = labelled_corpus(self.fitted_.new_rows(views), y)
+        scorer, count = self.fitted_.scorer(corpus), self.fitted_.n_components
+        if not corpus.has_labels or len(scorer.maps) < 2:
+            return super().correlations(corpus)
+        passes = PassRunner.of(corpus, self.fitted_.confounds)
+        classes = SharedClasses.count(passes, list(scorer.maps))
+        moments = ClassMoments(
+            dict.fromkeys(scorer.maps, count), classes.labels, classes.n_partners
+        )
+        by_class = passes.run(After(moments, scorer.scored), "Scoring", scorer.views)
+        return mean_pair_correlations(classes.covariance(by_class).of_scores([np.eye(count)] * 2))
+
+    def score(self, views: Views, y: Any = None) -> float:
+        """Return the mean of `correlations(views, y)`.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them.
+        y : array (rows,) or Series, or a list or dict of them, optional
+            Labels in any form that `fit` takes. Without any, each row is paired with itself.
+
+        Returns
+        -------
+        float
+        """
+        return float(np.mean(self.correlations(views, y)))
 
     def _check_views(self, corpus: Corpus) -> None:
         # Views with no id in common are what this method is for.
@@ -78,62 +192,102 @@ class ClusterCCA(SharedSpace):
         trusted.pairing_error = None
         super()._check_views(trusted)
 
-    def correlations(self, views: Views, y: Any = None) -> Array:
-        """Over the pairs that share a class if there are labels, and else row by row."""
-        check_is_fitted(self)
-        known = self._new_rows(views)
-        corpus = labelled_corpus(known, y)
-        maps = self._scorer(corpus).maps
-        if not corpus.has_labels or len(maps) < 2:
-            return super().correlations(corpus)
-        moments, _ = class_moments(corpus, dict.fromkeys(maps, self.n_components_))
-        spreads = reduce(corpus, list(maps), Mapped(moments, maps), "Scoring")
-        identity = [np.eye(self.n_components_)] * 2
-        return mean_pair_correlations(of_pairs(spreads, moments)[1].of_scores(identity))
-
-    def score(self, views: Views, y: Any = None) -> float:
-        """The mean of `correlations(views, y)`."""
-        return float(np.mean(self.correlations(views, y)))
-
-    def _settings(self, corpus: Corpus) -> tuple[Objective, int]:
-        if len(corpus.views) != 2:
-            raise InputError(f"ClusterCCA takes two views, but got {len(corpus.views)}")
-        requests = linear_requests(corpus.views, self.shrinkage, self.scale)
+    def _settings(self, passes: PassRunner) -> _Settings:
+        requests = linear_requests(passes.views, self.shrinkage, self.scale)
         objective = Objective.checked(
-            requests, sum_of_covariances, self.n_components, self.random_state
+            requests, sum_of_covariances, self.n_components, self.random_state, "auto"
         )
-        width = sum(spec.width for spec in corpus.views.values())
-        n_folds = require_room(width, corpus.n_rows, objective.validate)
-        if not corpus.has_labels:
+        route = choose_route(passes.widths, objective, passes.n_rows)
+        # The other wide route seeks the directions in which partners covary, and there are none.
+        wide_views = route.wide_views if route.name == "rows" else []
+        specs = passes.all_views
+        width = sum(passes.n_rows if view in wide_views else specs[view].width for view in specs)
+        n_folds = require_room(width, passes.n_rows, objective.validate)
+        if not passes.corpus.has_labels:
             raise InputError("ClusterCCA needs labels, as in fit([X, Y], y), or ingest's --label")
-        return objective, n_folds
+        return _Settings(objective, wide_views, n_folds)
 
-    def _fit(self, corpus: Corpus, settings: tuple[Objective, int]) -> None:
-        asked, n_folds = settings
-        widths = {view: spec.width for view, spec in corpus.views.items()}
-        moments, self.n_rows_ = class_moments(corpus, widths)
-        folds = by_fold(corpus, moments, asked.seed, n_folds)
-        mean, covariance = of_pairs(fold(moments.merge, folds.parts), moments)
-        self.classes_ = list(moments.classes)
-        objective = replace(asked, n_components=min(asked.n_components, len(self.classes_) - 1))
-        solved = tune_and_solve(
-            covariance, objective, lambda: validation(folds, moments, n_folds, objective)
+    def _fit(self, passes: PassRunner, settings: _Settings) -> Embedding:
+        classes = SharedClasses.count(passes, list(passes.views))
+        asked, most = settings.objective.n_components, len(classes.labels) - 1
+        objective = replace(settings.objective, n_components=min(asked, most))
+        solve = _in_row_spans if settings.wide_views else _in_columns
+        embedding = solve(passes, classes, settings._replace(objective=objective))
+        if embedding.n_rows_left_out:
+            warn(
+                f"left out {embedding.n_rows_left_out:,} of {passes.n_rows:,} rows, which have no "
+                f"label{', no confounds' * bool(passes.confounds)} or no row of their class in the "
+                "other view"
+            )
+        if embedding.n_components == most < asked:
+            warn(f"kept {most} of the {asked} components asked for: there are {most + 1} classes")
+        return embedding.with_details(classes=classes.labels)
+
+
+def _in_columns(passes: PassRunner, classes: SharedClasses, settings: _Settings) -> Embedding:
+    objective, run = settings.objective, partial(passes.run, title="Covariances")
+    widths = {view: spec.width for view, spec in passes.all_views.items()}
+    pairs = PairsByFold.read(
+        run, classes, widths, passes.confounds, objective.seed, settings.n_folds
+    )
+    validation = partial(pairs.validation, objective)
+    fit = tune_and_solve(pairs.covariance(), objective, validation, passes.confounds)
+    return _embedding(passes, objective, pairs, fit, {})
+
+
+def _in_row_spans(passes: PassRunner, classes: SharedClasses, settings: _Settings) -> Embedding:
+    """Fit to the wide views' coordinates in the span of their rows, which is exact."""
+    objective, wide_views, n_folds = settings
+    columns = Columns.of(passes, fewest_views=1)
+    refuse_constant_views(passes.views, columns.deviations.values(), passes.confounds)
+    rows = RowsInSpans(columns, wide_views, objective.seed, objective.validate)
+
+    @cache
+    def narrowed(scales: Scales) -> tuple[PairsByFold, Mapping[str, RowSpan]]:
+        block, spans = rows.narrowed(dict(scales))
+        widths = {view: values.shape[1] for view, values in block.values.items()}
+        run = methodcaller("summarise", block)
+        return PairsByFold.read(
+            run, classes, widths, passes.confounds, objective.seed, n_folds
+        ), spans
+
+    scales, solve = tune_narrowed(
+        objective, wide_views, lambda s: narrowed(s)[0].validation(objective)
+    )
+    pairs, spans = narrowed(scales)
+    embedding = _embedding(passes, objective, pairs, solve(pairs.covariance()), spans)
+    first, weights = next(iter(embedding.linear_weights().items()))
+    signs = leading_signs(weights * columns.deviations[first][:, None])
+    return embedding.flipped(signs).with_details(scale=embedding.details["scale"] | dict(scales))
+
+
+def _embedding(
+    passes: PassRunner,
+    objective: Objective,
+    pairs: PairsByFold,
+    fit: RidgeFit,
+    spans: Mapping[str, RowSpan],
+) -> Embedding:
+    unshrunk = not any(setting.shrinkage for setting in fit.settings)
+    if unshrunk and fit.solution.objective[0] > _PERFECT:
+        raise InputError(
+            "without shrinkage both views tell the classes apart perfectly, as even pure noise "
+            "does with as many columns as rows; leave shrinkage at 'auto'"
         )
-        unshrunk = not any(own.shrinkage for own in solved.settings)
-        if unshrunk and solved.solution.objective[0] > _PERFECT:
-            raise InputError(
-                "without shrinkage both views tell the classes apart perfectly, as even pure noise "
-                "does with as many columns as rows; leave shrinkage at 'auto'"
-            )
-        self.n_rows_left_out_ = corpus.n_rows - self.n_rows_
-        if self.n_rows_left_out_:
-            warn(
-                f"left out {self.n_rows_left_out_:,} of {corpus.n_rows:,} rows, which have no "
-                "label or no row of their class in the other view"
-            )
-        vars(self).update(build_embedding(objective, solved, mean, self.n_rows_, corpus).state())
-        if self.n_components_ == objective.n_components < asked.n_components:
-            warn(
-                f"kept {self.n_components_} of the {asked.n_components} components asked for: "
-                f"there are {len(self.classes_)} classes"
-            )
+    weights, covariance = fit.solution.weights, fit.problem.covariance
+    means, confound_maps, with_columns = [], {}, {}
+    for index, view in enumerate(passes.views):
+        mean, confound_mean = np.split(pairs.mean(index), [pairs.widths[index]])
+        means.append(mean)
+        products = covariance.block(index, index) @ weights[index]
+        with_columns[view] = spans[view].in_columns(products) if view in spans else products
+        if passes.confounds:
+            confound_maps[view] = Projection(confound_mean, pairs.slopes(index) @ weights[index])
+    return replace(
+        build_embedding(objective, fit, np.hstack(means), pairs.classes.n_rows, passes, spans),
+        confounding=Confounding(passes.confounds, confound_maps) if passes.confounds else None,
+        score_covariance=np.block(
+            [[weights[i].T @ covariance.block(i, j) @ weights[j] for j in (0, 1)] for i in (0, 1)]
+        ),
+        column_covariances=with_columns,
+    )
