@@ -6,6 +6,7 @@ import numpy as np
 
 from mvdist.data.block import Block
 from mvdist.errors import InputError, listing
+from mvdist.features.maps import Projection
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.covariance import Array
 from mvdist.model.embedding import Embedding
@@ -63,7 +64,10 @@ class ViewPredictor:
         covariance = embedding.score_covariance[np.ix_(places, places)]
         of_target = covariance[len(places) - count :, len(places) - count :]
         patterns = Regression.of(of_target, embedding.column_covariances[target].T).slopes
-        return cls(scorer.only(given), covariance, patterns, embedding.training_means(target))
+        # Linear scores are centred on the model's mean, which may be robust or weighted.
+        first = embedding.maps[target].steps[0]
+        mean = first.mean if isinstance(first, Projection) else embedding.training_means(target)
+        return cls(scorer.only(given), covariance, patterns, mean)
 
     def __call__(self, block: Block) -> Array:
         """Return (rows, columns), with NaN for a row that has none of the other views."""

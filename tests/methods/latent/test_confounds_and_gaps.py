@@ -17,6 +17,10 @@ def using_every_row(method, **params):
     return method(**params) if method is ProbabilisticCCA else method(partial_rows=True, **params)
 
 
+def misfit(views, slope_errors):
+    return (views["covariates"] @ slope_errors).std(axis=0).max()
+
+
 def with_gaps(views):
     lacks = np.random.default_rng(0).integers(4, size=len(views["x"]))
     gaps = {v: np.where((lacks == i)[:, None], np.nan, views[v]) for i, v in enumerate("xy")}
@@ -87,9 +91,7 @@ def test_rows_that_lack_a_view_because_of_the_other_bias_nothing(method):
     assert model.n_rows_ == 6000
     assert_allclose(model.objective_, qr_correlations(x, y)[:3], atol=0.04)
     naive = np.linalg.lstsq(views["covariates"][has_y], views["y"][has_y])[0]
-    errors = [
-        np.abs(found[-1] - slopes[-1]).max() for found in (model.confound_slopes_["y"], naive)
-    ]
+    errors = [misfit(views, found - slopes) for found in (model.confound_slopes_["y"], naive)]
     assert errors[0] < errors[1] / 3
 
 
@@ -138,7 +140,7 @@ def test_outliers_move_neither_the_robust_slopes_nor_the_correlations():
         views[name][:20] += 1e5 * np.random.default_rng(1).normal(size=views[name][:20].shape)
     model, expected = (RobustCCA(confounds="covariates").fit(rows) for rows in (views, clean))
     assert_allclose(model.objective_, expected.objective_, atol=0.02)
-    assert_allclose(model.confound_slopes_["x"], expected.confound_slopes_["x"], atol=0.3)
+    assert misfit(views, model.confound_slopes_["x"] - expected.confound_slopes_["x"]) < 0.2
     weights = model.row_weights(views)
     assert weights[:20].max() < 0.01 < 0.2 < weights[20:].min()
 

@@ -93,9 +93,10 @@ def test_rows_that_each_lack_a_view_are_validated_and_predict_it():
     model.fit(mvdist.as_corpus(views, block_rows=70))
     assert model.cv_correlations_ == pytest.approx(model.correlations_, abs=0.03)
     assert model.correlations_[0] > 0.9
-    truth = linked_views(300, (30, 12, 9), noise=0.7)[2][2::3]
-    predicted = model.predict(views, "z")[2::3]
-    assert np.var(truth - predicted, axis=0).sum() < 0.4 * np.var(truth, axis=0).sum()
+    complete = linked_views(300, (30, 12, 9), noise=0.7)
+    expected = SparseCCA(1).fit(complete).predict(complete, "view2")[2::3]
+    errors = [complete[2][2::3] - found for found in (model.predict(views, "z")[2::3], expected)]
+    assert errors[0].var(axis=0).sum() < 1.1 * errors[1].var(axis=0).sum()
     views["z"][:] = np.nan
     with pytest.raises(InputError, match="'z' cut off"):
         model.fit(views)
