@@ -17,7 +17,7 @@ from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
 from mvdist.methods.latent.fitting import latent_embedding, require_room
 from mvdist.methods.latent.student import (
     StudentSettings,
-    starting_sample,
+    robust_start,
     student_steps,
     warn_of_followed_outliers,
 )
@@ -133,15 +133,15 @@ class RobustCCA(LatentSpace):
         )
 
     def _fit(self, passes: PassRunner, settings: StudentSettings) -> LatentEmbedding:
-        sample, history = starting_sample(passes), [-np.inf]
-        for step in islice(student_steps(passes.uncached(), sample, settings), settings.max_iter):
+        start, history = robust_start(passes), [-np.inf]
+        for step in islice(student_steps(passes.uncached(), start, settings), settings.max_iter):
             history.append(step.log_likelihood)
             if abs(history[-1] - history[-2]) <= settings.tolerance * step.views.n_rows:
                 break
         else:
             warn_unconverged("EM", settings.max_iter)
         embedding = latent_embedding(passes, step.views, step.factors)
-        warn_of_followed_outliers(sample, embedding, step.degrees)
+        warn_of_followed_outliers(start, embedding, step.degrees)
         count = embedding.n_components
         report_components(count, settings.n_components, passes.views, step.views.ranks)
         report_complete_rows(step.views.n_rows, passes)

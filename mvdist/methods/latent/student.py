@@ -63,26 +63,34 @@ class Step(NamedTuple):
     log_likelihood: float
 
 
-def starting_sample(passes: PassRunner) -> Block:
-    """Sample complete rows, in one pass."""
+class Start(NamedTuple):
+    """Sampled rows, a density around their medians, and each view's median absolute deviations."""
+
+    sample: Block
+    density: Density
+    spreads: list[Array]
+
+
+def robust_start(passes: PassRunner) -> Start:
+    """Start from a sample of complete rows, which takes one pass."""
     sampling = RowSample(read_widths(passes), min(_SAMPLE_ROWS, passes.n_rows), 0)
     sample = passes.run(sampling, "Sampling").rows
     require_complete_rows(len(sample), passes)
-    return sample
+    start = _around_medians(sample, passes.views)
+    if len(sample) < _SAMPLE_ROWS:
+        refuse_constant_views(passes.views, start.spreads)
+    return start
 
 
-def student_steps(passes: PassRunner, sample: Block, settings: StudentSettings) -> Iterator[Step]:
+def student_steps(passes: PassRunner, start: Start, settings: StudentSettings) -> Iterator[Step]:
     """Yield models of rising likelihood, a pass each, without end."""
     widths, read = pattern_widths(passes), read_widths(passes)
     required = tuple(read)[len(passes.views) if settings.partial_rows else 0 :]
     tried = (settings.degrees,) if settings.degrees else _DEGREES_TRIED
     degrees = settings.degrees or _FIRST_DEGREES
-    density, spreads = _around_medians(sample, passes.views)
-    if len(sample) < _SAMPLE_ROWS:
-        refuse_constant_views(passes.views, spreads)
-    sums = passes.run(Reweighted(read, required, density, degrees, ()), "Weighing rows")
+    sums = passes.run(Reweighted(read, required, start.density, degrees, ()), "Weighing rows")
     # A column that is mostly one value would shrink to it, while the likelihood grew without end.
-    patterns, spread = _normalised(sums, passes), np.hstack(spreads)
+    patterns, spread = _normalised(sums, passes), np.hstack(start.spreads)
     n_rows, first = sum(m.n_rows for m in patterns.values()), _variances(patterns, widths)
     floors = _FLOOR * np.where(spread > 0, np.minimum(spread**2 / n_rows, first), first)
     for iteration in count():
@@ -111,14 +119,14 @@ def student_steps(passes: PassRunner, sample: Block, settings: StudentSettings) 
         yield Step(views, factors, degrees, float(sums.log_likelihoods.max()))
 
 
-def warn_of_followed_outliers(sample: Block, embedding: LatentEmbedding, degrees: float) -> None:
+def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees: float) -> None:
     """Warn if rows that lie far from the medians, less any confounds' part, still have weight."""
-    values = dict(sample.values)
-    for view, slopes in embedding.details.get("confound_slopes", {}).items():
-        values[view] = dense(values[view]) - values[str(embedding.confounds)] @ slopes
-    residuals = replace(sample, values=values)
-    closeness = _around_medians(residuals, embedding.maps)[0].of_rows(residuals)
-    weights = closeness.weights(_FIRST_DEGREES)
+    sample = start.sample
+    if name := embedding.confounds:
+        slopes = embedding.details["confound_slopes"]
+        values = {v: dense(sample.values[v]) - sample.values[name] @ slopes[v] for v in slopes}
+        start = _around_medians(replace(sample, values=values), values)
+    weights = start.density.of_rows(start.sample).weights(_FIRST_DEGREES)
     far_rows = sample.take(weights < np.median(weights) / _FAR)
     if n_followed := np.sum(embedding.density.of_rows(far_rows).weights(degrees) > _STILL_COUNTS):
         warn(
@@ -127,7 +135,7 @@ def warn_of_followed_outliers(sample: Block, embedding: LatentEmbedding, degrees
         )
 
 
-def _around_medians(sample: Block, views: Collection[str]) -> tuple[Density, list[Array]]:
+def _around_medians(sample: Block, views: Collection[str]) -> Start:
     """Independent columns with the sample's medians and spreads, which no outlier can move."""
     spreads, maps, loadings = [], {}, {}
     for view in views:
@@ -139,7 +147,7 @@ def _around_medians(sample: Block, views: Collection[str]) -> tuple[Density, lis
             raise InputError(TOO_EXTREME)
         maps[view] = Projection(medians, np.diag(reciprocal(spread)))
         loadings[view] = np.zeros((len(spread), 0))
-    return Density(maps, loadings, dict.fromkeys(views, 0.0)), spreads
+    return Start(sample, Density(maps, loadings, dict.fromkeys(views, 0.0)), spreads)
 
 
 def _normalised(sums: WeightedSums, passes: PassRunner) -> ByPattern:
