@@ -37,7 +37,8 @@ class WeightedSums:
 class Reweighted:
     """Weighs the rows by the density with these `degrees` of freedom, and tries other degrees.
 
-    Rows count if they have the `required` views and one of the density's.
+    Rows count if they have the `required` views and one of the density's. None weighs more than
+    `most_weight`.
     """
 
     widths: Mapping[str, int]
@@ -45,6 +46,7 @@ class Reweighted:
     density: Density
     degrees: float
     tried: tuple[float, ...]
+    most_weight: float = np.inf
 
     @property
     def summary_bytes(self) -> int:
@@ -76,7 +78,7 @@ class Reweighted:
 
     def _of_slice(self, block: Block, views: list[str]) -> WeightedSums:
         posteriors = self.density.of_rows(block)
-        weights = posteriors.weights(self.degrees)
+        weights = np.minimum(posteriors.weights(self.degrees), self.most_weight)
         moments = centred_products([dense(block.values[view]) for view in views], weights=weights)
         return WeightedSums(
             {tuple(map(list(self.widths).index, views)): moments},

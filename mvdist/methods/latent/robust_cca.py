@@ -50,7 +50,8 @@ class RobustCCA(LatentSpace):
         The most steps, after which it warns.
     confounds : str, optional
         The name of a further view, such as of age and site, on which the mean of every view
-        depends linearly. Scores and likelihoods then need it too.
+        depends linearly. Scores and likelihoods then need it too. The slopes are least squares in
+        which gross outliers lose weight, and take from one to ten more passes.
     partial_rows : bool, default=False
         Whether to learn also from rows that have only one view. That assumes that whether a view
         is absent does not depend on its own values.
@@ -133,7 +134,7 @@ class RobustCCA(LatentSpace):
         )
 
     def _fit(self, passes: PassRunner, settings: StudentSettings) -> LatentEmbedding:
-        start, history = robust_start(passes), [-np.inf]
+        start, history = robust_start(passes, settings), [-np.inf]
         for step in islice(student_steps(passes.uncached(), start, settings), settings.max_iter):
             history.append(step.log_likelihood)
             if abs(history[-1] - history[-2]) <= settings.tolerance * step.views.n_rows:

@@ -1,8 +1,8 @@
 """EM for a Student-t model: a pass weighs the rows, and the Gaussian model is fitted to them."""
 
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ from mvdist.arrays import Array, dense, reciprocal
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.features.maps import Projection
+from mvdist.features.maps import Confounding, Projection
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.blas import threads_for
+from mvdist.linalg.confounds import EXPLAINED
 from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.overlaps import columns_of, marginal
 from mvdist.methods.latent.base import LatentEmbedding
@@ -42,6 +43,8 @@ _FLOOR = 0.01
 _FAR = 100
 # A row with more weight than this still moves the model.
 _STILL_COUNTS = 0.1
+# The regression on confounds is repeated until its weights change by less than this many rows'.
+_SETTLED_ROWS, _MOST_REGRESSIONS = 0.01, 10
 
 
 class StudentSettings(NamedTuple):
@@ -64,51 +67,70 @@ class Step(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Sampled rows, a density around their medians, and each view's median absolute deviations."""
+    """Sampled rows, a density around their medians, and each view's median absolute deviations.
+
+    With confounds, all are of the residuals under each view's `slopes`.
+    """
 
     sample: Block
     density: Density
     spreads: list[Array]
+    slopes: Sequence[Array] = ()
 
 
-def robust_start(passes: PassRunner) -> Start:
-    """Start from a sample of complete rows, which takes one pass."""
+def robust_start(passes: PassRunner, settings: StudentSettings) -> Start:
+    """Start from a sample of complete rows, and regress on any confounds.
+
+    EM must not fit those slopes: in a small batch it would close in on one row, and take the others
+    for outliers. They are least squares instead, in which only gross outliers lose weight.
+    """
     sampling = RowSample(read_widths(passes), min(_SAMPLE_ROWS, passes.n_rows), 0)
     sample = passes.run(sampling, "Sampling").rows
     require_complete_rows(len(sample), passes)
-    start = _around_medians(sample, passes.views)
+    start, previous = _around_medians(passes, sample), 0.0
     if len(sample) < _SAMPLE_ROWS:
         refuse_constant_views(passes.views, start.spreads)
+    for iteration in range(_MOST_REGRESSIONS if passes.confounds else 0):
+        weighing = replace(_weighing(passes, settings, start.density), most_weight=_STILL_COUNTS)
+        sums = passes.uncached().run(weighing, "Weighing rows")
+        patterns = _normalised(sums, passes)
+        if iteration:
+            views = WhitenedViews.of(patterns, pattern_widths(passes))
+        else:
+            views = checked_whitening(passes, patterns)
+        offsets = _most_likely(views, settings).offsets
+        slopes = [views.mean_and_slopes(view, b)[1] for view, b in enumerate(offsets)]
+        start = _around_medians(passes, sample, slopes)
+        lost = views.n_rows - sum(m.weight for m in sums.patterns.values()) / _STILL_COUNTS
+        if abs(lost - previous) <= _SETTLED_ROWS:
+            break
+        previous = lost
     return start
 
 
 def student_steps(passes: PassRunner, start: Start, settings: StudentSettings) -> Iterator[Step]:
     """Yield models of rising likelihood, a pass each, without end."""
-    widths, read = pattern_widths(passes), read_widths(passes)
-    required = tuple(read)[len(passes.views) if settings.partial_rows else 0 :]
+    widths, weighing = pattern_widths(passes), _weighing(passes, settings, start.density)
     tried = (settings.degrees,) if settings.degrees else _DEGREES_TRIED
-    degrees = settings.degrees or _FIRST_DEGREES
-    sums = passes.run(Reweighted(read, required, start.density, degrees, ()), "Weighing rows")
+    sums, degrees = passes.run(weighing, "Weighing rows"), weighing.degrees
     # A column that is mostly one value would shrink to it, while the likelihood grew without end.
     patterns, spread = _normalised(sums, passes), np.hstack(start.spreads)
     n_rows, first = sum(m.n_rows for m in patterns.values()), _variances(patterns, widths)
     floors = _FLOOR * np.where(spread > 0, np.minimum(spread**2 / n_rows, first), first)
-    for iteration in count():
+    for iteration in itertools.count():
         patterns = _with_floors(_normalised(sums, passes), widths, floors)
         with threads_for(max(widths)):
-            if iteration:
-                views = WhitenedViews.of(patterns, widths)
+            if iteration or start.slopes:
+                views = WhitenedViews.of(patterns, widths, start.slopes)
             else:
                 views = checked_whitening(passes, patterns)
-            # Far finer than the steps, whose changes would otherwise be this solver's error.
-            stop = settings.tolerance / 100, settings.max_iter
-            size = min(settings.n_components, *views.ranks)
-            factors = maximum_likelihood(views, size, *stop).factors
+            factors = _most_likely(views, settings)
             density = density_of(passes, views, factors)
         # Better degrees spend a pass on new weights, so that no step can lose likelihood.
         weighed_with = None
         while weighed_with != degrees:
-            sums = passes.run(Reweighted(read, required, density, degrees, tried), "Weighing rows")
+            weighing = replace(weighing, density=density, degrees=degrees, tried=tried)
+            sums = passes.run(weighing, "Weighing rows")
             weighed_with, degrees = degrees, float(tried[sums.log_likelihoods.argmax()])
         if sums.n_negligible > n_rows / 2:
             raise InputError(
@@ -121,13 +143,8 @@ def student_steps(passes: PassRunner, start: Start, settings: StudentSettings) -
 
 def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees: float) -> None:
     """Warn if rows that lie far from the medians, less any confounds' part, still have weight."""
-    sample = start.sample
-    if name := embedding.confounds:
-        slopes = embedding.details["confound_slopes"]
-        values = {v: dense(sample.values[v]) - sample.values[name] @ slopes[v] for v in slopes}
-        start = _around_medians(replace(sample, values=values), values)
     weights = start.density.of_rows(start.sample).weights(_FIRST_DEGREES)
-    far_rows = sample.take(weights < np.median(weights) / _FAR)
+    far_rows = start.sample.take(weights < np.median(weights) / _FAR)
     if n_followed := np.sum(embedding.density.of_rows(far_rows).weights(degrees) > _STILL_COUNTS):
         warn(
             f"{n_followed:,} sampled rows lie far from the rest, but are so many and so alike "
@@ -135,11 +152,28 @@ def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees:
         )
 
 
-def _around_medians(sample: Block, views: Collection[str]) -> Start:
+def _weighing(passes: PassRunner, settings: StudentSettings, density: Density) -> Reweighted:
+    read = read_widths(passes)
+    required = tuple(read)[len(passes.views) if settings.partial_rows else 0 :]
+    return Reweighted(read, required, density, settings.degrees or _FIRST_DEGREES, ())
+
+
+def _most_likely(views: WhitenedViews, settings: StudentSettings) -> Factors:
+    # Far finer than the passes, whose changes would otherwise be this solver's error.
+    count, tolerance = min(settings.n_components, *views.ranks), settings.tolerance / 100
+    return maximum_likelihood(views, count, tolerance, settings.max_iter).factors
+
+
+def _around_medians(passes: PassRunner, sample: Block, slopes: Sequence[Array] = ()) -> Start:
     """Independent columns with the sample's medians and spreads, which no outlier can move."""
-    spreads, maps, loadings = [], {}, {}
-    for view in views:
+    name, spreads, maps, loadings, parts = str(passes.confounds), [], {}, {}, {}
+    for index, view in enumerate(passes.views):
         rows = np.asarray(dense(sample.values[view]), np.float64)
+        if slopes:
+            parts[view] = Projection(sample.values[name].mean(axis=0), slopes[index])
+            residuals = rows - parts[view](sample.values[name])
+            # Only rounding is left of a column that is all confound.
+            rows = residuals * (residuals.var(axis=0) > EXPLAINED * rows.var(axis=0))
         medians = np.median(rows, axis=0)
         gaps = np.ma.masked_less_equal(np.abs(rows - medians), 8 * np.spacing(np.abs(rows)))
         spreads.append(spread := np.ma.filled(np.ma.median(gaps, axis=0), 0))
@@ -147,7 +181,9 @@ def _around_medians(sample: Block, views: Collection[str]) -> Start:
             raise InputError(TOO_EXTREME)
         maps[view] = Projection(medians, np.diag(reciprocal(spread)))
         loadings[view] = np.zeros((len(spread), 0))
-    return Start(sample, Density(maps, loadings, dict.fromkeys(views, 0.0)), spreads)
+    confounding = Confounding(name, {}, parts) if slopes else None
+    density = Density(maps, loadings, dict.fromkeys(maps, 0.0), confounding)
+    return Start(sample, density, spreads, slopes)
 
 
 def _normalised(sums: WeightedSums, passes: PassRunner) -> ByPattern:

@@ -23,7 +23,7 @@ from mvdist.linalg.whitening import spectrum
 
 @dataclass(frozen=True)
 class Frame:
-    """Coordinates in which a view, less its least-squares fit to the confounds, is white.
+    """Coordinates in which a view, less the confounds' part, is white.
 
     Constant and duplicate columns drop out.
 
@@ -40,9 +40,10 @@ class Frame:
     back: Array
 
     @classmethod
-    def of(cls, moments: Moments, confound_mean: Array) -> "Frame":
-        """From the moments of one view and the confounds."""
-        (slopes, _), covariance = regress(moments, [len(moments.mean) - len(confound_mean)])
+    def of(cls, moments: Moments, confound_mean: Array, slopes: Array | None) -> "Frame":
+        """From the moments of one view and the confounds. Slopes of None are least squares."""
+        width = len(moments.mean) - len(confound_mean)
+        (slopes, _), covariance = regress(moments, [width], slopes)
         mean, centre = np.split(moments.mean, [slopes.shape[1]])
         # A likelihood divides by n.
         matrix = covariance.matrix * ((moments.n_rows - 1) / moments.n_rows)
@@ -102,14 +103,22 @@ class WhitenedViews:
     confound_factors: Array
 
     @classmethod
-    def of(cls, patterns: Mapping[Pattern, Moments], widths: Sequence[int]) -> "WhitenedViews":
-        """Whiten the moments of views that have these widths, the confounds' included."""
+    def of(
+        cls,
+        patterns: Mapping[Pattern, Moments],
+        widths: Sequence[int],
+        fixed_slopes: Sequence[Array] = (),
+    ) -> "WhitenedViews":
+        """Whiten the moments of views that have these widths, the confounds' included.
+
+        If each view's slopes on the confounds are fixed, the only regressor left is the constant.
+        """
         last = len(widths) - 1
         confounds = marginal(patterns, widths, (last,))
-        factors = reciprocal(confounds.covariance(widths[-1:]).deviations(0))
+        factors = reciprocal(confounds.covariance(widths[-1:]).deviations(0)) * (not fixed_slopes)
         frames = [
-            Frame.of(marginal(patterns, widths, (view, last)), confounds.mean)
-            for view in range(last)
+            Frame.of(marginal(patterns, widths, (view, last)), confounds.mean, slopes)
+            for view, slopes in enumerate(fixed_slopes or [None] * last)
         ]
         to_regressors, whitened = np.hstack([0 * factors[:, None], np.diag(factors)]), {}
         for (*views, _), moments in patterns.items():
@@ -205,8 +214,10 @@ class WhitenedViews:
         return xx, uu
 
 
-def regress(moments: Moments, widths: Sequence[int]) -> tuple[Regression, Covariance]:
+def regress(
+    moments: Moments, widths: Sequence[int], slopes: Array | None = None
+) -> tuple[Regression, Covariance]:
     """The regression of views of these widths on the confounds, and the residuals' covariance."""
     covariance = moments.covariance([*widths, len(moments.mean) - sum(widths)])
-    regression = Regression.on_last_view(covariance)
+    regression = Regression.on_last_view(covariance) if slopes is None else Regression(slopes, 0)
     return regression, regression.residual(covariance)

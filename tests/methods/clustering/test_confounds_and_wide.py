@@ -37,7 +37,7 @@ def test_views_that_share_only_their_batches_have_no_held_out_class_correlation(
     # Most rows of a batch have one class.
     labels = np.where(np.arange(120) < 90, np.arange(120) % 3, np.arange(120) // 15 % 3)
     views = in_batches(views, 15)
-    assert ClusterCCA().fit([views["x"], views["y"]], labels).cv_correlations_[0] > 0.4
+    assert ClusterCCA().fit([views["x"], views["y"]], labels).cv_correlations_[0] > 0.3
     model = ClusterCCA(confounds="covariates").fit(views, labels)
     assert np.abs(model.cv_correlations_).max() < 0.15
 

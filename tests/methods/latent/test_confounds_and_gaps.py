@@ -72,6 +72,10 @@ def test_em_with_confounds_and_gaps_reaches_the_maximum_of_a_generic_optimiser(d
 
     model = RobustCCA(1, partial_rows=True) if degrees else ProbabilisticCCA(1, tol=1e-10)
     model.set_params(confounds="covariates").fit(views)
+    if degrees:
+        # The robust model's slopes are set before it maximises.
+        slopes = np.hstack(list(model.confound_slopes_.values()))
+        rows, design[:, 1] = rows - views["covariates"] @ slopes, 0
     start = np.append(np.zeros(6), 2 * np.eye(3)[np.tril_indices(3)])
     assert model.log_likelihood_ / 150 == pytest.approx(
         -optimize.minimize(loss, start).fun, abs=1e-6
@@ -85,7 +89,7 @@ def test_rows_that_lack_a_view_because_of_the_other_bias_nothing(method):
     x, y = linked_views(6000)
     views = in_batches([x, y])
     slopes = np.linalg.lstsq(views["covariates"], views["y"])[0]
-    has_y = views["x"][:, 0] > np.quantile(views["x"][:, 0], 0.6)
+    has_y = stats.zscore(x[:, x.var(axis=0).argmax()]) > stats.zscore(views["covariates"][:, -1])
     views["y"][~has_y] = np.nan
     model = using_every_row(method, n_components=3, confounds="covariates").fit(views)
     assert model.n_rows_ == 6000
@@ -131,6 +135,16 @@ def test_views_that_share_only_their_batches_have_no_component(n_batches):
     draws = [in_batches(views, n_batches) for views in noise]
     assert BayesianCCA().fit([draws[0]["x"], draws[0]["y"]]).n_components_ > 3
     assert sum(BayesianCCA(confounds="covariates").fit(d).n_components_ for d in draws) <= 1
+
+
+@pytest.mark.parametrize("n_batches", [30, 60])
+def test_the_robust_model_does_not_close_in_on_one_row_of_a_small_batch(n_batches):
+    views = in_batches(linked_views(120, (10, 8)), n_batches, shift=1)
+    views["x"][:, 0] = views["covariates"][:, -1] / 3
+    residuals = least_squares_residuals(views)
+    expected = RobustCCA().fit([residuals["x"][:, 1:], residuals["y"]])
+    model = RobustCCA(confounds="covariates").fit(views)
+    assert_allclose(model.objective_, expected.objective_, atol=1e-3)
 
 
 def test_outliers_move_neither_the_robust_slopes_nor_the_correlations():
