@@ -1,15 +1,12 @@
-"""Any reduction, of the views after their feature maps."""
+"""The block of some views' features."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap, apply
-from mvdist.records import storable
-from mvdist.reductions.combined import Wrapper
 
 
 def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
@@ -21,14 +18,3 @@ def mapped(block: Block, maps: Mapping[str, FeatureMap]) -> Block:
         )
     present = {view: block.present[view] for view in maps}
     return replace(block, values=values, present=present, digests={})
-
-
-@storable("mapped")
-@dataclass(frozen=True)
-class Mapped(Wrapper):
-    """The inner reduction of the views in `maps`, each after its feature map."""
-
-    maps: Mapping[str, FeatureMap]
-
-    def summarise(self, block: Block) -> Any:
-        return self.inner.summarise(mapped(block, self.maps))

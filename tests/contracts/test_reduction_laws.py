@@ -8,6 +8,7 @@ import copy
 import inspect
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -50,7 +51,7 @@ from mvdist.reductions.confusion import Confusion
 from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.fingerprints import Fingerprinting, Recognising
 from mvdist.reductions.folds import ByFold
-from mvdist.reductions.mapped import Mapped
+from mvdist.reductions.mapped import mapped
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
@@ -136,7 +137,7 @@ REDUCTIONS = {
     "recognised": Recognising({"a": np.arange(3, dtype="u8"), "/rows": np.arange(2, dtype="u8")}),
     "extremes": Extremes(),
     "partner ranks": PartnerRanks("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
-    "mapped sample": Mapped(RowSample(WIDTHS, size=7, seed=3), SQUARE),
+    "mapped sample": After(RowSample(WIDTHS, size=7, seed=3), partial(mapped, maps=SQUARE)),
     "landmark sample": LandmarkSample(11, 5, UsableRows(1, None), 3),
     "class sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
     "low margins": LowMarginRows(USABLE, KERNELS, ((COUPLED, LINE[0]),), 2.0, 7, 0),
@@ -151,7 +152,9 @@ REDUCTIONS = {
     ),
     "overlaps": CountOverlaps(("a", "b")),
     "labelled ranks": LabelledRanks(3),
-    "patches": OnViews(Mapped(PatchMoments({"a": ()}, (3, 3), 2, "patch"), IMAGES), ("a",)),
+    "patches": OnViews(
+        After(PatchMoments({"a": ()}, (3, 3), 2, "patch"), partial(mapped, maps=IMAGES)), ("a",)
+    ),
     "agreement": CountAgreement(DECIDER, knows_labels=True),
     "group sizes": GroupSizes(tuple(BLOCK.fold_keys()[:4].tolist())),
     "found": FindRows(row_keys(BLOCK)[:9]),

@@ -41,7 +41,7 @@ def study(n_rows, widths=(6, 5), seed=0, batch_effect=0.0):
 
 
 def fit(method, views, labels, **params):
-    model = new(method)
+    model, params = new(method), {"penalty": "auto"} | params
     model.set_params(**{name: params[name] for name in params.keys() & model.get_params().keys()})
     return model.fit(views, labels if model.tags.needs_labels else None)
 

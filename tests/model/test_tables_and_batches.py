@@ -22,7 +22,7 @@ from tests.support.views import framed, linked_views
 
 X, Y, Z = linked_views(300, (6, 5, 4))
 TABLE = np.hstack([X, Y])
-ACCUMULATING = [name for name in METHODS if hasattr(getattr(mvdist, name), "partial_fit")]
+ACCUMULATING = [name for name in METHODS if getattr(mvdist, name).tags.partial_fit]
 
 
 @pytest.mark.parametrize("count", [2, 5])
