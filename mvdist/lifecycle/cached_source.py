@@ -18,10 +18,7 @@ from mvdist.lifecycle.holdout import TrainingRows
 from mvdist.lifecycle.run_rows import RunRows
 from mvdist.lifecycle.survey import row_keys
 from mvdist.records import storable
-from mvdist.storage.serialiser import Packed, packed_if_possible
-
-# TRANSITION: a method with more passes than this iterates, and its steps will not recur.
-_MOST_CACHED_PASSES = 6
+from mvdist.storage.serialiser import packed_if_possible
 
 
 @storable("choice")
@@ -86,7 +83,6 @@ class CachedSource(SummarySource):
     def __init__(self, training: TrainingRows, rows: RunRows, earlier: Sequence[Choices]) -> None:
         super().__init__(training)
         self.training, self.rows, self._earlier = training, rows, earlier
-        self._n_cached_passes = 0
         self.choices: Choices = {}
         self.reused: list[Choice] = []
         self.lost_a_row = False
@@ -95,9 +91,8 @@ class CachedSource(SummarySource):
 
     def summarise(self, wanted: Pass) -> Any:
         """Return the summary of the training rows, from the cache as far as possible."""
-        if not (wanted.recurs and self._will_recur(wanted.reduction)):
+        if not (wanted.recurs and packed_if_possible(wanted.reduction)):
             return SummarySource(self.every_row(wanted.title)).summarise(wanted)
-        self._n_cached_passes += 1
         summary, n_read = self.rows.summarise_training(self.training, wanted)
         self.rows_read.append(n_read)
         self.n_uncached_passes += not (self.rows.is_cached and packed_if_possible(summary))
@@ -142,11 +137,3 @@ class CachedSource(SummarySource):
             return True
         found, _ = self.rows.summarise(FindRows(keys), "Finding landmarks", values=False)
         return bool(found.all())
-
-    def _will_recur(self, reduction: Any) -> bool:
-        # TRANSITION: once every family calls `uncached`, only being storable matters here.
-        packed = packed_if_possible(reduction)
-        if packed is None or self._n_cached_passes >= _MOST_CACHED_PASSES:
-            return False
-        kept = {id(array) for old in self.choices.values() for array in Packed(old.value).arrays}
-        return all(id(array) in kept for array in packed.arrays)

@@ -6,6 +6,7 @@ A release adds its own archive, once:
 """
 
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -99,7 +100,7 @@ def test_a_job_keeps_its_landmarks_held_out_rows_and_quarantine(release, name):
         report = job.retrain()
         assert (report.outcome, report.current, report.unchecked) == ("promoted", version, False)
         assert [segment.name for segment in report.held] == job.expected("quarantined")
-        assert not any("could not be read" in note for note in report.notes)
+        assert not re.search("could not be read|job has changed", " ".join(report.notes))
         assert report.record["kept_landmarks"] == (name in WITH_LANDMARKS)
         assert landmarks_of(job.registry, version) == landmarks_of(job.registry, 1)
     assert bool(landmarks_of(job.registry, 1)) == (name in WITH_LANDMARKS)
