@@ -41,6 +41,8 @@ class Embedding(FittedModel):
         Between all the scores, the first view's coming first. `predict` needs it.
     column_covariances : dict of arrays (columns, components), optional
         For each view, between its columns and its scores. `predict` needs them.
+    column_origins : dict of arrays (columns,), optional
+        For a kernel model, each view's columns where its scores are 0, if not the training means.
     """
 
     maps: dict[str, Chain]
@@ -52,6 +54,7 @@ class Embedding(FittedModel):
     structure: Structure | None = None
     score_covariance: Array | None = None
     column_covariances: dict[str, Array] | None = None
+    column_origins: dict[str, Array] | None = None
 
     @property
     def n_components(self) -> int:

@@ -67,6 +67,7 @@ class ViewPredictor:
         # Linear scores are centred on the model's mean, which may be robust or weighted.
         first = embedding.maps[target].steps[0]
         mean = first.mean if isinstance(first, Projection) else embedding.training_means(target)
+        mean = (embedding.column_origins or {}).get(target, mean)
         return cls(scorer.only(given), covariance, patterns, mean)
 
     def __call__(self, block: Block) -> Array:

@@ -32,9 +32,10 @@ from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.reweighted import Reweighted
 from mvdist.methods.networks.counting import Extremes, LabelledRanks
 from mvdist.methods.networks.patch_moments import PatchMoments
-from mvdist.methods.semi_paired.anchor_sums import AnchorProducts, AnchorSums
-from mvdist.methods.semi_paired.anchors import Anchors
-from mvdist.methods.semi_paired.evidence import moments_by_link
+from mvdist.methods.semi_paired.anchors import AnchorProducts, Anchors, AnchorSums
+from mvdist.methods.semi_paired.graph_terms import GraphKey
+from mvdist.methods.semi_paired.links import moments_by_views
+from mvdist.methods.semi_paired.moments import OnPairs
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, ViewKernel
 from mvdist.methods.svm.loss_sums import BinaryTask, LossQuery
@@ -53,7 +54,6 @@ from mvdist.reductions.fingerprints import Fingerprinting, Recognising
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.mapped import mapped
 from mvdist.reductions.moments import JointMoments
-from mvdist.reductions.pairs import OnPairs
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
@@ -73,13 +73,15 @@ SCORES = FoldScores(
 DENSITY = Density(SQUARE, {view: np.ones((n, 1)) for view, n in WIDTHS.items()}, {"a": 0, "b": 1})
 POINTS = np.random.default_rng(0).normal(size=(12, 3))
 CENTRING = Rescale(np.zeros(3), np.full(3, 1e-5))
-ANCHORS = Anchors.of(
+ANCHORS = Anchors(
+    "a",
+    CENTRING,
     Rescale(np.zeros(3), np.ones(3)),
     POINTS[:7],
     np.arange(7) % 2,
+    2,
     {1: POINTS[5:]},
     ["clustered"],
-    2,
 )
 SMALL = Scorer({view: Projection(np.zeros(n), np.eye(n, 2) / 1e5) for view, n in WIDTHS.items()})
 
@@ -111,10 +113,10 @@ DECIDER = Decider(
 )
 IMAGES = {"a": Projection(np.zeros(3), np.sin(np.arange(27.0)).reshape(3, 9) / 1e3)}
 REDUCTIONS = {
-    "by link": OnPairs(ByFold(moments_by_link(WIDTHS, {}), seed=3)),
+    "by link": OnPairs(ByFold(moments_by_views(WIDTHS, {}, 2), seed=3)),
     "labelled": Together({"a": OnLabelled(RowSample({"a": 3}, size=7, seed=3), blanks=(2,))}),
-    "anchor sums": AnchorSums("a", ANCHORS, CENTRING),
-    "anchor products": AnchorProducts("a", ANCHORS, CENTRING, {(1, "clustered"): POINTS[5:] ** 2}),
+    "anchor sums": AnchorSums(ANCHORS),
+    "anchor products": AnchorProducts(ANCHORS, {GraphKey(1, True, "clustered"): POINTS[5:] ** 2}),
     "sketch": WithoutFold(Sketch({"a": np.ones(3)}, SMALL, same_view=False), seed=3),
     "every usable row": EveryUsableRow(UsableRows(1, None), 1000, 3, 40),
     "scored": After(JointMoments({"a": 2, "b": 2}), SMALL.scored),

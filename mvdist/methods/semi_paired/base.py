@@ -1,130 +1,81 @@
-"""What the semi-paired estimators share: from a winning recipe to a fitted model."""
+"""The base of the semi-paired estimators."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
-from mvdist.errors import InputError, listing, warn
-from mvdist.features.maps import Chain, Projection
-from mvdist.fitting.correlation import padded, report_components
-from mvdist.linalg.covariance import Array
-from mvdist.linalg.structure import structure_of
-from mvdist.methods.semi_paired.contest import Contest, Hidden, recipe_at
-from mvdist.methods.semi_paired.evidence import FEWEST_PAIRS, moments_by_link
-from mvdist.methods.semi_paired.links import Link, link_correlations, of_folds
-from mvdist.methods.semi_paired.plan import Plan
-from mvdist.methods.semi_paired.recipes import Recipe, Terms
-from mvdist.methods.semi_paired.samples import Samples
-from mvdist.methods.semi_paired.study import Study, graph_names
+from mvdist.engine.runner import PassRunner
+from mvdist.errors import InputError, listing
+from mvdist.methods.semi_paired.embedding import build_embedding
+from mvdist.methods.semi_paired.features import feature_options
+from mvdist.methods.semi_paired.links import FEWEST_PAIRS, Link, link_correlations, moments_by_views
+from mvdist.methods.semi_paired.problem import Problem
+from mvdist.methods.semi_paired.search import PairValidator, candidate_at, select_candidate
+from mvdist.methods.semi_paired.settings import Settings
+from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
+from mvdist.model.tags import Tags
+from mvdist.reductions.combined import After
+from mvdist.reductions.training_notes import TakeNotes
 
 
 class SemiPaired(SharedSpace):
-    """Base of the methods that use every row, whichever views it has.
+    """Base of the methods that use every row, whichever views it has."""
 
-    Attributes
-    ----------
-    n_rows_, n_pairs_ : how many rows have a view, and how many of them have two or more
-    correlations_ : on the pairs, averaged over every two views that have ten or more
-    shrinkage_, scale_, ranks_ : for each view
-    graph_ : "exact" or "anchors", if the method has a graph
-    n_clusters_ : for each view, if the graph keeps to clusters
-
-    `SharedSpace` lists the others.
-    """
+    tags = Tags(confounds="summaries", partial_rows=True, wide_views=True, predicts_views=True)
 
     def correlations(self, views: Views) -> Array:
-        """Each component's correlation, averaged over every two views that share some rows."""
-        corpus = self._corpus(views)
-        maps = self._scorer(corpus).maps
-        if len(maps) < 2:
+        """Correlate the views' scores on these rows, in one pass.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Two or more of the fitted views, with the confounds if the model has them. A row need
+            not have every view.
+
+        Returns
+        -------
+        array (components,)
+            Pearson correlations, averaged over every two views that have ten rows in common, or
+            else over those that have most.
+
+        Raises
+        ------
+        InputError
+            If fewer than two rows have two views.
+        """
+        corpus, count = self._new_corpus(views), self.n_components_
+        scorer = self.fitted_.scorer(corpus)
+        if len(maps := scorer.maps) < 2:
             raise InputError(f"a correlation needs two or more views, but got only {listing(maps)}")
-        by_link = moments_by_link(dict.fromkeys(maps, self.n_components_), maps)
-        found = reduce(corpus, list(maps), by_link, "Scoring")
-        most = max(own.n_rows for own in found.values())
-        if most < 2:
+        by_link = moments_by_views(dict.fromkeys(maps, count), {}, 2)
+        moments = reduce(corpus, scorer.views, After(by_link, scorer.scored), "Scoring")
+        if (most := max(pairs.n_rows for pairs in moments.values())) < 2:
+            remedy = corpus.pairing_error or "check that the views share their ids"
             raise InputError(
                 f"only {most} of the {corpus.n_rows:,} rows have two views, and a correlation "
-                "needs at least 2; "
-                + (corpus.pairing_error or "check that the views share their ids")
+                f"needs at least 2; {remedy}"
             )
-        links = {
-            ends: Link.of(own)
-            for ends, own in found.items()
-            if own.n_rows >= min(most, FEWEST_PAIRS)
-        }
-        return link_correlations(links, [np.eye(self.n_components_)] * len(maps))
+        fewest = min(most, FEWEST_PAIRS)
+        links = {ends: Link.of(pairs) for ends, pairs in moments.items() if pairs.n_rows >= fewest}
+        return link_correlations(links, [np.eye(count)] * len(maps))
 
-    def _fit(self, corpus: Corpus, settings: tuple[Plan, Terms]) -> None:
-        plan, terms = settings
-        self._fit_terms(Study(corpus, plan, Samples(corpus, plan)), terms)
+    def _fit(self, passes: PassRunner, settings: Settings) -> Embedding:
+        (terms,) = settings.methods
+        problems = [Problem(features, settings) for features in feature_options(passes, settings)]
+        if not settings.validate:
+            scales = [options[0] for options in problems[0].scales]
+            candidate = candidate_at(problems[0], terms, scales)
+            return build_embedding(problems[0], candidate, None, passes.confounds)
+        validator, candidate, cv_correlations = select_candidate(
+            list(map(PairValidator, problems)), lambda on, hidden: on.tuned(terms, hidden)
+        )
+        return build_embedding(validator.problem, candidate, cv_correlations, passes.confounds)
 
-    def _fit_terms(self, study: Study, terms: Terms) -> None:
-        if not study.plan.validate:
-            scales = tuple(own[0] for own in study.scale_options)
-            self._adopt(study, recipe_at(study, terms, scales), None)
-            return
-        contest = Contest(study)
-
-        def choose(hidden: Hidden) -> Recipe:
-            return contest.tuned(terms, partial(contest.correlation, hidden=hidden))
-
-        self._adopt(study, *contest.decide(choose))
-
-    def _adopt(self, study: Study, recipe: Recipe, held_out: Array | None) -> None:
-        evidence, views = study.evidence, list(self.views_)
-        ranks = study.ranks
-        _refuse_forced_correlations(study, recipe)
-        weights, self.objective_ = study.fit(recipe)
-        found, asked = len(self.objective_), study.plan.n_components
-        if not found:
-            raise InputError("the paired rows of the views have no covariance at all")
-        report_components(found, asked, views, ranks)
-
-        self.maps_ = {}
-        for view, origin, own in zip(views, evidence.origins, weights, strict=True):
-            projection, kernel = Projection(origin, own), evidence.maps.get(view)
-            self.maps_[view] = kernel.then(projection) if kernel else Chain((projection,))
-        self.n_components_, self.n_pairs_ = found, evidence.n_paired
-        self.n_rows_ = evidence.n_paired + evidence.n_unpaired
-        self.n_rows_left_out_ = study.corpus.n_rows - self.n_rows_
-        pairs = of_folds(evidence.pairs, range(evidence.n_folds))
-        self.correlations_ = link_correlations(pairs, weights)
-        if not evidence.maps:
-            named = dict(zip(views, weights, strict=True))
-            self.structure_ = {
-                view: structure_of(own, {view: named[view]})[view]
-                for view, own in zip(views, evidence.covariances, strict=True)
-            }
-        if held_out is not None:
-            self.cv_correlations_ = padded(held_out, found)
-        self.ranks_ = dict(zip(views, ranks, strict=True))
-        self.scale_ = dict(zip(views, recipe.scales, strict=True))
-        self.shrinkage_ = {v: own.shrinkage for v, own in zip(views, recipe.settings, strict=True)}
-        if recipe.terms.graph:
-            graphs, names = study.neighbourhoods, graph_names(recipe)
-            self.graph_ = graphs.route
-            if recipe.terms.graph == "clustered":
-                self.n_clusters_ = {views[name.view]: graphs.n_clusters[name] for name in names}
-                asked_for = study.plan.graphs.n_clusters
-                if asked_for and set(self.n_clusters_.values()) != {asked_for}:
-                    warn(f"the graphs have {self.n_clusters_} clusters, not {asked_for}")
-
-
-def _refuse_forced_correlations(study: Study, recipe: Recipe) -> None:
-    """Unshrunk views must meet if they have as many directions as there are rows to hold them."""
-    evidence, ranks = study.evidence, study.ranks
-    for (i, j), folds in evidence.pairs.items():
-        n_rows = sum(link.n_rows for link in folds)
-        if recipe.terms.smoothness or recipe.terms.shared_neighbours:
-            n_rows = evidence.covariances[i].n_rows + evidence.covariances[j].n_rows - n_rows
-        unshrunk = not (recipe.settings[i].shrinkage or recipe.settings[j].shrinkage)
-        if unshrunk and ranks[i] + ranks[j] >= n_rows:
-            raise InputError(
-                f"views {evidence.views[i]!r} and {evidence.views[j]!r} have ranks {ranks[i]:,} "
-                f"and {ranks[j]:,} but only {n_rows:,} rows to fit them to, so without shrinkage "
-                "even pure noise would correlate perfectly; leave shrinkage at 'auto'"
-            )
+    def _notes_to_take(self, corpus: Corpus) -> TakeNotes:
+        # The fit finds what `predict` needs, and from more than the complete rows.
+        return replace(super()._notes_to_take(corpus), sample=False)

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array
 from mvdist.methods.semi_paired.graphs import Graph, Neighbours
 
 _ROUNDS = 30
@@ -15,7 +15,7 @@ _SHIFT = 1e-6
 
 
 def clustered_graph(neighbours: Neighbours, n_clusters: int | None) -> Graph:
-    """The symmetric graph W of clustering with adaptive neighbours (Nie, Wang and Huang, 2014).
+    """Return the graph W of clustering with adaptive neighbours (Nie, Wang and Huang, 2014).
 
     Minimises Σ (e_ij s_ij + r s_ij²) + 2λ tr(F'LF) over rows of s on the simplex, and moves λ
     until W = (s + s') / 2 has `n_clusters` connected components; None guesses their number. Edges
@@ -46,6 +46,7 @@ def clustered_graph(neighbours: Neighbours, n_clusters: int | None) -> Graph:
 
 
 def count_clusters(graph: Graph) -> int:
+    """Return the number of connected components."""
     return connected_components(graph, directed=False, return_labels=False)
 
 

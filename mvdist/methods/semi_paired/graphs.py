@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import Array, Positions
 from mvdist.compute.neighbours import EQUAL_DISTANCE, DistanceSearch, nearest_rows
-from mvdist.linalg.covariance import Array
 
 # A SciPy CSR array.
 Graph = Any
@@ -18,19 +17,19 @@ Graph = Any
 class Neighbours:
     """Each row's nearest other rows, nearest first, and the squared distance to the next one."""
 
-    indices: NDArray[np.intp]
+    indices: Positions
     distances: Array
     beyond: Array
 
     @classmethod
     def find(cls, rows: Array, count: int) -> "Neighbours":
-        """Needs at least three rows. Of rows at the same distance, the earlier is nearer."""
+        """Return `count` neighbours of three or more rows. In a tie, the earlier row is nearer."""
         count = min(count, len(rows) - 2)
         found, squared = nearest_rows(rows, count + 1)
         return cls(found[:, :-1], squared[:, :-1], squared[:, -1])
 
     def graph(self, weights: Array) -> Graph:
-        """The directed graph with these weights from each row to its neighbours."""
+        """Return the directed graph with these weights from each row to its neighbours."""
         n_rows, count = self.indices.shape
         starts = np.arange(n_rows + 1) * count
         edges = weights.ravel(), self.indices.ravel(), starts
@@ -40,7 +39,7 @@ class Neighbours:
 
 
 class Nearest:
-    """Gives weights that sum to 1, for rows and anchors that are about centred.
+    """Maps rows to weights (rows, anchors) that sum to 1. Both must be about centred.
 
     Each of a row's `count` nearest anchors weighs as much as it is nearer than the next one. If
     none is nearer, all that tie share the weight, so that neither order nor rounding can matter.
@@ -68,7 +67,7 @@ class Nearest:
 
 
 def heat_graph(neighbours: Neighbours) -> Graph:
-    """D^(-1/2) K D^(-1/2) for the heat kernel K between neighbours, and of a row with itself."""
+    """Return D^(-1/2) K D^(-1/2), for the heat kernel K of each row with itself and neighbours."""
     bandwidth = 2 * neighbours.distances.mean() or 1.0
     directed = neighbours.graph(np.exp(-neighbours.distances / bandwidth))
     kernel = directed.maximum(directed.T) + sparse.eye_array(directed.shape[0])

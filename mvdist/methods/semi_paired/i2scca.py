@@ -1,16 +1,12 @@
 """Joint intermodal and intramodal correlation preservation."""
 
 from dataclasses import replace
-from typing import Any
 
-from mvdist.data.base import Corpus
-from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
-from mvdist.fitting.kernel_maps import KernelRequest
+from mvdist.engine.runner import PassRunner
+from mvdist.fitting.kernel_maps import kernel_requests
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.kernel_study import kernel_study
-from mvdist.methods.semi_paired.plan import GraphRequest, Plan, smoothness_of
-from mvdist.methods.semi_paired.recipes import I2S_CCA, Terms
-from mvdist.model.parameters import PerView, number, one_of, per_view, positive_integer
+from mvdist.methods.semi_paired.settings import I2S_CCA, GraphSettings, Settings, non_negative
+from mvdist.model.parameters import PerView
 
 
 class I2SCCA(SemiPaired):
@@ -20,26 +16,55 @@ class I2SCCA(SemiPaired):
     are coupled by the paired neighbours that they share within their clusters, which gives a
     covariance N. It maximises the sum of the N_xy between the views' scores, subject to
     Σ w'((1 - c)(N + s X'LX) + c I) w being the number of views, where L is the graph's Laplacian.
-    Any two or more views will do, with any pattern of absent ones. It takes two passes with exact
-    graphs and four with anchors. docs/semi-paired.md has the details.
+    It takes two passes with exact graphs and four with anchors, in memory of the order of the
+    squared total width.
 
     Parameters
     ----------
-    n_components : how many components to keep. c clusters differ in c - 1 directions
-    n_clusters : how many clusters each view's graph is cut into, or "auto"
-    smoothness : s, the weight of keeping neighbours close
-    shrinkage : c, from 0 to 1, or "auto"; one value or one a view
-    scale : True standardises the columns over all rows, "view" divides them all by their median
-        deviation, and False leaves them; or "auto"; one value or one a view
-    graph : "exact" links rows to rows, and "anchors" to landmarks and paired rows. "auto" is exact
-        while no view has more than 3,000 rows
-    n_neighbors : how many neighbours a row has in an exact graph
-    n_anchors : how many k-means landmarks an anchor graph has, at most
-    kernel : None for a linear model, or a kernel of `KernelCCA` for Nyström features
-    n_landmarks, gamma : of that kernel; "auto" is the reciprocal of the median distance
-    random_state : seeds the samples and the folds
+    n_components : int
+        How many components to keep. k clusters differ in k - 1 directions.
+    n_clusters : int or "auto"
+        How many clusters each view's graph is cut into.
+    smoothness : float
+        s, the weight of keeping neighbours' scores close.
+    shrinkage : float or "auto", for all views or for each
+        c, from 0 to 1. "auto" is chosen on held-out pairs.
+    scale : bool, "view" or "auto", for all views or for each
+        True standardises the columns over all rows, False leaves them, and "view" divides them all
+        by their median deviation. "auto" is chosen on held-out pairs.
+    graph : {"auto", "exact", "anchors"}
+        Whether rows are linked to rows, or to landmarks and paired rows. "auto" is exact while no
+        view has more than 3,000 rows.
+    n_neighbors, n_anchors : int
+        How many neighbours a row has in an exact graph, and the most landmarks of an anchor graph.
+    kernel : str, optional, for all views or for each
+        "rbf" or another kernel that `KernelCCA` takes, to fit Nyström features. None is linear.
+    n_landmarks : int, for all views or for each
+        How many rows the kernel's features are made from.
+    gamma : float or "auto", for all views or for each
+        The kernel's scale. "auto" is the reciprocal of the median distance.
+    confounds : str, optional
+        The name of a further view, such as of batches, to regress out of each other view on all
+        rows that have both. Scoring new rows then needs it too.
+    random_state : int
+        Seeds the samples and the folds.
 
-    `SemiPaired` lists the attributes.
+    Attributes
+    ----------
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its rows less the mean of its paired rows.
+    correlations_, cv_correlations_ : array (components,)
+        On the training pairs, and on held-out pairs if anything was chosen.
+    objective_ : array (components,)
+        The eigenvalues, over the number of views less one.
+    shrinkage_, scale_, ranks_ : dict
+        For each view, the settings that were used, and its rank.
+    n_rows_, n_pairs_ : int
+        How many rows have a view, and how many of them have two or more.
+    graph_ : str
+        "exact" or "anchors".
+    n_clusters_, n_landmarks_, gamma_ : dict
+        For each view, its graph's number of clusters and, with a kernel, what that used.
 
     Examples
     --------
@@ -47,7 +72,8 @@ class I2SCCA(SemiPaired):
     >>> from sklearn.datasets import load_wine
     >>> first, second = np.split(load_wine().data, [6], axis=1)
     >>> first[0::3] = second[1::3] = np.nan
-    >>> I2SCCA(n_clusters=3).fit([first, second]).n_clusters_
+    >>> model = I2SCCA(n_clusters=3).fit([first, second])
+    >>> model.n_clusters_
     {'view0': 3, 'view1': 3}
     """
 
@@ -65,6 +91,7 @@ class I2SCCA(SemiPaired):
         kernel: PerView[str] | None = None,
         n_landmarks: PerView[int] = 500,
         gamma: PerView[float | str] = "auto",
+        confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -78,35 +105,27 @@ class I2SCCA(SemiPaired):
         self.kernel = kernel
         self.n_landmarks = n_landmarks
         self.gamma = gamma
+        self.confounds = confounds
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> tuple[Plan, Terms, dict[str, KernelRequest]]:
-        kernels = self._kernel_requests(corpus)
-        widths = [min(own.n_landmarks, corpus.n_rows) for own in kernels.values()]
-        plan = Plan.of(self, corpus, GraphRequest.of(self, "clustered"), widths)
-        return plan, replace(I2S_CCA, smoothness=smoothness_of(self)), kernels
-
-    def _fit(self, corpus: Corpus, settings: Any) -> None:
-        plan, terms, kernels = settings
-        if not kernels:
-            super()._fit(corpus, (plan, terms))
-            return
-        study = kernel_study(corpus, plan, kernels)
-        self._fit_terms(study, terms)
-        self.n_landmarks_ = {view: own.width for view, own in study.evidence.maps.items()}
-        self.gamma_ = {
-            view: own.columns.kernel.gamma if own.columns.kernel.name in WITH_GAMMA else None
-            for view, own in study.evidence.maps.items()
-        }
-
-    def _kernel_requests(self, corpus: Corpus) -> dict[str, KernelRequest]:
-        positive = number("positive", lambda value: value > 0, auto=True)
-        gammas = per_view("gamma", self.gamma, corpus.views, positive)
-        counts = per_view("n_landmarks", self.n_landmarks, corpus.views, positive_integer)
-        if self.kernel is None:
-            return {}
-        names = per_view("kernel", self.kernel, corpus.views, one_of(*KERNELS))
-        return {
-            view: KernelRequest(Kernel(name), gammas[view], None, counts[view])
-            for view, name in names.items()
-        }
+    def _settings(self, passes: PassRunner) -> Settings:
+        terms = replace(I2S_CCA, smoothness=non_negative("smoothness", self.smoothness))
+        graphs = GraphSettings.checked(
+            self.graph, self.n_neighbors, self.n_anchors, self.n_clusters
+        )
+        kernels = kernel_requests(
+            passes.views,
+            n_landmarks=self.n_landmarks,
+            kernel="rbf" if self.kernel is None else self.kernel,
+            gamma=self.gamma,
+        )
+        return Settings.checked(
+            passes,
+            (terms,),
+            self.n_components,
+            self.shrinkage,
+            self.scale,
+            self.random_state,
+            graphs,
+            None if self.kernel is None else kernels,
+        )

@@ -1,39 +1,56 @@
 """CCA on the pairs, pulled towards the principal components of all rows."""
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.plan import GraphRequest, Plan
-from mvdist.methods.semi_paired.recipes import SEMI_CCA, Terms
+from mvdist.methods.semi_paired.settings import SEMI_CCA, Settings
 from mvdist.model.parameters import PerView
 
 
 class SemiCCA(SemiPaired):
     """A blend of CCA on the pairs and PCA on all rows of each view, after Kimura et al. (2010).
 
-    With β = 1 - c, C the covariance over the pairs and T that over all of a view's rows, it solves
-    A w = λ B w for A_xy = β C_xy, A_xx = c T_xx and B_xx = β C_xx + c I. Each view is first scaled
-    so that T's largest eigenvalue is 1. It takes one pass.
+    With C the covariance over the pairs and T that over all of a view's rows, it solves A w = λ B w
+    for A_xy = (1 - c) C_xy, A_xx = c T_xx and B_xx = (1 - c) C_xx + c I. So c = 0 is CCA, and c = 1
+    is PCA. Each view is first scaled so that T's largest eigenvalue is 1. It takes one pass, in
+    memory of the order of the squared total width.
 
     Parameters
     ----------
-    n_components : how many components to keep
-    shrinkage : c, from 0 (CCA) to 1 (PCA, with each component in one view only), or "auto"; one
-        value or one a view
-    scale : True standardises the columns over all rows, and "view" or False leaves their relative
-        sizes; or "auto"; one value or one a view
-    random_state : seeds the folds
+    n_components : int
+        How many components to keep.
+    shrinkage : float or "auto", for all views or for each
+        c, from 0 to 1. "auto" is chosen on held-out pairs.
+    scale : bool, "view" or "auto", for all views or for each
+        True standardises the columns over all rows, False leaves them, and "view" divides them all
+        by their median deviation. "auto" is chosen on held-out pairs.
+    confounds : str, optional
+        The name of a further view, such as of batches, to regress out of each other view on all
+        rows that have both. Scoring new rows then needs it too.
+    random_state : int
+        Seeds the folds.
 
-    `SemiPaired` lists the attributes.
+    Attributes
+    ----------
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its rows less the mean of its paired rows.
+    correlations_, cv_correlations_ : array (components,)
+        On the training pairs, and on held-out pairs if anything was chosen.
+    objective_ : array (components,)
+        The eigenvalues, over the number of views less one.
+    shrinkage_, scale_, ranks_ : dict
+        For each view, the settings that were used, and its rank.
+    n_rows_, n_pairs_ : int
+        How many rows have a view, and how many of them have two or more.
 
     Examples
     --------
     >>> import numpy as np
-    >>> from sklearn.datasets import load_digits
-    >>> top, bottom = np.split(load_digits().data, 2, axis=1)
-    >>> top[100:900] = bottom[900:] = np.nan
-    >>> model = SemiCCA().fit([top, bottom])
+    >>> from sklearn.datasets import load_wine
+    >>> first, second = np.split(load_wine().data, [6], axis=1)
+    >>> first[0::3] = second[1::3] = np.nan
+    >>> model = SemiCCA().fit([first, second])
     >>> model.n_rows_, model.n_pairs_
-    (1797, 100)
+    (178, 59)
     """
 
     def __init__(
@@ -42,13 +59,16 @@ class SemiCCA(SemiPaired):
         *,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
+        self.confounds = confounds
         self.random_state = random_state
 
-    def _settings(self, corpus: Corpus) -> tuple[Plan, Terms]:
-        plan = Plan.of(self, corpus, GraphRequest())
-        return plan, SEMI_CCA
+    def _settings(self, passes: PassRunner) -> Settings:
+        return Settings.checked(
+            passes, (SEMI_CCA,), self.n_components, self.shrinkage, self.scale, self.random_state
+        )

@@ -1,21 +1,29 @@
 """The best of the semi-paired methods, or ridge CCA if the unpaired rows do not help."""
 
-from typing import Any
-
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.data.base import Corpus
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.methods.semi_paired.accuracy import LabelledRows
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.contest import NONE, Contest
-from mvdist.methods.semi_paired.plan import GraphRequest, Plan
-from mvdist.methods.semi_paired.samples import Samples
-from mvdist.methods.semi_paired.study import Study
-from mvdist.methods.semi_paired.tournament import Tournament
+from mvdist.methods.semi_paired.comparison import CrossViewAccuracy, MethodSelector
+from mvdist.methods.semi_paired.embedding import build_embedding
+from mvdist.methods.semi_paired.features import feature_options
+from mvdist.methods.semi_paired.problem import Problem
+from mvdist.methods.semi_paired.search import PairValidator, select_candidate
+from mvdist.methods.semi_paired.settings import (
+    I2S_CCA,
+    NECA,
+    PR_NECA,
+    SEMI_CCA,
+    SEMI_LRCCA,
+    GraphSettings,
+    Settings,
+)
+from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of
 
+_METHODS = (I2S_CCA, NECA, PR_NECA, SEMI_LRCCA, SEMI_CCA)
 _MINUS_ONE = (-1, "-1")
 
 
@@ -25,24 +33,63 @@ class SemiPairedCCA(SemiPaired):
     It compares `RidgeCCA` on the pairs alone with `I2SCCA`, `NeCA` in both forms, `SemiLRCCA` and
     `SemiCCA`, each with its scale and shrinkage tuned. The best then adds the unpaired rows that
     are each other's nearest as new pairs, round by round, while that helps. Ridge CCA stays unless
-    the leader is clearly ahead. All share two passes with exact graphs, and four with anchors.
+    the leader is clearly ahead. All share two passes with exact graphs, and four with anchors, in
+    memory of the order of the squared total width.
 
     Parameters
     ----------
-    n_components : how many components to keep
-    judge : "correlation" of held-out pairs, or cross-view "accuracy" of the rows' class labels,
-        which may prefer a model with lower correlations. No fit sees a label
-    unlabelled : -1 if that marks a row without a label, or None if -1 is a class. With "auto",
-        judging by accuracy refuses a label of -1
-    n_clusters, scale, graph, n_neighbors, n_anchors, random_state : as for `I2SCCA`
+    n_components : int
+        How many components to keep.
+    judge : {"correlation", "accuracy"}
+        The correlation of held-out pairs, or how often a row's nearest row of another view has its
+        label, which may prefer a model with lower correlations. No fit sees a label.
+    unlabelled : -1, None or "auto"
+        -1 if that marks a row without a label, or None if -1 is a class. With "auto", judging by
+        accuracy refuses a label of -1.
+    n_clusters : int or "auto"
+        How many clusters each of I2SCCA's graphs is cut into.
+    scale : bool, "view" or "auto", for all views or for each
+        True standardises the columns over all rows, False leaves them, and "view" divides them all
+        by their median deviation. "auto" is chosen on held-out pairs.
+    graph : {"auto", "exact", "anchors"}
+        Whether rows are linked to rows, or to landmarks and paired rows. "auto" is exact while no
+        view has more than 3,000 rows.
+    n_neighbors, n_anchors : int
+        How many neighbours a row has in an exact graph, and the most landmarks of an anchor graph.
+    confounds : str, optional
+        The name of a further view, such as of batches, to regress out of each other view on all
+        rows that have both. Scoring new rows then needs it too.
+    random_state : int
+        Seeds the samples and the folds.
 
     Attributes
     ----------
-    method_, rounds_ : the winner, and how many rounds of matching it had
-    n_matched_ : how many matches its last round added
-    comparison_ : a DataFrame of the candidates and their held-out scores, pairs-only first
+    weights_ : dict of arrays (columns, components)
+        For each view, to be applied to its rows less the mean of its paired rows.
+    correlations_, cv_correlations_ : array (components,)
+        On the training pairs, and on held-out pairs.
+    objective_ : array (components,)
+        The eigenvalues, over the number of views less one.
+    shrinkage_, scale_, ranks_ : dict
+        For each view, the settings that were used, and its rank.
+    n_rows_, n_pairs_ : int
+        How many rows have a view, and how many of them have two or more.
+    method_ : str
+        The method that was chosen.
+    rounds_, n_matched_ : int
+        How many rounds of matching it had, and how many matches the last one added.
+    comparison_ : DataFrame
+        The candidates and their held-out scores, ridge CCA first.
 
-    `SemiPaired` lists the others.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> first, second = np.split(load_wine().data, [6], axis=1)
+    >>> first[0::3] = second[1::3] = np.nan
+    >>> model = SemiPairedCCA().fit([first, second])
+    >>> model.comparison_.method.tolist()[:3]
+    ['RidgeCCA', 'I2SCCA', 'NeCA']
     """
 
     def __init__(
@@ -56,6 +103,7 @@ class SemiPairedCCA(SemiPaired):
         graph: str = "auto",
         n_neighbors: int = 15,
         n_anchors: int = 500,
+        confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
@@ -66,54 +114,55 @@ class SemiPairedCCA(SemiPaired):
         self.graph = graph
         self.n_neighbors = n_neighbors
         self.n_anchors = n_anchors
+        self.confounds = confounds
         self.random_state = random_state
 
     @property
     def comparison_(self) -> pd.DataFrame:
+        """The candidates and their held-out scores, ridge CCA first."""
         check_is_fitted(self)
-        return pd.DataFrame(self.candidates_)
+        return pd.DataFrame(self.fitted_.details["candidates"])
 
-    def _settings(self, corpus: Corpus) -> tuple[Plan, bool]:
+    def _settings(self, passes: PassRunner) -> Settings:
         by_label = one_of("correlation", "accuracy")("judge", self.judge) == "accuracy"
         if str(self.unlabelled) not in ("None", "auto", "-1"):
             raise InputError(f"unlabelled must be -1, None or 'auto', got {self.unlabelled!r}")
-        plan = Plan.of(self, corpus, GraphRequest.of(self, "plain", "clustered"))
-        if by_label and not corpus.has_labels:
+        graphs = GraphSettings.checked(
+            self.graph, self.n_neighbors, self.n_anchors, self.n_clusters
+        )
+        settings = Settings.checked(
+            passes, _METHODS, self.n_components, "auto", self.scale, self.random_state, graphs
+        )
+        if by_label and not passes.corpus.has_labels:
             raise InputError("judge='accuracy' needs labels; pass y, or ingest with --label")
-        if by_label and plan.n_components < 2:
+        if by_label and settings.n_components < 2:
             raise InputError("judge='accuracy' needs two or more components, to measure angles in")
-        return plan, by_label
+        return settings
 
-    def _fit(self, corpus: Corpus, settings: Any) -> None:
-        plan, by_label = settings
+    def _fit(self, passes: PassRunner, settings: Settings) -> Embedding:
+        by_label, selectors = self.judge == "accuracy", {}
         blanks = _MINUS_ONE if self.unlabelled in _MINUS_ONE else ()
-        study = Study(corpus, plan, Samples(corpus, plan, blanks=blanks if by_label else None))
-        contest = Contest(study)
-        tournament = Tournament(contest, self._labelled_rows(study) if by_label else None)
-        winner, held_out = contest.decide(tournament.winner)
-        self._adopt(study, winner, held_out)
-        self.method_, self.rounds_ = winner.terms.method, winner.rounds
-        matches = study.matches(winner).values() if winner.rounds else ()
-        self.n_matched_ = sum(link.n_rows for link in matches)
-        self.candidates_ = [
-            {
-                "method": own.terms.method,
-                "rounds": own.rounds,
-                "scale": list(own.scales),
-                "shrinkage": [setting.shrinkage for setting in own.settings],
-                "correlation": contest.correlation(own, NONE),
-                **({"accuracy": tournament.score(own, NONE)} if by_label else {}),
-                "to_beat": tournament.to_beat(own, NONE) if index else None,
-                "chosen": own == winner,
-            }
-            for index, own in enumerate(tournament.entrants(NONE))
-        ]
+        for features in feature_options(passes, settings, blanks if by_label else None):
+            validator = PairValidator(Problem(features, settings))
+            accuracy = self._accuracy(validator.problem) if by_label else None
+            selectors[validator] = MethodSelector(validator, accuracy)
+        validator, chosen, cv_correlations = select_candidate(
+            list(selectors), lambda on, hidden: selectors[on].choose(hidden)
+        )
+        embedding = build_embedding(validator.problem, chosen, cv_correlations, passes.confounds)
+        matches = validator.problem.matches(chosen).values() if chosen.rounds else ()
+        return embedding.with_details(
+            method=chosen.terms.method,
+            rounds=chosen.rounds,
+            n_matched=sum(link.n_rows for link in matches),
+            candidates=selectors[validator].table(),
+        )
 
-    def _labelled_rows(self, study: Study) -> LabelledRows:
-        labelled = LabelledRows(study.evidence, study.samples)
-        if self.unlabelled == "auto" and any(own in _MINUS_ONE for own in labelled.classes):
+    def _accuracy(self, problem: Problem) -> CrossViewAccuracy:
+        accuracy = CrossViewAccuracy(problem)
+        if self.unlabelled == "auto" and any(label in _MINUS_ONE for label in accuracy.classes):
             raise InputError(
                 "some labels are -1, which may be a class or may mean no label; set unlabelled=-1 "
                 "if it means no label, or unlabelled=None if it is a class"
             )
-        return labelled
+        return accuracy

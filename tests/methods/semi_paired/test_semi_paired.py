@@ -21,11 +21,12 @@ from mvdist import (
     SemiLRCCA,
     SemiPairedCCA,
 )
+from mvdist.engine.runner import PassRunner
 from mvdist.linalg.ridge import Setting
-from mvdist.methods.semi_paired import study
-from mvdist.methods.semi_paired.plan import GraphRequest, Plan
-from mvdist.methods.semi_paired.recipes import I2S_CCA, NECA, SEMI_CCA, SEMI_LRCCA, Recipe
-from mvdist.methods.semi_paired.samples import Samples
+from mvdist.methods.semi_paired import problem
+from mvdist.methods.semi_paired.eigenproblem import Candidate
+from mvdist.methods.semi_paired.features import feature_options
+from mvdist.methods.semi_paired.settings import I2S_CCA, NECA, SEMI_CCA, SEMI_LRCCA
 from tests.support.assertions import assert_same_model
 from tests.support.services import run_mvdist
 from tests.support.views import framed, linked_views
@@ -114,22 +115,22 @@ def test_no_candidate_knows_the_pairing_of_a_held_out_fold(graph):
     groups = np.arange(len(SEMI[0]))
     model = SemiPairedCCA(3, scale=True, graph=graph)
 
-    def studied(views):
-        corpus = mvdist.as_corpus(views, groups=groups)
-        plan = Plan.of(model, corpus, GraphRequest.of(model, "plain", "clustered"))
-        return study.Study(corpus, plan, Samples(corpus, plan))
+    def problem_of(views):
+        passes = PassRunner.of(mvdist.as_corpus(views, groups=groups))
+        settings = model._settings(passes)
+        return problem.Problem(feature_options(passes, settings)[0], settings)
 
-    first = studied(SEMI)
-    pairs = first.samples.of_link[0, 1]
-    held_out = pairs.ids[first.evidence.members(pairs)[:, 0] > 0]
+    first, fold = problem_of(SEMI), frozenset([0])
+    pairs = first.features.samples.of_link[0, 1]
+    held_out = pairs.ids[first.moments.folds_of(pairs) == 0]
     scrambled = SEMI[1].copy()
     scrambled[held_out] = scrambled[np.roll(held_out, 1)]
-    second = studied([SEMI[0], scrambled])
+    second = problem_of([SEMI[0], scrambled])
     for terms in (I2S_CCA, NECA, SEMI_LRCCA, SEMI_CCA):
         for rounds in (0, 2):
-            recipe = Recipe(terms, (Setting.fixed(True, 0.1),) * 2, rounds)
-            assert_allclose(first.fit(recipe, [0])[0], second.fit(recipe, [0])[0], atol=1e-9)
-            assert not np.allclose(first.fit(recipe)[1], second.fit(recipe)[1])
+            method = Candidate(terms, (Setting.fixed(True, 0.1),) * 2, rounds)
+            assert_allclose(first.fit(method, fold)[0], second.fit(method, fold)[0], atol=1e-9)
+            assert not np.allclose(first.fit(method)[1], second.fit(method)[1])
 
 
 @pytest.mark.slow
@@ -162,9 +163,9 @@ def test_candidates_share_a_fixed_number_of_passes(estimator, graph, n_passes, p
 
 def test_long_views_switch_to_anchors(monkeypatch):
     assert I2SCCA().fit(SEMI).graph_ == "exact"
-    monkeypatch.setattr(study, "USUAL_EXACT_ROWS", 299)
+    monkeypatch.setattr(problem, "USUAL_EXACT_ROWS", 299)
     assert I2SCCA().fit(SEMI).graph_ == "anchors"
-    monkeypatch.setattr(study, "MOST_EXACT_ROWS", 299)
+    monkeypatch.setattr(problem, "MOST_EXACT_ROWS", 299)
     with pytest.raises(InputError, match="graph='exact' takes up to 299 rows a view"):
         I2SCCA(graph="exact").fit(SEMI)
 
@@ -230,7 +231,7 @@ def test_a_view_that_no_pair_reaches_is_named():
 
 def test_forced_correlations_and_impossible_sizes_are_refused(passes):
     with dask.config.set({"mvdist.memory": "1GB"}), pytest.raises(MemoryBudgetError):
-        SemiPairedCCA().fit([sparse.eye_array(50, 5000), sparse.eye_array(50, 5000)])
+        SemiPairedCCA().fit([sparse.eye_array(5000), sparse.eye_array(5000)])
     assert not passes
     with pytest.raises(InputError, match="ranks 20 and 20 but only 30 rows"):
         SemiCCA(shrinkage=0).fit(SEMI)

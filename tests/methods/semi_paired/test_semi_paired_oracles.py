@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
 from mvdist import CCA, I2SCCA, NeCA, RidgeCCA, SemiCCA, SemiLRCCA
-from mvdist.methods.semi_paired import anchor_graphs, anchors, samples
+from mvdist.methods.semi_paired import anchors, samples
 from mvdist.methods.semi_paired.clusters import clustered_graph
 from mvdist.methods.semi_paired.graphs import Nearest, Neighbours
 from tests.support import dense_semi_paired as dense
@@ -61,13 +61,13 @@ def assert_solves(model, views, expected):
 
 @pytest.fixture
 def chosen_anchors(monkeypatch):
-    chosen, choose = [], anchor_graphs.choose_anchors
+    chosen, choose = [], anchors.choose_anchors
 
     def recorded(*arguments):
         chosen.append(choose(*arguments))
         return chosen[-1]
 
-    monkeypatch.setattr(anchor_graphs, "choose_anchors", recorded)
+    monkeypatch.setattr(anchors, "choose_anchors", recorded)
     return chosen
 
 
@@ -80,7 +80,7 @@ def test_exact_graphs_give_the_dense_solution(method, pattern):
 
 @pytest.mark.parametrize("pattern", ["two", "three"])
 @pytest.mark.parametrize("method", list(METHODS)[1:])
-def test_anchor_graphs_give_their_own_dense_solution(method, pattern, chosen_anchors):
+def test_anchors_give_their_own_dense_solution(method, pattern, chosen_anchors):
     (estimator, terms), views = METHODS[method], PATTERNS[pattern]
     model = estimator(**FIXED, graph="anchors").fit(views)
     clusters = [own.clusters for own in chosen_anchors] if method == "I2SCCA" else None

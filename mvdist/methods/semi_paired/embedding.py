@@ -1,0 +1,156 @@
+"""From the chosen candidate's weights on the features to an `Embedding` of the views' columns."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from mvdist.arrays import Array
+from mvdist.errors import InputError, warn
+from mvdist.features.maps import Chain, Confounding, Projection
+from mvdist.fitting.correlation import padded, report_components
+from mvdist.fitting.degeneracy import refuse_forced_correlations
+from mvdist.fitting.kernel_maps import gamma_of
+from mvdist.fitting.partial_rows import likeliest_covariance
+from mvdist.linalg.confounds import Regression
+from mvdist.linalg.moments import Moments
+from mvdist.linalg.structure import within_view_structure
+from mvdist.methods.semi_paired.eigenproblem import Candidate, component_signs
+from mvdist.methods.semi_paired.links import link_correlations, of_folds
+from mvdist.methods.semi_paired.problem import Problem
+from mvdist.model.embedding import Embedding
+
+
+class _ViewFit(NamedTuple):
+    """A view's map, its columns where the scores are 0, and their slopes on the scores."""
+
+    chain: Chain
+    origin: Array
+    slopes: Array
+
+
+def build_embedding(
+    problem: Problem, candidate: Candidate, cv_correlations: Array | None, confounds: str | None
+) -> Embedding:
+    """Fit the candidate to all rows, check the result, and return it with its details."""
+    moments, kernels = problem.moments, problem.features.kernels
+    _refuse_forced_correlations(problem, candidate)
+    weights, objective = problem.fit(candidate)
+    if not (count := len(objective)):
+        raise InputError("the paired rows of the views have no covariance at all")
+    report_components(count, problem.settings.n_components, moments.views, problem.ranks)
+
+    pairs, scores = of_folds(moments.pairs, moments.training_folds()), {}
+    for ends, link in pairs.items():
+        both = block_diag(*(weights[end] for end in ends))
+        scores[ends] = Moments(link.n_rows, link.mean @ both, both.T @ link.scatter @ both)
+    score_covariance = likeliest_covariance(scores, [count] * len(weights))
+
+    fits, column_covariances = {}, {}
+    for view, name in enumerate(moments.views):
+        fits[name] = (_kernel_fit if kernels else _linear_fit)(problem, candidate, view)
+        span = slice(view * count, (view + 1) * count)
+        column_covariances[name] = fits[name].slopes.T @ score_covariance[span, span]
+    embedding = Embedding(
+        n_rows=moments.n_rows,
+        n_rows_left_out=problem.features.passes.n_rows - moments.n_rows,
+        details=_details(problem, candidate),
+        maps={view: fit.chain for view, fit in fits.items()},
+        correlations=link_correlations(pairs, weights),
+        objective=objective,
+        cv_correlations=None if cv_correlations is None else padded(cv_correlations, count),
+        confounding=_confounding(problem, weights, confounds) if confounds else None,
+        score_covariance=score_covariance,
+        column_covariances=column_covariances,
+        column_origins={view: fit.origin for view, fit in fits.items()} if kernels else None,
+    )
+    return embedding if kernels else _with_loadings(embedding, problem, weights)
+
+
+def _linear_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
+    moments, width = problem.moments, problem.moments.covariances[view].widths[0]
+    weights, origin = problem.fit(candidate)[0][view][:width], moments.origins[view][:width]
+    covariance = moments.covariances[view].matrix
+    if candidate.terms.pairs_only:
+        covariance = moments.pair_covariance(moments.training_folds()).block(view, view)
+    products = covariance @ weights
+    slopes = Regression.of(weights.T @ products, products.T).slopes
+    if wide := problem.features.wide.get(moments.views[view]):
+        origin = wide.mean + wide.columns(origin[:, None])[:, 0]
+        weights, slopes = wide.weights(weights), wide.columns(slopes.T).T
+    return _ViewFit(Chain((Projection(origin, weights),)), origin, slopes)
+
+
+def _kernel_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
+    """The moments are those of kernel values, so what concerns the columns is from the sample."""
+    moments, samples = problem.moments, problem.features.samples
+    kernel, weights = problem.features.kernels[moments.views[view]], problem.fit(candidate)[0][view]
+    projection = Projection(moments.origins[view][: kernel.width], weights[: kernel.width])
+    columns = samples.without_confounds(view)(samples.values(view))
+    scores = moments.features(view, samples.of_view[view]) @ weights
+    centred = scores - scores.mean(axis=0)
+    slopes = Regression.of(centred.T @ centred, centred.T @ (columns - columns.mean(axis=0))).slopes
+    return _ViewFit(kernel.then(projection), np.mean(columns - scores @ slopes, axis=0), slopes)
+
+
+def _confounding(problem: Problem, weights: list[Array], confounds: str) -> Confounding:
+    moments, in_scores, in_columns = problem.moments, {}, {}
+    last = slice(-moments.n_confounds, None)
+    for view, name in enumerate(moments.views):
+        in_scores[name] = Projection(moments.origins[view][last], -weights[view][last])
+        if problem.features.kernels:
+            in_columns[name] = problem.features.samples.residuals(view).part
+    return Confounding(confounds, in_scores, in_columns)
+
+
+def _with_loadings(embedding: Embedding, problem: Problem, weights: list[Array]) -> Embedding:
+    """Add each view's correlations with its scores on all rows, and fix the signs by columns."""
+    moments, products, deviations = problem.moments, {}, {}
+    for view, (name, covariance) in enumerate(zip(moments.views, moments.covariances, strict=True)):
+        products[name] = covariance.matrix @ weights[view][: len(covariance.matrix)]
+        deviations[name] = covariance.deviations(0)
+        if wide := problem.features.wide.get(name):
+            products[name], deviations[name] = wide.columns(products[name]), wide.deviations
+    of_columns = embedding.linear_weights()
+    embedding = replace(
+        embedding, structure=within_view_structure(of_columns, products, deviations)
+    )
+    if not problem.features.wide:
+        return embedding
+    return embedding.flipped(component_signs([*of_columns.values()], [*deviations.values()]))
+
+
+def _details(problem: Problem, candidate: Candidate) -> dict[str, Any]:
+    views, kernels = problem.moments.views, problem.features.kernels
+    details: dict[str, Any] = {
+        "n_pairs": problem.moments.n_paired,
+        "ranks": dict(zip(views, problem.ranks, strict=True)),
+        "scale": problem.column_scales(candidate),
+        "shrinkage": {views[i]: setting.shrinkage for i, setting in enumerate(candidate.settings)},
+    }
+    if kernels:
+        details["n_landmarks"] = {view: kernel.width for view, kernel in kernels.items()}
+        details["gamma"] = {view: gamma_of(kernels[view].columns.kernel) for view in views}
+    if candidate.terms.graph:
+        details["graph"] = problem.graph_terms.route
+    if candidate.terms.graph == "clustered":
+        counts = {views[key.view]: problem.graph_terms.n_clusters[key] for key in candidate.graphs}
+        details["n_clusters"], asked = counts, problem.settings.graphs.n_clusters
+        if asked and set(counts.values()) != {asked}:
+            warn(f"the graphs have {counts} clusters, not {asked}")
+    return details
+
+
+def _refuse_forced_correlations(problem: Problem, candidate: Candidate) -> None:
+    moments, terms = problem.moments, candidate.terms
+    n_confounds = max(regression.rank for regression in moments.regressions())
+    for ends, links in moments.pairs.items():
+        n_rows = sum(link.n_rows for link in links)
+        # Through a graph, unpaired rows hold the weights too.
+        if terms.smoothness or terms.shared_neighbours:
+            n_rows = sum(moments.whole[end].n_rows for end in ends) - n_rows
+        if not any(candidate.settings[end].shrinkage for end in ends):
+            ranks = {moments.views[end]: problem.ranks[end] for end in ends}
+            remedy = "leave shrinkage at 'auto'"
+            refuse_forced_correlations(ranks, n_rows, n_confounds, rows="rows", remedy=remedy)
