@@ -5,6 +5,7 @@ python benchmarks/inference_calibration.py [tests|coverage] [--sets 400] [--only
 
 import argparse
 import time
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +13,10 @@ import numpy as np
 from scipy import linalg
 
 import mvdist
-from mvdist import CCA, GCCA, RGCCA, KernelCCA, RidgeCCA, SparseCCA
+from mvdist import CCA, GCCA, RGCCA, KernelCCA, ProbabilisticCCA, RidgeCCA, RobustCCA, SparseCCA
 from mvdist.inference.permutation import stepwise_pvalues
 from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.methods import SHARED_SPACES
 
 LEVEL = 0.05
 TRIPLETS = (3,) * 20
@@ -43,6 +45,8 @@ class Case:
     skewed: bool = False
     serial: bool = False
     two_valued: bool = False
+    # The share of the rows that have only one view.
+    unpaired: float = 0
 
     def population(self, rng):
         """For each view, its loadings on the shared factors and on its own."""
@@ -84,7 +88,12 @@ class Case:
         nuisances = term(self.n_nuisances)
         for view in views[:-1]:
             view += nuisances @ rng.normal(size=(self.n_nuisances, view.shape[1]))
-        return views, confounds if self.n_confounds else None, groups if grouped else None
+        for row in range(int(self.unpaired * n_rows)):
+            views[row % 2][row] = np.nan
+        labels = None
+        if self.estimator.tags.needs_labels:
+            labels = np.digitize(factors[:, 0] if self.strengths else term(1)[:, 0], [-0.5, 0.5])
+        return views, confounds if self.n_confounds else None, groups if grouped else None, labels
 
 
 WIDE = Case(RidgeCCA(), widths=(300, 100), n_private=3)
@@ -132,6 +141,27 @@ TESTS = {
     "KernelCCA, noise": Case(KernelCCA()),
     "KernelCCA, one two-valued factor": Case(KernelCCA(), strengths=(5,), two_valued=True),
 }
+# The methods that declare no problem are tested on held-out rows, and so get more rows.
+HELD_OUT = Case(ProbabilisticCCA(), widths=(8, 8), sizes=(1,) * 120)
+for method in SHARED_SPACES:
+    if not getattr(mvdist, method).tags.declares_problem:
+        case = replace(HELD_OUT, estimator=getattr(mvdist, method)())
+        TESTS[f"{method}, held out, noise"] = case
+        TESTS[f"{method}, held out, one factor"] = replace(case, strengths=(2,))
+TESTS |= {
+    "CCA, 120 rows, one weak factor": replace(HELD_OUT, estimator=CCA(), strengths=(1.22,)),
+    "Designs, one weak factor": replace(HELD_OUT, strengths=(1.22,)),
+    "Designs, two factors": replace(HELD_OUT, estimator=ProbabilisticCCA(3), strengths=(4, 2)),
+    "Designs, 15 confounds": replace(HELD_OUT, n_confounds=15),
+    "Designs, families of 1 to 7, 4 confounds": replace(HELD_OUT, sizes=UNEQUAL * 2, n_confounds=4),
+    "Designs, half unpaired, one factor": replace(
+        HELD_OUT, sizes=(1,) * 240, unpaired=0.5, strengths=(2,)
+    ),
+    "Designs, three views, one factor": replace(
+        HELD_OUT, estimator=GCCA(partial_rows=True, shrinkage=0), widths=(8, 8, 8), strengths=(2,)
+    ),
+    "KernelCCA, 2 confounds": replace(HELD_OUT, estimator=KernelCCA(n_landmarks=30), n_confounds=2),
+}
 COVERAGE = {
     "CCA, noise": Case(),
     "CCA, one factor": Case(strengths=(2,)),
@@ -140,6 +170,8 @@ COVERAGE = {
     "CCA, one factor, 30 families of 3": Case(strengths=(2,), sizes=(3,) * 30),
     "RidgeCCA, wide, one factor": Case(RidgeCCA(1), strengths=(5,), widths=(100, 50)),
     "SparseCCA, one factor": Case(SparseCCA(1, penalty=0.5), (3,), (30, 20), support=6),
+    "ProbabilisticCCA, one factor": Case(ProbabilisticCCA(), strengths=(2,)),
+    "RobustCCA, one factor": Case(RobustCCA(), strengths=(2,)),
 }
 
 
@@ -148,9 +180,9 @@ def rates(case, n_sets, n_permutations, seed):
     count, found = len(case.strengths) + 1, []
     for number in range(n_sets):
         rng = np.random.default_rng([seed, number])
-        views, confounds, groups = case.sample(rng, case.population(rng))
+        views, confounds, groups, labels = case.sample(rng, case.population(rng))
         # This is permutation_test without its fit, from which it takes only the correlations.
-        rows = ResampledRows.read(case.estimator, views, confounds, groups, number)
+        rows = ResampledRows.read(case.estimator, views, confounds, groups, number, labels)
         found.append(stepwise_pvalues(rows, count, n_permutations, number)[0] <= LEVEL)
     shares = [f"{share:.1%}" for share in np.mean(found, axis=0)]
     return [shares[-1], ", ".join(shares[:-1])]
@@ -165,9 +197,9 @@ def coverage(case, n_sets, n_resamples, seed):
     for number in range(n_sets):
         rng = np.random.default_rng([seed, number])
         population = case.population(rng)
-        views, confounds, groups = case.sample(rng, population)
+        views, confounds, groups, labels = case.sample(rng, population)
         result = mvdist.bootstrap(
-            case.estimator, views, n_resamples, 0.95, groups, confounds=confounds
+            case.estimator, views, n_resamples, 0.95, groups, confounds=confounds, y=labels
         )
         table, shared = result.correlations, population[0][0]
         # No canonical correlation is negative, so a bound below 0 says no more than 0.
@@ -194,6 +226,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", default=[""], help="words in the names of cases")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", mvdist.MvdistWarning)
     cases, measure, columns = {
         "tests": (TESTS, rates, ["False positives", "Real factors found"]),
         "coverage": (

@@ -21,10 +21,10 @@ from mvdist.inference.columns import (
     scale_factors,
     unit_length,
 )
-from mvdist.inference.draws import FEWEST_HELD_OUT, Draw, alignment, centred_scores
+from mvdist.inference.draws import Draw, alignment, centred_scores
 from mvdist.inference.exchange import Positions, bootstrap_counts
 from mvdist.inference.held_out_folds import with_n_columns
-from mvdist.inference.resampled_rows import ResampledRows, require_room
+from mvdist.inference.resampled_rows import FEWEST_PAIRS, ResampledRows, require_room
 from mvdist.inference.statistics import ShuffledViews
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import Criterion
@@ -83,7 +83,7 @@ class DeclaredDraws:
         order, signs = alignment(scores, self.reference)
         scores = [values[:, order] * signs for values in scores]
         inside, held_out = list(map(in_draw, scores)), np.zeros(count) + np.nan
-        if np.sum(~drawn) >= FEWEST_HELD_OUT:
+        if np.sum(~drawn) >= FEWEST_PAIRS:
             # The other rows lose what the rows drawn say that the confounds explain.
             explained = self.confounds[~drawn] @ pinv(basis.T @ confounds)
             outside = [s[~drawn] - explained @ (basis.T @ (s[drawn] * roots)) for s in scores]

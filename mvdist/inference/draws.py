@@ -16,11 +16,8 @@ from mvdist.inference.columns import (
 from mvdist.inference.exchange import Positions, bootstrap_counts
 from mvdist.inference.held_out_folds import quietly, with_n_columns
 from mvdist.inference.resampled_rows import ResampledRows
-from mvdist.metrics.held_out_pairs import pairs_among
 from mvdist.metrics.row_sample import RowsInMemory
 from mvdist.model.shared_space import SharedSpace
-
-FEWEST_HELD_OUT = 4
 
 
 class Draw(NamedTuple):
@@ -69,9 +66,7 @@ def _refitted(rows: ResampledRows, counts: Positions, reference: Sequence[Array]
 def _held_out_correlations(model: SharedSpace, rows: ResampledRows, is_left_out: Mask) -> Array:
     """Average over the pairs of views, since no row need have them all. NaN if none has rows."""
     left_out, by_pair = rows.subset(np.flatnonzero(is_left_out)), []
-    present = {view: left_out.block.present[view] for view in rows.tested.views}
-    labels = left_out.block.labels if model.tags.needs_labels else None
-    for pair in pairs_among(present, labels, FEWEST_HELD_OUT):
+    for pair in rows.pairs(is_left_out):
         specs = {view: left_out.views[view] for view in (*pair, rows.tested.confounds) if view}
         by_pair.append(model.correlations(RowsInMemory(left_out.block, specs)))
     return np.mean(by_pair, axis=0) if by_pair else np.full(model.n_components_, np.nan)

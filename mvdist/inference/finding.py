@@ -74,7 +74,12 @@ class Finding:
         return None if self.n_holding is None else self.n_holding > 0
 
     def to_dict(self) -> dict[str, Any]:
-        """Return everything but the folds as plain values, as JSON takes them."""
+        """Return everything but the folds as plain values, as JSON takes them.
+
+        Returns
+        -------
+        dict
+        """
         names = "path headline basis holds n_holding n_refits n_rows n_independent"
         facts = {name: getattr(self, name) for name in names.split()}
         if self.components is not None:

@@ -70,7 +70,9 @@ def _paired_scores(
         signs = np.where(trained[a, b] < 0, -1, 1) if trained else 1
         sides = scored.values[a][in_a], scored.values[b][in_b] * signs
         first, second = (with_n_columns(tamed(side), count) for side in sides)
-        scores = PairedScores.of(first, second, units[in_a], confounds[in_a])
+        # Rows that are matched by class have confounds of their own on either side.
+        of_both = np.hstack([confounds[in_a], confounds[in_b]])
+        scores = PairedScores.of(first, second, units[in_a], of_both)
         if scores.degrees >= FEWEST_DEGREES:
             yield (a, b), in_a, scores
 

@@ -12,8 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import stats
 
-from mvdist.arrays import Array, Mask, Positions, reciprocal
-from mvdist.data.block import Block
+from mvdist.arrays import Array, Positions, reciprocal
 from mvdist.engine.resamples import require_room_for_resamples
 from mvdist.errors import InputError
 from mvdist.inference.columns import centred, orthonormal, unit_length, without_rounding
@@ -27,12 +26,10 @@ from mvdist.inference.stepdown import (
     stepdown_pvalues,
     stepdown_statistics,
 )
-from mvdist.metrics.held_out_pairs import FEWEST_ROWS, Pairs, pairs_among
-from mvdist.metrics.row_sample import only_views
+from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 
 # The first third of the parts only train, so this takes four fits.
 _MOST_PARTS = 6
-_FEWEST_PAIRS = 4
 
 
 def held_out_pvalues(
@@ -53,7 +50,7 @@ def held_out_pvalues(
             continue
         n_refits += 1
         if model.n_components_:
-            scored = model.fitted_.scorer(rows.corpus).scored(rows.block)
+            scored = model.fitted_.scorer(rows.corpus).scored(rows.block).values
             scores = _normal_scores(rows, scored, parts, part, total.shape, seed)
             # A fit to more rows finds a factor better, and so counts for more.
             total += np.sqrt(part) * never_rising(scores)
@@ -64,8 +61,7 @@ def held_out_pvalues(
 
 def _deal_parts(rows: ResampledRows, n_components: int) -> Positions:
     """Return each row's part. Groups with no pair to test are in part -1, and always train."""
-    pairs = _pairs(rows, only_views(rows.block, rows.tested.views), np.ones(len(rows.block), bool))
-    n_paired = max((len(np.unique(rows.groups[first])) for first, _ in pairs.values()), default=0)
+    n_paired = rows.n_paired_groups
     if n_paired < 2 * FEWEST_ROWS:
         advice = "; a few large groups, such as sites, belong among the confounds, as indicators"
         raise InputError(
@@ -77,26 +73,14 @@ def _deal_parts(rows: ResampledRows, n_components: int) -> Positions:
     wanted = fold_size(rows.confounds.shape[1] - 1, n_components)
     n_parts = int(np.clip(n_paired // wanted, 2, _MOST_PARTS))
     is_paired = np.zeros(rows.n_groups, bool)
-    for sides in pairs.values():
+    for sides in rows.pairs().values():
         is_paired[rows.groups[np.concatenate(sides)]] = True
     return np.where(is_paired, (np.cumsum(is_paired) - 1) % n_parts, -1)[rows.groups]
 
 
-def _pairs(rows: ResampledRows, block: Block, chosen: Mask) -> Pairs:
-    """Return the chosen rows that pair each two views, by class if the estimator can do that."""
-    present = {view: has & chosen for view, has in block.present.items()}
-    pairs = pairs_among(present, fewest=_FEWEST_PAIRS)
-    if rows.estimator.tags.needs_labels:
-        # Rows that are matched by class are shuffled singly, so a group may give only one.
-        leads = np.diff(rows.groups, prepend=-1) > 0
-        alone = {view: has & leads for view, has in present.items()}
-        return pairs_among(alone, block.labels, _FEWEST_PAIRS) | pairs
-    return pairs
-
-
 def _normal_scores(
     rows: ResampledRows,
-    scored: Block,
+    scored: Mapping[str, Array],
     parts: Positions,
     part: int,
     shape: tuple[int, ...],
@@ -107,15 +91,17 @@ def _normal_scores(
     Each pair of views counts as far as it correlated in training, and with that sign.
     """
     n_components, n_values = shape
-    scores = {view: with_n_columns(values, n_components) for view, values in scored.values.items()}
-    training = _pairs(rows, scored, parts < part)
+    scores = {view: with_n_columns(values, n_components) for view, values in scored.items()}
+    training = rows.pairs(parts < part)
     total, squares = np.zeros(shape), np.zeros(n_components)
-    for number, (pair, sides) in enumerate(_pairs(rows, scored, parts == part).items()):
+    for number, (pair, sides) in enumerate(rows.pairs(parts == part).items()):
         if pair not in training:
             continue
         groups = np.unique(rows.groups[sides[0]], return_inverse=True)[1]
         views = _standardised(scores, pair, sides)
-        residuals = Residuals.for_views(views, orthonormal(rows.confounds[sides[0]]), groups)
+        # Rows that are matched by class have confounds of their own on either side.
+        confounds = orthonormal(np.hstack([rows.confounds[side] for side in sides]))
+        residuals = Residuals.for_views(views, confounds, groups)
         views = [unit_length(without_rounding(residuals(view), view)) for view in views]
         comparison = Comparison(views, ScoreProduct(), (0, 1))
         values = stepdown_statistics(

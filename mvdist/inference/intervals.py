@@ -137,10 +137,10 @@ def bootstrap(
         raise InputError(f"n_resamples must be at least {fewest:,} for this confidence")
     seed = seed_of(random_state) % 2**63
     rows = ResampledRows.read(estimator, views, confounds, groups, seed, y)
-    if rows.n_groups < _FEWEST_GROUPS:
+    if rows.n_paired_groups < _FEWEST_GROUPS:
         raise InputError(
-            f"a bootstrap needs at least {_FEWEST_GROUPS} independent rows or groups, but there "
-            f"are {rows.n_groups}"
+            f"a bootstrap needs at least {_FEWEST_GROUPS} independent rows or groups that pair two "
+            f"views, but there are {rows.n_paired_groups}"
         )
     if not (n_components := rows.model.n_components_):
         raise InputError("the model has no components: it found nothing that the views share")
@@ -170,8 +170,6 @@ def _correlation_table(estimate: Array, draws: Draw, tail: float) -> pd.DataFram
     The lower bound is from the rows that each draw left out. The upper one adds the draws' spread,
     on Fisher's scale, to the estimate.
     """
-    if np.isnan(draws.held_out).all(axis=0).any():
-        raise InputError("too few rows pair two views: no draw left out enough for a lower bound")
     spread = _fisher(draws.correlations)
     reach = np.quantile(spread, 1 - tail, axis=0) - spread.mean(axis=0)
     columns = {
@@ -185,7 +183,8 @@ def _correlation_table(estimate: Array, draws: Draw, tail: float) -> pd.DataFram
 
 def _loading_tables(rows: ResampledRows, draws: Draw, tail: float) -> dict[str, pd.DataFrame]:
     """Percentiles, as far out as Student's t would be: draws from few groups spread too little."""
-    reach = stats.t.ppf(tail, rows.n_groups - 1) * np.sqrt(rows.n_groups / (rows.n_groups - 1))
+    n_groups = rows.n_paired_groups
+    reach = stats.t.ppf(tail, n_groups - 1) * np.sqrt(n_groups / (n_groups - 1))
     shares = stats.norm.cdf([reach, -reach])
     lower, upper = np.quantile(draws.loadings, shares, axis=0, method="weibull")
     estimate = stacked_loadings(rows.model, rows.corpus, rows)

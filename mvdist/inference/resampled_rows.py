@@ -18,6 +18,7 @@ from mvdist.fitting.declared import Declaration
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.inference.columns import centred, confound_basis, regressed_out
 from mvdist.inference.tested_views import TestedViews
+from mvdist.metrics.held_out_pairs import Pairs, pairs_among
 from mvdist.metrics.independent_rows import independent_units
 from mvdist.metrics.row_sample import RowsInMemory
 from mvdist.metrics.train_overlap import require_groups
@@ -29,6 +30,7 @@ from mvdist.retrieval.similarity import describe_non_model
 
 # The rows as read, their residuals, a weighting of those, its deflation and its shuffles.
 _COPIES = 6
+FEWEST_PAIRS = 4
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,23 @@ class ResampledRows:
         }
         refuse_constant_views(residuals, residuals.values(), self.tested.confounds)
         return residuals
+
+    @cached_property
+    def n_paired_groups(self) -> int:
+        """How many groups pair the two views that have the most pairs."""
+        counts = (len(np.unique(self.groups[first])) for first, _ in self.pairs().values())
+        return max(counts, default=0)
+
+    def pairs(self, among: Mask | bool = True) -> Pairs:
+        """Return which of these rows pair each two views, by class if the estimator needs that."""
+        present = {view: self.block.present[view] & among for view in self.tested.views}
+        pairs = pairs_among(present, fewest=FEWEST_PAIRS)
+        if not self.estimator.tags.needs_labels:
+            return pairs
+        # Rows that are matched by class are exchanged singly, so a group may give only one.
+        is_first = np.diff(self.groups, prepend=-1) > 0
+        singles = {view: has & is_first for view, has in present.items()}
+        return pairs_among(singles, self.block.labels, FEWEST_PAIRS) | pairs
 
     def subset(self, positions: Positions) -> RowsInMemory:
         """Return these rows, which may repeat, with groups that a refit's folds keep together."""

@@ -58,13 +58,23 @@ class Evaluation:
         return None
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Return the tables that have any rows, by name."""
+        """Return the tables that have any rows, by name.
+
+        Returns
+        -------
+        dict of DataFrame
+        """
         names = ("correlations", "retrieval", "accuracy", "confusion")
         tables = {name: getattr(self, name) for name in names}
         return {name: table for name, table in tables.items() if table is not None and len(table)}
 
     def to_dict(self) -> dict[str, Any]:
-        """Return everything as plain values, as JSON takes them."""
+        """Return everything as plain values, as JSON takes them.
+
+        Returns
+        -------
+        dict
+        """
         names = ("method", "n_rows", "seen", "related", "similarity")
         facts = {name: getattr(self, name) for name in names}
         for name, table in self.tables().items():

@@ -1,5 +1,7 @@
 """Tests, intervals and findings for estimators that declare no problem, and so are refitted."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +18,7 @@ from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.moments import JointMoments
 from tests.support.dense import centred
+from tests.support.shared_spaces import QUICK
 
 
 def fit_pls(passes, count, sign=1):
@@ -165,12 +168,33 @@ def test_views_that_share_only_classes_are_tested_by_them():
     assert ((table["lower"] > 0.5) & (table["lower"] < 0.75) & (table["upper"] > 0.7)).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", SHARED_SPACES)
+def test_every_method_finds_a_factor_beside_confounds_groups_and_absent_views(method):
+    x, y, z, factor = noise(120, 4, 4, 1, 1)
+    views = {"x": x + 3 * z + 2 * np.sign(factor), "y": y + 3 * z + 2 * np.sign(factor)}
+    views["x"][:10] = views["y"][10:20] = np.nan
+    estimator = mvdist.make_estimator(method, QUICK.get(method))
+    options = {"confounds": z, "groups": np.arange(120) // 2}
+    if estimator.tags.needs_labels:
+        options["y"] = factor[:, 0] > 0
+    with warnings.catch_warnings(action="ignore", category=MvdistWarning):
+        assert mvdist.permutation_test(estimator, views, 19, **options).pvalues[0] == 0.05
+        intervals = mvdist.bootstrap(estimator, views, 4, 0.6, **options)
+    assert intervals.correlations.loc[1, "lower"] > 0.6
+    assert intervals.loadings["x"].loc[1, ["lower", "upper"]].abs().min(axis=None) > 0.7
+
+
 def test_what_cannot_be_refitted_is_refused():
     class Undeclared(CCA):
         pass
 
     with pytest.raises(InputError, match=r"takes 20 independent rows or groups .* there are 10"):
         mvdist.permutation_test(PLS(), noise(40, 3, 3), groups=np.arange(40) // 4)
+    x, y = noise(60, 3, 3)
+    x[12:] = np.nan
+    with pytest.raises(InputError, match="pair two views, but there are 12"):
+        mvdist.bootstrap(mvdist.ProbabilisticCCA(), [x, y])
     with pytest.raises(InputError, match=r"some of the rows, which fails: .* correlate perfectly"):
         mvdist.permutation_test(Undeclared(), noise(40, 18, 18))
     with pytest.raises(InputError, match="cannot be fitted to a draw"):
