@@ -100,13 +100,18 @@ def test_values_that_float64_cannot_square_are_refused(method, factor):
         ALL[method]().fit([one_column_times(factor, x), y])
 
 
+@cache
+def fitted_in_float64(method, binary):
+    views = [view[:300] > 8 if binary else view[:300] * 15 for view in digit_halves()]
+    views = [view.astype(np.float64) for view in views]
+    return views, ALL[method]().fit(views)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", ">f4", "bool"])
 @pytest.mark.parametrize("method", ALL)
 def test_the_dtype_does_not_matter(method, dtype):
-    views = [view[:300] * 15 if dtype != "bool" else view[:300] > 8 for view in digit_halves()]
-    views = [view.astype(dtype) for view in views]
-    expected = ALL[method]().fit([view.astype(np.float64) for view in views])
-    assert_same_model(ALL[method]().fit(views), expected)
+    views, expected = fitted_in_float64(method, dtype == "bool")
+    assert_same_model(ALL[method]().fit([view.astype(dtype) for view in views]), expected)
 
 
 @pytest.mark.parametrize("block_rows", [None, 7, 299])

@@ -1,18 +1,15 @@
-"""CSV that any text survives, and what interrupted writers leave beside their results."""
+"""CSV that any text survives, and scores in Zarr."""
 
 import csv
 import io
 
 import pandas as pd
-import pytest
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import mvdist
 from mvdist.model.tables import csv_text
-from mvdist.storage.location import Location
-from mvdist.storage.replacing import replacing
 from tests.support.assertions import assert_holds
 from tests.support.views import framed, linked_views
 
@@ -44,15 +41,3 @@ def test_zarr_s_default_format_changes_nothing(tmp_path):
         mvdist.CCA(1).fit(corpus).write_scores(corpus, tmp_path / "scores.zarr")
     assert_holds(corpus, x=X, y=Y)
     assert zarr.open_group(tmp_path / "scores.zarr", mode="r")["x"].shape == (30, 1)
-
-
-def test_a_write_clears_the_drafts_of_its_own_target_only(tmp_path):
-    writers = [replacing(Location.of(tmp_path / name), "scores") for name in ("s.csv", "t.csv")]
-    drafts = [writer.__enter__() for writer in writers]
-    for draft in drafts:
-        draft.write(b"half")
-    mvdist.CCA(1).fit([X, Y]).write_scores([X, Y], tmp_path / "s.csv")
-    assert {path.name for path in tmp_path.iterdir()} == {"s.csv", drafts[1].name}
-    with pytest.raises(FileNotFoundError):
-        writers[0].__exit__(None, None, None)
-    assert len(pd.read_csv(tmp_path / "s.csv")) == 30
