@@ -1,10 +1,11 @@
 """Test accuracy of the kernel classifiers with default settings.
 
-    MVDIST_SHARED=FOLDER python benchmarks/kernel_classifier_accuracy.py [absent digits rows]
+    MVDIST_SHARED=FOLDER python benchmarks/kernel_classifier_accuracy.py [CASE ...]
 
 absent: Multiple Features' Fourier and Karhunen-Loève views, digits 0-4 against 5-9, when training
 rows lack a view. digits: its six views and ten classes. rows: from 1,000 to 1,000,000 generated
-rows, with the automatic C and with others.
+rows, with the automatic C and with others. probabilities: log loss and calibration error, beside
+scikit-learn's calibrated SVC.
 """
 
 import argparse
@@ -13,6 +14,11 @@ import time
 import numpy as np
 from hidden_pairs import data_folder
 from kernel_classifier_speed import clustered
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import mvdist
 from mvdist.methods.svm.mkl import RULES
@@ -88,8 +94,40 @@ def rows() -> None:
         show(f"{n_rows:,}", f"{cost:.3g}", model.n_passes_, *(f"{score:.1%}" for score in scores))
 
 
+def calibration_error(labels: np.ndarray, chances: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, in ten bins of confidence."""
+    confidence, is_right = chances.max(axis=1), chances.argmax(axis=1) == labels
+    bins = np.minimum(10 * confidence, 9).astype(int)
+    return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(labels)
+
+
+def probabilities() -> None:
+    pages = np.load(data_folder() / "webkb/webkb.npz")
+    # The views, the labels, how many rows to train on, and whether SVC standardises.
+    tasks = {
+        "Digits, 10 classes": (features("fou zer"), DIGITS, 600, True),
+        "Digits, 2 classes": (features("fou kar"), DIGITS // 5, 300, True),
+        "WebKB": ([pages["page"], pages["link"]], pages["y"], 300, False),
+    }
+    show("Method", *tasks)
+    for method in ("SVC", "ReducedSVM", "MKL", "RPSVM2V", "PSVM2V", "SVM2K", "KernelLDA"):
+        cells = []
+        for views, labels, n_train, standardise in tasks.values():
+            parts = np.split(np.random.default_rng(0).permutation(len(labels)), [n_train])
+            train, test = ([view[part] for view in views] for part in parts)
+            if method == "SVC":
+                svc = CalibratedClassifierCV(SVC(C=10), ensemble=False)
+                model = make_pipeline(StandardScaler(with_std=standardise), svc)
+                train, test = np.hstack(train), np.hstack(test)
+            else:
+                model = mvdist.make_estimator(method)
+            found = labels[parts[1]], model.fit(train, labels[parts[0]]).predict_proba(test)
+            cells.append(f"{log_loss(*found):.3f} ({calibration_error(*found):.3f})")
+        show(method, *cells)
+
+
 if __name__ == "__main__":
-    cases = {"absent": absent, "digits": digits, "rows": rows}
+    cases = {"absent": absent, "digits": digits, "rows": rows, "probabilities": probabilities}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     for case in parser.parse_args().cases or cases:

@@ -26,13 +26,17 @@ from mvdist.fitting.kernel_maps import (
 )
 from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS, KernelChoice, search_kernels
 from mvdist.fitting.objective import Objective
-from mvdist.fitting.partial_rows import partial_fold_moments, partial_fold_moments_of
+from mvdist.fitting.partial_rows import (
+    partial_fold_moments,
+    partial_fold_moments_of,
+)
 from mvdist.fitting.shared_columns import can_share, shared_weights
 from mvdist.fitting.wide.columns import UsableRows
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import number, one_of, per_view
+from mvdist.model.scores import Scorer
 from mvdist.records import storable
 from mvdist.reductions.samples import Purpose, SampleByPresence
 from mvdist.selection.tuning import Request, Search
@@ -80,7 +84,7 @@ def kernel_settings(
 
 
 def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Embedding:
-    """Fit kernel CCA in two passes, of which a retrain skips the first, with any confounds removed.
+    """Fit kernel CCA in two passes, for a sample and for the moments, with any confounds removed.
 
     The details are each view's `shrinkage`, `scale`, `gamma`, `n_landmarks` and `ranks`.
     """
@@ -112,8 +116,22 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
         gamma={view: gamma_of(maps[view].columns.kernel) for view in maps},
     )
     if adjustment and embedding.confounding:
-        return replace(embedding, confounding=adjustment.confounding(embedding.confounding.maps))
-    return embedding
+        confounding = adjustment.confounding(embedding.confounding.maps)
+        embedding = replace(embedding, confounding=confounding)
+    return _with_overlap_covariances(embedding, sample()) if settings.partial_rows else embedding
+
+
+def _with_overlap_covariances(embedding: Embedding, sample: Block) -> Embedding:
+    """Add what `predict` needs, which otherwise comes from complete rows alone."""
+    scored = Scorer(embedding.maps, embedding.confounding).scored(sample)
+    identities = [np.eye(embedding.n_components)] * len(embedding.maps)
+    by_view = {}
+    for view, present in scored.present.items():
+        scores = scored.values[view][present]
+        centred = (scores - scores.mean(axis=0)) / (len(scores) - 1)
+        by_view[view] = sample.values[view][present].T @ centred
+    between_scores = partial_fold_moments_of(scored, None).score_covariance(identities)
+    return replace(embedding, score_covariance=between_scores, column_covariances=by_view)
 
 
 @storable("landmark_sample")
@@ -138,10 +156,10 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
     for_trials = int(np.clip(_SAMPLE_BYTES // row_bytes, DISTANCE_ROWS, TRIAL_ROWS))
     most = max(request.n_landmarks for request in kernels.values())
     size = max(for_trials, most * (ROWS_PER_LANDMARK if settings.kmeans else len(kernels)))
+    # A pass that depended on the number of rows could not be cached.
+    size = size if passes.grows and settings.partial_rows else min(size, passes.n_rows)
     usable = UsableRows(2 if settings.partial_rows else len(kernels), passes.confounds)
-    sampler = LandmarkSample(
-        min(size, passes.n_rows), int(row_bytes // 8), usable, settings.objective.seed
-    )
+    sampler = LandmarkSample(size, int(row_bytes // 8), usable, settings.objective.seed)
     require_local_memory(4 * sampler.summary_bytes)
     rows = for_kernels(passes.run(sampler, "Sampling").rows, specs)
     if not settings.partial_rows:

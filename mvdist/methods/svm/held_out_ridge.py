@@ -7,12 +7,13 @@ ridge.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Codes, Mask
 from mvdist.compute.products import centred_products
+from mvdist.errors import InputError
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import Moments, total
+from mvdist.selection.folds import choose_folds
 
 # As shares of the features' total scatter, largest first.
 _RIDGES = 10.0 ** -np.arange(0.5, 8.1, 0.25)
@@ -32,7 +33,7 @@ class BestRidge(NamedTuple):
     ridge: float
 
 
-def best_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.intp]) -> BestRidge:
+def best_ridge(features: Array, codes: Codes, folds: Codes) -> BestRidge:
     """Cross-validate features (rows, columns), given each row's class code and fold number."""
     classes = np.unique(codes)
     targets = np.where(codes[:, None] == classes[int(len(classes) == 2) :], 1.0, -1.0)
@@ -41,26 +42,26 @@ def best_ridge(features: Array, codes: NDArray[np.intp], folds: NDArray[np.intp]
     # Features that differ only by rounding are constant.
     if scatter <= 1e-20 * np.vdot(features, features) or len(classes) < 2:
         return BestRidge(1.0, 1.0)
-    if len(codes) < _FEWEST_ROWS or folds.min() == folds.max():
+    sizes = np.bincount(folds).tolist()
+    try:
+        scored = choose_folds(sizes, [1.0] * len(sizes), len(codes), enough=_ENOUGH_HELD_OUT).sizes
+    except InputError:
+        scored = {}
+    if len(codes) < _FEWEST_ROWS or not scored:
         return BestRidge(1.0, _RIDGE_OF_FEW_ROWS * scatter)
     if centred.shape[1] > len(centred):
         centred = np.transpose(np.linalg.qr(centred.T, mode="r"))
     by_fold = {f: centred_products([centred], np.flatnonzero(folds == f)) for f in np.unique(folds)}
-    losses, n_scored = np.zeros(len(_RIDGES)), 0
-    for fold in by_fold:
+    losses = np.zeros(len(_RIDGES))
+    for fold in scored:
         training = total(moments for other, moments in by_fold.items() if other != fold)
         losses += _losses(centred, targets, training, folds == fold, scatter * _RIDGES)
-        n_scored += int(np.sum(folds == fold))
-        if n_scored >= _ENOUGH_HELD_OUT:
-            break
-    losses /= n_scored * targets.var(axis=0).sum()
+    losses /= sum(scored.values()) * targets.var(axis=0).sum()
     chosen = np.argmax(losses <= (1 + _SLACK) * losses.min() + _NEGLIGIBLE)
     return BestRidge(float(losses.min()), float(scatter * _RIDGES[chosen]))
 
 
-def _losses(
-    centred: Array, targets: Array, training: Moments, held: NDArray[np.bool_], ridges: Array
-) -> Array:
+def _losses(centred: Array, targets: Array, training: Moments, held: Mask, ridges: Array) -> Array:
     """Return for each ridge the squared hinge loss of the `held` out rows."""
     means = targets[~held].mean(axis=0)
     variances, axes = eigh(training.scatter)

@@ -77,10 +77,10 @@ class KernelMachine:
 
     def __call__(self, block: Block) -> Array:
         """Return the decision values (rows, classes), with NaN for a row without a view."""
-        functions = {**self.by_view, None: self.joint}
+        functions = [*self.by_view.items(), (None, self.joint)]
 
         def decide(columns: list[Array], present: Mask) -> Array:
-            values = {key: function(columns) for key, function in functions.items() if function}
+            values = {key: function(columns) for key, function in functions if function}
             return self._decisions(values, present)
 
         return self._in_slices(decide, block)

@@ -251,10 +251,10 @@ class Trainer(SampleFeatures):
 def _times(
     matrices: Mapping[int, Array], task: BinaryTask, widths: Sequence[int], values: Array
 ) -> Array:
-    """Multiply each kernel's span of the values by its matrix, if it has one."""
+    """Multiply each kernel's span of the values by its matrix, if there are any."""
     return np.concatenate(
         [
-            matrices[kernel] @ values[span] if kernel in matrices else values[span]
+            values[span] if kernel is None or not matrices else matrices[kernel] @ values[span]
             for _, kernel, span in task.layout(widths)
         ]
     )

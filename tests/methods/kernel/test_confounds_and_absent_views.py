@@ -117,6 +117,16 @@ def test_no_row_needs_every_view(linked):
         model.set_params(partial_rows=False).fit(views)
 
 
+def test_a_view_is_predicted_although_no_row_had_every_view():
+    views, new = (study(900, seed, "batches", True, "xyw") for seed in (0, 1))
+    model, truth = KernelCCA(confounds="z", partial_rows=True, **FIXED), new.pop("y")[:, 0]
+    complete = model.fit(views).predict(new)[:, 0]
+    partial = model.fit(without_pairs(views)).predict(new)[:, 0]
+    truth = truth - new["z"][:, :3] @ np.linalg.lstsq(new["z"][:, :3], truth)[0]
+    assert partial.std() == pytest.approx(complete.std(), rel=0.08)
+    assert np.var(partial - truth) < np.var(complete - truth) + 0.1 < 0.3 * truth.var()
+
+
 def test_complete_rows_give_the_same_model_either_way():
     views = study(200, 0, linked=True, views="xyw")
     model = KernelCCA(confounds="z", shrinkage=0.01, **FIXED)
@@ -148,4 +158,5 @@ def test_a_retrain_keeps_the_landmarks_and_reads_only_new_rows(tmp_path, partial
         mvdist.ingest(tmp_path / "corpus", study(n_rows, seed, linked=True, views="xyw"))
         report = mvdist.retrain(model, tmp_path / "corpus", tmp_path / "registry", tolerance=1)
     assert report.record["kept_landmarks"]
-    assert 0 < report.record["n_rows_read"] <= 100
+    # Only for predicting from partial rows is the sample brought up to date too.
+    assert 0 < report.record["n_rows_read"] <= 100 * (1 + partial_rows)
