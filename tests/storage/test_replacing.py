@@ -8,7 +8,7 @@ from mvdist.storage.location import Location
 from mvdist.storage.replacing import replacing
 from tests.support.views import linked_views
 
-X, Y = linked_views()
+X, Y = linked_views(30)
 
 
 def test_a_write_clears_the_drafts_of_its_own_target_only(tmp_path):
