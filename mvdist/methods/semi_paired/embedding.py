@@ -23,11 +23,11 @@ from mvdist.model.embedding import Embedding
 
 
 class _ViewFit(NamedTuple):
-    """A view's map, its columns where the scores are 0, and their slopes on the scores."""
+    """A view's map, its columns' slopes on the scores and, with a kernel, their intercepts."""
 
     chain: Chain
-    origin: Array
     slopes: Array
+    origin: Array | None = None
 
 
 def build_embedding(
@@ -41,7 +41,8 @@ def build_embedding(
         raise InputError("the paired rows of the views have no covariance at all")
     report_components(count, problem.settings.n_components, moments.views, problem.ranks)
 
-    pairs, scores = of_folds(moments.pairs, moments.training_folds()), {}
+    pairs = of_folds(moments.pairs, moments.training_folds())
+    scores: dict[tuple[int, ...], Moments] = {}
     for ends, link in pairs.items():
         both = block_diag(*(weights[end] for end in ends))
         scores[ends] = Moments(link.n_rows, link.mean @ both, both.T @ link.scatter @ both)
@@ -63,7 +64,7 @@ def build_embedding(
         confounding=_confounding(problem, weights, confounds) if confounds else None,
         score_covariance=score_covariance,
         column_covariances=column_covariances,
-        column_origins={view: fit.origin for view, fit in fits.items()} if kernels else None,
+        column_origins={v: fit.origin for v, fit in fits.items() if fit.origin is not None} or None,
     )
     return embedding if kernels else _with_loadings(embedding, problem, weights)
 
@@ -76,10 +77,10 @@ def _linear_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
         covariance = moments.pair_covariance(moments.training_folds()).block(view, view)
     products = covariance @ weights
     slopes = Regression.of(weights.T @ products, products.T).slopes
+    projection = Projection(origin, weights)
     if wide := problem.features.wide.get(moments.views[view]):
-        origin = wide.mean + wide.columns(origin[:, None])[:, 0]
-        weights, slopes = wide.weights(weights), wide.columns(slopes.T).T
-    return _ViewFit(Chain((Projection(origin, weights),)), origin, slopes)
+        return _ViewFit(wide.span.then(projection), wide.span.in_columns(slopes.T).T)
+    return _ViewFit(Chain((projection,)), slopes)
 
 
 def _kernel_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
@@ -91,7 +92,7 @@ def _kernel_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
     scores = moments.features(view, samples.of_view[view]) @ weights
     centred = scores - scores.mean(axis=0)
     slopes = Regression.of(centred.T @ centred, centred.T @ (columns - columns.mean(axis=0))).slopes
-    return _ViewFit(kernel.then(projection), np.mean(columns - scores @ slopes, axis=0), slopes)
+    return _ViewFit(kernel.then(projection), slopes, np.mean(columns - scores @ slopes, axis=0))
 
 
 def _confounding(problem: Problem, weights: list[Array], confounds: str) -> Confounding:
@@ -111,7 +112,7 @@ def _with_loadings(embedding: Embedding, problem: Problem, weights: list[Array])
         products[name] = covariance.matrix @ weights[view][: len(covariance.matrix)]
         deviations[name] = covariance.deviations(0)
         if wide := problem.features.wide.get(name):
-            products[name], deviations[name] = wide.columns(products[name]), wide.deviations
+            products[name], deviations[name] = wide.span.in_columns(products[name]), wide.deviations
     of_columns = embedding.linear_weights()
     embedding = replace(
         embedding, structure=within_view_structure(of_columns, products, deviations)

@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from mvdist.arrays import Array, reciprocal
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.engine.sources import Pass, SummarySource
-from mvdist.features.maps import Chain, FeatureMap, Projection
+from mvdist.features.maps import Chain, FeatureMap
 from mvdist.features.nystroem import Nystroem
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.kernel_maps import KernelBuilder
 from mvdist.fitting.wide.columns import Columns
 from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
-from mvdist.linalg.scaling import Scale, column_factors
+from mvdist.linalg.scaling import Scale
 from mvdist.methods.semi_paired.confounds import KeepingConfounds, with_confounds_appended
 from mvdist.methods.semi_paired.samples import Samples
 from mvdist.methods.semi_paired.settings import Settings
@@ -25,23 +25,12 @@ from mvdist.selection.tuning import Request
 _ALIKE = 1.5
 
 
-@dataclass(frozen=True)
-class WideView:
-    """The way back from coordinates in a `span` to columns with this mean and these deviations."""
+class WideView(NamedTuple):
+    """The span that a view is fitted in, and its columns' deviations and scale."""
 
     span: RowSpan
-    mean: Array
     deviations: Array
     scale: Scale
-
-    def weights(self, weights: Array) -> Array:
-        """Return the columns' weights that give the same scores as these of the coordinates."""
-        return self.span.then(Projection(self.mean, weights)).steps[0].weights  # type: ignore[attr-defined]
-
-    def columns(self, coordinates: Array) -> Array:
-        """Return the centred columns (columns, n) of points, or covariances, (coordinates, n)."""
-        factors = column_factors(self.deviations, self.scale)
-        return self.weights(coordinates) * reciprocal(factors)[:, None] ** 2
 
 
 @dataclass(frozen=True)
@@ -88,7 +77,7 @@ def feature_options(
 
     if settings.kernels:
         features = columns_of(passes)
-        scales = {
+        scales: dict[str, tuple[Scale, ...]] = {
             view: (True, False) if request.scale is None else (request.scale,)
             for view, request in settings.requests.items()
         }
@@ -107,7 +96,7 @@ def feature_options(
     for option in _first_and_last(scales):
         block, spans = rows.narrowed(option)
         wide = {
-            view: WideView(span, columns.means[view], columns.deviations[view], option[view])
+            view: WideView(span, columns.deviations[view], option[view])
             for view, span in spans.items()
         }
         options.append(replace(columns_of(_in_memory(passes, block)), requests=requests, wide=wide))

@@ -101,7 +101,8 @@ def exact_graph_terms(
     if not settings.shares_neighbours:
         return GraphTerms("exact", roughness, {}, counts)
 
-    pairs, to_pairs = {}, {}
+    pairs = {}
+    to_pairs: dict[tuple[GraphKey, int], Graph] = {}
     for i, j in moments.pairs:
         first, second = samples.of_view[i], samples.of_view[j]
         _, in_first, in_second = np.intersect1d(first.ids, second.ids, return_indices=True)

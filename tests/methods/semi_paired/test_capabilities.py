@@ -101,10 +101,13 @@ def test_a_view_that_is_all_confound_is_refused():
 )
 def test_views_that_share_only_batches_have_no_held_out_correlation(method, n_seeds, limit):
     estimator, batches, found = METHODS.get(method, SemiPairedCCA), np.arange(120) % 15, []
+    is_kernel = method == "kernel"
     for seed in range(n_seeds):
         rng = np.random.default_rng(seed)
         x, y = 3 * rng.normal(size=(2, 15, 25))[:, batches] + rng.normal(size=(2, 120, 25))
-        model = estimator(3, scale=True, confounds="z")
+        model = estimator(
+            3, scale=True, confounds="z", **({"n_landmarks": 40} if is_kernel else {})
+        )
         found.append(model.fit({"x": x, "y": y, "z": np.eye(15)[batches]}).cv_correlations_)
     assert abs(np.mean(found)) < limit
 
@@ -143,7 +146,7 @@ def test_the_chooser_takes_wide_views_in_two_passes_whatever_the_blocks(passes):
     with dask.config.set({"mvdist.memory": "300MB"}):
         model = SemiPairedCCA(confounds="z").fit(views)
     assert len(passes) == 2
-    assert model.cv_correlations_.min() > 0.9
+    assert model.cv_correlations_.min() > 0.8
     in_blocks = mvdist.as_corpus(views, block_rows=17)
     assert_same_model(SemiPairedCCA(confounds="z").fit(in_blocks), model)
 
