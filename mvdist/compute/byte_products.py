@@ -6,9 +6,9 @@ from typing import Any
 import numkong
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.compute.gram import gram
 from mvdist.compute.shifted_rows import Positions, Precision, picked, shifted_rows
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.moments import Moments, add_outer, spans_of
 
 # Sums of so many products of bytes fit 31 bits, and 53 bits once multiplied by their count.

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mvdist.arrays import Array
 from mvdist.buffers import LARGEST_RECYCLED
 from mvdist.compute import byte_products, sparse_products
 from mvdist.compute.gram import gram
@@ -23,7 +24,7 @@ from mvdist.compute.shifted_rows import (
     shifted_rows,
 )
 from mvdist.errors import InputError
-from mvdist.linalg.covariance import TOO_EXTREME, Array
+from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.moments import BlockMoments, Moments, Pair, add_outer, spans_of
 from mvdist.linalg.namespaces import namespace_of
 

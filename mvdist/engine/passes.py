@@ -46,8 +46,6 @@ def reduce(
     """Summarise these views of every row. A fit calls `PassRunner.run` instead."""
     if not corpus.n_rows:
         raise InputError("the views have no rows")
-    if hasattr(corpus, "run"):  # TRANSITION: a PassRunner that is taken for a corpus.
-        return corpus.run(reduction, title, views)
     with summarising([corpus], views, reduction, title, device) as graph:
         return graph.compute(merged(graph.tasks(corpus), opaque(reduction.merge)))
 

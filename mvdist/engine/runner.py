@@ -1,6 +1,6 @@
 """The pass runner: how a method's `_fit` reads rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -173,7 +173,7 @@ class PassRunner:
 
     def first_rows(self, count: int) -> Block:
         """Return up to `count` rows, to see what kind of values they have. It is not a pass."""
-        return self._changed(self.corpus.first_rows(count))
+        return _changed(self._changes, self.corpus.first_rows(count))
 
     def of_sample(self, count: int, function: Callable[[Block], Result]) -> Result:
         """Return a function of up to `count` complete rows from a few blocks. It is not a pass.
@@ -190,11 +190,6 @@ class PassRunner:
         parts = map_parts(corpus, list(corpus.views), work.of_blocks, title)
         return [result for part in parts for result in part]
 
-    def _changed(self, block: Block) -> Block:
-        for change in self._changes:
-            block = change(block)
-        return block
-
     def _fold_hashing(self) -> FoldHashing:
         if self._state.fold_hashing is None:
             self._state.fold_hashing = self.source.remember(
@@ -202,27 +197,22 @@ class PassRunner:
             )
         return self._state.fold_hashing
 
-    # TRANSITION: lets families that still treat the runner as a corpus work. To be deleted.
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "source":
-            raise AttributeError(name)
-        if name == "split":
-            return self.source.every_row("Reading").split
-        return getattr(self.corpus, name)
-
-    def __len__(self) -> int:
-        return self.n_rows
-
 
 @dataclass(frozen=True)
 class _OnChangedRows:
+    """A function of blocks that first go through a runner's changes. Workers run it."""
+
     changes: Sequence[Callable[[Block], Block]]
     function: Callable[[Block], Any]
 
     def __call__(self, block: Block) -> Any:
-        for change in self.changes:
-            block = change(block)
-        return self.function(block)
+        return self.function(_changed(self.changes, block))
 
-    def of_blocks(self, first_row: int, blocks: Any) -> list[Any]:
+    def of_blocks(self, first_row: int, blocks: Iterator[Block]) -> list[Any]:
         return list(map(self, blocks))
+
+
+def _changed(changes: Sequence[Callable[[Block], Block]], block: Block) -> Block:
+    for change in changes:
+        block = change(block)
+    return block

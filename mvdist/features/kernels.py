@@ -11,9 +11,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.extmath import row_norms
 
-from mvdist.data.block import Matrix
-from mvdist.features.maps import dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Matrix, dense
 from mvdist.linalg.namespaces import namespace_of
 from mvdist.records import storable
 

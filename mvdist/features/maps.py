@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.arrays import Matrix, dense
-from mvdist.linalg.covariance import Array
+from mvdist.arrays import Array, Matrix, dense
 from mvdist.linalg.namespaces import namespace_of
 from mvdist.records import storable
 

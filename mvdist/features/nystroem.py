@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
-from mvdist.data.block import Matrix
+from mvdist.arrays import Array, Matrix, reciprocal
 from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
 from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
-from mvdist.linalg.covariance import TOO_EXTREME, Array, reciprocal
+from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.whitening import positive_eigenpairs
 from mvdist.records import storable
 

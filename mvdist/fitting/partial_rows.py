@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
@@ -15,7 +16,7 @@ from mvdist.features.maps import FeatureMap, Projection
 from mvdist.fitting.connections import unlinked
 from mvdist.fitting.fold_moments import FoldMoments, require_room
 from mvdist.linalg.confounds import EXPLAINED, Regression
-from mvdist.linalg.covariance import Array, Covariance
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.overlaps import (
     OverlapCovariance,

@@ -1,7 +1,7 @@
 """The base of the estimators that give each row a class."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,25 +30,6 @@ from mvdist.reductions.confusion import Confusion
 from mvdist.storage.location import Location, PathLike
 
 
-# TRANSITION: the fitted model of classifiers that still set attributes. To be deleted.
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Unported(DecisionRule):
-    def rule(self) -> Any:
-        return vars(self)["estimator"]._rule()
-
-    def findings(self) -> Any:
-        return vars(self)["estimator"]._findings()
-
-    def decider(self, corpus: Any) -> Any:
-        return vars(self)["estimator"]._decider(corpus)
-
-    def predictions(self, corpus: Any) -> Any:
-        return vars(self)["estimator"]._predictions(corpus)
-
-    def state(self) -> Any:
-        return {k: v for k, v in super().state().items() if k not in ("estimator_", "blanks_")}
-
-
 class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
     """Base of the methods whose fitted model is a `DecisionRule`, from a row's views to its class.
 
@@ -59,7 +40,6 @@ class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
     """
 
     tags = Tags(needs_labels=True)
-    fitted_type: Any = _Unported  # TRANSITION
 
     classes_: NDArray[Any]
 
@@ -171,7 +151,7 @@ class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
     def _tables(self) -> dict[str, Any]:
         return super()._tables() | {"What the fit learnt": self.summary()}
 
-    def _by_class(self, views: Views, choose: Any = lambda decider: decider.decisions) -> Any:
+    def _by_class(self, views: Views, choose: Callable[[Decider], Callable[[Block], Array]]) -> Any:
         """Return (rows, classes), with the classes as the columns if it is a DataFrame."""
         check_is_fitted(self)
         values = self._of_rows(views, choose, (len(self.classes_),))
@@ -188,41 +168,6 @@ class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
         corpus = self._new_corpus(views)
         decider = self.fitted_.decider(corpus)
         return row_results(views, corpus, decider.views, choose(decider), row_shape, dtype)
-
-    # TRANSITION: everything from here to the end of the class is to be deleted.
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if isinstance(value, _Unported):
-            vars(value).update(estimator=self, blanks=self._blanks())
-
-    def _findings(self) -> dict[str, Any]:
-        return {} if self.fitted_type is _Unported else self.fitted_.findings()
-
-    def _blanks(self) -> tuple[Any, ...]:
-        return () if self.fitted_type is _Unported else self.fitted_.blanks or ()
-
-    @property
-    def _learns_labels(self) -> bool:
-        return self.tags.needs_labels
-
-    def _count_classes(self, passes: Any) -> Counts:
-        self.classes_, counts = count_classes(passes, type(self).__name__)
-        return counts
-
-    def _decider(self, corpus: Any) -> Decider:
-        if self.fitted_type is not _Unported:
-            return self.fitted_.decider(corpus)
-        if corpus.pairing_error:
-            raise InputError(corpus.pairing_error)
-        return Decider.matching(self._rule(), self.classes_, self.views_, corpus)
-
-    def _predictions(self, corpus: Any) -> Any:
-        if self.fitted_type is not _Unported:
-            return self.fitted_.predictions(corpus)
-        return DecisionRule.predictions(self.fitted_, corpus)
-
-    def _require_known_labels(self, confusion: Any) -> None:
-        self.fitted_.require_known_labels(confusion)
 
 
 def count_classes(passes: PassRunner, method: str) -> tuple[NDArray[Any], Counts]:

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.features.maps import Chain, Confounding, FeatureMap, Projection, Rescale
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.structure import Structure
 from mvdist.model.fitted import FittedModel
 from mvdist.model.scores import Scorer

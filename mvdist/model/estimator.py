@@ -139,10 +139,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         self
         """
         corpus, passes = source.corpus, self._runner(source)
-        # TRANSITION: a `_fit` that sets attributes gets a scratch estimator. To be deleted.
-        scratch = type(self)(**self.get_params(deep=False))
-        scratch.views_ = dict(corpus.views)
-        fitted = scratch._fit_model(passes)
+        fitted = self._fit_model(passes)
         notes = passes.notes or TrainingNotes()
         self.fitted_ = replace(
             fitted,
@@ -214,7 +211,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
 
     def _fit_model(self, passes: PassRunner) -> Fitted:
         """Call `_fit`. A base class adds here the steps that come before and after every fit."""
-        return self._ported(self._fit(passes, self._settings(passes)))
+        return self._fit(passes, self._settings(passes))
 
     def _check_views(self, corpus: Corpus) -> None:
         """Raise if the method cannot be fitted to these views, whatever its parameters."""
@@ -267,24 +264,6 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
     def _new_corpus(self, views: Views, y: Any = None) -> Corpus:
         """Return rows for the fitted model, or raise if there is none yet."""
         return self.fitted_.as_corpus(views, y)
-
-    # TRANSITION: everything from here to the end of the class is to be deleted.
-    def _ported(self, fitted: Any) -> Any:
-        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        state.pop("fitted_", None)
-        return fitted or self.fitted_type.from_state(state)
-
-    def _corpus(self, views: Views, y: Any = None) -> Corpus:
-        return self._new_corpus(views, y)
-
-    def _new_rows(self, views: Views) -> Any:
-        return self.fitted_.new_rows(views)
-
-    def _known_views(self, views: Views) -> Any:
-        return self.fitted_.views_by_name(views)
-
-    def _predictions(self, corpus: Corpus) -> Any:
-        return self.fitted_.predictions(corpus)
 
 
 def _check_confounds(confounds: object, corpus: Corpus) -> None:

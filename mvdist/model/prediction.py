@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Projection
 from mvdist.linalg.confounds import Regression
-from mvdist.linalg.covariance import Array
 from mvdist.model.embedding import Embedding
 from mvdist.model.scores import Scorer
 

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
 from mvdist.data.labelled import index_of, unpacked
@@ -17,7 +18,7 @@ from mvdist.engine.passes import reduce
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Projection
-from mvdist.linalg.covariance import Array, mean_pair_correlations
+from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.embedding import Embedding
 from mvdist.model.interpreting import Interpretable
@@ -262,14 +263,3 @@ class SharedSpace(Interpretable):
             ids = index if ids is None else alike(ids, scores.index)[0]
             return scores.reindex(ids).set_axis(index)
         return scores.to_numpy() if isinstance(scores, pd.DataFrame) else scores
-
-    # TRANSITION: everything from here on is to be deleted.
-    def _scorer(self, corpus: Corpus) -> Any:
-        return self.fitted_.scorer(corpus)
-
-    def _flip(self, signs: Array) -> None:
-        self.fitted_ = self.fitted_.flipped(signs)
-
-    @property
-    def _confounding(self) -> Any:
-        return self.fitted_.confounding

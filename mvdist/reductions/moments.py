@@ -6,9 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
+from mvdist.arrays import Matrix
 from mvdist.compute.products import centred_products, scratch_bytes
 from mvdist.compute.shifted_rows import FLOAT64, Precision
-from mvdist.data.block import Block, Matrix
+from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap, Projection, apply
 from mvdist.linalg.moments import Moments, spans_of, total
 from mvdist.records import storable

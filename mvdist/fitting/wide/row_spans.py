@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.arrays import reciprocal
-from mvdist.data.block import Block, Matrix
+from mvdist.arrays import Array, Matrix, dense, reciprocal
+from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
-from mvdist.features.maps import Chain, Projection, dense
+from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.fold_moments import require_room
 from mvdist.fitting.wide.columns import Columns, UsableRows
-from mvdist.linalg.covariance import Array
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.scaling import Scale, column_factors, typical_variance
 from mvdist.linalg.whitening import RANK_TOLERANCE
