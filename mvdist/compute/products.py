@@ -90,6 +90,7 @@ def _slices(rows: Positions, row_bytes: int, fewest_rows: int) -> list[Positions
 
 
 def _of_floats(parts: Sequence[Any], rows: Positions, precision: Precision) -> Moments:
+    """The moments of dense rows, in `precision` wherever it is safe and otherwise in float64."""
     rare = has_rare_values(parts, rows, precision)
     if rare.any():
         exact = _of_floats(parts, rows[rare], FLOAT64)
@@ -139,6 +140,7 @@ def _weighted(
     groups: Positions | None,
     n_groups: int,
 ) -> Moments:
+    """The moments of weighted rows in float64, centred within their groups if there are any."""
     matrix, shift = shifted_rows(parts, rows, FLOAT64)
     row_weights = np.ones(len(rows)) if weights is None else weights[rows]
     products = gram(matrix * np.sqrt(row_weights)[:, None])

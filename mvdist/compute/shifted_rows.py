@@ -107,7 +107,7 @@ def _spread(rows: Positions) -> Positions:
 
 
 def _median(rows: Any) -> Any:
-    """A value that occurs, so that the column's other copies of it become exact zeros."""
+    """Each column's median, as a value that occurs, so that its copies shift to exact zeros."""
     return namespace_of(rows).sort(rows, axis=0)[rows.shape[0] // 2, :]
 
 
@@ -123,7 +123,7 @@ def picked(part: Any, positions: Positions) -> Any:
 
 
 def _subtract(piece: Any, shift: Any, matrix: Any, place: tuple[slice, slice]) -> None:
-    """A piece of a wider type is rounded only after the shift."""
+    """Write `piece - shift` into the matrix. A wider type is rounded only after the shift."""
     if isinstance(piece, np.ndarray):
         np.subtract(piece, shift, out=matrix[place], dtype=np.result_type(piece, matrix))
     else:

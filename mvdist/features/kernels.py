@@ -47,7 +47,7 @@ class Kernel:
         return products
 
     def natural_gamma(self, rows: Matrix) -> float:
-        """The reciprocal of the median distance, or squared length, that gamma multiplies."""
+        """Return 1 over the median of what gamma multiplies: distances, or squared lengths."""
         if self.name == "polynomial":
             sizes = _squared_lengths(rows)
         else:
@@ -56,7 +56,7 @@ class Kernel:
         return float(1 / np.median(sizes)) if len(sizes) else 1.0
 
     def largest_gamma(self, rows: Matrix, n_landmarks: int) -> float:
-        """Beyond this, a typical one of these distinct rows is near no landmark at all."""
+        """Return the gamma above which a typical one of these distinct rows is near no landmark."""
         if self.name == "polynomial" or rows.shape[0] < 2:
             return 64 * self.natural_gamma(rows)
         distances = self._distances(rows, rows[: max(2, n_landmarks)])
@@ -107,7 +107,7 @@ def _squared_lengths(rows: Matrix) -> Array:
 
 
 def _with_short_indices(rows: Matrix) -> Matrix:
-    """scikit-learn's sparse distances need int32 indices, and sort them in place."""
+    """Copy sparse rows with int32 indices, which scikit-learn needs and sorts in place."""
     if sparse.issparse(rows):
         rows = rows.copy()
         rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)

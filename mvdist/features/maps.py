@@ -26,8 +26,8 @@ class FeatureMap(Protocol):
         """How many columns it gives."""
 
 
-def _less(rows: Any, shift: Array) -> Array:
-    """In float64, and in the array API standard, so that it runs wherever the arrays are."""
+def _shifted(rows: Any, shift: Array) -> Array:
+    """Return `rows - shift` in float64, on the arrays' own device."""
     xp = namespace_of(rows)
     shifted = xp.astype(rows, xp.float64)
     shifted -= shift
@@ -35,6 +35,7 @@ def _less(rows: Any, shift: Array) -> Array:
 
 
 def apply(feature_map: FeatureMap, rows: Matrix) -> Array:
+    """Return the features (rows, the map's width) in float64, made a few rows at a time."""
     features = np.empty((rows.shape[0], feature_map.width))
     for start in range(0, len(features), _SLICE_ROWS):
         window = slice(start, start + _SLICE_ROWS)
@@ -45,6 +46,8 @@ def apply(feature_map: FeatureMap, rows: Matrix) -> Array:
 @storable("chain")
 @dataclass(frozen=True)
 class Chain:
+    """Maps that are applied one after another."""
+
     steps: tuple[FeatureMap, ...]
 
     def __call__(self, rows: Matrix) -> Matrix:
@@ -60,6 +63,8 @@ class Chain:
 @storable("take_columns")
 @dataclass(frozen=True)
 class TakeColumns:
+    """The columns at the positions `order`."""
+
     order: NDArray[np.intp]
 
     def __call__(self, rows: Matrix) -> Matrix:
@@ -79,7 +84,7 @@ class Rescale:
     factors: Array
 
     def __call__(self, rows: Matrix) -> Array:
-        shifted = _less(dense(rows), self.shift)
+        shifted = _shifted(dense(rows), self.shift)
         shifted *= self.factors
         return shifted
 
@@ -116,7 +121,7 @@ class Projection:
     def __call__(self, rows: Matrix) -> Array:
         if sparse.issparse(rows):
             return rows @ self.weights - self.mean @ self.weights
-        return _less(rows, self.mean) @ self.weights
+        return _shifted(rows, self.mean) @ self.weights
 
     @property
     def width(self) -> int:

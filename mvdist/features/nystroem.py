@@ -56,7 +56,7 @@ def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
             mean, variances = mean_variance_axis(rows, axis=0)
             lowest, highest = min_max_axis(rows, axis=0)
             return mean, np.sqrt(variances * n_rows / (n_rows - 1)), highest - lowest
-        # Measured from a row of its own, a constant column is exactly zero.
+        # Less the first row, a constant column is exactly zero.
         first = rows[0].copy()
         rows -= first
         return first + rows.mean(axis=0), rows.std(axis=0, ddof=1), np.ptp(rows, axis=0)
@@ -83,7 +83,16 @@ class Damping:
 @storable("nystroem")
 @dataclass(frozen=True)
 class Nystroem:
-    """With a `damping`, the moments can be whitened instead of every row: see `in_two_steps`."""
+    """The Nyström map of one view: scale the rows, take their kernel columns, and whiten those.
+
+    Attributes
+    ----------
+    scaling : of the view's columns, before the kernel
+    columns : the kernel and the scaled landmarks
+    whitening : centres the kernel columns, and multiplies them by K_LL^(-1/2)
+    damping : shrinks the few largest directions of the kernel columns. It is there only if it
+        makes it safe to whiten the moments instead of every row; see `in_two_steps`.
+    """
 
     scaling: Rescale | ScaleColumns
     columns: KernelColumns
@@ -92,7 +101,7 @@ class Nystroem:
 
     @classmethod
     def fit(cls, scaling: Rescale | ScaleColumns, kernel: Kernel, landmarks: Matrix) -> "Nystroem":
-        """`landmarks` are already scaled."""
+        """Return the map for `landmarks` (landmarks, columns), which are already scaled."""
         with np.errstate(over="ignore", invalid="ignore"):
             gram = kernel(landmarks, landmarks)
         if not np.isfinite(gram).all():
@@ -110,7 +119,7 @@ class Nystroem:
         return self.damping is not None
 
     def in_two_steps(self) -> tuple[Chain, Projection]:
-        """A map that is cheap for each row, and the projection that completes it."""
+        """Split the map into a cheap step for the rows, and a projection for their moments."""
         assert self.damping
         undoing = Damping(self.damping.axes, 1 / self.damping.factors)
         rest = Projection(self.damping(self.whitening.mean), undoing(self.whitening.weights.T).T)
@@ -124,7 +133,7 @@ class Nystroem:
         return self.columns.width
 
     def then(self, projection: Projection) -> Chain:
-        """This map followed by a projection, without the landmarks-by-landmarks matrix."""
+        """Return this map and a projection as one chain, with no landmarks-by-landmarks matrix."""
         weights = self.whitening.weights @ projection.weights
         centring = Rescale(projection.mean @ projection.weights, np.ones(projection.width))
         dual = Projection(self.whitening.mean, weights)

@@ -41,7 +41,7 @@ class Moments:
             object.__setattr__(self, "weight", float(self.n_rows))
 
     def __add__(self, other: Self) -> Self:
-        """Chan's merge, which never subtracts large sums."""
+        """Merge by the formula of Chan, Golub and LeVeque, which never subtracts large sums."""
         n_rows = self.n_rows + other.n_rows
         for empty, rest in ((other, self), (self, other)):
             if not np.any(empty.weight) and len(rest.mean):
@@ -55,7 +55,7 @@ class Moments:
         return replace(self._with_scatter_of(other, gaps), n_rows=n_rows, mean=mean, weight=weight)
 
     def _with_scatter_of(self, other: Self, gaps: Array) -> Self:
-        """With the sum of both scatters and of `gaps.T @ gaps`, the scatter between the means."""
+        """Return a copy whose scatter adds the other's, and `gaps.T @ gaps` for the means' gap."""
         return replace(self, scatter=add_outer([self.scatter, other.scatter], gaps, gaps))
 
     def covariance(self, widths: Sequence[int]) -> Covariance:
@@ -119,7 +119,7 @@ def total(moments: Iterable[Moments]) -> Moments:
 
 
 def is_constant(variances: Array, means: Array) -> Any:
-    """True also for a column that differs only in its last bits, such as 0.1 + 0.2 and 0.3."""
+    """Which columns are constant, or vary only in their last bits as 0.1 + 0.2 and 0.3 do."""
     return variances <= (4 * np.spacing(means)) ** 2
 
 

@@ -64,7 +64,7 @@ class JointMoments:
         return first + second
 
     def features(self, block: Block) -> list[Matrix]:
-        """Each view's rows after any map."""
+        """Return each view's rows after its map, if it has one."""
         return [
             apply(self.maps[view], block.values[view]) if view in self.maps else block.values[view]
             for view in self.widths
@@ -72,7 +72,11 @@ class JointMoments:
 
 
 def projected(moments: Moments, projections: Sequence[Projection | int]) -> Moments:
-    """The moments after a square projection of each view. A width leaves that view as it is."""
+    """Return the moments that the rows would have after a projection of each view.
+
+    `projections` has for each view a `Projection` with square weights or, to leave the view as it
+    is, its width.
+    """
     if not moments.n_rows:
         return moments
     spans = spans_of(step if isinstance(step, int) else step.width for step in projections)
