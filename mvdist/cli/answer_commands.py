@@ -130,7 +130,7 @@ def predict(
         raise click.UsageError("--json and --scheduler need --out.")
     estimator = mvdist.load_model(model)
     views = estimator.fitted_.as_corpus(corpus_or_files(data, options, estimator))
-    table = estimator._predictions(views)
+    table = estimator.fitted_.predictions(views)
     if out is None:
         table.stream_csv(sys.stdout.buffer)
         return

@@ -119,8 +119,9 @@ class PassRunner:
         state = self._state
         names = list(self.corpus.views if views is None or self._changes else views)
         wanted: Any = reduction
-        for change in reversed((self._fold_hashing(), *self._changes)):
+        for change in reversed(self._changes):
             wanted = After(wanted, change)
+        wanted = After(wanted, self._fold_hashing())
         is_due = state.last_pass_took_notes if replaces_last else state.notes is None
         take_notes = self.take_notes if is_due and len(names) == len(self.corpus.views) else None
         state.last_pass_took_notes = take_notes is not None

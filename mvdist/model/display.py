@@ -24,7 +24,7 @@ _SHOWN_ROWS = 12
 def view_settings(fitted: FittedModel) -> pd.DataFrame:
     """Return each view's width, and what was given or chosen for it."""
     state = fitted.state()
-    columns = {"columns": {view: spec.width for view, spec in fitted.views.items()}}
+    columns: dict[str, Any] = {"columns": {view: spec.width for view, spec in fitted.views.items()}}
     for name, heading in PER_VIEW.items():
         if isinstance(values := state.get(name), Mapping):
             columns[heading] = {view: values.get(view) for view in fitted.views}

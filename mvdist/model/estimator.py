@@ -64,8 +64,8 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
     @fitted_.setter
     def fitted_(self, fitted: Fitted) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
-            del vars(self)[name]
-        vars(self).update(fitted.state(), fitted_=fitted)
+            del self.__dict__[name]
+        self.__dict__.update(fitted.state(), fitted_=fitted)
 
     def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. A fit that fails leaves the estimator as it was.

@@ -257,7 +257,8 @@ class SharedSpace(Interpretable):
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
         shape = (self.n_components_,)
-        scores = row_results(needed, corpus, *fitted.scorer(corpus).of_view(view), shape)
+        read, of_block = fitted.scorer(corpus).of_view(view)
+        scores = row_results(needed, corpus, read, of_block, shape)
         if (index := index_of(given[view])) is not None and isinstance(scores, pd.DataFrame):
             ids = ids_of(given[view], view)
             ids = index if ids is None else alike(ids, scores.index)[0]

@@ -308,7 +308,7 @@ def test_signs_follow_the_predecessor_and_the_move_is_recorded(tmp_path, estimat
     site.add(batch(0, 3000), block_rows=1500)
     first = estimator.fit(mvdist.training_rows(site.corpus))
     plain = first.transform(rows)
-    first._flip(np.array([-1.0, 1, -1]))
+    first.fitted_ = first.fitted_.flipped(np.array([-1.0, 1, -1]))
     assert_allclose(first.transform(rows)["x"], plain["x"] * [-1, 1, -1])
     mvdist.publish_model(first, site.registry)
     site.run(tolerance=1)

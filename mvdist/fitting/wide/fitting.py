@@ -1,8 +1,7 @@
 """A linear correlation method on views that are too wide for their joint covariance."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
 
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
@@ -21,7 +20,7 @@ from mvdist.linalg.ridge import leading_signs
 from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import within_view_structure
 from mvdist.model.embedding import Embedding
-from mvdist.reductions.folds import fair_seed
+from mvdist.reductions.folds import Folds, fair_seed
 from mvdist.selection.folds import too_few_to_hold_out
 from mvdist.selection.tuning import Request, shrinkage_paths, tune_among
 from mvdist.selection.validation import Validation
@@ -54,42 +53,67 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
     # Only now is it known how many of the rows can be used.
     route, wide_views = choose_route(widths, objective, max(columns.n_rows.values()))
 
+    narrowing: _InRowSpans | _InSubspaces
     if route == "rows":
-        rows = RowsInSpans(columns, wide_views, objective.seed, objective.validate)
-        moments_of = partial_fold_moments_of if partial_rows else fold_moments_of
-
-        @cache
-        def narrowed(scales: Scales) -> _Narrowed:
-            block, spans = rows.narrowed(dict(scales))
-            return moments_of(block, objective.fold_seed, confounds=passes.confounds), spans
-
-        def validation(scales: Scales) -> Validation:
-            return objective.validation(narrowed(scales)[0], _ENOUGH_HELD_OUT)
-
+        narrowing = _InRowSpans(columns, objective, partial_rows, wide_views)
     else:
-        read_moments = partial_fold_moments if partial_rows else fold_moments
-
-        def in_subspaces(of: Columns, scales: Scales, fold_seed: int | None) -> _Narrowed:
-            spans = find_subspaces(of, dict(scales), objective.n_components, objective.seed)
-            return read_moments(passes.uncached(), fold_seed, spans, most_folds=1), spans
-
-        def narrowed(scales: Scales) -> _Narrowed:
-            return in_subspaces(columns, scales, None)
-
-        def validation(scales: Scales) -> Validation:
-            # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
-            if folds.sizes[1] < 3:
-                raise too_few_to_hold_out()
-            training = Columns(passes, usable, folds.parts[1:], objective.seed)
-            return objective.validation(in_subspaces(training, scales, objective.seed)[0])
-
-    scales, solve_tuned = tune_narrowed(objective, wide_views, validation)
-    moments, spans = narrowed(scales)
+        narrowing = _InSubspaces(columns, objective, partial_rows, folds)
+    scales, solve_tuned = tune_narrowed(objective, wide_views, narrowing.validation)
+    moments, spans = narrowing.narrowed(scales)
     fit = solve_tuned(moments.covariance())
     embedding = checked_embedding(passes, objective, moments, fit, spans)
     embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
     scale = embedding.details["scale"] | dict(scales)
     return _with_loadings(embedding.with_details(route=route, scale=scale), columns)
+
+
+class _InRowSpans:
+    """Narrows the wide views to the spans of their rows, which serve validation too."""
+
+    def __init__(
+        self, columns: Columns, objective: Objective, partial_rows: bool, wide_views: list[str]
+    ) -> None:
+        self._objective, self._confounds = objective, columns.passes.confounds
+        self._rows = RowsInSpans(columns, wide_views, objective.seed, objective.validate)
+        self._moments_of = partial_fold_moments_of if partial_rows else fold_moments_of
+        self._narrowed: dict[Scales, _Narrowed] = {}
+
+    def narrowed(self, scales: Scales) -> _Narrowed:
+        if scales not in self._narrowed:
+            block, spans = self._rows.narrowed(dict(scales))
+            moments = self._moments_of(block, self._objective.fold_seed, confounds=self._confounds)
+            self._narrowed[scales] = moments, spans
+        return self._narrowed[scales]
+
+    def validation(self, scales: Scales) -> Validation:
+        return self._objective.validation(self.narrowed(scales)[0], _ENOUGH_HELD_OUT)
+
+
+@dataclass(frozen=True)
+class _InSubspaces:
+    """Narrows the wide views to subspaces. `folds` are those of `column_moments`."""
+
+    columns: Columns
+    objective: Objective
+    partial_rows: bool
+    folds: Folds
+
+    def narrowed(self, scales: Scales) -> _Narrowed:
+        return self._narrow(self.columns, scales, fold_seed=None)
+
+    def validation(self, scales: Scales) -> Validation:
+        if self.folds.sizes[1] < 3:
+            raise too_few_to_hold_out()
+        # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
+        seed, columns = self.objective.seed, self.columns
+        training = Columns(columns.passes, columns.usable, self.folds.parts[1:], seed)
+        return self.objective.validation(self._narrow(training, scales, seed)[0])
+
+    def _narrow(self, columns: Columns, scales: Scales, fold_seed: int | None) -> _Narrowed:
+        objective = self.objective
+        spans = find_subspaces(columns, dict(scales), objective.n_components, objective.seed)
+        read_moments = partial_fold_moments if self.partial_rows else fold_moments
+        return read_moments(columns.passes.uncached(), fold_seed, spans, most_folds=1), spans
 
 
 def tune_narrowed(

@@ -50,6 +50,9 @@ class RGCCA(SharedSpace):
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scoring
         new rows then needs it too.
+    partial_rows : bool
+        Whether it also learns from rows that have two views but not all. An absent view then counts
+        as its mean.
     route : {"auto", "covariance", "rows", "subspace"}
         For wide views, "rows" is exact and suits few rows, and "subspace" is approximate and takes
         several passes. "auto" goes by the shape of the views.
@@ -83,6 +86,7 @@ class RGCCA(SharedSpace):
 
     tags = Tags(
         confounds="summaries",
+        partial_rows=True,
         wide_views=True,
         predicts_views=True,
         partial_fit=True,
@@ -101,6 +105,7 @@ class RGCCA(SharedSpace):
         tol: float = 1e-8,
         max_iter: int = 10_000,
         confounds: str | None = None,
+        partial_rows: bool = False,
         route: str = "auto",
         random_state: int = 0,
     ) -> None:
@@ -113,10 +118,13 @@ class RGCCA(SharedSpace):
         self.tol = tol
         self.max_iter = max_iter
         self.confounds = confounds
+        self.partial_rows = partial_rows
         self.route = route
         self.random_state = random_state
 
-    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration:
+    def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration | None:
+        if self.partial_rows:
+            return None
         objective, links = self._settings(passes), connection_matrix(self.connection, passes.views)
         return RidgeDeclaration(objective.requests, objective.criterion, links)
 
@@ -125,6 +133,7 @@ class RGCCA(SharedSpace):
         scheme = SCHEMES[one_of(*SCHEMES)("scheme", self.scheme)]
         links = connection_matrix(self.connection, views)
         ascent = Regressing(scheme, links, *stopping_rule(self))
+        one_of(True, False)("partial_rows", self.partial_rows)
         block = one_of(True, False)("scale_blocks", self.scale_blocks)
         requests = linear_requests(views, self.shrinkage, self.scale)
         requests = {view: replace(request, block=block) for view, request in requests.items()}
@@ -134,7 +143,7 @@ class RGCCA(SharedSpace):
         )
 
     def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
-        embedding = fit_linear(passes, settings)
+        embedding = fit_linear(passes, settings, self.partial_rows)
         # `scale_` tells what was done to the columns, before the view as a whole was scaled.
         of_columns: dict[Any, bool] = {"block": True, "inertia": False}
         scales = {view: of_columns.get(s, s) for view, s in embedding.details["scale"].items()}

@@ -1,11 +1,11 @@
-"""GCCA on rows that lack a view, together with confounds, the wide routes and prediction."""
+"""GCCA and RGCCA on rows that lack a view, with confounds, the wide routes and prediction."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
-from mvdist import GCCA
+from mvdist import GCCA, RGCCA
 
 pytestmark = pytest.mark.filterwarnings("ignore:left out")
 
@@ -57,6 +57,15 @@ def test_every_route_gives_the_dense_answer(route, widths, confounded):
     for view, scores in model.transform(given).items():
         centred = plain[view] - np.nanmean(plain[view], axis=0)
         assert_allclose(scores, centred @ model.weights_[view], atol=1e-8)
+
+
+def test_rgcca_counts_an_absent_view_as_its_mean():
+    views, _ = study(90, (7, 5, 4))
+    filled = {view: np.where(np.isnan(x), np.nanmean(x, axis=0), x) for view, x in views.items()}
+    model = RGCCA(shrinkage=0.5, scale=False, partial_rows=True).fit(views)
+    expected = RGCCA(shrinkage=0.5, scale=False).fit(filled)
+    assert_allclose(model.objective_, expected.objective_)
+    assert_allclose(model.weights_["v1"], expected.weights_["v1"], atol=1e-7)
 
 
 def test_sparse_views_with_absent_rows_give_the_dense_model():
