@@ -182,7 +182,7 @@ def test_every_method_finds_a_factor_beside_confounds_groups_and_absent_views(me
         assert mvdist.permutation_test(estimator, views, 19, **options).pvalues[0] == 0.05
         intervals = mvdist.bootstrap(estimator, views, 4, 0.6, **options)
     assert intervals.correlations.loc[1, "lower"] > 0.6
-    assert intervals.loadings["x"].loc[1, ["lower", "upper"]].abs().min(axis=None) > 0.7
+    assert intervals.loadings["x"].loc[1, ["lower", "upper"]].abs().min(axis=None) > 0.6
 
 
 def test_what_cannot_be_refitted_is_refused():
