@@ -95,7 +95,9 @@ def test_a_view_that_is_all_confound_is_refused():
     ("method", "n_seeds", "limit"),
     [
         ("SemiCCA", 8, 0.08),
-        *(pytest.param(name, 30, 0.04, marks=pytest.mark.slow) for name in ("NeCA", "kernel")),
+        # One seed's mean has a deviation of 0.08, and graphs that leak the batches give 0.08.
+        pytest.param("NeCA", 60, 0.04, marks=pytest.mark.slow),
+        pytest.param("kernel", 30, 0.04, marks=pytest.mark.slow),
         pytest.param("SemiPairedCCA", 4, 0.1, marks=pytest.mark.slow),
     ],
 )

@@ -47,7 +47,7 @@ def clustered_views(n_rows, seed=0):
     """Views that have nothing in common but which of six clusters an item is in."""
     centres = np.random.default_rng(0).normal(size=(2, 6, 20))
     rng, labels = np.random.default_rng(seed), np.arange(n_rows) % 6
-    return [own[labels] + rng.normal(size=(n_rows, 20)) for own in centres], labels
+    return [item[labels] + rng.normal(size=(n_rows, 20)) for item in centres], labels
 
 
 CLUSTERED, LABELS = clustered_views(300, seed=1)
@@ -138,10 +138,10 @@ def test_noise_has_no_held_out_correlation_even_if_pairs_return_as_unpaired_rows
     found = []
     for seed in range(8):
         noise = np.random.default_rng(seed).normal(size=(2, 150, 10))
-        repeated = [np.vstack([own, own[:100]]) for own in noise]
+        repeated = [np.vstack([item, item[:100]]) for item in noise]
         found.append(SemiPairedCCA(3).fit(unpair(repeated, 100)))
     assert abs(np.mean([model.cv_correlations_ for model in found])) < 0.06
-    assert sum((own.method_, own.rounds_) != ("RidgeCCA", 0) for own in found) <= 1
+    assert sum((item.method_, item.rounds_) != ("RidgeCCA", 0) for item in found) <= 1
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ FIXED = {"n_components": 3, "shrinkage": 0.1, "scale": True}
 
 def with_pattern(*patterns):
     """For each (which views, how many rows), rows that have just those views."""
-    present = np.vstack([np.tile([*map(int, own)], (count, 1)) for own, count in patterns])
+    present = np.vstack([np.tile([*map(int, item)], (count, 1)) for item, count in patterns])
     views = linked_views(len(present), (6, 5, 4)[: present.shape[1]])
     return [
         np.where(present[:, [index]], view * np.arange(1, view.shape[1] + 1) + 30, np.nan)
@@ -55,7 +55,7 @@ METHODS = {
 def assert_solves(model, views, expected):
     objective, scores = expected
     assert_allclose(model.objective_, objective, rtol=1e-8)
-    actual = [centred(own[has(own)]) for own in model.transform(views)]
+    actual = [centred(item[has(item)]) for item in model.transform(views)]
     assert_same_up_to_sign(np.vstack(actual), np.vstack(scores))
 
 
@@ -83,8 +83,8 @@ def test_exact_graphs_give_the_dense_solution(method, pattern):
 def test_anchors_give_their_own_dense_solution(method, pattern, chosen_anchors):
     (estimator, terms), views = METHODS[method], PATTERNS[pattern]
     model = estimator(**FIXED, graph="anchors").fit(views)
-    clusters = [own.clusters for own in chosen_anchors] if method == "I2SCCA" else None
-    graph = dense.anchored([own.landmarks.anchors for own in chosen_anchors], clusters)
+    clusters = [item.clusters for item in chosen_anchors] if method == "I2SCCA" else None
+    graph = dense.anchored([item.landmarks.anchors for item in chosen_anchors], clusters)
     assert model.graph_ == "anchors"
     assert_solves(model, views, dense.solve(views, 0.1, 3, **terms | {"graph": graph}))
 
