@@ -105,6 +105,7 @@ def test_fit_info_and_transform(folder, call):
     assert_allclose(printed.filter(like="x_"), model.transform({"x": X})["x"])
 
 
+@pytest.mark.slow
 def test_a_scheduler_is_given_the_work(folder, client):
     from distributed import get_task_stream
 
@@ -143,6 +144,7 @@ def test_a_mistake_gives_one_line(folder, call, command, message):
     assert message in result.stderr
 
 
+@pytest.mark.slow
 def test_only_flows_wait_for_prefect(folder):
     def imported(*arguments):
         command = [sys.executable, "-X", "importtime", "-m", "mvdist", *arguments]

@@ -86,6 +86,7 @@ def striped(seed):
     ), kinds
 
 
+@pytest.mark.slow
 def test_a_network_takes_any_scale_but_no_offset():
     images, kinds = striped(0)
     model = mvdist.PCANet(3, patch_size=3).fit([images], kinds)

@@ -215,6 +215,7 @@ def test_a_real_perfect_correlation_is_reported():
         assert_allclose(CCA(6).fit([x, x[:, ::-1]]).correlations_, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", [1, 12])
 @pytest.mark.parametrize("method", SHRUNK)
 def test_noise_has_no_held_out_correlation(method, repeats):
@@ -228,6 +229,7 @@ def test_noise_has_no_held_out_correlation(method, repeats):
     assert np.abs(found).max() < 0.4
 
 
+@pytest.mark.slow
 def test_repeating_every_row_does_not_flatter_the_choice():
     once, often = (
         [RidgeCCA().fit(noise(seed, n)).cv_correlations_ for seed in range(8)] for n in (1, 20)
@@ -251,6 +253,7 @@ def test_one_wild_row_does_not_decide_the_held_out_correlations(method, n_rows):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1e4, 1e-4])
 def test_a_kernel_keeps_meaningful_units_beside_one_odd_column(factor):
     x, y = linked_views(1500, (4, 4), noise=0.5)
@@ -286,6 +289,7 @@ def test_row_order_changes_neither_folds_nor_signs(method):
     assert_same_model(method(5).fit([view[order] for view in views]), method(5).fit(views))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("landmarks", ["uniform", "kmeans"])
 def test_kernel_defaults_find_a_rapid_curve_that_cca_misses(landmarks):
     rng = np.random.default_rng(0)

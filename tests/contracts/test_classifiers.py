@@ -64,6 +64,7 @@ def test_every_parameter_is_checked(method):
                 new(method).set_params(**{name: value}).check(mvdist.as_corpus(*rows(method)))
 
 
+@pytest.mark.slow
 def test_blocks_and_worker_processes_change_only_rounding(method, client, tmp_path):
     corpus = mvdist.ingest(tmp_path, *rows(method), block_rows=70)
     assert_same_decisions(new(method).fit(corpus), method)

@@ -54,6 +54,7 @@ def test_every_block_is_read_once_and_merged_in_order():
     assert visits == [(row, os.getpid()) for row in range(0, 1001, 10)]
 
 
+@pytest.mark.slow
 def test_workers_read_their_own_blocks_many_to_a_task(client, tmp_path):
     corpus = mvdist.ingest(tmp_path, linked_views(1000), block_rows=10)
     with get_task_stream(client) as stream:
@@ -142,6 +143,7 @@ def test_past_the_summary_budget_one_fold_validates():
     assert 0 < np.abs(one.cv_correlations_ - five.cv_correlations_).max() < 0.05
 
 
+@pytest.mark.slow
 def test_kernel_features_are_never_held_whole():
     n_rows, n_landmarks = 200_000, 150
     views = linked_views(n_rows)

@@ -38,6 +38,7 @@ def test_defaults_find_a_curve_among_idle_columns_and_do_not_flatter_it():
     assert_allclose(model.cv_correlations_, model.correlations(test), atol=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slope", "frequency"), [(0.04, 3), (0.1, 12)])
 def test_a_straight_line_does_not_hide_a_stronger_curve(slope, frequency):
     def both(x):

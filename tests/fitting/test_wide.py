@@ -125,6 +125,7 @@ def test_a_subspace_that_can_hold_the_whole_view_is_exact():
         assert_allclose(np.abs(own), np.abs(expected), atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["rows", "subspace"])
 def test_blocks_workers_and_files_change_only_rounding(route, two_workers, tmp_path):
     views = documents(150, 420, seed=0)
@@ -138,6 +139,7 @@ def test_blocks_workers_and_files_change_only_rounding(route, two_workers, tmp_p
     assert_same_model(loaded, expected, 1e-6)
 
 
+@pytest.mark.slow
 def test_many_sparse_columns_are_fitted_as_they_are(never_dense, passes):
     views, test = documents(2500, 6000, seed=0), documents(1000, 6000, seed=1)
     model = RidgeCCA(3).fit(views)
@@ -194,6 +196,7 @@ def test_kernels_of_wide_sparse_rows_equal_those_of_dense_ones(kernel, tmp_path,
         assert_allclose(mvdist.load_model(tmp_path / "model").transform(rows), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_kernel_tunes_itself_on_a_million_sparse_columns(never_dense):
     model = KernelCCA(3, n_landmarks=60).fit(documents(400, 10**6, seed=0))
     assert model.score(documents(400, 10**6, seed=1)) > 0.7

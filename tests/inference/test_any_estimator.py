@@ -111,6 +111,7 @@ def test_an_estimator_without_the_parameter_has_its_confounds_removed():
     assert mvdist.permutation_test(PLS(), views, 99, z).pvalues == [0.01]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["noise", "second", "confounds", "families"])
 def test_pvalues_of_what_is_not_there_are_not_too_small(case):
     pvalues = []
