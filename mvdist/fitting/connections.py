@@ -47,6 +47,12 @@ def unlinked(links: Any, views: Collection[str]) -> str | None:
     return f"{listing(apart)} cut off from {next(iter(views))!r}" if apart else None
 
 
+def require_shared_rows(links: Any, views: Collection[str]) -> None:
+    """Raise unless a chain joins all the views, given which pairs of them share enough rows."""
+    if apart := unlinked(links, views):
+        raise InputError(f"the rows leave {apart}; check that the views share their ids")
+
+
 def _by_name(table: pd.DataFrame, views: list[str]) -> Array:
     if unknown := {*table.index, *table.columns} - set(views):
         raise InputError(

@@ -11,9 +11,8 @@ from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
-from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap, Projection
-from mvdist.fitting.connections import unlinked
+from mvdist.fitting.connections import require_shared_rows
 from mvdist.fitting.fold_moments import FoldMoments, require_room
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.covariance import Covariance
@@ -182,8 +181,7 @@ def _filled(folds: Folds, widths: Mapping[str, int], confounds: str | None) -> P
         parts = tuple({p: part[p] for p in part if len(sizes) - 1 in p} for part in parts)
     views = [view for view in widths if view != confounds]
     counts = sum(overlap_counts(part, len(sizes))[: len(views), : len(views)] for part in parts)
-    if apart := unlinked(counts >= 2, views):
-        raise InputError(f"the rows leave {apart}; check that the views share their ids")
+    require_shared_rows(counts >= 2, views)
     parts = tuple(FilledMoments.of(part, sizes) for part in parts)
     return PartialFoldMoments(replace(folds, parts=parts), sizes, confounds is not None)
 

@@ -45,6 +45,14 @@ class Covariance:
         """Return the standard deviations of a view's columns."""
         return np.sqrt(np.diag(self.block(view, view)))
 
+    def correlations(self, weights: Sequence[Array] | None = None) -> Array:
+        """Return each component's correlation between the views' scores, averaged over the pairs.
+
+        Without `weights`, the views' columns are the scores.
+        """
+        weights = list(map(np.eye, self.widths)) if weights is None else weights
+        return mean_pair_correlations(self.of_scores(weights))
+
     def of_all_scores(self, weights: Sequence[Array]) -> Array:
         """Return the covariance of all the views' scores side by side, the first view's first."""
         views = range(len(weights))

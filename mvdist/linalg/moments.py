@@ -58,6 +58,10 @@ class Moments:
         """Return a copy whose scatter adds the other's, and `gaps.T @ gaps` for the means' gap."""
         return replace(self, scatter=add_outer([self.scatter, other.scatter], gaps, gaps))
 
+    def times(self, matrix: Array) -> Self:
+        """Return the moments that the rows would have after multiplication by this matrix."""
+        return replace(self, mean=self.mean @ matrix, scatter=matrix.T @ self.scatter @ matrix)
+
     def covariance(self, widths: Sequence[int]) -> Covariance:
         """The scatter over `n_rows - 1`, for views of these widths side by side."""
         if self.n_rows < 2:

@@ -18,7 +18,7 @@ from mvdist.linalg.moments import Moments, total
 # The positions of the views that some rows have.
 Pattern = tuple[int, ...]
 # Two rows correlate perfectly whatever they hold.
-_FEWEST_ROWS = 3
+FEWEST_SHARED_ROWS = 3
 
 
 def columns_of(pattern: Pattern, widths: Sequence[int]) -> NDArray[np.intp]:
@@ -81,7 +81,7 @@ class OverlapCovariance(Covariance):
         for pair in combinations(range(len(weights)), 2):
             shared = [pattern for pattern in self.groups if set(pair) <= set(pattern)]
             counts = np.array([self.groups[pattern].n_rows for pattern in shared])
-            if counts.sum() >= _FEWEST_ROWS:
+            if counts.sum() >= FEWEST_SHARED_ROWS:
                 means = np.array([scores[pattern][0][:, pair] for pattern in shared])
                 gaps = means - np.average(means, 0, counts)
                 scatter = sum(scores[pattern][1][:, pair][:, :, pair] for pattern in shared)

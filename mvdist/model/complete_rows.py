@@ -18,5 +18,10 @@ def require_complete_rows(n_complete: int, rows: Corpus | PassRunner) -> None:
 def report_complete_rows(n_complete: int, rows: Corpus | PassRunner) -> None:
     """Raise if `n_complete` of these rows are too few, and warn if they are not all."""
     require_complete_rows(n_complete, rows)
-    if n_complete < rows.n_rows:
-        warn(f"left out {rows.n_rows - n_complete:,} of {rows.n_rows:,} rows, which lack a view")
+    report_left_out(n_complete, rows)
+
+
+def report_left_out(n_used: int, rows: Corpus | PassRunner, reason: str = "lack a view") -> None:
+    """Warn if only `n_used` of these rows were used. `reason` says what the others have or lack."""
+    if n_used < rows.n_rows:
+        warn(f"left out {rows.n_rows - n_used:,} of {rows.n_rows:,} rows, which {reason}")

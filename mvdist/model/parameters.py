@@ -99,3 +99,9 @@ def seed_of(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**31))
     raise InputError(f"random_state must be a whole number, got {random_state!r}")
+
+
+positive = number("positive", lambda value: value > 0)
+positive_or_auto = number("positive", lambda value: value > 0, auto=True)
+non_negative = number("0 or more", lambda value: value >= 0)
+true_or_false = one_of(True, False)

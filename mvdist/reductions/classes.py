@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.arrays import Array, Matrix
+from mvdist.arrays import Array, Codes, Matrix, dense
 from mvdist.compute.products import centred_products, scratch_bytes
 from mvdist.data.block import Block
 from mvdist.linalg.moments import Moments
@@ -75,8 +76,7 @@ class ClassMoments:
         return _DENSE_BYTES + scratch_bytes(max(self.widths.values())) + self.summary_bytes
 
     def summarise(self, block: Block) -> tuple[Moments, ...]:
-        labels = np.full(len(block), None) if block.labels is None else block.labels
-        codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+        codes = class_codes(self.classes, block)
         return tuple(
             _by_class(block.values[view], np.where(block.present[view], codes, -1), class_weights)
             for view, class_weights in zip(self.widths, self.weights, strict=True)
@@ -94,10 +94,17 @@ def _by_class(values: Matrix, codes: Any, class_weights: Array) -> Moments:
     for start in range(0, len(codes), step):
         rows, groups = values[start : start + step], codes[start : start + step]
         moments += centred_products(
-            [rows.toarray() if sparse.issparse(rows) else rows],
+            [dense(rows)],
             np.flatnonzero(groups >= 0),
             weights=class_weights[groups],
             groups=groups,
             n_groups=n_classes,
         )
     return moments
+
+
+def class_codes(classes: Sequence[Any] | NDArray[Any], block: Block) -> Codes:
+    """Return each row's label as a place in `classes`: -1 for no label, and for one not there."""
+    if block.labels is None:
+        return np.full(len(block), -1)
+    return pd.Index(classes, dtype=object).get_indexer(pd.Index(block.labels, dtype=object))

@@ -29,10 +29,6 @@ class JointMoments:
     maps: Mapping[str, FeatureMap] = field(default_factory=dict)
     precision: Precision = FLOAT64
 
-    @classmethod
-    def of_maps(cls, maps: Mapping[str, FeatureMap]) -> "JointMoments":
-        return cls({view: feature_map.width for view, feature_map in maps.items()}, maps)
-
     @property
     def width(self) -> int:
         return sum(self.widths.values())

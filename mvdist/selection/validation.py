@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from mvdist.arrays import Array
-from mvdist.linalg.covariance import Covariance, mean_pair_correlations
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.selection.cross_validation import CrossValidator
@@ -53,7 +53,7 @@ class Validation(CrossValidator[Settings]):
             return problem(left_out).solve(settings, criterion, n_components).weights
 
         def score(weights: list[Array], fold: int) -> Array:
-            return mean_pair_correlations(held_out[fold].of_scores(weights))
+            return held_out[fold].correlations(weights)
 
         super().__init__(folds, fit, score)
         self.problem: Callable[[FoldSet], RidgeProblem] = problem

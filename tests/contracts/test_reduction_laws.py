@@ -46,7 +46,6 @@ from mvdist.metrics.rankings import PartnerRanks
 from mvdist.model.decider import Decider
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ClassCounts, ClassMoments
-from mvdist.reductions.column_sums import ColumnSums
 from mvdist.reductions.combined import After, OnLabelled, OnViews, Together, WithoutFold
 from mvdist.reductions.confusion import Confusion
 from mvdist.reductions.cross_moments import CrossMoments
@@ -57,6 +56,7 @@ from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
+from mvdist.reductions.training_notes import ColumnSums
 from mvdist.reporting.view_overlaps import CountOverlaps
 from tests.support.laws import WIDTHS, assert_equal_summaries, blocks, random_block
 from tests.support.package import package_modules
@@ -121,8 +121,9 @@ REDUCTIONS = {
     "every usable row": EveryUsableRow(UsableRows(1, None), 1000, 3, 40),
     "scored": After(JointMoments({"a": 2, "b": 2}), SMALL.scored),
     "moments": JointMoments(WIDTHS),
-    "mapped": JointMoments.of_maps(
-        {view: Projection(np.full(n, 5.0), np.eye(n, 4) + 1) for view, n in WIDTHS.items()}
+    "mapped": JointMoments(
+        dict.fromkeys(WIDTHS, 4),
+        {view: Projection(np.full(n, 5.0), np.eye(n, 4) + 1) for view, n in WIDTHS.items()},
     ),
     "five folds": ByFold(JointMoments(WIDTHS), seed=3),
     "one fold": ByFold(JointMoments(WIDTHS), seed=3, n_apart=1),

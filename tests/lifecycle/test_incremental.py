@@ -278,7 +278,8 @@ def test_passes_that_the_cache_has_never_seen(site, monkeypatch, storable):
         weights = embedding.linear_weights()["x"]
         for step in range(10):
             maps = {"x": Projection(np.zeros(8), weights + step)}
-            seen["moments"] = passes.uncached().run(JointMoments.of_maps(maps), "", ["x"])
+            scores = JointMoments({"x": maps["x"].width}, maps)
+            seen["moments"] = passes.uncached().run(scores, "", ["x"])
         return embedding
 
     monkeypatch.setattr(mvdist.RidgeCCA, "_fit", with_more_passes)

@@ -16,9 +16,10 @@ from mvdist.features.maps import Projection
 from mvdist.lifecycle.gate.profile import FALSE_ALARM_RATE, Profile
 from mvdist.lifecycle.gate.row_measures import ViewSet
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.model.decider import Decider, class_codes
+from mvdist.model.decider import Decider
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
+from mvdist.reductions.classes import class_codes
 from mvdist.reductions.combined import After, Together
 
 # The key of the table of labels against predictions.

@@ -22,10 +22,11 @@ from mvdist.lifecycle.gate.comparison import (
 )
 from mvdist.lifecycle.gate.profile import Profile
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.model.decider import Decider, class_codes
+from mvdist.model.decider import Decider
 from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.estimator import Estimator
 from mvdist.model.scores import Scorer
+from mvdist.reductions.classes import class_codes
 
 AnyProfile = Profile | ClassProfile
 ItsProfile = TypeVar("ItsProfile", Profile, ClassProfile)

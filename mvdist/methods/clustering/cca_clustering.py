@@ -25,11 +25,11 @@ from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import (
     PerView,
     count_or_auto,
-    number,
-    one_of,
     per_view,
     positive_integer,
+    positive_or_auto,
     seed_of,
+    true_or_false,
 )
 from mvdist.model.row_results import row_results
 from mvdist.model.scores import Scorer
@@ -201,7 +201,7 @@ class CCAClustering(SharedSpace):
         if not 2 <= n_clusters <= max(2, passes.n_rows or n_clusters):
             raise InputError(f"n_clusters must be from 2 to the number of rows, got {n_clusters}")
         count, seed = count_or_auto("n_components", self.n_components), seed_of(self.random_state)
-        partial_rows = one_of(True, False)("partial_rows", self.partial_rows)
+        partial_rows = true_or_false("partial_rows", self.partial_rows)
         max_iter = positive_integer("max_iter", self.max_iter)
         if self.kernel is not None:
             settings = kernel_settings(
@@ -218,8 +218,7 @@ class CCAClustering(SharedSpace):
             fit_space = partial(fit_kernel_correlations, settings=settings)
             return _Settings(fit_space, n_clusters, max_iter, seed)
         per_view("n_landmarks", self.n_landmarks, passes.views, positive_integer)
-        positive = number("positive", lambda gamma: gamma > 0, auto=True)
-        if any(per_view("gamma", self.gamma, passes.views, positive).values()):
+        if any(per_view("gamma", self.gamma, passes.views, positive_or_auto).values()):
             raise InputError("gamma needs a kernel, such as kernel='rbf'")
         requests = linear_requests(passes.views, self.shrinkage, self.scale)
         criterion = sum_of_covariances if len(requests) == 2 else maxvar

@@ -8,6 +8,7 @@ import numpy as np
 from mvdist.arrays import Array, Codes, reciprocal
 from mvdist.data.block import Block
 from mvdist.records import storable
+from mvdist.reductions.pairs import count_views
 
 _START_ROWS = 5000
 _RESTARTS = 10
@@ -27,14 +28,13 @@ class Points:
     def __call__(self, scores: Block) -> Array:
         """The points (rows, components) of a block of scores, which are NaN for absent views."""
         points = np.nansum([scores.values[v] * self.factors[v] for v in scores.values], axis=0)
-        n_views = np.sum(list(scores.present.values()), axis=0, dtype=np.float64)
-        divisors = np.linalg.norm(points, axis=1) if self.unit_length else n_views
-        return points * reciprocal(np.asarray(divisors))[:, None]
+        divisors = np.linalg.norm(points, axis=1) if self.unit_length else count_views(scores)
+        return points * reciprocal(divisors.astype(np.float64))[:, None]
 
     def nearest(self, scores: Block, centres: Array) -> Codes:
         """Each row's nearest centre, or -1 for a row without a view."""
         closeness = self(scores) @ centres.T - np.square(centres).sum(axis=1) / 2
-        return np.where(np.any(list(scores.present.values()), axis=0), closeness.argmax(axis=1), -1)
+        return np.where(count_views(scores) > 0, closeness.argmax(axis=1), -1)
 
 
 def kmeans(points: Array, count: int, max_iter: int, seed: int) -> tuple[Array, bool]:

@@ -164,8 +164,7 @@ class PairsByFold:
             slopes = Regression(slopes, 0).extended(*scatters, rows.blocks[1, 0]).slopes
             # Only rounding would be left of a column that is all confound.
             to_residuals = np.vstack([np.eye(len(deviations)), -slopes]) * (deviations > 0)
-            scatter = to_residuals.T @ moments.scatter @ to_residuals
-            by_class[view] = replace(moments, mean=moments.mean @ to_residuals, scatter=scatter)
+            by_class[view] = moments.times(to_residuals)
         return self.classes.covariance(by_class)
 
 

@@ -8,7 +8,6 @@ from operator import methodcaller
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from mvdist.arrays import Array
 from mvdist.data.base import Corpus
@@ -28,10 +27,10 @@ from mvdist.fitting.routes import choose_route
 from mvdist.fitting.wide.columns import Columns
 from mvdist.fitting.wide.fitting import Scales, tune_narrowed
 from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
-from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.clustering.class_pairs import PairsByFold, SharedClasses
+from mvdist.model.complete_rows import report_left_out
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
 from mvdist.model.shared_space import SharedSpace
@@ -157,7 +156,6 @@ class ClusterCCA(SharedSpace):
         array (components,)
             Pearson correlations.
         """
-        check_is_fitted(self)
         corpus = labelled_corpus(self.fitted_.new_rows(views), y)
         scorer, count = self.fitted_.scorer(corpus), self.fitted_.n_components
         if not corpus.has_labels or len(scorer.maps) < 2:
@@ -168,7 +166,7 @@ class ClusterCCA(SharedSpace):
             dict.fromkeys(scorer.maps, count), classes.labels, classes.n_partners
         )
         by_class = passes.run(After(moments, scorer.scored), "Scoring", scorer.views)
-        return mean_pair_correlations(classes.covariance(by_class).of_scores([np.eye(count)] * 2))
+        return classes.covariance(by_class).correlations()
 
     def score(self, views: Views, y: Any = None) -> float:
         """Return the mean of `correlations(views, y)`.
@@ -213,12 +211,9 @@ class ClusterCCA(SharedSpace):
         objective = replace(settings.objective, n_components=min(asked, most))
         solve = _in_row_spans if settings.wide_views else _in_columns
         embedding = solve(passes, classes, settings._replace(objective=objective))
-        if embedding.n_rows_left_out:
-            warn(
-                f"left out {embedding.n_rows_left_out:,} of {passes.n_rows:,} rows, which have no "
-                f"label{', no confounds' * bool(passes.confounds)} or no row of their class in the "
-                "other view"
-            )
+        lacking = "no label, no confounds" if passes.confounds else "no label"
+        reason = f"have {lacking} or no row of their class in the other view"
+        report_left_out(classes.n_rows, passes, reason)
         if embedding.n_components == most < asked:
             warn(f"kept {most} of the {asked} components asked for: there are {most + 1} classes")
         return embedding.with_details(classes=classes.labels)
@@ -286,8 +281,6 @@ def _embedding(
     return replace(
         build_embedding(objective, fit, np.hstack(means), pairs.classes.n_rows, passes, spans),
         confounding=Confounding(passes.confounds, confound_maps) if passes.confounds else None,
-        score_covariance=np.block(
-            [[weights[i].T @ covariance.block(i, j) @ weights[j] for j in (0, 1)] for i in (0, 1)]
-        ),
+        score_covariance=covariance.of_all_scores(weights),
         column_covariances=with_columns,
     )

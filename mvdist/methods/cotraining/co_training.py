@@ -17,8 +17,9 @@ from mvdist.errors import InputError
 from mvdist.methods.cotraining.base import PseudoLabelClassifier
 from mvdist.methods.cotraining.state import CoTrainingState, Settings
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
-from mvdist.model.decider import class_codes, winners
+from mvdist.model.decider import winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
+from mvdist.reductions.classes import class_codes
 from mvdist.reductions.combined import Together
 from mvdist.reductions.samples import Purpose, Sample, is_drawn
 

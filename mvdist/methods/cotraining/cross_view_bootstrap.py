@@ -16,9 +16,9 @@ from mvdist.errors import InputError, listing, suggestion, warn
 from mvdist.methods.cotraining.base import PseudoLabelClassifier
 from mvdist.methods.cotraining.state import CoTrainingState, Settings, codes_for
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
-from mvdist.model.decider import class_array, class_codes
+from mvdist.model.decider import class_array
 from mvdist.model.parameters import PerView
-from mvdist.reductions.classes import ClassCounts, Counts
+from mvdist.reductions.classes import ClassCounts, Counts, class_codes
 from mvdist.reductions.combined import Together
 
 

@@ -17,7 +17,7 @@ from mvdist.features.maps import FeatureMap
 from mvdist.methods.cotraining.background import find_background
 from mvdist.methods.cotraining.detector import FEWEST_ROWS, Detector
 from mvdist.methods.cotraining.principal_columns import checked_deviations, principal_columns
-from mvdist.model.parameters import count_or_auto, number, one_of, positive_integer
+from mvdist.model.parameters import count_or_auto, number, positive_integer, true_or_false
 from mvdist.reductions.combined import After, OnViews, Together
 from mvdist.reductions.samples import RowSample
 
@@ -53,7 +53,7 @@ class DetectorSettings:
                 f"n_references must be from {FEWEST_ROWS} to {_MOST_REFERENCES:,}, got "
                 f"{n_references:,}; a row costs its square"
             )
-        corrected = one_of(True, False)("corrected", corrected)
+        corrected = true_or_false("corrected", corrected)
         return cls(widths, threshold, int(n_references), corrected)
 
     @classmethod

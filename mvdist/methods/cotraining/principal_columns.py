@@ -9,8 +9,8 @@ from sklearn.utils.extmath import row_norms
 from mvdist.arrays import Array, Matrix, dense, reciprocal
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, FeatureMap, Projection
-from mvdist.features.principal import principal_axes
 from mvdist.linalg.covariance import TOO_EXTREME
+from mvdist.methods.cotraining.principal_axes import principal_axes
 from mvdist.records import storable
 
 _FEWEST_TERMS = 50

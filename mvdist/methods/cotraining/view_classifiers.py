@@ -16,8 +16,10 @@ from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap, apply
 from mvdist.methods.cotraining.base_classifiers import class_probabilities
 from mvdist.methods.cotraining.detector import Detector
-from mvdist.model.decider import class_codes, winners
+from mvdist.model.decider import winners
+from mvdist.reductions.classes import class_codes
 from mvdist.reductions.mapped import mapped
+from mvdist.reductions.pairs import count_views
 
 # No single view may rule a class out.
 _LEAST_PROBABILITY = 1e-12
@@ -62,7 +64,7 @@ class ViewClassifiers:
 
     def given_codes(self, block: Block) -> tuple[Codes, float]:
         """For `TopRows`: put each labelled row that has a view in its class, at an equal cost."""
-        has_view = np.any(list(block.present.values()), axis=0)
+        has_view = count_views(block) > 0
         return np.where(has_view, class_codes(self.classes, block), -1), 0.0
 
     def given_examples(self, block: Block) -> Block:

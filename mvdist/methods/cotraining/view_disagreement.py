@@ -1,12 +1,12 @@
 """Finding the rows in which one view shows a class and another shows only background."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from mvdist.arrays import Array
 from mvdist.data.base import Corpus
@@ -23,6 +23,7 @@ from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import seed_of
 from mvdist.model.tables import Table
 from mvdist.model.tags import Tags
+from mvdist.reductions.pairs import count_views
 
 # By the number of background views in a pair.
 _VERDICTS = np.array(["redundant foreground", "disagreement", "redundant background", None])
@@ -100,7 +101,7 @@ class ViewDisagreement(Classifier):
     tags = Tags(partial_rows=True, wide_views=True)
     fitted_type = DisagreementRule
 
-    detector_: Detector
+    fitted_: DisagreementRule
 
     def __init__(
         self,
@@ -120,9 +121,8 @@ class ViewDisagreement(Classifier):
     @property
     def thresholds_(self) -> dict[tuple[str, str], float]:
         """The entropy from which a row is background, by (view, given view)."""
-        check_is_fitted(self)
         thresholds = {}
-        for (first, second), pair in self.detector_.by_views.items():
+        for (first, second), pair in self.fitted_.detector.by_views.items():
             for side, views in enumerate([(second, first), (first, second)]):
                 if pair is None or pair.sides[side].partners is not None:
                     thresholds[views] = np.nan
@@ -133,8 +133,7 @@ class ViewDisagreement(Classifier):
     @property
     def separations_(self) -> dict[tuple[str, str], float]:
         """The share of the entropies' variance that two groups explain, by pair of views."""
-        check_is_fitted(self)
-        pairs = self.detector_.by_views
+        pairs = self.fitted_.detector.by_views
         return {views: pair.separation if pair else np.nan for views, pair in pairs.items()}
 
     def entropies(self, views: Views) -> Any:
@@ -151,15 +150,7 @@ class ViewDisagreement(Classifier):
             In nats, in the order of `thresholds_`; NaN if the row lacks the given view. DataFrames
             give a DataFrame, and a corpus gives a Dask array.
         """
-        shape = (len(self.thresholds_),)
-        values = self._of_rows(
-            views, lambda decider: partial(_entropies, self.detector_, decider), shape
-        )
-        return (
-            values.set_axis(_names(self.detector_), axis=1)
-            if hasattr(values, "columns")
-            else values
-        )
+        return self._in_columns(views, _entropies, _names(self.fitted_.detector), np.float64)
 
     def verdicts(self, views: Views) -> Any:
         """Say for each row whether each pair of its views agree, and on what.
@@ -176,11 +167,15 @@ class ViewDisagreement(Classifier):
             either view. DataFrames give a DataFrame, and a corpus gives a Dask array.
         """
         names = [" and ".join(views) for views in self.separations_]
+        return self._in_columns(views, _verdicts, names, object)
+
+    def _in_columns(
+        self, views: Views, function: Callable[..., Any], names: list[str], dtype: type
+    ) -> Any:
+        """Return `function(detector, decider, block)` of every row, with these column names."""
+        of_rows = partial(function, self.fitted_.detector)
         values = self._of_rows(
-            views,
-            lambda decider: partial(_verdicts, self.detector_, decider),
-            (len(names),),
-            object,
+            views, lambda decider: partial(of_rows, decider), (len(names),), dtype
         )
         return values.set_axis(names, axis=1) if hasattr(values, "columns") else values
 
@@ -214,7 +209,7 @@ def _decisions(detector: Detector, block: Block) -> Array:
         nearer = np.maximum(np.abs(excess).min(axis=1), np.finfo(float).tiny)
         margins = np.fmax(margins, np.where(disagreeing(excess), nearer, -nearer))
     # One view has nothing to disagree with.
-    margins[np.isnan(margins) & np.any(list(block.present.values()), axis=0)] = -1
+    margins[np.isnan(margins) & (count_views(block) > 0)] = -1
     return margins[:, None] * [-0.5, 0.5]
 
 

@@ -6,8 +6,6 @@ from functools import partial
 from operator import attrgetter, methodcaller
 from typing import Any, Self
 
-from sklearn.utils.validation import check_is_fitted
-
 from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
@@ -58,7 +56,6 @@ class LatentSpace(SharedSpace):
             E[z], or NaN for a row without a view. DataFrames give a DataFrame by id. A corpus,
             Dask array or Zarr array gives a Dask array, and nothing is read until it is computed.
         """
-        check_is_fitted(self)
         return self._of_rows(views, attrgetter("mean"), (self.fitted_.n_components,))
 
     def posterior_covariance(self, names: Collection[str]) -> Array:
@@ -73,7 +70,6 @@ class LatentSpace(SharedSpace):
         -------
         array (components, components)
         """
-        check_is_fitted(self)
         names = [names] if isinstance(names, str) else names
         given = {name: True for name in names if name != self.fitted_.confounds}
         return self.fitted_.density.posterior_covariance(self.fitted_.views_by_name(given))

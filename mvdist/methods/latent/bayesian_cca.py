@@ -27,7 +27,7 @@ from mvdist.methods.latent.fitting import (
 from mvdist.methods.latent.variational import n_beyond_chance, variational_steps
 from mvdist.methods.latent.whitened import WhitenedViews, regress
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
-from mvdist.model.parameters import count_or_auto, one_of, stopping_rule
+from mvdist.model.parameters import count_or_auto, stopping_rule, true_or_false
 from mvdist.model.tags import Tags
 
 _Settings = tuple[int | None, float, int]
@@ -146,7 +146,7 @@ class BayesianCCA(LatentSpace):
         return float(correlations.sum() / max(1, len(correlations)))
 
     def _settings(self, passes: PassRunner) -> _Settings:
-        require_room(passes, by_pattern=one_of(True, False)("partial_rows", self.partial_rows))
+        require_room(passes, by_pattern=true_or_false("partial_rows", self.partial_rows))
         return count_or_auto("n_components", self.n_components), *stopping_rule(self)
 
     def _fit(self, passes: PassRunner, settings: _Settings) -> LatentEmbedding:

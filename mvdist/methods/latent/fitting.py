@@ -11,14 +11,13 @@ from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, Confounding, Projection
-from mvdist.fitting.connections import unlinked
+from mvdist.fitting.connections import require_shared_rows, unlinked
 from mvdist.fitting.degeneracy import (
     check_perfect_correlations,
     refuse_constant_views,
     refuse_forced_correlations,
 )
 from mvdist.fitting.partial_rows import residual_patterns
-from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.linalg.overlaps import marginal, overlap_counts
 from mvdist.linalg.ridge import RidgeProblem, Setting, leading_signs
 from mvdist.linalg.structure import structure_of
@@ -77,8 +76,7 @@ def checked_whitening(passes: PassRunner, patterns: ByPattern) -> WhitenedViews:
     """Whiten the views, or raise if the likelihood has no maximum or the views do not meet."""
     names, widths = list(passes.views), pattern_widths(passes)
     counts = overlap_counts(patterns, len(widths))[:-1, :-1]
-    if apart := unlinked(counts >= 2, names):
-        raise InputError(f"the rows leave {apart}; check that the views share their ids")
+    require_shared_rows(counts >= 2, names)
     views = WhitenedViews.of(patterns, widths)
     refuse_constant_views(names, (frame.axes for frame in views.frames), passes.confounds)
     ranks = views.ranks
@@ -164,7 +162,7 @@ def with_correlations(embedding: LatentEmbedding, patterns: ByPattern) -> Latent
     is_complete = list(patterns) == [tuple(range(len(widths) + 1))]
     return replace(
         embedding,
-        correlations=mean_pair_correlations(covariance.of_scores(list(weights.values()))),
+        correlations=covariance.correlations(list(weights.values())),
         structure=structure_of(covariance, weights) if is_complete else None,
     )
 

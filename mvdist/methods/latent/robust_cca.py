@@ -6,13 +6,11 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from mvdist.data.inputs import Views
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.correlation import report_components
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
 from mvdist.methods.latent.fitting import latent_embedding, require_room
 from mvdist.methods.latent.student import (
@@ -22,7 +20,12 @@ from mvdist.methods.latent.student import (
     warn_of_followed_outliers,
 )
 from mvdist.model.complete_rows import report_complete_rows
-from mvdist.model.parameters import number, one_of, positive_integer, stopping_rule
+from mvdist.model.parameters import (
+    positive_integer,
+    positive_or_auto,
+    stopping_rule,
+    true_or_false,
+)
 from mvdist.model.scores import Scorer
 from mvdist.model.tags import Tags
 from mvdist.reductions.combined import After
@@ -117,18 +120,16 @@ class RobustCCA(LatentSpace):
             NaN for a row without a view. DataFrames give a Series by id, and a corpus, Dask array
             or Zarr array a Dask array.
         """
-        check_is_fitted(self)
         return self._of_rows(
             views, methodcaller("weights", self.fitted_.details["degrees_of_freedom"])
         )
 
     def _settings(self, passes: PassRunner) -> StudentSettings:
-        partial_rows = one_of(True, False)("partial_rows", self.partial_rows)
+        partial_rows = true_or_false("partial_rows", self.partial_rows)
         require_room(passes, by_pattern=partial_rows)
-        positive = number("positive", lambda value: value > 0, auto=True)
         return StudentSettings(
             positive_integer("n_components", self.n_components),
-            positive("degrees_of_freedom", self.degrees_of_freedom),
+            positive_or_auto("degrees_of_freedom", self.degrees_of_freedom),
             partial_rows,
             *stopping_rule(self),
         )
@@ -150,8 +151,7 @@ class RobustCCA(LatentSpace):
         scorer = Scorer(embedding.maps, embedding.confounding)
         scoring = After(JointMoments(dict.fromkeys(passes.views, count)), scorer.scored)
         scores = passes.uncached().run(scoring, "Scoring").covariance([count, count])
-        correlations = mean_pair_correlations(scores.of_scores([np.eye(count)] * 2))
-        return replace(embedding, correlations=correlations).with_details(
+        return replace(embedding, correlations=scores.correlations()).with_details(
             degrees_of_freedom=step.degrees,
             log_likelihood=step.log_likelihood,
             log_likelihoods=np.array(history[1:]),

@@ -21,7 +21,7 @@ from mvdist.data.inputs import Views
 from mvdist.engine.memory import local_memory
 from mvdist.engine.passes import map_parts
 from mvdist.engine.runner import PassRunner
-from mvdist.errors import InputError, MemoryBudgetError, listing, warn
+from mvdist.errors import InputError, MemoryBudgetError, listing
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.linalg.moments import Moments
 from mvdist.methods.networks.architecture import Architecture, checked_architecture
@@ -34,6 +34,7 @@ from mvdist.methods.networks.mean_removal import choose_mean_removal
 from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.methods.networks.training import train_classifier
 from mvdist.model.classifier import Classifier, count_classes
+from mvdist.model.complete_rows import report_left_out
 from mvdist.model.parameters import count_or_auto, number, seed_of, stopping_rule
 from mvdist.model.tags import Tags
 from mvdist.reductions.combined import Together
@@ -231,8 +232,7 @@ def _checked_classes(passes: PassRunner, labelled: LabelledRows, method: str) ->
     classes = count_classes(passes, method)[0] if labelled.labels else np.zeros(0, object)
     if lost := [label for label in classes.tolist() if label not in labelled.labels]:
         raise InputError(f"no row of class {listing(lost)} has every view")
-    if n_left_out := passes.n_rows - labelled.n_complete:
-        warn(f"left out {n_left_out:,} of {passes.n_rows:,} rows, which lack a view")
+    report_left_out(labelled.n_complete, passes)
     return classes
 
 

@@ -15,7 +15,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.methods.networks.architecture import Architecture
 from mvdist.methods.networks.filters import ChooseFilters, learn_network
-from mvdist.model.decider import class_codes
+from mvdist.reductions.classes import class_codes
 from mvdist.reductions.combined import OnLabelled
 from mvdist.reductions.samples import Purpose, RowSample
 

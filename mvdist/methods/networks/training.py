@@ -13,7 +13,7 @@ from mvdist.data.hashing import Keys, scramble
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.networks.histograms import Network
 from mvdist.methods.networks.linear_svm import Batch, LinearSVMs, TrainedSVMs
-from mvdist.model.decider import class_codes
+from mvdist.reductions.classes import class_codes
 from mvdist.reductions.samples import Purpose, id_ranks
 
 

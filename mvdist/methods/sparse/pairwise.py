@@ -9,16 +9,13 @@ from mvdist.engine.memory import summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Projection
 from mvdist.fitting.partial_rows import likeliest_covariance
-from mvdist.linalg.covariance import mean_pair_correlations
+from mvdist.linalg.overlaps import FEWEST_SHARED_ROWS
 from mvdist.methods.sparse.fold_covariances import FoldCovariances, ScoreCovariances
 from mvdist.methods.sparse.penalised import Rows
 from mvdist.methods.sparse.redundancy import Correlations
 from mvdist.model.scores import Scorer
 from mvdist.reductions.combined import After
 from mvdist.reductions.presence import ByPresence, FilledMoments
-
-# Two rows correlate perfectly whatever they hold.
-FEWEST_SHARED_ROWS = 3
 
 
 class PairwiseCovariances:
@@ -85,11 +82,10 @@ class PairwiseCovariances:
         widths = dict.fromkeys(scorer.maps, len(weights[0]))
         scoring = After(ByPresence(widths, 2, summary_budget()), scorer.scored)
         patterns, sizes = self._passes.run(scoring, "Scoring"), list(widths.values())
-        overlaps = FilledMoments.of(patterns, sizes).covariance(sizes)
         return ScoreCovariances(
             likeliest_covariance(patterns, sizes),
             [self._alone[v].column_covariances([w])[0] for v, w in enumerate(weights)],
-            mean_pair_correlations(overlaps.of_scores(list(map(np.eye, sizes)))),
+            FilledMoments.of(patterns, sizes).covariance(sizes).correlations(),
         )
 
     def whole(self) -> None:

@@ -12,8 +12,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mvdist.arrays import Array, reciprocal
+from mvdist.arrays import Array
 from mvdist.linalg.decompositions import eigh, svd
+from mvdist.linalg.scaling import column_factors
 from mvdist.methods.sparse.thresholding import bounded_directions
 
 # A set of rows, as the numbers of its folds.
@@ -186,8 +187,7 @@ def _column_factors(covariances: Covariances, trainings: Sequence[Training]) -> 
     """For each view, (trainings, width): what each column is multiplied by, 0 if it is constant."""
 
     def factors(training: Training, view: int) -> Array:
-        deviations = covariances.deviations(training.rows, view)
-        return reciprocal(deviations) if training.scales[view] else np.sign(deviations)
+        return column_factors(covariances.deviations(training.rows, view), training.scales[view])
 
     views = range(len(covariances.widths))
     return [np.array([factors(training, view) for training in trainings]) for view in views]

@@ -7,11 +7,11 @@ import numpy as np
 
 from mvdist.engine.memory import summary_budget
 from mvdist.engine.runner import PassRunner
-from mvdist.errors import InputError
-from mvdist.fitting.connections import unlinked
+from mvdist.fitting.connections import require_shared_rows
 from mvdist.fitting.wide.columns import UsableRows
+from mvdist.linalg.overlaps import FEWEST_SHARED_ROWS
 from mvdist.methods.sparse.fold_covariances import FoldCovariances
-from mvdist.methods.sparse.pairwise import FEWEST_SHARED_ROWS, PairwiseCovariances
+from mvdist.methods.sparse.pairwise import PairwiseCovariances
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.cross_moments import CrossMoments
@@ -85,8 +85,7 @@ class Route:
         counts = np.zeros((len(names), len(names)))
         for pair, covariances in found.items():
             counts[pair] = covariances.moments(covariances.all_rows).n_rows
-        if apart := unlinked(counts >= FEWEST_SHARED_ROWS, names):
-            raise InputError(f"the rows leave {apart}; check that the views share their ids")
+        require_shared_rows(counts >= FEWEST_SHARED_ROWS, names)
         return PairwiseCovariances(passes, alone, found, folds.sizes), folds
 
 

@@ -40,6 +40,7 @@ from mvdist.model.parameters import (
     positive_integer,
     seed_of,
     stopping_rule,
+    true_or_false,
 )
 from mvdist.model.scores import Scorer
 from mvdist.model.shared_space import SharedSpace
@@ -176,7 +177,7 @@ class SparseCCA(SharedSpace):
         count = positive_integer("n_components", self.n_components)
         stop, seed = stopping_rule(self), seed_of(self.random_state)
         # Of two views, a row that has two is complete.
-        pairwise = one_of(True, False)("partial_rows", self.partial_rows) and len(scales) > 2
+        pairwise = true_or_false("partial_rows", self.partial_rows) and len(scales) > 2
         validate = None in penalties.values()
         route = Route.choose(passes, validate, pairwise)
         batch = _trials_at_once(passes, route, count, validate)

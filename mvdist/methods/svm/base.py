@@ -21,10 +21,8 @@ from mvdist.methods.svm.training_set import SAMPLE_ROWS, ClassWeight, TrainingSe
 from mvdist.model.classifier import Classifier
 from mvdist.model.decider import Rule
 from mvdist.model.decision_rule import DecisionRule
-from mvdist.model.parameters import number, seed_of
+from mvdist.model.parameters import positive, seed_of
 from mvdist.model.tags import Tags
-
-positive_or_auto = number("positive", lambda value: value > 0, auto=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -167,7 +165,6 @@ def _landmark_counts(requests: Requests) -> list[int]:
 def _class_weight(value: Any) -> ClassWeight:
     """Check `class_weight`. A job file can spell a label only as text, so keys become text."""
     if isinstance(value, Mapping):
-        positive = number("positive", lambda weight: weight > 0)
         return {label_text(label): positive("class_weight", value[label]) for label in value}
     if value is None or (isinstance(value, str) and value in ("sqrt", "balanced")):
         return value

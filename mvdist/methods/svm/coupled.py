@@ -5,16 +5,17 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from mvdist.engine.runner import PassRunner
-from mvdist.methods.svm.base import (
-    CommonSettings,
-    KernelClassifier,
-    KernelRule,
-    kernel_details,
-    positive_or_auto,
-)
+from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule, kernel_details
 from mvdist.methods.svm.losses import coupled_hinges
 from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
-from mvdist.model.parameters import PerView, number, per_view, stopping_rule
+from mvdist.model.parameters import (
+    PerView,
+    non_negative,
+    number,
+    per_view,
+    positive_or_auto,
+    stopping_rule,
+)
 
 _COUPLING_SHARE = 0.1
 
@@ -76,7 +77,7 @@ class CoupledSVM(KernelClassifier):
             per_view("C", self.C, passes.views, positive_or_auto),
             per_view("ridge", self.ridge, passes.views, positive_or_auto),
             number("0 or more", lambda value: value >= 0, auto=True)("coupling", self.coupling),
-            number("0 or more", lambda value: value >= 0)("epsilon", self.epsilon),
+            non_negative("epsilon", self.epsilon),
             stopping_rule(self),
         )
 

@@ -13,19 +13,13 @@ from mvdist.data.inputs import Views
 from mvdist.engine.runner import PassRunner
 from mvdist.linalg.decompositions import svd
 from mvdist.linalg.moments import Moments
-from mvdist.methods.svm.base import (
-    CommonSettings,
-    KernelClassifier,
-    KernelRule,
-    kernel_details,
-    positive_or_auto,
-)
+from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule, kernel_details
 from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.machine import KernelMachine, LinearFunction
 from mvdist.methods.svm.reductions import FeatureMoments
 from mvdist.methods.svm.trainer import SampleFeatures
 from mvdist.model.decider import Decider
-from mvdist.model.parameters import PerView
+from mvdist.model.parameters import PerView, positive_or_auto
 
 _Settings = tuple[CommonSettings, float | None]
 

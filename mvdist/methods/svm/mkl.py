@@ -11,7 +11,7 @@ from mvdist.arrays import Array
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.kernel_maps import gamma_of, kernel_requests
-from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule, positive_or_auto
+from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule
 from mvdist.methods.svm.kernel_choice import Requests
 from mvdist.methods.svm.kernel_weights import (
     KernelWeights,
@@ -24,7 +24,14 @@ from mvdist.methods.svm.kernel_weights import (
 from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.losses import hinge
 from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
-from mvdist.model.parameters import PerView, number, one_of, per_view, stopping_rule
+from mvdist.model.parameters import (
+    PerView,
+    number,
+    one_of,
+    per_view,
+    positive_or_auto,
+    stopping_rule,
+)
 
 RULES = ("centred_alignment", "alignment", "mean", "product", "easymkl", "simplemkl")
 _KERNEL_KEYS = ("kernel", "gamma", "degree", "coef0")

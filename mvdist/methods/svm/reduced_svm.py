@@ -3,16 +3,10 @@
 from typing import Any
 
 from mvdist.engine.runner import PassRunner
-from mvdist.methods.svm.base import (
-    CommonSettings,
-    KernelClassifier,
-    KernelRule,
-    kernel_details,
-    positive_or_auto,
-)
+from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule, kernel_details
 from mvdist.methods.svm.losses import SquaredHinge
 from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
-from mvdist.model.parameters import PerView, stopping_rule
+from mvdist.model.parameters import PerView, positive_or_auto, stopping_rule
 
 _Settings = tuple[CommonSettings, float | None, tuple[float, int]]
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mvdist.arrays import Array, Codes, Mask, reciprocal
 from mvdist.data.block import Block
@@ -18,7 +17,9 @@ from mvdist.errors import InputError, listing, warn
 from mvdist.fitting.kernel_maps import for_kernels, stays_sparse
 from mvdist.methods.svm.held_out_ridge import BestRidge, best_ridge
 from mvdist.model.classifier import count_classes
+from mvdist.model.complete_rows import report_left_out
 from mvdist.records import storable
+from mvdist.reductions.classes import class_codes
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.samples import Purpose, Sampler, is_drawn
 
@@ -41,9 +42,7 @@ class LabelledRows:
 
     def codes(self, block: Block) -> Codes:
         """Return each row's place in `classes`, or -1 if it is not usable."""
-        if block.labels is None:
-            return np.full(len(block), -1)
-        codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(block.labels, object))
+        codes = class_codes(self.classes, block)
         return np.where(np.any([block.present[view] for view in self.views], axis=0), codes, -1)
 
     def slices(self, block: Block, max_rows: int) -> Iterator[tuple[Block, Codes]]:
@@ -113,11 +112,7 @@ class TrainingSet:
         self.usable = LabelledRows(tuple(counts), tuple(self.views))
         self.counts, self.n_rows = table[:, :-1][:, is_used], int(table[:, -1].sum())
         self.class_weights = _class_weights(weight, list(counts), table[:, -1])
-        if self.n_rows < passes.n_rows:
-            warn(
-                f"left out {passes.n_rows - self.n_rows:,} of {passes.n_rows:,} rows, which have "
-                "no label or no view"
-            )
+        report_left_out(self.n_rows, passes, "have no label or no view")
         specs = passes.views.values()
         self.row_bytes = sum(8 * spec.width for spec in specs if not stays_sparse(spec))
         self.row_bytes += int(passes.corpus.row_bytes) * any(map(stays_sparse, specs))
