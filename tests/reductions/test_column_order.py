@@ -34,7 +34,7 @@ KINDS = {
 
 def folds_of(views, **options):
     corpus = as_corpus(views, **options)
-    block = choose_fold_hashing(corpus)(corpus.first_rows(len(corpus)))
+    block = choose_fold_hashing(corpus, grows=False)(corpus.first_rows(len(corpus)))
     return fold_numbers(block.fold_keys(), 0)
 
 
