@@ -78,6 +78,12 @@ class PassRunner:
         return {view: spec.width for view, spec in self.views.items()}
 
     @property
+    def all_widths(self) -> dict[str, int]:
+        """The number of columns of every view of the blocks, with any confounds last."""
+        names = sorted(self.all_views, key=lambda view: view == self.confounds)
+        return {view: self.all_views[view].width for view in names}
+
+    @property
     def n_rows(self) -> int:
         """The number of training rows, whichever views they have."""
         return self.source.n_rows

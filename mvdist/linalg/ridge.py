@@ -126,10 +126,8 @@ class RidgeProblem:
         It whitens by Cholesky factors, which are cheaper than principal axes but serve one setting.
         """
         widths, block = list(self.covariance.widths), self.covariance.block
-        wide, shrunk = (
-            min(widths) >= max(_WORTH_FACTORING, count),
-            all(s.shrinkage for s in settings),
-        )
+        wide = min(widths) >= max(_WORTH_FACTORING, count)
+        shrunk = all(setting.shrinkage for setting in settings)
         if not (wide and shrunk and criterion is sum_of_covariances):
             return self.solve(settings, criterion, count)
         whiteners = []

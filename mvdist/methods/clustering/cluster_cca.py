@@ -198,9 +198,8 @@ class ClusterCCA(SharedSpace):
         route = choose_route(passes.widths, objective, passes.n_rows)
         # The other wide route seeks the directions in which partners covary, and there are none.
         wide_views = route.wide_views if route.name == "rows" else []
-        specs = passes.all_views
-        width = sum(passes.n_rows if view in wide_views else specs[view].width for view in specs)
-        n_folds = require_room(width, passes.n_rows, objective.validate)
+        widths = passes.all_widths | dict.fromkeys(wide_views, passes.n_rows)
+        n_folds = require_room(sum(widths.values()), passes.n_rows, objective.validate)
         if not passes.corpus.has_labels:
             raise InputError("ClusterCCA needs labels, as in fit([X, Y], y), or ingest's --label")
         return _Settings(objective, wide_views, n_folds)
@@ -221,9 +220,8 @@ class ClusterCCA(SharedSpace):
 
 def _in_columns(passes: PassRunner, classes: SharedClasses, settings: _Settings) -> Embedding:
     objective, run = settings.objective, partial(passes.run, title="Covariances")
-    widths = {view: spec.width for view, spec in passes.all_views.items()}
     pairs = PairsByFold.read(
-        run, classes, widths, passes.confounds, objective.seed, settings.n_folds
+        run, classes, passes.all_widths, passes.confounds, objective.seed, settings.n_folds
     )
     validation = partial(pairs.validation, objective)
     fit = tune_and_solve(pairs.covariance(), objective, validation, passes.confounds)
@@ -242,9 +240,8 @@ def _in_row_spans(passes: PassRunner, classes: SharedClasses, settings: _Setting
         block, spans = rows.narrowed(dict(scales))
         widths = {view: values.shape[1] for view, values in block.values.items()}
         run = methodcaller("summarise", block)
-        return PairsByFold.read(
-            run, classes, widths, passes.confounds, objective.seed, n_folds
-        ), spans
+        pairs = PairsByFold.read(run, classes, widths, passes.confounds, objective.seed, n_folds)
+        return pairs, spans
 
     scales, solve = tune_narrowed(
         objective, wide_views, lambda s: narrowed(s)[0].validation(objective)

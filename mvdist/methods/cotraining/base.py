@@ -22,9 +22,9 @@ from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import count_or_auto, per_view, positive_integer, seed_of
 from mvdist.model.predictors.base import class_name
 from mvdist.model.tags import Tags
+from mvdist.model.unlabelled import MINUS_ONE, blank_labels, refuse_unexplained_minus_one
 from mvdist.reductions.classes import Counts
 
-_MINUS_ONE = (-1, "-1")
 # How `findings` heads the details that one method or the other adds.
 _HEADINGS = {"n_rounds": "Rounds", "source": "Source"}
 
@@ -61,7 +61,7 @@ class ProductRule(DecisionRule):
         }
 
     def require_known_labels(self, confusion: Counter[tuple[Any, Any]]) -> None:
-        unexplained = self.blanks is None and any(label in _MINUS_ONE for label, _ in confusion)
+        unexplained = self.blanks is None and any(label in MINUS_ONE for label, _ in confusion)
         if unexplained:
             raise InputError(
                 "some labels are -1, which is not among the model's classes; give None for no "
@@ -88,15 +88,14 @@ class PseudoLabelClassifier(Classifier):
 
     def restore(self, state: Mapping[str, Any]) -> Self:
         # Release 0.2.0 saved the parameter alone.
-        return super().restore({"blanks_": self._blank_labels(), **state})
+        return super().restore({"blanks_": blank_labels(self.unlabelled), **state})
 
     @abstractmethod
     def _add_guesses(self, state: CoTrainingState) -> dict[str, Any]:
         """Add guessed examples to the state and train on them. Return the details to report."""
 
     def _settings(self, passes: PassRunner) -> Settings:
-        if str(self.unlabelled) not in ("None", "auto", "-1"):
-            raise InputError(f"unlabelled must be -1, None or 'auto', got {self.unlabelled!r}")
+        blank_labels(self.unlabelled)
         return Settings(
             base_classifiers(self.estimator, passes.views),
             per_view("n_components", self.n_components, passes.views, _width),
@@ -118,7 +117,7 @@ class PseudoLabelClassifier(Classifier):
             n_rows=state.n_rows,
             n_rows_left_out=passes.n_rows - state.n_rows,
             classes=state.classes,
-            blanks=self._blank_labels(),
+            blanks=blank_labels(self.unlabelled),
             estimators={view: estimators[view] for view in passes.views if view in estimators},
             features=state.maps,
             detector=state.detector,
@@ -129,25 +128,16 @@ class PseudoLabelClassifier(Classifier):
 
     def _classes(self, passes: PassRunner, settings: Settings) -> tuple[NDArray[Any], Counts]:
         """Return the classes, and how many labelled rows each has. It takes one pass."""
-        counts, blanks = count_classes(passes, type(self).__name__)[1], self._blank_labels()
-        if blanks is None and any(label in _MINUS_ONE for label in counts):
-            raise InputError(
-                "some labels are -1, which may be a class or may mean no label; set unlabelled=-1 "
-                "if it means no label, or unlabelled=None if it is a class"
-            )
-        counts = {label: sizes for label, sizes in counts.items() if label not in (blanks or ())}
+        _, counts = count_classes(passes, type(self).__name__)
+        refuse_unexplained_minus_one(counts, self.unlabelled)
+        blanks = blank_labels(self.unlabelled) or ()
+        counts = {label: sizes for label, sizes in counts.items() if label not in blanks}
         if len(counts) < 2:
             raise InputError(
                 f"{type(self).__name__} needs two or more classes besides -1, but got only "
                 f"{listing(counts) or 'that'}"
             )
         return class_array(list(counts)), counts
-
-    def _blank_labels(self) -> tuple[Any, ...] | None:
-        """Return the labels that mean no label, or None if the user has not said."""
-        if self.unlabelled == "auto":
-            return None
-        return _MINUS_ONE if self.unlabelled in _MINUS_ONE else ()
 
 
 def _width(name: str, value: Any) -> int | str | None:

@@ -18,6 +18,7 @@ from mvdist.methods.cotraining.state import CoTrainingState, Settings, codes_for
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import class_array
 from mvdist.model.parameters import PerView
+from mvdist.model.unlabelled import blank_labels
 from mvdist.reductions.classes import ClassCounts, Counts, class_codes
 from mvdist.reductions.combined import Together
 
@@ -128,7 +129,7 @@ class CrossViewBootstrap(PseudoLabelClassifier):
         if not passes.corpus.has_labels:
             return classes, {}
         counts = passes.run(ClassCounts(list(passes.views)), "Counting classes")
-        allowed = (*classes, *(self._blank_labels() or ()))
+        allowed = (*classes, *(blank_labels(self.unlabelled) or ()))
         if unknown := [label for label in counts if label not in allowed]:
             raise InputError(
                 f"the labels {listing(unknown)} are not among the frozen estimator's classes "

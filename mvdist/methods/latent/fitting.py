@@ -32,15 +32,9 @@ _MATRICES = 12
 _REMEDY = "use RidgeCCA, GCCA or SparseCCA, which take wide views"
 
 
-def read_widths(passes: PassRunner) -> dict[str, int]:
-    """The width of every view that a pass reads, with any confounds last."""
-    names = [*passes.views, *filter(None, [passes.confounds])]
-    return {name: passes.all_views[name].width for name in names}
-
-
 def pattern_widths(passes: PassRunner) -> list[int]:
     """The width of each view and then of the confounds, which is 0 if there are none."""
-    return [*read_widths(passes).values(), 0][: len(passes.views) + 1]
+    return [*passes.all_widths.values(), 0][: len(passes.views) + 1]
 
 
 def with_confounds_last(patterns: ByPattern, passes: PassRunner) -> ByPattern:
@@ -53,7 +47,7 @@ def with_confounds_last(patterns: ByPattern, passes: PassRunner) -> ByPattern:
 
 def require_room(passes: PassRunner, by_pattern: bool) -> None:
     """Refuse views whose covariances would not fit, before any row is read."""
-    width = sum(read_widths(passes).values())
+    width = sum(passes.all_widths.values())
     patterns = 2 * _by_presence(passes).summary_bytes * by_pattern
     require_local_memory(_MATRICES * 8 * width**2 + patterns)
     if width >= passes.n_rows and 8 * width**2 > summary_budget():
@@ -69,7 +63,7 @@ def pattern_moments(passes: PassRunner) -> ByPattern:
 
 
 def _by_presence(passes: PassRunner) -> ByPresence:
-    return ByPresence(read_widths(passes), 1 + bool(passes.confounds), summary_budget())
+    return ByPresence(passes.all_widths, 1 + bool(passes.confounds), summary_budget())
 
 
 def checked_whitening(passes: PassRunner, patterns: ByPattern) -> WhitenedViews:
@@ -91,10 +85,8 @@ def checked_whitening(passes: PassRunner, patterns: ByPattern) -> WhitenedViews:
     complete = patterns.get(tuple(range(len(widths))))
     if complete and complete.n_rows > sum(sorted(ranks)[-2:]) + n_confounds:
         problem = RidgeProblem(regress(complete, widths[:-1])[1])
-        unshrunk, by_name = (
-            [Setting.fixed(True, 0)] * len(names),
-            dict(zip(names, ranks, strict=True)),
-        )
+        unshrunk = [Setting.fixed(True, 0)] * len(names)
+        by_name = dict(zip(names, ranks, strict=True))
         check_perfect_correlations(passes, problem, unshrunk, by_name, n_confounds)
     return views
 

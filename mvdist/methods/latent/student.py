@@ -25,7 +25,6 @@ from mvdist.methods.latent.fitting import (
     checked_whitening,
     density_of,
     pattern_widths,
-    read_widths,
     with_confounds_last,
 )
 from mvdist.methods.latent.reweighted import Reweighted, WeightedSums
@@ -84,7 +83,7 @@ def robust_start(passes: PassRunner, settings: StudentSettings) -> Start:
     EM must not fit those slopes: in a small batch it would close in on one row, and take the others
     for outliers. They are least squares instead, in which only gross outliers lose weight.
     """
-    sampling = RowSample(read_widths(passes), min(_SAMPLE_ROWS, passes.n_rows), 0)
+    sampling = RowSample(passes.all_widths, min(_SAMPLE_ROWS, passes.n_rows), 0)
     sample = passes.run(sampling, "Sampling").rows
     require_complete_rows(len(sample), passes)
     start, previous = _around_medians(passes, sample), 0.0
@@ -153,9 +152,8 @@ def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees:
 
 
 def _weighing(passes: PassRunner, settings: StudentSettings, density: Density) -> Reweighted:
-    read = read_widths(passes)
-    required = tuple(read)[len(passes.views) if settings.partial_rows else 0 :]
-    return Reweighted(read, required, density, settings.degrees or _FIRST_DEGREES, ())
+    required = tuple(passes.all_widths)[len(passes.views) if settings.partial_rows else 0 :]
+    return Reweighted(passes.all_widths, required, density, settings.degrees or _FIRST_DEGREES, ())
 
 
 def _most_likely(views: WhitenedViews, settings: StudentSettings) -> Factors:

@@ -66,10 +66,8 @@ class Route:
         names, seed, pairwise = list(passes.views), fold_seed or 0, len(self.moments.parts) > 1
         if pairwise:
             passes = passes.changed(UsableRows(2, passes.confounds), passes.all_views)
-        n_folds, fewest = (
-            N_FOLDS * (fold_seed is not None),
-            1 if pairwise else len(passes.all_views),
-        )
+        n_folds = N_FOLDS * (fold_seed is not None)
+        fewest = 1 if pairwise else len(passes.all_views)
         by_fold = PartialRowsByFold(self.moments, seed, n_folds, passes.confounds, fewest)
         folds = passes.run(by_fold, "Covariances")
         found = {
@@ -94,5 +92,5 @@ def _moments(passes: PassRunner, views: tuple[int, ...], route: str) -> OnViews:
     if passes.confounds:
         blocks += [(len(views), view) for view in range(len(views) + 1)]
         names.append(passes.confounds)
-    widths = {name: passes.all_views[name].width for name in names}
+    widths = {name: passes.all_widths[name] for name in names}
     return OnViews(CrossMoments(widths, tuple(blocks)), tuple(names))

@@ -106,7 +106,7 @@ class SparseCCA(SharedSpace):
     penalty_, scale_ : dict
         What was given or chosen for each view.
     route_ : {"covariance", "cross-covariance", "passes"}
-        Which covariances were held as matrices: all, those between views, or none.
+        Which covariances were kept as matrices: all, those between views, or none.
 
     Examples
     --------

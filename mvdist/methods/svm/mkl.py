@@ -181,10 +181,8 @@ class MKL(KernelClassifier):
         training, kernel_set = self._prepare(
             passes, settings.common, whiten=True, product=settings.rule == "product"
         )
-        trainer, (joint, *alone) = (
-            Trainer(training, kernel_set, *settings.stopping),
-            kernel_set.functions,
-        )
+        trainer = Trainer(training, kernel_set, *settings.stopping)
+        joint, *alone = kernel_set.functions
         found, cost = _kernel_weights(trainer, settings)
         by_kernel = np.ones(len(kernel_set.kernels))
         by_kernel[list(joint.kernels)] = found.weights
