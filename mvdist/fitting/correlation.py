@@ -10,7 +10,7 @@ import numpy as np
 from mvdist.arrays import Array
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
-from mvdist.features.maps import Chain, Confounding, Projection
+from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.degeneracy import check_perfect_correlations, refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.objective import Objective
@@ -98,13 +98,8 @@ def checked_embedding(
 ) -> Embedding:
     """Refuse a degenerate fit, and else return its embedding, which removes any confounds."""
     views, weights, n_rows = list(objective.requests), fit.solution.weights, moments.moments.n_rows
-    confounding, n_confounds = None, 0
-    if passes.confounds:
-        parts, n_confounds = moments.confound_parts()
-        maps = [
-            Projection(part.mean, part.weights @ w) for part, w in zip(parts, weights, strict=True)
-        ]
-        confounding = Confounding(passes.confounds, dict(zip(views, maps, strict=True)))
+    confounding = moments.confounding(passes.confounds, dict(zip(views, weights, strict=True)))
+    n_confounds = moments.confound_parts[1] if passes.confounds else 0
     ranks = dict(zip(views, fit.solution.ranks, strict=True))
     check_perfect_correlations(passes, fit.problem, fit.settings, ranks, n_confounds)
     report_complete_rows(n_rows, passes)

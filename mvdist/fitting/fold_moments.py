@@ -13,7 +13,7 @@ from mvdist.compute.shifted_rows import FLOAT64, Precision
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
-from mvdist.features.maps import FeatureMap, Projection
+from mvdist.features.maps import Confounding, FeatureMap, Projection
 from mvdist.features.nystroem import Nystroem
 from mvdist.linalg.confounds import Regression, held_out_residual
 from mvdist.linalg.covariance import Covariance
@@ -93,8 +93,19 @@ class FoldMoments:
         """Return the covariance of all the views' scores under these weights, side by side."""
         return self.covariance().of_all_scores(weights)
 
+    def confounding(
+        self, confounds: str | None, weights: Mapping[str, Array]
+    ) -> Confounding | None:
+        """Return what takes the view `confounds` out of the scores that these weights give."""
+        if confounds is None:
+            return None
+        parts = zip(weights, self.confound_parts[0], strict=True)
+        maps = {view: Projection(part.mean, part.weights @ weights[view]) for view, part in parts}
+        return Confounding(confounds, maps)
+
+    @cached_property
     def confound_parts(self) -> tuple[list[Projection], int]:
-        """Return each view's map from the confounds to their part in it, and their rank."""
+        """Each view's map from the confounds to their part in it, and their rank."""
         covariance = self.moments.covariance(self.widths)
         slopes, rank = Regression.on_last_view(covariance)
         mean, views = self.moments.mean[-len(slopes) :], range(len(self.widths) - 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,7 @@ class PartialFoldMoments(FoldMoments):
         factors = (covariance.n_rows - 1) / (counts - 1)
         return [covariance.block(v, v) @ weights[v] * factors[v] for v in range(len(weights))]
 
+    @cached_property
     def confound_parts(self) -> tuple[list[Projection], int]:
         return confound_parts(_patterns(self.moments), self.widths)
 

@@ -43,6 +43,11 @@ class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
 
     classes_: NDArray[Any]
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # The gate leaves a classifier without labels unchecked, which must not happen by chance.
+        cls.tags = replace(cls.tags, needs_labels=not cls.tags.invents_classes)
+
     def predict(self, views: Views) -> Any:
         """Give each row a class, from whichever views it has.
 

@@ -38,7 +38,7 @@ class DecisionRule(FittedModel, ABC):
 
     def probability_rule(self) -> Rule:
         """Return the function from a block to probabilities (rows, classes), if the tags say so."""
-        return self.rule()
+        raise NotImplementedError(f"{type(self).__name__} defines no probability_rule")
 
     def findings(self) -> dict[str, Any]:
         """Return what the fit chose or learnt, for commands and reports.

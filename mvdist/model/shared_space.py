@@ -243,6 +243,11 @@ class SharedSpace(Interpretable):
             embedding = replace(embedding, confounding=confounding, cv_correlations=None)
         else:
             embedding = super()._fit_model(passes)
+        if embedding.confounds != passes.confounds:
+            raise InputError(
+                f"{type(self).__name__}._fit returned no `confounding`, so its scores would keep "
+                "the confounds; add `FoldMoments.confounding`, or use Tags(confounds='rows')"
+            )
         if embedding.score_covariance is None and passes.notes:
             return with_sample_covariances(embedding, passes.notes.sample)
         return embedding

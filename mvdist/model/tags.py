@@ -28,7 +28,9 @@ class Tags:
     probabilities : bool
         Whether a classifier has `predict_proba`.
     needs_labels : bool
-        Whether it learns from labels, and cannot do without.
+        Whether it learns from labels, and cannot do without. For a classifier it is derived.
+    invents_classes : bool
+        Whether a classifier makes up its classes, so that no labels can train or judge it.
     images : bool
         Whether a view is a stack of images, and not a table.
     column_moments : bool
@@ -47,6 +49,7 @@ class Tags:
     partial_fit: bool = False
     probabilities: bool = False
     needs_labels: bool = False
+    invents_classes: bool = False
     images: bool = False
     column_moments: bool = False
     declares_problem: bool = False

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mvdist
+from mvdist import extend
 from tests.support.paths import ROOT
 
 GUIDE = (ROOT / "docs/development.md").read_text("utf-8")
@@ -83,3 +84,47 @@ def test_inference_and_the_report_judge_it(example, signal, is_real, tmp_path):
     finding = mvdist.report(example.SignPLS(1).fit(views), views, tmp_path / "report.html")
     assert "SignPLS" in (tmp_path / "report.html").read_text("utf-8")
     assert (finding.n_holding > 0) == is_real
+
+
+class JointPCA(extend.SharedSpace):
+    """Regresses confounds out of its moments, but returns that only if `complete`."""
+
+    tags = extend.Tags(confounds="summaries")
+
+    def __init__(self, confounds=None, complete=True):
+        self.confounds, self.complete = confounds, complete
+
+    def _settings(self, passes):
+        return None
+
+    def _fit(self, passes, settings):
+        moments = extend.fold_moments(passes, None)
+        covariance, mean = moments.covariance(), moments.moments.mean
+        variances, axes = extend.eigh(covariance.matrix)
+        spans = {view: covariance.span(index) for index, view in enumerate(passes.views)}
+        weights = {view: axes[span, -1:] for view, span in spans.items()}
+        return extend.Embedding(
+            maps={v: extend.Chain((extend.Projection(mean[spans[v]], weights[v]),)) for v in spans},
+            objective=variances[-1:],
+            correlations=extend.mean_pair_correlations(covariance.of_scores([*weights.values()])),
+            confounding=moments.confounding(passes.confounds, weights) if self.complete else None,
+            n_rows=passes.n_rows,
+            n_rows_left_out=0,
+        )
+
+
+def test_a_method_that_regresses_its_summaries_must_adjust_its_scores_too():
+    age = np.random.default_rng(1).normal(size=(400, 1))
+    views = {v: x + 3 * age for v, x in views_with_outliers(400, signal=0).items()} | {"age": age}
+    model = JointPCA("age").fit(views)
+    assert model.score(views) == pytest.approx(model.correlations_[0])
+    with pytest.raises(mvdist.InputError, match="would keep the confounds"):
+        JointPCA("age", complete=False).fit(views)
+
+
+def test_a_classifier_with_tags_of_its_own_is_still_judged_by_labels():
+    class Mine(mvdist.KernelLDA):
+        tags = extend.Tags(partial_rows=True)
+
+    assert Mine.tags.needs_labels
+    assert not mvdist.ViewDisagreement.tags.needs_labels

@@ -47,6 +47,9 @@ class ProductRule(DecisionRule):
     def rule(self) -> Rule:
         return ViewClassifiers(self.classes, self.features, self.detector, self.estimators)
 
+    def probability_rule(self) -> Rule:
+        return self.rule()
+
     def state(self) -> dict[str, Any]:
         # Without a filter, the attribute is None and not absent.
         return super().state() | {"detector_": self.detector}

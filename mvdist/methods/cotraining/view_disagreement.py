@@ -98,7 +98,7 @@ class ViewDisagreement(Classifier):
     True
     """
 
-    tags = Tags(partial_rows=True, wide_views=True)
+    tags = Tags(invents_classes=True, partial_rows=True, wide_views=True)
     fitted_type = DisagreementRule
 
     fitted_: DisagreementRule
