@@ -15,7 +15,7 @@ from mvdist.fitting.degeneracy import check_perfect_correlations, refuse_constan
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.objective import Objective
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.covariance import Covariance, mean_pair_correlations
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.ridge import RidgeProblem, Solution
 from mvdist.linalg.structure import structure_of
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
@@ -103,7 +103,7 @@ def checked_embedding(
     ranks = dict(zip(views, fit.solution.ranks, strict=True))
     check_perfect_correlations(passes, fit.problem, fit.settings, ranks, n_confounds)
     report_complete_rows(n_rows, passes)
-    embedding = build_embedding(objective, fit, moments.moments.mean, n_rows, passes, features)
+    embedding = build_embedding(objective, fit, moments.moments.mean, n_rows, features)
     return replace(embedding, confounding=confounding)
 
 
@@ -112,7 +112,6 @@ def build_embedding(
     fit: RidgeFit,
     mean: Array,
     n_rows: int,
-    passes: PassRunner,
     features: Mapping[str, Features] = {},
 ) -> Embedding:
     """Return the embedding of a fit to `n_rows` rows whose joined columns have this `mean`.
@@ -132,11 +131,10 @@ def build_embedding(
     return Embedding(
         maps=maps,
         objective=solution.objective,
-        correlations=mean_pair_correlations(covariance.of_scores(solution.weights)),
+        correlations=covariance.correlations(solution.weights),
         cv_correlations=None if held_out is None else padded(held_out, n_found),
         shrinkage_path={v: fit.paths[i] for i, v in enumerate(views) if i in fit.paths} or None,
         n_rows=n_rows,
-        n_rows_left_out=passes.n_rows - n_rows,
         details={
             "shrinkage": {view: setting.shrinkage for view, setting in settings.items()},
             "scale": {view: setting.scale for view, setting in settings.items()},

@@ -145,7 +145,7 @@ def fold_moments(
         Whether to multiply in float32 where a sample shows that to be safe.
     """
     confounds = passes.confounds
-    joint = _joint({view: spec.width for view, spec in passes.all_views.items()}, maps, confounds)
+    joint = _joint(passes.all_widths, maps, confounds)
     n_folds = min(most_folds, require_room(joint.width, passes.n_rows, fold_seed is not None))
 
     def one_pass(precision: Precision, n_folds: int, again: bool = False) -> FoldMoments:

@@ -31,14 +31,14 @@ from mvdist.fitting.partial_rows import (
     partial_fold_moments_of,
 )
 from mvdist.fitting.shared_columns import can_share, shared_weights
-from mvdist.fitting.wide.columns import UsableRows
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.model.parameters import number, one_of, per_view
+from mvdist.model.parameters import number, one_of, per_view, true_or_false
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
 from mvdist.reductions.samples import Purpose, SampleByPresence
+from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.tuning import Request, Search
 
 _HELD_OUT_IN_A_TRIAL = 900
@@ -79,7 +79,7 @@ def kernel_settings(
         objective = replace(objective, validate=True)
     width = sum(min(request.n_landmarks, passes.n_rows) for request in kernels.values())
     require_room(width, passes.n_rows, objective.validate)
-    partial_rows = one_of(True, False)("partial_rows", partial_rows)
+    partial_rows = true_or_false("partial_rows", partial_rows)
     return KernelSettings(objective, kernels, kmeans, partial_rows)
 
 
@@ -170,8 +170,7 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
                 f"fewer than 2 usable rows have view {view!r} and another; check that the views "
                 "share their ids"
             )
-    order = sorted(specs, key=lambda view: view == passes.confounds)
-    return replace(rows, values={view: rows.values[view] for view in order})
+    return replace(rows, values={view: rows.values[view] for view in passes.all_widths})
 
 
 def _choose_maps(

@@ -18,7 +18,13 @@ from mvdist.data.rows import as_matrix
 from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
-from mvdist.model.parameters import number, one_of, per_view, positive_integer
+from mvdist.model.parameters import (
+    non_negative,
+    one_of,
+    per_view,
+    positive_integer,
+    positive_or_auto,
+)
 from mvdist.records import storable
 
 SCALES = ("auto", True, False, "range", "odd")
@@ -62,9 +68,9 @@ def kernel_requests(
 ) -> dict[str, KernelRequest]:
     """Check an estimator's kernel parameters, each of which is one value or one for each view."""
     names = per_view("kernel", kernel, views, one_of(*KERNELS))
-    gammas = per_view("gamma", gamma, views, number("positive", lambda g: g > 0, auto=True))
+    gammas = per_view("gamma", gamma, views, positive_or_auto)
     degrees = per_view("degree", degree, views, positive_integer)
-    offsets = per_view("coef0", coef0, views, number("0 or more", lambda c: c >= 0))
+    offsets = per_view("coef0", coef0, views, non_negative)
     scales = per_view("scale", scale, views, one_of(*allowed_scales))
     counts = per_view("n_landmarks", n_landmarks, views, positive_integer)
     kernels = {view: Kernel(names[view], 1.0, degrees[view], offsets[view]) for view in views}

@@ -15,7 +15,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import FeatureMap, Projection
 from mvdist.fitting.connections import require_shared_rows
 from mvdist.fitting.fold_moments import FoldMoments, require_room
-from mvdist.linalg.confounds import EXPLAINED, Regression
+from mvdist.linalg.confounds import Regression
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.overlaps import (
@@ -43,9 +43,7 @@ class PartialFoldMoments(FoldMoments):
         covariance, scores = self.covariance(), {}
         assert isinstance(covariance, OverlapCovariance)
         for pattern, moments in covariance.groups.items():
-            joined = block_diag(*(weights[view] for view in pattern))
-            scatter = joined.T @ moments.scatter @ joined
-            scores[pattern] = Moments(moments.n_rows, moments.mean @ joined, scatter)
+            scores[pattern] = moments.times(block_diag(*(weights[view] for view in pattern)))
         return likeliest_covariance(scores, [weights[0].shape[1]] * len(weights))
 
     def column_covariances(self, weights: Sequence[Array]) -> list[Array]:
@@ -78,8 +76,7 @@ def partial_fold_moments(
 
     The arguments are those of `fold_moments`.
     """
-    names = sorted(passes.all_views, key=lambda view: view == passes.confounds)
-    widths = {view: (maps.get(view) or passes.all_views[view]).width for view in names}
+    widths = passes.all_widths | {view: maps[view].width for view in maps}
     n_folds = require_room(sum(widths.values()), passes.n_rows, fold_seed is not None)
     by_fold: Any = _by_fold(widths, fold_seed, min(n_folds, most_folds), passes.confounds)
     require_local_memory(4 * by_fold.summary_bytes)
@@ -127,12 +124,9 @@ def residual_patterns(patterns: ByPattern, parts: Sequence[Projection]) -> ByPat
         edge = slopes.shape[1]
         of_confounds = moments.mean[None, edge:]
         mean = moments.mean[:edge] - np.hstack([parts[view](of_confounds) for view in views])[0]
-        scatter = moments.scatter
-        half = slopes.T @ (scatter[edge:, :edge] - scatter[edge:, edge:] @ slopes / 2)
-        left = scatter[:edge, :edge] - half - half.T
-        # Only rounding is left of a column that is all confound.
-        varies = np.diag(left) > EXPLAINED * np.diag(scatter)[:edge]
-        residuals[tuple(views)] = Moments(moments.n_rows, mean, left * np.outer(varies, varies))
+        scatter = Covariance(moments.n_rows, moments.scatter, (edge, len(slopes)))
+        left = Regression(slopes, 0).residual(scatter).matrix
+        residuals[tuple(views)] = Moments(moments.n_rows, mean, left)
     return residuals
 
 

@@ -1,16 +1,15 @@
 """Column weights for `scale="shared"`, which favour the columns that other views predict."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Mask, reciprocal
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.errors import InputError
 from mvdist.features.nystroem import input_scaling
 from mvdist.fitting.kernel_maps import DENSE_WIDTH, KernelRequest, stays_sparse
-from mvdist.linalg.predictability import predicted_shares
 from mvdist.reductions.folds import fold_numbers
 from mvdist.selection.folds import NESTED_BELOW_ROWS
 
@@ -20,6 +19,8 @@ _POWER = 2
 _LEAST_SHARE = 0.05
 # Chance gives a share of a few over the number of rows, and must not pick columns.
 _CHANCE = 50
+# As a share of the predictors' mean variance. It grows with their number for each row.
+_RIDGE = 0.1
 
 
 def can_share(specs: Collection[ViewSpec], requests: Mapping[str, KernelRequest]) -> bool:
@@ -56,3 +57,26 @@ def shared_weights(
     weights = {view: power / power.max() for view, power in zip(requests, powers, strict=True)}
     matter = "shared" in scales or any(weight.min() < 1 for weight in weights.values())
     return weights if matter else None
+
+
+def predicted_shares(views: Sequence[Array], in_half: Mask) -> list[Array]:
+    """Return, for each of the centred views, each column's held-out R² from the other views.
+
+    The rows `in_half` are predicted from the rest by ridge regression, and the other way round. A
+    constant column gets 0, and one that is not predicted gets about 0 or less.
+    """
+    shares = []
+    for index, target in enumerate(views):
+        others = np.hstack([*views[:index], *views[index + 1 :]])
+        errors = sum(_squared_errors(others, target, held_out) for held_out in (in_half, ~in_half))
+        squares = np.sum(target**2, axis=0)
+        shares.append((squares - errors) * reciprocal(squares))
+    return shares
+
+
+def _squared_errors(predictors: Array, target: Array, held_out: Mask) -> Array:
+    rows = predictors[~held_out]
+    scatter, width = rows.T @ rows, rows.shape[1]
+    ridge = (_RIDGE + width / max(1, len(rows))) * np.trace(scatter) / width
+    slopes = np.linalg.solve(scatter + (ridge or 1) * np.eye(width), rows.T @ target[~held_out])
+    return np.sum((target[held_out] - predictors[held_out] @ slopes) ** 2, axis=0)

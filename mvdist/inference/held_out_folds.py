@@ -25,7 +25,7 @@ from mvdist.model.fitted import FittedModel
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.fingerprints import N_KEPT
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 
 # With this many rows or groups, one fold settles the question.
 _ENOUGH_FOR_ONE_FOLD = 5000

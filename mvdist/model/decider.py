@@ -98,10 +98,3 @@ def class_array(labels: list[Any]) -> NDArray[Any]:
     return np.array(
         labels, dtype=object if any(isinstance(label, str) for label in labels) else None
     )
-
-
-def class_codes(classes: NDArray[Any], block: Block) -> NDArray[np.intp]:
-    """Each row's label as a place in `classes`: -1 for no label, and for a label not there."""
-    if block.labels is None:
-        return np.full(len(block), -1)
-    return pd.Index(classes.tolist(), dtype=object).get_indexer(pd.Index(block.labels, object))

@@ -144,6 +144,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         self.fitted_ = replace(
             fitted,
             views=dict(corpus.views),
+            n_rows_left_out=passes.n_rows - fitted.n_rows,
             provenance={"mvdist_version": __version__, "corpus": corpus.origin()},
             fingerprints=notes.fingerprints,
             column_means=dict(notes.column_means) or None,

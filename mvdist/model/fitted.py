@@ -22,12 +22,14 @@ class FittedModel:
 
     Attributes
     ----------
-    n_rows, n_rows_left_out : int
-        How many rows the fit learnt from, and how many it could not use.
+    n_rows : int
+        How many rows the fit learnt from.
     details : dict
         Further values that the method reports, such as {"shrinkage": ...}, by name.
     views : dict of ViewSpec
         The width and column names of each view. `fit` adds this field and those below.
+    n_rows_left_out : int
+        How many of the training rows it could not use.
     provenance : dict
         The package version, and the path and version of a stored corpus.
     fingerprints : dict of arrays
@@ -38,9 +40,9 @@ class FittedModel:
     """
 
     n_rows: int
-    n_rows_left_out: int
     details: Mapping[str, Any] = field(default_factory=dict)
     views: dict[str, ViewSpec] = field(default_factory=dict)
+    n_rows_left_out: int = 0
     provenance: dict[str, Any] = field(default_factory=dict)
     fingerprints: Prints | None = None
     column_means: dict[str, Array] | None = None

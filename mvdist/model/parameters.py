@@ -74,6 +74,12 @@ def one_of(*choices: str | bool) -> Callable[[str, Any], Any]:
     return check
 
 
+positive = number("positive", lambda value: value > 0)
+positive_or_auto = number("positive", lambda value: value > 0, auto=True)
+non_negative = number("0 or more", lambda value: value >= 0)
+true_or_false = one_of(True, False)
+
+
 class Iterative(Protocol):
     """An estimator that iterates until it converges."""
 
@@ -83,8 +89,7 @@ class Iterative(Protocol):
 
 def stopping_rule(model: Iterative) -> tuple[float, int]:
     """Return an iterative method's `tol` and `max_iter`, checked."""
-    tolerance = number("0 or more", lambda value: value >= 0)("tol", model.tol)
-    return tolerance, positive_integer("max_iter", model.max_iter)
+    return non_negative("tol", model.tol), positive_integer("max_iter", model.max_iter)
 
 
 def count_or_auto(name: str, value: Any) -> int | None:
@@ -99,9 +104,3 @@ def seed_of(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**31))
     raise InputError(f"random_state must be a whole number, got {random_state!r}")
-
-
-positive = number("positive", lambda value: value > 0)
-positive_or_auto = number("positive", lambda value: value > 0, auto=True)
-non_negative = number("0 or more", lambda value: value >= 0)
-true_or_false = one_of(True, False)

@@ -10,8 +10,8 @@ from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import Confounding, Projection
 from mvdist.linalg.confounds import ColumnRegression
-from mvdist.reductions.combined import OnViews, Together
-from mvdist.reductions.cross_moments import CrossMoments
+from mvdist.reductions.combined import Together
+from mvdist.reductions.cross_moments import beside_confounds
 
 
 def regress_out_confounds(passes: PassRunner) -> tuple[PassRunner, Confounding]:
@@ -27,10 +27,7 @@ def regress_out_confounds(passes: PassRunner) -> tuple[PassRunner, Confounding]:
     """
     name = passes.confounds
     assert name is not None
-    moments = {}
-    for view, width in passes.widths.items():
-        widths = {view: width, name: passes.all_views[name].width}
-        moments[view] = OnViews(CrossMoments(widths, ((1, 0), (1, 1))), tuple(widths))
+    moments = {view: beside_confounds(passes.all_widths, view, name) for view in passes.views}
     maps, levels = {}, {}
     for view, found in passes.run(Together(moments), "Confounds").items():
         if found.n_rows < 2:

@@ -18,7 +18,6 @@ from mvdist.engine.passes import reduce
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Projection
-from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.embedding import Embedding
 from mvdist.model.interpreting import Interpretable
@@ -197,9 +196,7 @@ class SharedSpace(Interpretable):
         joint = JointMoments(dict.fromkeys(maps, self.n_components_))
         moments = reduce(corpus, scorer.views, After(joint, scorer.scored), "Scoring")
         report_complete_rows(moments.n_rows, corpus)
-        covariance = moments.covariance([self.n_components_] * len(maps))
-        identity = [np.eye(self.n_components_)] * len(maps)
-        return mean_pair_correlations(covariance.of_scores(identity))
+        return moments.covariance([self.n_components_] * len(maps)).correlations()
 
     def write_scores(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
         """Have the workers write each row's id and scores.

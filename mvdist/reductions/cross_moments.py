@@ -10,6 +10,7 @@ from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
 from mvdist.linalg.moments import BlockMoments, Pair
 from mvdist.records import storable
+from mvdist.reductions.combined import OnViews
 
 _SLICE_BYTES = 64 * 2**20
 
@@ -42,3 +43,9 @@ def bounded_slices(block: Block, extra_columns: int = 0) -> list[Block]:
         values.shape[1] for values in block.values.values() if not sparse.issparse(values)
     )
     return list(block.slices(max(1, _SLICE_BYTES // (8 * (1 + n_dense + extra_columns)))))
+
+
+def beside_confounds(widths: Mapping[str, int], view: str, confounds: str | None) -> OnViews:
+    """Return the reduction to what `ColumnRegression` needs of a view and any confounds."""
+    names, pairs = ((view, confounds), ((1, 0), (1, 1))) if confounds else ((view,), ())
+    return OnViews(CrossMoments({name: widths[name] for name in names}, pairs), names)

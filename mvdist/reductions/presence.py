@@ -16,7 +16,7 @@ from mvdist.records import storable
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.group_by import GroupBy, merge_by_key
 from mvdist.reductions.moments import JointMoments
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 
 ByPattern = dict[Pattern, Moments]
 

@@ -19,8 +19,7 @@ from hypothesis import strategies as st
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.fitting.kernel_correlation import LandmarkSample
-from mvdist.fitting.wide.columns import Sketch, UsableRows
-from mvdist.fitting.wide.row_spans import EveryUsableRow
+from mvdist.fitting.wide.columns import Sketch
 from mvdist.lifecycle.cached_source import FindRows
 from mvdist.lifecycle.gate.class_profile import CountAgreement
 from mvdist.lifecycle.gate.row_measures import MeasureRows, ReferenceStatistics
@@ -57,6 +56,7 @@ from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
 from mvdist.reductions.training_notes import ColumnSums
+from mvdist.reductions.usable_rows import EveryUsableRow, UsableRows
 from mvdist.reporting.view_overlaps import CountOverlaps
 from tests.support.laws import WIDTHS, assert_equal_summaries, blocks, random_block
 from tests.support.package import package_modules

@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 
 import mvdist
 from mvdist import InputError, KernelCCA
-from mvdist.linalg.predictability import predicted_shares
+from mvdist.fitting.shared_columns import predicted_shares
 
 
 def among_noise(n_rows, relation, n_idle=30, seed=0):

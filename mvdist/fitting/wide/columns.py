@@ -15,35 +15,11 @@ from mvdist.linalg.confounds import ColumnRegression
 from mvdist.linalg.moments import BlockMoments
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.scores import Scorer
-from mvdist.records import storable
-from mvdist.reductions.combined import After, OnViews, Together, WithoutFold
-from mvdist.reductions.cross_moments import CrossMoments, bounded_slices
+from mvdist.reductions.combined import After, Together, WithoutFold
+from mvdist.reductions.cross_moments import beside_confounds, bounded_slices
 from mvdist.reductions.folds import Folds
-from mvdist.reductions.group_by import masked
-from mvdist.reductions.pairs import count_views
 from mvdist.reductions.presence import PartialRowsByFold
-
-
-@storable("rows_with_enough_views")
-@dataclass(frozen=True)
-class UsableRows:
-    """Hides the rows of a block that have fewer than `fewest_views`, or lack the `confounds`."""
-
-    fewest_views: int
-    confounds: str | None
-
-    @property
-    def n_needed(self) -> int:
-        """How many views a row must have, counting the confounds."""
-        return self.fewest_views + (self.confounds is not None)
-
-    def mask(self, block: Block) -> Any:
-        """Return which rows are usable."""
-        has_confounds = block.present[self.confounds] if self.confounds else True
-        return (count_views(block) >= self.n_needed) & has_confounds
-
-    def __call__(self, block: Block) -> Block:
-        return masked(block, self.mask(block))
+from mvdist.reductions.usable_rows import UsableRows, count_views
 
 
 def column_moments(passes: PassRunner, usable: UsableRows, fold_seed: int | None) -> Folds:
@@ -51,11 +27,8 @@ def column_moments(passes: PassRunner, usable: UsableRows, fold_seed: int | None
 
     With a seed for the folds there are two parts: the first fold, and all the others.
     """
-    confounds, by_view = passes.confounds, {}
-    for view in passes.views:
-        names = (view, confounds) if confounds else (view,)
-        widths = {name: passes.all_views[name].width for name in names}
-        by_view[view] = OnViews(CrossMoments(widths, ((1, 0), (1, 1)) if confounds else ()), names)
+    confounds = passes.confounds
+    by_view = {view: beside_confounds(passes.all_widths, view, confounds) for view in passes.views}
     of_fold, n_apart = After(Together(by_view), usable), int(fold_seed is not None)
     by_fold = PartialRowsByFold(of_fold, fold_seed or 0, n_apart, confounds, usable.n_needed)
     return passes.run(by_fold, "Columns")

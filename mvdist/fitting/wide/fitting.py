@@ -11,7 +11,7 @@ from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.partial_rows import partial_fold_moments, partial_fold_moments_of
 from mvdist.fitting.routes import choose_route
-from mvdist.fitting.wide.columns import Columns, UsableRows, column_moments
+from mvdist.fitting.wide.columns import Columns, column_moments
 from mvdist.fitting.wide.row_spans import RowsInSpans
 from mvdist.fitting.wide.subspaces import find_subspaces, subspace_vectors
 from mvdist.linalg.blas import threads_for
@@ -21,6 +21,7 @@ from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import within_view_structure
 from mvdist.model.embedding import Embedding
 from mvdist.reductions.folds import Folds, fair_seed
+from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.folds import too_few_to_hold_out
 from mvdist.selection.tuning import Request, shrinkage_paths, tune_among
 from mvdist.selection.validation import Validation

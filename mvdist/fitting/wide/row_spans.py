@@ -5,7 +5,7 @@ are paired, so folds can be held out within it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,10 @@ from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.fold_moments import require_room
-from mvdist.fitting.wide.columns import Columns, UsableRows
-from mvdist.linalg.decompositions import eigh
+from mvdist.fitting.wide.columns import Columns
 from mvdist.linalg.scaling import Scale, column_factors, typical_variance
-from mvdist.linalg.whitening import RANK_TOLERANCE
-from mvdist.records import storable
-from mvdist.reductions.samples import Purpose, Sampler
+from mvdist.linalg.whitening import positive_eigenpairs
+from mvdist.reductions.usable_rows import EveryUsableRow
 
 _SLICE_CELLS = 2**22
 # A column with this many times the usual variance gets a coordinate to itself.
@@ -49,8 +47,7 @@ class RowsInSpans:
         sampling = EveryUsableRow(columns.usable, n_rows, seed, passes.corpus.row_bytes)
         require_local_memory(3 * sampling.summary_bytes)
         rows = passes.run(sampling, "Gathering rows").rows
-        confounds_last = sorted(rows.values, key=lambda view: view == passes.confounds)
-        self._rows = replace(rows, values={view: rows.values[view] for view in confounds_last})
+        self._rows = replace(rows, values={view: rows.values[view] for view in passes.all_widths})
 
     def narrowed(self, scales: Mapping[str, Scale]) -> tuple[Block, dict[str, "RowSpan"]]:
         """Return the rows with centred coordinates for the views in `scales`, and their spans."""
@@ -63,31 +60,6 @@ class RowsInSpans:
             values[view] = np.zeros((len(present), spans[view].coordinates.shape[1]))
             values[view][present] = spans[view].coordinates
         return replace(self._rows, values=values), spans
-
-
-@storable("every_usable_row")
-@dataclass(frozen=True)
-class EveryUsableRow(Sampler):
-    """The usable rows, of which there are at most `size`, in an order that chunks do not change."""
-
-    usable: UsableRows
-    size: int
-    seed: int
-    row_bytes: float
-    purpose = Purpose.ROWS
-
-    @property
-    def summary_bytes(self) -> int:
-        return int(self.size * self.row_bytes)
-
-    def classify(self, block: Block) -> tuple[NDArray[np.intp], float]:
-        return np.where(self.usable.mask(block), 0, -1), 0.0
-
-    def quota(self, groups: NDArray[np.intp]) -> int:
-        return self.size
-
-    def prepare(self, rows: Block) -> Block:
-        return rows.with_digests()
 
 
 class RowSpan:
@@ -108,11 +80,9 @@ class RowSpan:
         # Centring the products centres the sparse rows.
         gram -= gram.mean(axis=0)
         gram -= gram.mean(axis=1, keepdims=True)
-        squares, vectors = eigh(gram)
-        kept = np.flatnonzero(squares > RANK_TOLERANCE * squares[-1])[::-1]
-        self._squares = squares[kept]
+        self._squares, vectors = positive_eigenpairs(gram)
         large_columns = (dense(rows[:, self._large]) - mean[self._large]) * factors[self._large]
-        self.coordinates = np.hstack([vectors[:, kept] * np.sqrt(self._squares), large_columns])
+        self.coordinates = np.hstack([vectors * np.sqrt(self._squares), large_columns])
 
     def then(self, projection: Projection) -> Chain:
         """Return the map from rows to this projection of their coordinates."""

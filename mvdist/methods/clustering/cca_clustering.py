@@ -17,8 +17,6 @@ from mvdist.errors import InputError, warn
 from mvdist.fitting.kernel_correlation import fit_kernel_correlations, kernel_settings
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import Objective, linear_requests
-from mvdist.fitting.wide.columns import UsableRows
-from mvdist.fitting.wide.row_spans import EveryUsableRow
 from mvdist.linalg.criteria import maxvar, sum_of_covariances
 from mvdist.methods.clustering.centres import Points, kmeans
 from mvdist.model.embedding import Embedding
@@ -37,6 +35,7 @@ from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tables import Table
 from mvdist.model.tags import Tags
 from mvdist.reductions.combined import After
+from mvdist.reductions.usable_rows import EveryUsableRow, UsableRows
 
 _SAMPLE_ROWS = 200_000
 # A cluster is tiny with less than this part of an even share of the rows.

@@ -8,7 +8,7 @@ import numpy as np
 from mvdist.arrays import Array, Codes, reciprocal
 from mvdist.data.block import Block
 from mvdist.records import storable
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 
 _START_ROWS = 5000
 _RESTARTS = 10

@@ -16,15 +16,15 @@ from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.objective import Objective
-from mvdist.fitting.wide.columns import UsableRows
 from mvdist.linalg.confounds import ColumnRegression, Regression, scatter_of_last_view
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import BlockMoments, Moments, spans_of
 from mvdist.records import storable
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import After, OnViews, Together
-from mvdist.reductions.cross_moments import CrossMoments
+from mvdist.reductions.cross_moments import beside_confounds
 from mvdist.reductions.folds import ByFold, Folds
+from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.folds import NO_FOLDS, FoldSet, choose_folds
 from mvdist.selection.validation import Validation
 
@@ -107,7 +107,7 @@ class PairsByFold:
             parts: dict[str, Any] = {"classes": by_class}
             if confounds:
                 parts["classes"] = After(by_class, _WithConfounds(view, confounds))
-                parts["regression"] = CrossMoments(read, ((1, 0), (1, 1)))
+                parts["regression"] = beside_confounds(widths, view, confounds)
             by_fold = ByFold(Together(parts), seed + index, n_folds, confounds)
             by_view[view] = OnViews(by_fold, tuple(read))
         require_local_memory(3 * Together(by_view).summary_bytes)

@@ -276,7 +276,7 @@ def _embedding(
         if passes.confounds:
             confound_maps[view] = Projection(confound_mean, pairs.slopes(index) @ weights[index])
     return replace(
-        build_embedding(objective, fit, np.hstack(means), pairs.classes.n_rows, passes, spans),
+        build_embedding(objective, fit, np.hstack(means), pairs.classes.n_rows, spans),
         confounding=Confounding(passes.confounds, confound_maps) if passes.confounds else None,
         score_covariance=covariance.of_all_scores(weights),
         column_covariances=with_columns,

@@ -118,7 +118,6 @@ class PseudoLabelClassifier(Classifier):
             )
         return ProductRule(
             n_rows=state.n_rows,
-            n_rows_left_out=passes.n_rows - state.n_rows,
             classes=state.classes,
             blanks=blank_labels(self.unlabelled),
             estimators={view: estimators[view] for view in passes.views if view in estimators},

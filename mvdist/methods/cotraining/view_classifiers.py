@@ -19,7 +19,7 @@ from mvdist.methods.cotraining.detector import Detector
 from mvdist.model.decider import winners
 from mvdist.reductions.classes import class_codes
 from mvdist.reductions.mapped import mapped
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 
 # No single view may rule a class out.
 _LEAST_PROBABILITY = 1e-12

@@ -23,7 +23,7 @@ from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import seed_of
 from mvdist.model.tables import Table
 from mvdist.model.tags import Tags
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 
 # By the number of background views in a pair.
 _VERDICTS = np.array(["redundant foreground", "disagreement", "redundant background", None])
@@ -196,7 +196,6 @@ class ViewDisagreement(Classifier):
             warn(f"{message}, so these views are not compared")
         return DisagreementRule(
             n_rows=n_paired,
-            n_rows_left_out=passes.n_rows - n_paired,
             classes=np.array([False, True]),
             detector=detector,
         )

@@ -9,8 +9,8 @@ from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.reductions.classes import ClassCounts
 from mvdist.reductions.combined import After, OnViews, Together
-from mvdist.reductions.pairs import count_views
 from mvdist.reductions.samples import RowSample
+from mvdist.reductions.usable_rows import count_views
 
 _SAMPLE_ROWS = 5_000
 _SAMPLE_CELLS = 2**25

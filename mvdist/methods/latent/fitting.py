@@ -132,7 +132,6 @@ def latent_embedding(passes: PassRunner, views: WhitenedViews, factors: Factors)
         density=density_of(passes, views, factors),
         loadings=loadings,
         n_rows=views.n_rows,
-        n_rows_left_out=passes.n_rows - views.n_rows,
         details={
             "means": {name: projection.mean.copy() for name, projection in maps.items()},
             "noise_covariances": noises,

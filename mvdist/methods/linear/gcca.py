@@ -15,7 +15,7 @@ from mvdist.linalg.ascent import SCHEMES
 from mvdist.linalg.criteria import Criterion, maxvar
 from mvdist.methods.linear.stagewise import Stagewise, genvar, minvar
 from mvdist.model.embedding import Embedding
-from mvdist.model.parameters import PerView, one_of, stopping_rule
+from mvdist.model.parameters import PerView, one_of, stopping_rule, true_or_false
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -126,7 +126,7 @@ class GCCA(SharedSpace):
         ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
         criteria = _criteria(ascent)
         name = one_of(*criteria)("criterion", self.criterion)
-        if one_of(True, False)("partial_rows", self.partial_rows) and name != "maxvar":
+        if true_or_false("partial_rows", self.partial_rows) and name != "maxvar":
             raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
         requests = linear_requests(views, self.shrinkage, self.scale)
         trial = _criteria(replace(ascent, trial=True))[name]

@@ -14,7 +14,7 @@ from mvdist.fitting.objective import (
 from mvdist.linalg.ascent import SCHEMES
 from mvdist.methods.linear.stagewise import Regressing
 from mvdist.model.embedding import Embedding
-from mvdist.model.parameters import PerView, one_of, stopping_rule
+from mvdist.model.parameters import PerView, one_of, stopping_rule, true_or_false
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -133,8 +133,8 @@ class RGCCA(SharedSpace):
         scheme = SCHEMES[one_of(*SCHEMES)("scheme", self.scheme)]
         links = connection_matrix(self.connection, views)
         ascent = Regressing(scheme, links, *stopping_rule(self))
-        one_of(True, False)("partial_rows", self.partial_rows)
-        block = one_of(True, False)("scale_blocks", self.scale_blocks)
+        true_or_false("partial_rows", self.partial_rows)
+        block = true_or_false("scale_blocks", self.scale_blocks)
         requests = linear_requests(views, self.shrinkage, self.scale)
         requests = {view: replace(request, block=block) for view, request in requests.items()}
         trial = replace(ascent, trial=True)

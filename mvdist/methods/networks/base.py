@@ -208,7 +208,6 @@ class ImageNetwork(Classifier):
         network = learn_network(architecture, self._choose_filters, partial(_read, passes), seed)
         fitted = NetworkRule(
             n_rows=labelled.n_complete,
-            n_rows_left_out=passes.n_rows - labelled.n_complete,
             classes=classes,
             network=network,
             ranges=ranges,

@@ -18,7 +18,7 @@ from mvdist.methods.semi_paired.eigenproblem import Candidate
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.methods.semi_paired.search import PairValidator, tune_terms
 from mvdist.methods.semi_paired.settings import Terms
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.search import TIE, best
 from mvdist.selection.tuning import Search

@@ -28,8 +28,8 @@ from mvdist.methods.semi_paired.links import (
 from mvdist.records import storable
 from mvdist.reductions.combined import Together, Wrapper
 from mvdist.reductions.folds import Folds, fold_numbers
-from mvdist.reductions.pairs import count_views
 from mvdist.reductions.presence import PartialRowsByFold
+from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 
 

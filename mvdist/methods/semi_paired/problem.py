@@ -24,7 +24,7 @@ from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import MOST_EXACT_ROWS
 from mvdist.methods.semi_paired.settings import Settings
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.reductions.pairs import count_views
+from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 
 # The most rows of a view for which exact graphs are the default.

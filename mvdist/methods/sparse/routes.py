@@ -8,7 +8,6 @@ import numpy as np
 from mvdist.engine.memory import summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.connections import require_shared_rows
-from mvdist.fitting.wide.columns import UsableRows
 from mvdist.linalg.overlaps import FEWEST_SHARED_ROWS
 from mvdist.methods.sparse.fold_covariances import FoldCovariances
 from mvdist.methods.sparse.pairwise import PairwiseCovariances
@@ -17,6 +16,7 @@ from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import N_FOLDS, Folds
 from mvdist.reductions.presence import PartialRowsByFold
+from mvdist.reductions.usable_rows import UsableRows
 
 # A product with so few entries is quicker than the overhead of a pass.
 _CHEAP_ENTRIES = 2_000_000

@@ -296,5 +296,4 @@ def _embedding(
         score_covariance=scores.matrix,
         column_covariances=with_columns,
         n_rows=n_rows,
-        n_rows_left_out=passes.n_rows - n_rows,
     )

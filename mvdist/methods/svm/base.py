@@ -56,7 +56,6 @@ class KernelRule(DecisionRule):
             heads=machine,
             classes=training.classes,
             n_rows=training.n_rows,
-            n_rows_left_out=training.passes.n_rows - training.n_rows,
             details={**details, "n_passes": training.n_passes},
         )
 
