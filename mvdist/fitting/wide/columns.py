@@ -11,6 +11,7 @@ from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Confounding, Projection
+from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.confounds import ColumnRegression
 from mvdist.linalg.moments import BlockMoments
 from mvdist.model.complete_rows import require_complete_rows
@@ -69,9 +70,14 @@ class Columns:
 
     @classmethod
     def of(cls, passes: PassRunner, fewest_views: int) -> "Columns":
-        """Return the columns of the rows with at least `fewest_views`, found in one pass."""
+        """Return the columns of the rows with at least `fewest_views`, found in one pass.
+
+        It raises if a view is constant on them.
+        """
         usable = UsableRows(fewest_views, passes.confounds)
-        return cls(passes, usable, column_moments(passes, usable, None).parts)
+        columns = cls(passes, usable, column_moments(passes, usable, None).parts)
+        refuse_constant_views(passes.views, columns.deviations.values(), passes.confounds)
+        return columns
 
     def products(
         self, weights: Mapping[str, Array], targets: Sequence[str], *, same_view: bool

@@ -7,11 +7,9 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mvdist.arrays import Array, dense
+from mvdist.arrays import Array
 from mvdist.compute.products import centred_products
-from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
@@ -19,7 +17,7 @@ from mvdist.fitting.objective import Objective
 from mvdist.linalg.confounds import ColumnRegression, Regression, scatter_of_last_view
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import BlockMoments, Moments, spans_of
-from mvdist.records import storable
+from mvdist.reductions.appended_confounds import AppendConfounds
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import After, OnViews, Together
 from mvdist.reductions.cross_moments import beside_confounds
@@ -106,7 +104,7 @@ class PairsByFold:
             by_class = ClassMoments({view: sum(read.values())}, classes.labels, partners)
             parts: dict[str, Any] = {"classes": by_class}
             if confounds:
-                parts["classes"] = After(by_class, _WithConfounds(view, confounds))
+                parts["classes"] = After(by_class, AppendConfounds(confounds, keep_folds=False))
                 parts["regression"] = beside_confounds(widths, view, confounds)
             by_fold = ByFold(Together(parts), seed + index, n_folds, confounds)
             by_view[view] = OnViews(by_fold, tuple(read))
@@ -166,20 +164,3 @@ class PairsByFold:
             to_residuals = np.vstack([np.eye(len(deviations)), -slopes]) * (deviations > 0)
             by_class[view] = moments.times(to_residuals)
         return self.classes.covariance(by_class)
-
-
-@storable("with_confounds")
-@dataclass(frozen=True)
-class _WithConfounds:
-    """Appends the confounds to a view's columns. A row that lacks them then lacks the view."""
-
-    view: str
-    confounds: str
-
-    def __call__(self, block: Block) -> Block:
-        parts = [block.values[self.view], block.values[self.confounds]]
-        if sparse.issparse(parts[0]):
-            joined = sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
-        else:
-            joined = np.hstack(list(map(dense, parts)))
-        return replace(block, values={self.view: joined}, present={self.view: block.is_complete()})

@@ -20,7 +20,6 @@ from mvdist.fitting.correlation import (
     build_embedding,
     tune_and_solve,
 )
-from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import require_room
 from mvdist.fitting.objective import Objective, linear_requests
 from mvdist.fitting.routes import choose_route
@@ -232,7 +231,6 @@ def _in_row_spans(passes: PassRunner, classes: SharedClasses, settings: _Setting
     """Fit to the wide views' coordinates in the span of their rows, which is exact."""
     objective, wide_views, n_folds = settings
     columns = Columns.of(passes, fewest_views=1)
-    refuse_constant_views(passes.views, columns.deviations.values(), passes.confounds)
     rows = RowsInSpans(columns, wide_views, objective.seed, objective.validate)
 
     @cache

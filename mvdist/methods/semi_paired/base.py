@@ -10,7 +10,7 @@ from mvdist.data.inputs import Views
 from mvdist.engine.passes import reduce
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
-from mvdist.methods.semi_paired.embedding import build_embedding
+from mvdist.methods.semi_paired.embedding import candidate_embedding
 from mvdist.methods.semi_paired.features import feature_options
 from mvdist.methods.semi_paired.links import FEWEST_PAIRS, Link, link_correlations, moments_by_views
 from mvdist.methods.semi_paired.problem import Problem
@@ -70,11 +70,11 @@ class SemiPaired(SharedSpace):
         if not settings.validate:
             scales = [options[0] for options in problems[0].scales]
             candidate = candidate_at(problems[0], terms, scales)
-            return build_embedding(problems[0], candidate, None, passes.confounds)
+            return candidate_embedding(problems[0], candidate, None, passes.confounds)
         validator, candidate, cv_correlations = select_candidate(
             list(map(PairValidator, problems)), lambda on, hidden: on.tuned(terms, hidden)
         )
-        return build_embedding(validator.problem, candidate, cv_correlations, passes.confounds)
+        return candidate_embedding(validator.problem, candidate, cv_correlations, passes.confounds)
 
     def _notes_to_take(self, corpus: Corpus) -> TakeNotes:
         # The fit finds what `predict` needs, and from more than the complete rows.

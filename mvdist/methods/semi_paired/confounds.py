@@ -9,50 +9,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from mvdist.arrays import Array, Mask, Matrix, dense
 from mvdist.compute.products import centred_products
-from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import FeatureMap, Projection
 from mvdist.linalg.confounds import ColumnRegression, Regression
 from mvdist.linalg.covariance import Covariance
-from mvdist.records import storable
+from mvdist.reductions.appended_confounds import AppendConfounds
 
 
 def with_confounds_appended(passes: PassRunner) -> tuple[PassRunner, int]:
     """Return a runner whose views end in the confounds' columns, and how many those are."""
     if not passes.confounds:
         return passes, 0
-    count = passes.all_views[passes.confounds].width
+    count = passes.all_widths[passes.confounds]
     views = {
         view: replace(spec, width=spec.width + count, dtype="float64", columns=None)
         for view, spec in passes.views.items()
     }
-    return passes.changed(_Appending(passes.confounds), views), count
-
-
-@storable("confounds_appended")
-@dataclass(frozen=True)
-class _Appending:
-    """Moves the confounds into the other views. A row that lacks them is left with no view."""
-
-    confounds: str
-
-    def __call__(self, block: Block) -> Block:
-        # Rows keep the folds that their measured values give them.
-        block, has_confounds = block.with_digests(), block.present[self.confounds]
-        confounds = np.where(has_confounds[:, None], dense(block.values[self.confounds]), 0.0)
-        values = {
-            view: sparse.hstack([rows, sparse.csr_array(confounds)], "csr", np.float64)
-            if sparse.issparse(rows)
-            else np.hstack([rows, confounds], dtype=np.float64)
-            for view, rows in block.values.items()
-            if view != self.confounds
-        }
-        present = {view: block.present[view] & has_confounds for view in values}
-        return replace(block, values=values, present=present)
+    return passes.changed(AppendConfounds(passes.confounds), views), count
 
 
 def residual(covariance: Covariance, slopes: Sequence[Array]) -> Covariance:

@@ -14,12 +14,12 @@ from mvdist.fitting.degeneracy import refuse_forced_correlations
 from mvdist.fitting.kernel_maps import gamma_of
 from mvdist.fitting.partial_rows import likeliest_covariance
 from mvdist.linalg.confounds import Regression
-from mvdist.linalg.moments import Moments
 from mvdist.linalg.structure import within_view_structure
 from mvdist.methods.semi_paired.eigenproblem import Candidate, component_signs
 from mvdist.methods.semi_paired.links import link_correlations, of_folds
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.model.embedding import Embedding
+from mvdist.reductions.presence import ByPattern
 
 
 class _ViewFit(NamedTuple):
@@ -30,7 +30,7 @@ class _ViewFit(NamedTuple):
     origin: Array | None = None
 
 
-def build_embedding(
+def candidate_embedding(
     problem: Problem, candidate: Candidate, cv_correlations: Array | None, confounds: str | None
 ) -> Embedding:
     """Fit the candidate to all rows, check the result, and return it with its details."""
@@ -42,10 +42,9 @@ def build_embedding(
     report_components(count, problem.settings.n_components, moments.views, problem.ranks)
 
     pairs = of_folds(moments.pairs, moments.training_folds())
-    scores: dict[tuple[int, ...], Moments] = {}
-    for ends, link in pairs.items():
-        both = block_diag(*(weights[end] for end in ends))
-        scores[ends] = Moments(link.n_rows, link.mean @ both, both.T @ link.scatter @ both)
+    scores: ByPattern = {
+        (i, j): pairs[i, j].times(block_diag(weights[i], weights[j])) for i, j in pairs
+    }
     score_covariance = likeliest_covariance(scores, [count] * len(weights))
 
     fits, column_covariances = {}, {}
@@ -55,7 +54,6 @@ def build_embedding(
         column_covariances[name] = fits[name].slopes.T @ score_covariance[span, span]
     embedding = Embedding(
         n_rows=moments.n_rows,
-        n_rows_left_out=problem.features.passes.n_rows - moments.n_rows,
         details=_details(problem, candidate),
         maps={view: fit.chain for view, fit in fits.items()},
         correlations=link_correlations(pairs, weights),

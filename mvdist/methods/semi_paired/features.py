@@ -11,7 +11,6 @@ from mvdist.engine.runner import PassRunner
 from mvdist.engine.sources import Pass, SummarySource
 from mvdist.features.maps import Chain, FeatureMap
 from mvdist.features.nystroem import Nystroem
-from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.kernel_maps import KernelBuilder
 from mvdist.fitting.wide.columns import Columns
 from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
@@ -86,7 +85,6 @@ def feature_options(
         return [columns_of(passes)]
 
     columns = Columns.of(passes, fewest_views=1)
-    refuse_constant_views(passes.views, columns.deviations.values(), passes.confounds)
     rows = RowsInSpans(columns, wide_views, settings.seed, settings.validate)
     scales = {v: scale_options(settings.requests[v], columns.deviations[v]) for v in wide_views}
     # A wide view is scaled before it is narrowed, and not again.

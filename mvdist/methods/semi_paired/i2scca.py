@@ -5,8 +5,8 @@ from dataclasses import replace
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.kernel_maps import kernel_requests
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.settings import I2S_CCA, GraphSettings, Settings, non_negative
-from mvdist.model.parameters import PerView
+from mvdist.methods.semi_paired.settings import I2S_CCA, GraphSettings, Settings
+from mvdist.model.parameters import PerView, non_negative
 
 
 class I2SCCA(SemiPaired):

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from mvdist.arrays import Array, reciprocal
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import FeatureMap
-from mvdist.linalg.covariance import Covariance, mean_pair_correlations
+from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import Moments
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.moments import JointMoments
@@ -116,5 +116,5 @@ def link_correlations(links: Links, weights: Sequence[Array]) -> Array:
     for (i, j), link in links.items():
         if link.is_usable:
             covariance = link.covariance([len(weights[i]), len(weights[j])])
-            by_link.append(mean_pair_correlations(covariance.of_scores([weights[i], weights[j]])))
+            by_link.append(covariance.correlations([weights[i], weights[j]]))
     return np.mean(by_link, axis=0)

@@ -3,7 +3,7 @@
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.settings import NECA, PR_NECA, GraphSettings, Settings
-from mvdist.model.parameters import PerView, one_of
+from mvdist.model.parameters import PerView, true_or_false
 
 
 class NeCA(SemiPaired):
@@ -86,7 +86,7 @@ class NeCA(SemiPaired):
         self.random_state = random_state
 
     def _settings(self, passes: PassRunner) -> Settings:
-        terms = PR_NECA if one_of(True, False)("pca", self.pca) else NECA
+        terms = PR_NECA if true_or_false("pca", self.pca) else NECA
         graphs = GraphSettings.checked(self.graph, self.n_neighbors, self.n_anchors)
         return Settings.checked(
             passes,

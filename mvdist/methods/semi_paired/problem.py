@@ -86,11 +86,8 @@ class Problem:
 
     def column_scales(self, candidate: Candidate) -> dict[str, Scale]:
         """Return how the candidate scales each view's columns."""
-        settings, wide = (
-            zip(self.moments.views, candidate.settings, strict=True),
-            self.features.wide,
-        )
-        return {view: (wide.get(view) or setting).scale for view, setting in settings}
+        settings = zip(self.moments.views, candidate.settings, strict=True)
+        return {view: (self.features.wide.get(view) or setting).scale for view, setting in settings}
 
     def matches(self, candidate: Candidate, left_out: FoldSet = NO_FOLDS) -> Links:
         """Return the unpaired rows that the round before finds to be each other's nearest."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.settings import SEMI_LRCCA, GraphSettings, Settings, non_negative
-from mvdist.model.parameters import PerView
+from mvdist.methods.semi_paired.settings import SEMI_LRCCA, GraphSettings, Settings
+from mvdist.model.parameters import PerView, non_negative
 
 
 class SemiLRCCA(SemiPaired):

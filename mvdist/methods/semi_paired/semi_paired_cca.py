@@ -1,13 +1,12 @@
 """The best of the semi-paired methods, or ridge CCA if the unpaired rows do not help."""
 
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.comparison import CrossViewAccuracy, MethodSelector
-from mvdist.methods.semi_paired.embedding import build_embedding
+from mvdist.methods.semi_paired.embedding import candidate_embedding
 from mvdist.methods.semi_paired.features import feature_options
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.methods.semi_paired.search import PairValidator, select_candidate
@@ -22,9 +21,9 @@ from mvdist.methods.semi_paired.settings import (
 )
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of
+from mvdist.model.unlabelled import blank_labels, refuse_unexplained_minus_one
 
 _METHODS = (I2S_CCA, NECA, PR_NECA, SEMI_LRCCA, SEMI_CCA)
-_MINUS_ONE = (-1, "-1")
 
 
 class SemiPairedCCA(SemiPaired):
@@ -120,13 +119,11 @@ class SemiPairedCCA(SemiPaired):
     @property
     def comparison_(self) -> pd.DataFrame:
         """The candidates and their held-out scores, ridge CCA first."""
-        check_is_fitted(self)
         return pd.DataFrame(self.fitted_.details["candidates"])
 
     def _settings(self, passes: PassRunner) -> Settings:
         by_label = one_of("correlation", "accuracy")("judge", self.judge) == "accuracy"
-        if str(self.unlabelled) not in ("None", "auto", "-1"):
-            raise InputError(f"unlabelled must be -1, None or 'auto', got {self.unlabelled!r}")
+        blank_labels(self.unlabelled)
         graphs = GraphSettings.checked(
             self.graph, self.n_neighbors, self.n_anchors, self.n_clusters
         )
@@ -141,15 +138,19 @@ class SemiPairedCCA(SemiPaired):
 
     def _fit(self, passes: PassRunner, settings: Settings) -> Embedding:
         by_label, selectors = self.judge == "accuracy", {}
-        blanks = _MINUS_ONE if self.unlabelled in _MINUS_ONE else ()
+        blanks = blank_labels(self.unlabelled) or ()
         for features in feature_options(passes, settings, blanks if by_label else None):
             validator = PairValidator(Problem(features, settings))
-            accuracy = self._accuracy(validator.problem) if by_label else None
+            accuracy = CrossViewAccuracy(validator.problem) if by_label else None
+            if accuracy:
+                refuse_unexplained_minus_one(accuracy.classes, self.unlabelled)
             selectors[validator] = MethodSelector(validator, accuracy)
         validator, chosen, cv_correlations = select_candidate(
             list(selectors), lambda on, hidden: selectors[on].choose(hidden)
         )
-        embedding = build_embedding(validator.problem, chosen, cv_correlations, passes.confounds)
+        embedding = candidate_embedding(
+            validator.problem, chosen, cv_correlations, passes.confounds
+        )
         matches = validator.problem.matches(chosen).values() if chosen.rounds else ()
         return embedding.with_details(
             method=chosen.terms.method,
@@ -157,12 +158,3 @@ class SemiPairedCCA(SemiPaired):
             n_matched=sum(link.n_rows for link in matches),
             candidates=selectors[validator].table(),
         )
-
-    def _accuracy(self, problem: Problem) -> CrossViewAccuracy:
-        accuracy = CrossViewAccuracy(problem)
-        if self.unlabelled == "auto" and any(label in _MINUS_ONE for label in accuracy.classes):
-            raise InputError(
-                "some labels are -1, which may be a class or may mean no label; set unlabelled=-1 "
-                "if it means no label, or unlabelled=None if it is a class"
-            )
-        return accuracy

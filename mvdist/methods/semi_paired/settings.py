@@ -9,7 +9,7 @@ from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.objective import linear_requests
-from mvdist.model.parameters import count_or_auto, number, one_of, positive_integer, seed_of
+from mvdist.model.parameters import count_or_auto, one_of, positive_integer, seed_of
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.selection.tuning import Request
 
@@ -17,8 +17,6 @@ from mvdist.selection.tuning import Request
 GraphKind = Literal["plain", "clustered"]
 # Covariances are cheap up to this width, however few rows there are.
 _NARROW = 1000
-
-non_negative = number("0 or more", lambda value: value >= 0)
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,7 @@ class Settings:
     def _bytes_needed(self, passes: PassRunner) -> int:
         widths = passes.widths | dict.fromkeys(self.wide_views(passes), passes.n_rows)
         widths |= {view: min(k.n_landmarks, passes.n_rows) for view, k in self.kernels.items()}
-        n_confounds = passes.all_views[passes.confounds].width if passes.confounds else 0
+        n_confounds = passes.all_widths[passes.confounds] if passes.confounds else 0
         sizes = [width + n_confounds for width in widths.values()]
         # Where the scale is open, each view has two graphs of a kind, and so a link has four.
         is_open = not self.kernels and any(r.scale is None for r in self.requests.values())
