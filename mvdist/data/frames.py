@@ -105,7 +105,21 @@ def _indicators(column: pd.Series, known: Sequence[str]) -> pd.DataFrame:
             f"the confound {column.name!r} differs in every row, as ids do; make it the index or "
             "drop it"
         )
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        _refuse_numbers_as_text(column)
     names = prefix + column.astype(str).to_numpy(object)
     levels = {*names[column.notna()], *(name for name in known if name.startswith(prefix))}
     values = np.where(column.isna().to_numpy()[:, None], np.nan, names[:, None] == sorted(levels))
     return pd.DataFrame(values, column.index, sorted(levels))
+
+
+def _refuse_numbers_as_text(column: pd.Series) -> None:
+    """One "?" makes pandas read ages as text, and each age would then become a level."""
+    values = pd.Series(column.dropna().unique())
+    words = values[pd.to_numeric(values, errors="coerce").isna()]
+    if 0 < len(words) < len(values) / 4:
+        raise InputError(
+            f"the confound {column.name!r} holds numbers, but also the text {listing(words)}; use "
+            "pd.to_numeric(..., errors='coerce') if that means missing, or .astype('category') if "
+            "the numbers are names"
+        )

@@ -31,7 +31,7 @@ def refuse_forced_correlations(
     n_confounds: int = 0,
     *,
     rows: str = "different rows",
-    remedy: str = "use RidgeCCA, or leave shrinkage at 'auto'",
+    remedy: str = "use RidgeCCA or GCCA, with shrinkage left at 'auto'",
 ) -> None:
     """Raise if two unshrunk views of these `ranks` would correlate perfectly on any `n_rows` rows.
 

@@ -28,26 +28,26 @@ def regress_out_confounds(passes: PassRunner) -> tuple[PassRunner, Confounding]:
     name = passes.confounds
     assert name is not None
     moments = {view: beside_confounds(passes.all_widths, view, name) for view in passes.views}
-    maps, levels = {}, {}
+    maps, constants = {}, {}
     for view, found in passes.run(Together(moments), "Confounds").items():
         if found.n_rows < 2:
             raise InputError(f"fewer than 2 rows have both view {view!r} and the confounds")
         slopes, deviations = ColumnRegression.on_last_view(found, 0)
         maps[view] = Projection(found.means[1], slopes)
-        levels[view] = np.where(deviations > 0, np.nan, found.means[0])
+        constants[view] = np.where(deviations > 0, np.nan, found.means[0])
     confounding = Confounding(name, {}, column_maps=maps)
     views = {
         view: replace(spec, dtype="float64", sparse=False) for view, spec in passes.views.items()
     }
-    return passes.uncached().changed(_Residuals(confounding, levels), views), confounding
+    return passes.uncached().changed(_Residuals(confounding, constants), views), confounding
 
 
 @dataclass(frozen=True)
 class _Residuals:
-    """`levels` has the mean of each column that is all confound, and NaN for the other columns."""
+    """`constants` has the mean of each column that is all confound, and NaN for the others."""
 
     confounding: Confounding
-    levels: dict[str, Array]
+    constants: dict[str, Array]
 
     def __call__(self, block: Block) -> Block:
         # Rows keep the folds that their measured values give them.
@@ -58,7 +58,7 @@ class _Residuals:
         for view, part in self.confounding.column_maps.items():
             values[view] = dense(block.values[view]) - part(confounds)
             # Only rounding is left of these, which a method that standardises would blow up.
-            explained = ~np.isnan(self.levels[view])
-            values[view][:, explained] = self.levels[view][explained]
+            explained = ~np.isnan(self.constants[view])
+            values[view][:, explained] = self.constants[view][explained]
             present[view] = block.present[view] & has_confounds
         return replace(block, values=values, present=present)

@@ -142,3 +142,13 @@ def test_misuse_is_named():
         CCA(confounds="z").fit(VIEWS | {"y": VIEWS["z"][:, :2] * 3})
     with pytest.raises(InputError, match="17 different rows less 3 confounds"):
         CCA(confounds="z").fit({view: own[:17] for view, own in VIEWS.items()})
+
+
+def test_numbers_with_a_stray_word_are_not_taken_for_levels():
+    rng = np.random.default_rng(0)
+    ages = pd.DataFrame({"age": rng.integers(20, 40, 200).astype(str)}, dtype=object)
+    ages.loc[3, "age"] = "?"
+    views = {"x": rng.normal(size=(200, 3)), "y": rng.normal(size=(200, 3)), "z": ages}
+    with pytest.raises(InputError, match=r"'age' holds numbers, but also the text '\?'"):
+        CCA(confounds="z").fit(views)
+    assert CCA(confounds="z").fit(views | {"z": ages.astype("category")}).views_["z"].width == 21
