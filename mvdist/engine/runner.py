@@ -40,7 +40,8 @@ class PassRunner:
     device : str
         Where the product kernel runs.
     take_notes : TakeNotes, optional
-        What the first pass over every view also records about the rows; see `notes`.
+        What the first pass over every view also records about the rows: their fingerprints, and
+        perhaps their means and a sample. The result is in `notes`.
     """
 
     source: SummarySource

@@ -20,11 +20,11 @@ from mvdist.linalg.ridge import RidgeProblem, Solution
 from mvdist.linalg.structure import structure_of
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.selection.tuning import Path, shrinkage_paths, tune
-from mvdist.selection.validation import Settings, Validation
+from mvdist.selection.tuning import ShrinkagePath, shrinkage_paths, tune
+from mvdist.selection.validation import RidgeValidation, Settings
 
 
-class Features(Protocol):
+class FittedFeatures(Protocol):
     """Features that stand in for a view's columns, such as a Nyström map."""
 
     def then(self, projection: Projection) -> Chain:
@@ -38,14 +38,14 @@ class RidgeFit(NamedTuple):
     settings: Settings
     solution: Solution
     cv_correlations: Array | None
-    paths: Mapping[int, Path]
+    paths: Mapping[int, ShrinkagePath]
 
 
 def fit_moments(
     passes: PassRunner,
     objective: Objective,
     moments: FoldMoments,
-    features: Mapping[str, Features] = {},
+    features: Mapping[str, FittedFeatures] = {},
 ) -> Embedding:
     """Tune and solve the objective on these moments of the views, or of their `features`."""
     require_complete_rows(moments.moments.n_rows, passes)
@@ -57,7 +57,7 @@ def fit_moments(
 def tune_and_solve(
     covariance: Covariance,
     objective: Objective,
-    validation: Callable[[], Validation],
+    validation: Callable[[], RidgeValidation],
     confounds: str | None = None,
 ) -> RidgeFit:
     """Choose on held-out rows what the objective leaves open, and solve with it on all rows."""
@@ -80,7 +80,7 @@ def solve(
     objective: Objective,
     settings: Settings,
     cv_correlations: Array | None = None,
-    paths: Mapping[int, Path] = {},
+    paths: Mapping[int, ShrinkagePath] = {},
 ) -> RidgeFit:
     """Solve the objective with these settings."""
     problem = RidgeProblem(covariance)
@@ -94,7 +94,7 @@ def checked_embedding(
     objective: Objective,
     moments: FoldMoments,
     fit: RidgeFit,
-    features: Mapping[str, Features] = {},
+    features: Mapping[str, FittedFeatures] = {},
 ) -> Embedding:
     """Refuse a degenerate fit, and else return its embedding, which removes any confounds."""
     views, weights, n_rows = list(objective.requests), fit.solution.weights, moments.moments.n_rows
@@ -112,7 +112,7 @@ def build_embedding(
     fit: RidgeFit,
     mean: Array,
     n_rows: int,
-    features: Mapping[str, Features] = {},
+    features: Mapping[str, FittedFeatures] = {},
 ) -> Embedding:
     """Return the embedding of a fit to `n_rows` rows whose joined columns have this `mean`.
 
@@ -132,7 +132,7 @@ def build_embedding(
         maps=maps,
         objective=solution.objective,
         correlations=covariance.correlations(solution.weights),
-        cv_correlations=None if held_out is None else padded(held_out, n_found),
+        cv_correlations=None if held_out is None else padded_with_nan(held_out, n_found),
         shrinkage_path={v: fit.paths[i] for i, v in enumerate(views) if i in fit.paths} or None,
         n_rows=n_rows,
         details={
@@ -157,7 +157,7 @@ def with_column_covariances(embedding: Embedding, covariance: Covariance) -> Emb
     )
 
 
-def padded(cv_correlations: Array, n_components: int) -> Array:
+def padded_with_nan(cv_correlations: Array, n_components: int) -> Array:
     """Return them with NaN for the last components, which a fold may have too few rows for."""
     return np.append(cv_correlations, np.full(n_components, np.nan))[:n_components]
 

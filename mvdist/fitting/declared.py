@@ -11,7 +11,7 @@ from typing import Any
 from mvdist.arrays import Array
 from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.linalg.criteria import Criterion
-from mvdist.selection.tuning import Request
+from mvdist.selection.tuning import RidgeRequest
 
 # From products with the covariances, L1 bounds (problems, views), the number of components, the
 # effort of the start and the stopping rule; to each view's weights (problems, components, width)
@@ -27,7 +27,7 @@ class RidgeDeclaration:
 
     Attributes
     ----------
-    requests : dict of Request
+    requests : dict of RidgeRequest
         Each view's scale and shrinkage. What is left open, the fitted estimator must report in
         `scale_` and `shrinkage_`.
     criterion : Criterion
@@ -38,7 +38,7 @@ class RidgeDeclaration:
         If given, each view is first replaced by its Nyström features.
     """
 
-    requests: Mapping[str, Request]
+    requests: Mapping[str, RidgeRequest]
     criterion: Criterion
     links: Array | None = None
     kernels: Mapping[str, KernelRequest] | None = None

@@ -28,7 +28,7 @@ from mvdist.selection.folds import (
     choose_folds,
     spread,
 )
-from mvdist.selection.validation import Validation
+from mvdist.selection.validation import RidgeValidation
 
 # Rows times squared width below which float64 costs no noticeable time.
 _FLOAT32_WORK = 2e10
@@ -67,7 +67,7 @@ class FoldMoments:
 
     def validation(
         self, criterion: Criterion, n_components: int, enough: int = ENOUGH_HELD_OUT
-    ) -> Validation:
+    ) -> RidgeValidation:
         """Return what scores ridge settings, on as many folds as hold `enough` rows."""
         parts = self.folds.parts
         spreads = [spread(part) for part in parts[: self.folds.n_apart]]
@@ -81,7 +81,7 @@ class FoldMoments:
             fold: self._covariance(parts[fold], without([fold]) if self.confounded else None)
             for fold in folds.sizes
         }
-        return Validation(
+        return RidgeValidation(
             folds,
             held_out,
             lambda left_out: self._covariance(without(left_out)),

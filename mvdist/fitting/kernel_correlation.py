@@ -39,7 +39,7 @@ from mvdist.model.scores import Scorer
 from mvdist.records import storable
 from mvdist.reductions.samples import Purpose, SampleByPresence
 from mvdist.reductions.usable_rows import UsableRows
-from mvdist.selection.tuning import Request, Search
+from mvdist.selection.tuning import RidgeRequest, RidgeSearch
 
 _HELD_OUT_IN_A_TRIAL = 900
 _SAMPLE_BYTES = 2**28
@@ -72,7 +72,7 @@ def kernel_settings(
     # An unshrunk kernel is rich enough to give a correlation of 1 on any data.
     share = number("above 0 and at most 1", lambda value: 0 < value <= 1, auto=True)
     shrinkages = per_view("shrinkage", shrinkage, passes.views, share)
-    requests = {view: Request(False, shrinkages[view], smooth=True) for view in shrinkages}
+    requests = {view: RidgeRequest(False, shrinkages[view], smooth=True) for view in shrinkages}
     objective = Objective.checked(requests, sum_of_covariances, n_components, random_state)
     kernels = kernel_requests(passes.views, allowed_scales=(*SCALES, "shared"), **kernel_parameters)
     if any(request.is_open for request in kernels.values()):
@@ -185,7 +185,7 @@ def _choose_maps(
         of_rows = partial_fold_moments_of if settings.partial_rows else fold_moments_of
         moments = of_rows(rows, seed, maps=maps, confounds=passes.confounds)
         validation = objective.validation(moments, _HELD_OUT_IN_A_TRIAL)
-        search = Search(validation, list(objective.requests.values()))
+        search = RidgeSearch(validation, list(objective.requests.values()))
         return search.score(search.common_point())
 
     rows, weights = adjustment(sample) if adjustment else sample, None

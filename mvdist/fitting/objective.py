@@ -9,8 +9,8 @@ from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
 from mvdist.model.parameters import number, one_of, per_view, positive_integer, seed_of
 from mvdist.selection.folds import ENOUGH_HELD_OUT
-from mvdist.selection.tuning import Request
-from mvdist.selection.validation import Settings, Validation
+from mvdist.selection.tuning import RidgeRequest
+from mvdist.selection.validation import RidgeValidation, Settings
 
 ROUTES = ("covariance", "rows", "subspace")
 
@@ -29,7 +29,7 @@ class Objective:
     trial : a rougher and quicker `criterion`, for the fits that only compare settings
     """
 
-    requests: Mapping[str, Request]
+    requests: Mapping[str, RidgeRequest]
     criterion: Criterion
     n_components: int
     seed: int = 0
@@ -40,7 +40,7 @@ class Objective:
     @classmethod
     def checked(
         cls,
-        requests: Mapping[str, Request],
+        requests: Mapping[str, RidgeRequest],
         criterion: Criterion,
         n_components: Any,
         random_state: Any = 0,
@@ -68,14 +68,14 @@ class Objective:
         requests = self.requests.values()
         return tuple(Setting.fixed(asked.scales[0], asked.shrinkage or 0) for asked in requests)
 
-    def validation(self, moments: FoldMoments, enough: int = ENOUGH_HELD_OUT) -> Validation:
+    def validation(self, moments: FoldMoments, enough: int = ENOUGH_HELD_OUT) -> RidgeValidation:
         """Return what scores this objective's settings on `enough` held-out rows."""
         return moments.validation(self.trial or self.criterion, self.n_components, enough)
 
 
-def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, Request]:
+def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, RidgeRequest]:
     """Check the `shrinkage` and `scale` parameters of a linear method, and return them by view."""
     share = number("from 0 to 1", lambda value: 0 <= value <= 1, auto=True)
     shrinkages = per_view("shrinkage", shrinkage, views, share)
     scales = per_view("scale", scale, views, one_of("auto", True, False, "view"))
-    return {view: Request(scales[view], shrinkages[view]) for view in views}
+    return {view: RidgeRequest(scales[view], shrinkages[view]) for view in views}

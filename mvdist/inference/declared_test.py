@@ -33,7 +33,7 @@ from mvdist.inference.stepdown import (
     stepdown_pvalues,
     stepdown_statistics,
 )
-from mvdist.selection.tuning import Request
+from mvdist.selection.tuning import RidgeRequest
 
 # Ridges, as multiples of the mean variance along a view's principal axes.
 _RIDGES = (0.03, 1.0, 30.0)
@@ -139,7 +139,7 @@ def _sides(links: Array) -> list[int]:
     return sides.tolist()
 
 
-def _whitened(coordinates: Array, request: Request, ridge: float) -> Array:
+def _whitened(coordinates: Array, request: RidgeRequest, ridge: float) -> Array:
     """Return principal coordinates under the shrunk covariance, with the longest 1 long."""
     squares = squared_lengths(coordinates)
     variances = squares / (len(coordinates) - 1)

@@ -74,13 +74,14 @@ class Shuffles:
 class ExchangeRule:
     """Which residual rows may change places or signs if the views are unrelated.
 
-    Each row has one of the `groups`, whose `sizes` are known, and one of the `ranks` in it: 0 is
-    the group's mean, and the others are contrasts within it. A group moves as a whole, and only
-    to the place of one of the same size that has the same ranks left. With `signs_only` none moves.
+    Each row has one of the `groups`, whose `sizes` are known, and one of the `contrasts` in it: 0
+    is the group's mean, and the others are differences within it. A group moves whole, and only
+    to the place of one of the same size that has the same contrasts left. With `signs_only`
+    none moves.
     """
 
     groups: Positions
-    ranks: Positions
+    contrasts: Positions
     sizes: Positions
     signs_only: bool = False
 
@@ -88,7 +89,7 @@ class ExchangeRule:
         return len(self.groups)
 
     def without_first(self, n_rows: int, signs_only: bool) -> "ExchangeRule":
-        return ExchangeRule(self.groups[n_rows:], self.ranks[n_rows:], self.sizes, signs_only)
+        return ExchangeRule(self.groups[n_rows:], self.contrasts[n_rows:], self.sizes, signs_only)
 
     @property
     def log_n_shuffles(self) -> float:
@@ -117,14 +118,14 @@ class ExchangeRule:
 
     @cached_property
     def _blocks(self) -> list[Positions]:
-        """The rows (groups, ranks) of each set of groups that can change places."""
-        order = np.lexsort((self.ranks, self.groups))
+        """The rows (groups, contrasts) of each set of groups that can change places."""
+        order = np.lexsort((self.contrasts, self.groups))
         groups, starts, counts = np.unique(
             self.groups[order], return_index=True, return_counts=True
         )
-        # Contrasts are dropped from the first on, so these tell which ranks are left.
+        # Contrasts are dropped from the first on, so these tell which are left.
         kinds = (self.sizes[groups] * (counts.max() + 1) + counts) * 2
-        kinds += self.ranks[order[starts]] == 0
+        kinds += self.contrasts[order[starts]] == 0
         blocks = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
         return [order[starts[block, None] + np.arange(counts[block[0]])] for block in blocks]
 
@@ -141,8 +142,8 @@ class Residuals:
     def __init__(self, confounds: Array, groups: Positions, correlation: float = 0) -> None:
         self._groups, self._sizes = groups, np.bincount(groups)
         self._starts = np.cumsum(self._sizes) - self._sizes
-        ranks = np.arange(len(groups)) - self._starts[groups]
-        self._later_rows = np.flatnonzero(ranks)
+        contrasts = np.arange(len(groups)) - self._starts[groups]
+        self._later_rows = np.flatnonzero(contrasts)
         variances = 1 + (self._sizes - 1) * correlation
         self._weights = np.sqrt(variances.mean() / variances)[:, None]
         self._pivots = np.arange(len(self._sizes))
@@ -155,13 +156,15 @@ class Residuals:
         between, within = (basis.shape[1] for basis in self._bases)
         kept = np.concatenate([self._starts[self._pivots[between:]], self._later_rows[within:]])
         self._order = np.argsort(kept)
-        self.rule = ExchangeRule(groups[kept][self._order], ranks[kept][self._order], self._sizes)
+        self.rule = ExchangeRule(
+            groups[kept][self._order], contrasts[kept][self._order], self._sizes
+        )
 
     @classmethod
     def for_views(cls, views: Iterable[Array], confounds: Array, groups: Positions) -> "Residuals":
         """Estimate the correlation within groups from these views' columns, however paired."""
         unweighted = cls(confounds, groups)
-        rule, is_mean = unweighted.rule, unweighted.rule.ranks == 0
+        rule, is_mean = unweighted.rule, unweighted.rule.contrasts == 0
         if np.ptp(rule.sizes) == 0 or is_mean.all() or not is_mean.any():
             return unweighted
         shares = np.zeros(len(rule))

@@ -1,4 +1,8 @@
-"""A fitted classifier's decisions for the blocks of one corpus."""
+"""A fitted classifier's decisions for the blocks of one corpus.
+
+A `DecisionRule` is the whole fitted model. Its `Rule` is the small function that workers run, and a
+`Decider` fits that function to one corpus's views and order of columns.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace

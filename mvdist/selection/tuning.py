@@ -14,16 +14,16 @@ from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.search import best, climb
-from mvdist.selection.validation import Settings, Validation
+from mvdist.selection.validation import RidgeValidation, Settings
 
 _SMOOTH_EXPONENTS = (-7, 3)
 
 # Columns of a table: the shrinkage c, the ridge c / (1 - c), the correlation, and which was chosen.
-Path = dict[str, NDArray[Any]]
+ShrinkagePath = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Request:
+class RidgeRequest:
     """What the user fixed for one view.
 
     Attributes
@@ -67,7 +67,7 @@ class Request:
         return self.shrinkage is None or len(self.scales) > 1
 
 
-def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings, Array]:
+def tune(validation: RidgeValidation, requests: Sequence[RidgeRequest]) -> tuple[Settings, Array]:
     """Choose each view's shrinkage and scale, as far as its request leaves them open.
 
     Returns
@@ -81,7 +81,7 @@ def tune(validation: Validation, requests: Sequence[Request]) -> tuple[Settings,
 
 
 def tune_among(
-    validations: Sequence[Validation], requests: Sequence[Request]
+    validations: Sequence[RidgeValidation], requests: Sequence[RidgeRequest]
 ) -> tuple[int, Settings, Array]:
     """Choose among several sets of features for the same folds, and the settings for the best.
 
@@ -96,7 +96,7 @@ def tune_among(
     """
 
     def search(hidden: FoldSet) -> tuple[int, Settings]:
-        choices = [Search(validation, requests, hidden).choose() for validation in validations]
+        choices = [RidgeSearch(validation, requests, hidden).choose() for validation in validations]
         return best(enumerate(choices), lambda pair: validations[pair[0]].total(pair[1], hidden))
 
     choice, cv_correlations = validations[0].folds.select(
@@ -105,13 +105,15 @@ def tune_among(
     return *choice, cv_correlations
 
 
-def shrinkage_paths(validation: Validation, requests: Sequence[Request]) -> dict[int, Path]:
+def shrinkage_paths(
+    validation: RidgeValidation, requests: Sequence[RidgeRequest]
+) -> dict[int, ShrinkagePath]:
     """Return, by position, a table for each view whose shrinkage is open.
 
     It has the mean held-out correlation at each strength that all views tried together, and last
     at the choice. After `tune`, this fits nothing.
     """
-    search = Search(validation, requests)
+    search = RidgeSearch(validation, requests)
     scales = [choice.scale for choice in search.common_point()]
     points = sorted(point for point in search.tried if [view.scale for view in point] == scales)
     rows = [*map(search.settings, points), search.choose()]
@@ -145,21 +147,24 @@ class _Choice(NamedTuple):
 _Point = tuple[_Choice, ...]
 
 
-class Search:
+class RidgeSearch:
     """The search for each view's shrinkage and scale, on a grid of powers of ten.
 
     Parameters
     ----------
-    validation : Validation
+    validation : RidgeValidation
         Gives the held-out correlations.
-    requests : sequence of Request
+    requests : sequence of RidgeRequest
         What is fixed for each view.
     hidden : frozenset of int
         Folds that the search neither trains on nor scores on.
     """
 
     def __init__(
-        self, validation: Validation, requests: Sequence[Request], hidden: FoldSet = NO_FOLDS
+        self,
+        validation: RidgeValidation,
+        requests: Sequence[RidgeRequest],
+        hidden: FoldSet = NO_FOLDS,
     ) -> None:
         self.validation = validation
         self.requests = requests

@@ -14,7 +14,7 @@ from mvdist.selection.folds import FoldSet, ScoredFolds
 Settings = tuple[Setting, ...]
 
 
-class Validation(CrossValidator[Settings]):
+class RidgeValidation(CrossValidator[Settings]):
     """Cross-validates the settings of a ridge problem, and decomposes no covariance twice.
 
     Parameters

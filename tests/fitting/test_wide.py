@@ -11,7 +11,7 @@ from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MemoryBudgetError, R
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.routes import choose_route
 from mvdist.linalg.criteria import sum_of_covariances
-from mvdist.selection.tuning import Request
+from mvdist.selection.tuning import RidgeRequest
 from tests.support.assertions import assert_same_model
 from tests.support.dense import dense_ridge, pair_correlations
 from tests.support.views import linked_views
@@ -69,7 +69,7 @@ def never_dense(monkeypatch):
     ],
 )
 def test_the_route_follows_the_shape(widths, n_rows, route, wide):
-    objective = Objective(dict.fromkeys("xy", Request(None, None)), sum_of_covariances, 2)
+    objective = Objective(dict.fromkeys("xy", RidgeRequest(None, None)), sum_of_covariances, 2)
     assert choose_route(dict(zip("xy", widths, strict=True)), objective, n_rows) == (
         route,
         wide,

@@ -142,7 +142,7 @@ def test_the_means_of_unequal_groups_are_brought_to_one_variance():
     view = own + 2 * shared[groups]
     taken = Residuals.for_views([view], confound_basis(confounds), groups)
     covariance = taken(taken(np.eye(72) + 4.0 * (groups[:, None] == groups)).T)
-    means = covariance[np.ix_(*[taken.rule.ranks == 0] * 2)]
+    means = covariance[np.ix_(*[taken.rule.contrasts == 0] * 2)]
     assert_allclose(means / means[0, 0], np.eye(len(means)), atol=0.1)
 
 

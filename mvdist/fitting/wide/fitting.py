@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
-from mvdist.fitting.correlation import Features, RidgeFit, checked_embedding, solve
+from mvdist.fitting.correlation import FittedFeatures, RidgeFit, checked_embedding, solve
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of
 from mvdist.fitting.objective import Objective
@@ -23,8 +23,8 @@ from mvdist.model.embedding import Embedding
 from mvdist.reductions.folds import Folds, fair_seed
 from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.folds import too_few_to_hold_out
-from mvdist.selection.tuning import Request, shrinkage_paths, tune_among
-from mvdist.selection.validation import Validation
+from mvdist.selection.tuning import RidgeRequest, shrinkage_paths, tune_among
+from mvdist.selection.validation import RidgeValidation
 
 # A fit in the span of the rows is dear, and this many held-out rows settle the shrinkage.
 _ENOUGH_HELD_OUT = 600
@@ -32,7 +32,7 @@ _ENOUGH_HELD_OUT = 600
 # Each wide view with its scale. It is a tuple so that what follows from it can be cached.
 Scales = tuple[tuple[str, Scale], ...]
 # The moments of the views once the wide ones are narrowed, and the maps that narrowed them.
-_Narrowed = tuple[FoldMoments, Mapping[str, Features]]
+_Narrowed = tuple[FoldMoments, Mapping[str, FittedFeatures]]
 
 
 def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Embedding:
@@ -86,7 +86,7 @@ class _InRowSpans:
             self._narrowed[scales] = moments, spans
         return self._narrowed[scales]
 
-    def validation(self, scales: Scales) -> Validation:
+    def validation(self, scales: Scales) -> RidgeValidation:
         return self._objective.validation(self.narrowed(scales)[0], _ENOUGH_HELD_OUT)
 
 
@@ -102,7 +102,7 @@ class _InSubspaces:
     def narrowed(self, scales: Scales) -> _Narrowed:
         return self._narrow(self.columns, scales, fold_seed=None)
 
-    def validation(self, scales: Scales) -> Validation:
+    def validation(self, scales: Scales) -> RidgeValidation:
         if self.folds.sizes[1] < 3:
             raise too_few_to_hold_out()
         # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
@@ -118,7 +118,7 @@ class _InSubspaces:
 
 
 def tune_narrowed(
-    objective: Objective, wide_views: list[str], validation: Callable[[Scales], Validation]
+    objective: Objective, wide_views: list[str], validation: Callable[[Scales], RidgeValidation]
 ) -> tuple[Scales, Callable[[Covariance], RidgeFit]]:
     """Choose what the objective leaves open, for views that are scaled and then narrowed.
 
@@ -129,7 +129,7 @@ def tune_narrowed(
     options = list(dict.fromkeys(ends))
     # A wide view is scaled before it is narrowed, and not again.
     requests = {
-        view: Request(False, request.shrinkage) if view in wide_views else request
+        view: RidgeRequest(False, request.shrinkage) if view in wide_views else request
         for view, request in objective.requests.items()
     }
     narrow = replace(objective, requests=requests)

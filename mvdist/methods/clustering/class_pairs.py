@@ -24,7 +24,7 @@ from mvdist.reductions.cross_moments import beside_confounds
 from mvdist.reductions.folds import ByFold, Folds
 from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.folds import NO_FOLDS, FoldSet, choose_folds
-from mvdist.selection.validation import Validation
+from mvdist.selection.validation import RidgeValidation
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class PairsByFold:
         """Of the pairs outside these folds, less the confounds."""
         return self._covariance(self._without(left_out), self._without(left_out))
 
-    def validation(self, objective: Objective) -> Validation:
+    def validation(self, objective: Objective) -> RidgeValidation:
         """Return what scores the objective's settings on held-out pairs."""
         folds = self._without(NO_FOLDS)
         held_out = {f: self._covariance([f], self._without(frozenset([f]))) for f in folds}
@@ -137,7 +137,7 @@ class PairsByFold:
         n_independent = min(n_rows, *(of_view.n_independent for of_view in self.folds))
         scored = choose_folds([held_out[f].n_rows for f in folds], usable, n_independent)
         criterion, count = objective.criterion, objective.n_components
-        return Validation(scored, held_out, self.covariance, criterion, count)
+        return RidgeValidation(scored, held_out, self.covariance, criterion, count)
 
     def _without(self, left_out: FoldSet) -> list[int]:
         return [fold for fold in range(len(self.folds[0].parts)) if fold not in left_out]

@@ -14,7 +14,7 @@ from mvdist.features.maps import FeatureMap
 from mvdist.methods.cotraining.base_classifiers import base_classifiers
 from mvdist.methods.cotraining.detector import Detector
 from mvdist.methods.cotraining.detector_fitting import DetectorSettings
-from mvdist.methods.cotraining.state import CoTrainingState, Settings
+from mvdist.methods.cotraining.state import CoTrainingSettings, CoTrainingState
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.classifier import Classifier, count_classes
 from mvdist.model.decider import Rule, class_array
@@ -97,9 +97,9 @@ class PseudoLabelClassifier(Classifier):
     def _add_guesses(self, state: CoTrainingState) -> dict[str, Any]:
         """Add guessed examples to the state and train on them. Return the details to report."""
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> CoTrainingSettings:
         blank_labels(self.unlabelled)
-        return Settings(
+        return CoTrainingSettings(
             base_classifiers(self.estimator, passes.views),
             per_view("n_components", self.n_components, passes.views, _width),
             DetectorSettings.of_filter(self.filtered),
@@ -107,7 +107,7 @@ class PseudoLabelClassifier(Classifier):
             seed_of(self.random_state),
         )
 
-    def _fit(self, passes: PassRunner, settings: Settings) -> ProductRule:
+    def _fit(self, passes: PassRunner, settings: CoTrainingSettings) -> ProductRule:
         state = CoTrainingState(passes, settings, *self._classes(passes, settings))
         details = self._add_guesses(state)
         estimators = state.estimators
@@ -128,7 +128,9 @@ class PseudoLabelClassifier(Classifier):
             details=details,
         )
 
-    def _classes(self, passes: PassRunner, settings: Settings) -> tuple[NDArray[Any], Counts]:
+    def _classes(
+        self, passes: PassRunner, settings: CoTrainingSettings
+    ) -> tuple[NDArray[Any], Counts]:
         """Return the classes, and how many labelled rows each has. It takes one pass."""
         _, counts = count_classes(passes, type(self).__name__)
         refuse_unexplained_minus_one(counts, self.unlabelled)

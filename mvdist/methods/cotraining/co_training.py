@@ -15,7 +15,7 @@ from mvdist.data.hashing import Keys, hash_names
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.methods.cotraining.base import PseudoLabelClassifier
-from mvdist.methods.cotraining.state import CoTrainingState, Settings
+from mvdist.methods.cotraining.state import CoTrainingSettings, CoTrainingState
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
@@ -127,7 +127,7 @@ class CoTraining(PseudoLabelClassifier):
         self.unlabelled = unlabelled
         self.random_state = random_state
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> CoTrainingSettings:
         self._schedule()
         one_of("auto", "labels")("class_shares", self.class_shares)
         settings = super()._settings(passes)

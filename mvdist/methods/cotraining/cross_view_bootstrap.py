@@ -14,7 +14,7 @@ from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, suggestion, warn
 from mvdist.methods.cotraining.base import PseudoLabelClassifier
-from mvdist.methods.cotraining.state import CoTrainingState, Settings, codes_for
+from mvdist.methods.cotraining.state import CoTrainingSettings, CoTrainingState, codes_for
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import class_array
 from mvdist.model.parameters import PerView
@@ -105,7 +105,7 @@ class CrossViewBootstrap(PseudoLabelClassifier):
         self.unlabelled = unlabelled
         self.random_state = random_state
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> CoTrainingSettings:
         if not isinstance(self.source, str) or self.source not in ("auto", *passes.views):
             hint = suggestion(str(self.source), passes.views)
             raise InputError(f"source must name a view, got {self.source!r}; {hint}")
@@ -122,7 +122,9 @@ class CrossViewBootstrap(PseudoLabelClassifier):
             _check_trained_on(view, passes.views[view], settings.estimators[view])
         return settings
 
-    def _classes(self, passes: PassRunner, settings: Settings) -> tuple[NDArray[Any], Counts]:
+    def _classes(
+        self, passes: PassRunner, settings: CoTrainingSettings
+    ) -> tuple[NDArray[Any], Counts]:
         if not settings.frozen:
             return super()._classes(passes, settings)
         classes = class_array(settings.estimators[settings.frozen[0]].classes_.tolist())

@@ -30,7 +30,7 @@ _RESERVED = 0.1
 
 
 @dataclass(frozen=True)
-class Settings:
+class CoTrainingSettings:
     """The checked parameters that `CoTraining` and `CrossViewBootstrap` share.
 
     By view, `estimators` has a classifier or None for the default, and `widths` has `n_components`.
@@ -69,7 +69,11 @@ class CoTrainingState:
     """
 
     def __init__(
-        self, passes: PassRunner, settings: Settings, classes: NDArray[Any], counts: Counts
+        self,
+        passes: PassRunner,
+        settings: CoTrainingSettings,
+        classes: NDArray[Any],
+        counts: Counts,
     ) -> None:
         self.passes, self.settings, self.classes = passes.uncached(), settings, classes
         self.class_sizes = np.array([counts.get(label, [0])[-1] for label in classes], int)

@@ -18,7 +18,7 @@ _STEP_GROWTH = 4
 _LEAST_NOISE = 1e-9
 
 
-class Maximum(NamedTuple):
+class EMResult(NamedTuple):
     """A model, and the whitened rows' log-likelihood after each iteration of EM, if any."""
 
     factors: Factors
@@ -28,7 +28,7 @@ class Maximum(NamedTuple):
 
 def maximum_likelihood(
     views: WhitenedViews, count: int, tolerance: float, max_iter: int
-) -> Maximum:
+) -> EMResult:
     """The most likely model of `count` components. EM stops on a gain under `tolerance` a row.
 
     An iteration extrapolates along two EM steps, unless that would lose likelihood (SQUAREM;
@@ -36,7 +36,7 @@ def maximum_likelihood(
     """
     if list(views.patterns) == [(0, 1)] or not count:
         between = views.products(0, 1) / views.n_rows
-        return Maximum(closed_form(between, count, views.n_regressors), [], True)
+        return EMResult(closed_form(between, count, views.n_regressors), [], True)
     factors, history, longest = _start(views, count), [], 1.0
     previous, first = em_step(views, factors)
     for _ in range(max_iter):
@@ -59,9 +59,9 @@ def maximum_likelihood(
             longest *= _STEP_GROWTH
         history.append(reached)
         if reached - previous <= tolerance * views.n_rows:
-            return Maximum(factors, history, True)
+            return EMResult(factors, history, True)
         previous = reached
-    return Maximum(factors, history, False)
+    return EMResult(factors, history, False)
 
 
 def em_step(views: WhitenedViews, factors: Factors) -> tuple[float, Factors]:

@@ -44,7 +44,7 @@ FEATURES_VIEW = "features"
 
 
 @dataclass(frozen=True)
-class Settings:
+class NetworkSettings:
     """The checked parameters. `penalty` is C, and `batch_rows` is `batch_size`."""
 
     architecture: Architecture
@@ -185,10 +185,10 @@ class ImageNetwork(Classifier):
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> NetworkSettings:
         architecture = checked_architecture(type(self).__name__, passes.views, self.get_params())
         batch_rows = count_or_auto("batch_size", self.batch_size)
-        return Settings(
+        return NetworkSettings(
             architecture,
             number("more than 0", lambda value: value > 0)("C", self.C),
             *stopping_rule(self),
@@ -196,7 +196,7 @@ class ImageNetwork(Classifier):
             seed_of(self.random_state),
         )
 
-    def _fit(self, passes: PassRunner, settings: Settings) -> NetworkRule:
+    def _fit(self, passes: PassRunner, settings: NetworkSettings) -> NetworkRule:
         architecture, seed = settings.architecture, settings.seed
         counting = Together({"ranks": LabelledRanks(seed), "ranges": Extremes()})
         labelled, ranges = passes.run(counting, "Counting rows").values()
@@ -243,7 +243,7 @@ def _read(passes: PassRunner, patches: PatchMoments) -> Moments:
 
 
 def _with_classifier(
-    fitted: NetworkRule, passes: PassRunner, settings: Settings, labelled: LabelledRows
+    fitted: NetworkRule, passes: PassRunner, settings: NetworkSettings, labelled: LabelledRows
 ) -> NetworkRule:
     solver = LinearSVMs(
         len(fitted.classes),
@@ -268,7 +268,7 @@ def _with_classifier(
     )
 
 
-def _require_room_to_train(settings: Settings, n_classes: int, n_labelled: int) -> None:
+def _require_room_to_train(settings: NetworkSettings, n_classes: int, n_labelled: int) -> None:
     network = settings.architecture.blank_network()
     _require_memory(
         2 * ENTRY_BYTES * network.most_entries * min(settings.batch_rows, n_labelled)

@@ -6,7 +6,7 @@ from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing
-from mvdist.methods.networks.base import ImageNetwork, Settings
+from mvdist.methods.networks.base import ImageNetwork, NetworkSettings
 from mvdist.methods.networks.filters import Stage, canonical_filters
 from mvdist.model.parameters import number
 
@@ -124,7 +124,7 @@ class CCANet(ImageNetwork):
             )
         super()._check_views(corpus)
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> NetworkSettings:
         number("from 0 to 1", lambda value: 0 <= value <= 1)("shrinkage", self.shrinkage)
         return super()._settings(passes)
 

@@ -32,7 +32,7 @@ from mvdist.methods.semi_paired.graphs import Graph, Nearest, Neighbours
 from mvdist.methods.semi_paired.links import Link
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import Samples
-from mvdist.methods.semi_paired.settings import GraphKind, Settings
+from mvdist.methods.semi_paired.settings import GraphKind, SemiPairedSettings
 from mvdist.records import storable
 from mvdist.reductions.combined import Together
 
@@ -49,7 +49,7 @@ def anchor_graph_terms(
     moments: PairMoments,
     samples: Samples,
     scales: Sequence[Sequence[Scale]],
-    settings: Settings,
+    settings: SemiPairedSettings,
 ) -> GraphTerms:
     """Return the terms of anchor graphs, from one pass and, for shared neighbours, another."""
     anchors = {
@@ -172,7 +172,7 @@ def _cut(weights: Graph, row_clusters: Positions, anchor_clusters: Positions) ->
 
 
 def choose_anchors(
-    moments: PairMoments, samples: Samples, view: int, scale: Scale, settings: Settings
+    moments: PairMoments, samples: Samples, view: int, scale: Scale, settings: SemiPairedSettings
 ) -> Anchors:
     """Return a view's anchors. Their clusters are those of a graph that is learned on a sample."""
     name, geometry, graphs = moments.views[view], samples.geometry(view, scale), settings.graphs

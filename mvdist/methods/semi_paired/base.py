@@ -15,7 +15,7 @@ from mvdist.methods.semi_paired.features import feature_options
 from mvdist.methods.semi_paired.links import FEWEST_PAIRS, Link, link_correlations, moments_by_views
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.methods.semi_paired.search import PairValidator, candidate_at, select_candidate
-from mvdist.methods.semi_paired.settings import Settings
+from mvdist.methods.semi_paired.settings import SemiPairedSettings
 from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
@@ -64,7 +64,7 @@ class SemiPaired(SharedSpace):
         links = {ends: Link.of(pairs) for ends, pairs in moments.items() if pairs.n_rows >= fewest}
         return link_correlations(links, [np.eye(count)] * len(maps))
 
-    def _fit(self, passes: PassRunner, settings: Settings) -> Embedding:
+    def _fit(self, passes: PassRunner, settings: SemiPairedSettings) -> Embedding:
         (terms,) = settings.methods
         problems = [Problem(features, settings) for features in feature_options(passes, settings)]
         if not settings.validate:

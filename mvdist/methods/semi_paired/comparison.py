@@ -14,15 +14,15 @@ from mvdist.compute.neighbours import cosines
 from mvdist.data.hashing import hash_names
 from mvdist.errors import InputError
 from mvdist.linalg.criteria import sum_of_covariances
-from mvdist.methods.semi_paired.eigenproblem import Candidate
+from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.methods.semi_paired.search import PairValidator, tune_terms
 from mvdist.methods.semi_paired.settings import Terms
 from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.search import TIE, best
-from mvdist.selection.tuning import Search
-from mvdist.selection.validation import Validation
+from mvdist.selection.tuning import RidgeSearch
+from mvdist.selection.validation import RidgeValidation
 
 _BASELINE = Terms("RidgeCCA", pairs_only=True)
 _ROUNDS = (1, 2, 4)
@@ -77,7 +77,7 @@ class MethodSelector:
     def __init__(self, validator: PairValidator, accuracy: CrossViewAccuracy | None) -> None:
         self._validator, self._problem, self._accuracy = validator, validator.problem, accuracy
         moments, folds = self._problem.moments, validator.folds
-        self._ridge = Validation(
+        self._ridge = RidgeValidation(
             folds,
             {fold: moments.pair_covariance([fold], frozenset([fold])) for fold in folds.sizes},
             lambda left_out: moments.pair_covariance(moments.training_folds(left_out), left_out),
@@ -87,7 +87,7 @@ class MethodSelector:
         self._candidates = cache(self._tune_methods)
         self._by_fold = cache(self._score_folds)
 
-    def choose(self, hidden: FoldSet = NO_FOLDS) -> Candidate:
+    def choose(self, hidden: FoldSet = NO_FOLDS) -> SemiPairedCandidate:
         """Return the best candidate if it is clearly ahead of ridge CCA, and else ridge CCA."""
         candidates = self._candidates(hidden)
         leader = best(candidates, partial(self._score, hidden=hidden))
@@ -111,10 +111,14 @@ class MethodSelector:
             for index, candidate in enumerate(self._candidates(NO_FOLDS))
         ]
 
-    def _tune_methods(self, hidden: FoldSet) -> list[Candidate]:
+    def _tune_methods(self, hidden: FoldSet) -> list[SemiPairedCandidate]:
         """Return ridge CCA, each method at its best, and the best of all with rounds of matches."""
         problem, score = self._problem, partial(self._score, hidden=hidden)
-        candidates = [Candidate(_BASELINE, Search(self._ridge, problem.requests, hidden).choose())]
+        candidates = [
+            SemiPairedCandidate(
+                _BASELINE, RidgeSearch(self._ridge, problem.requests, hidden).choose()
+            )
+        ]
         candidates += [tune_terms(problem, terms, score) for terms in self._methods(hidden)]
         leader = previous = best(candidates, score)
         for rounds in _ROUNDS if problem.moments.n_rows > problem.moments.n_paired else ():
@@ -137,7 +141,7 @@ class MethodSelector:
             <= _FAR_AHEAD * self._error_of_lead(chosen, other, NO_FOLDS)
         ]
 
-    def _to_beat(self, candidate: Candidate, hidden: FoldSet) -> float:
+    def _to_beat(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> float:
         """Return ridge CCA's score and a margin, which grows with the noise in that score.
 
         The best of several methods leads by luck alone, and a wrong choice costs about the noise.
@@ -147,25 +151,27 @@ class MethodSelector:
         n_errors = np.clip(10 * noise / max(score, TIE), _LEAST_LEAD, _MOST_LEAD)
         return float(score + n_errors * self._error_of_lead(candidate, baseline, hidden))
 
-    def _score(self, candidate: Candidate, hidden: FoldSet) -> float:
+    def _score(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> float:
         if self._accuracy:
             return float(np.mean(self._by_fold(candidate, hidden)))
         return self._validator.correlation(candidate, hidden)
 
-    def _score_folds(self, candidate: Candidate, hidden: FoldSet) -> list[float]:
+    def _score_folds(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> list[float]:
         validator, folds = self._validator, self._validator.folds.visible(hidden)
         if accuracy := self._accuracy:
             return [accuracy(self._problem.fit(candidate, hidden | {f})[0], f) for f in folds]
         count = validator.n_components
         return [validator.on_fold(candidate, fold, hidden).sum() / count for fold in folds]
 
-    def _error_of_lead(self, first: Candidate, second: Candidate, hidden: FoldSet) -> float:
+    def _error_of_lead(
+        self, first: SemiPairedCandidate, second: SemiPairedCandidate, hidden: FoldSet
+    ) -> float:
         """A few folds can agree by chance, so the standard error of a difference has a floor."""
         leads = np.subtract(self._by_fold(first, hidden), self._by_fold(second, hidden))
         error = leads.std(ddof=1) / np.sqrt(len(leads)) if len(leads) > 1 else 0.0
         return max(error, self._sampling_error(second, hidden) / 2)
 
-    def _sampling_error(self, candidate: Candidate, hidden: FoldSet) -> float:
+    def _sampling_error(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> float:
         score, validator = self._score(candidate, hidden), self._validator
         if self._accuracy:
             return float(np.sqrt(score * (1 - score) / self._accuracy.n_rows))

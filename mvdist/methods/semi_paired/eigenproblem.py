@@ -28,7 +28,7 @@ _NULL = 1e-9
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SemiPairedCandidate:
     """A method's terms, each view's scale and shrinkage, and how many rounds of matching follow."""
 
     terms: Terms
@@ -51,7 +51,7 @@ class ViewCovariance(NamedTuple):
 
 
 def solve_candidate(
-    candidate: Candidate,
+    candidate: SemiPairedCandidate,
     pairs: Covariance,
     views: Sequence[ViewCovariance],
     roughness: Sequence[Array],

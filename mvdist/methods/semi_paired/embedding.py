@@ -9,13 +9,13 @@ from scipy.linalg import block_diag
 from mvdist.arrays import Array
 from mvdist.errors import InputError, warn
 from mvdist.features.maps import Chain, Confounding, Projection
-from mvdist.fitting.correlation import padded, report_components
+from mvdist.fitting.correlation import padded_with_nan, report_components
 from mvdist.fitting.degeneracy import refuse_forced_correlations
 from mvdist.fitting.kernel_maps import gamma_of
 from mvdist.fitting.partial_rows import likeliest_covariance
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.structure import within_view_structure
-from mvdist.methods.semi_paired.eigenproblem import Candidate, component_signs
+from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate, component_signs
 from mvdist.methods.semi_paired.links import link_correlations, of_folds
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.model.embedding import Embedding
@@ -31,7 +31,10 @@ class _ViewFit(NamedTuple):
 
 
 def candidate_embedding(
-    problem: Problem, candidate: Candidate, cv_correlations: Array | None, confounds: str | None
+    problem: Problem,
+    candidate: SemiPairedCandidate,
+    cv_correlations: Array | None,
+    confounds: str | None,
 ) -> Embedding:
     """Fit the candidate to all rows, check the result, and return it with its details."""
     moments, kernels = problem.moments, problem.features.kernels
@@ -58,7 +61,9 @@ def candidate_embedding(
         maps={view: fit.chain for view, fit in fits.items()},
         correlations=link_correlations(pairs, weights),
         objective=objective,
-        cv_correlations=None if cv_correlations is None else padded(cv_correlations, count),
+        cv_correlations=None
+        if cv_correlations is None
+        else padded_with_nan(cv_correlations, count),
         confounding=_confounding(problem, weights, confounds) if confounds else None,
         score_covariance=score_covariance,
         column_covariances=column_covariances,
@@ -67,7 +72,7 @@ def candidate_embedding(
     return embedding if kernels else _with_loadings(embedding, problem, weights)
 
 
-def _linear_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
+def _linear_fit(problem: Problem, candidate: SemiPairedCandidate, view: int) -> _ViewFit:
     moments, width = problem.moments, problem.moments.covariances[view].widths[0]
     weights, origin = problem.fit(candidate)[0][view][:width], moments.origins[view][:width]
     covariance = moments.covariances[view].matrix
@@ -81,7 +86,7 @@ def _linear_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
     return _ViewFit(Chain((projection,)), slopes)
 
 
-def _kernel_fit(problem: Problem, candidate: Candidate, view: int) -> _ViewFit:
+def _kernel_fit(problem: Problem, candidate: SemiPairedCandidate, view: int) -> _ViewFit:
     """The moments are those of kernel values, so what concerns the columns is from the sample."""
     moments, samples = problem.moments, problem.features.samples
     kernel, weights = problem.features.kernels[moments.views[view]], problem.fit(candidate)[0][view]
@@ -120,7 +125,7 @@ def _with_loadings(embedding: Embedding, problem: Problem, weights: list[Array])
     return embedding.flipped(component_signs([*of_columns.values()], [*deviations.values()]))
 
 
-def _details(problem: Problem, candidate: Candidate) -> dict[str, Any]:
+def _details(problem: Problem, candidate: SemiPairedCandidate) -> dict[str, Any]:
     views, kernels = problem.moments.views, problem.features.kernels
     details: dict[str, Any] = {
         "n_pairs": problem.moments.n_paired,
@@ -141,7 +146,7 @@ def _details(problem: Problem, candidate: Candidate) -> dict[str, Any]:
     return details
 
 
-def _refuse_forced_correlations(problem: Problem, candidate: Candidate) -> None:
+def _refuse_forced_correlations(problem: Problem, candidate: SemiPairedCandidate) -> None:
     moments, terms = problem.moments, candidate.terms
     n_confounds = max(regression.rank for regression in moments.regressions())
     for ends, links in moments.pairs.items():

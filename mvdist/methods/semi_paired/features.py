@@ -17,8 +17,8 @@ from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
 from mvdist.linalg.scaling import Scale
 from mvdist.methods.semi_paired.confounds import KeepingConfounds, with_confounds_appended
 from mvdist.methods.semi_paired.samples import Samples
-from mvdist.methods.semi_paired.settings import Settings
-from mvdist.selection.tuning import Request
+from mvdist.methods.semi_paired.settings import SemiPairedSettings
+from mvdist.selection.tuning import RidgeRequest
 
 # Standardising columns whose deviations are this alike would change next to nothing.
 _ALIKE = 1.5
@@ -47,7 +47,7 @@ class Features:
     passes: PassRunner
     n_confounds: int
     samples: Samples
-    requests: Mapping[str, Request]
+    requests: Mapping[str, RidgeRequest]
     kernels: Mapping[str, Nystroem] = field(default_factory=dict)
     wide: Mapping[str, WideView] = field(default_factory=dict)
 
@@ -62,7 +62,7 @@ class Features:
 
 
 def feature_options(
-    passes: PassRunner, settings: Settings, blanks: tuple[Any, ...] | None = None
+    passes: PassRunner, settings: SemiPairedSettings, blanks: tuple[Any, ...] | None = None
 ) -> list[Features]:
     """Return the one or two sets of features to choose from. `blanks` is passed to `Samples`.
 
@@ -101,7 +101,7 @@ def feature_options(
     return options
 
 
-def scale_options(request: Request, deviations: Array) -> tuple[Scale, ...]:
+def scale_options(request: RidgeRequest, deviations: Array) -> tuple[Scale, ...]:
     """Return the scales to try for a view whose columns have these deviations."""
     if request.scale is not None:
         # Even without shrinkage it matters, as it decides who is a neighbour.
@@ -115,7 +115,9 @@ def _first_and_last(scales: Mapping[str, tuple[Scale, ...]]) -> list[dict[str, S
     return [first] if first == last else [first, last]
 
 
-def _with_kernels(features: Features, settings: Settings, scales: Mapping[str, Scale]) -> Features:
+def _with_kernels(
+    features: Features, settings: SemiPairedSettings, scales: Mapping[str, Scale]
+) -> Features:
     samples, kernels = features.samples, {}
     for view, (name, request) in enumerate(settings.kernels.items()):
         rows = samples.without_confounds(view)(samples.values(view))

@@ -20,7 +20,7 @@ from mvdist.methods.semi_paired.graphs import Graph, Neighbours, heat_graph
 from mvdist.methods.semi_paired.links import Ends, Link
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import Samples
-from mvdist.methods.semi_paired.settings import GraphKind, Settings
+from mvdist.methods.semi_paired.settings import GraphKind, SemiPairedSettings
 
 
 class GraphKey(NamedTuple):
@@ -83,7 +83,10 @@ class GraphTerms:
 
 
 def exact_graph_terms(
-    moments: PairMoments, samples: Samples, scales: Sequence[Sequence[Scale]], settings: Settings
+    moments: PairMoments,
+    samples: Samples,
+    scales: Sequence[Sequence[Scale]],
+    settings: SemiPairedSettings,
 ) -> GraphTerms:
     """Return the terms of graphs between all rows of each view, which the samples must hold."""
     features = [moments.features(view, rows) for view, rows in samples.of_view.items()]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.kernel_maps import kernel_requests
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.settings import I2S_CCA, GraphSettings, Settings
+from mvdist.methods.semi_paired.settings import I2S_CCA, GraphSettings, SemiPairedSettings
 from mvdist.model.parameters import PerView, non_negative
 
 
@@ -108,7 +108,7 @@ class I2SCCA(SemiPaired):
         self.confounds = confounds
         self.random_state = random_state
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> SemiPairedSettings:
         terms = replace(I2S_CCA, smoothness=non_negative("smoothness", self.smoothness))
         graphs = GraphSettings.checked(
             self.graph, self.n_neighbors, self.n_anchors, self.n_clusters
@@ -119,7 +119,7 @@ class I2SCCA(SemiPaired):
             kernel="rbf" if self.kernel is None else self.kernel,
             gamma=self.gamma,
         )
-        return Settings.checked(
+        return SemiPairedSettings.checked(
             passes,
             (terms,),
             self.n_components,

@@ -2,7 +2,7 @@
 
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.settings import NECA, PR_NECA, GraphSettings, Settings
+from mvdist.methods.semi_paired.settings import NECA, PR_NECA, GraphSettings, SemiPairedSettings
 from mvdist.model.parameters import PerView, true_or_false
 
 
@@ -85,10 +85,10 @@ class NeCA(SemiPaired):
         self.confounds = confounds
         self.random_state = random_state
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> SemiPairedSettings:
         terms = PR_NECA if true_or_false("pca", self.pca) else NECA
         graphs = GraphSettings.checked(self.graph, self.n_neighbors, self.n_anchors)
-        return Settings.checked(
+        return SemiPairedSettings.checked(
             passes,
             (terms,),
             self.n_components,

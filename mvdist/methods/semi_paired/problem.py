@@ -16,13 +16,17 @@ from mvdist.linalg.scaling import Scale, column_factors
 from mvdist.linalg.whitening import spectrum
 from mvdist.methods.semi_paired.anchors import anchor_graph_terms
 from mvdist.methods.semi_paired.confounds import residual
-from mvdist.methods.semi_paired.eigenproblem import Candidate, ViewCovariance, solve_candidate
+from mvdist.methods.semi_paired.eigenproblem import (
+    SemiPairedCandidate,
+    ViewCovariance,
+    solve_candidate,
+)
 from mvdist.methods.semi_paired.features import Features, scale_options
 from mvdist.methods.semi_paired.graph_terms import GraphKey, GraphTerms, exact_graph_terms
 from mvdist.methods.semi_paired.links import Link, Links, of_folds
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import MOST_EXACT_ROWS
-from mvdist.methods.semi_paired.settings import Settings
+from mvdist.methods.semi_paired.settings import SemiPairedSettings
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
@@ -49,7 +53,7 @@ class Problem:
     ranks : for each view, the rank of its features on all rows
     """
 
-    def __init__(self, features: Features, settings: Settings) -> None:
+    def __init__(self, features: Features, settings: SemiPairedSettings) -> None:
         self.features, self.settings = features, settings
         self.requests, n_apart = list(features.requests.values()), N_FOLDS * settings.validate
         self.moments = PairMoments(
@@ -80,16 +84,18 @@ class Problem:
             )
         return exact_graph_terms(*arguments)
 
-    def fit(self, candidate: Candidate, left_out: FoldSet = NO_FOLDS) -> tuple[list[Array], Array]:
+    def fit(
+        self, candidate: SemiPairedCandidate, left_out: FoldSet = NO_FOLDS
+    ) -> tuple[list[Array], Array]:
         """Return each view's weights (features and confounds, components), and the objective."""
         return self._solution(candidate, left_out, self.settings.n_components)
 
-    def column_scales(self, candidate: Candidate) -> dict[str, Scale]:
+    def column_scales(self, candidate: SemiPairedCandidate) -> dict[str, Scale]:
         """Return how the candidate scales each view's columns."""
         settings = zip(self.moments.views, candidate.settings, strict=True)
         return {view: (self.features.wide.get(view) or setting).scale for view, setting in settings}
 
-    def matches(self, candidate: Candidate, left_out: FoldSet = NO_FOLDS) -> Links:
+    def matches(self, candidate: SemiPairedCandidate, left_out: FoldSet = NO_FOLDS) -> Links:
         """Return the unpaired rows that the round before finds to be each other's nearest."""
         count = max(self.settings.n_components, _MATCHING_COMPONENTS)
         earlier = replace(candidate, rounds=candidate.rounds - 1)
@@ -124,7 +130,7 @@ class Problem:
         return unpaired
 
     def _solve(
-        self, candidate: Candidate, left_out: FoldSet, count: int
+        self, candidate: SemiPairedCandidate, left_out: FoldSet, count: int
     ) -> tuple[list[Array], Array]:
         linking = candidate.graphs if candidate.terms.shared_neighbours else ()
         pairs, factors = self._pooled(linking, left_out)

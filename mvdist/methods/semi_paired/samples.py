@@ -17,7 +17,7 @@ from mvdist.features.nystroem import input_scaling
 from mvdist.linalg.scaling import Scale
 from mvdist.methods.semi_paired.confounds import Residuals
 from mvdist.methods.semi_paired.links import Ends, require_links
-from mvdist.methods.semi_paired.settings import Settings
+from mvdist.methods.semi_paired.settings import SemiPairedSettings
 from mvdist.reductions.combined import OnLabelled, Together
 from mvdist.reductions.samples import RowSample
 
@@ -39,7 +39,7 @@ class Samples:
         self,
         passes: PassRunner,
         n_confounds: int,
-        settings: Settings,
+        settings: SemiPairedSettings,
         blanks: tuple[Any, ...] | None = None,
     ) -> None:
         self._passes, self._views, self._n_confounds = passes, list(passes.views), n_confounds

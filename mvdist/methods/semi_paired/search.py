@@ -1,4 +1,8 @@
-"""Choose the features, scales and shrinkage of a semi-paired method on held-out pairs."""
+"""Choose the features, scales and shrinkage of a semi-paired method on held-out pairs.
+
+Methods differ only in their `Terms`, the parts that they put in one eigenproblem. The "plain pairs"
+are ridge CCA of the paired rows. `hidden` folds are those that a nested search must not use.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +13,7 @@ import numpy as np
 from mvdist.arrays import Array
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale, typical_variance
-from mvdist.methods.semi_paired.eigenproblem import Candidate
+from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate
 from mvdist.methods.semi_paired.links import link_correlations, of_folds
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.problem import Problem
@@ -31,7 +35,7 @@ _FIRST_STEP, _FIRST_PCA_STEP = -2, -4
 _PLAIN_PAIRS = Terms("RidgeCCA")
 
 
-class PairValidator(CrossValidator[Candidate]):
+class PairValidator(CrossValidator[SemiPairedCandidate]):
     """Scores the candidates of one problem by their correlations on held-out pairs."""
 
     def __init__(self, problem: Problem) -> None:
@@ -44,18 +48,19 @@ class PairValidator(CrossValidator[Candidate]):
         self.problem = problem
         self.n_components = min(problem.settings.n_components, sorted(problem.ranks)[-2])
 
-    def correlation(self, candidate: Candidate, hidden: FoldSet = NO_FOLDS) -> float:
+    def correlation(self, candidate: SemiPairedCandidate, hidden: FoldSet = NO_FOLDS) -> float:
         """Return the components' mean held-out correlation. One that is lacking counts as 0."""
         return self.total(candidate, hidden) / self.n_components
 
-    def tuned(self, terms: Terms, hidden: FoldSet = NO_FOLDS) -> Candidate:
+    def tuned(self, terms: Terms, hidden: FoldSet = NO_FOLDS) -> SemiPairedCandidate:
         """Return the method with the scales and shrinkage that correlate best."""
         return tune_terms(self.problem, terms, partial(self.correlation, hidden=hidden))
 
 
 def select_candidate(
-    validators: Sequence[PairValidator], search: Callable[[PairValidator, FoldSet], Candidate]
-) -> tuple[PairValidator, Candidate, Array]:
+    validators: Sequence[PairValidator],
+    search: Callable[[PairValidator, FoldSet], SemiPairedCandidate],
+) -> tuple[PairValidator, SemiPairedCandidate, Array]:
     """Choose a set of features by its plain pairs, and then what `search` finds on it.
 
     Returns those two, and the held-out correlations that choosing in this way reaches.
@@ -70,7 +75,7 @@ def select_candidate(
     if validators[0].problem.features.kernels:
         validators = [best_features(NO_FOLDS)]
 
-    def choose(hidden: FoldSet) -> tuple[PairValidator, Candidate]:
+    def choose(hidden: FoldSet) -> tuple[PairValidator, SemiPairedCandidate]:
         validator = best_features(hidden)
         return validator, search(validator, hidden)
 
@@ -80,7 +85,9 @@ def select_candidate(
     return *choice, cv_correlations
 
 
-def tune_terms(problem: Problem, terms: Terms, score: Callable[[Candidate], float]) -> Candidate:
+def tune_terms(
+    problem: Problem, terms: Terms, score: Callable[[SemiPairedCandidate], float]
+) -> SemiPairedCandidate:
     """Return the method with each view's best scale, and then one best strength of shrinkage."""
     first = _FIRST_PCA_STEP if terms.pca else _FIRST_STEP
 
@@ -106,7 +113,7 @@ def tune_terms(problem: Problem, terms: Terms, score: Callable[[Candidate], floa
 
 def candidate_at(
     problem: Problem, terms: Terms, scales: Sequence[Scale], step: int = 0
-) -> Candidate:
+) -> SemiPairedCandidate:
     """Return the method with the shrinkage that the user gave, or a ridge of √10 to the step."""
     settings = []
     for view, (request, scale) in enumerate(zip(problem.requests, scales, strict=True)):
@@ -118,7 +125,7 @@ def candidate_at(
             settings.append(Setting.additive(scale, unit * 10 ** (step / 2)))
         else:
             settings.append(Setting.fixed(scale, request.shrinkage))
-    return Candidate(terms, tuple(settings))
+    return SemiPairedCandidate(terms, tuple(settings))
 
 
 def _folds_to_score(moments: PairMoments) -> ScoredFolds:

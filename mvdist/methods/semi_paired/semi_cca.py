@@ -2,7 +2,7 @@
 
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.settings import SEMI_CCA, Settings
+from mvdist.methods.semi_paired.settings import SEMI_CCA, SemiPairedSettings
 from mvdist.model.parameters import PerView
 
 
@@ -68,7 +68,7 @@ class SemiCCA(SemiPaired):
         self.confounds = confounds
         self.random_state = random_state
 
-    def _settings(self, passes: PassRunner) -> Settings:
-        return Settings.checked(
+    def _settings(self, passes: PassRunner) -> SemiPairedSettings:
+        return SemiPairedSettings.checked(
             passes, (SEMI_CCA,), self.n_components, self.shrinkage, self.scale, self.random_state
         )

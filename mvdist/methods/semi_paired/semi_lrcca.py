@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
-from mvdist.methods.semi_paired.settings import SEMI_LRCCA, GraphSettings, Settings
+from mvdist.methods.semi_paired.settings import SEMI_LRCCA, GraphSettings, SemiPairedSettings
 from mvdist.model.parameters import PerView, non_negative
 
 
@@ -86,10 +86,10 @@ class SemiLRCCA(SemiPaired):
         self.confounds = confounds
         self.random_state = random_state
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> SemiPairedSettings:
         terms = replace(SEMI_LRCCA, smoothness=non_negative("smoothness", self.smoothness))
         graphs = GraphSettings.checked(self.graph, self.n_neighbors, self.n_anchors)
-        return Settings.checked(
+        return SemiPairedSettings.checked(
             passes,
             (terms,),
             self.n_components,

@@ -17,7 +17,7 @@ from mvdist.methods.semi_paired.settings import (
     SEMI_CCA,
     SEMI_LRCCA,
     GraphSettings,
-    Settings,
+    SemiPairedSettings,
 )
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of
@@ -121,13 +121,13 @@ class SemiPairedCCA(SemiPaired):
         """The candidates and their held-out scores, ridge CCA first."""
         return pd.DataFrame(self.fitted_.details["candidates"])
 
-    def _settings(self, passes: PassRunner) -> Settings:
+    def _settings(self, passes: PassRunner) -> SemiPairedSettings:
         by_label = one_of("correlation", "accuracy")("judge", self.judge) == "accuracy"
         blank_labels(self.unlabelled)
         graphs = GraphSettings.checked(
             self.graph, self.n_neighbors, self.n_anchors, self.n_clusters
         )
-        settings = Settings.checked(
+        settings = SemiPairedSettings.checked(
             passes, _METHODS, self.n_components, "auto", self.scale, self.random_state, graphs
         )
         if by_label and not passes.corpus.has_labels:
@@ -136,7 +136,7 @@ class SemiPairedCCA(SemiPaired):
             raise InputError("judge='accuracy' needs two or more components, to measure angles in")
         return settings
 
-    def _fit(self, passes: PassRunner, settings: Settings) -> Embedding:
+    def _fit(self, passes: PassRunner, settings: SemiPairedSettings) -> Embedding:
         by_label, selectors = self.judge == "accuracy", {}
         blanks = blank_labels(self.unlabelled) or ()
         for features in feature_options(passes, settings, blanks if by_label else None):

@@ -11,7 +11,7 @@ from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.objective import linear_requests
 from mvdist.model.parameters import count_or_auto, one_of, positive_integer, seed_of
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.selection.tuning import Request
+from mvdist.selection.tuning import RidgeRequest
 
 # Whether a graph's edges are cut until it falls into clusters.
 GraphKind = Literal["plain", "clustered"]
@@ -71,7 +71,7 @@ class GraphSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
+class SemiPairedSettings:
     """Everything that a semi-paired fit is told.
 
     Attributes
@@ -84,7 +84,7 @@ class Settings:
 
     methods: tuple[Terms, ...]
     n_components: int
-    requests: Mapping[str, Request]
+    requests: Mapping[str, RidgeRequest]
     validate: bool
     seed: int
     graphs: GraphSettings
@@ -101,7 +101,7 @@ class Settings:
         random_state: object,
         graphs: GraphSettings | None = None,
         kernels: Mapping[str, KernelRequest] | None = None,
-    ) -> "Settings":
+    ) -> "SemiPairedSettings":
         """Return the settings, or raise if a parameter is not valid or the fit would not fit."""
         requests = linear_requests(passes.views, shrinkage, scale)
         settings = cls(

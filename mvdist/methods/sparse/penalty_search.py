@@ -29,7 +29,7 @@ _TRIAL_STOP = (0.0, 5)
 _PRICE_OF_COLUMNS = 4
 
 
-class Candidate(NamedTuple):
+class PenaltyCandidate(NamedTuple):
     """For each view, whether to standardise, and the level of its penalty.
 
     Level p allows the L1 norm of width^p equal weights, so one grid suits narrow and wide views.
@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     levels: tuple[float, ...]
 
 
-_Trial = tuple[Rows, Candidate]
+_Trial = tuple[Rows, PenaltyCandidate]
 
 
 @dataclass
@@ -66,10 +66,10 @@ class PenaltySearch:
     _held_out: dict[tuple[_Trial, int], Correlations] = field(default_factory=dict)
     _selected_levels: dict[_Trial, float] = field(default_factory=dict)
 
-    def run(self) -> tuple[Candidate, Array]:
+    def run(self) -> tuple[PenaltyCandidate, Array]:
         """Return the best candidate, and the held-out correlations that such a choice reaches."""
         grid = [
-            Candidate(
+            PenaltyCandidate(
                 tuple(scale if given is None else given for given in self.scales),
                 tuple(level if given is None else 0 for given in self.penalties),
             )
@@ -96,7 +96,7 @@ class PenaltySearch:
         by_fold = {fold: self._held_out[trial, fold].plain for fold, trial in trials.items()}
         return choices[NO_FOLDS], self.folds.combine(by_fold)
 
-    def bounds(self, candidate: Candidate) -> list[float]:
+    def bounds(self, candidate: PenaltyCandidate) -> list[float]:
         """Return each view's bound on the L1 norm."""
         views = zip(self.penalties, candidate.levels, self.covariances.widths, strict=True)
         return [
@@ -104,7 +104,9 @@ class PenaltySearch:
             for given, level, width in views
         ]
 
-    def _lines(self, candidate: Candidate, steps: Sequence[float]) -> list[list[Candidate]]:
+    def _lines(
+        self, candidate: PenaltyCandidate, steps: Sequence[float]
+    ) -> list[list[PenaltyCandidate]]:
         """For each view, the candidate and those that differ from it in that view's level."""
         levels = candidate.levels
         return [
@@ -116,12 +118,12 @@ class PenaltySearch:
             for view, level in enumerate(levels)
         ]
 
-    def _trials(self, hidden: FoldSet, candidate: Candidate) -> dict[int, _Trial]:
+    def _trials(self, hidden: FoldSet, candidate: PenaltyCandidate) -> dict[int, _Trial]:
         """For each fold that a search may score on, the fit without that fold."""
         rows = self.covariances.all_rows - hidden
         return {fold: (rows - {fold}, candidate) for fold in self.folds.visible(hidden)}
 
-    def _merit(self, hidden: FoldSet, candidate: Candidate) -> float:
+    def _merit(self, hidden: FoldSet, candidate: PenaltyCandidate) -> float:
         trials = self._trials(hidden, candidate)
         # Plain correlations would reward dealing one factor's columns out over several components.
         added = self.folds.combine({f: self._held_out[t, f].added for f, t in trials.items()})
@@ -130,7 +132,7 @@ class PenaltySearch:
         price = _PRICE_OF_COLUMNS * clear_gain(self.n_components, self.folds.n_scored())
         return added @ np.abs(added) - price * (sum(candidate.levels) + selected) / 2
 
-    def _try(self, candidates: Mapping[FoldSet, list[Candidate]]) -> None:
+    def _try(self, candidates: Mapping[FoldSet, list[PenaltyCandidate]]) -> None:
         self._run_trials(
             trial
             for hidden in candidates

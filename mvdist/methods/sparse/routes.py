@@ -29,7 +29,7 @@ _BLOCKS = {
 
 
 @dataclass(frozen=True)
-class Route:
+class SparseRoute:
     """Which moments the first pass takes.
 
     Attributes
@@ -45,7 +45,7 @@ class Route:
     matrix_bytes: int
 
     @classmethod
-    def choose(cls, passes: PassRunner, validate: bool, partial_rows: bool) -> "Route":
+    def choose(cls, passes: PassRunner, validate: bool, partial_rows: bool) -> "SparseRoute":
         """Return the route, which follows from the shape alone."""
         views = range(len(passes.views))
         sets = [*combinations(views, 1), *combinations(views, 2)] if partial_rows else [(*views,)]

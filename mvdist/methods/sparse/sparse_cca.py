@@ -12,7 +12,7 @@ from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, Confounding, Projection
-from mvdist.fitting.correlation import padded, report_components
+from mvdist.fitting.correlation import padded_with_nan, report_components
 from mvdist.fitting.declared import SparseDeclaration
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.linalg.blas import threads_for
@@ -29,7 +29,7 @@ from mvdist.methods.sparse.penalised import (
     solve_batch,
 )
 from mvdist.methods.sparse.penalty_search import PenaltySearch
-from mvdist.methods.sparse.routes import Route
+from mvdist.methods.sparse.routes import SparseRoute
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import (
@@ -59,7 +59,7 @@ class _Settings(NamedTuple):
     n_components: int
     stop: tuple[float, int]
     seed: int
-    route: Route
+    route: SparseRoute
     batch: int
 
 
@@ -179,7 +179,7 @@ class SparseCCA(SharedSpace):
         # Of two views, a row that has two is complete.
         pairwise = true_or_false("partial_rows", self.partial_rows) and len(scales) > 2
         validate = None in penalties.values()
-        route = Route.choose(passes, validate, pairwise)
+        route = SparseRoute.choose(passes, validate, pairwise)
         batch = _trials_at_once(passes, route, count, validate)
         return _Settings(penalties, scales, count, stop, seed, route, batch)
 
@@ -221,7 +221,8 @@ class SparseCCA(SharedSpace):
             ]
         embedding = _embedding(passes, covariances, weights, objective, n_rows)
         return replace(
-            embedding, cv_correlations=padded(held_out, len(objective)) if validate else None
+            embedding,
+            cv_correlations=padded_with_nan(held_out, len(objective)) if validate else None,
         ).with_details(
             selected=selected,
             penalty=dict(zip(views, np.minimum(bounds / roots, 1).tolist(), strict=True)),
@@ -230,7 +231,7 @@ class SparseCCA(SharedSpace):
         )
 
 
-def _trials_at_once(passes: PassRunner, route: Route, count: int, validate: bool) -> int:
+def _trials_at_once(passes: PassRunner, route: SparseRoute, count: int, validate: bool) -> int:
     """Refuse a fit that would not fit in memory, and return how many trials make a batch."""
     vector_bytes = 8 * sum(passes.widths.values())
     # Starts, weights and their copies for scoring; the working vectors of one component.

@@ -15,7 +15,7 @@ from mvdist.linalg.convergence import warn_unconverged
 from mvdist.methods.svm.kernel_choice import Requests, choose_kernels
 from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.machine import KernelMachine, LinearFunction
-from mvdist.methods.svm.newton import Solution
+from mvdist.methods.svm.newton import NewtonSolution
 from mvdist.methods.svm.trainer import Trainer
 from mvdist.methods.svm.training_set import SAMPLE_ROWS, ClassWeight, TrainingSet, label_text
 from mvdist.model.classifier import Classifier
@@ -125,7 +125,7 @@ class KernelClassifier(Classifier):
     def _svm_rule(
         self,
         trainer: Trainer,
-        solutions: Sequence[Solution],
+        solutions: Sequence[NewtonSolution],
         details: Mapping[str, Any],
         view_weights: Mapping[str, float] | None = None,
         other_residual: float = 0.0,

@@ -11,7 +11,7 @@ from mvdist.arrays import Array, reciprocal
 from mvdist.linalg.moments import Moments, spans_of
 from mvdist.methods.svm.kernels import Inputs
 from mvdist.methods.svm.losses import Loss, SquaredHinge, hinge
-from mvdist.methods.svm.newton import Problem, Solution, Start
+from mvdist.methods.svm.newton import NewtonProblem, NewtonSolution, NewtonStart
 from mvdist.methods.svm.reductions import FeatureMoments
 from mvdist.methods.svm.trainer import Trainer
 
@@ -19,7 +19,7 @@ from mvdist.methods.svm.trainer import Trainer
 _LEAST_WEIGHT = 1e-9
 _MOST_HALVINGS = 6
 
-_Solve = Callable[[Sequence[Problem], Sequence[Start]], list[Solution]]
+_Solve = Callable[[Sequence[NewtonProblem], Sequence[NewtonStart]], list[NewtonSolution]]
 
 
 class KernelWeights(NamedTuple):
@@ -27,7 +27,7 @@ class KernelWeights(NamedTuple):
 
     weights: Array
     residual: float = 0.0
-    solutions: Sequence[Solution] = ()
+    solutions: Sequence[NewtonSolution] = ()
 
 
 def normalised(weights: Array) -> Array:
@@ -38,7 +38,7 @@ def normalised(weights: Array) -> Array:
 
 def weighted_problems(
     trainer: Trainer, inputs: Inputs, weights: Array, loss: Loss
-) -> list[Problem]:
+) -> list[NewtonProblem]:
     """Return SVMs with a free bias on the weighted sum of some kernels, one for each class."""
     ridges = dict(zip(inputs.kernels, 1 / np.maximum(weights, _LEAST_WEIGHT), strict=True))
     problems = trainer.problems([inputs], loss, ridges, free_bias=True)
@@ -101,12 +101,14 @@ def _descend(
     solve: _Solve,
     cost: float,
     weights: Array,
-    starts: Sequence[Start],
+    starts: Sequence[NewtonStart],
     tol: float,
 ) -> KernelWeights:
     """Run Newton's method on the simplex, which needs far fewer SVMs than alternating does."""
 
-    def solved_at(point: Array, starts: Sequence[Start]) -> tuple[list[Solution], float]:
+    def solved_at(
+        point: Array, starts: Sequence[NewtonStart]
+    ) -> tuple[list[NewtonSolution], float]:
         problems = weighted_problems(trainer, trainer.kernel_set.joint, point, hinge(cost))
         found = solve(problems, starts)
         return found, sum(solution.objective for solution in found)
@@ -121,7 +123,7 @@ def _descend(
                 return KernelWeights(weights, gain / objective, solutions)
             # The further the weights move, the further the rows will from their kinks.
             move = float(np.abs(target - weights).max())
-            starts = [Start(last.weights, max(last.smoothing, move)) for last in solutions]
+            starts = [NewtonStart(last.weights, max(last.smoothing, move)) for last in solutions]
             found, lower = solved_at(target, starts)
             if lower < objective:
                 break

@@ -21,7 +21,7 @@ from scipy.linalg import lapack
 from mvdist.arrays import Array, Codes
 from mvdist.linalg.moments import spans_of
 from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, sum_losses
-from mvdist.methods.svm.newton import Solution, cholesky_of
+from mvdist.methods.svm.newton import NewtonSolution, cholesky_of
 
 _MOST_ROWS = 2000
 # A larger group is left out in pieces, since the work grows with the cube of its size.
@@ -51,7 +51,7 @@ class LeaveOut:
     rows: FeatureRows
     pieces: Codes
 
-    def values(self, solution: Solution) -> Array:
+    def values(self, solution: NewtonSolution) -> Array:
         """Return the functions' values (functions, rows), each as if its piece were left out."""
         task, weights = solution.problem.task, solution.weights
         signs, row_weights, present = task.targets(self.rows)

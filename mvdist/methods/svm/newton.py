@@ -31,7 +31,7 @@ _DAMPING = 1e-13
 
 
 @dataclass(frozen=True)
-class Problem:
+class NewtonProblem:
     """A task, and the ridge of each of its weights.
 
     With `groups` of weights, the solution also says how it depends on each group's 1 / ridge.
@@ -42,7 +42,7 @@ class Problem:
     groups: tuple[slice, ...] = ()
 
 
-class Start(NamedTuple):
+class NewtonStart(NamedTuple):
     """The weights and the smoothing that a solver begins with."""
 
     weights: Array
@@ -50,7 +50,7 @@ class Start(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solution:
+class NewtonSolution:
     """A solved problem.
 
     Attributes
@@ -63,7 +63,7 @@ class Solution:
         The minimum's derivatives by each group's 1 / ridge.
     """
 
-    problem: Problem
+    problem: NewtonProblem
     weights: Array
     next_step: Array
     smoothing: float
@@ -74,11 +74,11 @@ class Solution:
     curvature: Array
 
 
-Solver = Generator[LossQuery, LossSums, Solution]
+Solver = Generator[LossQuery, LossSums, NewtonSolution]
 Ask = Callable[[list[LossQuery]], Sequence[LossSums]]
 
 
-def solve_together(solvers: Sequence[Solver], ask: Ask) -> list[Solution]:
+def solve_together(solvers: Sequence[Solver], ask: Ask) -> list[NewtonSolution]:
     """Run the solvers to their end. Each call of `ask` answers all that are still running."""
     asking = {index: next(solver) for index, solver in enumerate(solvers)}
     solutions = {}
@@ -93,7 +93,7 @@ def solve_together(solvers: Sequence[Solver], ask: Ask) -> list[Solution]:
 
 
 def newton(
-    problem: Problem, start: Start, tol: float, max_iter: int, save_passes: bool = False
+    problem: NewtonProblem, start: NewtonStart, tol: float, max_iter: int, save_passes: bool = False
 ) -> Solver:
     """Return a solver that stops within the share `tol` of the minimum, or after `max_iter` steps.
 
@@ -113,7 +113,7 @@ def newton(
         if residual <= tol or n_steps == max_iter:
             derivatives = _by_variances(problem, weights + direction, sums.hessian, factor)
             progress = smoothing, objective, residual, n_steps
-            return Solution(problem, weights, direction, *progress, *derivatives)
+            return NewtonSolution(problem, weights, direction, *progress, *derivatives)
         if to_gain < sums.gap > tol * objective / 2 and smoothing > _NARROWEST:
             # If the rows stay near the kinks that they are near now, this step is exact.
             smoothing /= _NARROWING
@@ -126,7 +126,7 @@ def newton(
 
 
 def _line_search(
-    problem: Problem, smoothing: float, weights: Array, direction: Array, save_passes: bool
+    problem: NewtonProblem, smoothing: float, weights: Array, direction: Array, save_passes: bool
 ) -> Generator[LossQuery, LossSums, tuple[Array, LossSums]]:
     """Return the weights near the lowest point of the line, and the derivatives there."""
     linear, square = (problem.ridge * direction) @ weights, problem.ridge @ direction**2
@@ -177,7 +177,7 @@ def cholesky_of(ridge: Array, hessian: Array) -> Any:
 
 
 def _by_variances(
-    problem: Problem, weights: Array, hessian: Array, factor: Any
+    problem: NewtonProblem, weights: Array, hessian: Array, factor: Any
 ) -> tuple[Array, Array]:
     """Return the minimum's first and second derivatives by each group's 1 / ridge."""
     pulls = np.zeros((len(weights), len(problem.groups)))

@@ -14,7 +14,13 @@ from mvdist.methods.svm.leave_out import LeaveOut, calibration_rows
 from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums, sum_losses
 from mvdist.methods.svm.losses import Loss
 from mvdist.methods.svm.machine import KernelMachine, LinearFunction, Values
-from mvdist.methods.svm.newton import Problem, Solution, Start, newton, solve_together
+from mvdist.methods.svm.newton import (
+    NewtonProblem,
+    NewtonSolution,
+    NewtonStart,
+    newton,
+    solve_together,
+)
 from mvdist.methods.svm.reductions import LowMarginRows, SumLosses
 from mvdist.methods.svm.training_set import TrainingSet
 
@@ -33,7 +39,7 @@ _MOST_ROUNDS = 4
 
 
 class FittedSVMs(NamedTuple):
-    """The functions by their inputs, and their held-out values on the calibration rows."""
+    """The fitted function of each set of kernels, and its held-out values on calibration rows."""
 
     functions: dict[Inputs, LinearFunction]
     held_out: Values
@@ -56,7 +62,9 @@ class SampleFeatures:
         used = np.ones(len(sample), bool) if inputs.view is None else sample.present[inputs.view]
         roots = np.ones(len(inputs.kernels)) if kernel_weights is None else np.sqrt(kernel_weights)
         weighted = zip(inputs.kernels, roots, strict=True)
-        features = np.hstack([self.rows.features[at][used] * root for at, root in weighted if root])
+        features = np.hstack(
+            [self.rows.features[index][used] * root for index, root in weighted if root]
+        )
         return self.training.best_ridge(features, sample.take(used), inputs.view).ridge
 
     @cached_property
@@ -92,7 +100,7 @@ class Trainer(SampleFeatures):
         ridges: dict[int, float],
         free_bias: bool,
         positive_weight: float = 1.0,
-    ) -> list[Problem]:
+    ) -> list[NewtonProblem]:
         """Return the problem of each class against the rest, with these ridges by kernel number.
 
         A bias that is not free has the ridge of its function's first kernel.
@@ -102,26 +110,32 @@ class Trainer(SampleFeatures):
         for function, kernel, span in task.layout(self.kernel_set.widths):
             if kernel is not None or not free_bias:
                 ridge[span] = ridges[functions[function].kernels[0] if kernel is None else kernel]
-        return [Problem(replace(task, positive=code), ridge) for code in self.training.positives]
+        return [
+            NewtonProblem(replace(task, positive=code), ridge) for code in self.training.positives
+        ]
 
-    def solve(self, problems: Sequence[Problem]) -> list[Solution]:
+    def solve(self, problems: Sequence[NewtonProblem]) -> list[NewtonSolution]:
         """Solve on the sample, and from there on all the rows."""
         return self.on_all_rows(problems, self.starts_from(self.on_sample(problems)))
 
     def on_sample(
-        self, problems: Sequence[Problem], starts: Sequence[Start] | None = None
-    ) -> list[Solution]:
+        self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart] | None = None
+    ) -> list[NewtonSolution]:
         """Solve on the sample alone, without a pass. By default the weights start at 0."""
-        starts = starts or [Start(np.zeros(len(problem.ridge))) for problem in problems]
+        starts = starts or [NewtonStart(np.zeros(len(problem.ridge))) for problem in problems]
         pairs = zip(problems, starts, strict=True)
         return [self._on_rows(self.rows, *pair, self.sample_tol) for pair in pairs]
 
-    def starts_from(self, sample_solutions: Sequence[Solution]) -> list[Start]:
+    def starts_from(self, sample_solutions: Sequence[NewtonSolution]) -> list[NewtonStart]:
         """Return where to start on all the rows."""
         least = 0 if self.training.sample_is_whole else _FIRST_SMOOTHING
-        return [Start(found.weights, max(found.smoothing, least)) for found in sample_solutions]
+        return [
+            NewtonStart(found.weights, max(found.smoothing, least)) for found in sample_solutions
+        ]
 
-    def on_all_rows(self, problems: Sequence[Problem], starts: Sequence[Start]) -> list[Solution]:
+    def on_all_rows(
+        self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
+    ) -> list[NewtonSolution]:
         """Solve by passes, each of which serves as many problems as have room for Hessians."""
         starts = self._improved_on_low_margins(problems, starts)
         solvers = [
@@ -133,7 +147,7 @@ class Trainer(SampleFeatures):
         batches = (solvers[first : first + count] for first in range(0, len(solvers), count))
         return [solution for batch in batches for solution in solve_together(batch, self._pass)]
 
-    def fitted(self, solutions: Sequence[Solution]) -> FittedSVMs:
+    def fitted(self, solutions: Sequence[NewtonSolution]) -> FittedSVMs:
         """Collect solutions that come in runs, each with one for each class against the rest."""
         functions, held_out, n_outputs = {}, {}, len(self.training.positives)
         for first in range(0, len(solutions), n_outputs):
@@ -143,7 +157,7 @@ class Trainer(SampleFeatures):
             values = np.stack([self._leave_out.values(found) for found in run], axis=-1)
             for number, inputs in enumerate(task.functions):
                 layout = task.layout(self._n_landmarks)
-                parts = {kernel: weights[span] for at, kernel, span in layout if at == number}
+                parts = {kernel: weights[span] for index, kernel, span in layout if index == number}
                 by_kernel = {kernel: parts[kernel] for kernel in inputs.kernels}
                 functions[inputs] = LinearFunction(by_kernel, parts[None][0])
                 held_out[inputs.view] = values[number]
@@ -171,42 +185,49 @@ class Trainer(SampleFeatures):
         sample = self.rows._replace(weights=self.rows.weights * self._stands_for.mean())
         return LeaveOut(sample, rows, pieces)
 
-    def _on_rows(self, rows: FeatureRows, problem: Problem, start: Start, tol: float) -> Solution:
+    def _on_rows(
+        self, rows: FeatureRows, problem: NewtonProblem, start: NewtonStart, tol: float
+    ) -> NewtonSolution:
         solver = newton(problem, start, tol, self.max_iter)
         return solve_together([solver], lambda queries: [sum_losses(queries[0], rows)])[0]
 
     def _improved_on_low_margins(
-        self, problems: Sequence[Problem], starts: Sequence[Start]
-    ) -> list[Start]:
+        self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
+    ) -> list[NewtonStart]:
         """Return the starts, with better ones for the SVMs whose classes hardly overlap.
 
         Few rows hold up their margins, and Newton's method finds only some of them in each step.
         But then all the rows that cost anything fit on the client, where steps need no pass.
         """
         training, size = self.training, self.training.max_rows
-        current = {at: starts[at] for at in self._hardly_overlapping(problems, starts)}
-        better: dict[int, Start] = {}
+        current = {index: starts[index] for index in self._hardly_overlapping(problems, starts)}
+        better: dict[int, NewtonStart] = {}
         for _ in range(_MOST_ROUNDS if current else 0):
             tasks = tuple(
-                (problems[at].task, self._for_values(problems[at].task, start.weights))
-                for at, start in current.items()
+                (problems[index].task, self._for_values(problems[index].task, start.weights))
+                for index, start in current.items()
             )
             kernels, n_bytes = self.kernel_set.kernels, size * training.row_bytes
             search = LowMarginRows(training.usable, kernels, tasks, _SAFE_MARGIN, size, n_bytes)
             lowest = training.run(search, "Finding close rows")
-            reach = lowest.costs[-1] if len(lowest.rows) == size else _SAFE_MARGIN
-            if reach < _CROWDED_MARGIN:
+            highest_margin = lowest.costs[-1] if len(lowest.rows) == size else _SAFE_MARGIN
+            if highest_margin < _CROWDED_MARGIN:
                 break
             rows = self._features(lowest.rows, 1.0)
-            found = {at: self._on_rows(rows, problems[at], current[at], self.tol) for at in current}
-            current = {at: Start(found[at].weights, found[at].smoothing) for at in found}
-            better = current if reach > 1 else better
+            found = {
+                index: self._on_rows(rows, problems[index], current[index], self.tol)
+                for index in current
+            }
+            current = {
+                index: NewtonStart(found[index].weights, found[index].smoothing) for index in found
+            }
+            better = current if highest_margin > 1 else better
             if not any(solution.n_steps for solution in found.values()):
                 break
-        return [better.get(at, start) for at, start in enumerate(starts)]
+        return [better.get(index, start) for index, start in enumerate(starts)]
 
     def _hardly_overlapping(
-        self, problems: Sequence[Problem], starts: Sequence[Start]
+        self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
     ) -> list[int]:
         """Return as many problems as are likely to have room for their rows inside the margin."""
         if self.training.sample_is_whole:

@@ -24,7 +24,7 @@ from mvdist import (
 from mvdist.engine.runner import PassRunner
 from mvdist.linalg.ridge import Setting
 from mvdist.methods.semi_paired import problem
-from mvdist.methods.semi_paired.eigenproblem import Candidate
+from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate
 from mvdist.methods.semi_paired.features import feature_options
 from mvdist.methods.semi_paired.settings import I2S_CCA, NECA, SEMI_CCA, SEMI_LRCCA
 from tests.support.assertions import assert_same_model
@@ -128,7 +128,7 @@ def test_no_candidate_knows_the_pairing_of_a_held_out_fold(graph):
     second = problem_of([SEMI[0], scrambled])
     for terms in (I2S_CCA, NECA, SEMI_LRCCA, SEMI_CCA):
         for rounds in (0, 2):
-            method = Candidate(terms, (Setting.fixed(True, 0.1),) * 2, rounds)
+            method = SemiPairedCandidate(terms, (Setting.fixed(True, 0.1),) * 2, rounds)
             assert_allclose(first.fit(method, fold)[0], second.fit(method, fold)[0], atol=1e-9)
             assert not np.allclose(first.fit(method)[1], second.fit(method)[1])
 
