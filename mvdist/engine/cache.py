@@ -147,7 +147,7 @@ def _load_or_read(
     """Merge the segments' summaries in one graph, reading and caching those that have no file."""
     unread = [rows for rows, entry in segments if entry.file.name not in on_file]
     views, reduction = wanted.views, wanted.reduction
-    with summarising(unread, views, reduction, wanted.title, wanted.device) as plan:
+    with summarising(unread, views, reduction, wanted.title) as plan:
         shared, merge, nodes = opaque(reduction), opaque(reduction.merge), []
         for rows, entry in segments:
             if entry.file.name in on_file:

@@ -41,12 +41,11 @@ def reduce(
     views: Sequence[str],
     reduction: Reduction[Summary],
     title: str,
-    device: str = "cpu",
 ) -> Summary:
     """Summarise these views of every row. A fit calls `PassRunner.run` instead."""
     if not corpus.n_rows:
         raise InputError("the views have no rows")
-    with summarising([corpus], views, reduction, title, device) as graph:
+    with summarising([corpus], views, reduction, title) as graph:
         return graph.compute(merged(graph.tasks(corpus), opaque(reduction.merge)))
 
 
@@ -55,11 +54,10 @@ def summarising(
     views: Sequence[str],
     reduction: Reduction[Any],
     title: str,
-    device: str = "cpu",
 ) -> AbstractContextManager[PassGraph]:
     """Return the graph of a pass whose tasks each give the summary of one part."""
     footprint = Footprint(reduction.summary_bytes, reduction.scratch_bytes)
-    return pass_graph(corpora, views, _Summarise(reduction, device), footprint, title)
+    return pass_graph(corpora, views, _Summarise(reduction), footprint, title)
 
 
 def map_parts(
@@ -141,7 +139,6 @@ def _thinned(n_rows: int, block: Block) -> Block:
 @dataclass(frozen=True)
 class _Summarise:
     reduction: Reduction[Any]
-    device: str
 
     def __call__(self, first_row: int, blocks: Iterator[Block]) -> Any:
         return fold(self.reduction.merge, map(self.reduction.summarise, blocks))

@@ -37,8 +37,6 @@ class PassRunner:
         Where summaries come from: the rows, a cache, or running totals of batches.
     confounds : str, optional
         The view that holds confounds. Blocks have it, but `views` and `widths` do not.
-    device : str
-        Where the product kernel runs.
     take_notes : TakeNotes, optional
         What the first pass over every view also records about the rows: their fingerprints, and
         perhaps their means and a sample. The result is in `notes`.
@@ -46,7 +44,6 @@ class PassRunner:
 
     source: SummarySource
     confounds: str | None = None
-    device: str = "cpu"
     take_notes: TakeNotes | None = None
     _recurs: bool = True
     _changes: tuple[Callable[[Block], Block], ...] = ()
@@ -134,9 +131,7 @@ class PassRunner:
         state.last_pass_took_notes = take_notes is not None
         if take_notes:
             wanted = take_notes.beside(wanted)
-        summary = self.source.summarise(
-            Pass(wanted, names, title, self._recurs, replaces_last, self.device)
-        )
+        summary = self.source.summarise(Pass(wanted, names, title, self._recurs, replaces_last))
         if take_notes:
             summary, state.notes = take_notes.split(summary)
         return summary

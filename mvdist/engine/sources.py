@@ -24,7 +24,6 @@ class Pass:
     title : the caption of the progress bar
     recurs : whether the next fit will ask for the same reduction, so that caching it pays
     replaces_last : whether it is the previous pass over again, in another form
-    device : where the product kernel runs, which changes the summary only by rounding
     """
 
     reduction: Reduction[Any]
@@ -32,7 +31,6 @@ class Pass:
     title: str
     recurs: bool = True
     replaces_last: bool = False
-    device: str = "cpu"
 
 
 class SummarySource:
@@ -46,7 +44,7 @@ class SummarySource:
 
     def summarise(self, wanted: Pass) -> Any:
         """Return the summary of all rows."""
-        return reduce(self.corpus, wanted.views, wanted.reduction, wanted.title, wanted.device)
+        return reduce(self.corpus, wanted.views, wanted.reduction, wanted.title)
 
     def remember(
         self, name: str, settings: object, choose: Callable[[], tuple[Value, Block | None]]

@@ -233,8 +233,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         self._check_views(corpus)
         if confounds is not None:
             _check_confounds(confounds, corpus)
-        device = getattr(self, "device", "cpu")
-        passes = PassRunner(source, confounds, device, self._notes_to_take(corpus))
+        passes = PassRunner(source, confounds, self._notes_to_take(corpus))
         if self.tags.two_views_only and len(passes.views) != 2:
             raise InputError(
                 f"{type(self).__name__} takes two views, but got {len(passes.views)}; use GCCA"
