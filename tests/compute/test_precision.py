@@ -147,6 +147,7 @@ def test_workers_choose_the_precision_too(precisions, client, tmp_path):
     assert_allclose(model.correlations_, qr_correlations(*views)[:5], rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("names", [("e5_en", "multi_de"), ("minilm_en", "e5_en")])
 def test_real_embeddings_take_one_float32_pass(precisions, shared, names, dtype):

@@ -53,6 +53,7 @@ def held_out_quality(method, change=None):
     return model.score([view[1000:] for view in views])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", UNITS)
 @pytest.mark.parametrize("method", SHRUNK)
 def test_units_cost_the_defaults_no_held_out_quality(method, change):
@@ -107,6 +108,7 @@ def fitted_in_float64(method, binary):
     return views, ALL[method]().fit(views)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", ">f4", "bool"])
 @pytest.mark.parametrize("method", ALL)
 def test_the_dtype_does_not_matter(method, dtype):
@@ -237,6 +239,7 @@ def test_repeating_every_row_does_not_flatter_the_choice():
     assert_allclose(np.mean(often), np.mean(once), atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [1500, 60_000])
 @pytest.mark.parametrize("method", [RidgeCCA, GCCA])
 def test_one_wild_row_does_not_decide_the_held_out_correlations(method, n_rows):

@@ -40,7 +40,11 @@ from tests.support.views import framed
 USE_EVERY_ROW = {"ProbabilisticCCA", "ClusterCCA", *SEMI_PAIRED}
 
 
-@pytest.fixture(params=METHODS)
+# SemiPairedCCA fits several of the other methods each time.
+SLOW = {"SemiPairedCCA": pytest.mark.slow}
+
+
+@pytest.fixture(params=[pytest.param(name, marks=SLOW.get(name, ())) for name in METHODS])
 def method(request):
     return request.param
 
@@ -160,6 +164,7 @@ def test_appends_change_only_rounding(method, tmp_path):
     assert model.provenance_["corpus"] == {"path": str(tmp_path), "version": 2}
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_model(method, two_workers, tmp_path):
     expected = fitted(method)
     stored = mvdist.ingest(tmp_path, [X, Y], labels(method), block_rows=16)

@@ -103,6 +103,7 @@ def test_a_cluster_without_workers_ends_in_an_error():
         CCA().fit(linked_views())
 
 
+@pytest.mark.slow
 def test_a_private_cluster_listens_on_loopback_and_leaves_nothing(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     me = psutil.Process()

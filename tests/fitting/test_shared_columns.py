@@ -29,6 +29,7 @@ def test_shares_are_the_held_out_r_squared_of_ridge_regression():
     assert_allclose(predicted_shares(views, half)[1], [expected, 0])
 
 
+@pytest.mark.slow
 def test_defaults_find_a_curve_among_idle_columns_and_do_not_flatter_it():
     training, test = among_noise(2500, lambda x: x + np.cos(4 * x))
     model = KernelCCA(4, n_landmarks=100).fit(training)
@@ -65,6 +66,7 @@ def test_noise_gets_no_weights(n_rows, copies):
     assert_array_equal(shared.correlations_, unweighted.correlations_)
 
 
+@pytest.mark.slow
 def test_a_permutation_test_leaves_out_the_weights_that_the_true_pairs_gave():
     views, _ = among_noise(1300, lambda x: x, n_idle=4)
     shared, unweighted = (

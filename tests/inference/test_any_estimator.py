@@ -99,6 +99,7 @@ def test_refitted_draws_give_the_intervals_of_the_declared_problem():
         assert_allclose(refitted.loadings[view], table, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_estimator_without_the_parameter_has_its_confounds_removed():
     x, y, z, factor = noise(120, 3, 3, 2, 1)
     views = [v + 3 * z[:, :1] + factor for v in (x, y)]
@@ -142,6 +143,7 @@ def test_two_factors_are_counted_whatever_the_sign_between_the_views():
     assert find(PLS(3).fit(views), views).n_holding == 2
 
 
+@pytest.mark.slow
 def test_rows_that_lack_a_view_are_used_if_the_estimator_uses_them():
     *views, factor = noise(180, 3, 3, 3, 1)
     views = [view + factor for view in views]
@@ -158,6 +160,7 @@ def test_rows_that_lack_a_view_are_used_if_the_estimator_uses_them():
         assert mvdist.permutation_test(PLS(), views[:2], 19).n_rows == 60
 
 
+@pytest.mark.slow
 def test_views_that_share_only_classes_are_tested_by_them():
     x, y = noise(90, 4, 3)
     labels = np.arange(90) % 3

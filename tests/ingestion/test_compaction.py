@@ -21,6 +21,7 @@ def rows(start, n_rows, width=100):
     return pd.DataFrame(values, pd.RangeIndex(start, start + n_rows, name="id"))
 
 
+@pytest.mark.slow
 def test_memory_stays_within_the_budget(tmp_path):
     narrow = rows(0, 60_000, 2).rename(index="item-{}".format)
     mvdist.ingest(tmp_path, {"x": narrow}, block_rows=2000)

@@ -202,6 +202,7 @@ def disk_is_full():
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [pytest.param("kill", marks=pytest.mark.slow), "full disk"])
 @pytest.mark.parametrize("change", ["first", "append", "delete", "compact"])
 def test_a_fault_at_any_step_leaves_a_whole_version(tmp_path, monkeypatch, change, fault):
@@ -252,6 +253,7 @@ def ingest_until_acknowledged(root, start):
                 compact(root, 0)
 
 
+@pytest.mark.slow
 def test_racing_processes_lose_no_acknowledged_row(tmp_path):
     with ProcessPoolExecutor(4, PROCESSES) as pool:
         list(pool.map(ingest_until_acknowledged, [tmp_path] * 4, range(0, 40, 10)))

@@ -60,6 +60,7 @@ def varied_history(root):
         yield mvdist.delete(root, [start - 38 if start == 40 else start - 1])
 
 
+@pytest.mark.slow
 def test_merging_changes_no_version(tmp_path, monkeypatch):
     expected = [rows_of(corpus) for corpus in varied_history(tmp_path / "plain")]
     monkeypatch.setattr(merging, "FAN_IN", 2)
@@ -90,6 +91,7 @@ def test_a_reader_in_the_middle_of_a_segment_follows_it(tmp_path, early_merges):
     assert ids + [row_id for block in blocks for row_id in block.ids] == list(range(12))
 
 
+@pytest.mark.slow
 def test_held_and_unchecked_segments_are_never_merged(tmp_path, early_merges):
     site = Site(tmp_path)
     site.add(batch(0, 1000))

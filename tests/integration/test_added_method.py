@@ -74,6 +74,7 @@ def test_a_retrain_keeps_its_choice_and_reads_only_new_rows(example, tmp_path):
     assert_array_equal(first.maps_["x"].steps[0].mean, second.maps_["x"].steps[0].mean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("signal", "is_real"), [(1, True), (0, False)])
 def test_inference_and_the_report_judge_it(example, signal, is_real, tmp_path):
     views = views_with_outliers(300, signal=signal)

@@ -96,6 +96,7 @@ def test_a_small_worker_is_refused_whenever_it_joins(joins):
             pass_that(lambda: time.sleep(5))
 
 
+@pytest.mark.slow
 def test_a_paused_worker_is_not_waited_for_without_end():
     def hoard(dask_worker):
         dask_worker.hoard = np.ones(400 * 2**20, np.uint8)

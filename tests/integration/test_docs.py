@@ -15,7 +15,11 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def case(page):
+    return pytest.param(page, id=page.name, marks=() if page.parent == ROOT else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])
 def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(examples(page)), "utf-8")
     command = [sys.executable, "example.py"]

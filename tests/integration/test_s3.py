@@ -72,6 +72,7 @@ def bucket(s3):
     return f"s3://{name}"
 
 
+@pytest.mark.slow
 def test_a_corpus_lives_its_whole_life_there(s3, bucket):
     root = f"{bucket}/deep/corpus.zarr"
     X[:20].to_parquet(f"{bucket}/x/part-0.parquet")
@@ -91,6 +92,7 @@ def test_a_corpus_lives_its_whole_life_there(s3, bucket):
         mvdist.ingest(f"{bucket}/x", [X])
 
 
+@pytest.mark.slow
 def test_models_and_scores_hold_no_credential(s3, bucket, caplog):
     caplog.set_level(logging.INFO)
     corpus = mvdist.ingest(f"{bucket}/corpus", {"x": X, "y": Y}, block_rows=16)
@@ -192,6 +194,7 @@ def read_scores(url):
     return read(url).drop(columns="id").to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["s.parquet", "s.csv", "s.zarr", "parts.parquet"])
 def test_interrupted_scores_are_never_read_in_part(s3, bucket, tmp_path, monkeypatch, name):
     corpus = mvdist.ingest(tmp_path / "corpus", {"x": X, "y": Y}, block_rows=10)

@@ -18,6 +18,7 @@ from tests.support.paths import FORMATS
 from tests.support.retraining import Site, batch
 
 
+@pytest.mark.slow
 def test_fifty_narrow_views_are_checked_within_a_small_budget(tmp_path):
     def views(seed, n_rows):
         rng = np.random.default_rng(seed)
@@ -118,6 +119,7 @@ def test_a_job_of_an_earlier_release_keeps_its_held_out_rows_and_landmarks(tmp_p
         mvdist.compact(corpus, 0)
 
 
+@pytest.mark.slow
 def test_a_run_reads_and_keeps_no_more_after_many_appends(tmp_path, monkeypatch):
     site, read, n_reads = Site(tmp_path), Journal.read, []
 

@@ -61,6 +61,7 @@ def test_it_equals_a_dense_fit_to_the_training_rows(site):
     assert_allclose(site.model().correlations_, qr_correlations(rows["x"], rows["y"])[:3])
 
 
+@pytest.mark.slow
 @lenient
 @pytest.mark.parametrize("method", SHARED_SPACES)
 def test_every_method_can_be_retrained(tmp_path, method):
@@ -294,6 +295,7 @@ def test_passes_that_the_cache_has_never_seen(site, monkeypatch, storable):
     assert len(site.cache()) == 4 * (3 if storable else 2)
 
 
+@pytest.mark.slow
 def test_many_segments_stay_cheap_and_the_cache_bounded(site, monkeypatch):
     loaded, load = [], CacheEntry.load
     monkeypatch.setattr(CacheEntry, "load", lambda entry: loaded.append(entry) or load(entry))

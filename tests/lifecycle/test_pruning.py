@@ -29,6 +29,7 @@ def traces_of(views, row_id):
     return [row_id.encode(), *(array.tobytes() for array in arrays)]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mvdist.errors.MvdistWarning")
 @pytest.mark.parametrize(
     "estimator",
@@ -62,6 +63,7 @@ def test_the_documented_erasure_leaves_nothing_of_a_row(tmp_path, estimator):
     assert report.record["kept_landmarks"] == site.run().record["kept_landmarks"] == is_kernel
 
 
+@pytest.mark.slow
 def test_shared_landmarks_outlast_their_version_until_they_are_drawn_again(tmp_path):
     site = Site(tmp_path, mvdist.KernelCCA(2, n_landmarks=10))
     kept = []

@@ -15,6 +15,7 @@ DAMAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "fault"),
     [("profile.bin", "missing"), ("limits.bin", "cut short or altered")]

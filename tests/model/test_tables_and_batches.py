@@ -53,6 +53,7 @@ def test_a_prediction_uses_the_views_that_each_row_has():
         GCCA(partial_rows=True).fit([X, Y, Z]).predict([X, Y, None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ACCUMULATING)
 def test_batches_add_up_to_one_fit(method, tmp_path):
     model = mvdist.make_estimator(method, {"scale": True} if method == "RGCCA" else {})
@@ -126,6 +127,7 @@ def test_in_a_grid_search(library):
     assert search.transform(TABLE).shape == (300, 4)
 
 
+@pytest.mark.slow
 def test_in_dask_ml_incremental():
     from dask_ml.wrappers import Incremental
 

@@ -52,6 +52,7 @@ def test_folds_ignore_the_order_of_columns_and_rows_and_are_even(kind, n_rows):
         assert np.bincount(folds.astype(int), minlength=5).min() > 0.13 * n_rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["measurements", "binary"])
 @pytest.mark.parametrize("method", ["RidgeCCA", "GCCA", "KernelCCA"])
 def test_the_model_is_the_same(method, kind):

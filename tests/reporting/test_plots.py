@@ -32,6 +32,7 @@ def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
+@pytest.mark.slow
 def test_threads_draw_awkward_names_and_leave_pyplot_alone(model):
     calls = [
         lambda: plots.correlations(model),

@@ -134,6 +134,7 @@ def test_a_kernel_model_of_the_first_release_is_reported(tmp_path, undrawn):
     assert "here on\nthe rows given" in Path(found.path).read_text()
 
 
+@pytest.mark.slow
 def test_the_omics_example_finds_its_two_factors(tmp_path, monkeypatch, capsys, undrawn):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["omics_study.py"])

@@ -227,6 +227,7 @@ def test_a_wrong_selector_suggests_the_right_one(read):
         read(CLEAN, select="#gröse")
 
 
+@pytest.mark.slow
 def test_wide_files_are_read_and_those_past_the_limits_are_refused(read):
     values = np.arange(300_000).reshape(3, -1) / 4
     names = ",".join(f"g{column}" for column in range(100_000))
@@ -261,6 +262,7 @@ def test_a_workbook_reads_like_its_csv(tmp_path):
             open_files({"x": f"{path}{select}"}, id="mouse")
 
 
+@pytest.mark.slow
 def test_raw_mfeat_and_usps(shared):
     files = {
         name: shared / f"data/mfeat/mfeat-{name}"
@@ -294,6 +296,7 @@ def test_raw_russett_and_nutrimouse(shared):
     assert contents(corpus)["groups"] == tables["genotype"].iloc[:, 0].to_dict()
 
 
+@pytest.mark.slow
 def test_raw_internet_ads(shared):
     path = shared / "data/internet_ads/ad.data.gz"
     views = {"geometry": f"{path}#0:4", "url": f"{path}#4:461"}

@@ -31,6 +31,7 @@ def test_cluster_cca_with_confounds_is_that_of_least_squares_residuals(widths):
         model.fit(views, dict.fromkeys(views, labels))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", [(40, 30), (1100, 1100)])
 def test_views_that_share_only_their_batches_have_no_held_out_class_correlation(widths):
     views, _ = in_classes(120, widths, apart=0)

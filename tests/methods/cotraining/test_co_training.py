@@ -119,6 +119,7 @@ def test_a_filter_that_flags_nothing_changes_nothing():
     assert_array_equal(*(own.fit(VIEWS, LABELS).predict_proba(VIEWS) for own in (plain, filtered)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["webkb", "webkb_binary"])
 def test_twelve_labelled_pages_are_enough(shared, name):
     with np.load(shared / "data" / "webkb" / f"{name}.npz") as file:

@@ -103,6 +103,7 @@ def test_wide_sparse_views_stay_sparse_and_lose_their_batches():
     assert abs(model.score(thin(study(2000, 1, "batches")))) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linked", [False, True])
 def test_no_row_needs_every_view(linked):
     views = without_pairs(study(900, 0, linked=linked, views="xyw"))
@@ -117,6 +118,7 @@ def test_no_row_needs_every_view(linked):
         model.set_params(partial_rows=False).fit(views)
 
 
+@pytest.mark.slow
 def test_a_view_is_predicted_although_no_row_had_every_view():
     views, new = (study(900, seed, "batches", True, "xyw") for seed in (0, 1))
     model, truth = KernelCCA(confounds="z", partial_rows=True, **FIXED), new.pop("y")[:, 0]
@@ -143,6 +145,7 @@ def test_a_view_that_meets_no_other_is_named():
         KernelCCA(confounds="z", partial_rows=True, **FIXED).fit(views)
 
 
+@pytest.mark.slow
 def test_blocks_change_only_rounding():
     views = without_pairs(study(300, 0, linked=True, views="xyw"))
     model = KernelCCA(confounds="z", partial_rows=True, **FIXED)
@@ -151,6 +154,7 @@ def test_blocks_change_only_rounding():
     assert_allclose(model.transform(views)["x"], expected, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("partial_rows", [False, True])
 def test_a_retrain_keeps_the_landmarks_and_reads_only_new_rows(tmp_path, partial_rows):
     model = KernelCCA(confounds="z", partial_rows=partial_rows, **FIXED)

@@ -79,6 +79,7 @@ def test_the_posterior_is_the_gaussian_conditional_on_any_views(widths):
     assert_allclose(model.posterior({"view1": views[1]}), model.transform(views)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", [(2, 2), (2, 1, 2)])
 def test_em_reaches_the_maximum_of_a_generic_optimiser(widths):
     views = with_absences(linked_views(150, widths, noise=2))

@@ -204,6 +204,7 @@ def test_maxvar_on_partial_rows_equals_the_rows_by_rows_definition():
     assert_allclose(model.correlations_, overlap_correlations(model.transform(views)))
 
 
+@pytest.mark.slow
 def test_partial_rows_are_validated_where_views_meet():
     views = linked_views(6000, (12, 10, 8), noise=4)
     model = GCCA(partial_rows=True).fit(without_one_view([view[:1500] for view in views]))

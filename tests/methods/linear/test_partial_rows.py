@@ -77,6 +77,7 @@ def test_sparse_views_with_absent_rows_give_the_dense_model():
     assert_allclose(model.loadings()["v0"], dense_model.loadings()["v0"], atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", [(8, 6, 5), (1500, 1200, 5)])
 def test_views_that_share_only_batches_do_not_correlate_on_held_out_rows(widths):
     found = []

@@ -91,6 +91,7 @@ def test_a_view_that_is_all_confound_is_refused():
         SemiCCA(confounds="z").fit(views | {"y": views["z"] @ np.arange(10.0).reshape(5, 2)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "n_seeds", "limit"),
     [

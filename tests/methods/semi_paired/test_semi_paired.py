@@ -60,6 +60,7 @@ def chooser():
     return SemiPairedCCA(5).fit(SEMI)
 
 
+@pytest.mark.slow
 def test_unpaired_rows_help_where_there_are_clusters():
     test = clustered_views(3000, seed=2)[0]
     baseline = RidgeCCA(5).fit([view[:30] for view in CLUSTERED]).score(test)
@@ -80,6 +81,7 @@ def test_the_table_has_every_method_and_one_winner(tmp_path):
     assert mvdist.load_model(tmp_path / "model").comparison_.equals(table)
 
 
+@pytest.mark.slow
 def test_the_winner_is_the_model_that_its_method_gives():
     views = unpair(clustered_views(300, seed=3)[0], 40)
     model = SemiPairedCCA(5).fit(views)
@@ -98,6 +100,7 @@ def test_misleading_unpaired_rows_leave_ridge_cca_itself():
     assert_allclose(model.transform([x, y]), RidgeCCA(3).fit_transform([x, y]), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_matching_recovers_hidden_pairs():
     rng = np.random.default_rng(0)
     factors = rng.normal(size=(2500, 15))
@@ -144,6 +147,7 @@ def test_noise_has_no_held_out_correlation_even_if_pairs_return_as_unpaired_rows
     assert sum((item.method_, item.rounds_) != ("RidgeCCA", 0) for item in found) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "graph", "n_passes"),
     [
@@ -161,6 +165,7 @@ def test_candidates_share_a_fixed_number_of_passes(estimator, graph, n_passes, p
     assert len(passes) == n_passes
 
 
+@pytest.mark.slow
 def test_long_views_switch_to_anchors(monkeypatch):
     assert I2SCCA().fit(SEMI).graph_ == "exact"
     monkeypatch.setattr(problem, "USUAL_EXACT_ROWS", 299)
@@ -170,6 +175,7 @@ def test_long_views_switch_to_anchors(monkeypatch):
         I2SCCA(graph="exact").fit(SEMI)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", ["exact", "anchors"])
 @pytest.mark.parametrize("tied", [False, True])
 def test_blocks_row_order_and_containers_change_only_rounding(graph, tied, tmp_path):
@@ -185,6 +191,7 @@ def test_blocks_row_order_and_containers_change_only_rounding(graph, tied, tmp_p
     assert_same_model(estimator().fit(list(map(sparse.csr_array, views))), expected)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_anchor_graphs(two_workers, tmp_path):
     corpus = mvdist.ingest(tmp_path, SEMI, block_rows=100)
     expected = I2SCCA(graph="anchors").fit(corpus)
@@ -247,6 +254,7 @@ def test_ten_pairs_give_correlations_within_one(estimator):
     assert np.nanmax(np.abs(model.cv_correlations_)) <= 1
 
 
+@pytest.mark.slow
 def test_labels_judge_by_accuracy_only_when_asked():
     names = np.array(list("abcdef"), object)[SEMI_LABELS]
     names[::3] = None
@@ -267,6 +275,7 @@ def test_accuracy_needs_classes_and_angles():
             SemiPairedCCA(count, judge="accuracy").fit(SEMI, labels)
 
 
+@pytest.mark.slow
 def test_a_number_of_clusters_that_is_out_of_reach_is_reported():
     with pytest.warns(MvdistWarning, match="clusters, not 200"):
         model = I2SCCA(n_clusters=200, scale=True, shrinkage=0.1).fit(SEMI)

@@ -92,6 +92,7 @@ def test_the_defaults_select_the_planted_columns(widths):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", [1, 12])
 def test_noise_has_no_held_out_correlation(repeats):
     noise = np.random.default_rng(0).normal(size=(8, 2, 100, 70))
@@ -101,6 +102,7 @@ def test_noise_has_no_held_out_correlation(repeats):
     assert np.abs(found).max() < 0.35
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("budget", "route"), [("240kB", "cross-covariance"), ("100kB", "passes")])
 def test_every_route_gives_the_same_model(monkeypatch, budget, route):
     x, y = planted(1100, (50, 12))
@@ -120,6 +122,7 @@ def test_every_route_gives_the_same_model(monkeypatch, budget, route):
     assert_same_model(model, expected)
 
 
+@pytest.mark.slow
 def test_workers_make_the_passes_of_three_stored_views(client, tmp_path):
     views = linked_views(200, (9, 8, 7), noise=0.3)
     views[0][:3] = np.nan

@@ -280,6 +280,7 @@ def test_what_cannot_be_fitted_says_why(model, views, y, message):
         model.fit(views, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("absent", "least"), [(0, 0.95), (0.9, 0.94)])
 def test_multiple_features(shared, absent, least):
     views = [np.loadtxt(shared / "data/mfeat" / f"mfeat-{name}") for name in ("fou", "kar")]

@@ -84,6 +84,7 @@ def test_a_row_without_a_view_has_no_probabilities_and_a_saved_model_the_same(tm
     assert_array_equal(mvdist.load_model(tmp_path / "model").predict_proba(views), probabilities)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ReducedSVM", "RPSVM2V"])
 def test_multiple_features_beside_scikit_learn(shared, method):
     views = [np.loadtxt(shared / "data/mfeat" / f"mfeat-{name}") for name in ("fou", "kar")]
