@@ -149,6 +149,8 @@ def test_kernel_features_are_never_held_whole():
     n_rows, n_landmarks = 200_000, 150
     views = linked_views(n_rows)
     model = KernelCCA(n_landmarks=n_landmarks, gamma=0.1, scale=True)
+    # A first large fit also imports and compiles code, which would count towards the peak.
+    model.fit(views)
     tracemalloc.start()
     try:
         with dask.config.set(num_workers=2):

@@ -49,8 +49,8 @@ def test_a_prediction_uses_the_views_that_each_row_has():
     assert_allclose(model.predict([X, None, None], "y"), before)
     with pytest.raises(InputError, match="target must name one of the views"):
         model.predict([X, None, None])
-    with pytest.raises(InputError, match="without partial_rows"):
-        GCCA(partial_rows=True).fit([X, Y, Z]).predict([X, Y, None])
+    of_partial_rows = GCCA(partial_rows=True).fit([X, Y, Z]).predict([X, None, None], "view1")
+    assert_allclose(of_partial_rows, before, atol=1e-6)
 
 
 @pytest.mark.slow

@@ -1,10 +1,11 @@
 """Data with awkward names, and a classifier that is small enough to check by hand."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from mvdist.model.classifier import Classifier
+from mvdist.extend import Classifier, DecisionRule, count_classes
 from tests.support.views import framed, linked_views
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -23,23 +24,30 @@ def rows_of(views, rows):
     return {view: values[rows] for view, values in views.items()}
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClassMeans(DecisionRule):
+    means: np.ndarray
+
+    def rule(self):
+        return partial(_nearness, self.means)
+
+    def findings(self):
+        return {"<rule>": "nearest mean", "weights": dict.fromkeys(self.views, 0.5)}
+
+
 class NearestMean(Classifier):
-    def _settings(self, corpus):
+    fitted_type = ClassMeans
+
+    def _settings(self, passes):
         return None
 
-    def _fit(self, corpus, settings):
-        self._count_classes(corpus)
-        blocks = [block for part in corpus.split(list(corpus.views), 9) for block in part.read({})]
+    def _fit(self, passes, settings):
+        classes, _ = count_classes(passes, "NearestMean")
+        blocks = passes.map_blocks(lambda block: block, "Reading")
         rows = np.vstack([np.hstack(list(block.values.values())) for block in blocks])
         labels = np.concatenate([block.labels for block in blocks])
-        self.means_ = np.array([rows[labels == label].mean(axis=0) for label in self.classes_])
-        self.n_rows_, self.n_rows_left_out_ = len(rows), 0
-
-    def _rule(self):
-        return partial(_nearness, self.means_)
-
-    def _findings(self):
-        return {"<rule>": "nearest mean", "weights": dict.fromkeys(self.views_, 0.5)}
+        means = np.array([rows[labels == label].mean(axis=0) for label in classes])
+        return ClassMeans(classes=classes, means=means, n_rows=len(rows))
 
 
 def _nearness(means, block):

@@ -377,20 +377,20 @@ def test_the_files_of_a_url_keep_its_login_host_and_query():
     class Hosted(fsspec.get_filesystem_class("dir")):
         """Like FTP, it lists bare paths, and opens nothing without its host and user."""
 
-        protocol = "hosted"
+        protocol = "boxed"
 
         def __init__(self, address):
-            assert address.startswith("hosted://me@box/") and address.endswith("?sig=1")
+            assert address.startswith("boxed://me@box/") and address.endswith("?sig=1")
             super().__init__(os.getcwd(), fsspec.filesystem("file"))
 
         _get_kwargs_from_urls = staticmethod(lambda url: {"address": url})
         _strip_protocol = classmethod(lambda _, url: url.split("box/")[-1].split("?")[0])
 
     Hosted.cachable = False
-    fsspec.register_implementation("hosted", Hosted, clobber=True)
+    fsspec.register_implementation("boxed", Hosted, clobber=True)
     save(X[:20], "x/1.parquet")
     X[20:].to_csv("x/2.csv.gz")
-    assert_holds(open_files({"x": "hosted://me@box/x?sig=1"}, id="sample"), x=X)
+    assert_holds(open_files({"x": "boxed://me@box/x?sig=1"}, id="sample"), x=X)
 
 
 @pytest.mark.parametrize(
