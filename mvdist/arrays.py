@@ -1,7 +1,8 @@
-"""The names of the array types that every layer uses, and two small functions of arrays."""
+"""The names of the array types that every layer uses, and small functions of arrays."""
 
 from typing import Any
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -24,3 +25,23 @@ def dense(rows: Matrix) -> NDArray[np.number]:
 def reciprocal(values: Array) -> Array:
     """Return 1/x where x is positive and 0 elsewhere, so that a constant column drops out."""
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
+
+
+def namespace_of(array: Any) -> Any:
+    """Return the library that an array belongs to, with the array API standard's names."""
+    # NumPy follows the standard by itself, and importing its wrapper costs more than a small fit.
+    if isinstance(array, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def widened(values: Any) -> Any:
+    """Return a NumPy array of float16 as float32, exactly, and any other array as it is."""
+    # NumPy converts ten times as slowly as the processor can.
+    if not isinstance(values, np.ndarray) or values.dtype != np.float16:
+        return values
+    singles = np.empty(values.shape, np.float32)
+    numkong.astype(np.ascontiguousarray(values), "float32", out=singles)
+    return singles

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, namespace_of
 from mvdist.buffers import LARGEST_RECYCLED
 from mvdist.compute import byte_products, sparse_products
 from mvdist.compute.gram import gram
@@ -26,7 +26,6 @@ from mvdist.compute.shifted_rows import (
 from mvdist.errors import InputError
 from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.moments import BlockMoments, Moments, Pair, add_outer, spans_of
-from mvdist.linalg.namespaces import namespace_of
 
 
 def centred_products(

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, namespace_of, widened
 from mvdist.buffers import recycled_empty
-from mvdist.float16 import widened
 from mvdist.linalg.moments import spans_of
-from mvdist.linalg.namespaces import namespace_of
 from mvdist.records import storable
 
 Positions = NDArray[np.intp]

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mvdist.arrays import widened
 from mvdist.compiled import compiled
-from mvdist.float16 import widened
 
 Keys = NDArray[np.uint64]
 

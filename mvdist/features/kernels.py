@@ -11,8 +11,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.extmath import row_norms
 
-from mvdist.arrays import Array, Matrix, dense
-from mvdist.linalg.namespaces import namespace_of
+from mvdist.arrays import Array, Matrix, dense, namespace_of
 from mvdist.records import storable
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")

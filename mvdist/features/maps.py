@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.arrays import Array, Matrix, dense
-from mvdist.linalg.namespaces import namespace_of
+from mvdist.arrays import Array, Matrix, dense, namespace_of
 from mvdist.records import storable
 
 # Rows mapped at a time, which bounds what a wide step in the middle of a chain holds.

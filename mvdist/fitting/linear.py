@@ -5,9 +5,8 @@ from dataclasses import replace
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.correlation import fit_moments, with_column_covariances
 from mvdist.fitting.fold_moments import fold_moments
-from mvdist.fitting.objective import Objective
+from mvdist.fitting.objective import Objective, choose_route
 from mvdist.fitting.partial_rows import partial_fold_moments
-from mvdist.fitting.routes import choose_route
 from mvdist.fitting.wide.fitting import fit_wide
 from mvdist.model.embedding import Embedding
 

@@ -1,9 +1,10 @@
-"""The checked parameters of a method that maximises a criterion on ridge-whitened views."""
+"""What a ridge correlation method is asked to solve, and the route that suits the views."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from mvdist.errors import InputError
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
@@ -79,3 +80,37 @@ def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[
     shrinkages = per_view("shrinkage", shrinkage, views, share)
     scales = per_view("scale", scale, views, one_of("auto", True, False, "view"))
     return {view: RidgeRequest(scales[view], shrinkages[view]) for view in views}
+
+
+FEW_ROWS = 2000
+# Covariances are always cheap up to the first width, and too dear beyond the second.
+_NARROW, _WIDE = 1000, 5000
+_SMALLEST_SUBSPACE = 256
+
+
+class Route(NamedTuple):
+    """One of "covariance", "rows" and "subspace", and the views that it narrows."""
+
+    name: str
+    wide_views: list[str]
+
+
+def choose_route(widths: Mapping[str, int], objective: Objective, n_rows: int) -> Route:
+    """Return the route that the objective asks for, or else the one that suits this shape."""
+    asked, requests = objective.route, objective.requests
+    if asked == "covariance":
+        return Route(asked, [])
+    route = asked or ("rows" if n_rows <= FEW_ROWS else "subspace")
+    if route == "rows":
+        limit = n_rows if asked else max(n_rows, _NARROW)
+    else:
+        limit = _SMALLEST_SUBSPACE if asked else _WIDE
+    wide = [view for view, width in widths.items() if width > limit]
+    if asked and not wide:
+        wide = [max(widths, key=widths.__getitem__)]
+    # A subspace that was fitted to the pairing is only a fair stand-in under shrinkage.
+    if route == "subspace" and any(requests[view].shrinkage == 0 for view in wide):
+        if asked:
+            raise InputError("route='subspace' needs some shrinkage; leave it at 'auto'")
+        wide = [view for view in wide if requests[view].shrinkage != 0]
+    return Route(route if wide else "covariance", wide)

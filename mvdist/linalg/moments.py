@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, namespace_of
 from mvdist.buffers import recycled_empty
 from mvdist.linalg.covariance import Covariance
-from mvdist.linalg.namespaces import namespace_of
 from mvdist.records import storable
 
 # The positions of two views.

@@ -8,8 +8,7 @@ from scipy import sparse
 
 import mvdist
 from mvdist import CCA, GCCA, RGCCA, InputError, KernelCCA, MemoryBudgetError, RidgeCCA
-from mvdist.fitting.objective import Objective
-from mvdist.fitting.routes import choose_route
+from mvdist.fitting.objective import Objective, choose_route
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.selection.tuning import RidgeRequest
 from tests.support.assertions import assert_same_model

@@ -8,9 +8,8 @@ from mvdist.engine.runner import PassRunner
 from mvdist.fitting.correlation import FittedFeatures, RidgeFit, checked_embedding, solve
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of
-from mvdist.fitting.objective import Objective
+from mvdist.fitting.objective import Objective, choose_route
 from mvdist.fitting.partial_rows import partial_fold_moments, partial_fold_moments_of
-from mvdist.fitting.routes import choose_route
 from mvdist.fitting.wide.columns import Columns, column_moments
 from mvdist.fitting.wide.row_spans import RowsInSpans
 from mvdist.fitting.wide.subspaces import find_subspaces, subspace_vectors

@@ -21,8 +21,7 @@ from mvdist.fitting.correlation import (
     tune_and_solve,
 )
 from mvdist.fitting.fold_moments import require_room
-from mvdist.fitting.objective import Objective, linear_requests
-from mvdist.fitting.routes import choose_route
+from mvdist.fitting.objective import Objective, choose_route, linear_requests
 from mvdist.fitting.wide.columns import Columns
 from mvdist.fitting.wide.fitting import Scales, tune_narrowed
 from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
