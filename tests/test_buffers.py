@@ -23,9 +23,9 @@ def test_memory_is_used_again_only_after_its_last_view_ends():
 
 def test_threads_never_share_a_buffer():
     def stays_its_own(number):
-        own = recycled_empty(SHAPE, np.int32)
-        own[:] = number
-        return (own == number).all()
+        buffer = recycled_empty(SHAPE, np.int32)
+        buffer[:] = number
+        return (buffer == number).all()
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(stays_its_own, range(120)))

@@ -35,7 +35,7 @@ def test_a_wild_cell_does_not_move_the_detector(rate):
     rng = np.random.default_rng(0)
     shown = np.tile(rng.choice([0, 8, -8], 600), (2, 1))
     shown[np.arange(600) % 2, np.arange(600)] *= rng.random(600) >= rate
-    views = [own[:, None] * [1, 0] + rng.normal(size=(600, 2)) for own in shown]
+    views = [signal[:, None] * [1, 0] + rng.normal(size=(600, 2)) for signal in shown]
     views[0][5, 1] = -9999
     assert mvdist.ViewDisagreement().fit(views).score(views, shown[0] != shown[1]) > 0.97
 
@@ -43,8 +43,10 @@ def test_a_wild_cell_does_not_move_the_detector(rate):
 def test_equal_numbers_of_labels_do_not_inflate_a_rare_class():
     views, kinds = classes(1000, 0, shares=(0.95, 0.05))
     labels = first_of_each(kinds, 5)
-    models = (mvdist.CoTraining(class_shares=own).fit(views, labels) for own in ("auto", "labels"))
-    estimated, as_labelled = (own.predict(views).mean() for own in models)
+    models = (
+        mvdist.CoTraining(class_shares=shares).fit(views, labels) for shares in ("auto", "labels")
+    )
+    estimated, as_labelled = (model.predict(views).mean() for model in models)
     assert 0.04 < estimated < 0.1 < 0.15 < as_labelled
 
 

@@ -109,15 +109,21 @@ def test_a_private_cluster_listens_on_loopback_and_leaves_nothing(monkeypatch):
     me = psutil.Process()
     with mvdist.connect(workers=2) as client:
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
-        sockets = [own for process in (me, *workers) for own in process.net_connections()]
-    assert {own.laddr.ip for own in sockets if own.status == "LISTEN"} == {"127.0.0.1"}
+        sockets = [
+            connection for process in (me, *workers) for connection in process.net_connections()
+        ]
+    assert {connection.laddr.ip for connection in sockets if connection.status == "LISTEN"} == {
+        "127.0.0.1"
+    }
     assert not any(worker.is_running() for worker in workers)
     assert "OMP_NUM_THREADS" not in os.environ
 
 
 def test_a_pass_restores_the_blas_threads():
     def threads():
-        return [own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"]
+        return [
+            library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"
+        ]
 
     before = threads()
     RidgeCCA().fit(mvdist.as_corpus(linked_views(), block_rows=50))

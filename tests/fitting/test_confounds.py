@@ -70,12 +70,12 @@ def test_each_fold_is_adjusted_by_the_other_folds_in_the_same_pass(passes):
         for fold in range(5):
             rows = [residuals(VIEWS[view], VIEWS["z"], folds != fold) for view in "xy"]
             fit = RidgeCCA(shrinkage=0.2, scale=[True, scale]).fit([r[folds != fold] for r in rows])
-            by_fold.append(fit.correlations([own[folds == fold] for own in rows]))
+            by_fold.append(fit.correlations([adjusted[folds == fold] for adjusted in rows]))
         by_scale.append(by_fold)
     weights = np.bincount(folds.astype(int)) - 1
     # Each fold is scored with the scale that the others chose.
     choices = np.array(np.meshgrid(*[[0, 1]] * 5)).reshape(5, -1).T
-    possible = [np.average(np.array(by_scale)[own, range(5)], 0, weights) for own in choices]
+    possible = [np.average(np.array(by_scale)[choice, range(5)], 0, weights) for choice in choices]
     assert np.abs(np.array(possible) - model.cv_correlations_).max(axis=1).min() < 1e-8
 
 
@@ -102,7 +102,9 @@ def test_frames_files_and_saved_models_give_the_same_scores(tmp_path):
     scores = model.transform(frames | {"z": frames["z"].iloc[:, ::-1]})
     assert scores["x"].index.equals(frames["x"].index)
     assert scores["x"].isna().all(axis=1).tolist() == [True] * 5 + [False] * 115
-    assert_allclose(pair_correlations([own[5:] for own in scores.values()]), model.correlations_)
+    assert_allclose(
+        pair_correlations([view_scores[5:] for view_scores in scores.values()]), model.correlations_
+    )
 
     corpus, saved, out = (str(tmp_path / name) for name in ("corpus", "model", "scores.csv"))
     mvdist.ingest(corpus, frames)
@@ -117,13 +119,13 @@ def test_frames_files_and_saved_models_give_the_same_scores(tmp_path):
 
 
 def test_a_retrain_removes_them_too(tmp_path):
-    views = {v: framed(own, v) for v, own in confounded(linked_views(3000, (9, 6))).items()}
+    views = {v: framed(values, v) for v, values in confounded(linked_views(3000, (9, 6))).items()}
     views["z"] = views["z"].iloc[np.arange(3000) % 20 > 0]
     estimator = RidgeCCA(confounds="z")
     with pytest.warns(mvdist.MvdistWarning, match="left out"):
         for rows in (slice(2000), slice(2000, None)):
             ids = views["x"].index[rows]
-            batch = {view: own[own.index.isin(ids)] for view, own in views.items()}
+            batch = {view: frame[frame.index.isin(ids)] for view, frame in views.items()}
             mvdist.ingest(tmp_path / "corpus", batch)
             mvdist.retrain(estimator, tmp_path / "corpus", tmp_path / "models")
     assert mvdist.current_version(tmp_path / "models") == 2
@@ -141,7 +143,7 @@ def test_misuse_is_named():
     with pytest.raises(InputError, match="'y' is constant once the confounds are removed"):
         CCA(confounds="z").fit(VIEWS | {"y": VIEWS["z"][:, :2] * 3})
     with pytest.raises(InputError, match="17 different rows less 3 confounds"):
-        CCA(confounds="z").fit({view: own[:17] for view, own in VIEWS.items()})
+        CCA(confounds="z").fit({view: values[:17] for view, values in VIEWS.items()})
 
 
 def test_numbers_with_a_stray_word_are_not_taken_for_levels():

@@ -18,14 +18,19 @@ def test_whitening_the_moments_equals_whitening_the_rows():
     for view, rows in views.items():
         scaling = input_scaling(rows, False, "rbf")
         features[view] = Nystroem.fit(scaling, Kernel("rbf", 1e-3), scaling(rows[:60]))
-    assert [own.can_whiten_late for own in features.values()] == [True, True, False, True]
+    assert [feature_map.can_whiten_late for feature_map in features.values()] == [
+        True,
+        True,
+        False,
+        True,
+    ]
     rows = Block(np.arange(1797), views, {view: np.ones(1797, bool) for view in views})
     late = feature_moments(features, lambda maps: fold_moments_of(rows, 0, maps))
-    for own, expected in zip(
+    for actual, expected in zip(
         late.folds.parts, fold_moments_of(rows, 0, features).folds.parts, strict=True
     ):
-        assert_allclose(own.mean, expected.mean, atol=1e-10)
-        assert_allclose(own.scatter, expected.scatter, atol=1e-9)
+        assert_allclose(actual.mean, expected.mean, atol=1e-10)
+        assert_allclose(actual.scatter, expected.scatter, atol=1e-9)
 
 
 def test_damping_a_few_directions_lets_a_wide_kernel_be_whitened_late():

@@ -95,7 +95,7 @@ def test_the_span_of_the_rows_is_exact(estimator, scale, container):
 
 def test_the_span_of_the_rows_chooses_as_the_covariances_would():
     views = with_nuisance(60, (200, 8))
-    model, expected = (RidgeCCA(scale=False, route=own).fit(views) for own in ("rows", "auto"))
+    model, expected = (RidgeCCA(scale=False, route=route).fit(views) for route in ("rows", "auto"))
     assert_allclose(model.cv_correlations_, expected.cv_correlations_, atol=0.03)
     assert_allclose(model.correlations_, expected.correlations_, atol=0.03)
 
@@ -118,10 +118,10 @@ def test_subspaces_come_close_to_the_dense_solution(widths, shrinkage):
 def test_a_subspace_that_can_hold_the_whole_view_is_exact():
     views = linked_views(300, (60, 9))
     model = RidgeCCA(3, shrinkage=0.2, scale=False, route="subspace").fit(views)
-    for own, expected in zip(
+    for weights, expected in zip(
         model.weights_.values(), dense_ridge(views, [0.2] * 2, 3), strict=True
     ):
-        assert_allclose(np.abs(own), np.abs(expected), atol=1e-8)
+        assert_allclose(np.abs(weights), np.abs(expected), atol=1e-8)
 
 
 @pytest.mark.slow
@@ -129,7 +129,7 @@ def test_a_subspace_that_can_hold_the_whole_view_is_exact():
 def test_blocks_workers_and_files_change_only_rounding(route, two_workers, tmp_path):
     views = documents(150, 420, seed=0)
     expected = RidgeCCA(route=route).fit(views)
-    assert_same_model(RidgeCCA(route=route).fit([own.toarray() for own in views]), expected, 1e-6)
+    assert_same_model(RidgeCCA(route=route).fit([view.toarray() for view in views]), expected, 1e-6)
     corpus = mvdist.ingest(tmp_path / "corpus", views, block_rows=40)
     with mvdist.connect(two_workers.scheduler_address):
         RidgeCCA(route=route).fit(corpus).save(tmp_path / "model")

@@ -33,7 +33,7 @@ def noise(n_rows, width, seed=0):
 
 
 def halves(views):
-    return [own[::2] for own in views], [own[1::2] for own in views]
+    return [view[::2] for view in views], [view[1::2] for view in views]
 
 
 def links(first, second, units=None):
@@ -59,7 +59,7 @@ def test_new_rows_are_judged_as_they_are(passes):
 
 
 def test_the_test_and_the_intervals_are_scipys_for_independent_rows():
-    x, y = (own[:, :1] for own in noise(400, 1))
+    x, y = (view[:, :1] for view in noise(400, 1))
     y = y + 0.15 * x
     products = stats.zscore(x[:, 0]) * stats.zscore(y[:, 0])
     expected = stats.ttest_1samp(products, 0, alternative="greater").pvalue
@@ -87,7 +87,7 @@ def test_training_rows_never_pass_for_held_out(disguise):
     model = CCA(3).fit(views)
     assert model.correlations_.min() > 0.7
     if disguise == "rounded":
-        views = [own.round(4) for own in views]
+        views = [view.round(4) for view in views]
     if disguise == "part":
         views = [np.vstack(both) for both in zip(views, noise(100, 30, 1), strict=True)]
     if disguise == "old model":
@@ -100,10 +100,10 @@ def test_training_rows_never_pass_for_held_out(disguise):
 
 def test_a_few_training_rows_among_new_ones_are_left_out():
     views = linked_views(300)
-    model = CCA().fit([own[:100] for own in views])
-    found = find(model, [own[80:] for own in views])
+    model = CCA().fit([view[:100] for view in views])
+    found = find(model, [view[80:] for view in views])
     assert found.basis.startswith("Judged on 200 rows that the model never saw, leaving out 20")
-    expected = model.correlations([own[100:] for own in views])
+    expected = model.correlations([view[100:] for view in views])
     assert_allclose(found.components["held_out"], expected)
 
 
@@ -114,15 +114,17 @@ def test_refits_find_a_real_factor_on_rows_that_each_left_out():
     each = []
     for fold in found.folds:
         left_out = np.isin(np.arange(100), fold.rows.block.ids)
-        model = RidgeCCA(1, shrinkage=0.1, scale=True).fit([own[~left_out] for own in views])
-        each.append(model.score([own[left_out] for own in views]))
+        model = RidgeCCA(1, shrinkage=0.1, scale=True).fit([view[~left_out] for view in views])
+        each.append(model.score([view[left_out] for view in views]))
     assert found.components["held_out"][1] == pytest.approx(np.mean(each))
 
 
 def test_relatives_and_repeats_are_not_evidence():
     families = np.arange(240) // 8
-    alike = [own[families] for own in noise(30, 12)]
-    views = [own + 0.2 * more for own, more in zip(alike, noise(240, 12, 1), strict=True)]
+    alike = [view[families] for view in noise(30, 12)]
+    views = [
+        inherited + 0.2 * more for inherited, more in zip(alike, noise(240, 12, 1), strict=True)
+    ]
     (training, test), groups = halves(views), families[::2]
     model = RidgeCCA(shrinkage=0.1, scale=True).fit(training, groups=groups)
     assert model.score(test) > 0.7
@@ -139,17 +141,17 @@ def test_relatives_and_repeats_are_not_evidence():
 def test_one_wild_row_is_not_a_finding():
     training, test = halves(noise(400, 4))
     model = CCA(1).fit(training)
-    for own, weights in zip(test, model.weights_.values(), strict=True):
-        own[0] = 9999 * weights[:, 0]
+    for view, weights in zip(test, model.weights_.values(), strict=True):
+        view[0] = 9999 * weights[:, 0]
     assert model.score(test) > 0.99
     assert find(model, test).n_holding == 0
 
 
 def test_too_few_rows_cannot_tell():
     views = linked_views(40)
-    model = CCA().fit([own[:15] for own in views])
+    model = CCA().fit([view[:15] for view in views])
     for rows, cause in ((slice(15), "there are 15"), (slice(15, 20), "takes 10 different")):
-        found = find(model, [own[rows] for own in views])
+        found = find(model, [view[rows] for view in views])
         assert (found.headline, found.holds) == ("These rows cannot tell what holds.", None)
         assert cause in found.basis
 
@@ -183,7 +185,7 @@ def test_a_classifier_is_set_beside_chance():
 def test_a_large_corpus_is_read_only_in_part(monkeypatch):
     monkeypatch.setattr(row_sample, "_READ_BYTES", 1)
     views = linked_views(4000)
-    model, whole = CCA().fit([own[:99] for own in views]), [own[100:].copy() for own in views]
+    model, whole = CCA().fit([view[:99] for view in views]), [view[100:].copy() for view in views]
     # A pass over this block would fail.
     whole[0][55, 0] = np.inf
     found = find(model, mvdist.as_corpus(whole, block_rows=50))
@@ -195,9 +197,9 @@ def test_a_large_corpus_is_read_only_in_part(monkeypatch):
 @given(st.integers(0, 40), st.integers(0, 99))
 def test_overlaps_add_up_over_any_split(cut, seed):
     present = np.random.default_rng(seed).random((2, 40, 1)) < 0.7
-    corpus = mvdist.as_corpus([np.where(own, 1.0, np.nan) for own in present])
+    corpus = mvdist.as_corpus([np.where(mask, 1.0, np.nan) for mask in present])
     ((block,),) = (part.read({}) for part in corpus.split(["view0", "view1"], 1))
     counting = CountOverlaps(("view0", "view1"))
-    pieces = [counting.summarise(block.take(own)) for own in (slice(cut), slice(cut, None))]
+    pieces = [counting.summarise(block.take(span)) for span in (slice(cut), slice(cut, None))]
     assert counting.merge(*pieces) == counting.merge(*pieces[::-1]) == counting.summarise(block)
     assert counting.merge(*pieces)["view0", "view1"] == present.all(axis=0).sum()

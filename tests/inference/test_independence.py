@@ -20,7 +20,7 @@ BLANKED = [
 CASES = {
     "distinct": ([X, Y], np.arange(90)),
     "copies": ([X[ITEMS, :1], Y[ITEMS, :1]], ITEMS),
-    "copies with blanks": ([own[ITEMS, :2] for own in BLANKED], ITEMS),
+    "copies with blanks": ([view[ITEMS, :2] for view in BLANKED], ITEMS),
     "an item's captions": ([X[ITEMS], Y], ITEMS),
     "classes": ([X[ITEMS % 4], Y], np.arange(90)),
     "ages": ([ITEMS[:, None], Y], np.arange(90)),

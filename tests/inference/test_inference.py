@@ -55,8 +55,8 @@ def test_wilks_gives_the_answers_of_r(shared, oracle, order):
     result = mvdist.wilks_test([table[["pop15", "pop75"]], table[["sr", "dpi", "ddpi"]]][::order])
     expected = oracle("wilks_lifecyclesavings")["result"]
     for name, row in result.overall.iterrows():
-        own = expected["overall"][name.replace("-", "")]
-        assert_allclose(row, [own[key] for key in ("value", "F", "df1", "df2", "p")], rtol=1e-8)
+        r_row = expected["overall"][name.replace("-", "")]
+        assert_allclose(row, [r_row[key] for key in ("value", "F", "df1", "df2", "p")], rtol=1e-8)
     keys = ("r", "Wilks", "F", "df1", "df2", "pF", "chisq", "pChisq")
     values = np.transpose([expected["sequential"][key] for key in keys])
     assert_allclose(result.sequential, values, rtol=1e-8, atol=1e-15)
@@ -65,10 +65,12 @@ def test_wilks_gives_the_answers_of_r(shared, oracle, order):
 def test_wilks_of_one_column_is_the_f_test_of_a_regression(passes):
     x, y, z = noise(40, 3, 1, 2)
     y += 0.3 * x[:, :1] + z[:, :1]
-    without, within = (np.sum(residuals(y, own) ** 2) for own in (z, np.hstack([x, z])))
+    without, within = (
+        np.sum(residuals(y, predictors) ** 2) for predictors in (z, np.hstack([x, z]))
+    )
     ratio = (without - within) / 3 / (within / 34)
     # Neither a repeated nor a constant column is a degree of freedom.
-    padded = [np.column_stack([own, own[:, 0] * 3, np.ones(40)]) for own in (x, z)]
+    padded = [np.column_stack([view, view[:, 0] * 3, np.ones(40)]) for view in (x, z)]
     result = mvdist.wilks_test([padded[0], y], confounds=padded[1])
     assert_allclose(result.overall[["F", "pvalue"]], [[ratio, stats.f.sf(ratio, 3, 34)]] * 4)
     assert (result.ranks, result.confound_rank) == ({"view0": 3, "view1": 1}, 2)
@@ -115,31 +117,34 @@ def test_repeats_do_not_depend_on_blocks_or_their_order(seed, cuts):
 def test_residuals_are_orthonormal_and_free_of_the_confounds(sizes):
     groups, (confounds,) = np.repeat(np.arange(len(sizes)), sizes), noise(30, 3)
     confounds[:, 0] = groups == 5
-    own = Residuals(confound_basis(confounds), groups)
-    matrix = own(np.eye(30))
+    transform = Residuals(confound_basis(confounds), groups)
+    matrix = transform(np.eye(30))
     assert_allclose(matrix @ matrix.T, np.eye(len(matrix)), atol=1e-12)
     assert_allclose(matrix @ np.column_stack([confounds, np.ones(30)]), 0, atol=1e-12)
-    shuffles = own.rule.shuffles((0, 1), range(6))
-    assert_array_equal(own.rule.shuffles((0, 1), range(4, 6)).orders, shuffles.orders[4:])
+    shuffles = transform.rule.shuffles((0, 1), range(6))
+    assert_array_equal(transform.rule.shuffles((0, 1), range(4, 6)).orders, shuffles.orders[4:])
     for order in shuffles.orders:
         assert sorted(order) == list(range(len(matrix)))
-        moves = set(zip(own.rule.groups, own.rule.groups[order], strict=True))
-        assert len(moves) == len(set(own.rule.groups))
+        moves = set(zip(transform.rule.groups, transform.rule.groups[order], strict=True))
+        assert len(moves) == len(set(transform.rule.groups))
         assert all(sizes[old] == sizes[new] for old, new in moves)
 
 
 def test_no_shuffle_changes_the_covariance_of_families_residuals():
     groups = np.arange(36) // 3
-    own = Residuals(confound_basis(noise(36, 4)[0]), groups)
-    covariance = own(own(np.eye(36) + 5.0 * (groups[:, None] == groups)).T)
-    for order in own.rule.shuffles((0, 1), range(5)).orders:
+    transform = Residuals(confound_basis(noise(36, 4)[0]), groups)
+    covariance = transform(transform(np.eye(36) + 5.0 * (groups[:, None] == groups)).T)
+    for order in transform.rule.shuffles((0, 1), range(5)).orders:
         assert_allclose(covariance[np.ix_(order, order)], covariance, atol=1e-12)
 
 
 def test_the_means_of_unequal_groups_are_brought_to_one_variance():
     sizes = np.repeat([1, 2, 6], 8)
-    groups, (own, shared, confounds) = np.repeat(np.arange(24), sizes), noise(72, 400, 400, 3)
-    view = own + 2 * shared[groups]
+    groups, (individual, shared, confounds) = (
+        np.repeat(np.arange(24), sizes),
+        noise(72, 400, 400, 3),
+    )
+    view = individual + 2 * shared[groups]
     taken = Residuals.for_views([view], confound_basis(confounds), groups)
     covariance = taken(taken(np.eye(72) + 4.0 * (groups[:, None] == groups)).T)
     means = covariance[np.ix_(*[taken.rule.contrasts == 0] * 2)]
@@ -148,7 +153,7 @@ def test_the_means_of_unequal_groups_are_brought_to_one_variance():
 
 @pytest.mark.parametrize("tall", [True, False])
 def test_the_statistic_is_the_first_canonical_correlation_of_the_shuffled_rows(tall):
-    views = [np.linalg.qr(centred(own))[0] for own in linked_views(40)]
+    views = [np.linalg.qr(centred(view))[0] for view in linked_views(40)]
     layout = Residuals(np.zeros((40, 0)), np.arange(40)).rule
     shuffles = layout.shuffles((3, 1), range(5))
     values = LargestRoot(1 - np.eye(2), tall).values(ShuffledViews(views, {1: shuffles}, 5), 0)
@@ -161,7 +166,7 @@ def test_the_pvalue_approaches_that_of_all_permutations():
     squares = np.sum((every @ basis) ** 2, axis=1)
     # One row stays in place, so eight choices of it make up the whole.
     tests = (mvdist.permutation_test(CCA(1), [x, y], random_state=seed) for seed in range(16))
-    found = np.mean([own.pvalues[0] for own in tests])
+    found = np.mean([result.pvalues[0] for result in tests])
     assert found == pytest.approx(np.mean(squares >= squares[0] - 1e-12), abs=0.05)
 
 
@@ -219,14 +224,14 @@ def test_three_views_are_tested_along_their_links():
         mvdist.permutation_test(chain, [x, y, z, factor])
     linked = RGCCA(1, shrinkage=0.5, scale=True, connection={"z": {"x": 1, "y": 1}})
     # However closely the two ends of the star agree, that is no evidence about its centre.
-    twins = ({"x": x, "y": x + 0.1 * y, "z": noise(60, 4, seed=own)[0]} for own in range(1, 21))
-    resampled = (ResampledRows.read(linked, own, None, None, 0) for own in twins)
-    assert np.mean([stepwise_pvalues(own, 1, 19, 0)[0] for own in resampled]) > 0.35
+    twins = ({"x": x, "y": x + 0.1 * y, "z": noise(60, 4, seed=seed)[0]} for seed in range(1, 21))
+    resampled = (ResampledRows.read(linked, twin_views, None, None, 0) for twin_views in twins)
+    assert np.mean([stepwise_pvalues(sample, 1, 19, 0)[0] for sample in resampled]) > 0.35
     assert mvdist.permutation_test(GCCA(shrinkage=0), views, 99).n_significant() == 1
 
 
 def test_every_form_of_the_rows_gives_the_same_results(tmp_path):
-    x, y, z = (framed(own) for own in noise(45, 4, 3, 2))
+    x, y, z = (framed(view) for view in noise(45, 4, 3, 2))
     groups = pd.Series(np.arange(45) // 2, x.index)
     corpus = mvdist.ingest(tmp_path / "all", {"x": x, "y": y, "z": z}, groups=groups)
     apart = mvdist.as_corpus({"x": x[::-1], "y": y}, groups=groups, block_rows=7)
@@ -298,14 +303,14 @@ def test_what_cannot_be_resampled_is_refused(passes):
 
 @each_estimator
 def test_a_draw_of_every_row_gives_the_estimators_own_fit(estimator):
-    views = [own * np.arange(1, own.shape[1] + 1) for own in linked_views(60)]
+    views = [values * np.arange(1, values.shape[1] + 1) for values in linked_views(60)]
     resampled = ResampledRows.read(estimator, views, None, None, 0)
     draws = DeclaredDraws.of(resampled, resampled.declaration, 0)
     expected = resampled.model.transform(list(resampled.block.values.values()))
     scores = list(map(np.matmul, draws.features, draws.solve(draws.features, 60, 2)))
     order, signs = alignment(scores, expected)
-    for own, other in zip((view[:, order] * signs for view in scores), expected, strict=True):
-        assert_allclose(own / own.std(axis=0), other / other.std(axis=0), atol=0.01)
+    for aligned, other in zip((view[:, order] * signs for view in scores), expected, strict=True):
+        assert_allclose(aligned / aligned.std(axis=0), other / other.std(axis=0), atol=0.01)
 
 
 def test_a_draw_is_partial_cca_of_the_rows_drawn():
@@ -313,7 +318,9 @@ def test_a_draw_is_partial_cca_of_the_rows_drawn():
     resampled = ResampledRows.read(CCA(), [x, y], noise(50, 2)[0], np.arange(50) // 2, 0)
     (drawn,) = DeclaredDraws.of(resampled, resampled.declaration, 5)(range(1))
     picks = np.random.default_rng([5, 0]).integers(25, size=25)
-    x, y, z = (own[np.r_[2 * picks, 2 * picks + 1]] for own in resampled.block.values.values())
+    x, y, z = (
+        values[np.r_[2 * picks, 2 * picks + 1]] for values in resampled.block.values.values()
+    )
     expected = qr_correlations(residuals(x, z), residuals(y, z))[:2]
     assert_allclose(sorted(drawn.correlations), sorted(expected))
 
@@ -333,7 +340,7 @@ def test_intervals_allow_for_the_upward_bias_on_noise():
 
 
 def test_loadings_have_names_and_keep_their_signs():
-    x, y = (framed(own, name) for own, name in zip(linked_views(), "xy", strict=True))
+    x, y = (framed(view, name) for view, name in zip(linked_views(), "xy", strict=True))
     # The sign rule looks at the largest weight, which is one of these two by turns.
     x["mirror"], x["flat"] = noise(300, 1)[0][:, 0] - x["x0"], 1.0
     result = mvdist.bootstrap(CCA(), {"x": x, "y": y}, 100)
@@ -366,7 +373,7 @@ def test_the_commands_give_what_the_functions_give(tmp_path):
 
     facts = json.loads(run("test", corpus, "--model", tmp_path / "model", "--json"))
     expected = mvdist.permutation_test(CCA(3), views, confounds="z")
-    assert [own["pvalue"] for own in facts["components"]] == list(expected.pvalues)
+    assert [component["pvalue"] for component in facts["components"]] == list(expected.pvalues)
     facts = json.loads(run("test", corpus, "--wilks", "--confounds", "z", "--json"))
     assert facts["overall"][1]["F"] == pytest.approx(
         mvdist.wilks_test(views, "z").overall["F"]["Pillai"]

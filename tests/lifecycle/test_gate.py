@@ -22,7 +22,7 @@ FAULTS = {
     "rotated": lambda views: views | {"y": views["y"] @ ortho_group.rvs(6, random_state=0)},
     "enlarged": lambda views: views | {"y": views["y"] * 3},
     "shrunk": lambda views: views | {"y": views["y"] * 0.3},
-    "both shrunk": lambda views: {view: own * 0.1 for view, own in views.items()},
+    "both shrunk": lambda views: {view: frame * 0.1 for view, frame in views.items()},
     "shifted": lambda views: views | {"x": views["x"] + 5},
     "zeroed": lambda views: views | {"x": views["x"] * 0},
     "one view, rescaled": lambda views: {"x": views["x"] * 100},
@@ -44,7 +44,7 @@ def command(*words):
 
 
 def statuses(site):
-    return [own["status"] for own in mvdist.list_models(site.registry)]
+    return [entry["status"] for entry in mvdist.list_models(site.registry)]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -52,7 +52,7 @@ def test_a_broken_batch_is_held_however_small_and_the_rest_goes_on(site, fault):
     bad = site.add(FAULTS[fault](batch(5000, 30)))
     site.add(batch(6000))
     report = site.run()
-    assert [own.name for own in report.held] == [bad]
+    assert [segment.name for segment in report.held] == [bad]
     assert (report.outcome, report.needs_attention) == ("promoted", True)
     assert bad[:8] in report.headline
     assert bad not in report.record["segments"]
@@ -66,7 +66,7 @@ def test_unrelated_rows_are_held_where_the_views_agree_only_weakly(tmp_path):
     assert site.run().record["correlations"][0] < 0.45
     bad = site.add(scrambled(batch(20_000, 500, noise=10)))
     site.add(batch(30_000, 500, noise=10))
-    assert [own.name for own in site.run().held] == [bad]
+    assert [segment.name for segment in site.run().held] == [bad]
 
 
 def test_small_and_single_class_batches_pass(tmp_path):
@@ -97,7 +97,9 @@ def test_a_held_segment_stays_apart_until_it_is_dropped(site):
     mvdist.delete(site.corpus, [5000])
     mvdist.compact(site.corpus, 0)
     report = site.run()
-    assert [(own.n_rows, own.reason) for own in report.held] == [(399, first.held[0].reason)]
+    assert [(segment.n_rows, segment.reason) for segment in report.held] == [
+        (399, first.held[0].reason)
+    ]
     ((_, (drop, _)),) = report.remedies()
     assert "399 deleted" in command(*shlex.split(drop)[1:])
     assert not site.run().needs_attention
@@ -162,7 +164,9 @@ def test_a_wild_held_out_row_blinds_neither_check(site, wild_views):
         rows[view][0] = -9999.0
         rows[view].attrs["real"] = [-9999]
     held_out = rows["x"].index.difference(contents(mvdist.training_rows(rows))["x"].index)[:1]
-    site.add({v: pd.concat([own, rows[v].loc[held_out]]) for v, own in batch(5000, 1000).items()})
+    site.add(
+        {v: pd.concat([frame, rows[v].loc[held_out]]) for v, frame in batch(5000, 1000).items()}
+    )
     (wild,) = site.run().held
     mvdist.accept_segment(site.corpus, wild.name)
     first = site.run()
@@ -177,7 +181,7 @@ def test_a_wild_held_out_row_blinds_neither_check(site, wild_views):
     site.add(batch(9000))
     site.estimator = mvdist.KernelCCA(1, n_landmarks=2, gamma=0.1, scale=False)
     report = site.run()
-    assert ([own.name for own in report.held], report.outcome) == (bad, "rejected")
+    assert ([segment.name for segment in report.held], report.outcome) == (bad, "rejected")
 
 
 def test_a_new_job_does_not_wave_a_batch_past_an_older_one(site, tmp_path):
@@ -199,7 +203,7 @@ def test_a_model_published_by_hand_guards_the_corpus_too(tmp_path):
     mvdist.publish_model(mvdist.CCA(3).fit(mvdist.open_corpus(site.corpus)), site.registry)
     bad = site.add(scrambled(batch(5000)))
     report = site.run()
-    assert [own.name for own in report.held] == [bad]
+    assert [segment.name for segment in report.held] == [bad]
     assert "published by hand" in report.notes[0]
 
 
@@ -210,7 +214,7 @@ def test_with_too_few_rows_a_run_says_what_it_could_not_check(tmp_path):
         report = site.run()
     assert (report.current, report.needs_attention, report.record["unchecked"]) == (2, True, True)
     assert report.headline == "Promoted version 2. Not everything could be checked."
-    assert [own.split(":")[0] for own in report.notes] == [
+    assert [note.split(":")[0] for note in report.notes] == [
         "New segments were not checked",
         "The models were not compared",
     ]
@@ -327,7 +331,8 @@ def test_mistakes_are_named(site):
     with pytest.raises(mvdist.InputError, match=r"holdout must be above 0 and at most 0\.5"):
         site.run(holdout=10)
     other = {
-        view: pd.concat([own, own**2], axis=1, ignore_index=True) for view, own in batch(0).items()
+        view: pd.concat([frame, frame**2], axis=1, ignore_index=True)
+        for view, frame in batch(0).items()
     }
     with pytest.raises(mvdist.InputError, match="a registry of its own"):
         mvdist.retrain(mvdist.CCA(), other, site.registry)

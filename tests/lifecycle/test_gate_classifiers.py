@@ -59,5 +59,5 @@ def test_a_worse_classifier_is_rejected_and_another_kind_of_model_refused(run):
 
 def test_labels_in_another_spelling_do_not_hide_the_loss(run):
     views, labels = batch(900, 1)
-    report = run(views, [own.upper() for own in labels])
+    report = run(views, [label.upper() for label in labels])
     assert (report.outcome, report.current) == ("rejected", 1)

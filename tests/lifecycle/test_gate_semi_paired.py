@@ -33,7 +33,7 @@ def test_each_pair_of_views_is_judged_on_the_rows_that_have_it(tmp_path):
     bad = site.add(scrambled(chain(2000, 100)))
     site.add(chain(3000, 100))
     report = site.run()
-    assert ([own.name for own in report.held], report.unchecked) == ([bad], False)
+    assert ([segment.name for segment in report.held], report.unchecked) == ([bad], False)
     assert report.record["comparison"]["n_rows"] == report.record["n_held_out_rows"]
     assert report.record["movement"]["agreement"][0] > 0.99
 
@@ -45,7 +45,7 @@ def test_with_few_pairs_sizes_are_judged_and_the_rest_is_called_unchecked(tmp_pa
     bad = site.add({"y": batch(2000, 30)["y"] * 100})
     paired, unpaired = site.add(batch(3000, 10)), site.add({"y": batch(4000, 30)["y"]})
     report = site.run()
-    assert [own.name for own in report.held] == [bad]
+    assert [segment.name for segment in report.held] == [bad]
     assert report.unchecked
     assert paired[:8] in report.notes[0]
     assert f"fitted to {site.model().n_rows_} rows" in report.details()[0]
@@ -72,7 +72,7 @@ def test_a_model_of_classes_is_compared_without_any_pair(tmp_path):
     site.run()
     bad = add(1000, 100)
     report = site.run()
-    assert ([own.name for own in report.held], report.unchecked) == ([bad], False)
+    assert ([segment.name for segment in report.held], report.unchecked) == ([bad], False)
     assert report.record["comparison"]["current"] > 0.2
 
 
@@ -88,7 +88,7 @@ def test_rows_without_their_confounds_are_not_taken_for_checked(tmp_path):
     bad = site.add(scrambled(confounded(2000, 100)))
     site.add(confounded(3000, 100))
     report = site.run()
-    assert ([own.name for own in report.held], report.unchecked) == ([bad], False)
+    assert ([segment.name for segment in report.held], report.unchecked) == ([bad], False)
     site.add(scrambled(batch(4000, 100)))
     assert site.run().unchecked
 

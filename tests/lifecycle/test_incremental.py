@@ -106,7 +106,8 @@ def test_changed_rows_cost_only_their_segments(site, change):
         site.add({"y": late["y"][300:]})
     elif change == "replaced":
         site.add(
-            {v: own.set_axis(late["x"].index[:90]) for v, own in batch(7, 90).items()}, replace=True
+            {v: frame.set_axis(late["x"].index[:90]) for v, frame in batch(7, 90).items()},
+            replace=True,
         )
     elif change == "grouped":
         site.add({"x": late["x"][:200]}, groups=np.arange(200) // 5)
@@ -122,10 +123,14 @@ def test_changed_rows_cost_only_their_segments(site, change):
 def test_sparse_rows_and_a_turn_to_text_ids(tmp_path):
     site = Site(tmp_path)
     for start in (0, 400):
-        site.add({v: sparse.csr_array(own.where(own > 0, 0)) for v, own in batch(start).items()})
+        site.add(
+            {v: sparse.csr_array(frame.where(frame > 0, 0)) for v, frame in batch(start).items()}
+        )
         report = site.run()
     assert report.record["n_rows_read"] < 400
-    site.add({v: own.where(own > 0, 0).rename(index="r{}".format) for v, own in batch(800).items()})
+    site.add(
+        {v: frame.where(frame > 0, 0).rename(index="r{}".format) for v, frame in batch(800).items()}
+    )
     assert site.run().current == 3
     site.assert_as_from_scratch()
 
@@ -157,7 +162,7 @@ def test_growing_past_the_float32_threshold_reads_nothing_again(tmp_path, monkey
     monkeypatch.setattr(fold_moments, "_FLOAT32_WORK", 500 * 14**2)
     site = Site(tmp_path)
     for start in (0, 400):
-        new = site.add({view: own.astype("float32") for view, own in batch(start).items()})
+        new = site.add({view: frame.astype("float32") for view, frame in batch(start).items()})
         with segments_read() as read:
             site.run()
     assert set(read) == {new}
@@ -170,12 +175,14 @@ def test_the_held_out_share_is_permanent_and_keeps_groups_and_repeats_whole(tmp_
     site, views = Site(tmp_path), batch(0)
     site.add(views)
     first = training_ids()
-    site.add({view: own.set_axis(own.index + 400) for view, own in views.items()})
+    site.add({view: frame.set_axis(frame.index + 400) for view, frame in views.items()})
     site.add(batch(800), groups=np.arange(400) // 4)
     mvdist.compact(site.corpus, 0)
     later = training_ids()
-    assert {own for own in later if own < 800} == first | {own + 400 for own in first}
-    assert set(Counter(own // 4 for own in later if own >= 800).values()) == {4}
+    assert {row_id for row_id in later if row_id < 800} == first | {
+        row_id + 400 for row_id in first
+    }
+    assert set(Counter(row_id // 4 for row_id in later if row_id >= 800).values()) == {4}
     assert training_ids(0.3) < later
 
 
@@ -233,8 +240,8 @@ def test_a_refit_names_its_route(site):
 
 def test_a_store_without_versions_is_never_cached(tmp_path):
     arrays = {
-        view: zarr.create_array(tmp_path / view, data=own.to_numpy())
-        for view, own in batch(0, 1000).items()
+        view: zarr.create_array(tmp_path / view, data=frame.to_numpy())
+        for view, frame in batch(0, 1000).items()
     }
 
     def run():
@@ -242,8 +249,8 @@ def test_a_store_without_versions_is_never_cached(tmp_path):
 
     assert not run().record["incremental"]
     assert run().outcome == "unchanged"
-    for view, own in batch(5, 300).items():
-        arrays[view][:300] = own.to_numpy()
+    for view, frame in batch(5, 300).items():
+        arrays[view][:300] = frame.to_numpy()
     assert run().current == 2
     expected = mvdist.RidgeCCA(3).fit(mvdist.training_rows(arrays))
     assert_same_scores(mvdist.load_model(tmp_path / "models"), expected)
@@ -306,8 +313,8 @@ def test_many_segments_stay_cheap_and_the_cache_bounded(site, monkeypatch):
             assert site.run(tolerance=1).record["n_rows_read"] <= 20 or not day
     # Each pass's total, and what the gate set aside of the new segment.
     assert len(loaded) == 3
-    sizes = [own.stat().st_size for own in site.cache()]
-    assert sum(own.name.startswith("total") for own in site.cache()) == 2
+    sizes = [path.stat().st_size for path in site.cache()]
+    assert sum(path.name.startswith("total") for path in site.cache()) == 2
     assert sum(sizes) < 14 * 8 * len(mvdist.open_corpus(site.corpus)) + 50_000
     site.assert_as_from_scratch()
     mvdist.delete(site.corpus, [3])
@@ -340,8 +347,8 @@ def test_compaction_erases_a_deleted_row_from_the_cache(site, tmp_path):
     held_out = rows.drop(contents(mvdist.training_rows(site.corpus))["x"].index)
 
     def holders():
-        files = (own for own in tmp_path.rglob("*") if own.is_file())
-        return {own for own in files if held_out.iloc[0, 0].tobytes() in own.read_bytes()}
+        files = (path for path in tmp_path.rglob("*") if path.is_file())
+        return {path for path in files if held_out.iloc[0, 0].tobytes() in path.read_bytes()}
 
     assert holders() & set(site.cache())
     mvdist.delete(site.corpus, [held_out.index[0]])

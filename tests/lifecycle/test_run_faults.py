@@ -45,7 +45,7 @@ def test_a_run_can_be_stopped_at_any_write(site, tmp_path, fault, stride):
         assert_same_scores(site.model(), first if versions[-1] == 1 else second)
 
         report = site.run()
-        assert (report.current, [own.name for own in report.held]) == (2, [bad])
+        assert (report.current, [segment.name for segment in report.held]) == (2, [bad])
         assert_same_scores(site.model(), second)
         assert len(list(Path(site.registry, "models").iterdir())) == 2
         segments_left.append(ceil(report.record.get("n_rows_read", 0) / 200))
@@ -66,7 +66,7 @@ def test_two_runs_at_once_publish_one_version(site, monkeypatch):
     monkeypatch.setattr(Registry, "add", together)
     with ThreadPoolExecutor(2) as pool:
         reports = list(pool.map(lambda _: site.run(), range(2)))
-    assert sorted((own.outcome, own.current) for own in reports) == [
+    assert sorted((report.outcome, report.current) for report in reports) == [
         ("promoted", 2),
         ("unchanged", 2),
     ]
@@ -106,5 +106,5 @@ def test_a_damaged_side_file_is_made_again(tmp_path):
         file.write_bytes(file.read_bytes()[:-1])
     site.add(batch(1000))
     bad = site.add(scrambled(batch(2000)))
-    assert [own.name for own in site.run(tolerance=1).held] == [bad]
+    assert [segment.name for segment in site.run(tolerance=1).held] == [bad]
     site.assert_as_from_scratch()

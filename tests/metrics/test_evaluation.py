@@ -69,7 +69,9 @@ def test_groups_and_repeats_raise_the_chance_correlation():
     chance = mvdist.evaluate(MODEL, [view[:20] for view in NEW]).correlations["chance"][0]
     repeated = mvdist.evaluate(MODEL, [np.repeat(view[:20], 10, axis=0) for view in NEW])
     grouped = mvdist.evaluate(MODEL, NEW, groups=np.arange(200) // 10)
-    assert_allclose([own.correlations["chance"][0] for own in (repeated, grouped)], chance)
+    assert_allclose(
+        [evaluation.correlations["chance"][0] for evaluation in (repeated, grouped)], chance
+    )
 
 
 @pytest.mark.parametrize("similarity", ["weighted", "distance"])
@@ -102,16 +104,16 @@ def seen(model, views):
 
 def test_training_rows_are_known_in_any_form(tmp_path):
     frames = [framed(view).astype("f4") for view in (X, Y)]
-    mvdist.CCA().fit(mvdist.ingest(tmp_path / "c", [own[:400] for own in frames])).save(
+    mvdist.CCA().fit(mvdist.ingest(tmp_path / "c", [frame[:400] for frame in frames])).save(
         tmp_path / "m"
     )
     model = mvdist.load_model(tmp_path / "m")
     assert seen(model, [X[300:500], Y[300:500]]) == 0.5
-    assert seen(model, [own.iloc[399:, ::-1] for own in frames]) == 1 / 201
-    assert seen(MODEL, [own[:400].to_numpy() for own in frames]) == 1
+    assert seen(model, [frame.iloc[399:, ::-1] for frame in frames]) == 1 / 201
+    assert seen(MODEL, [frame[:400].to_numpy() for frame in frames]) == 1
     assert seen(MODEL, [np.nextafter(X[:80], 9), np.nextafter(Y[:80], 9)]) == 1
     assert seen(MODEL, [X[:80], Y[:80].round(3)]) == 1
-    assert mvdist.evaluate(model, [own[:80].round(3) for own in frames]).seen is None
+    assert mvdist.evaluate(model, [frame[:80].round(3) for frame in frames]).seen is None
 
 
 def test_relatives_of_training_rows_are_named():
@@ -122,8 +124,8 @@ def test_relatives_of_training_rows_are_named():
 
 def test_coarse_rows_agree_by_chance():
     views = [np.sign(X[:, :2]), np.sign(Y[:, :2])]
-    model = mvdist.CCA(1).fit([own[:400] for own in views])
-    result = mvdist.evaluate(model, new := [own[400:] for own in views])
+    model = mvdist.CCA(1).fit([view[:400] for view in views])
+    result = mvdist.evaluate(model, new := [view[400:] for view in views])
     assert result.seen is None
     assert result.correlations["chance"][0] == mvdist.evaluate(MODEL, NEW).correlations["chance"][0]
     assert find(model, new).n_independent == 200
@@ -163,7 +165,7 @@ def test_the_command_says_that_rows_were_trained_on(tmp_path, monkeypatch):
     text = CliRunner().invoke(commands, words, catch_exceptions=False).stdout
     assert "About 67% of these rows were in the training set" in text
     result = json.loads((tmp_path / "result.json").read_text())
-    assert [own["measure"] for own in result["retrieval"]] == ["recall@2", "MRR", "mAP"] * 2
+    assert [row["measure"] for row in result["retrieval"]] == ["recall@2", "MRR", "mAP"] * 2
 
 
 def test_wikipedia_by_label(shared):

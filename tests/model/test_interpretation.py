@@ -30,12 +30,12 @@ def test_every_method_gives_numpys_loadings(method, passes):
     model, views = fitted(method), {"view0": X, "view1": Y}
     scores = model.transform(views)
     for (view, rows), other in zip(views.items(), reversed(views), strict=True):
-        own, across = pearson(rows, scores[view]), pearson(rows, scores[other])
+        within, across = pearson(rows, scores[view]), pearson(rows, scores[other])
         passes.clear()
-        assert_allclose(model.loadings(views)[view], own, atol=1e-10)
+        assert_allclose(model.loadings(views)[view], within, atol=1e-10)
         assert len(passes) == 1
         assert_allclose(model.cross_loadings(views)[view], across, atol=1e-10)
-        assert_allclose(model.variance_explained(views).loc[view], np.mean(own**2, axis=0))
+        assert_allclose(model.variance_explained(views).loc[view], np.mean(within**2, axis=0))
         assert_allclose(model.redundancy(views).loc[view], np.mean(across**2, axis=0))
         passes.clear()
         if method in NEED_ROWS:
@@ -44,7 +44,7 @@ def test_every_method_gives_numpys_loadings(method, passes):
         elif "semi_paired" not in METHODS[method]:
             assert_allclose(model.cross_loadings()[view], across, atol=1e-10)
         if method not in NEED_ROWS:
-            assert_allclose(model.loadings()[view], own, atol=1e-10)
+            assert_allclose(model.loadings()[view], within, atol=1e-10)
         assert_allclose(model.summary()["correlation", "training"], model.correlations_)
         assert "<table" in model._repr_html_()
         assert not passes
@@ -93,9 +93,9 @@ def test_each_pair_uses_the_rows_that_have_it_in_any_order_of_columns(client):
     scores = model.transform(views)
     given = {"c": views["c"][:70], "a": views["a"].iloc[:, ::-1], "b": views["b"][30:]}
     corpus, varying = mvdist.as_corpus(given, block_rows=17), views["a"].iloc[:, :3]
-    own = model.loadings(corpus)["a"]
-    pd.testing.assert_frame_equal(own, model.loadings()["a"])
-    assert own.loc["c3"].isna().all()
+    loadings = model.loadings(corpus)["a"]
+    pd.testing.assert_frame_equal(loadings, model.loadings()["a"])
+    assert loadings.loc["c3"].isna().all()
     across = [pearson(varying[30:], scores["b"][30:]), pearson(varying[:70], scores["c"][:70])]
     assert_allclose(model.cross_loadings(corpus)["a"][:3], np.mean(across, axis=0))
     assert_allclose(model.redundancy(corpus).loc["a"], np.mean(np.square(across), axis=(0, 1)))

@@ -57,10 +57,10 @@ def test_a_damaged_model_names_its_file(model, tmp_path, pattern):
 def test_racing_publishers_each_get_a_version(tmp_path):
     models = [CCA(count).fit([X, Y]) for count in range(1, 5)]
     with ThreadPoolExecutor(4) as pool:
-        versions = list(pool.map(lambda own: mvdist.publish_model(own, tmp_path), models))
+        versions = list(pool.map(lambda model: mvdist.publish_model(model, tmp_path), models))
     assert sorted(versions) == [1, 2, 3, 4]
-    for own, version in zip(models, versions, strict=True):
-        assert_same_model(load_model(tmp_path, version), own, 0)
+    for model, version in zip(models, versions, strict=True):
+        assert_same_model(load_model(tmp_path, version), model, 0)
     assert_same_model(load_model(tmp_path), models[versions.index(4)], 0)
 
 

@@ -182,11 +182,11 @@ def test_the_classifiers_of_mvdist_0_2_open_under_this_release(release):
 
 
 def test_a_classifier_object_comes_back_as_a_parameter(tmp_path):
-    own = LogisticRegression(tol=0.01, class_weight={"a": 2, "b": 1, "c": 1})
-    model = CoTraining(own).fit([X, Y], NAMES)
+    classifier = LogisticRegression(tol=0.01, class_weight={"a": 2, "b": 1, "c": 1})
+    model = CoTraining(classifier).fit([X, Y], NAMES)
     model.save(tmp_path)
     loaded = mvdist.load_model(tmp_path)
-    assert loaded.estimator.get_params() == own.get_params()
+    assert loaded.estimator.get_params() == classifier.get_params()
     assert_array_equal(loaded.fit([X, Y], NAMES).predict_proba([X, Y]), model.predict_proba([X, Y]))
 
 

@@ -118,10 +118,10 @@ def test_in_a_grid_search(library):
     )
     expected = [
         [
-            RidgeCCA(shrinkage=own, scale=True).fit([X[a], Y[a]]).score([X[b], Y[b]])
+            RidgeCCA(shrinkage=shrinkage, scale=True).fit([X[a], Y[a]]).score([X[b], Y[b]])
             for a, b in folds.split(X)
         ]
-        for own in shrinkages
+        for shrinkage in shrinkages
     ]
     assert_allclose(search.fit(TABLE).cv_results_["mean_test_score"], np.mean(expected, axis=1))
     assert search.transform(TABLE).shape == (300, 4)

@@ -80,7 +80,7 @@ def test_scores_are_a_sample_that_blocks_do_not_change(model):
         for corpus in (DATA, mvdist.as_corpus(DATA, block_rows=70))
     ]
     assert_allclose(*points)
-    every = np.column_stack([own[0] for own in model.transform(DATA).values()])
+    every = np.column_stack([view_scores[0] for view_scores in model.transform(DATA).values()])
     assert np.isclose(points[0][:, None], every).all(axis=2).sum() == len(points[0]) == 50
 
 

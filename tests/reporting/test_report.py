@@ -72,9 +72,9 @@ def test_a_browser_shows_the_finding_first_and_names_as_text(pages, tmp_path):
     command.append((tmp_path / "probe.html").as_uri())
     dom = subprocess.run(command, capture_output=True, text=True, timeout=200, check=True).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-    for own, finding in zip(seen, [pages[0]] * 2 + [pages[1]] * 2, strict=True):
-        assert (own["first"], own["tags"]) == (finding.headline, 0)
-        assert own["overflow"] <= 0
+    for rendered, finding in zip(seen, [pages[0]] * 2 + [pages[1]] * 2, strict=True):
+        assert (rendered["first"], rendered["tags"]) == (finding.headline, 0)
+        assert rendered["overflow"] <= 0
     assert seen[0]["title"] == NAMES[0]
     assert seen[0]["pictures"] == [True] * 10
     assert all(name in seen[0]["text"] for name in NAMES + VIEWS)
@@ -85,7 +85,9 @@ def test_the_file_has_the_figures_and_refers_to_nothing(pages):
     space, classes = (Path(finding.path).read_text("utf-8") for finding in pages)
     for page in (space, classes):
         assert not re.search(r'<script|href=|url\(|@import|src="(?!data:)', page)
-    assert all(f"<b>{own:.2f}</b>" in space for own in pages[0].components["held_out"])
+    assert all(
+        f"<b>{correlation:.2f}</b>" in space for correlation in pages[0].components["held_out"]
+    )
     assert "recall@10" in space
     assert f"<b>{pages[1].accuracy['accuracy']:.1%}</b>" in classes
 

@@ -195,7 +195,9 @@ def test_an_export_needs_only_numpy(method, tmp_path):
     file, plain = np.load(tmp_path / "model.npz"), mvdist.export_linear(model, weighted=False)
     assert list(file["text_columns"]) == list(framed(Y))
     assert_allclose((Y - plain["text_mean"]) @ plain["text_matrix"], model.transform([None, Y])[1])
-    left, right = ((own - file[f"{v}_mean"]) @ file[f"{v}_matrix"] for v, own in VIEWS.items())
+    left, right = (
+        (values - file[f"{v}_mean"]) @ file[f"{v}_matrix"] for v, values in VIEWS.items()
+    )
     table = mvdist.match(model, VIEWS, k=2, similarity="weighted")
     assert_best(table, 1 - cdist(left, right, "cosine"), 2)
 

@@ -21,8 +21,9 @@ def unpaired(sizes=(90, 70), widths=(6, 5), seed=0, spread=1.0):
     means, rng = np.random.default_rng(99), np.random.default_rng(seed)
     labels = [rng.choice(4, size, p=[0.5, 0.25, 0.15, 0.1]) for size in sizes]
     views = [
-        spread * means.normal(size=(4, width))[own] + rng.normal(size=(len(own), width))
-        for own, width in zip(labels, widths, strict=True)
+        spread * means.normal(size=(4, width))[view_labels]
+        + rng.normal(size=(len(view_labels), width))
+        for view_labels, width in zip(labels, widths, strict=True)
     ]
     return views, labels
 
@@ -39,8 +40,8 @@ def test_cluster_cca_is_cca_of_the_explicit_pairs(shrinkage):
     pairs = expanded(views, labels)
     model = ClusterCCA(3, shrinkage=shrinkage, scale=False).fit(views, labels)
     expected = dense_ridge(pairs, [shrinkage] * 2, 3)
-    for weights, own in zip(model.weights_.values(), expected, strict=True):
-        assert_same_up_to_sign(weights, own)
+    for weights, expected_weights in zip(model.weights_.values(), expected, strict=True):
+        assert_same_up_to_sign(weights, expected_weights)
     assert_allclose(model.correlations_, pair_correlations(model.transform(pairs)))
     others, other_labels = unpaired(seed=1)
     scores = model.transform(expanded(others, other_labels))
@@ -52,7 +53,8 @@ def test_every_way_to_give_unpaired_rows_gives_the_same_model(tmp_path):
     expected = ClusterCCA().fit(views, labels)
     frames = {"a": framed(views[0]), "b": framed(views[1], start=90)}
     names = {
-        v: pd.Series(own, frames[v].index).astype(str) for v, own in zip("ab", labels, strict=True)
+        v: pd.Series(view_labels, frames[v].index).astype(str)
+        for v, view_labels in zip("ab", labels, strict=True)
     }
     assert_same_model(ClusterCCA().fit(frames, pd.concat(names.values())), expected)
     assert_same_model(ClusterCCA().fit(frames, {"b": names["b"][::-1], "a": names["a"]}), expected)
@@ -110,8 +112,11 @@ def test_it_is_dense_cca_and_then_k_means_under_any_chunking(tmp_path):
     views, _ = mixture(8000, apart=2)
     model = CCAClustering(4, shrinkage=0).fit(views)
     weights = dense_ridge(views, [0, 0], 3)
-    scores = [(view - view.mean(axis=0)) @ own for view, own in zip(views, weights, strict=True)]
-    points = np.mean([own / own.std(axis=0) for own in scores], axis=0)
+    scores = [
+        (view - view.mean(axis=0)) @ view_weights
+        for view, view_weights in zip(views, weights, strict=True)
+    ]
+    points = np.mean([view_scores / view_scores.std(axis=0) for view_scores in scores], axis=0)
     points *= np.sign(np.sum(weights[0] * model.weights_["view0"], axis=0))
     expected = KMeans(4, n_init=3, tol=0, random_state=0).fit(points)
     order = expected.cluster_centers_[:, 0].argsort()
@@ -131,7 +136,8 @@ def test_a_kernel_finds_rings():
     truth = rng.integers(3, size=600)
     turns = np.exp(2j * np.pi * rng.random((2, 600))) * (1 + 2 * truth)
     views = [
-        np.column_stack([own.real, own.imag]) + 0.2 * rng.normal(size=(600, 2)) for own in turns
+        np.column_stack([points.real, points.imag]) + 0.2 * rng.normal(size=(600, 2))
+        for points in turns
     ]
     found = CCAClustering(3, kernel="rbf", n_landmarks=60).fit_predict(views)
     assert adjusted_rand_score(truth, found) > 0.95

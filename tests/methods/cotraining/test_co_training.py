@@ -39,12 +39,15 @@ def logistic():
 
 
 def literal_co_training(views, labels, quotas, n_rounds, disagree):
-    known = [{row: own for row, own in enumerate(labels) if own is not None} for _ in views]
-    free = {row for row, own in enumerate(labels) if own is None}
+    known = [{row: given for row, given in enumerate(labels) if given is not None} for _ in views]
+    free = {row for row, given in enumerate(labels) if given is None}
 
     def fit():
         pairs = zip(views, known, strict=True)
-        return [logistic().fit(view[list(own)], list(own.values())) for view, own in pairs]
+        return [
+            logistic().fit(view[list(labelled)], list(labelled.values()))
+            for view, labelled in pairs
+        ]
 
     for _ in range(n_rounds):
         picks = []
@@ -60,7 +63,7 @@ def literal_co_training(views, labels, quotas, n_rounds, disagree):
             for pupil in range(len(views)):
                 if not disagree(teacher, pupil, row):
                     known[pupil].setdefault(row, label)
-    return fit(), [len(own) for own in known]
+    return fit(), [len(labelled) for labelled in known]
 
 
 @pytest.mark.parametrize(("n_views", "filtered"), [(2, False), (2, True), (3, True)])
@@ -75,11 +78,13 @@ def test_co_training_is_that_of_literal_loops(n_views, filtered):
         return filtered and lost[row] in (teacher, pupil)
 
     expected, sizes = literal_co_training(views, labels, [6, 3, 3], 4, disagree)
-    assert [8 + own for own in model.n_added_.values()] == sizes
-    for own, other in zip(model.estimators_.values(), expected, strict=True):
-        assert_allclose(own.coef_, other.coef_, atol=1e-7)
+    assert [8 + n_added for n_added in model.n_added_.values()] == sizes
+    for estimator, other in zip(model.estimators_.values(), expected, strict=True):
+        assert_allclose(estimator.coef_, other.coef_, atol=1e-7)
     clean = [np.array([[0.5, 1], [7, -1], [-9, 0]])] * n_views
-    product = np.prod([own.predict_proba(x) for own, x in zip(expected, clean, strict=True)], 0)
+    product = np.prod(
+        [reference.predict_proba(x) for reference, x in zip(expected, clean, strict=True)], 0
+    )
     assert_allclose(model.predict_proba(clean), product / product.sum(1, keepdims=True), atol=1e-6)
 
 
@@ -100,7 +105,9 @@ def test_the_filter_protects_the_taught_view_and_rows_that_disagree():
     views, classes, lost = planted(5, 0.7)
     labels = first_labels(classes, [3, 3, 3], lost < 0)
     (_, clean), truth, _ = planted(6, 0)
-    plain, filtered = (CrossViewBootstrap(filtered=own).fit(views, labels) for own in (False, True))
+    plain, filtered = (
+        CrossViewBootstrap(filtered=filtering).fit(views, labels) for filtering in (False, True)
+    )
     assert filtered.score([None, clean], truth) > max(0.98, plain.score([None, clean], truth))
     assert filtered.score(views, classes) > max(0.98, plain.score(views, classes))
 
@@ -115,15 +122,17 @@ def test_a_label_is_not_learnt_from_the_view_that_hides_it():
 
 def test_a_filter_that_flags_nothing_changes_nothing():
     options = {"threshold": 99.0}
-    plain, filtered = (CoTraining(filtered=own, n_rounds=2) for own in (False, options))
-    assert_array_equal(*(own.fit(VIEWS, LABELS).predict_proba(VIEWS) for own in (plain, filtered)))
+    plain, filtered = (CoTraining(filtered=filtering, n_rounds=2) for filtering in (False, options))
+    assert_array_equal(
+        *(model.fit(VIEWS, LABELS).predict_proba(VIEWS) for model in (plain, filtered))
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["webkb", "webkb_binary"])
 def test_twelve_labelled_pages_are_enough(shared, name):
     with np.load(shared / "data" / "webkb" / f"{name}.npz") as file:
-        views, classes = [sparse.csr_array(file[own]) for own in ("page", "link")], file["y"]
+        views, classes = [sparse.csr_array(file[key]) for key in ("page", "link")], file["y"]
     scores = []
     for seed in range(2):
         labels = first_labels(classes, [3, 9], np.random.default_rng(seed).random(1051) < 0.2)
@@ -145,9 +154,9 @@ def test_blocks_and_workers_change_only_rounding(new, two_workers, tmp_path):
 def test_ties_and_random_classifiers_follow_ids_and_not_the_order_of_rows(new):
     frames = [*map(framed, VIEWS)]
     labels, forest = pd.Series(LABELS, frames[0].index), RandomForestClassifier(3)
-    shuffled = [own.sample(frac=1, random_state=0) for own in frames]
+    shuffled = [frame.sample(frac=1, random_state=0) for frame in frames]
     first, second = (
-        new(forest).fit(own, labels).predict_proba(frames) for own in (frames, shuffled)
+        new(forest).fit(views, labels).predict_proba(frames) for views in (frames, shuffled)
     )
     assert first.equals(second)
     assert forest.random_state is None
@@ -235,11 +244,12 @@ def test_wide_sparse_counts_stay_sparse_or_are_reduced(new):
     words = np.concatenate([topics, rng.integers(20_000, size=(2, 200, 4))], axis=2)
     rows = np.repeat(np.arange(200), 12)
     views = [
-        sparse.csr_array((np.ones(2400, int), (rows, own.ravel())), (200, 20_000)) for own in words
+        sparse.csr_array((np.ones(2400, int), (rows, word_ids.ravel())), (200, 20_000))
+        for word_ids in words
     ]
     labels = first_labels(classes, [3, 3])
     model = new([None, "MultinomialNB"], filtered=False).fit(views, labels)
-    assert [own.n_features_in_ for own in model.estimators_.values()] == [20, 20_000]
+    assert [estimator.n_features_in_ for estimator in model.estimators_.values()] == [20, 20_000]
     assert model.score(views, classes) > 0.97
 
 
@@ -313,7 +323,7 @@ def test_the_top_rows_do_not_depend_on_blocks_or_their_order(seed, cuts, backwar
     block = Block(rng.permutation(40), {"a": values}, {"a": np.ones(40, bool)})
     reduction = TopRows(ranked, replace, (3, 0, 20), seed, 16)
     edges = [0, *sorted(cuts), 40]
-    parts = [reduction.summarise(block.take(slice(*own))) for own in pairwise(edges)]
+    parts = [reduction.summarise(block.take(slice(*bounds))) for bounds in pairwise(edges)]
     whole, merged = reduction.summarise(block), reduce(reduction.merge, parts[:: 1 - 2 * backwards])
     assert_array_equal(merged.rows.ids, whole.rows.ids)
     for group, quota in enumerate(reduction.quotas):

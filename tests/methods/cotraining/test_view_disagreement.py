@@ -36,14 +36,16 @@ def literal_entropies(other, given, corrected):
     def kernel(view):
         h = np.sqrt(view.var(axis=0).mean()) * (4 / ((width + 2) * n_rows)) ** (1 / (width + 4))
         rows = [[exp(-sum((a - b) ** 2) / (2 * h * h)) for b in view] for a in view]
-        return [[min(own, sorted(row)[-2]) for own in row] for row in rows] if corrected else rows
+        return (
+            [[min(value, sorted(row)[-2]) for value in row] for row in rows] if corrected else rows
+        )
 
     k_other, k_given, entropies = kernel(other), kernel(given), []
     for row in k_given:
         f = [sum(a * b for a, b in zip(t, row, strict=True)) for t in k_other]
         if corrected:
-            f = [own / sum(t) for own, t in zip(f, k_other, strict=True)]
-        entropies.append(-sum(own / sum(f) * log(own / sum(f)) for own in f))
+            f = [density / sum(t) for density, t in zip(f, k_other, strict=True)]
+        entropies.append(-sum(density / sum(f) * log(density / sum(f)) for density in f))
     return np.array(entropies)
 
 
@@ -141,7 +143,7 @@ def test_the_table_has_flags_verdicts_and_entropies_by_id(tmp_path):
     model.save(tmp_path / "model")
     loaded = mvdist.load_model(tmp_path / "model")
     corpus = mvdist.as_corpus(
-        {view: own.iloc[:, ::-1] for view, own in frames.items()}, block_rows=32
+        {view: frame.iloc[:, ::-1] for view, frame in frames.items()}, block_rows=32
     )
     for name, read in (("flags.csv", pd.read_csv), ("flags.parquet", pd.read_parquet)):
         loaded.write_predictions(corpus, tmp_path / name)

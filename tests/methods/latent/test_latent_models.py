@@ -28,14 +28,14 @@ def parameters(model):
 
 def by_pattern(rows):
     known = ~np.isnan(rows)
-    return [(own, (known == own).all(axis=1)) for own in np.unique(known, axis=0)]
+    return [(observed, (known == observed).all(axis=1)) for observed in np.unique(known, axis=0)]
 
 
 def gaussian(rows, mean, covariance, patterns=None):
     found = np.empty(len(rows))
-    for own, which in patterns or by_pattern(rows):
-        density = stats.multivariate_normal(mean[own], covariance[np.ix_(own, own)])
-        found[which] = density.logpdf(rows[which][:, own])
+    for observed, which in patterns or by_pattern(rows):
+        density = stats.multivariate_normal(mean[observed], covariance[np.ix_(observed, observed)])
+        found[which] = density.logpdf(rows[which][:, observed])
     return found
 
 
@@ -66,15 +66,17 @@ def test_the_posterior_is_the_gaussian_conditional_on_any_views(widths):
     mean, loadings, covariance = parameters(model)
     assert_allclose(model.score_samples(views), gaussian(rows, mean, covariance))
     assert model.score_samples(views).sum() == pytest.approx(model.log_likelihood_)
-    for own, which in by_pattern(rows):
-        regression = np.linalg.solve(covariance[np.ix_(own, own)], loadings[own])
-        assert_allclose(model.posterior(views)[which], (rows[which] - mean)[:, own] @ regression)
+    for observed, which in by_pattern(rows):
+        regression = np.linalg.solve(covariance[np.ix_(observed, observed)], loadings[observed])
+        assert_allclose(
+            model.posterior(views)[which], (rows[which] - mean)[:, observed] @ regression
+        )
         names = [
             name
             for name, view in zip(model.views_, views, strict=True)
             if np.isfinite(view[which]).all()
         ]
-        expected = np.eye(2) - loadings[own].T @ regression
+        expected = np.eye(2) - loadings[observed].T @ regression
         assert_allclose(model.posterior_covariance(names), expected, atol=1e-12)
     assert_allclose(model.posterior({"view1": views[1]}), model.transform(views)[1])
 
@@ -184,7 +186,9 @@ def test_outliers_are_exposed_and_move_nothing(size):
     views[0][:50], views[1][:50] = wild[:, :10], wild[:, 10:]
 
     def error(model):
-        found, expected = (own.loadings_["view0"] for own in (model, ProbabilisticCCA().fit(clean)))
+        found, expected = (
+            fitted.loadings_["view0"] for fitted in (model, ProbabilisticCCA().fit(clean))
+        )
         return np.degrees(linalg.subspace_angles(found, expected).max())
 
     model = RobustCCA().fit(views)
@@ -225,9 +229,12 @@ def test_the_variational_steps_equal_a_row_by_row_version_and_prune():
     white = [(x - x.mean(axis=0)) @ f.axes for x, f in zip(views, whitened.frames, strict=True)]
     between = white[0].T @ white[1] / n
     start = closed_form(between, 7)
-    a, t = list(start.loadings), [np.linalg.inv(own) for own in start.noises]
-    energy = [own.T @ precision @ own for own, precision in zip(a, t, strict=True)]
-    alpha = [(1e-3 + len(own) / 2) / (1e-3 + (own**2).sum(axis=0) / 2) for own in a]
+    a, t = (
+        list(start.loadings),
+        [np.linalg.inv(noise_covariance) for noise_covariance in start.noises],
+    )
+    energy = [loadings.T @ precision @ loadings for loadings, precision in zip(a, t, strict=True)]
+    alpha = [(1e-3 + len(loadings) / 2) / (1e-3 + (loadings**2).sum(axis=0) / 2) for loadings in a]
     found = list(islice(variational.variational_steps(whitened, start), 300))
     for _ in range(10):
         spread = np.linalg.inv(np.eye(7) + sum(energy))
@@ -235,7 +242,9 @@ def test_the_variational_steps_equal_a_row_by_row_version_and_prune():
         zz = z.T @ z + n * spread
         for v, x in enumerate(white):
             d, (g, q) = x.shape[1], np.linalg.eigh(t[v])
-            rows = np.array([np.linalg.inv(own * zz + np.diag(alpha[v])) for own in g])
+            rows = np.array(
+                [np.linalg.inv(eigenvalue * zz + np.diag(alpha[v])) for eigenvalue in g]
+            )
             a[v] = q @ np.einsum("r,rij,rj->ri", g, rows, q.T @ x.T @ z)
             alpha[v] = (1e-3 + d / 2) / (1e-3 + ((a[v] ** 2).sum(0) + np.diag(rows.sum(0))) / 2)
             error = x - z @ a[v].T
@@ -263,7 +272,13 @@ def test_the_bayesian_model_finds_nothing_in_noise(shape, tmp_path):
 def test_one_draw_of_noise_in_a_hundred_counts_as_beyond_chance(n_rows, ranks):
     rng = np.random.default_rng(0)
     draws = (qr_correlations(*(rng.normal(size=(n_rows, d)) for d in ranks)) for _ in range(1500))
-    assert 5 <= sum(variational.n_beyond_chance(own[:1], ranks, n_rows) for own in draws) <= 25
+    assert (
+        5
+        <= sum(
+            variational.n_beyond_chance(correlations[:1], ranks, n_rows) for correlations in draws
+        )
+        <= 25
+    )
 
 
 @pytest.mark.parametrize("method", [ProbabilisticCCA, RobustCCA, BayesianCCA])

@@ -67,7 +67,10 @@ def test_rgcca_defaults_give_the_figures_that_the_r_package_records(oracle, orac
     cases = [case for case in oracle("rgcca_published_russett")["cases"] if len(case["tau"]) == 1]
     assert len(cases) == 3
     for case in cases:
-        views = [table[own] for own in (RUSSETT | {"politics": case["politics_columns"]}).values()]
+        views = [
+            table[columns]
+            for columns in (RUSSETT | {"politics": case["politics_columns"]}).values()
+        ]
         model = RGCCA(1, shrinkage=case["tau"][0], scale=True).fit(views)
         assert model.criterion_[0] == pytest.approx(case["published_criterion"], abs=5e-4)
 
@@ -76,7 +79,9 @@ def test_rgcca_defaults_give_the_figures_that_the_r_package_records(oracle, orac
 def test_gcca_gives_the_criterion_of_r(oracle, blocks, criterion):
     for data in ("russett", "mfeat"):
         (case,) = (c for c in oracle(f"rgcca_mixomics_{data}")["cases"] if c["name"] == criterion)
-        model = GCCA(criterion=criterion, shrinkage=0).fit([blocks[own] for own in case["blocks"]])
+        model = GCCA(criterion=criterion, shrinkage=0).fit(
+            [blocks[name] for name in case["blocks"]]
+        )
         assert_allclose(model.objective_, case["criterion"], rtol=0, atol=1e-6)
 
 
@@ -89,10 +94,10 @@ def test_later_rgcca_components_are_the_first_of_the_regressed_rows(shrinkage):
     for component in range(4):
         first = RGCCA(1, **options).fit(views)
         assert first.criterion_[0] == pytest.approx(model.criterion_[component], rel=1e-6)
-        own = first.transform(views)
-        for found, expected in zip(scores, own, strict=True):
+        first_scores = first.transform(views)
+        for found, expected in zip(scores, first_scores, strict=True):
             assert_same_up_to_sign(found[:, [component]], expected, 1e-5)
-        views = [x - t @ np.linalg.lstsq(t, x)[0] for x, t in zip(views, own, strict=True)]
+        views = [x - t @ np.linalg.lstsq(t, x)[0] for x, t in zip(views, first_scores, strict=True)]
 
 
 @pytest.mark.parametrize("criterion", LOSSES)
@@ -120,8 +125,8 @@ def test_a_generic_optimiser_reaches_the_same_criterion(criterion):
         assert sign * model.objective_[component] == pytest.approx(least, abs=1e-7)
         assert loss(np.corrcoef(scores[:, :, component])) == pytest.approx(least, abs=1e-7)
         bases = [
-            basis @ linalg.null_space(own[None, :, component] @ basis)
-            for basis, own in zip(bases, scores, strict=True)
+            basis @ linalg.null_space(view_scores[None, :, component] @ basis)
+            for basis, view_scores in zip(bases, scores, strict=True)
         ]
 
 
@@ -193,14 +198,14 @@ def test_maxvar_on_partial_rows_equals_the_rows_by_rows_definition():
     rows = [np.nan_to_num(view - np.nanmean(view, axis=0)) for view in views]
     inverses = [np.linalg.inv(shrunk_covariance(view, 0.2)) for view in rows]
     values, vectors = np.linalg.eigh(
-        sum(view @ own @ view.T for view, own in zip(rows, inverses, strict=True)) / 89
+        sum(view @ inverse @ view.T for view, inverse in zip(rows, inverses, strict=True)) / 89
     )
     model = GCCA(partial_rows=True, shrinkage=0.2, scale=False)
     model.fit(mvdist.as_corpus(views, block_rows=7))
     assert (model.n_rows_, model.n_rows_left_out_) == (90, 0)
     assert_allclose(model.objective_, values[:-3:-1])
-    for weights, view, own in zip(model.weights_.values(), rows, inverses, strict=True):
-        assert_same_up_to_sign(weights, own @ view.T @ vectors[:, :-3:-1] / np.sqrt(89))
+    for weights, view, inverse in zip(model.weights_.values(), rows, inverses, strict=True):
+        assert_same_up_to_sign(weights, inverse @ view.T @ vectors[:, :-3:-1] / np.sqrt(89))
     assert_allclose(model.correlations_, overlap_correlations(model.transform(views)))
 
 

@@ -106,14 +106,20 @@ def test_ridge_cca_equals_a_dense_eigenproblem(scale, shrinkage, n_rows):
     views = [x * [1, 300, 1, 0.01, 1], y]
     deviations = [view.std(axis=0, ddof=1) for view in views]
     divisors = [
-        {True: own, False: 1 + 0 * own, "view": np.sqrt(np.median(own**2)) + 0 * own}[scale]
-        for own in deviations
+        {
+            True: deviation,
+            False: 1 + 0 * deviation,
+            "view": np.sqrt(np.median(deviation**2)) + 0 * deviation,
+        }[scale]
+        for deviation in deviations
     ]
     scaled = [view / divisor for view, divisor in zip(views, divisors, strict=True)]
     expected = dense_ridge(scaled, shrinkage, 3)
     model = RidgeCCA(3, shrinkage=shrinkage, scale=scale).fit(views)
-    for weights, own, divisor in zip(model.weights_.values(), expected, divisors, strict=True):
-        assert_same_up_to_sign(weights, own / divisor[:, None])
+    for weights, expected_weights, divisor in zip(
+        model.weights_.values(), expected, divisors, strict=True
+    ):
+        assert_same_up_to_sign(weights, expected_weights / divisor[:, None])
     assert_allclose(model.correlations_, pair_correlations(model.transform(views)), atol=1e-10)
 
 
@@ -121,7 +127,7 @@ def test_shrinkage_is_exact_beside_a_column_in_huge_units():
     x, y = linked_views()
     # At this size the first column feels no ridge, and the oracle can say so directly.
     metric = shrunk_covariance(x, 0.3) - np.diag([0.3, 0, 0, 0, 0, 0])
-    roots = [linalg.cholesky(own) for own in (metric, shrunk_covariance(y, 0.3))]
+    roots = [linalg.cholesky(covariance) for covariance in (metric, shrunk_covariance(y, 0.3))]
     whitened = np.linalg.inv(roots[0]).T @ np.cov(x.T, y.T)[:6, 6:] @ np.linalg.inv(roots[1])
     model = RidgeCCA(3, shrinkage=0.3, scale=False).fit([x * [1e9, 1, 1, 1, 1, 1], y])
     assert_allclose(model.objective_, linalg.svdvals(whitened)[:3], atol=1e-8)
@@ -130,15 +136,17 @@ def test_shrinkage_is_exact_beside_a_column_in_huge_units():
 @pytest.mark.parametrize("widths", [(6, 5, 4), (6, 1, 4)])
 def test_gcca_equals_the_rows_by_rows_definition(widths):
     views, shrinkage = [centred(view) for view in linked_views(80, widths)], (0, 0.1, 0.6)
-    inverses = [np.linalg.inv(own) for own in map(shrunk_covariance, views, shrinkage)]
+    inverses = [
+        np.linalg.inv(covariance) for covariance in map(shrunk_covariance, views, shrinkage)
+    ]
     values, vectors = np.linalg.eigh(
-        sum(view @ own @ view.T for view, own in zip(views, inverses, strict=True)) / 79
+        sum(view @ inverse @ view.T for view, inverse in zip(views, inverses, strict=True)) / 79
     )
     shared = vectors[:, ::-1][:, :3] * np.sqrt(79)
     model = GCCA(3, shrinkage=shrinkage, scale=False).fit(views)
     assert_allclose(model.objective_, values[::-1][:3])
-    for weights, view, own in zip(model.weights_.values(), views, inverses, strict=True):
-        assert_same_up_to_sign(weights, own @ view.T @ shared / 79)
+    for weights, view, inverse in zip(model.weights_.values(), views, inverses, strict=True):
+        assert_same_up_to_sign(weights, inverse @ view.T @ shared / 79)
 
 
 @pytest.mark.parametrize("widths", [(6, 5), (6, 5, 4)])
@@ -160,8 +168,8 @@ def test_kernel_cca_with_every_landmark_is_exact_kernel_cca(kernel, widths):
         3, kernel=kernel, gamma=0.05, degree=2, coef0=0.5, shrinkage=0.05, scale=False
     ).fit(training)
     scores = model.transform([view[90:] for view in views])
-    for actual, mapped, own in zip(scores, new_features, weights, strict=True):
-        assert_same_up_to_sign(actual, mapped @ own, 1e-7)
+    for actual, mapped, view_weights in zip(scores, new_features, weights, strict=True):
+        assert_same_up_to_sign(actual, mapped @ view_weights, 1e-7)
 
 
 def test_held_out_correlations_equal_refits_without_each_fold():

@@ -58,8 +58,8 @@ def rows_of(corpus):
 
 
 def assert_same_network(model, expected):
-    for own, other in zip(model.filters_.values(), expected.filters_.values(), strict=True):
-        assert_allclose(np.concatenate(own), np.concatenate(other), atol=1e-9)
+    for view_banks, other in zip(model.filters_.values(), expected.filters_.values(), strict=True):
+        assert_allclose(np.concatenate(view_banks), np.concatenate(other), atol=1e-9)
     assert_allclose(model.coef_, expected.coef_, atol=1e-9)
 
 
@@ -83,15 +83,15 @@ def test_filters_codes_and_histograms_equal_nested_loops(
     model.set_params(n_filters=counts, n_stages=len(counts), patch_size=sizes, block_size=block)
     model.set_params(overlap=overlap, mean_removal=mean_removal).fit(views)
     banks = dense.learn(views, counts, sizes, mean_removal, shrinkage)
-    for own, expected in zip(model.filters_.values(), banks, strict=True):
-        for bank, reference in zip(own, expected, strict=True):
+    for view_banks, expected in zip(model.filters_.values(), banks, strict=True):
+        for bank, reference in zip(view_banks, expected, strict=True):
             assert_allclose(bank, reference, atol=1e-7)
     codes, features = model.network_.codes(rows_of(mvdist.as_corpus(views))), model.transform(views)
     for row in (0, 4):
         planes = [
             plane
-            for images, own in zip(views, banks, strict=True)
-            for plane in dense.codes(images[row], own, mean_removal)
+            for images, view_banks in zip(views, banks, strict=True)
+            for plane in dense.codes(images[row], view_banks, mean_removal)
         ]
         assert_array_equal(codes[row], planes)
         expected = dense.histograms(planes, 2 ** counts[-1], block, stride)
@@ -112,15 +112,15 @@ def test_a_row_longer_than_a_strip_and_flat_regions_equal_nested_loops():
 @settings(max_examples=15)
 @given(st.integers(1, 7), st.sampled_from(["patch", "image", "none"]), st.booleans())
 def test_the_laws_of_the_reductions(height, mean_removal, backwards):
-    views = [own + 1e6 for own in noise((5, 6), 7)]
+    views = [images + 1e6 for images in noise((5, 6), 7)]
     views[1][2] = np.nan
     block = rows_of(mvdist.as_corpus(views, [0, 1, 0, None, 2, 1, 0]))
-    before = {view: own.copy() for view, own in block.values.items()}
+    before = {view: images.copy() for view, images in block.values.items()}
     pieces = [block.take(slice(0)), *block.slices(height)][:: -1 if backwards else 1]
     moments = PatchMoments({"view0": [], "view1": []}, (5, 6), 3, mean_removal)
     merged = reduce(moments.merge, map(moments.summarise, pieces))
     patches = np.hstack(
-        [dense.patch_matrix(np.delete(own, 2, 0), [], 3, mean_removal) for own in views]
+        [dense.patch_matrix(np.delete(images, 2, 0), [], 3, mean_removal) for images in views]
     )
     assert merged.n_rows == len(patches)
     assert_allclose(merged.mean, patches.mean(axis=0), atol=1e-8)
@@ -243,7 +243,7 @@ def test_without_labels_it_only_transforms(tmp_path):
     assert not len(model.classes_)
     assert (model.transform([X, Y]) != fitted().transform([X, Y])).nnz == 0
     assert model.transform([X[:0], Y[:0]]).shape == (0, model.n_features_out_)
-    for call in (model.predict, model.decision_function, lambda own: model.score(own, LABELS)):
+    for call in (model.predict, model.decision_function, lambda views: model.score(views, LABELS)):
         with pytest.raises(InputError, match="fitted without labels"):
             call([X, Y])
 
@@ -294,7 +294,7 @@ def test_features_are_written_as_a_corpus(tmp_path, monkeypatch):
     assert len(mvdist.open_corpus(target)) == 88
     model.write_scores([X[:3], Y[:3]], target, overwrite=True)
     assert len(mvdist.open_corpus(target)) == 3
-    assert sorted(own.name for own in tmp_path.iterdir()) == ["features.zarr", "images"]
+    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["features.zarr", "images"]
 
 
 def test_every_parameter_is_checked_and_documented(method):

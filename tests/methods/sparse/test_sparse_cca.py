@@ -31,21 +31,24 @@ def test_it_gives_pma(oracle, mice, index):
     for view, table in mice.items():
         expected = np.array(case[f"{view}_weights"])
         assert_same_up_to_sign(model.weights_[view].mul(table.std(), axis=0), expected, 1e-4)
-        for names, own in zip(model.selected_[view], expected.T, strict=True):
-            assert set(names) == set(table.columns[own != 0])
-            assert names[0] == table.columns[np.abs(own).argmax()]
+        for names, expected_weights in zip(model.selected_[view], expected.T, strict=True):
+            assert set(names) == set(table.columns[expected_weights != 0])
+            assert names[0] == table.columns[np.abs(expected_weights).argmax()]
 
 
 @pytest.mark.parametrize("index", range(2))
 def test_it_reaches_the_objective_of_multi_cca(oracle, mice, index):
     case = oracle("pma_multicca_nutrimouse")["cases"][index]
-    gene, lipid = (((own - own.mean()) / own.std()).to_numpy() for own in mice.values())
+    gene, lipid = (((frame - frame.mean()) / frame.std()).to_numpy() for frame in mice.values())
     views = [*np.split(gene, len(case["views"]) - 1, axis=1), lipid]
-    scores = [view @ np.array(own)[:, 0] for view, own in zip(views, case["weights"], strict=True)]
+    scores = [
+        view @ np.array(r_weights)[:, 0]
+        for view, r_weights in zip(views, case["weights"], strict=True)
+    ]
     penalty = case["penalty"] / np.sqrt([view.shape[1] for view in views])
     model = SparseCCA(1, penalty=penalty).fit(views)
     assert model.objective_[0] >= np.triu(np.cov(scores), 1).sum() * (1 - 1e-4)
-    assert_allclose([np.abs(own).sum() for own in model.weights_.values()], case["penalty"])
+    assert_allclose([np.abs(weights).sum() for weights in model.weights_.values()], case["penalty"])
 
 
 def test_no_penalty_gives_the_singular_vectors():
@@ -97,7 +100,7 @@ def test_the_defaults_select_the_planted_columns(widths):
 def test_noise_has_no_held_out_correlation(repeats):
     noise = np.random.default_rng(0).normal(size=(8, 2, 100, 70))
     model = SparseCCA(random_state=3)
-    found = [model.fit(list(np.tile(own, (repeats, 1)))).cv_correlations_ for own in noise]
+    found = [model.fit(list(np.tile(views, (repeats, 1)))).cv_correlations_ for views in noise]
     assert abs(np.mean(found)) < 0.06
     assert np.abs(found).max() < 0.35
 
@@ -140,7 +143,7 @@ def test_wide_sparse_views_take_memory_by_their_width():
     rng = np.random.default_rng(0)
     noise = [sparse.random_array((2000, 40_000), density=1e-3, rng=rng) for _ in "xy"]
     topic = sparse.csr_array((rng.random((2000, 1)) < 0.2) * (rng.random((2000, 5)) < 0.8) * 1.0)
-    views = [sparse.hstack([topic, own], format="csr") for own in noise]
+    views = [sparse.hstack([topic, noise_columns], format="csr") for noise_columns in noise]
     tracemalloc.start()
     try:
         model = SparseCCA(1, penalty=0.011, scale=False).fit(views)

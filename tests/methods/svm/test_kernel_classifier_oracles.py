@@ -24,9 +24,9 @@ def rows(n_rows, n_views=2, n_classes=2, absent=0.0, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.choice(n_classes, n_rows, p=np.arange(2, n_classes + 2) / sum(range(2, n_classes + 2)))
     centres = np.random.default_rng(1).normal(size=(n_views, n_classes, 3))
-    views = [own[y] + rng.normal(size=(n_rows, 3)) for own in centres]
+    views = [class_means[y] + rng.normal(size=(n_rows, 3)) for class_means in centres]
     lacks = np.where(rng.random(n_rows) < absent, rng.integers(n_views, size=n_rows), -1)
-    return [np.where(lacks[:, None] == at, np.nan, own) for at, own in enumerate(views)], y
+    return [np.where(lacks[:, None] == at, np.nan, view) for at, view in enumerate(views)], y
 
 
 def quadratic_program(square, linear, at_most, bounds, n_equalities=0):
@@ -49,22 +49,24 @@ def columns(model, views, whiten):
     for kernel, values in zip(model.heads_.kernels, views, strict=True):
         factor, has = kernel.factors[0], ~np.isnan(values[:, 0])
         landmarks = factor.columns.landmarks + factor.scaling.shift
-        own = np.where(has[:, None], rbf_kernel(np.nan_to_num(values), landmarks, GAMMA), np.nan)
+        mapped = np.where(has[:, None], rbf_kernel(np.nan_to_num(values), landmarks, GAMMA), np.nan)
         if whiten:
-            own = own @ linalg.inv(linalg.cholesky(rbf_kernel(landmarks, gamma=GAMMA)))
-        made.append(np.column_stack([own, np.ones(len(own))]))
+            mapped = mapped @ linalg.inv(linalg.cholesky(rbf_kernel(landmarks, gamma=GAMMA)))
+        made.append(np.column_stack([mapped, np.ones(len(mapped))]))
     return made
 
 
 def coupled_primal(features, signs, weights, model, privileged):
     """The papers' problem, with a variable for each slack. Gives the minimum and each view's f."""
     n_rows, n_views = len(signs), len(features)
-    has = [~np.isnan(own[:, 0]) for own in features]
+    has = [~np.isnan(view_features[:, 0]) for view_features in features]
     pairs = list(combinations(range(n_views), 2))
-    functions = sparse.block_diag([np.nan_to_num(own) for own in features], "csr")
+    functions = sparse.block_diag(
+        [np.nan_to_num(view_features) for view_features in features], "csr"
+    )
     n_weights, n_slacks = functions.shape[1], n_rows * (n_views + len(pairs))
     f = [functions[at * n_rows : (at + 1) * n_rows] for at in range(n_views)]
-    yf = [sparse.diags(signs) @ own for own in f]
+    yf = [sparse.diags(signs) @ view_function for view_function in f]
     constraints, bounds = (
         [sparse.eye(n_slacks, n_weights + n_slacks, n_weights) * -1],
         [0] * n_slacks,
@@ -82,7 +84,7 @@ def coupled_primal(features, signs, weights, model, privileged):
     for slack, (u, v) in enumerate(pairs, n_views):
         at_most_slack(f[u] - f[v], slack, model.epsilon, has[u] & has[v])
         at_most_slack(f[v] - f[u], slack, model.epsilon, has[u] & has[v])
-    ridges = np.repeat(model.ridge, [own.shape[1] for own in features])
+    ridges = np.repeat(model.ridge, [view_features.shape[1] for view_features in features])
     costs = np.outer([*model.C, *[model.coupling] * len(pairs)], weights).ravel()
     lowest, x = quadratic_program(
         sparse.diags(np.r_[ridges, 0 * costs]),
@@ -138,12 +140,12 @@ def test_with_every_row_a_landmark_uncoupled_views_are_exact_kernel_machines():
     signs, box = 2.0 * y - 1, sparse.vstack([-sparse.eye(60), sparse.eye(60)])
     duals = [
         quadratic_program(
-            (rbf_kernel(own, gamma=GAMMA) + 1) * np.outer(signs, signs),
+            (rbf_kernel(view, gamma=GAMMA) + 1) * np.outer(signs, signs),
             -np.ones(60),
             box,
             np.repeat([0.0, 2], 60),
         )[0]
-        for own in views
+        for view in views
     ]
     assert model.objective_[0] == pytest.approx(-sum(duals), rel=1e-5)
 
@@ -152,9 +154,11 @@ def test_with_every_row_a_landmark_uncoupled_views_are_exact_kernel_machines():
 def test_the_reduced_svm_is_a_linear_svm_on_kernel_columns(absent, sample):
     views, y = rows(200, absent=absent)
     model = mvdist.ReducedSVM(C=5, n_landmarks=15, tol=1e-9, **FIXED).fit(views, y)
-    own = [features[:, :-1] for features in columns(model, views, whiten=False)]
+    kernel_columns = [features[:, :-1] for features in columns(model, views, whiten=False)]
     usual = [kernel.factors[0].mean_values for kernel in model.heads_.kernels]
-    joint = np.hstack([np.where(np.isnan(a), b, a) for a, b in zip(own, usual, strict=True)])
+    joint = np.hstack(
+        [np.where(np.isnan(a), b, a) for a, b in zip(kernel_columns, usual, strict=True)]
+    )
     signs, slacks = 2.0 * y - 1, -sparse.eye(200)
     margins = signs[:, None] * np.column_stack([joint, np.ones(200)])
     square = sparse.diags(np.repeat([1.0, 5], [31, 200]))
@@ -165,7 +169,7 @@ def test_the_reduced_svm_is_a_linear_svm_on_kernel_columns(absent, sample):
 
     oracle, has = LinearSVC(C=2.5, tol=1e-12, dual=False), ~np.isnan(np.array(views)[:, :, 0])
     expected = oracle.fit(joint, y).decision_function(joint)
-    for features, present, other in zip(own, has, has[::-1], strict=True):
+    for features, present, other in zip(kernel_columns, has, has[::-1], strict=True):
         oracle.fit(features[present], y[present])
         expected[~other] = oracle.decision_function(np.nan_to_num(features))[~other]
     assert_allclose(model.decision_function(views), expected, atol=1e-4)
@@ -174,11 +178,11 @@ def test_the_reduced_svm_is_a_linear_svm_on_kernel_columns(absent, sample):
 def grams(views, others=None):
     """Each view with each of KERNELS, scaled to a mean diagonal of 1 on `views`."""
     made = []
-    for own, other in zip(views, others or views, strict=True):
-        centred, new = own - own.mean(axis=0), other - own.mean(axis=0)
+    for view, other in zip(views, others or views, strict=True):
+        centred, new = view - view.mean(axis=0), other - view.mean(axis=0)
         made += [rbf_kernel(new, centred, gamma) for gamma in (GAMMA, 2.0)]
-        size = polynomial_kernel(own, degree=2, gamma=0.5).diagonal().mean()
-        made.append(polynomial_kernel(other, own, 2, 0.5) / size)
+        size = polynomial_kernel(view, degree=2, gamma=0.5).diagonal().mean()
+        made.append(polynomial_kernel(other, view, 2, 0.5) / size)
     return np.array(made)
 
 
@@ -209,8 +213,8 @@ def test_mkl_is_an_svm_on_the_combined_kernel(rule):
 def test_alignments_are_those_of_the_gram_matrices(n_classes):
     views, y = rows(40, n_classes=n_classes)
     ideal, kernels = np.where(y[:, None] == y, 1, -1 / (n_classes - 1)), grams(views)
-    own = np.array([np.sum(kernel * ideal) / np.linalg.norm(kernel) for kernel in kernels])
-    assert_allclose(fitted_mkl("alignment", views, y)[1], own / own.sum(), atol=1e-6)
+    alignments = np.array([np.sum(kernel * ideal) / np.linalg.norm(kernel) for kernel in kernels])
+    assert_allclose(fitted_mkl("alignment", views, y)[1], alignments / alignments.sum(), atol=1e-6)
     centring = np.eye(40) - 1 / 40
     best = nnls((centring @ kernels @ centring).reshape(6, -1).T, ideal.ravel())[0]
     assert_allclose(fitted_mkl("centred_alignment", views, y)[1], best / best.sum(), atol=1e-5)

@@ -43,7 +43,7 @@ def quick(method, **more):
     """Without the search for a kernel, and roughly solved."""
     model = new(method, scale=False, **more)
     given = {"gamma": 1.0, "kernels": [{"gamma": 1.0}], "tol": 0.01}
-    return model.set_params(**{own: given[own] for own in given.keys() & model.get_params()})
+    return model.set_params(**{name: given[name] for name in given.keys() & model.get_params()})
 
 
 @cache
@@ -142,8 +142,8 @@ def test_no_row_needs_two_views(method):
 @pytest.mark.parametrize("method", KINDS)
 def test_three_views_of_which_one_is_noise(method):
     views, new_views = (
-        [*own, np.random.default_rng(seed).normal(size=(240, 4))]
-        for seed, own in enumerate((VIEWS, NEW), 5)
+        [*informative, np.random.default_rng(seed).normal(size=(240, 4))]
+        for seed, informative in enumerate((VIEWS, NEW), 5)
     )
     model = quick(method).fit(views, Y)
     assert model.score(new_views, NEW_Y) > 0.95
@@ -159,7 +159,7 @@ def test_units_and_offsets_do_not_matter(method):
 
 
 def test_unlabelled_rows_are_left_out_and_counted():
-    views = [np.vstack([own, other]) for own, other in zip(VIEWS, NEW, strict=True)]
+    views = [np.vstack([labelled, other]) for labelled, other in zip(VIEWS, NEW, strict=True)]
     with pytest.warns(MvdistWarning, match="left out 240 of 480 rows"):
         model = new("RPSVM2V").fit(views, [*Y, *[None, np.nan] * 120])
     assert (model.n_rows_, model.n_rows_left_out_) == (240, 240)
@@ -195,7 +195,10 @@ def test_balanced_classes_trade_the_majority_for_the_minority(method):
     rng = np.random.default_rng(0)
     y = rng.random(600) < 0.08
     views = list(rng.normal(size=(2, 600, 2)) + 0.7 * y[:, None])
-    plain, balanced = (quick(method, class_weight=own).fit(views, y) for own in (None, "balanced"))
+    plain, balanced = (
+        quick(method, class_weight=class_weight).fit(views, y)
+        for class_weight in (None, "balanced")
+    )
     assert plain.predict(views)[y].mean() < 0.5 < balanced.predict(views)[y].mean()
 
 
@@ -250,7 +253,7 @@ def test_the_product_finds_what_no_view_shows_alone():
 
 def test_frames_are_answered_by_id():
     frames = {
-        name: pd.DataFrame(own, np.arange(240) + 7) for name, own in zip("ab", VIEWS, strict=True)
+        name: pd.DataFrame(view, np.arange(240) + 7) for name, view in zip("ab", VIEWS, strict=True)
     }
     model = new("KernelLDA").fit(frames, Y)
     probabilities = model.predict_proba({"b": frames["b"]})
@@ -288,6 +291,6 @@ def test_multiple_features(shared, absent, least):
     train, test = np.split(rng.permutation(2000), 2)
     lacks = np.where(rng.random(1000) < absent, rng.integers(2, size=1000), -1)
     model = mvdist.RPSVM2V().fit(
-        [without(own[train], lacks == at) for at, own in enumerate(views)], y[train]
+        [without(view[train], lacks == at) for at, view in enumerate(views)], y[train]
     )
-    assert model.score([own[test] for own in views], y[test]) >= least
+    assert model.score([view[test] for view in views], y[test]) >= least
