@@ -1,8 +1,10 @@
 """The entry point, which lists the commands and turns a user's mistake into a one-line error."""
 
+import os
 import signal
 import sys
 import warnings
+from threading import Timer
 from typing import Any, NoReturn
 
 import click
@@ -51,8 +53,7 @@ def commands() -> None:
 
 
 def main() -> None:
-    # Unwinding, unlike the default, stops the processes that a command has started.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    _unwind_on_sigterm()
     show_other_warning = warnings.showwarning
 
     def show_warning(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
@@ -73,6 +74,22 @@ def main() -> None:
         _fail("interrupted", 130)
     except (MvdistError, OSError) as error:
         _fail(str(error), 1)
+
+
+def _unwind_on_sigterm() -> None:
+    """Make SIGTERM raise, because unwinding stops the processes that a command has started."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    report_unraisable = sys.unraisablehook
+
+    def send_again(unraisable: Any) -> None:
+        # Python drops what is raised inside a finaliser, and the command would then run on. Within
+        # a flow, Prefect's handler stands in for this one, and raises an exception of its own.
+        if unraisable.exc_type.__name__ in ("SystemExit", "TerminationSignal"):
+            Timer(0.1, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        else:
+            report_unraisable(unraisable)
+
+    sys.unraisablehook = send_again
 
 
 def _fail(message: str, status: int) -> NoReturn:

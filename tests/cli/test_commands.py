@@ -74,6 +74,7 @@ def call(monkeypatch, capfd):
     def call(*arguments, input=""):
         monkeypatch.setattr(sys, "argv", ["mvdist", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(input.encode())))
+        monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
         handler = signal.getsignal(signal.SIGTERM)
         capfd.readouterr()
         try:
@@ -228,6 +229,29 @@ def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client)
     assert "Traceback" not in result.stderr
 
 
+STOPPED_IN_A_FINALISER = """
+import signal, sys, time
+from mvdist.cli.main import commands, main
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+@commands.command()
+def linger():
+    Garbage()
+    time.sleep(20)
+
+sys.argv[1:] = ["linger"]
+main()
+"""
+
+
+def test_a_sigterm_that_arrives_in_a_finaliser_still_stops_the_command():
+    result = subprocess.run([sys.executable, "-c", STOPPED_IN_A_FINALISER], capture_output=True)
+    assert (result.returncode, result.stderr) == (128 + signal.SIGTERM, b"")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_leaves_no_server_or_worker(job, leftovers, ending):
@@ -248,7 +272,7 @@ def test_a_stopped_run_leaves_no_server_or_worker(job, leftovers, ending):
         process.send_signal(ending)
         _, errors = process.communicate(timeout=120)
     assert "Unable to connect" not in errors
-    assert process.returncode != 0
+    assert process.returncode != 0, errors
     assert not leftovers(patience=30)
 
 
