@@ -15,7 +15,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import FeatureMap, Projection
 from mvdist.fitting.connections import require_shared_rows
 from mvdist.fitting.fold_moments import FoldMoments, require_room
-from mvdist.linalg.confounds import Regression
+from mvdist.linalg.confounds import Regression, held_out_regression
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import Moments
 from mvdist.linalg.overlaps import (
@@ -61,8 +61,21 @@ class PartialFoldMoments(FoldMoments):
         if not self.confounded:
             return rows.covariance(self.widths)
         parts, _ = confound_parts(_patterns(training or rows), self.widths)
+        if training is not None:
+            parts = [self._for_held_out(part, v, training, rows) for v, part in enumerate(parts)]
         residuals = residual_patterns(_patterns(rows), parts)
         return FilledMoments.of(residuals, self.widths[:-1]).covariance(self.widths[:-1])
+
+    def _for_held_out(
+        self, part: Projection, view: int, training: Moments, held_out: Moments
+    ) -> Projection:
+        """Return a view's confound `part` with slopes also for batches that training lacks."""
+        pair = (view, len(self.widths) - 1)
+        both = [marginal(_patterns(rows), self.widths, pair) for rows in (training, held_out)]
+        if min(moments.n_rows for moments in both) < 2:
+            return part
+        trained, scored = (moments.covariance([self.widths[v] for v in pair]) for moments in both)
+        return Projection(part.mean, held_out_regression(trained, scored).slopes)
 
 
 def partial_fold_moments(

@@ -71,11 +71,16 @@ class Regression(NamedTuple):
 
 def held_out_residual(training: Covariance, held_out: Covariance) -> Covariance:
     """Return the covariance of held-out rows, less what the training rows say confounds explain."""
+    return held_out_regression(training, held_out).residual(held_out)
+
+
+def held_out_regression(training: Covariance, held_out: Covariance) -> Regression:
+    """Return the training rows' regression, extended to confounds that only held-out rows have."""
     edge = sum(training.widths[:-1])
     with_columns, within = np.split(held_out.matrix[edge:], [edge], axis=1)
     regression = Regression.on_last_view(training)
     trained = training.matrix[edge:, edge:]
-    return regression.extended(trained, within, with_columns).residual(held_out)
+    return regression.extended(trained, within, with_columns)
 
 
 class ColumnRegression(NamedTuple):

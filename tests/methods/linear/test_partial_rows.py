@@ -102,3 +102,12 @@ def test_a_view_is_predicted_as_well_as_from_complete_rows():
         for model in (complete, GCCA(partial_rows=True).fit(training))
     ]
     assert errors[1] < 1.03 * errors[0] < 0.5 * test[2].var(axis=0).mean()
+
+
+def test_batches_that_only_held_out_rows_have_are_removed_too():
+    rng, batches = np.random.default_rng(0), np.arange(600) % 20
+    x, y, z = rng.normal(size=(3, 600, 4)) + 30 * rng.normal(size=(20, 1))[batches]
+    x[:100] = y[100:200] = np.nan
+    views = {"x": x, "y": y, "z": z, "batch": np.eye(20)[batches]}
+    model = GCCA(partial_rows=True, confounds="batch").fit(views, groups=batches)
+    assert np.abs(model.cv_correlations_).max() < 0.2
