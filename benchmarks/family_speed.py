@@ -82,6 +82,7 @@ def with_mvdist(method: str, tuned: bool):
 
     name = "penalty" if method == "SparseCCA" else "shrinkage"
     given = {} if tuned else {name: GIVEN[method], "scale": False}
+    given |= {"deflation": "pma"} if method == "SparseCCA" else {}
     return getattr(mvdist, method)(COMPONENTS[method], **given).fit
 
 

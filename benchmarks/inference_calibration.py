@@ -1,248 +1,201 @@
-"""How often the tests find a component that is not there, or one that is; and intervals' coverage.
+"""How often tests and reports find what is not there, and what is; and intervals' coverage.
 
-python benchmarks/inference_calibration.py [tests|coverage] [--sets 400] [--only WORD]
+    python benchmarks/inference_calibration.py [designs|methods|coverage] [--sets 400] [--only WORD]
+
+"designs" gives one table for every study design. Tuning takes fifty times as long as the rest of a
+fit, so tests and reports have fixed settings unless --tuned is given, and the mean of
+`cv_correlations_` is from one data set in 40. The refitted test gets a quarter of the data sets.
 """
 
 import argparse
 import time
 import warnings
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
+import dask
 import numpy as np
-from scipy import linalg
+from study_designs import CORRELATION, Study
 
 import mvdist
-from mvdist import CCA, GCCA, RGCCA, KernelCCA, ProbabilisticCCA, RidgeCCA, RobustCCA, SparseCCA
+from mvdist import RGCCA, InputError, RidgeCCA
+from mvdist.inference.finding import find
 from mvdist.inference.permutation import stepwise_pvalues
 from mvdist.inference.resampled_rows import ResampledRows
 from mvdist.methods import SHARED_SPACES
 
 LEVEL = 0.05
-TRIPLETS = (3,) * 20
-UNEQUAL = (1,) * 8 + (2,) * 7 + (3,) * 4 + (4,) * 2 + (5, 6, 7)
-SITES = (3, 4, 5, 6, 7, 8, 9, 10, 11, 12)
-
-
-@dataclass(frozen=True)
-class Case:
-    """Each view is its loadings on the shared factors, factors of its own, and unit noise.
-
-    A factor's loadings have the length `strengths[k]`, and lie on the first `support` columns.
-    In groups, 70% of the variance of every random term is the group's; if `serial`, that is
-    instead the correlation of one row with the next. Half of the confounds are the groups'.
-    """
-
-    estimator: Any = field(default_factory=CCA)
-    strengths: tuple[float, ...] = ()
-    widths: tuple[int, ...] = (5, 5)
-    sizes: tuple[int, ...] = (1,) * 60
-    n_confounds: int = 0
-    support: int | None = None
-    n_private: int = 0
-    # Factors that all views but the last share.
-    n_nuisances: int = 0
-    skewed: bool = False
-    serial: bool = False
-    two_valued: bool = False
-    # The share of the rows that have only one view.
-    unpaired: float = 0
-
-    def population(self, rng):
-        """For each view, its loadings on the shared factors and on its own."""
-        loadings = []
-        for width in self.widths:
-            shared, count = np.zeros((len(self.strengths), width)), len(self.strengths)
-            axes = np.linalg.qr(rng.normal(size=(self.support or width, count)))[0]
-            shared[:, : len(axes)] = (axes * self.strengths).T
-            loadings.append((shared, 0.7 * rng.normal(size=(self.n_private, width))))
-        return loadings
-
-    def sample(self, rng, population):
-        groups = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        n_rows, grouped = len(groups), max(self.sizes) > 1
-
-        def draw(*shape):
-            values = rng.normal(size=shape)
-            return (np.exp(values) - np.exp(0.5)) / 2.16 if self.skewed else values
-
-        def term(width):
-            noise = draw(n_rows, width)
-            if self.serial:
-                for row in np.flatnonzero(groups[1:] == groups[:-1]) + 1:
-                    noise[row] = 0.7 * noise[row - 1] + np.sqrt(0.51) * noise[row]
-            elif grouped:
-                return np.sqrt(0.3) * noise + np.sqrt(0.7) * draw(len(self.sizes), width)[groups]
-            return noise
-
-        factors, confounds = term(len(self.strengths)), term(self.n_confounds)
-        factors = np.sign(factors) if self.two_valued else factors
-        confounds[:, ::2] = draw(len(self.sizes), len(confounds.T[::2]))[groups]
-        views = [
-            factors @ shared
-            + term(self.n_private) @ private
-            + confounds @ rng.normal(size=(self.n_confounds, width))
-            + term(width)
-            for (shared, private), width in zip(population, self.widths, strict=True)
-        ]
-        nuisances = term(self.n_nuisances)
-        for view in views[:-1]:
-            view += nuisances @ rng.normal(size=(self.n_nuisances, view.shape[1]))
-        for row in range(int(self.unpaired * n_rows)):
-            views[row % 2][row] = np.nan
-        labels = None
-        if self.estimator.tags.needs_labels:
-            labels = np.digitize(factors[:, 0] if self.strengths else term(1)[:, 0], [-0.5, 0.5])
-        return views, confounds if self.n_confounds else None, groups if grouped else None, labels
-
-
-WIDE = Case(RidgeCCA(), widths=(300, 100), n_private=3)
-SPARSE = Case(SparseCCA(), widths=(100, 60), n_private=2, support=10)
-THREE = Case(GCCA(), widths=(30, 10, 5), n_private=2)
-TESTS = {
-    "CCA, noise": Case(),
-    "CCA, one factor": Case(strengths=(2,)),
-    "CCA, 15 confounds": Case(n_confounds=15),
-    "CCA, families of 3": Case(sizes=TRIPLETS),
-    "CCA, one weak factor": Case(strengths=(1.2,)),
-    "CCA, two strong factors": Case(CCA(3), strengths=(8, 5)),
-    "CCA, one factor, 15 confounds": Case(strengths=(2,), n_confounds=15),
-    "CCA, one factor, families of 3": Case(strengths=(2,), sizes=TRIPLETS),
-    "CCA, families of 3, 15 confounds": Case(sizes=TRIPLETS, n_confounds=15),
-    "CCA, families of 1 to 7": Case(sizes=UNEQUAL),
-    "CCA, families of 1 to 7, 15 confounds": Case(sizes=UNEQUAL, n_confounds=15),
-    "CCA, one factor, families of 1 to 7, 4 confounds": Case(
-        strengths=(2,), sizes=UNEQUAL, n_confounds=4
-    ),
-    "CCA, 10 groups of different sizes": Case(sizes=SITES),
-    "CCA, 5 serial visits, 4 confounds": Case(sizes=(5,) * 12, n_confounds=4, serial=True),
-    "CCA, log-normal, 15 confounds": Case(n_confounds=15, skewed=True),
-    "CCA, log-normal, one factor": Case(strengths=(2,), skewed=True),
-    "RidgeCCA, one factor": Case(RidgeCCA(), strengths=(2,)),
-    "RidgeCCA, wide, noise": WIDE,
-    "RidgeCCA, wide, one factor": replace(WIDE, strengths=(5,)),
-    "RidgeCCA, wide, three strong factors": replace(
-        WIDE, estimator=RidgeCCA(4), strengths=(30, 20, 15)
-    ),
-    "RidgeCCA, wide, 15 confounds": replace(WIDE, n_confounds=15),
-    "RidgeCCA, wide, families of 1 to 7, 4 confounds": replace(WIDE, sizes=UNEQUAL, n_confounds=4),
-    "RidgeCCA, wide, one factor, families of 3": replace(WIDE, sizes=TRIPLETS, strengths=(10,)),
-    "GCCA, three views, noise": THREE,
-    "GCCA, three views, one factor": replace(THREE, strengths=(2.5,)),
-    "RGCCA, three views, one factor": replace(THREE, estimator=RGCCA(), strengths=(2.5,)),
-    "RGCCA, a star with related ends": replace(
-        THREE, estimator=RGCCA(connection=[[0, 0, 1], [0, 0, 1], [1, 1, 0]]), n_nuisances=2
-    ),
-    "SparseCCA, noise": SPARSE,
-    "SparseCCA, one factor": replace(SPARSE, strengths=(4,)),
-    "SparseCCA, one dense factor, 15 confounds": replace(
-        SPARSE, strengths=(8,), support=None, n_confounds=15
-    ),
-    "KernelCCA, noise": Case(KernelCCA()),
-    "KernelCCA, one two-valued factor": Case(KernelCCA(), strengths=(5,), two_valued=True),
+WIDE, SERIES = Study(widths=(200, 30)), Study(300, (10, 10), autocorrelation=0.9)
+COPIES, BATCHES = Study(60, (100, 100), replicate_noise=0), Study(100, (150, 150), n_batches=10)
+TWINS = replace(WIDE, families=True, n_confounds=5)
+DESIGNS = {
+    "Normal noise": Study(),
+    "A noisy site": replace(WIDE, noisy_site=True),
+    "Heavy rows": Study(300, (10, 10), heavy_rows=True),
+    "Twins and siblings, confounds": TWINS,
+    "Series": SERIES,
+    "Rounded copies": COPIES,
+    "Replicates": replace(COPIES, replicate_noise=0.3),
+    "Batches regressed out": BATCHES,
+    "A star with related ends": Study(widths=(8, 8, 3), related_ends=True),
+    "Mixed: twins, site, heavy rows": replace(TWINS, noisy_site=True, heavy_rows=True),
+    "Mixed: series, heavy rows": replace(SERIES, heavy_rows=True),
+    "Mixed: series, site, twins": replace(SERIES, noisy_site=True, families=True),
+    "Mixed: series, replicates": replace(SERIES, n_rows=150, replicate_noise=0.13),
+    "Mixed: replicates, heavy rows": replace(COPIES, replicate_noise=0.3, heavy_rows=True),
+    "Mixed: batches, site, heavy rows": replace(BATCHES, noisy_site=True, heavy_rows=True),
+    "Skewed: log-normal": Study(values="log-normal"),
+    "Skewed: log-normal, heavy rows": Study(values="log-normal", heavy_rows=True),
+    "Skewed: counts, site": Study(values="counts", noisy_site=True),
+    "Skewed: sparse": Study(values="sparse"),
+    "Skewed: sparse, heavy rows": Study(values="sparse", heavy_rows=True),
+    "A factor": Study(n_factors=1),
+    "A factor, heavy rows": Study(n_factors=1, heavy_rows=True),
+    "A factor, twins, site": Study(240, n_factors=1, families=True, noisy_site=True),
+    "A factor, series": replace(SERIES, n_factors=1),
 }
-# The methods that declare no problem are tested on held-out rows, and so get more rows.
-HELD_OUT = Case(ProbabilisticCCA(), widths=(8, 8), sizes=(1,) * 120)
-for method in SHARED_SPACES:
-    if not getattr(mvdist, method).tags.declares_problem:
-        case = replace(HELD_OUT, estimator=getattr(mvdist, method)())
-        TESTS[f"{method}, held out, noise"] = case
-        TESTS[f"{method}, held out, one factor"] = replace(case, strengths=(2,))
-TESTS |= {
-    "CCA, 120 rows, one weak factor": replace(HELD_OUT, estimator=CCA(), strengths=(1.22,)),
-    "Designs, one weak factor": replace(HELD_OUT, strengths=(1.22,)),
-    "Designs, two factors": replace(HELD_OUT, estimator=ProbabilisticCCA(3), strengths=(4, 2)),
-    "Designs, 15 confounds": replace(HELD_OUT, n_confounds=15),
-    "Designs, families of 1 to 7, 4 confounds": replace(HELD_OUT, sizes=UNEQUAL * 2, n_confounds=4),
-    "Designs, half unpaired, one factor": replace(
-        HELD_OUT, sizes=(1,) * 240, unpaired=0.5, strengths=(2,)
-    ),
-    "Designs, three views, one factor": replace(
-        HELD_OUT, estimator=GCCA(partial_rows=True, shrinkage=0), widths=(8, 8, 8), strengths=(2,)
-    ),
-    "KernelCCA, 2 confounds": replace(HELD_OUT, estimator=KernelCCA(n_landmarks=30), n_confounds=2),
+COVERED = {
+    "A factor": Study(n_factors=1),
+    "A factor, twins, confounds": Study(n_factors=1, families=True, n_confounds=5),
+    "A factor, series": Study(600, n_factors=1, autocorrelation=0.8),
 }
-COVERAGE = {
-    "CCA, noise": Case(),
-    "CCA, one factor": Case(strengths=(2,)),
-    "CCA, two factors, 500 rows": Case(strengths=(2, 1), sizes=(1,) * 500),
-    "CCA, one factor, 5 confounds": Case(strengths=(2,), n_confounds=5),
-    "CCA, one factor, 30 families of 3": Case(strengths=(2,), sizes=(3,) * 30),
-    "RidgeCCA, wide, one factor": Case(RidgeCCA(1), strengths=(5,), widths=(100, 50)),
-    "SparseCCA, one factor": Case(SparseCCA(1, penalty=0.5), (3,), (30, 20), support=6),
-    "ProbabilisticCCA, one factor": Case(ProbabilisticCCA(), strengths=(2,)),
-    "RobustCCA, one factor": Case(RobustCCA(), strengths=(2,)),
-}
+STAR = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]
 
 
-def rates(case, n_sets, n_permutations, seed):
-    """The share of data sets in which each component is significant, up to the first unreal one."""
-    count, found = len(case.strengths) + 1, []
-    for number in range(n_sets):
-        rng = np.random.default_rng([seed, number])
-        views, confounds, groups, labels = case.sample(rng, case.population(rng))
-        # This is permutation_test without its fit, from which it takes only the correlations.
-        rows = ResampledRows.read(case.estimator, views, confounds, groups, number, labels)
-        found.append(stepwise_pvalues(rows, count, n_permutations, number)[0] <= LEVEL)
-    shares = [f"{share:.1%}" for share in np.mean(found, axis=0)]
-    return [shares[-1], ", ".join(shares[:-1])]
+class RefittedRidge(RidgeCCA):
+    """A subclass declares no problem, so the test refits it."""
 
 
-def coverage(case, n_sets, n_resamples, seed):
-    """Of the canonical correlations and, for the real factors, of the first view's loadings."""
-    count, correlations, widths, loadings = case.estimator.n_components, [], [], []
-    truth = np.pad([strength**2 / (1 + strength**2) for strength in case.strengths], (0, count))[
-        :count
+class RefittedRGCCA(RGCCA):
+    """The same for three views."""
+
+
+def estimator_for(study, refitted=False, tuned=True):
+    settings = {} if tuned else {"shrinkage": 0.5, "scale": True}
+    if study.related_ends:
+        return (RefittedRGCCA if refitted else RGCCA)(1, connection=STAR, **settings)
+    return (RefittedRidge if refitted else RidgeCCA)(study.n_factors + 1, **settings)
+
+
+def data_sets(study, count, seed):
+    """Yield the views by name, the name of any confounds among them, and any groups."""
+    for number in range(count):
+        views, confounds, groups = study.draw(np.random.default_rng([seed, number]))
+        named = {f"view{index}": view for index, view in enumerate(views)}
+        if confounds is None:
+            yield named, None, groups
+        else:
+            yield named | {"confounds": confounds}, "confounds", groups
+
+
+def n_significant(estimator, data, n_permutations, seed, labels=None):
+    """This is `permutation_test` without the fit from which it takes only the correlations."""
+    rows = ResampledRows.read(estimator, *data, seed, labels)
+    pvalues, _ = stepwise_pvalues(rows, estimator.n_components, n_permutations, seed)
+    return np.sum(pvalues <= LEVEL)
+
+
+def fitted(estimator, data):
+    views, confounds, groups = data
+    return estimator.set_params(confounds=confounds).fit(views, groups=groups)
+
+
+def n_by_wilks(data):
+    """Return None if it refuses the rows."""
+    views, confounds, groups = data
+    try:
+        return mvdist.wilks_test(mvdist.as_corpus(views, groups=groups), confounds).n_significant()
+    except InputError:
+        return None
+
+
+def rates(counts, n_factors):
+    """The share of data sets with too many components, and in brackets with all the real ones."""
+    counts = np.array([count or 0 for count in counts])
+    found = f" ({np.mean(counts >= n_factors):.1%})" if n_factors else ""
+    return f"{np.mean(counts > n_factors):.1%}{found}"
+
+
+def design_row(study, options):
+    tuned, permutations = options.tuned, options.resamples or 19
+    tests, refits, reports, validated, classical = [], [], [], [], []
+    for number, data in enumerate(data_sets(study, options.sets, options.seed)):
+        if "test" in options.columns:
+            tests.append(
+                n_significant(estimator_for(study, tuned=tuned), data, permutations, number)
+            )
+        if "refitted" in options.columns and number % 4 == 0:
+            estimator = estimator_for(study, True, tuned)
+            refits.append(n_significant(estimator, data, permutations, number))
+        if "report" in options.columns:
+            model = fitted(estimator_for(study, tuned=tuned), data)
+            reports.append(find(model, data[0], groups=data[2]).n_holding)
+        if "cv" in options.columns and number % 40 == 0:
+            model = fitted(estimator_for(study), data)
+            validated.append(getattr(model, "cv_correlations_", [np.nan])[0])
+        if "wilks" in options.columns:
+            classical.append(n_by_wilks(data))
+    cells = [
+        rates(counts, study.n_factors) if counts else "" for counts in (tests, refits, reports)
     ]
-    for number in range(n_sets):
-        rng = np.random.default_rng([seed, number])
-        population = case.population(rng)
-        views, confounds, groups, labels = case.sample(rng, population)
-        result = mvdist.bootstrap(
-            case.estimator, views, n_resamples, 0.95, groups, confounds=confounds, y=labels
-        )
-        table, shared = result.correlations, population[0][0]
-        # No canonical correlation is negative, so a bound below 0 says no more than 0.
-        widths.append(table["upper"] - table["lower"].clip(0))
-        correlations.append((table["lower"] <= truth) & (truth <= table["upper"]))
-        for k, on_factor in enumerate(shared):
-            length, table = linalg.norm(on_factor), result.loadings["view0"].loc[k + 1]
-            true = on_factor / length * np.sqrt((1 + length**2) / (1 + np.sum(shared**2, axis=0)))
-            true *= np.sign(true @ table["estimate"])
-            loadings.append(np.mean((table["lower"] <= true) & (true <= table["upper"])))
-    by_factor = np.reshape(loadings, (n_sets, -1)).mean(axis=0)
-    return [
-        ", ".join(f"{rate:.0%}" for rate in np.mean(correlations, axis=0)),
-        ", ".join(f"{width:.2f}" for width in np.mean(widths, axis=0)),
-        ", ".join(f"{rate:.0%}" for rate in by_factor),
-    ]
+    cells.append(f"{np.nanmean(validated):.2f}" if validated else "")
+    if not classical:
+        return [*cells, "", ""]
+    refused = classical.count(None) / len(classical)
+    return [*cells, f"{refused:.1%}", rates(classical, study.n_factors) if refused < 1 else ""]
+
+
+def method_row(method, options):
+    """The false positives of a method with its default parameters, on normal noise."""
+    estimator, counts = mvdist.make_estimator(method, {"n_components": 1}), []
+    for number, data in enumerate(data_sets(Study(), options.sets, options.seed)):
+        labels = np.arange(Study.n_rows) % 3 if estimator.tags.needs_labels else None
+        counts.append(n_significant(estimator, data, options.resamples or 19, number, labels))
+    return [rates(counts, 0)]
+
+
+def coverage_row(study, options):
+    """How often the first component's intervals hold the population's values."""
+    width, correlations, lengths, loadings = study.widths[0], [], [], []
+    loading = (CORRELATION + (1 - CORRELATION) * width) ** -0.5
+    for views, confounds, groups in data_sets(study, options.sets, options.seed):
+        count = options.resamples or 100
+        result = mvdist.bootstrap(mvdist.CCA(1), views, count, groups=groups, confounds=confounds)
+        interval, table = result.correlations.loc[1], result.loadings["view0"]
+        correlations.append(interval["lower"] <= CORRELATION <= interval["upper"])
+        lengths.append(interval["upper"] - max(0, interval["lower"]))
+        true = loading * np.sign(table["estimate"].sum())
+        loadings.append(np.mean((table["lower"] <= true) & (true <= table["upper"])))
+    return [f"{np.mean(correlations):.0%}", f"{np.mean(lengths):.2f}", f"{np.mean(loadings):.0%}"]
+
+
+PARTS = {
+    "designs": (DESIGNS, design_row, "Test|Refitted test|Report|Mean cv|Wilks refuses|Wilks finds"),
+    "methods": ({method: method for method in SHARED_SPACES}, method_row, "Test"),
+    "coverage": (COVERED, coverage_row, "Correlation covered|Mean width|Loadings covered"),
+}
+COLUMNS = ["test", "refitted", "report", "cv", "wilks"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", default="tests", choices=["tests", "coverage"])
+    parser.add_argument("part", nargs="?", default="designs", choices=PARTS)
     parser.add_argument("--sets", type=int, default=400)
-    parser.add_argument("--resamples", type=int, default=199)
+    parser.add_argument("--resamples", type=int, help="by default 19 permutations, or 100 draws")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", default=[""], help="words in the names of cases")
+    parser.add_argument("--columns", nargs="*", default=COLUMNS, choices=COLUMNS)
+    parser.add_argument("--tuned", action="store_true", help="leave every setting at its default")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", mvdist.MvdistWarning)
-    cases, measure, columns = {
-        "tests": (TESTS, rates, ["False positives", "Real factors found"]),
-        "coverage": (
-            COVERAGE,
-            coverage,
-            ["Correlations covered", "Mean width", "Loadings covered"],
-        ),
-    }[options.part]
-    print(f"| Case | {' | '.join(columns)} | CPU seconds |\n{'|---' * (len(columns) + 2)}|")
+    warnings.simplefilter("ignore")
+    dask.config.set(num_workers=1)
+    cases, measure, headings = PARTS[options.part]
+    columns = ["Case", *headings.split("|"), "CPU seconds"]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for name, case in cases.items():
         if any(word in name for word in options.only):
             start = time.process_time()
-            cells = measure(case, options.sets, options.resamples, options.seed)
-            print(
-                f"| {name} | {' | '.join(cells)} | {time.process_time() - start:.0f} |", flush=True
-            )
+            cells = [name, *measure(case, options), f"{time.process_time() - start:.0f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ SIMILARITIES = {
 }
 
 
-def multi30k():
+def multi30k(held_out="val"):
     training, validation = [], []
     for language in ("en", "de"):
         words = make_pipeline(
@@ -31,7 +31,7 @@ def multi30k():
         )
         lines = [
             gzip.decompress((DATA / "multi30k" / f"{part}.{language}.gz").read_bytes()).splitlines()
-            for part in ("train", "val")
+            for part in ("train", held_out)
         ]
         training.append(words.fit_transform(lines[0]))
         validation.append(words.transform(lines[1]))

@@ -57,7 +57,8 @@ def main() -> None:
             apart = x[: len(x) // 2], np.vstack([y[:n_pairs], y[len(x) // 2 :]])
             for partners, views in (("hidden", (x, y)), ("absent", apart)):
                 start = time.perf_counter()
-                model = mvdist.SemiPairedCCA(options.components).fit(semi_paired(*views, n_pairs))
+                model = mvdist.SemiPairedCCA(options.components, judge="correlation")
+                model.fit(semi_paired(*views, n_pairs))
                 seconds, score = time.perf_counter() - start, model.score(test)
                 winner = model.method_ + f", {model.rounds_} rounds" * bool(model.rounds_)
                 cells = [name, f"{n_pairs:,}", partners, f"{ridge:.3f}", f"{score:.3f}"]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mvdist.inference.finding import Finding
     from mvdist.inference.intervals import bootstrap
     from mvdist.inference.permutation import permutation_test
+    from mvdist.inference.stability import stability_selection
     from mvdist.inference.wilks import wilks_test
     from mvdist.ingestion.arrivals import ingest_new_files
     from mvdist.ingestion.compact import compact
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from mvdist.lifecycle.versions import (
         current_version,
         list_models,
+        mark_embedded,
         promote,
         prune_models,
         rollback,
@@ -51,6 +53,8 @@ if TYPE_CHECKING:
     from mvdist.methods.cotraining.co_training import CoTraining
     from mvdist.methods.cotraining.cross_view_bootstrap import CrossViewBootstrap
     from mvdist.methods.cotraining.view_disagreement import ViewDisagreement
+    from mvdist.methods.factor_analysis.group_factor_analysis import GroupFactorAnalysis
+    from mvdist.methods.hashing.cross_modal_hashing import CrossModalHashing
     from mvdist.methods.kernel.kernel_cca import KernelCCA
     from mvdist.methods.latent.bayesian_cca import BayesianCCA
     from mvdist.methods.latent.probabilistic_cca import ProbabilisticCCA
@@ -62,11 +66,14 @@ if TYPE_CHECKING:
     from mvdist.methods.networks.ccanet import CCANet
     from mvdist.methods.networks.pcanet import PCANet
     from mvdist.methods.networks.randnet import RandNet
+    from mvdist.methods.semi_paired.embedding_adapter import EmbeddingAdapter
     from mvdist.methods.semi_paired.i2scca import I2SCCA
     from mvdist.methods.semi_paired.neca import NeCA
     from mvdist.methods.semi_paired.semi_cca import SemiCCA
     from mvdist.methods.semi_paired.semi_lrcca import SemiLRCCA
     from mvdist.methods.semi_paired.semi_paired_cca import SemiPairedCCA
+    from mvdist.methods.sparse.diablo import DIABLO
+    from mvdist.methods.sparse.pls import PLS
     from mvdist.methods.sparse.sparse_cca import SparseCCA
     from mvdist.methods.svm.kernel_lda import KernelLDA
     from mvdist.methods.svm.mkl import MKL
@@ -103,6 +110,7 @@ _LAZY = {
     "ingest_new_files": "mvdist.ingestion.arrivals",
     "current_version": "mvdist.lifecycle.versions",
     "list_models": "mvdist.lifecycle.versions",
+    "mark_embedded": "mvdist.lifecycle.versions",
     "promote": "mvdist.lifecycle.versions",
     "prune_models": "mvdist.lifecycle.versions",
     "rollback": "mvdist.lifecycle.versions",
@@ -122,14 +130,17 @@ _LAZY = {
     "wilks_test": "mvdist.inference.wilks",
     "permutation_test": "mvdist.inference.permutation",
     "bootstrap": "mvdist.inference.intervals",
+    "stability_selection": "mvdist.inference.stability",
     **_METHODS,
 }
 
 __all__ = [
     "CCA",
+    "DIABLO",
     "GCCA",
     "I2SCCA",
     "MKL",
+    "PLS",
     "PSVM2V",
     "RGCCA",
     "RPSVM2V",
@@ -142,10 +153,13 @@ __all__ = [
     "CoTraining",
     "ConcurrentWriteError",
     "Corpus",
+    "CrossModalHashing",
     "CrossViewBootstrap",
     "DamagedDataError",
+    "EmbeddingAdapter",
     "Evaluation",
     "Finding",
+    "GroupFactorAnalysis",
     "InputError",
     "KernelCCA",
     "KernelLDA",
@@ -188,6 +202,7 @@ __all__ = [
     "list_models",
     "load_model",
     "make_estimator",
+    "mark_embedded",
     "match",
     "open_corpus",
     "open_files",
@@ -201,6 +216,7 @@ __all__ = [
     "report_version",
     "retrain",
     "rollback",
+    "stability_selection",
     "storable",
     "training_rows",
     "watch_progress",

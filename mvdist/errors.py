@@ -1,9 +1,13 @@
 """The errors and the warning of mvdist, and helpers that word their messages."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from inspect import currentframe
+from threading import RLock
+
+_FILTERS = RLock()
 
 
 class MvdistError(Exception):
@@ -40,6 +44,16 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("mvdist."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MvdistWarning, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide the warnings of fits and drawings that the user did not ask for."""
+    # The filters belong to all threads.
+    with _FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore", MvdistWarning)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

@@ -43,22 +43,28 @@ def decision(report: mvdist.Retrained) -> str:
 def _metrics(report: mvdist.Retrained) -> list[dict[str, Any]]:
     record = report.record
     if "correlations" not in record:
-        accuracy = record["held_out_accuracy"]
-        return [{"held-out accuracy": "" if accuracy is None else f"{accuracy:.4f}"}]
+        name, key = ("R²", "r2") if "held_out_r2" in record else ("accuracy", "accuracy")
+        value = record[f"held_out_{key}"]
+        return [{f"held-out {name}": "" if value is None else f"{value:.4f}"}]
     columns = {
         "training": record["correlations"],
-        "held out": record["held_out_correlations"],
+        "held out": record["held_out_correlations"] or [None],
         f"with version {record['parent']}": record.get("movement", {}).get("agreement"),
     }
     columns = {heading: values for heading, values in columns.items() if values}
     return [
         {"component": number}
         | {
-            name: "" if value is None else f"{value:.4f}"
+            name: _lacking(name, record) if value is None else f"{value:.4f}"
             for name, value in zip(columns, row, strict=True)
         }
         for number, row in enumerate(zip_longest(*columns.values()), 1)
     ]
+
+
+def _lacking(column: str, record: dict[str, Any]) -> str:
+    none_at_all = column == "held out" and not record["held_out_correlations"]
+    return "too few rows are held out" if none_at_all else ""
 
 
 def _text(text: str) -> str:

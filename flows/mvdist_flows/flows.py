@@ -58,10 +58,10 @@ def train(job_file: str) -> Any:
 
 @_flow
 def transform(job_file: str) -> dict[str, int]:
-    """Write the current model's scores for every row of the corpus."""
+    """Write the current model's scores, its vectors or both, for every row of the corpus."""
     job = read_job(job_file)
-    if not job.scores:
-        raise mvdist.InputError(f"job file {job_file}: transform needs the key scores")
+    if not (job.scores or job.vectors):
+        raise mvdist.InputError(f"job file {job_file}: transform needs the key scores or vectors")
     return with_retries(write_scores, job)(job)
 
 

@@ -138,10 +138,12 @@ class Job(_Section):
     corpus: Place | None = None
     method: str = "RidgeCCA"
     params: dict[str, Any] = {}
+    ordered: bool | None = None
     cluster: Cluster | None = None
     registry: Place
     gate: Gate = Gate.model_construct()
     scores: Place | None = None
+    vectors: Place | None = None
     report: Place | bool = True
     retries: Retries = Retries.model_construct()
 
@@ -160,7 +162,11 @@ class Job(_Section):
             raise ValueError("ingest says how to read the sources; name some")
         if self.scores and not self.scores.lower().endswith((".parquet", ".zarr")):
             raise ValueError("scores must end in .parquet or .zarr")
-        mvdist.make_estimator(self.method, self.params)
+        estimator = mvdist.make_estimator(self.method, self.params)
+        if self.vectors and not self.vectors.lower().endswith(".parquet"):
+            raise ValueError("vectors must end in .parquet")
+        if self.vectors and not hasattr(estimator, "write_vectors"):
+            raise ValueError(f"{self.method} is a classifier, which has no vectors")
         return self
 
     @property

@@ -52,7 +52,7 @@ def ingest_sources(job: Job) -> dict[str, int]:
 
 @task(name="check, fit and publish", cache_policy=NO_CACHE, persist_result=False)
 def update_registry(job: Job, refresh: bool) -> mvdist.Retrained:
-    estimator = mvdist.make_estimator(job.method, job.params)
+    estimator = _estimator(job)
     with _logged_warnings():
         rows = job.rows()
         # Mistakes are found before a cluster is waited for.
@@ -60,9 +60,27 @@ def update_registry(job: Job, refresh: bool) -> mvdist.Retrained:
         mvdist.check_registry(job.registry)
         with running_on(job.cluster) as where, shown_progress("Retraining"):
             get_run_logger().info("Retraining %s on %s", job.method, where)
-            gate = job.gate.model_dump()
-            run = mvdist.retrain(estimator, rows, job.registry, refresh=refresh, **gate)
+            options: dict[str, Any] = job.gate.model_dump() | {"ordered": job.ordered}
+            run = mvdist.retrain(estimator, rows, job.registry, refresh=refresh, **options)
             return replace(run, notes=[*run.notes, *_report(job, rows, run)])
+
+
+def _estimator(job: Job) -> Any:
+    """Without a number of components, a registry that began under "auto" or is new gets "auto".
+
+    Any other keeps the method's own default, since its users' indexes have that width.
+    """
+    estimator = mvdist.make_estimator(job.method, job.params)
+    if "n_components" in job.params or not estimator.tags.finds_components:
+        return estimator
+    try:
+        versions = mvdist.list_models(job.registry)
+    except mvdist.InputError:
+        versions = []
+    in_use = [version for version in versions if version["status"] in ("current", "pinned")]
+    if all(version.get("params", {}).get("n_components") == "auto" for version in in_use):
+        estimator.set_params(n_components="auto")
+    return estimator
 
 
 def _report(job: Job, rows: Any, run: mvdist.Retrained) -> list[str]:
@@ -92,7 +110,11 @@ def write_scores(job: Job) -> dict[str, int]:
         with running_on(job.cluster) as where, shown_progress("Scores"):
             get_run_logger().info("Scoring with version %d on %s", version, where)
             classifies = hasattr(model, "write_predictions") and len(model.classes_)
-            (model.write_predictions if classifies else model.write_scores)(corpus, job.scores)
+            predicts = classifies or hasattr(model, "space_")
+            if job.scores:
+                (model.write_predictions if predicts else model.write_scores)(corpus, job.scores)
+            if job.vectors:
+                model.write_vectors(corpus, job.vectors)
     return {"version": version, "n_rows": len(corpus)}
 
 

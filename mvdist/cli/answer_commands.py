@@ -9,15 +9,17 @@ import click
 
 import mvdist
 from mvdist.cli.file_options import EPILOG, corpora_or_files, corpus_or_files, file_options
-from mvdist.cli.options import cluster, data_argument, overwrite_option, scheduler_option
+from mvdist.cli.options import (
+    cluster,
+    data_argument,
+    ordered_option,
+    overwrite_option,
+    scheduler_option,
+)
 from mvdist.cli.output import json_option, show
+from mvdist.cli.table_output import out_option, write_table
 from mvdist.errors import MvdistWarning
 
-_out_option = click.option(
-    "--out",
-    metavar="PATH",
-    help="A path that ends in .parquet or .csv.  [default: CSV on standard output]",
-)
 _similarity_option = click.option(
     "--similarity",
     default="auto",
@@ -48,7 +50,7 @@ _hubs_option = click.option(
 @click.option("--unpaired-queries", is_flag=True, help="Match the former with every row.")
 @_similarity_option
 @_hubs_option
-@_out_option
+@out_option
 @overwrite_option
 @scheduler_option
 @file_options
@@ -109,7 +111,8 @@ def match(
 @click.command(epilog=EPILOG)
 @click.argument("model")
 @data_argument
-@_out_option
+@click.option("--target", help="The view to predict.  [default: the one that is not given]")
+@out_option
 @overwrite_option
 @scheduler_option
 @file_options
@@ -117,27 +120,25 @@ def match(
 def predict(
     model: str,
     data: tuple[str, ...],
+    target: str | None,
     out: str | None,
     overwrite: bool,
     scheduler: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Write MODEL's classes, clusters or flags for the rows of CORPUS or of files, by id."""
-    from mvdist.storage.location import Location
+    """Write MODEL's classes, clusters, flags or predicted view for CORPUS or files, by id."""
+    from mvdist.model.prediction import predicted_view_table
 
-    if out is None and (as_json or scheduler):
-        raise click.UsageError("--json and --scheduler need --out.")
     estimator = mvdist.load_model(model)
     views = estimator.fitted_.as_corpus(corpus_or_files(data, options, estimator))
-    table = estimator.fitted_.predictions(views)
-    if out is None:
-        table.stream_csv(sys.stdout.buffer)
-        return
-    with cluster(scheduler):
-        table.write(path := Location.of(out), overwrite)
-    facts = {"path": str(path), "n_rows": len(views), "views": list(table.views)}
-    show(facts, [f"Wrote the predictions for {len(views):,} rows to {path}"], as_json)
+    if estimator.tags.predicts_views:
+        table = predicted_view_table(estimator.fitted_, views, target)
+    elif target is None:
+        table = estimator.fitted_.predictions(views)
+    else:
+        raise click.UsageError(f"{type(estimator).__name__} predicts no view; leave out --target.")
+    write_table(table, "the predictions", out, overwrite, scheduler, as_json)
 
 
 @click.command(epilog=EPILOG)
@@ -152,6 +153,7 @@ def predict(
 @_similarity_option
 @_hubs_option
 @click.option("--queries", default=10_000, show_default=True, help="The most queries to sample.")
+@ordered_option
 @click.option("--out", metavar="PATH", help="Also write the result to a .json file.")
 @overwrite_option
 @scheduler_option
@@ -164,6 +166,7 @@ def evaluate(
     similarity: str,
     hubs: bool,
     queries: int,
+    ordered: bool | None,
     out: str | None,
     overwrite: bool,
     scheduler: str | None,
@@ -182,7 +185,13 @@ def evaluate(
         # The result opens with the same words.
         warnings.filterwarnings("ignore", ".*in the training set", MvdistWarning)
         result = mvdist.evaluate(
-            estimator, views, k=k, similarity=similarity, hubs=hubs, n_queries=queries
+            estimator,
+            views,
+            ordered=ordered,
+            k=k,
+            similarity=similarity,
+            hubs=hubs,
+            n_queries=queries,
         )
     facts = result.to_dict()
     if out is not None:
@@ -195,10 +204,22 @@ def evaluate(
 @click.argument("model")
 @click.option("--out", required=True, metavar="PATH", help="A path that ends in .npz.")
 @click.option("--scores", is_flag=True, help="Give transform's scores, without match's weights.")
+@click.option("--target", help="Give the prediction of this view from the others.")
+@click.option("--version", type=int, help="Of a registry.  [default: the current one]")
 @overwrite_option
 @json_option
-def export(model: str, out: str, scores: bool, overwrite: bool, as_json: bool) -> None:
+def export(
+    model: str,
+    out: str,
+    scores: bool,
+    target: str | None,
+    version: int | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
     """Write a linear MODEL as a mean and a matrix for each view."""
-    estimator = mvdist.load_model(model)
-    arrays = mvdist.export_linear(estimator, out, weighted=not scores, overwrite=overwrite)
+    estimator = mvdist.load_model(model, version)
+    arrays = mvdist.export_linear(
+        estimator, out, weighted=not scores, target=target, overwrite=overwrite
+    )
     show({"path": out, "arrays": list(arrays)}, [f"Wrote {', '.join(arrays)} to {out}"], as_json)

@@ -1,6 +1,8 @@
 """Describe a corpus or a model for the commands, as a dict for JSON and as lines of text."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from textwrap import wrap
+from typing import TYPE_CHECKING, Any, cast
 
 from mvdist.cli.output import cell, table
 from mvdist.errors import listing
@@ -9,6 +11,9 @@ if TYPE_CHECKING:
     from mvdist.data.base import ViewSpec
     from mvdist.data.store.stored import StoredCorpus
     from mvdist.model.estimator import Estimator
+    from mvdist.model.shared_space import SharedSpace
+
+_ADAPTER_FACTS = ("cv_recall", "n_held_out", "n_gallery", "agreement")
 
 
 def corpus_facts(corpus: "StoredCorpus") -> dict[str, Any]:
@@ -31,6 +36,7 @@ def corpus_facts(corpus: "StoredCorpus") -> dict[str, Any]:
                 **_size(spec),
                 "dtype": spec.dtype,
                 "sparse": spec.sparse,
+                **({"missing_cells": True} if spec.missing_cells else {}),
             }
             for view, spec in corpus.views.items()
         },
@@ -53,7 +59,7 @@ def corpus_lines(facts: dict[str, Any]) -> list[str]:
 def model_facts(model: "Estimator[Any]", path: str, version: int | None = None) -> dict[str, Any]:
     """Return what `mvdist info --json` prints for a fitted model."""
     from mvdist.model.classifier import Classifier
-    from mvdist.model.display import PER_VIEW
+    from mvdist.model.display import PER_VIEW, fit_notes
     from mvdist.storage.documents import plain
 
     attributes = model.fitted_.state()
@@ -62,6 +68,8 @@ def model_facts(model: "Estimator[Any]", path: str, version: int | None = None) 
         for attribute, name in PER_VIEW.items()
         if isinstance(by_view := attributes.get(attribute), dict)
     }
+    if steps := model.fitted_.preprocessing:
+        chosen["preprocess"] = steps.names()
     facts = {
         "kind": "model",
         "path": path,
@@ -77,16 +85,39 @@ def model_facts(model: "Estimator[Any]", path: str, version: int | None = None) 
         **model.provenance_,
     }
     if isinstance(model, Classifier):
-        return plain(facts | {"classes": model.classes_, "findings": model.fitted_.findings()})
-    space = {
+        learnt = {"classes": model.classes_, "findings": model.fitted_.findings()}
+        return plain(facts | learnt | {"notes": fit_notes(model.fitted_)})
+    return plain(facts | _space_facts(cast("SharedSpace", model)))
+
+
+def _space_facts(model: "SharedSpace") -> dict[str, Any]:
+    from mvdist.model.review.private import views_by_component
+    from mvdist.model.review.summary import notes_on
+
+    attributes, held_out = model.fitted_.state(), model.held_out_
+    pairs = model.pair_correlations_.reset_index().to_dict("records")
+    views_with = list(views_by_component(model.fitted_).values())
+    is_partial = any(len(views) < len(model.maps_) for views in views_with)
+    return {
+        "component_views": views_with,
+        "variance_explained": model.variance_explained().T.to_dict("list") if is_partial else None,
         "n_components": model.fitted_.n_components,
         "route": attributes.get("route_"),
         "n_pairs": attributes.get("n_pairs_"),
         "comparison": attributes.get("candidates_"),
+        "maps_compared": attributes.get("maps_compared_"),
+        **{name: attributes[f"{name}_"] for name in _ADAPTER_FACTS if f"{name}_" in attributes},
         "correlations": model.fitted_.correlations,
         "cv_correlations": attributes.get("cv_correlations_"),
+        "held_out_correlations": held_out.correlations,
+        "held_out_basis": held_out.basis,
+        "pair_correlations": [
+            pair | {"linked": (pair["first"], pair["second"]) in model.linked_pairs_}
+            for pair in pairs
+        ],
+        "cautions": list(map(asdict, model.cautions_)),
+        "notes": notes_on(model),
     }
-    return plain(facts | space)
 
 
 def model_lines(facts: dict[str, Any]) -> list[str]:
@@ -105,6 +136,7 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
         *_view_table(facts["views"]),
         "",
         *(_classifier_lines if classifies else _space_lines)(facts),
+        *(line for note in facts["notes"] for line in _paragraph(note)),
         f"Model: {facts['path']}{version}",
     ]
 
@@ -121,25 +153,60 @@ def _classifier_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def _space_lines(facts: dict[str, Any]) -> list[str]:
-    columns = {"training": facts["correlations"], "held-out": facts["cv_correlations"]}
-    columns = {name: values for name, values in columns.items() if values}
-    rows = [
-        [number, *map(_rounded, values)]
-        for number, values in enumerate(zip(*columns.values(), strict=True), 1)
-    ]
+    if facts["maps_compared"] is not None:
+        return [*_map_lines(facts["maps_compared"]), *_paragraph(facts["held_out_basis"])]
     return [
         *_comparison_lines(facts["comparison"]),
+        *_share_lines(facts),
         "Correlations:",
-        *table([["component", *columns], *rows]),
+        *_correlation_table(facts),
         "",
+        *_paragraph(facts["held_out_basis"]),
         *_unpaired_hint(facts),
     ]
+
+
+def _share_lines(facts: dict[str, Any]) -> list[str]:
+    """Which views have which component, for a model in which that differs."""
+    if not (shares := facts["variance_explained"]):
+        return []
+    rows = [
+        [at + 1, *(f"{shares[view][at]:.1%}" if view in views else None for view in shares)]
+        for at, views in enumerate(facts["component_views"])
+    ]
+    title = "Variance explained, in the views that have each component:"
+    return [title, *table([["component", *shares], *rows]), ""]
+
+
+def _correlation_table(facts: dict[str, Any]) -> list[str]:
+    """A line for each component and for each of several pairs of views, the strongest first."""
+    pairs = [pair for pair in facts["pair_correlations"] if pair["linked"]]
+    has_several = len(facts["pair_correlations"]) > facts["n_components"]
+    held_out = facts["held_out_correlations"]
+    rows: list[list[Any]] = [["component", *["views"] * has_several, "training", "held-out"]]
+    for number, training in enumerate(facts["correlations"], 1):
+        of_component = [pair for pair in pairs if pair["component"] == number and has_several]
+        views = set(facts["component_views"][number - 1])
+        sharing = [pair for pair in of_component if {pair["first"], pair["second"]} <= views]
+        for pair in sorted(sharing, key=lambda pair: -abs(pair["training"] or 0)):
+            figures = _rounded(pair["training"]), _rounded(pair["held_out"])
+            rows.append([number, f"{pair['first']} and {pair['second']}", *figures])
+        if len(views) > 1 and sharing == of_component:
+            figures = _rounded(training), _rounded(held_out[number - 1] if held_out else None)
+            rows.append([number, *["mean"] * has_several, *figures])
+    return table(rows)
+
+
+def _paragraph(text: str) -> list[str]:
+    return [*wrap(text, 100, break_long_words=False, break_on_hyphens=False), ""]
 
 
 def _comparison_lines(candidates: list[dict[str, Any]] | None) -> list[str]:
     if not candidates:
         return []
-    scores = [name for name in ("correlation", "accuracy", "to_beat") if name in candidates[0]]
+    scores = [
+        name for name in ("correlation", "accuracy", "recall", "to_beat") if name in candidates[0]
+    ]
     rows = [
         [
             _candidate_name(candidate),
@@ -150,6 +217,17 @@ def _comparison_lines(candidates: list[dict[str, Any]] | None) -> list[str]:
     ]
     lines = table([["method", *(name.replace("_", " ") for name in scores), ""], *rows])
     return ["Candidates, tuned on held-out pairs:", *map(str.rstrip, lines), ""]
+
+
+def _map_lines(maps: list[dict[str, Any]]) -> list[str]:
+    """An adapter's candidates. Its components are only the target's columns, so none is listed."""
+    settings, scores = ("view", "method", "ridge", "whitening"), ("recall", "cosine")
+    rows = [
+        [*map(row.get, settings), *(_rounded(row[s]) for s in scores), "chosen" * row["chosen"]]
+        for row in maps
+    ]
+    lines = map(str.rstrip, table([[*settings, *scores, ""], *rows]))
+    return ["Maps, on held-out pairs:", *lines, ""] if maps else []
 
 
 def _candidate_name(candidate: dict[str, Any]) -> str:

@@ -21,7 +21,7 @@ _PER_VIEW = {
     "na": ("VALUE", "A number or word that stands for an empty cell. Repeatable."),
     "real": ("VALUE", "A number or column that is a measurement, not a code or key. Repeatable."),
     "categories": ("VIEW", "Make indicators of this view's columns of text."),
-    "missing": ("HOW", "For empty cells: refuse (the default), absent, mean or a number."),
+    "missing": ("HOW", "For empty cells: refuse (the default), keep, absent, mean or a number."),
     "separator": ("CHAR", "Of a text file: one character, tab or space."),
     "decimal": ("MARK", "Of a text file: . or ,"),
     "header": ("LINE", "The line of the column names, 1-2 to skip units too, or 0 for none."),
@@ -61,7 +61,8 @@ def corpus_or_files(
 ) -> "Corpus":
     """Open one stored corpus, or the views of NAME=FILE arguments.
 
-    `model` is the fitted model that the rows are for. Without one, `confounds` names the view of
+    `model` is the fitted model that the rows are for. Empty cells that it takes are kept for it.
+    Without one, `confounds` names the view of
     confounds, whose text becomes indicators.
     """
     first = arguments[0]
@@ -69,6 +70,9 @@ def corpus_or_files(
     if len(arguments) > 1 or not is_path:
         if model is not None:
             confounds = confounds or model.fitted_.confounds
+            given_views = {argument.partition("=")[0] for argument in arguments}
+            kept = given_views.intersection(model.fitted_.missing_cell_views or ())
+            options = options | {"missing": options["missing"] or [f"{v}=keep" for v in kept]}
         if any(argument.startswith(f"{confounds}=") for argument in arguments):
             options = options | {"categories": (*options["categories"], confounds)}
         return open_named_files(arguments, options, None if model is None else model.views_)

@@ -15,6 +15,11 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 data_argument = click.argument("data", nargs=-1, required=True, metavar="CORPUS|NAME=FILE...")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace the file at PATH.")
+ordered_option = click.option(
+    "--ordered/--no-ordered",
+    default=None,
+    help="The rows are a series, or their order means nothing.  [default: find out]",
+)
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead of local threads."
 )
@@ -29,11 +34,24 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def estimator_options(methods: Iterable[str]) -> Decorator:
+def _count_or_auto(text: str) -> int | str:
+    if not (text == "auto" or text.isdecimal()):
+        raise ValueError(f"{text!r} is neither a whole number nor auto.")
+    return text if text == "auto" else int(text)
+
+
+def estimator_options(methods: Iterable[str], usual_components: int | str = 2) -> Decorator:
     default = "[default: RidgeCCA, or GCCA for more than two views]"
     return together(
         click.option("--method", help=f"One of {', '.join(methods)}.  {default}"),
-        click.option("-k", "--n-components", type=int, help="How many components.  [default: 2]"),
+        click.option(
+            "-k",
+            "--n-components",
+            type=_count_or_auto,
+            metavar="N|auto",
+            help="How many components. auto keeps those that help on held-out rows.  "
+            f"[default: {usual_components}]",
+        ),
         click.option(
             "--set",
             "settings",
@@ -45,15 +63,15 @@ def estimator_options(methods: Iterable[str]) -> Decorator:
     )
 
 
-def given_params(settings: Sequence[str], n_components: int | None) -> dict[str, Any]:
+def given_params(settings: Sequence[str], n_components: int | str | None) -> dict[str, Any]:
     params = dict(map(_setting, settings))
     if n_components is not None and params.setdefault("n_components", n_components) != n_components:
         raise click.UsageError("-k and --set n_components disagree.")
     return params
 
 
-def default_method(corpus: "Corpus", confounds: str | None) -> str:
-    return "GCCA" if len(corpus.views) - bool(confounds) > 2 else "RidgeCCA"
+def default_method(corpus: "Corpus", *not_fitted: str | None) -> str:
+    return "GCCA" if len(corpus.views.keys() - set(not_fitted)) > 2 else "RidgeCCA"
 
 
 def cluster(scheduler: str | None) -> AbstractContextManager[Any]:

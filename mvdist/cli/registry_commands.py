@@ -21,6 +21,7 @@ def list_versions(registry: str, as_json: bool) -> None:
     """List the versions in REGISTRY. --json adds their lineage."""
     versions = mvdist.list_models(registry)
     headings = ["version", "status", "created (UTC)", "method", "rows", "held out", "moved", "from"]
+    headings += ["width", "recall@1", "in index", "of"]
     lines = table([headings, *map(_row, versions)]) if versions else ["There is no version yet."]
     show({"versions": versions}, lines, as_json)
 
@@ -52,10 +53,21 @@ def promote(registry: str, version: int, as_json: bool) -> None:
 
 @models.command()
 @click.argument("registry")
+@click.argument("version", type=int, required=False)
+@json_option
+def embedded(registry: str, version: int | None, as_json: bool) -> None:
+    """Say that your index holds the vectors of VERSION, or of the current one."""
+    number = mvdist.mark_embedded(registry, version)
+    line = f"Later runs will test their queries against the vectors of version {number}."
+    show({"embedded": number}, [line], as_json)
+
+
+@models.command()
+@click.argument("registry")
 @click.option("--keep", type=int, required=True, help="How many of the newest versions stay.")
 @json_option
 def prune(registry: str, keep: int, as_json: bool) -> None:
-    """Remove old versions for good. The current one always stays."""
+    """Remove old versions for good. The current one and the embedded one stay."""
     removed = mvdist.prune_models(registry, keep)
     show({"removed": removed}, [f"Versions removed: {len(removed):,}."], as_json)
 
@@ -108,7 +120,17 @@ def drop(corpus: str, segment: str, as_json: bool) -> None:
 
 def _row(version: dict[str, Any]) -> list[Any]:
     held_out, movement = version.get("held_out_correlations"), version.get("movement")
-    held_out = held_out or [version.get("held_out_accuracy")]
+    held_out = held_out or [version.get("held_out_accuracy", version.get("held_out_r2"))]
+    index = version.get("index", {})
+    own, in_index = (
+        None if recall is None else f"{recall:.1%}"
+        for recall in (
+            index.get("own_recall") or version.get("retrieval", {}).get("candidate"),
+            index.get("recall"),
+        )
+    )
+    if index.get("embed_again"):
+        in_index = (in_index or "none") + " (embed again)" * (version["status"] != "rejected")
     return [
         version["version"],
         version["status"],
@@ -118,4 +140,8 @@ def _row(version: dict[str, Any]) -> list[Any]:
         f"{sum(held_out) / len(held_out):.4f}" if None not in held_out else None,
         movement and f"{movement['distance']:.3f}",
         version.get("parent"),
+        version.get("width"),
+        own,
+        in_index,
+        index.get("version"),
     ]

@@ -6,7 +6,7 @@ import click
 
 import mvdist
 from mvdist.cli.file_options import EPILOG, corpus_or_files, file_options
-from mvdist.cli.options import cluster, data_argument, scheduler_option
+from mvdist.cli.options import cluster, data_argument, ordered_option, scheduler_option
 from mvdist.cli.output import json_option, show
 
 
@@ -20,6 +20,7 @@ from mvdist.cli.output import json_option, show
 @click.option(
     "--held-out", is_flag=True, help="Vouch that the rows are new, where the model cannot tell."
 )
+@ordered_option
 @click.option("--title", help="Of the page.")
 @click.option("--overwrite", is_flag=True, help="Replace a file that is not an earlier report.")
 @scheduler_option
@@ -31,6 +32,7 @@ def report(
     out: str,
     version: int | None,
     held_out: bool,
+    ordered: bool | None,
     title: str | None,
     overwrite: bool,
     scheduler: str | None,
@@ -49,6 +51,7 @@ def report(
     fitted = None if is_registry else mvdist.load_model(model, version)
     views = corpus_or_files(data, options, fitted)
     wishes: dict[str, Any] = {"held_out": held_out, "title": title, "overwrite": overwrite}
+    wishes["ordered"] = ordered
     with cluster(scheduler):
         if fitted is None:
             finding = mvdist.report_version(model, views, out, version=version, **wishes)

@@ -1,6 +1,6 @@
 """A corpus over arrays that the user already has."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from numbers import Integral
@@ -11,7 +11,7 @@ import pandas as pd
 from dask.base import is_dask_collection
 from numpy.typing import NDArray
 
-from mvdist.data.base import Corpus, ImageSpec, Part, ViewSpec
+from mvdist.data.base import Corpus, ImageSpec, Part, ViewSpec, patterns_of
 from mvdist.data.block import Block
 from mvdist.data.rows import ViewRows, as_matrix
 from mvdist.errors import InputError
@@ -89,9 +89,26 @@ class ArrayCorpus(Corpus):
             if rows.gaps and view in fitted:
                 gaps = rows.gaps.as_fitted(view, fitted[view], means_of(view))
                 refilled[view] = replace(rows, spec=gaps.spec, gaps=gaps)
-        if not refilled:
+        return self._with_views(refilled)
+
+    def with_missing_cells(
+        self, kept: Collection[str], unfilled: Collection[str] = ()
+    ) -> "ArrayCorpus":
+        return self._with_views(
+            {
+                view: rows.with_missing_cells()
+                for view, rows in self.rows.views.items()
+                if view in kept or (view in unfilled and rows.gaps and rows.gaps.fills)
+            }
+        )
+
+    def presence_patterns(self) -> set[frozenset[str]]:
+        return patterns_of({view: rows.known_presence() for view, rows in self.rows.views.items()})
+
+    def _with_views(self, changed: dict[str, ViewRows]) -> "ArrayCorpus":
+        if not changed:
             return self
-        aligned = replace(self.rows, views=self.rows.views | refilled)
+        aligned = replace(self.rows, views=self.rows.views | changed)
         return ArrayCorpus(aligned, self.block_rows, self.pairing_error)
 
     def first_rows(self, count: int) -> Block:

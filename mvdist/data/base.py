@@ -1,9 +1,10 @@
 """`Corpus`, the interface through which every method reads rows, and the shapes of its views."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Literal
 
 import dask
 import numpy as np
@@ -13,16 +14,24 @@ from mvdist.data.block import Block, concatenate
 from mvdist.errors import InputError, listing
 from mvdist.records import storable
 
+if TYPE_CHECKING:
+    from mvdist.design.study import StudyDesign
+
 
 @storable("view")
 @dataclass(frozen=True)
 class ViewSpec:
-    """The shape of one view. `columns` is None when they have no names."""
+    """The shape of one view. `columns` is None when they have no names.
+
+    Unless `missing_cells` is None, a row that has the view may have NaN in some of its cells.
+    "mean" says that the user asked for these to be filled, and "keep" that the method must say how.
+    """
 
     width: int
     dtype: str
     columns: tuple[str, ...] | None = None
     sparse: bool = False
+    missing_cells: Literal["keep", "mean"] | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -136,9 +145,10 @@ class Corpus(ABC):
         Whether any row may have a label, or a group.
     pairing_error : str or None
         Why the views' ids do not seem to belong together. A fit that needs pairs raises it.
-    grows : bool
-        Whether the corpus is fitted again as rows are added, so that a row's fold must not depend
-        on the other rows.
+    design : StudyDesign or None
+        How the rows depend on each other, if that is known. With None a fit finds it out.
+    mean_filled : tuple of str
+        The views in which `ingest` has stored means in place of empty cells.
     """
 
     views: dict[str, ViewSpec]
@@ -149,6 +159,8 @@ class Corpus(ABC):
     has_labels: bool
     has_groups: bool
     pairing_error: str | None = None
+    design: "StudyDesign | None" = None
+    mean_filled: tuple[str, ...] = ()
 
     @abstractmethod
     def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
@@ -222,6 +234,35 @@ class Corpus(ABC):
         """
         return self
 
+    def presence_patterns(self) -> set[frozenset[str]]:
+        """Say which views the rows have, as far as that is known without a pass.
+
+        Returns
+        -------
+        set of frozenset of str
+            Each set of views that some row has. A view that only reading could tell about, such as
+            a Dask array, counts as present.
+        """
+        return {frozenset(self.views)}
+
+    def with_missing_cells(self, kept: Collection[str], unfilled: Collection[str] = ()) -> "Corpus":
+        """Let single NaN cells, which reading otherwise refuses, through to a model.
+
+        Parameters
+        ----------
+        kept : collection of str
+            The views whose NaN cells are to reach the blocks.
+        unfilled : collection of str
+            More such views, but only if they were opened with `missing="mean"`.
+
+        Returns
+        -------
+        Corpus
+            The same rows, with `missing_cells` set in those views. A stored corpus has set it
+            already, where there are any.
+        """
+        return self
+
     @property
     def row_bytes(self) -> float:
         """About what one row of all the views takes in memory."""
@@ -250,3 +291,11 @@ class Corpus(ABC):
     def __repr__(self) -> str:
         widths = ", ".join(f"{view}: {spec.width:,}" for view, spec in self.views.items())
         return f"<{type(self).__name__} of {self.n_rows:,} rows; columns {widths}>"
+
+
+def patterns_of(present: Mapping[str, NDArray[np.bool_]]) -> set[frozenset[str]]:
+    """Return each set of views that some row has, given which rows have each view."""
+    table = np.column_stack(list(present.values()))
+    is_complete = table.all(axis=1)
+    kinds = [*table[is_complete][:1], *np.unique(table[~is_complete], axis=0)]
+    return {frozenset(compress(present, kind)) for kind in kinds}

@@ -1,6 +1,7 @@
 """A corpus whose blocks a function makes, or reads, in the task that needs them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from math import ceil
 from numbers import Integral
@@ -88,6 +89,14 @@ class ComputedCorpus(Corpus):
         runs = (whole.ids[start : start + height] for start in range(0, self.n_rows, height))
         return [Part(replace(whole, ids=run), len(run)) for run in runs]
 
+    def with_missing_cells(self, kept: Collection[str], unfilled: Collection[str] = ()) -> Corpus:
+        corpus = copy(self)
+        corpus.views = {
+            view: replace(spec, missing_cells="keep") if view in kept else spec
+            for view, spec in self.views.items()
+        }
+        return corpus
+
     def first_rows(self, count: int) -> Block:
         # A whole block might not fit the memory, which is only checked before a pass.
         ids = range(min(count, self.n_rows))
@@ -112,7 +121,8 @@ class _Reader:
                     f"rows({ids.start}, {ids.stop}) gave other views, columns or dtypes than the "
                     "first rows have"
                 )
-            yield AlignedRows({view: made[view] for view in self.views}, ids).read()
+            views = {view: replace(made[view], spec=self.specs[view]) for view in self.views}
+            yield AlignedRows(views, ids).read()
 
 
 def _views(arrays: Any) -> dict[str, ViewRows]:

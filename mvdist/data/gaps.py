@@ -18,10 +18,12 @@ class Gaps:
     ----------
     stored : the columns as the data have them
     means : one for each of those. A column whose mean is NaN is left out.
+    fills : False if a model's own step is to fill the cells, and only the columns are picked
     """
 
     stored: ViewSpec
     means: NDArray[np.float64]
+    fills: bool = True
 
     @property
     def kept(self) -> NDArray[np.intp]:
@@ -42,7 +44,7 @@ class Gaps:
         if len(kept) < self.stored.width:
             values = values[:, kept]
         means = self.means[kept]
-        if values.dtype.kind != "f":
+        if values.dtype.kind != "f" or not self.fills:
             return values
         if not sparse.issparse(values):
             return np.where(np.isnan(values), means.astype(values.dtype), values)

@@ -8,11 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mvdist.arrays import Mask, Matrix
+from mvdist.arrays import Mask, Matrix, dense
 from mvdist.data.base import ImageSpec, ViewSpec
 from mvdist.data.foreign_zarr import ForeignZarr
 from mvdist.data.gaps import Gaps
 from mvdist.errors import InputError
+
+WAYS_WITH_MISSING_CELLS = (
+    "use GroupFactorAnalysis, which models missing cells, or fill them with preprocess='fill' "
+    "(--set preprocess=fill), or drop their columns"
+)
 
 
 def as_matrix(data: Any) -> Matrix:
@@ -35,6 +40,20 @@ def may_be_non_finite(values: Matrix) -> Mask:
         return (values.view(np.uint16) & 0x7FFF).max(axis=1) >= 0x7C00
     with np.errstate(over="ignore", invalid="ignore"):
         return ~np.isfinite(values.sum(axis=1))
+
+
+def filled(values: Matrix, number: float) -> Matrix:
+    """Return a copy of the values with this number in every NaN cell."""
+    values = values.copy()
+    cells = values.data if sparse.issparse(values) else values
+    cells[np.isnan(cells)] = number
+    return values
+
+
+def column_totals(values: Matrix) -> NDArray[np.float64]:
+    """Return (2, columns): each column's sum, and its number of cells that are not NaN."""
+    sums = filled(values, 0).sum(axis=0, dtype=np.float64)
+    return np.stack([sums, values.shape[0] - (values != values).sum(axis=0)])
 
 
 def as_rows(array: Any) -> tuple[Any, tuple[int, int] | None]:
@@ -81,13 +100,22 @@ class ViewRows:
         spec = ImageSpec(self.spec.width, self.spec.dtype, shape=shape, recipe=recipe)
         return replace(self, spec=spec)
 
-    def with_gaps(self, means: NDArray[np.float64]) -> "ViewRows":
+    def with_gaps(self, means: NDArray[np.float64], fills: bool = True) -> "ViewRows":
         """Return the view with NaN cells read as these means, less the columns whose mean is NaN.
 
-        A row that lacks the view must have the position -1.
+        A row that lacks the view must have the position -1. Unless `fills`, the cells stay NaN.
         """
-        gaps = Gaps(self.spec, means)
+        gaps = Gaps(self.spec, means, fills)
         return replace(self, spec=gaps.spec, gaps=gaps)
+
+    def with_missing_cells(self) -> "ViewRows":
+        """Return the view with its NaN cells read as they are, and neither refused nor filled."""
+        if self.gaps and self.gaps.fills:
+            spec = replace(self.spec, missing_cells="mean")
+            return replace(self, spec=spec, gaps=replace(self.gaps, fills=False))
+        return replace(
+            self, spec=replace(self.spec, missing_cells=self.spec.missing_cells or "keep")
+        )
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -129,11 +157,27 @@ class ViewRows:
             cells = values[rows].toarray() if self.spec.sparse else values[rows]
             absent = np.isnan(cells).all(axis=1)
             present[rows[absent]] = False
-            stray = np.argwhere(~np.isfinite(cells) & ~absent[:, None])
+            refused = np.isinf(cells) if self.spec.missing_cells else ~np.isfinite(cells)
+            stray = np.argwhere(refused & ~absent[:, None])
             if len(stray):
                 row, column = stray[0]
                 raise self._stray(view, ids[rows[row]], column, cells[row, column])
+        if self.spec.missing_cells and present[suspect_rows].any():
+            # NaN has many bit patterns, and equal rows must have equal hashes.
+            values = filled(values, np.nan)
         return values, present
+
+    def known_presence(self) -> Mask:
+        """Which rows have the view. Rows of NaN are looked for only in an array in memory."""
+        rows = self.positions
+        positions = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        present = positions >= 0
+        is_in_memory = isinstance(self.data, np.ndarray) or sparse.issparse(self.data)
+        if is_in_memory and self.data.dtype.kind == "f" and present.any():
+            suspects = np.flatnonzero(present & np.isnan(dense(self.data[:, :1]))[positions, 0])
+            for run in np.array_split(suspects, 1 + len(suspects) * self.spec.width // 2**22):
+                present[run] = ~np.isnan(dense(self.data[positions[run]])).all(axis=1)
+        return present
 
     def _fetch(self) -> tuple[Matrix, Mask]:
         if isinstance(self.positions, range):
@@ -154,7 +198,10 @@ class ViewRows:
         place = f"column {name}"
         if isinstance(self.spec, ImageSpec):
             place = f"pixel {divmod(int(column), self.spec.shape[1])}"
+        if np.isinf(value):
+            return InputError(f"view {view!r} has an infinity at row {row}, {place}; mend it")
+        remedy = "fill it in" if isinstance(self.spec, ImageSpec) else WAYS_WITH_MISSING_CELLS
         return InputError(
-            f"view {view!r} has {'NaN' if np.isnan(value) else 'an infinity'} at row {row}, "
-            f"{place}; fill it in, or set the whole row to NaN if the item lacks this view"
+            f"view {view!r} has NaN at row {row}, {place}; {remedy}, or set the whole row to NaN "
+            "if the item lacks this view"
         )

@@ -6,10 +6,15 @@ from typing import Any, TypeVar
 
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.block import Block, FoldHashing
+from mvdist.design.folds import DesignFolds
+from mvdist.design.study import StudyDesign
 from mvdist.engine.fold_hashing import choose_fold_hashing
 from mvdist.engine.passes import Reduction, Result, Summary, map_parts, of_sample
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.engine.sources import Pass, SummarySource
+from mvdist.features.preprocessing import Preprocessing
 from mvdist.reductions.combined import After
+from mvdist.reductions.preprocessed import after_preprocessing
 from mvdist.reductions.training_notes import TakeNotes, TrainingNotes
 
 Value = TypeVar("Value")
@@ -40,11 +45,17 @@ class PassRunner:
     take_notes : TakeNotes, optional
         What the first pass over every view also records about the rows: their fingerprints, and
         perhaps their means and a sample. The result is in `notes`.
+    preprocessing : Preprocessing, optional
+        The fitted steps that every block goes through first. `views` has the shapes after them.
+    design : StudyDesign, optional
+        How the rows depend on each other. Blocks get fold keys that follow it.
     """
 
     source: SummarySource
     confounds: str | None = None
     take_notes: TakeNotes | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    design: StudyDesign = field(default_factory=StudyDesign)
     _recurs: bool = True
     _changes: tuple[Callable[[Block], Block], ...] = ()
     _changed_views: Mapping[str, ViewSpec] | None = None
@@ -63,7 +74,7 @@ class PassRunner:
     @property
     def all_views(self) -> Mapping[str, ViewSpec]:
         """Every view of the blocks, the confounds included."""
-        return self._changed_views or self.corpus.views
+        return self._changed_views or self.preprocessing.specs(self.corpus.views)
 
     @property
     def views(self) -> dict[str, ViewSpec]:
@@ -85,6 +96,15 @@ class PassRunner:
     def n_rows(self) -> int:
         """The number of training rows, whichever views they have."""
         return self.source.n_rows
+
+    @property
+    def row_bytes(self) -> float:
+        """About what one row takes in memory, after any preprocessing."""
+        steps = self.preprocessing
+        specs = [
+            spec for view, spec in steps.specs(self.corpus.views).items() if view in steps.views
+        ]
+        return self.corpus.row_bytes + 8 * sum(spec.width for spec in specs if not spec.sparse)
 
     @property
     def grows(self) -> bool:
@@ -125,16 +145,25 @@ class PassRunner:
         wanted: Any = reduction
         for change in reversed(self._changes):
             wanted = After(wanted, change)
-        wanted = After(wanted, self._fold_hashing())
+        wanted = After(after_preprocessing(wanted, self.preprocessing), self._fold_hashing())
         is_due = state.last_pass_took_notes if replaces_last else state.notes is None
         take_notes = self.take_notes if is_due and len(names) == len(self.corpus.views) else None
         state.last_pass_took_notes = take_notes is not None
         if take_notes:
-            wanted = take_notes.beside(wanted)
+            wanted = take_notes.beside(wanted, self.preprocessing)
         summary = self.source.summarise(Pass(wanted, names, title, self._recurs, replaces_last))
         if take_notes:
             summary, state.notes = take_notes.split(summary)
         return summary
+
+    def sample_for_review(self) -> RowsInMemory | None:
+        """Return the `notes`' sample of measured rows, with the folds that the fit gave them."""
+        if not self.notes or (rows := self.notes.review_sample) is None:
+            return None
+        n_sampled_from = self.n_rows if len(rows) < self.n_rows else None
+        sample = RowsInMemory(self._fold_hashing()(rows), self.corpus.views, n_sampled_from)
+        sample.design = self.design
+        return sample
 
     def uncached(self) -> "PassRunner":
         """Return a runner for passes that depend on values fitted to these rows, as EM steps do.
@@ -163,6 +192,8 @@ class PassRunner:
             Given a runner, returns the choice and the rows that it holds copies of, or None. It
             is made again when one of those rows is deleted.
         """
+        if self.preprocessing:
+            settings = (settings, self.preprocessing)
         # A later fit skips these passes, and its other passes must still be the same as now.
         return self.source.remember(name, settings, lambda: choose(replace(self, take_notes=None)))
 
@@ -176,29 +207,30 @@ class PassRunner:
 
     def first_rows(self, count: int) -> Block:
         """Return up to `count` rows, to see what kind of values they have. It is not a pass."""
-        return _changed(self._changes, self.corpus.first_rows(count))
+        return _changed((self.preprocessing, *self._changes), self.corpus.first_rows(count))
 
     def of_sample(self, count: int, function: Callable[[Block], Result]) -> Result:
         """Return a function of up to `count` complete rows from a few blocks. It is not a pass.
 
         The rows depend on the chunking, so use it only for choices that affect rounding alone.
         """
-        on_changed_rows = _OnChangedRows(self._changes, function)
+        on_changed_rows = _OnChangedRows((self.preprocessing, *self._changes), function)
         return of_sample(self.corpus, list(self.corpus.views), count, on_changed_rows)
 
     def map_blocks(self, function: Callable[[Block], Result], title: str) -> list[Result]:
         """Return a function of every block, in order, for results that are small. It is a pass."""
-        work = _OnChangedRows((self._fold_hashing(), *self._changes), function)
+        work = _OnChangedRows((self._fold_hashing(), self.preprocessing, *self._changes), function)
         corpus = self.source.every_row(title)
         parts = map_parts(corpus, list(corpus.views), work.of_blocks, title)
         return [result for part in parts for result in part]
 
-    def _fold_hashing(self) -> FoldHashing:
+    def _fold_hashing(self) -> Callable[[Block], Block]:
         if self._state.fold_hashing is None:
             self._state.fold_hashing = self.source.remember(
                 "folds", (), lambda: (choose_fold_hashing(self.corpus, self.grows), None)
             )
-        return self._state.fold_hashing
+        hashing = self._state.fold_hashing
+        return DesignFolds(self.design, hashing) if self.design else hashing
 
 
 @dataclass(frozen=True)

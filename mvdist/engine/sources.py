@@ -37,6 +37,8 @@ class SummarySource:
     """The source of a plain fit: every pass reads the corpus, and no choice is remembered."""
 
     grows = False
+    # Whether the rows can be read again after the fit.
+    keeps_rows = True
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
@@ -51,6 +53,10 @@ class SummarySource:
     ) -> Value:
         """Return an earlier fit's choice of this name and these settings, or else a new one."""
         return choose()[0]
+
+    def presence_patterns(self) -> set[frozenset[str]]:
+        """Return each set of views that some row is known to have."""
+        return self.corpus.presence_patterns()
 
     def every_row(self, title: str) -> Corpus:
         """Return all the rows, for a pass that is not a reduction."""
@@ -74,6 +80,7 @@ class BatchSource(SummarySource):
     """
 
     grows = True
+    keeps_rows = False
 
     def __init__(self, batch: Corpus, earlier: RunningTotal | None) -> None:
         super().__init__(batch)
@@ -89,6 +96,10 @@ class BatchSource(SummarySource):
             summary = wanted.reduction.merge(self._earlier.summary, summary)
         self.total = RunningTotal(summary, self.n_rows)
         return summary
+
+    def presence_patterns(self) -> set[frozenset[str]]:
+        # Every batch must get the same kind of summary, whichever views its own rows have.
+        return {frozenset(self.corpus.views)}
 
     def every_row(self, title: str) -> Corpus:
         raise _needs_earlier_rows(title)

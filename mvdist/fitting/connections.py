@@ -12,32 +12,43 @@ from mvdist.errors import InputError, listing
 
 
 def connection_matrix(connection: Any, views: Collection[str]) -> Array:
-    """Return the checked (views, views) weights of links. None links every pair.
+    """Return the checked (views, views) weights of links that join all views. None links all."""
+    if connection is None:
+        return 1 - np.eye(len(views))
+    matrix = link_weights("connection", connection, views)
+    if apart := unlinked(matrix > 0, views):
+        raise InputError(f"connection leaves {apart}; link them, or fit them separately")
+    return matrix
+
+
+def link_weights(name: str, links: Any, views: Collection[str]) -> Array:
+    """Return the parameter `name` as checked weights (views, views).
 
     A DataFrame or a dict of dicts is read by the views' names.
     """
-    if connection is None:
-        return 1 - np.eye(len(views))
     try:
-        if isinstance(connection, Mapping | pd.DataFrame):
-            connection = _by_name(pd.DataFrame(connection), list(views))
-        matrix = np.array(connection, np.float64)
+        if isinstance(links, Mapping | pd.DataFrame):
+            links = _by_name(name, pd.DataFrame(links), list(views))
+        matrix = np.array(links, np.float64)
     except InputError:
         raise
     except (TypeError, ValueError):
         matrix = np.zeros(0)
     if matrix.shape != (len(views), len(views)):
         raise InputError(
-            f"connection must be a square matrix of numbers, with a row for each of the views "
-            f"{listing(views)}, got {connection!r}"
+            f"{name} must be a square matrix of numbers, with a row for each of the views "
+            f"{listing(views)}, got {links!r}"
         )
     if not (np.isfinite(matrix) & (matrix >= 0) & (matrix == matrix.T)).all():
-        raise InputError("connection must be symmetric, finite and nowhere negative")
+        raise InputError(f"{name} must be symmetric, finite and nowhere negative")
     if matrix.diagonal().any():
-        raise InputError("connection must have zeros on its diagonal: a view has no link to itself")
-    if apart := unlinked(matrix > 0, views):
-        raise InputError(f"connection leaves {apart}; link them, or fit them separately")
+        raise InputError(f"{name} must have zeros on its diagonal: a view has no link to itself")
     return matrix
+
+
+def linked_positions(links: Array) -> list[tuple[int, int]]:
+    """Return the pairs of views, by position, that a connection matrix links."""
+    return [(first, second) for first, second in np.argwhere(np.triu(links)).tolist()]
 
 
 def unlinked(links: Any, views: Collection[str]) -> str | None:
@@ -53,11 +64,10 @@ def require_shared_rows(links: Any, views: Collection[str]) -> None:
         raise InputError(f"the rows leave {apart}; check that the views share their ids")
 
 
-def _by_name(table: pd.DataFrame, views: list[str]) -> Array:
+def _by_name(name: str, table: pd.DataFrame, views: list[str]) -> Array:
     if unknown := {*table.index, *table.columns} - set(views):
         raise InputError(
-            f"connection names {listing(sorted(map(str, unknown)))}, but the views are "
-            f"{listing(views)}"
+            f"{name} names {listing(sorted(map(str, unknown)))}, but the views are {listing(views)}"
         )
     matrix = table.reindex(index=views, columns=views).to_numpy(np.float64)
     # A link that is named once holds both ways.

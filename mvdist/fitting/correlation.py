@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple, Protocol
+from functools import cache, partial
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,14 +14,18 @@ from mvdist.features.maps import Chain, Projection
 from mvdist.fitting.degeneracy import check_perfect_correlations, refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.objective import Objective
+from mvdist.fitting.ridge_choice import RidgeChoice, Validations, choose_ridge
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.ridge import RidgeProblem, Solution
 from mvdist.linalg.structure import structure_of
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.selection.tuning import ShrinkagePath, shrinkage_paths, tune
+from mvdist.selection.prediction_ridge import coefficient_penalty
+from mvdist.selection.tuning import Validated
 from mvdist.selection.validation import RidgeValidation, Settings
+
+AnyEmbedding = TypeVar("AnyEmbedding", bound=Embedding)
 
 
 class FittedFeatures(Protocol):
@@ -32,13 +36,16 @@ class FittedFeatures(Protocol):
 
 
 class RidgeFit(NamedTuple):
-    """A solution on all rows, with the settings used and what tuning found, if there was any."""
+    """A solution on all rows, with what was given or chosen for it."""
 
     problem: RidgeProblem
-    settings: Settings
+    choice: RidgeChoice
     solution: Solution
-    cv_correlations: Array | None
-    paths: Mapping[int, ShrinkagePath]
+
+    @property
+    def settings(self) -> Settings:
+        """Each view's scale and shrinkage."""
+        return self.choice.settings
 
 
 def fit_moments(
@@ -61,32 +68,23 @@ def tune_and_solve(
     confounds: str | None = None,
 ) -> RidgeFit:
     """Choose on held-out rows what the objective leaves open, and solve with it on all rows."""
-    requests = list(objective.requests.values())
-    deviations = map(covariance.deviations, range(len(requests)))
+    deviations = map(covariance.deviations, range(len(objective.requests)))
     refuse_constant_views(objective.requests, deviations, confounds)
-    if not objective.validate:
-        return solve(covariance, objective, objective.fixed_settings())
-    with threads_for(max(covariance.widths)):
-        folds = validation()
-        settings, cv_correlations = tune(folds, requests)
-        paths = shrinkage_paths(folds, requests)
-        # Its decompositions must not outlast it into the last solve.
-        del folds
-    return solve(covariance, objective, settings, cv_correlations, paths)
+    return solve(covariance, objective, choose_ridge(objective, [for_any_count(validation)]))
 
 
-def solve(
-    covariance: Covariance,
-    objective: Objective,
-    settings: Settings,
-    cv_correlations: Array | None = None,
-    paths: Mapping[int, ShrinkagePath] = {},
-) -> RidgeFit:
-    """Solve the objective with these settings."""
+def for_any_count(validation: Callable[[], RidgeValidation]) -> Validations:
+    """Return the validations of any number of components, which share the one's decompositions."""
+    first = cache(validation)
+    return cache(lambda count: first().with_components(count))
+
+
+def solve(covariance: Covariance, objective: Objective, choice: RidgeChoice) -> RidgeFit:
+    """Solve the objective's criterion with the chosen settings and number of components."""
     problem = RidgeProblem(covariance)
     with threads_for(max(covariance.widths)):
-        solution = problem.solve_once(settings, objective.criterion, objective.n_components)
-    return RidgeFit(problem, settings, solution, cv_correlations, paths)
+        solution = problem.solve_once(choice.settings, objective.criterion, choice.n_components)
+    return RidgeFit(problem, choice, solution)
 
 
 def checked_embedding(
@@ -120,20 +118,18 @@ def build_embedding(
     columns: `with_column_covariances` adds that.
     """
     views, covariance, solution = list(objective.requests), fit.problem.covariance, fit.solution
-    n_found = len(solution.objective)
-    report_components(n_found, objective.n_components, views, solution.ranks)
+    choice, paths = fit.choice, fit.choice.paths
+    report_components(len(solution.objective), choice.n_components, views, solution.ranks)
     maps = {}
     for index, view in enumerate(views):
         projection = Projection(mean[covariance.span(index)], solution.weights[index])
         maps[view] = features[view].then(projection) if view in features else Chain((projection,))
     settings = dict(zip(views, fit.settings, strict=True))
-    held_out = fit.cv_correlations
-    return Embedding(
+    embedding = Embedding(
         maps=maps,
         objective=solution.objective,
-        correlations=covariance.correlations(solution.weights),
-        cv_correlations=None if held_out is None else padded_with_nan(held_out, n_found),
-        shrinkage_path={v: fit.paths[i] for i, v in enumerate(views) if i in fit.paths} or None,
+        correlations=covariance.correlations(solution.weights, objective.pairs),
+        shrinkage_path={v: paths[i] for i, v in enumerate(views) if i in paths} or None,
         n_rows=n_rows,
         details={
             "shrinkage": {view: setting.shrinkage for view, setting in settings.items()},
@@ -141,6 +137,35 @@ def build_embedding(
             "ranks": dict(zip(views, solution.ranks, strict=True)),
         },
     )
+    embedding = with_choice_facts(embedding, choice, solution.weights, covariance)
+    return with_validated(embedding, choice.validated) if choice.validated else embedding
+
+
+def with_choice_facts(
+    embedding: AnyEmbedding, choice: RidgeChoice, weights: Sequence[Array], covariance: Covariance
+) -> AnyEmbedding:
+    """Add the ridges of `predict`, and whether more components would hold, if they are known.
+
+    `weights` give each view's scores from the features that have this `covariance`.
+    """
+    if choice.more_would_hold is not None:
+        embedding = embedding.with_details(more_would_hold=choice.more_would_hold)
+    if not (choice.prediction_ridges and any(choice.prediction_ridges)):
+        return embedding
+    penalties = {
+        view: coefficient_penalty(weights[index], covariance.deviations(index), setting.scale)
+        for index, (view, setting) in enumerate(zip(embedding.maps, choice.settings, strict=True))
+    }
+    ridges = dict(zip(embedding.maps, choice.prediction_ridges, strict=True))
+    return replace(embedding, prediction_ridge=ridges, score_penalties=penalties)
+
+
+def with_validated(embedding: Embedding, validated: Validated) -> Embedding:
+    """Return the embedding with these held-out correlations, and each pair's if it has several."""
+    count = embedding.n_components
+    by_pair = np.array([padded_with_nan(of_pair, count) for of_pair in validated.by_pair])
+    embedding = replace(embedding, cv_correlations=padded_with_nan(validated.correlations, count))
+    return embedding.with_details(cv_pair_correlations=by_pair) if len(by_pair) > 1 else embedding
 
 
 def with_column_covariances(embedding: Embedding, covariance: Covariance) -> Embedding:

@@ -16,7 +16,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Confounding, FeatureMap, Projection
 from mvdist.features.nystroem import Nystroem
 from mvdist.linalg.confounds import Regression, held_out_residual
-from mvdist.linalg.covariance import Covariance
+from mvdist.linalg.covariance import Covariance, ViewPairs
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.moments import Moments, total
 from mvdist.reductions.folds import COUNTED_KEYS, N_FOLDS, ByFold, Folds
@@ -66,7 +66,11 @@ class FoldMoments:
         return self._covariance(self.moments)
 
     def validation(
-        self, criterion: Criterion, n_components: int, enough: int = ENOUGH_HELD_OUT
+        self,
+        criterion: Criterion,
+        n_components: int,
+        enough: int = ENOUGH_HELD_OUT,
+        pairs: ViewPairs = None,
     ) -> RidgeValidation:
         """Return what scores ridge settings, on as many folds as hold `enough` rows."""
         parts = self.folds.parts
@@ -76,7 +80,6 @@ class FoldMoments:
         def without(left_out: Collection[int]) -> Moments:
             return total([part for fold, part in enumerate(parts) if fold not in left_out])
 
-        # Held-out rows lose what the other rows say that the confounds explain.
         held_out = {
             fold: self._covariance(parts[fold], without([fold]) if self.confounded else None)
             for fold in folds.sizes
@@ -87,6 +90,7 @@ class FoldMoments:
             lambda left_out: self._covariance(without(left_out)),
             criterion,
             min(n_components, max(self.widths[: len(self.widths) - self.confounded])),
+            pairs,
         )
 
     def score_covariance(self, weights: Sequence[Array]) -> Array:
@@ -112,7 +116,7 @@ class FoldMoments:
         return [Projection(mean, slopes[:, covariance.span(view)]) for view in views], rank
 
     def _covariance(self, rows: Moments, training: Moments | None = None) -> Covariance:
-        """Of `rows`, less the confounds' part by the regression on `training` or on themselves."""
+        """Of `rows`, less the confounds' part in them. Held-out rows come with their `training`."""
         covariance = rows.covariance(self.widths)
         if not self.confounded:
             return covariance

@@ -1,19 +1,25 @@
 """Kernel CCA: choose each view's Nyström map on a sample, then solve ridge CCA of the features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from mvdist.arrays import Codes
+from mvdist.arrays import Array, Codes
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.features.nystroem import Nystroem
-from mvdist.fitting.correlation import fit_moments
-from mvdist.fitting.fold_moments import feature_moments, fold_moments, fold_moments_of, require_room
+from mvdist.fitting.correlation import fit_moments, with_validated
+from mvdist.fitting.fold_moments import (
+    FoldMoments,
+    feature_moments,
+    fold_moments,
+    fold_moments_of,
+    require_room,
+)
 from mvdist.fitting.kernel_confounds import ColumnAdjustment
 from mvdist.fitting.kernel_maps import (
     DISTANCE_ROWS,
@@ -24,24 +30,24 @@ from mvdist.fitting.kernel_maps import (
     kernel_requests,
     stays_sparse,
 )
-from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS, KernelChoice, search_kernels
+from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS, KernelChoice
+from mvdist.fitting.kernel_selection import KernelSelection
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.partial_rows import (
     partial_fold_moments,
     partial_fold_moments_of,
 )
-from mvdist.fitting.shared_columns import can_share, shared_weights
+from mvdist.fitting.shared_columns import can_share
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.model.parameters import number, one_of, per_view, true_or_false
+from mvdist.model.parameters import number, one_of, per_view
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
 from mvdist.reductions.samples import Purpose, SampleByPresence
 from mvdist.reductions.usable_rows import UsableRows
-from mvdist.selection.tuning import RidgeRequest, RidgeSearch
+from mvdist.selection.tuning import RidgeRequest, Validated
 
-_HELD_OUT_IN_A_TRIAL = 900
 _SAMPLE_BYTES = 2**28
 
 
@@ -54,6 +60,11 @@ class KernelSettings:
     kmeans: bool
     partial_rows: bool
 
+    @property
+    def depends_on_pairing(self) -> bool:
+        """Whether anything about the kernels is chosen by how the views go together."""
+        return any(kernel.is_open or kernel.scale == "shared" for kernel in self.kernels.values())
+
 
 def kernel_settings(
     passes: PassRunner,
@@ -61,7 +72,7 @@ def kernel_settings(
     n_components: Any,
     shrinkage: Any = "auto",
     landmarks: Any = "uniform",
-    partial_rows: Any = False,
+    partial_rows: bool = False,
     random_state: Any = 0,
     **kernel_parameters: Any,
 ) -> KernelSettings:
@@ -79,7 +90,6 @@ def kernel_settings(
         objective = replace(objective, validate=True)
     width = sum(min(request.n_landmarks, passes.n_rows) for request in kernels.values())
     require_room(width, passes.n_rows, objective.validate)
-    partial_rows = true_or_false("partial_rows", partial_rows)
     return KernelSettings(objective, kernels, kmeans, partial_rows)
 
 
@@ -97,13 +107,16 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
             (key, confounds),
             lambda _: (ColumnAdjustment.fit(sample(), confounds), None),
         )
-    maps, scales = passes.remember(
-        "landmarks",
-        (key, adjustment),
-        lambda _: _choose_maps(passes, settings, sample(), adjustment),
-    )
+    selection = cache(partial(_selection, passes, settings, sample, adjustment))
+
+    def choose_maps(_: PassRunner) -> tuple[KernelChoice, Block]:
+        choice, revealed = selection().choose()
+        return choice, sample().take(revealed)
+
+    maps, scales = passes.remember("landmarks", (key, adjustment), choose_maps)
     if adjustment:
         passes = passes.changed(adjustment, adjustment.specs(passes.all_views))
+    objective = objective.for_prediction(passes, (nystroem.width for nystroem in maps.values()))
     if settings.partial_rows:
         moments: Any = partial_fold_moments(passes, objective.fold_seed, maps)
     else:
@@ -115,10 +128,49 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
         n_landmarks={view: maps[view].width for view in maps},
         gamma={view: gamma_of(maps[view].columns.kernel) for view in maps},
     )
+    if objective.validate and settings.depends_on_pairing:
+        embedding = _with_nested_kernels(passes, settings, embedding, moments, selection)
     if adjustment and embedding.confounding:
         confounding = adjustment.confounding(embedding.confounding.maps)
         embedding = replace(embedding, confounding=confounding)
     return _with_overlap_covariances(embedding, sample()) if settings.partial_rows else embedding
+
+
+def _with_nested_kernels(
+    passes: PassRunner,
+    settings: KernelSettings,
+    embedding: Embedding,
+    moments: FoldMoments,
+    selection: Callable[[], KernelSelection],
+) -> Embedding:
+    """Take out of the held-out correlations what the choice of kernels gained on the same rows.
+
+    A retrain keeps the kernels, and so that gain. Rows that came later had no part in the choice.
+    """
+    objective, count = settings.objective, embedding.n_components
+    flattered = _held_out_table(embedding)
+
+    def measure(_: PassRunner) -> tuple[tuple[Array, int], None]:
+        nested = flattered
+        if objective.validation(moments).folds.is_nested:
+            nested = _held_out_table(with_validated(embedding, selection().nested(count)))
+        return (np.nan_to_num(flattered - nested), embedding.n_rows), None
+
+    shrinkages = [request.shrinkage for request in objective.requests.values()]
+    gammas = embedding.details["gamma"]
+    fit = (settings.kernels, gammas, shrinkages, count, objective.seed)
+    optimism, n_rows_then = passes.remember("kernel_optimism", fit, measure)
+    share = min(1, n_rows_then / embedding.n_rows)
+    table = np.clip(flattered - share * optimism, -1, 1)
+    return with_validated(embedding, Validated(table[0], table[1:]))
+
+
+def _held_out_table(embedding: Embedding) -> Array:
+    """Return the held-out correlations as a first row, above those of any pairs of views."""
+    assert embedding.cv_correlations is not None
+    return np.vstack(
+        [embedding.cv_correlations, *embedding.details.get("cv_pair_correlations", ())]
+    )
 
 
 def _with_overlap_covariances(embedding: Embedding, sample: Block) -> Embedding:
@@ -152,7 +204,7 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
     """Draw enough rows for the landmarks and the trials. Any confounds are the last view."""
     specs, kernels = passes.all_views, settings.kernels
     dense_width = sum(spec.width for spec in specs.values() if not stays_sparse(spec))
-    row_bytes = passes.corpus.row_bytes + 8 * dense_width
+    row_bytes = passes.row_bytes + 8 * dense_width
     for_trials = int(np.clip(_SAMPLE_BYTES // row_bytes, DISTANCE_ROWS, TRIAL_ROWS))
     most = max(request.n_landmarks for request in kernels.values())
     size = max(for_trials, most * (ROWS_PER_LANDMARK if settings.kmeans else len(kernels)))
@@ -173,23 +225,19 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
     return replace(rows, values={view: rows.values[view] for view in passes.all_widths})
 
 
-def _choose_maps(
-    passes: PassRunner, settings: KernelSettings, sample: Block, adjustment: ColumnAdjustment | None
-) -> tuple[KernelChoice, Block]:
-    """Return each view's map and scale, and the sampled rows that the landmarks reveal."""
-    objective, kernels = settings.objective, settings.kernels
-    # Other folds than the fit's, so that the choice flatters its held-out rows less.
-    seed = objective.seed + 1
-
-    def held_out_correlation(rows: Block, maps: dict[str, Nystroem]) -> float:
-        of_rows = partial_fold_moments_of if settings.partial_rows else fold_moments_of
-        moments = of_rows(rows, seed, maps=maps, confounds=passes.confounds)
-        validation = objective.validation(moments, _HELD_OUT_IN_A_TRIAL)
-        search = RidgeSearch(validation, list(objective.requests.values()))
-        return search.score(search.common_point())
-
-    rows, weights = adjustment(sample) if adjustment else sample, None
-    if can_share(passes.views.values(), kernels):
-        weights = shared_weights(rows.complete().take(slice(TRIAL_ROWS)), kernels, objective.seed)
-    choice, revealed = search_kernels(rows, kernels, held_out_correlation, settings.kmeans, weights)
-    return choice, sample.take(revealed)
+def _selection(
+    passes: PassRunner,
+    settings: KernelSettings,
+    sample: Callable[[], Block],
+    adjustment: ColumnAdjustment | None,
+) -> KernelSelection:
+    moments_of = partial_fold_moments_of if settings.partial_rows else fold_moments_of
+    return KernelSelection(
+        adjustment(sample()) if adjustment else sample(),
+        settings.objective,
+        settings.kernels,
+        settings.kmeans,
+        can_share(passes.views.values(), settings.kernels),
+        partial(moments_of, confounds=passes.confounds),
+        passes.confounds,
+    )

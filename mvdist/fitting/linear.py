@@ -19,6 +19,7 @@ def fit_linear(passes: PassRunner, objective: Objective, partial_rows: bool = Fa
     """
     if choose_route(passes.widths, objective, passes.n_rows).wide_views:
         return fit_wide(passes, objective, partial_rows)
+    objective = objective.for_prediction(passes, passes.widths.values())
     if not partial_rows:
         moments = fold_moments(passes, objective.fold_seed)
         embedding = fit_moments(passes, objective, moments).with_details(route="covariance")
@@ -28,6 +29,7 @@ def fit_linear(passes: PassRunner, objective: Objective, partial_rows: bool = Fa
     weights = list(embedding.linear_weights().values())
     return replace(
         embedding,
+        structure=overlaps.structure(embedding.linear_weights()),
         score_covariance=overlaps.score_covariance(weights),
         column_covariances=dict(
             zip(passes.views, overlaps.column_covariances(weights), strict=True)

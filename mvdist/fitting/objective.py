@@ -1,19 +1,25 @@
 """What a ridge correlation method is asked to solve, and the route that suits the views."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.fold_moments import FoldMoments
+from mvdist.linalg.covariance import ViewPairs
 from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
-from mvdist.model.parameters import number, one_of, per_view, positive_integer, seed_of
+from mvdist.model.parameters import count_or_auto, number, one_of, per_view, seed_of
+from mvdist.selection.components import FIRST_COMPONENTS, MOST_COMPONENTS
 from mvdist.selection.folds import ENOUGH_HELD_OUT
+from mvdist.selection.prediction_ridge import needs_ridge
 from mvdist.selection.tuning import RidgeRequest
 from mvdist.selection.validation import RidgeValidation, Settings
 
 ROUTES = ("covariance", "rows", "subspace")
+# So many held-out rows settle the ridge of `predict`.
+_ENOUGH_FOR_PREDICTION = 500
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,14 @@ class Objective:
     ----------
     requests : for each view, its scale and shrinkage, or None where held-out rows are to choose
     criterion : the solver, from the whitened views' cross-covariances to their directions
+    n_components : how many to keep or, if `most_components` is set, how many to try first
     seed : of the folds, and of any random directions
-    validate : whether rows are held out
+    validate : whether anything of the fit is chosen on held-out rows
     route : one of `ROUTES`, or None to go by the shape of the views
     trial : a rougher and quicker `criterion`, for the fits that only compare settings
+    pairs : the pairs of views that the criterion links, if it does not link all
+    most_components : if held-out rows choose the number of components, the most there may be
+    holds_out : whether rows are held out even without `validate`, to choose how to predict
     """
 
     requests: Mapping[str, RidgeRequest]
@@ -37,6 +47,9 @@ class Objective:
     validate: bool = False
     route: str | None = None
     trial: Criterion | None = None
+    pairs: ViewPairs = None
+    most_components: int | None = None
+    holds_out: bool = False
 
     @classmethod
     def checked(
@@ -49,20 +62,30 @@ class Objective:
         trial: Criterion | None = None,
     ) -> "Objective":
         """Return the objective for these parameters of an estimator, or raise `InputError`."""
+        count = count_or_auto("n_components", n_components)
         return cls(
             requests,
             criterion,
-            positive_integer("n_components", n_components),
+            count or FIRST_COMPONENTS,
             seed_of(random_state),
-            any(request.is_open for request in requests.values()),
+            not count or any(request.is_open for request in requests.values()),
             one_of("auto", *ROUTES)("route", route),
             trial,
+            most_components=None if count else MOST_COMPONENTS,
         )
+
+    def for_prediction(self, passes: PassRunner, widths: Iterable[int]) -> "Objective":
+        """Return it with rows held out, if predicting a view of such features may need a ridge."""
+        sizes = list(widths)
+        wanted = self.validate or not passes.source.keeps_rows or needs_ridge(passes.n_rows, sizes)
+        # Remembered, because giving up the folds would make a retrain read every row again.
+        before = passes.remember("holds_out", sizes, lambda _: (wanted, None))
+        return replace(self, holds_out=wanted or before)
 
     @property
     def fold_seed(self) -> int | None:
         """The seed of the folds, or None if no rows are held out."""
-        return self.seed if self.validate else None
+        return self.seed if self.validate or self.holds_out else None
 
     def fixed_settings(self) -> Settings:
         """Return each view's setting, when nothing is left to choose."""
@@ -71,7 +94,10 @@ class Objective:
 
     def validation(self, moments: FoldMoments, enough: int = ENOUGH_HELD_OUT) -> RidgeValidation:
         """Return what scores this objective's settings on `enough` held-out rows."""
-        return moments.validation(self.trial or self.criterion, self.n_components, enough)
+        enough = enough if self.validate else _ENOUGH_FOR_PREDICTION
+        return moments.validation(
+            self.trial or self.criterion, self.n_components, enough, self.pairs
+        )
 
 
 def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, RidgeRequest]:

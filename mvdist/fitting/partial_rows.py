@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from mvdist.linalg.overlaps import (
     mean_filled,
     overlap_counts,
 )
+from mvdist.linalg.structure import Structure, structure_of
 from mvdist.records import storable
 from mvdist.reductions.combined import After
 from mvdist.reductions.folds import N_FOLDS, Folds
@@ -53,6 +55,20 @@ class PartialFoldMoments(FoldMoments):
         factors = (covariance.n_rows - 1) / (counts - 1)
         return [covariance.block(v, v) @ weights[v] * factors[v] for v in range(len(weights))]
 
+    def structure(self, weights: Mapping[str, Array]) -> Structure:
+        """Correlate each view's columns with each view's scores, on the rows that have both."""
+        covariance, views = self.covariance(), list(weights)
+        assert isinstance(covariance, OverlapCovariance)
+        structure: Structure = {view: {} for view in views}
+        # A view with itself comes last, so that it is measured on all of its rows.
+        for some in (*covariance.measured_pairs(), *combinations(range(len(views)), 1)):
+            moments = marginal(covariance.groups, covariance.widths, some)
+            shared = moments.covariance([covariance.widths[view] for view in some])
+            found = structure_of(shared, {views[view]: weights[views[view]] for view in some})
+            for view, by_scores in found.items():
+                structure[view] |= by_scores
+        return structure
+
     @cached_property
     def confound_parts(self) -> tuple[list[Projection], int]:
         return confound_parts(_patterns(self.moments), self.widths)
@@ -69,7 +85,7 @@ class PartialFoldMoments(FoldMoments):
     def _for_held_out(
         self, part: Projection, view: int, training: Moments, held_out: Moments
     ) -> Projection:
-        """Return a view's confound `part` with slopes also for batches that training lacks."""
+        """Return a view's confound `part` with the slopes that held-out rows supply."""
         pair = (view, len(self.widths) - 1)
         both = [marginal(_patterns(rows), self.widths, pair) for rows in (training, held_out)]
         if min(moments.n_rows for moments in both) < 2:
@@ -95,7 +111,7 @@ def partial_fold_moments(
     require_local_memory(4 * by_fold.summary_bytes)
     if maps:
         by_fold = After(by_fold, _WithFeatures(maps))
-    return _filled(passes.run(by_fold, "Covariances"), widths, passes.confounds)
+    return filled_fold_moments(passes.run(by_fold, "Covariances"), widths, passes.confounds)
 
 
 def partial_fold_moments_of(
@@ -108,7 +124,7 @@ def partial_fold_moments_of(
     rows = _WithFeatures(maps)(rows) if maps else rows
     widths = {view: values.shape[1] for view, values in rows.values.items()}
     by_fold = _by_fold(widths, fold_seed, N_FOLDS * (fold_seed is not None), confounds)
-    return _filled(by_fold.summarise(rows), widths, confounds)
+    return filled_fold_moments(by_fold.summarise(rows), widths, confounds)
 
 
 def confound_parts(patterns: ByPattern, widths: Sequence[int]) -> tuple[list[Projection], int]:
@@ -184,7 +200,10 @@ def _by_fold(
     return PartialRowsByFold(by_presence, fold_seed or 0, n_folds, confounds, fewest=fewest)
 
 
-def _filled(folds: Folds, widths: Mapping[str, int], confounds: str | None) -> PartialFoldMoments:
+def filled_fold_moments(
+    folds: Folds, widths: Mapping[str, int], confounds: str | None
+) -> PartialFoldMoments:
+    """Return the moments of `folds` whose parts are by pattern. Any confounds come last."""
     parts, sizes = folds.parts, list(widths.values())
     if confounds:
         parts = tuple({p: part[p] for p in part if len(sizes) - 1 in p} for part in parts)

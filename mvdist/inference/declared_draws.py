@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Positions
 from mvdist.features.maps import apply
 from mvdist.features.nystroem import Nystroem
 from mvdist.fitting.declared import Declaration, SparseDeclaration, SparseSolver
@@ -21,8 +20,7 @@ from mvdist.inference.columns import (
     scale_factors,
     unit_length,
 )
-from mvdist.inference.draws import Draw, alignment, centred_scores
-from mvdist.inference.exchange import Positions, bootstrap_counts
+from mvdist.inference.draws import Draw, alignment, bootstrap_counts, centred_scores
 from mvdist.inference.held_out_folds import with_n_columns
 from mvdist.inference.resampled_rows import FEWEST_PAIRS, ResampledRows, require_room
 from mvdist.inference.statistics import ShuffledViews
@@ -45,6 +43,7 @@ class DeclaredDraws:
 
     `features` are what `solve` gets of the views' `columns`, and `reference` the scores of the fit
     to all rows. All are residuals on `confounds`, an orthonormal basis with the constant.
+    `pairs` are the linked views, and a draw picks whole `units`.
     """
 
     solve: Solve
@@ -52,22 +51,27 @@ class DeclaredDraws:
     columns: Sequence[Array]
     reference: Sequence[Array]
     confounds: Array
-    groups: Positions
+    pairs: Sequence[tuple[int, int]]
+    units: Positions
     seed: int
 
     @classmethod
-    def of(cls, rows: ResampledRows, problem: Declaration, seed: int) -> "DeclaredDraws":
+    def of(
+        cls, rows: ResampledRows, problem: Declaration, units: Positions, seed: int
+    ) -> "DeclaredDraws":
         """Fix what the problem leaves open at the values that the fit to all rows chose."""
         solve, features = _fixed_problem(rows, problem)
         columns, reference = list(rows.residuals.values()), centred_scores(rows.model, rows)
-        return cls(solve, features, columns, reference, rows.confounds, rows.groups, seed)
+        place = rows.tested.views.index
+        pairs = [(place(first), place(second)) for first, second in rows.model.linked_pairs_]
+        return cls(solve, features, columns, reference, rows.layout.confounds, pairs, units, seed)
 
     @property
     def task_bytes(self) -> int:
         return 4 * sum(array.nbytes for array in (*self.features, *self.columns))
 
     def __call__(self, numbers: range) -> list[Draw]:
-        return [self._draw(bootstrap_counts(self.groups, self.seed, number)) for number in numbers]
+        return [self._draw(bootstrap_counts(self.units, self.seed, number)) for number in numbers]
 
     def _draw(self, counts: Positions) -> Draw:
         drawn, roots = counts > 0, np.sqrt(counts[counts > 0])[:, None]
@@ -87,14 +91,15 @@ class DeclaredDraws:
             # The other rows lose what the rows drawn say that the confounds explain.
             explained = self.confounds[~drawn] @ pinv(basis.T @ confounds)
             outside = [s[~drawn] - explained @ (basis.T @ (s[drawn] * roots)) for s in scores]
-            held_out = _mean_correlations([values - values.mean(axis=0) for values in outside])
+            held_out = self._mean_correlations([values - values.mean(axis=0) for values in outside])
         loadings = list(map(correlations_between, map(in_draw, self.columns), inside))
-        return Draw(_mean_correlations(inside), held_out, np.vstack(loadings, dtype=np.float32))
+        return Draw(
+            self._mean_correlations(inside), held_out, np.vstack(loadings, dtype=np.float32)
+        )
 
-
-def _mean_correlations(scores: Sequence[Array]) -> Array:
-    pairs = combinations(map(unit_length, scores), 2)
-    return np.mean([np.sum(first * second, axis=0) for first, second in pairs], axis=0)
+    def _mean_correlations(self, scores: Sequence[Array]) -> Array:
+        columns = list(map(unit_length, scores))
+        return np.mean([np.vecdot(columns[i].T, columns[j].T) for i, j in self.pairs], axis=0)
 
 
 def _fixed_problem(rows: ResampledRows, problem: Declaration) -> tuple[Solve, list[Array]]:
@@ -114,7 +119,10 @@ def _fixed_problem(rows: ResampledRows, problem: Declaration) -> tuple[Solve, li
         settings.append(Setting.fixed(False, shrinkage))
         axes.append(principal_coordinates(views[view], request.scales[0]))
         unshrunk |= {} if shrinkage else {view: axes[-1].shape[1]}
-    n_different, n_confounds = int(_SURELY_DRAWN * len(rows.block)), rows.confounds.shape[1] - 1
+    n_different, n_confounds = (
+        int(_SURELY_DRAWN * len(rows.block)),
+        rows.layout.confounds.shape[1] - 1,
+    )
     refuse_forced_correlations(unshrunk, n_different, n_confounds, rows="different rows in a draw")
     return partial(_solve_ridge, settings, problem.criterion), axes
 
@@ -123,7 +131,7 @@ def _kernel_features(rows: ResampledRows, view: str) -> Array:
     scaling, columns = rows.model.fitted_.maps[view].steps[:2]
     require_room(len(rows.block), columns.width * len(rows.tested.views))
     features = Nystroem.fit(scaling, columns.kernel, columns.landmarks)  # type: ignore
-    return centred(apply(features, rows.block.values[view]))
+    return centred(apply(features, rows.columns[view]))
 
 
 def _solve_ridge(

@@ -24,8 +24,10 @@ from mvdist.inference.columns import (
     squared_lengths,
     without_rounding,
 )
-from mvdist.inference.exchange import ExchangeRule, Residuals
+from mvdist.inference.exchange import ExchangeRule
+from mvdist.inference.nulls import Null, nulls
 from mvdist.inference.resampled_rows import ResampledRows, require_room
+from mvdist.inference.residuals import Residuals
 from mvdist.inference.statistics import ROUNDING, LargestRoot, SparseRoot
 from mvdist.inference.stepdown import (
     Comparison,
@@ -44,21 +46,36 @@ _GAMMAS = (0.5, 4.0)
 _TALL_ROWS_PER_COLUMN, _TALL_WIDTH, _TALL_ROWS = 20, 256, 1000
 # With fewer, no p-value can reach 0.05.
 _FEWEST_SHUFFLES = 20
-_FEW_GROUPS = 6
+_FEW_GROUPS = 7
 
 
 def declared_pvalues(
     rows: ResampledRows, problem: Declaration, n_components: int, n_permutations: int, seed: int
 ) -> Array:
+    """Return each component's p-value: the largest of those under the `nulls`."""
+    ways = nulls(rows.layout, rows.residuals.values())
+    for null in ways:
+        _require_shuffles(null.rule, rows)
+    return np.max(
+        [_pvalues(rows, problem, null, n_components, n_permutations, seed) for null in ways], axis=0
+    )
+
+
+def _pvalues(
+    rows: ResampledRows,
+    problem: Declaration,
+    null: Null,
+    n_components: int,
+    n_permutations: int,
+    seed: int,
+) -> Array:
     """Return each component's p-value, for the setting at which it stands out most."""
-    residuals = Residuals.for_views(rows.residuals.values(), rows.confounds, rows.groups)
-    _require_shuffles(residuals.rule, rows)
     by_setting = []
-    for number, comparison in enumerate(_comparisons(rows, problem, residuals), 1):
+    for number, comparison in enumerate(_comparisons(rows, problem, null.residuals), 1):
         # Every setting's statistics are kept, and combining them takes four copies more.
         require_room_for_resamples("n_permutations", n_permutations, 40 * n_components * number)
         by_setting.append(
-            stepdown_statistics(comparison, residuals.rule, n_components, n_permutations, (seed,))
+            stepdown_statistics(comparison, null.rule, n_components, n_permutations, (seed,))
         )
     values = np.array(by_setting)
     spreads, levels = values.std(axis=2, keepdims=True), values.mean(axis=2, keepdims=True)
@@ -73,6 +90,8 @@ def _require_shuffles(rule: ExchangeRule, rows: ResampledRows) -> None:
     advice = "use fewer confounds" if rows.tested.confounds else "more rows are needed"
     if rows.n_groups < min(len(rows.block), _FEW_GROUPS):
         advice = "a few large groups, such as sites, belong among the confounds, as indicators"
+    elif rows.layout.is_series:
+        advice = "a series needs more rows, and ordered=False says that these are none"
     raise InputError(
         f"{rows.description()} has fewer than {_FEWEST_SHUFFLES} different permutations, so "
         f"nothing could be significant; {advice}"
@@ -155,7 +174,7 @@ def _whitened(coordinates: Array, request: RidgeRequest, ridge: float) -> Array:
 
 def _features(rows: ResampledRows, view: str, request: KernelRequest, gamma_factor: float) -> Array:
     """Landmarks follow this view's values alone: a row that is one in two views links them."""
-    values, views = dense(rows.block.values[view]), rows.tested.views
+    values, views = dense(rows.columns[view]), rows.tested.views
     order = np.argsort(scramble(rows.block.digest(view), views.index(view)), kind="stable")
     require_room(len(values), min(request.n_landmarks, len(values)) * len(views))
     builder = KernelBuilder(

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from mvdist.arrays import Array, Mask
+from mvdist.arrays import Array, Mask, Positions
 from mvdist.engine.progress import progress
-from mvdist.errors import InputError
+from mvdist.engine.rows_in_memory import RowsInMemory
+from mvdist.errors import InputError, quietly
 from mvdist.inference.columns import (
     centred,
     correlations_between,
 )
-from mvdist.inference.exchange import Positions, bootstrap_counts
-from mvdist.inference.held_out_folds import quietly, with_n_columns
+from mvdist.inference.held_out_folds import with_n_columns
 from mvdist.inference.resampled_rows import ResampledRows
-from mvdist.metrics.row_sample import RowsInMemory
 from mvdist.model.shared_space import SharedSpace
 
 
@@ -28,12 +27,19 @@ class Draw(NamedTuple):
     loadings: Array
 
 
-def refitted_draws(rows: ResampledRows, n_draws: int, seed: int) -> list[Draw]:
-    """Fit the estimator to each draw in turn, tuning and all."""
+def bootstrap_counts(units: Positions, seed: int, draw: int) -> Positions:
+    """Return how often each row is in this draw, which picks whole units with replacement."""
+    n_units = int(units.max()) + 1
+    picks = np.random.default_rng([seed, draw]).integers(n_units, size=n_units)
+    return np.bincount(picks, minlength=n_units)[units]
+
+
+def refitted_draws(rows: ResampledRows, units: Positions, n_draws: int, seed: int) -> list[Draw]:
+    """Fit the estimator to each draw of these `units` in turn, tuning and all."""
     reference, draws = centred_scores(rows.model, rows), []
     with quietly(), progress("Resamples", n_draws, None) as advance:
         for number in range(n_draws):
-            draws.append(_refitted(rows, bootstrap_counts(rows.groups, seed, number), reference))
+            draws.append(_refitted(rows, bootstrap_counts(units, seed, number), reference))
             advance(1)
     return draws
 
@@ -64,9 +70,9 @@ def _refitted(rows: ResampledRows, counts: Positions, reference: Sequence[Array]
 
 
 def _held_out_correlations(model: SharedSpace, rows: ResampledRows, is_left_out: Mask) -> Array:
-    """Average over the pairs of views, since no row need have them all. NaN if none has rows."""
+    """Average over the linked pairs, since no row need have every view. NaN if none has rows."""
     left_out, by_pair = rows.subset(np.flatnonzero(is_left_out)), []
-    for pair in rows.pairs(is_left_out):
+    for pair in rows.linked_pairs(model, is_left_out):
         specs = {view: left_out.views[view] for view in (*pair, rows.tested.confounds) if view}
         by_pair.append(model.correlations(RowsInMemory(left_out.block, specs)))
     return np.mean(by_pair, axis=0) if by_pair else np.full(model.n_components_, np.nan)

@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
 from mvdist.arrays import Array, reciprocal
+from mvdist.design.units import Units
+from mvdist.inference.columns import confound_basis, unit_length
+from mvdist.inference.layout import RowLayout
+from mvdist.inference.nulls import nulls
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.decompositions import pinv
-from mvdist.metrics.independent_rows import Units
 
 LEVEL = 0.05
 FEWEST_DEGREES = 3
@@ -44,6 +48,17 @@ class PairedScores:
         first, second = np.split(scores, 2, axis=1)
         return cls(first, second, units, degrees)
 
+    def as_series(self, confounds: Array) -> list["PairedScores"]:
+        """Return these scores of a series as uncorrelated rows, under each of the `nulls`."""
+        order = np.argsort(units := pd.factorize(self.units)[0], kind="stable")
+        layout = RowLayout(units[order], confound_basis(confounds[order]), is_series=True)
+        sides, filtered = (self.first[order], self.second[order]), []
+        for residuals, rule in nulls(layout, sides):
+            first, second = (unit_length(residuals(side)) * len(rule) ** 0.5 for side in sides)
+            degrees = len(np.unique(rule.groups)) - 1
+            filtered.append(PairedScores(first, second, rule.groups, degrees))
+        return filtered
+
     def partial_products(self, component: int, earlier: list[int]) -> Array:
         """Return products whose mean is zero if the `earlier` components explain what is shared.
 
@@ -70,9 +85,9 @@ ScoresByPair = Sequence[Sequence[PairedScores]]
 
 
 def component_pvalues(pairs: ScoresByPair) -> Array:
-    """Test that each component adds nothing to the earlier ones that hold, in any pair of views.
+    """Test that each component adds nothing to the earlier ones that hold, in each pair of views.
 
-    The p-values are multiplied by the number of tests (Bonferroni).
+    The p-values (pairs, components) are multiplied by the number of tests (Bonferroni).
     """
     count = pairs[0][0].first.shape[1]
     pvalues = np.ones((len(pairs), count))
@@ -80,7 +95,7 @@ def component_pvalues(pairs: ScoresByPair) -> Array:
         for component in range(count):
             earlier = np.flatnonzero(row <= LEVEL).tolist()
             row[component] = min(1, _pvalue(folds, component, earlier) * pvalues.size)
-    return pvalues.min(axis=0)
+    return pvalues
 
 
 def _pvalue(folds: Sequence[PairedScores], component: int, earlier: list[int]) -> float:
@@ -93,6 +108,9 @@ def _pvalue(folds: Sequence[PairedScores], component: int, earlier: list[int]) -
         totals = np.bincount(np.unique(fold.units, return_inverse=True)[1], values - mean)
         variance += float(totals @ totals) * len(totals) / (fold.degrees - len(earlier))
         degrees += fold.degrees - len(earlier)
+    # Sparse columns that never coincide give products of one sign that hardly vary. So the
+    # variance is at least that under permutations, which is 1 a row.
+    variance = max(variance, sum(map(len, products)))
     return _upper_tail(sum(map(np.sum, products)), variance * _inflation(len(folds)), degrees)
 
 

@@ -6,21 +6,27 @@ from typing import Any
 import pandas as pd
 
 from mvdist.data.inputs import Views
+from mvdist.design.study import StudyDesign, find_design
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.errors import InputError, listing
 from mvdist.inference.estimates import LEVEL
 from mvdist.inference.finding_figures import Figures, classifier_figures, component_figures
+from mvdist.inference.headlines import accuracy_headline, components_headline
 from mvdist.inference.held_out_folds import (
     Fold,
     grouped_by_unit,
     is_labelled,
+    ordered_for,
     refitted_folds,
     why_not_held_out,
     without_training_rows,
 )
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.metrics.inputs import Model, model_corpus
-from mvdist.metrics.row_sample import RowsInMemory, sample_rows
+from mvdist.metrics.inputs import Model, as_judged, model_corpus
+from mvdist.metrics.row_sample import sample_rows
 from mvdist.model.classifier import Classifier
+from mvdist.model.review.private import private_components
+from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.folds import N_FOLDS
 
 
@@ -48,6 +54,8 @@ class Finding:
         Each `model` that was judged, with its held-out `rows`.
     path : str or None
         Where the page is.
+    pairs : DataFrame or None
+        With three or more views, `components` for each linked pair, by `first` and `second` view.
     """
 
     headline: str
@@ -60,6 +68,7 @@ class Finding:
     confusion: pd.DataFrame | None = None
     folds: list[Fold[Any]] = field(default_factory=list)
     path: str | None = None
+    pairs: pd.DataFrame | None = None
 
     @property
     def n_holding(self) -> int | None:
@@ -84,6 +93,9 @@ class Finding:
         facts = {name: getattr(self, name) for name in names.split()}
         if self.components is not None:
             facts["components"] = self.components.reset_index().to_dict("records")
+        if self.pairs is not None:
+            pairs = self.pairs.reset_index().astype(object)
+            facts["pairs"] = pairs.where(pairs.notna(), None).to_dict("records")
         if self.accuracy is not None and self.confusion is not None:
             facts["accuracy"] = self.accuracy.to_dict()
             facts["confusion"] = self.confusion.to_dict("split")
@@ -93,18 +105,25 @@ class Finding:
         return f"{self.headline}\n{self.basis}"
 
 
-def find(model: Model, views: Views, y: Any = None, groups: Any = None) -> Finding:
+def find(
+    model: Model, views: Views, y: Any = None, groups: Any = None, ordered: bool | None = None
+) -> Finding:
     """Return the finding on a sample of a user's rows, as `report` does, but write no page."""
-    return find_in(model, sample_rows(model_corpus(model, views, y, groups), list(model.views_)))
+    rows = sample_rows(model_corpus(model, views, y, groups), list(model.views_))
+    return find_in(model, rows, ordered=ordered)
 
 
-def find_in(model: Model, rows: RowsInMemory, vouched: str | None = None) -> Finding:
+def find_in(
+    model: Model, rows: RowsInMemory, vouched: str | None = None, ordered: bool | None = None
+) -> Finding:
     """Judge the model on these rows if they are held out, and else refits of it on folds of them.
 
-    `vouched` says who vouches that they are held out, as in "that retraining held out".
+    `vouched` says who vouches that they are held out, as in "that retraining held out". The rows
+    come in their order, and `ordered` says whether they are a series.
     """
     if not len(rows):
         raise InputError("the views have no rows")
+    model, rows = as_judged(model, rows)
     if isinstance(model, Classifier):
         if not (model.tags.needs_labels and is_labelled(model, rows).any()):
             why = "No row has a label" if model.tags.needs_labels else "Its classes are its own"
@@ -115,64 +134,48 @@ def find_in(model: Model, rows: RowsInMemory, vouched: str | None = None) -> Fin
         return Finding("The model has no components.", "Its training rows supported none.")
 
     new, confounds = without_training_rows(model.fitted_, rows), model.fitted_.confounds
+    design = find_design(rows.block, confounds, ordered_for(model, ordered))
     if not (objection := why_not_held_out(model, new, bool(vouched))):
         reason = vouched or "that the model never saw"
         if n_known := len(rows) - len(new):
             reason += f", leaving out {n_known:,} from its training set"
-        return _judge(model, [Fold(model, grouped_by_unit(new, confounds))], rows, reason)
+        fold = Fold(model, grouped_by_unit(new, confounds, design))
+        return _judge(model, [fold], rows, design, reason)
     try:
-        folds = refitted_folds(model, grouped_by_unit(rows, confounds))
+        folds = refitted_folds(model, grouped_by_unit(rows, confounds, design), design)
     except InputError as error:
         basis = f"{objection}, and the method cannot be refitted without some of them: {error}."
         return _cannot_tell(model, basis)
-    return _judge(model, folds, rows, objection)
+    return _judge(model, folds, rows, design, objection)
 
 
-def _judge(model: Model, folds: list[Fold[Any]], rows: RowsInMemory, reason: str) -> Finding:
+def _judge(
+    model: Model, folds: list[Fold[Any]], rows: RowsInMemory, design: StudyDesign, reason: str
+) -> Finding:
     if isinstance(model, Classifier):
-        figures, needed = classifier_figures(model, folds), "a label"
+        figures, needed = classifier_figures(model, folds, design), "a label"
     else:
-        figures = component_figures(model, folds)
-        needed = "two views, and more where there are confounds"
+        figures = component_figures(model, folds, design)
+        needed = "two linked views, and more where there are confounds"
     if figures is None:
         basis = f"That takes {FEWEST_ROWS} different held-out rows or groups with {needed}."
         return _cannot_tell(model, basis)
     n_refits = 0 if folds[0].model is model else len(folds)
-    basis = _basis(figures, rows, n_refits, reason)
+    basis = " ".join([_basis(figures, rows, n_refits, reason), *design.describe()])
     if figures.accuracy is None:
-        return Finding(_components_headline(figures.components), basis, n_refits, *figures, folds)
-    if n_refits:
-        # Refits cannot show that the model itself fails on these rows.
-        basis += f" The model itself gets {model.score(rows):.1%} of the rows right."
-    return Finding(_accuracy_headline(figures.accuracy), basis, n_refits, *figures, folds)
+        private = private_components(model.fitted_) if isinstance(model, SharedSpace) else {}
+        headline = components_headline(figures.components, figures.pairs, list(private))
+    else:
+        headline = accuracy_headline(figures.accuracy)
+        if n_refits:
+            # Refits cannot show that the model itself fails on these rows.
+            basis += f" The model itself gets {model.score(rows):.1%} of the rows right."
+    return Finding(headline, basis, n_refits, folds=folds, **figures._asdict())
 
 
 def _cannot_tell(model: Model, basis: str) -> Finding:
     subject = "how accurate the model is" if isinstance(model, Classifier) else "what holds"
     return Finding(f"These rows cannot tell {subject}.", basis)
-
-
-def _components_headline(table: pd.DataFrame) -> str:
-    strengths, count = table["held_out"][table["holds"]], len(table)
-    if strengths.empty:
-        subject = f"None of the {count} components is" if count > 1 else "The component is not"
-        return f"{subject} shown to hold on held-out rows."
-    highest, lowest = f"{strengths.max():.2f}", f"{strengths.min():.2f}"
-    if len(strengths) == 1:
-        subject = f"1 of {count} components" if count > 1 else "The component"
-        return f"{subject} holds on held-out rows, with a correlation of {highest}."
-    subject = f"{len(strengths)} of {count}" if len(strengths) < count else f"All {count}"
-    span = f"from {highest} to {lowest}" if highest != lowest else f"of {highest}"
-    subject = "Both" if subject == "All 2" else subject
-    return f"{subject} components hold on held-out rows, with correlations {span}."
-
-
-def _accuracy_headline(figures: pd.Series) -> str:
-    relation = "against" if figures["pvalue"] <= LEVEL else "which is not shown to beat"
-    return (
-        f"The accuracy on held-out rows is {figures['accuracy']:.1%}, {relation} "
-        f"{figures['chance']:.1%} by chance."
-    )
 
 
 def _basis(figures: Figures, rows: RowsInMemory, n_refits: int, reason: str) -> str:

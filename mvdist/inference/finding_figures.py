@@ -2,23 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mvdist.arrays import dense
+from mvdist.arrays import Array, dense
+from mvdist.design.series import Series
+from mvdist.design.study import StudyDesign
+from mvdist.design.units import Units
 from mvdist.inference import estimates
-from mvdist.inference.estimates import FEWEST_DEGREES, LEVEL, PairedScores
-from mvdist.inference.held_out_folds import Fold, fold_units, is_labelled, with_n_columns
+from mvdist.inference.estimates import FEWEST_DEGREES, LEVEL, PairedScores, ScoresByPair
+from mvdist.inference.held_out_folds import Fold, dealt, fold_units, is_labelled
 from mvdist.inference.printed import component_index
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS, pairs_among
-from mvdist.metrics.independent_rows import Units
 from mvdist.metrics.wild_rows import tamed
 from mvdist.model.classifier import Classifier
+from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
-from mvdist.retrieval.similarity import pair_correlations
 
 
 class Figures(NamedTuple):
@@ -29,67 +32,119 @@ class Figures(NamedTuple):
     components: pd.DataFrame | None = None
     accuracy: pd.Series | None = None
     confusion: pd.DataFrame | None = None
+    pairs: pd.DataFrame | None = None
 
 
-def component_figures(model: SharedSpace, folds: list[Fold[SharedSpace]]) -> Figures | None:
-    """Return each component's figures, or None if too few rows pair two views."""
-    by_pair: dict[tuple[str, str], list[PairedScores]] = {}
+def component_figures(
+    model: SharedSpace, folds: list[Fold[SharedSpace]], design: StudyDesign
+) -> Figures | None:
+    """Return each component's figures, or None if too few rows pair two linked views."""
+    by_pair: dict[tuple[str, str], list[_FoldScores]] = {}
     judged_units = []
     for fold, units in zip(folds, fold_units(folds), strict=True):
         is_judged = np.zeros(len(units), bool)
-        for pair, rows, scores in _paired_scores(fold, units, model.n_components_):
+        for pair, rows, scores in _paired_scores(fold, units, model.fitted_, design):
             by_pair.setdefault(pair, []).append(scores)
             is_judged[rows] = True
         judged_units.append(units[is_judged])
     if (n_independent := len(np.unique(np.concatenate(judged_units)))) < FEWEST_ROWS:
         return None
-    training, trained = model.correlations_, pair_correlations(model.fitted_)
+    tested = [list(zip(*(each.tested for each in pair), strict=True)) for pair in by_pair.values()]
+    pvalues = np.max(list(map(estimates.component_pvalues, zip(*tested, strict=True))), axis=0)
+    measured = [[each.measured for each in pair] for pair in by_pair.values()]
+    trained, training = model.fitted_.pair_correlations(), model.correlations_
     # Other methods know each pair's correlations only from a sample of the training rows.
     if trained and model.tags.column_moments:
         training = np.mean([np.abs(trained[pair]) for pair in by_pair], axis=0)
-    value, low, high = estimates.correlation_estimate(list(by_pair.values()))
-    pvalues = estimates.component_pvalues(list(by_pair.values()))
+    figures = Figures(
+        sum(map(len, judged_units)), n_independent, _table(training, measured, pvalues.min(axis=0))
+    )
+    if len(model.maps_) == 2:
+        return figures
+    tables = {
+        pair: _table(np.abs(trained[pair]) if trained else np.nan, [scores], of_pair)
+        for pair, scores, of_pair in zip(by_pair, measured, pvalues, strict=True)
+    }
+    return figures._replace(pairs=pd.concat(tables, names=["first", "second"]))
+
+
+def _table(training: Array | float, scores: ScoresByPair, pvalues: Array) -> pd.DataFrame:
+    value, low, high = estimates.correlation_estimate(scores)
     columns = {"training": training, "held_out": value, "low": low, "high": high}
     table = pd.DataFrame(columns, component_index(len(pvalues)))
-    table = table.assign(pvalue=pvalues, holds=pvalues <= LEVEL)
-    return Figures(sum(map(len, judged_units)), n_independent, components=table)
+    return table.assign(pvalue=pvalues, holds=pvalues <= LEVEL)
+
+
+class _FoldScores(NamedTuple):
+    """One fold's scores of two views: as their correlation is `measured`, and as it is `tested`."""
+
+    measured: PairedScores
+    tested: list[PairedScores]
 
 
 def _paired_scores(
-    fold: Fold[SharedSpace], units: Units, count: int
-) -> Iterator[tuple[tuple[str, str], Units, PairedScores]]:
-    """Yield each pair of views, the positions of its rows, and their scores."""
+    fold: Fold[SharedSpace], units: Units, original: Embedding, design: StudyDesign
+) -> Iterator[tuple[tuple[str, str], Units, _FoldScores]]:
+    """Yield each linked pair of views, the positions of its rows, and their scores.
+
+    The scores are in the order of the `original`'s components, with zeros for any that they lack.
+    """
     fitted, block = fold.model.fitted_, fold.rows.block
-    scored, trained = fitted.scorer(fold.rows).scored(block), pair_correlations(fitted)
-    confounds = np.zeros((len(block), 0))
+    scored, trained = fitted.scorer(fold.rows).scored(block), fitted.pair_correlations()
+    confounds = design.batches.columns(block.ids) if design.batches else np.zeros((len(block), 0))
     if fitted.confounds:
-        confounds = dense(block.values[fitted.confounds]).astype(np.float64)
+        confounds = np.hstack([dense(block.values[fitted.confounds]), confounds])
+    if design.series:
+        confounds = np.column_stack([confounds, pd.factorize(units)[0]])
+    counterparts = fitted.counterparts(original)
     labels = block.labels if fold.model.tags.needs_labels else None
+    links = set(map(frozenset, fold.model.linked_pairs_))
     for (a, b), (in_a, in_b) in pairs_among(scored.present, labels).items():
+        if {a, b} not in links:
+            continue
         # Some criteria leave the sign between two views open, so the training rows set it.
         signs = np.where(trained[a, b] < 0, -1, 1) if trained else 1
         sides = scored.values[a][in_a], scored.values[b][in_b] * signs
-        first, second = (with_n_columns(tamed(side), count) for side in sides)
+        first, second = tamed(sides[0]) @ counterparts[a], tamed(sides[1]) @ counterparts[b]
         # Rows that are matched by class have confounds of their own on either side.
         of_both = np.hstack([confounds[in_a], confounds[in_b]])
         scores = PairedScores.of(first, second, units[in_a], of_both)
-        if scores.degrees >= FEWEST_DEGREES:
-            yield (a, b), in_a, scores
+        if scores.degrees < FEWEST_DEGREES:
+            continue
+        if not design.series:
+            yield (a, b), in_a, _FoldScores(scores, [scores])
+            continue
+        blocks = _blocks(scores.units, design.series)
+        measured = replace(scores, units=blocks, degrees=len(np.unique(blocks)) - 1)
+        yield (a, b), in_a, _FoldScores(measured, scores.as_series(of_both))
 
 
-def classifier_figures(model: Classifier, folds: list[Fold[Classifier]]) -> Figures | None:
+def _blocks(units: Units, series: Series) -> Units:
+    """Join a fold's units into about independent blocks, each numbered as its first unit is."""
+    places, names = pd.factorize(units)
+    n_blocks = max(FEWEST_DEGREES + 1, len(units) // series.dependence_length)
+    blocks = dealt(len(names), n_blocks, consecutive=True)
+    return names[np.searchsorted(blocks, blocks)][places]
+
+
+def classifier_figures(
+    model: Classifier, folds: list[Fold[Classifier]], design: StudyDesign
+) -> Figures | None:
     """Return the accuracy against always answering the commonest label; None for too few labels."""
     answers: list[tuple[Any, Any]] = []
     judged_units: list[int] = []
+    counted_as: list[int] = []
     for fold, units in zip(folds, fold_units(folds), strict=True):
         if (labelled := is_labelled(model, fold.rows)).any():
             rows: Any = fold.rows.block.take(labelled)
             guesses = fold.model.fitted_.decider(fold.rows).labels(rows)
             answers += zip(rows.labels, guesses, strict=True)
-            judged_units += list(units[labelled])
-    names, unit_of_row = np.unique(judged_units, return_inverse=True)
-    if len(names) < FEWEST_ROWS:
+            units = units[labelled]
+            judged_units += list(units)
+            counted_as += list(_blocks(units, design.series) if design.series else units)
+    if len(set(judged_units)) < FEWEST_ROWS:
         return None
+    names, unit_of_row = np.unique(counted_as, return_inverse=True)
     counts, classes = Counter(answers), model.classes_.tolist()
     model.fitted_.require_known_labels(counts)
     ((commonest, _),) = Counter(label for label, _ in answers).most_common(1)

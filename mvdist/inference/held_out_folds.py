@@ -1,24 +1,27 @@
 """Rows that are certainly held out from a model: as they were given, or by refitting it."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from threading import RLock
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 
-from mvdist.arrays import Array, Mask
+from mvdist.arrays import Array, Mask, Positions
+from mvdist.data.base import ViewSpec
+from mvdist.data.block import Block
 from mvdist.data.hashing import scramble
+from mvdist.design.study import StudyDesign, check_ordered
+from mvdist.design.units import Units, independent_units
 from mvdist.engine.passes import reduce
-from mvdist.errors import InputError, MvdistWarning, listing
+from mvdist.engine.rows_in_memory import RowsInMemory
+from mvdist.errors import InputError, listing, quietly
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.metrics.independent_rows import Units, independent_units
 from mvdist.metrics.inputs import Model
-from mvdist.metrics.row_sample import RowsInMemory
 from mvdist.metrics.train_overlap import OverlapCheck, require_groups
 from mvdist.model.classifier import Classifier
 from mvdist.model.fitted import FittedModel
@@ -32,7 +35,6 @@ _ENOUGH_FOR_ONE_FOLD = 5000
 # Rounding the training rows moves their correlations by less than this.
 _SAME_CORRELATION = 0.005
 _HASH_STREAM = 107
-_FILTERS = RLock()
 
 FoldModel = TypeVar("FoldModel", bound=Model)
 
@@ -43,16 +45,6 @@ class Fold(Generic[FoldModel]):
 
     model: FoldModel
     rows: RowsInMemory
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hide the warnings of fits and drawings that the user did not ask for."""
-    # The filters belong to all threads.
-    with _FILTERS, warnings.catch_warnings():
-        warnings.simplefilter("ignore", MvdistWarning)
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
 
 
 def why_not_held_out(model: Model, rows: RowsInMemory, vouched: bool) -> str | None:
@@ -104,21 +96,57 @@ def _resemble_training_rows(model: Model, rows: RowsInMemory) -> bool:
     return True
 
 
-def grouped_by_unit(rows: RowsInMemory, confounds: str | None) -> RowsInMemory:
+def ordered_for(estimator: Any, ordered: bool | None) -> bool | None:
+    """Return the user's `ordered`, or by default what the model was told when it was fitted."""
+    check_ordered(ordered)
+    ordered = getattr(estimator, "ordered_", None) if ordered is None else ordered
+    # `retrain` tells the design, and not the fit.
+    series = getattr(getattr(estimator, "design_", None), "series", None)
+    return True if ordered is None and series and series.evidence == "given" else ordered
+
+
+def for_refit(block: Block, views: Mapping[str, ViewSpec], design: StudyDesign) -> RowsInMemory:
+    """Return rows in which a fit does not look for a design again, but knows of any series."""
+    rows = RowsInMemory(block, views)
+    rows.design = StudyDesign(series=design.series)
+    return rows
+
+
+def dealt(n_units: int, n_folds: int, consecutive: bool) -> Positions:
+    """Return a fold for each of so many units: dealt in turn, or in runs of `consecutive` ones."""
+    turns = np.arange(n_units) % n_folds
+    return np.sort(turns) if consecutive else turns
+
+
+def units_under(design: StudyDesign, rows: Block, views: Sequence[str]) -> Units:
+    """Return the rows' `independent_units`, joined wherever the design has near copies."""
+    units = independent_units(rows, views)
+    if not design.near_copies:
+        return units
+    # Rows that are given a group as near copies may still share an item with others.
+    sets = len(rows) + independent_units(design.grouped(rows), views)
+    links = sparse.coo_array((np.ones(len(rows)), (units, sets)), (2 * len(rows),) * 2)
+    return pd.factorize(connected_components(links, directed=False)[1][units])[0]
+
+
+def grouped_by_unit(rows: RowsInMemory, confounds: str | None, design: StudyDesign) -> RowsInMemory:
     """Give the rows a group for each independent unit, unless their fold keys say as much."""
-    units = independent_units(rows.block, [view for view in rows.views if view != confounds])
+    views = [view for view in rows.views if view != confounds]
+    units = units_under(design, rows.block, views)
     if np.array_equal(units, pd.factorize(rows.block.fold_keys(confounds))[0]):
         return rows
     block = replace(rows.block, groups=units.astype(str).astype(object))
     return RowsInMemory(block, rows.views, rows.n_sampled_from)
 
 
-def refitted_folds(model: FoldModel, rows: RowsInMemory) -> list[Fold[FoldModel]]:
+def refitted_folds(
+    model: FoldModel, rows: RowsInMemory, design: StudyDesign
+) -> list[Fold[FoldModel]]:
     """Make the whole fit again without each fold, or raise an `InputError` that says why not."""
     if absent := [view for view in model.views_ if view not in rows.views]:
         raise InputError(f"the rows lack the view {listing(absent)}")
     confounds = model.fitted_.confounds
-    keys, unit_of_row = np.unique(rows.block.fold_keys(confounds), return_inverse=True)
+    unit_of_row, keys = pd.factorize(rows.block.fold_keys(confounds))
     is_judged = np.bincount(unit_of_row, _can_judge(model, rows)) > 0
     if (n_judged := int(is_judged.sum())) < 2 * FEWEST_ROWS:
         raise InputError(
@@ -126,16 +154,22 @@ def refitted_folds(model: FoldModel, rows: RowsInMemory) -> list[Fold[FoldModel]
             f"{n_judged}"
         )
     n_components = model.n_components_ if isinstance(model, SharedSpace) else 1
-    wanted = fold_size(model.views_[confounds].width if confounds else 0, n_components)
+    n_confounds = model.views_[confounds].width if confounds else 0
+    wanted = fold_size(n_confounds + (design.batches.rank if design.batches else 0), n_components)
     n_folds = int(np.clip(n_judged // wanted, 2, N_FOLDS))
-    # Dealt in turn, so that even few rows give equal folds.
-    turns = np.argsort(np.lexsort((scramble(keys, 0, _HASH_STREAM), ~is_judged)))
-    fold_of_row = turns[unit_of_row] % n_folds
-    with quietly():
-        return [
-            Fold(clone(model).fit(rows.take(fold_of_row != fold)), rows.take(fold_of_row == fold))
-            for fold in range(1 if n_judged >= _ENOUGH_FOR_ONE_FOLD else n_folds)
-        ]
+    order = np.arange(len(keys)) if design.series else scramble(keys, 0, _HASH_STREAM)
+    fold_of_unit = np.empty(len(keys), np.intp)
+    # The units that can judge are dealt by themselves, so that even few give equal folds.
+    for units in (np.flatnonzero(is_judged), np.flatnonzero(~is_judged)):
+        in_order = units[np.argsort(order[units])]
+        fold_of_unit[in_order] = dealt(len(units), n_folds, design.series is not None)
+    folds = []
+    for fold in range(1 if n_judged >= _ENOUGH_FOR_ONE_FOLD else n_folds):
+        is_held_out = fold_of_unit[unit_of_row] == fold
+        with quietly():
+            refit = clone(model).fit(for_refit(rows.block.take(~is_held_out), rows.views, design))
+        folds.append(Fold(refit, rows.take(is_held_out)))
+    return folds
 
 
 def fold_size(n_confounds: int, n_components: int) -> int:

@@ -12,21 +12,18 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import stats
 
-from mvdist.arrays import Array, Positions, reciprocal
+from mvdist.arrays import Array, Positions
 from mvdist.engine.resamples import require_room_for_resamples
-from mvdist.errors import InputError
+from mvdist.errors import InputError, quietly
 from mvdist.inference.columns import centred, orthonormal, unit_length, without_rounding
-from mvdist.inference.exchange import Residuals
-from mvdist.inference.held_out_folds import fold_size, quietly, with_n_columns
+from mvdist.inference.held_out_folds import dealt, fold_size, with_n_columns
+from mvdist.inference.nulls import nulls
 from mvdist.inference.resampled_rows import ResampledRows
 from mvdist.inference.statistics import ScoreProduct
-from mvdist.inference.stepdown import (
-    Comparison,
-    never_rising,
-    stepdown_pvalues,
-    stepdown_statistics,
-)
+from mvdist.inference.stepdown import Comparison, stepdown_statistics
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
+from mvdist.model.review.private import order_of_testing
+from mvdist.model.shared_space import SharedSpace
 
 # The first third of the parts only train, so this takes four fits.
 _MOST_PARTS = 6
@@ -39,7 +36,8 @@ def held_out_pvalues(
     require_room_for_resamples("n_permutations", n_permutations, 64 * n_components)
     parts = _deal_parts(rows, n_components)
     n_parts = int(parts.max()) + 1
-    total, n_refits, failure = np.zeros((n_components, 1 + n_permutations)), 0, None
+    by_pair: dict[tuple[str, str], dict[int, Array]] = {}
+    n_refits, failure = 0, None
     for part in range(max(1, n_parts // 3), n_parts):
         try:
             with quietly():
@@ -49,14 +47,58 @@ def held_out_pvalues(
             failure = error
             continue
         n_refits += 1
-        if model.n_components_:
-            scored = model.fitted_.scorer(rows.corpus).scored(rows.block).values
-            scores = _normal_scores(rows, scored, parts, part, total.shape, seed)
-            # A fit to more rows finds a factor better, and so counts for more.
-            total += np.sqrt(part) * never_rising(scores)
+        scored = _scored_part(rows, model, parts, part, n_components, n_permutations, seed)
+        for pair, values in scored.items():
+            by_pair.setdefault(pair, {})[part] = values
     if not n_refits:
         raise InputError(f"the test fits the estimator to some of the rows, which fails: {failure}")
-    return stepdown_pvalues(total), n_refits
+    if not by_pair:
+        return np.ones(n_components), n_refits
+    # Pairs that have a view in common depend on each other, so they cannot be added up.
+    pvalues = len(by_pair) * stats.norm.sf(np.max(list(map(_total, by_pair.values())), axis=0))
+    # No p-value is finer than the permutations can show.
+    steps = np.ceil(pvalues * (1 + n_permutations)).clip(1, 1 + n_permutations)
+    return np.maximum.accumulate(steps / (1 + n_permutations)), n_refits
+
+
+def _total(by_part: Mapping[int, Array]) -> Array:
+    """Add up the parts' normal scores, and return each component's under the least favourable null.
+
+    A fit to more rows finds a factor better, and so counts for more.
+    """
+    weights = np.sqrt(np.array(list(by_part)) / sum(by_part))
+    return np.tensordot(weights, np.array(list(by_part.values())), 1).min(axis=0)
+
+
+def _scored_part(
+    rows: ResampledRows,
+    model: SharedSpace,
+    parts: Positions,
+    part: int,
+    n_components: int,
+    n_permutations: int,
+    seed: int,
+) -> dict[tuple[str, str], Array]:
+    """Return one part's normal scores (nulls, components), for each pair that the model links."""
+    if not len(order := order_of_testing(model.fitted_)):
+        return {}
+    scored = model.fitted_.scorer(rows.corpus).scored(rows.block).values
+    scores = {
+        view: with_n_columns(values[:, order], n_components) for view, values in scored.items()
+    }
+    training, by_pair = rows.linked_pairs(model, parts < part), {}
+    for number, (pair, sides) in enumerate(rows.linked_pairs(model, parts == part).items()):
+        if pair in training:
+            # Some criteria leave the sign between two views open, so the training rows set it.
+            signs = np.sign(np.einsum("nk,nk->k", *_standardised(scores, pair, training[pair])))
+            signed = scores | {pair[1]: scores[pair[1]] * signs}
+            stream = seed, part, number
+            by_pair[pair] = _normal_scores(rows, signed, pair, sides, n_permutations, stream)
+    if not by_pair:
+        return {}
+    # A fit that missed a factor at one step must not count it as a further one at the next.
+    ceiling = np.minimum.accumulate(np.max(list(by_pair.values()), axis=0), axis=1)
+    return {pair: np.minimum(values, ceiling) for pair, values in by_pair.items()}
 
 
 def _deal_parts(rows: ResampledRows, n_components: int) -> Positions:
@@ -70,49 +112,36 @@ def _deal_parts(rows: ResampledRows, n_components: int) -> Positions:
             + advice
             * (rows.n_groups < min(len(rows.block), FEWEST_ROWS))
         )
-    wanted = fold_size(rows.confounds.shape[1] - 1, n_components)
+    wanted = fold_size(rows.layout.confounds.shape[1] - 1, n_components)
     n_parts = int(np.clip(n_paired // wanted, 2, _MOST_PARTS))
     is_paired = np.zeros(rows.n_groups, bool)
     for sides in rows.pairs().values():
         is_paired[rows.groups[np.concatenate(sides)]] = True
-    return np.where(is_paired, (np.cumsum(is_paired) - 1) % n_parts, -1)[rows.groups]
+    parts = np.full(rows.n_groups, -1)
+    parts[is_paired] = dealt(int(is_paired.sum()), n_parts, rows.layout.is_series)
+    return parts[rows.groups]
 
 
 def _normal_scores(
     rows: ResampledRows,
-    scored: Mapping[str, Array],
-    parts: Positions,
-    part: int,
-    shape: tuple[int, ...],
-    seed: int,
+    scores: Mapping[str, Array],
+    pair: tuple[str, str],
+    sides: tuple[Positions, Positions],
+    n_permutations: int,
+    seed: tuple[int, ...],
 ) -> Array:
-    """Return one part's statistics (components, 1 + permutations), standard normal by chance.
-
-    Each pair of views counts as far as it correlated in training, and with that sign.
-    """
-    n_components, n_values = shape
-    scores = {view: with_n_columns(values, n_components) for view, values in scored.items()}
-    training = rows.pairs(parts < part)
-    total, squares = np.zeros(shape), np.zeros(n_components)
-    for number, (pair, sides) in enumerate(rows.pairs(parts == part).items()):
-        if pair not in training:
-            continue
-        groups = np.unique(rows.groups[sides[0]], return_inverse=True)[1]
-        views = _standardised(scores, pair, sides)
-        # Rows that are matched by class have confounds of their own on either side.
-        confounds = orthonormal(np.hstack([rows.confounds[side] for side in sides]))
-        residuals = Residuals.for_views(views, confounds, groups)
-        views = [unit_length(without_rounding(residuals(view), view)) for view in views]
-        comparison = Comparison(views, ScoreProduct(), (0, 1))
-        values = stepdown_statistics(
-            comparison, residuals.rule, n_components, n_values - 1, (seed, part, number)
-        )
-        ranks = stats.rankdata(values.round(9), axis=1)
-        trained = np.prod(_standardised(scores, pair, training[pair]), axis=0).sum(axis=0)
-        weights = trained * np.sqrt(len(residuals.rule))
-        total += weights[:, None] * stats.norm.ppf((ranks - 0.5) / n_values)
-        squares += weights**2
-    return total * reciprocal(np.sqrt(squares))[:, None]
+    """Return (nulls, components): how these rows' scores agree, standard normal by chance."""
+    views = _standardised(scores, pair, sides)
+    # Rows that are matched by class have confounds of their own on either side.
+    confounds = orthonormal(np.hstack([rows.layout.confounds[side] for side in sides]))
+    by_null = []
+    for residuals, rule in nulls(rows.layout.of_rows(sides[0], confounds), views):
+        exchanged = [unit_length(without_rounding(residuals(view), view)) for view in views]
+        comparison = Comparison(exchanged, ScoreProduct(), (0, 1))
+        values = stepdown_statistics(comparison, rule, views[0].shape[1], n_permutations, seed)
+        ranks = stats.rankdata(values.round(9), axis=1)[:, 0]
+        by_null.append(stats.norm.ppf((ranks - 0.5) / (1 + n_permutations)))
+    return np.array(by_null)
 
 
 def _standardised(

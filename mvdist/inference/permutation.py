@@ -11,9 +11,13 @@ from mvdist.data.inputs import Views
 from mvdist.engine.resamples import require_room_for_resamples
 from mvdist.inference.declared_test import declared_pvalues
 from mvdist.inference.held_out_test import held_out_pvalues
-from mvdist.inference.printed import StepwiseTest, component_index
+from mvdist.inference.notes import notes_on_fit
+from mvdist.inference.nulls import describe_nulls
+from mvdist.inference.printed import StepwiseTest
 from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.model.outcomes import OutcomeModel
 from mvdist.model.parameters import positive_integer, seed_of
+from mvdist.model.review.private import describe_private, order_of_testing
 from mvdist.model.shared_space import SharedSpace
 
 
@@ -29,13 +33,19 @@ class PermutationTest(StepwiseTest):
     correlations : array (components,)
         The estimator's training correlations on these rows.
     cv_correlations : array (components,) or None
-        Its cross-validated correlations, if it chose anything on held-out rows.
+        Its correlations on held-out rows, unless the rows are too few for that.
     n_permutations, n_rows, n_groups : int
         How many shuffles there were, of how many rows, in how many independent groups.
     description : str
         The method, views, rows and confounds, in words.
     n_refits : int
         How many fits scored held-out rows; 0 if each shuffle solved a declared problem.
+    notes : tuple of str
+        Sentences on the study's design, any cautions, pairs of views, and how rows were exchanged.
+    components : tuple of int
+        The numbers, from 1, of the components that the arrays are about. They are all of the
+        model's, in order, unless some views lack some, as in `GroupFactorAnalysis`. Then they are
+        the shared ones, the strongest first.
     """
 
     pvalues: Array
@@ -46,29 +56,34 @@ class PermutationTest(StepwiseTest):
     n_groups: int
     description: str
     n_refits: int = 0
+    notes: tuple[str, ...] = ()
+    components: tuple[int, ...] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """Return each component's `correlation`, any `held_out` one, and `pvalue`."""
         columns = {"correlation": self.correlations}
         if self.cv_correlations is not None:
             columns["held_out"] = self.cv_correlations
-        return pd.DataFrame(columns | {"pvalue": self.pvalues}, component_index(len(self.pvalues)))
+        index = pd.Index(self.components, name="component")
+        return pd.DataFrame(columns | {"pvalue": self.pvalues}, index)
 
     def _parts(self) -> list[str | pd.DataFrame]:
         shuffles = f"{self.n_permutations:,} permutations" + " of held-out rows" * (
             self.n_refits > 0
         )
         heading = f"Permutation test of {self.description}; {shuffles}"
-        return [heading, self._conclusion(), self.to_frame()]
+        return [heading, *self.notes, self._conclusion(), self.to_frame()]
 
 
 def permutation_test(
-    estimator: SharedSpace,
+    estimator: SharedSpace | OutcomeModel,
     views: Views,
     n_permutations: int = 999,
     confounds: Any = None,
     groups: Any = None,
     *,
+    strata: Any = None,
+    ordered: bool | None = None,
     y: Any = None,
     random_state: int = 0,
 ) -> PermutationTest:
@@ -79,9 +94,13 @@ def permutation_test(
     declares its problem, as `RidgeCCA` does, that is solved under each shuffle of all the rows
     instead, which finds weaker factors. The rows are read once and held in memory.
 
+    A component must stand out both among permutations and among sign flips, so the rows may be
+    skewed or differ in spread. Near copies, a series and batches that were regressed out are
+    looked for, and allowed for.
+
     Parameters
     ----------
-    estimator : shared-space estimator
+    estimator : shared-space estimator or DIABLO
         Fitted or not. Only its parameters are used, and it is left as it was.
     views : list, dict or Corpus
         In any form that `fit` takes. Rows that lack a view are used if the estimator uses them.
@@ -91,6 +110,12 @@ def permutation_test(
         Columns to regress out, or the name of a view of them. By default, the estimator's.
     groups : array (rows,) or Series, optional
         Equal for rows that are not independent, such as a family's. A corpus has its own.
+    strata : array (rows,), Series or str, optional
+        Each row's site or type of family, or the name of a view whose equal rows form one. Rows
+        are permuted only within their stratum, and the strata's means are regressed out.
+    ordered : bool, optional
+        True if the rows are a series, and False if their order means nothing. By default the
+        rows are inspected.
     y : array (rows,), or a list or dict with one for each view, optional
         Labels, for an estimator that needs them. A corpus has its own.
     random_state : int, default 0
@@ -116,12 +141,21 @@ def permutation_test(
     count = positive_integer("n_permutations", n_permutations)
     require_room_for_resamples("n_permutations", count)
     seed = seed_of(random_state) % 2**63
-    rows = ResampledRows.read(estimator, views, confounds, groups, seed, y)
+    rows = ResampledRows.read(estimator, views, confounds, groups, seed, y, strata, ordered)
     fitted = rows.model.fitted_
-    pvalues, n_refits = stepwise_pvalues(rows, fitted.n_components, count, seed)
-    sizes = count, len(rows.block), rows.n_groups
+    order, held_out = order_of_testing(fitted), rows.model.held_out_.correlations
+    pvalues, n_refits = stepwise_pvalues(rows, len(order), count, seed)
+    counts = rows.count_used()
     return PermutationTest(
-        pvalues, fitted.correlations, fitted.cv_correlations, *sizes, rows.description(), n_refits
+        pvalues,
+        fitted.correlations[order],
+        None if held_out is None else held_out[order],
+        count,
+        *counts,
+        rows.description(counts),
+        n_refits,
+        (*notes_on_fit(rows), describe_nulls(rows.layout), *describe_private(fitted)),
+        tuple((order + 1).tolist()),
     )
 
 

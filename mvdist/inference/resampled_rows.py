@@ -1,5 +1,6 @@
 """An estimator and its rows in memory, ready for a permutation test or a bootstrap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,24 +9,30 @@ import numpy as np
 from dask.utils import format_bytes
 from sklearn.base import clone
 
-from mvdist.arrays import Array, Mask, Positions, dense
+from mvdist.arrays import Array, Mask, Matrix, Positions, dense
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views, named_views
+from mvdist.design.study import StudyDesign, find_design
 from mvdist.engine.memory import require_local_memory, summary_budget
+from mvdist.engine.rows_in_memory import RowsInMemory, only_views
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, MemoryBudgetError, listing, warn
 from mvdist.fitting.declared import Declaration
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.inference.columns import centred, confound_basis, regressed_out
+from mvdist.inference.held_out_folds import for_refit, ordered_for, units_under
+from mvdist.inference.layout import RowLayout
 from mvdist.inference.tested_views import TestedViews
 from mvdist.metrics.held_out_pairs import Pairs, pairs_among
-from mvdist.metrics.independent_rows import independent_units
-from mvdist.metrics.row_sample import RowsInMemory
+from mvdist.metrics.row_sample import in_corpus_order
 from mvdist.metrics.train_overlap import require_groups
 from mvdist.model.complete_rows import report_complete_rows
+from mvdist.model.missing_cells import for_fit
+from mvdist.model.outcomes import OutcomeModel
 from mvdist.model.residuals import regress_out_confounds
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.samples import SampleByPresence
+from mvdist.reductions.usable_rows import UsableRows, count_views
 from mvdist.retrieval.similarity import describe_non_model
 
 # The rows as read, their residuals, a weighting of those, its deflation and its shuffles.
@@ -37,8 +44,9 @@ FEWEST_PAIRS = 4
 class ResampledRows:
     """The rows that an estimator can use, sorted by their independent `groups`.
 
-    The groups are numbered in a seeded random order. `estimator` is an unfitted copy. If it gives
-    no `declaration` of its problem, a resample has to fit it again.
+    The groups are numbered in a seeded random order, or those of a series in its order.
+    `estimator` is an unfitted copy. If it gives no `declaration` of its problem, a resample has to
+    fit it again. The confounds include any `strata`, and the batches that the `design` has.
     """
 
     estimator: SharedSpace
@@ -46,38 +54,50 @@ class ResampledRows:
     tested: TestedViews
     block: Block
     groups: Positions
+    strata: Positions | None
+    design: StudyDesign
 
     @classmethod
     def read(
         cls,
-        estimator: SharedSpace,
+        estimator: SharedSpace | OutcomeModel,
         views: Views,
         confounds: Any = None,
         groups: Any = None,
         seed: int = 0,
         y: Any = None,
+        strata: Any = None,
+        ordered: bool | None = None,
     ) -> "ResampledRows":
-        """Check a user's arguments, and read the rows in one pass."""
-        tested = _tested_views(estimator, views, confounds, groups, y)
-        estimator, tags, n_rows = clone(estimator), estimator.tags, tested.corpus.n_rows
+        """Check a user's arguments, read the rows in one pass, and find how they are related."""
+        ordered = ordered_for(estimator, ordered)
+        tested = _tested_views(estimator, views, confounds, groups, y, strata)
+        if isinstance(estimator, OutcomeModel):
+            estimator, corpus = estimator.as_shared_space(tested.corpus, tested.views)
+            outcome = tuple(corpus.views.keys() - tested.corpus.views.keys())
+            tested = replace(tested, corpus=corpus, views=tested.views + outcome)
+        n_rows, width = tested.corpus.n_rows, sum(tested.widths.values())
+        require_room(n_rows, width)
+        block = tested.reduce(SampleByPresence(n_rows, width), "Gathering rows").rows
+        block = in_corpus_order(block, tested.corpus)
+        strata, block = tested.strata_of(block), only_views(block, list(tested.specs))
+        is_usable = _usable_rows(estimator, block, tested)
+        block, strata = block.take(is_usable), None if strata is None else strata[is_usable]
+        if strata is not None:
+            tested, block = tested.with_confounds(block, _indicators(strata, width))
+        design = find_design(block, tested.confounds, ordered)
+        if design.batches:
+            tested, block = tested.with_confounds(block, design.batches.columns(block.ids))
+        order, units = _order_by_group(block, tested.views, design, seed)
+        block, strata = block.take(order), None if strata is None else strata[order]
+
+        estimator, declaration = clone(estimator), None
         if "confounds" in estimator.get_params():
             estimator.set_params(confounds=tested.confounds)
-        require_room(n_rows, width := sum(tested.widths.values()))
-        block = tested.reduce(SampleByPresence(n_rows, width), "Gathering rows").rows
-        declaration = None
-        if tags.declares_problem:
+        if estimator.tags.declares_problem and block.is_complete().all():
             passes = PassRunner.of(RowsInMemory(block, tested.specs), tested.confounds)
             declaration = estimator.resampling_problem(passes)
-        if declaration is None and (tags.partial_rows or tags.needs_labels):
-            block = block.take(_has_a_view_and_confounds(block, tested))
-        else:
-            block = block.complete()
-            report_complete_rows(len(block), tested.corpus)
-        block = block.take(np.argsort(block.ids, kind="stable"))
-        units = independent_units(block, tested.views)
-        units = np.random.default_rng(seed).permutation(units.max() + 1)[units]
-        order = np.argsort(units, kind="stable")
-        return cls(estimator, declaration, tested, block.take(order), units[order])
+        return cls(estimator, declaration, tested, block, units, strata, design)
 
     @property
     def n_groups(self) -> int:
@@ -85,7 +105,8 @@ class ResampledRows:
 
     @cached_property
     def corpus(self) -> RowsInMemory:
-        return RowsInMemory(self.block, self.tested.specs)
+        """All the rows, with the groups that were given or found."""
+        return for_refit(self.design.grouped(self.block), self.tested.specs, self.design)
 
     @cached_property
     def model(self) -> SharedSpace:
@@ -93,16 +114,24 @@ class ResampledRows:
         return self.fit(self.corpus)
 
     @cached_property
-    def confounds(self) -> Array:
-        """An orthonormal basis of the constant and the confounds."""
+    def layout(self) -> RowLayout:
         name, none = self.tested.confounds, np.zeros((len(self.block), 0))
-        return confound_basis(dense(self.block.values[name]) if name else none)
+        basis = confound_basis(dense(self.block.values[name]) if name else none)
+        return RowLayout(self.groups, basis, self.strata, self.design.series is not None)
+
+    @cached_property
+    def columns(self) -> dict[str, Matrix]:
+        """Each view as the estimator models it: after `preprocess`, which sees no other view."""
+        has_gaps = any(spec.missing_cells for spec in self.tested.specs.values())
+        if getattr(self.estimator, "preprocess", None) is None and not has_gaps:
+            return self.block.values
+        return self.model.fitted_.preprocessing_for(self.corpus).applied(self.block).values
 
     @cached_property
     def residuals(self) -> dict[str, Array]:
         """Each tested view, less its mean and the confounds. Every row must have every view."""
         residuals = {
-            view: regressed_out(centred(dense(self.block.values[view])), self.confounds)
+            view: regressed_out(centred(dense(self.columns[view])), self.layout.confounds)
             for view in self.tested.views
         }
         refuse_constant_views(residuals, residuals.values(), self.tested.confounds)
@@ -125,20 +154,24 @@ class ResampledRows:
         singles = {view: has & is_first for view, has in present.items()}
         return pairs_among(singles, self.block.labels, FEWEST_PAIRS) | pairs
 
+    def linked_pairs(self, model: SharedSpace, among: Mask) -> Pairs:
+        """Return those of the `pairs` among these rows that a fitted model links."""
+        links = set(map(frozenset, model.linked_pairs_))
+        return {pair: sides for pair, sides in self.pairs(among).items() if {*pair} in links}
+
     def subset(self, positions: Positions) -> RowsInMemory:
         """Return these rows, which may repeat, with groups that a refit's folds keep together."""
         block = self.block.take(positions)
         groups = self.groups[positions].astype(str).astype(object)
-        return RowsInMemory(
-            replace(block, ids=np.arange(len(block)), groups=groups), self.corpus.views
-        )
+        block = replace(block, ids=np.arange(len(block)), groups=groups)
+        return for_refit(block, self.corpus.views, self.design)
 
     def fit(self, corpus: RowsInMemory) -> SharedSpace:
         """Return a copy of the estimator, fitted to these rows with the confounds removed."""
         if "confounds" in self.estimator.get_params() or not self.tested.confounds:
             return clone(self.estimator).fit(corpus)
         residuals, confounding = regress_out_confounds(PassRunner.of(corpus, self.tested.confounds))
-        rows = RowsInMemory(residuals.first_rows(len(corpus)), residuals.views)
+        rows = for_refit(residuals.first_rows(len(corpus)), residuals.views, self.design)
         model = clone(self.estimator).fit(rows)
         # Residuals depend on each other across folds, which would flatter `cv_correlations`.
         whole = replace(
@@ -146,12 +179,21 @@ class ResampledRows:
         )
         return model.restore(whole.state())
 
-    def description(self) -> str:
-        n_rows, rank = len(self.block), self.confounds.shape[1] - 1
-        groups = f" in {self.n_groups:,} groups" if self.n_groups < n_rows else ""
+    def count_used(self) -> tuple[int, int]:
+        """Return how many rows and groups the fit used. Some methods skip a row with one view."""
+        if self.model.n_rows_ >= len(self.block):
+            return len(self.block), self.n_groups
+        is_paired = count_views(only_views(self.block, self.tested.views)) > 1
+        return self.model.n_rows_, len(np.unique(self.groups[is_paired])) or self.n_groups
+
+    def description(self, counts: tuple[int, int] | None = None) -> str:
+        """Return the method, views, rows and confounds in words. `counts` are rows and groups."""
+        n_rows, n_groups = counts or (len(self.block), self.n_groups)
+        rank = self.layout.confounds.shape[1] - 1
+        groups = f" in {n_groups:,} groups" if n_groups < n_rows else ""
         less = f", less confounds of rank {rank:,}" if rank else ""
-        method, views = type(self.estimator).__name__, listing(self.tested.views)
-        return f"{method} of {views} on {n_rows:,} rows{groups}{less}"
+        method = getattr(self.estimator, "method_name", type(self.estimator).__name__)
+        return f"{method} of {listing(self.tested.views)} on {n_rows:,} rows{groups}{less}"
 
 
 def require_room(n_rows: int, width: int) -> None:
@@ -168,9 +210,14 @@ def require_room(n_rows: int, width: int) -> None:
 
 
 def _tested_views(
-    estimator: SharedSpace, views: Views, confounds: Any, groups: Any, y: Any
+    estimator: SharedSpace | OutcomeModel,
+    views: Views,
+    confounds: Any,
+    groups: Any,
+    y: Any,
+    strata: Any,
 ) -> TestedViews:
-    if not isinstance(estimator, SharedSpace):
+    if not isinstance(estimator, SharedSpace | OutcomeModel):
         raise InputError(
             "the estimator must fit a shared space, as RidgeCCA() does, but got "
             f"{describe_non_model(estimator)}"
@@ -183,7 +230,7 @@ def _tested_views(
     fitted = getattr(estimator, "fitted_", None)
     if fitted and isinstance(views, list | tuple) and len(views) == len(fitted.views):
         views = named_views(views, list(fitted.views))
-    tested = TestedViews.of(views, confounds, groups, y, not estimator.tags.needs_labels)
+    tested = TestedViews.of(views, confounds, groups, y, not estimator.tags.needs_labels, strata)
     if fitted:
         require_groups(fitted, tested.corpus)
         if others := set(tested.views) - set(fitted.views):
@@ -191,16 +238,43 @@ def _tested_views(
                 f"the model was fitted to the views {listing(fitted.views)}, and not to "
                 f"{listing(sorted(others))}; leave those out, or pass an unfitted estimator"
             )
-    return tested
+    return replace(tested, corpus=for_fit(estimator, tested.corpus, tested.confounds))
 
 
-def _has_a_view_and_confounds(block: Block, tested: TestedViews) -> Mask:
-    usable = np.any([block.present[view] for view in tested.views], axis=0)
-    if tested.confounds:
-        usable &= block.present[tested.confounds]
+def _usable_rows(estimator: SharedSpace, block: Block, tested: TestedViews) -> Mask:
+    """Return the rows that the estimator may learn from, and warn of the others."""
+    passes = PassRunner.of(RowsInMemory(block, tested.specs), tested.confounds)
+    if not estimator.uses_partial_rows(passes):
+        report_complete_rows(int(block.is_complete().sum()), tested.corpus)
+        return block.is_complete()
+    usable = UsableRows(1, tested.confounds).mask(block)
     if not usable.any():
         raise InputError(f"none of the {len(block):,} rows has a view and any confounds")
     if not usable.all():
         lacked = "the confounds or every view" if tested.confounds else "every view"
         warn(f"left out {np.sum(~usable):,} of {len(block):,} rows, which lack {lacked}")
     return usable
+
+
+def _indicators(strata: Positions, width: int) -> Array:
+    """Return a 0/1 column for each stratum, if there is room beside `width` other columns."""
+    if n_lacking := int(np.sum(strata < 0)):
+        raise InputError(
+            f"{n_lacking:,} of the {len(strata):,} rows have no stratum; give every row one"
+        )
+    present = np.unique(strata)
+    if len(present) == len(strata):
+        raise InputError("strata differ in every row, as ids do; give each row's site or type")
+    require_room(len(strata), width + len(present))
+    return np.equal.outer(strata, present).astype(np.float64)
+
+
+def _order_by_group(
+    block: Block, views: Sequence[str], design: StudyDesign, seed: int
+) -> tuple[Positions, Positions]:
+    """Return the positions that sort the rows by group, and the sorted rows' groups."""
+    order = np.arange(len(block)) if design.series else np.argsort(block.ids, kind="stable")
+    units = units_under(design, block.take(order), views)
+    if not design.series:
+        units = np.random.default_rng(seed).permutation(units.max() + 1)[units]
+    return order[np.argsort(units, kind="stable")], np.sort(units)

@@ -9,7 +9,8 @@ import numpy as np
 from mvdist.arrays import Array
 from mvdist.engine.resamples import map_resamples
 from mvdist.inference.columns import orthonormal
-from mvdist.inference.exchange import ExchangeRule, theil
+from mvdist.inference.exchange import ExchangeRule
+from mvdist.inference.residuals import theil
 from mvdist.inference.statistics import ShuffledViews, Statistic
 
 _BATCH_CELLS = 2**17

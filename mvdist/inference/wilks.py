@@ -1,5 +1,6 @@
 """Wilks' sequential tests and the four overall tests, from one pass of moments."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,24 +9,32 @@ import pandas as pd
 
 from mvdist.arrays import Array
 from mvdist.data.inputs import Views
+from mvdist.design.study import MOST_COMPARED_ROWS, MOST_ORDERED_ROWS, check_ordered
+from mvdist.design.units import hash_sample, independent_units
+from mvdist.engine.inspection import inspect_design
 from mvdist.engine.memory import local_memory
-from mvdist.errors import InputError, MemoryBudgetError, listing, warn
+from mvdist.engine.rows_in_memory import RowsInMemory
+from mvdist.errors import InputError, MemoryBudgetError, listing
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.inference import f_tests
 from mvdist.inference.printed import StepwiseTest, component_index
 from mvdist.inference.tested_views import TestedViews
+from mvdist.inference.wilks_assumptions import (
+    check_copies,
+    check_design,
+    check_spread,
+    spread_sample,
+)
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.decompositions import svdvals
 from mvdist.linalg.ridge import RidgeProblem, Setting
-from mvdist.metrics.independent_rows import hash_sample, independent_units
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
+from mvdist.model.missing_cells import refuse_missing_cells
 from mvdist.reductions.combined import Together
 from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.repeats import CountRepeats
 
 _ADVICE = "use permutation_test with RidgeCCA"
-# This share of copies overstates the evidence by about a tenth.
-_MOST_COPIES = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,10 +75,11 @@ class WilksTest(StepwiseTest):
         return [heading, self._conclusion(), self.sequential, self.overall, note]
 
 
-def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
+def wilks_test(views: Views, confounds: Any = None, *, ordered: bool | None = None) -> WilksTest:
     """Test how many canonical correlations of two views are not zero, as R's `manova` would.
 
-    The rows must be independent and about normal. It takes one pass over any number of them.
+    The rows must be independent and about normal, which a sample of them is checked for. It takes
+    one pass over any number of rows.
 
     Parameters
     ----------
@@ -77,6 +87,9 @@ def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
         Two views, in any form that `fit` takes.
     confounds : array, DataFrame or str, optional
         Columns to regress out of both views, or the name of a further view that holds them.
+    ordered : bool, optional
+        False if the rows' order means nothing. By default they are inspected, and a series is
+        refused.
 
     Returns
     -------
@@ -85,7 +98,8 @@ def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
     Raises
     ------
     InputError
-        If the rows have groups, over 5% are copies, or they are too few for the views' ranks.
+        If the rows have groups, are a series, or are too few for the views' ranks; if over 5% are
+        copies; or if the same rows lie far out in both views.
 
     Examples
     --------
@@ -93,10 +107,12 @@ def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
     >>> wilks_test(load_linnerud(return_X_y=True)).pvalues.round(2)
     array([0.06, 0.95, 0.77])
     """
+    check_ordered(ordered)
     tested = TestedViews.of(views, confounds)
     _check_views(tested)
     parts = {"moments": JointMoments(tested.widths), "repeats": CountRepeats(tested.views)}
-    summary = tested.reduce(Together(parts | {"sample": hash_sample(tested.corpus)}), "Covariances")
+    samples = {"hashes": hash_sample(tested.corpus), "sample": spread_sample(tested.widths)}
+    summary = tested.reduce(Together(parts | samples), "Covariances")
     n_rows, confound_rank = summary["moments"].n_rows, 0
     require_complete_rows(n_rows, tested.corpus)
     covariance = summary["moments"].covariance(list(tested.widths.values()))
@@ -112,9 +128,7 @@ def wilks_test(views: Views, confounds: Any = None) -> WilksTest:
             f"views of ranks {p:,} and {q:,}{less} need at least {p + q + confound_rank + 2:,} "
             f"rows for these tests, but {n_rows:,} have every view; {_ADVICE}"
         )
-    units = independent_units(summary["sample"].rows.complete(), tested.views)
-    share_dependent = 1 - (units.max() + 1) / len(units) if len(units) else 0
-    _check_copies(max(summary["repeats"].share_copied, share_dependent))
+    _check_rows(tested, summary, ordered)
     report_complete_rows(n_rows, tested.corpus)
 
     steps = range(len(correlations))
@@ -135,6 +149,7 @@ def _check_views(tested: TestedViews) -> None:
             f"wilks_test takes two views, but got {listing(tested.views)}; name one as confounds, "
             "or use permutation_test with GCCA"
         )
+    refuse_missing_cells(tested.specs, (), tested.confounds)
     if tested.corpus.has_groups:
         raise InputError(
             "the rows have groups, and Wilks' tests need independent rows; use permutation_test, "
@@ -145,15 +160,20 @@ def _check_views(tested: TestedViews) -> None:
         raise MemoryBudgetError(f"the covariances of {width:,} columns do not fit; {_ADVICE}")
 
 
-def _check_copies(share: float) -> None:
-    found = f"{100 * share:.2g}% of the rows are copies of other rows, in one view or both"
-    if share > _MOST_COPIES:
-        raise InputError(
-            f"{found}, and Wilks' tests need independent rows; drop the copies, or use "
-            "permutation_test, which keeps them together"
-        )
-    if share:
-        warn(f"{found}, which makes the p-values a little too small")
+def _check_rows(tested: TestedViews, summary: Mapping[str, Any], ordered: bool | None) -> None:
+    """Refuse rows that depend on each other, or that are far from normal in a way that matters."""
+    corpus = tested.corpus
+    if tested.join:
+        corpus = RowsInMemory(tested.join(corpus.first_rows(MOST_ORDERED_ROWS)), tested.specs)
+    design = inspect_design(corpus, tested.confounds, ordered)
+    units = independent_units(summary["hashes"].rows.complete(), tested.views)
+    share_dependent = 1 - (units.max() + 1) / len(units) if len(units) else 0
+    if copies := design.near_copies:
+        share_near = (copies.n_rows - copies.n_sets) / min(len(corpus), MOST_COMPARED_ROWS)
+        share_dependent = max(share_dependent, share_near)
+    check_copies(max(summary["repeats"].share_copied, share_dependent))
+    check_design(design)
+    check_spread(summary["sample"].rows, tested.views, tested.confounds)
 
 
 def _table(tests: list[f_tests.FTest], index: pd.Index) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Create a corpus, or add to one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,10 @@ import pandas as pd
 
 from mvdist.data.arrays import ArrayCorpus
 from mvdist.data.base import Corpus, ViewSpec
+from mvdist.data.frames import with_indicators
 from mvdist.data.inputs import Views, array_corpus, named_views
 from mvdist.data.names import check_storable_names
+from mvdist.data.readers.options import as_words, check_view_names, for_view
 from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import Manifest, Segment, latest_manifest
 from mvdist.data.store.stored import StoredCorpus
@@ -66,6 +68,7 @@ def ingest(
     groups: Any = None,
     replace: bool = False,
     block_rows: int | None = None,
+    confounds: str | None = None,
     **file_options: Any,
 ) -> StoredCorpus:
     """Create a stored corpus or append to it, in one atomic step.
@@ -88,8 +91,12 @@ def ingest(
         Overwrite what is stored for an id. Otherwise a different value is refused.
     block_rows : int, optional
         The rows in a Zarr chunk. By default a chunk has about 32 MiB.
+    confounds : str, optional
+        The view whose columns of text, such as a batch or a site, become indicators, as they do in
+        `fit`. Later batches need not say so again.
     **file_options
-        For files: `id`, `label`, `group`, `missing` and the other options of `open_files`.
+        For files: `id`, `label`, `group`, `missing` and the other options of `open_files`. Arrays
+        and DataFrames take only `missing="keep"`, which stores their single NaN cells.
 
     Returns
     -------
@@ -119,7 +126,7 @@ def ingest(
             raise InputError(
                 "ingest takes arrays, DataFrames or files; to copy a corpus, copy its folder"
             )
-        if file_options or y is not None or groups is not None:
+        if file_options or confounds or y is not None or groups is not None:
             raise InputError("a corpus has its own ids, labels and groups")
         return append(
             root, ArrayCorpus(views.rows, block_rows, views.pairing_error), replace
@@ -131,15 +138,47 @@ def ingest(
 
         if y is not None or groups is not None:
             raise InputError("for files, name the columns with label= and group=, not y and groups")
+        if confounds:
+            file_options["categories"] = [confounds, *as_words(file_options.get("categories"))]
         batch = open_files(named, block_rows=block_rows, expected=stored, **file_options)
-    elif file_options:
+    else:
+        kept = _views_to_keep_missing(named, file_options)
+        named = _with_categories(named, confounds, stored)
+        batch = array_corpus(named, y, groups, block_rows, GateDecisions.read(root).in_use)
+        batch = batch.with_missing_cells(kept)
+    return append(root, batch, replace).corpus
+
+
+def _views_to_keep_missing(views: Collection[str], options: Mapping[str, Any]) -> list[str]:
+    """Check the options that come with arrays."""
+    if others := options.keys() - {"missing"}:
         raise InputError(
-            f"ingest takes {listing(file_options)} for files only, if at all; a DataFrame's ids "
+            f"ingest takes {listing(sorted(others))} for files only, if at all; a DataFrame's ids "
             "are its index, and its labels are y"
         )
-    else:
-        batch = array_corpus(named, y, groups, block_rows, GateDecisions.read(root).in_use)
-    return append(root, batch, replace).corpus
+    check_view_names(options, views)
+    policies = {view: for_view(options.get("missing"), view) for view in views}
+    if any(policy not in (None, "refuse", "keep") for policy in policies.values()):
+        raise InputError(
+            f"arrays take missing='keep' or 'refuse', got {options['missing']!r}; keep the cells, "
+            "and let the model fill them with preprocess='fill'"
+        )
+    return [view for view, policy in policies.items() if policy == "keep"]
+
+
+def _with_categories(
+    views: dict[str, Any], confounds: str | None, stored: Mapping[str, ViewSpec]
+) -> dict[str, Any]:
+    """Make indicators of the confounds' text, and of text that earlier batches had as such."""
+    if confounds is not None and confounds not in views.keys() | stored.keys():
+        raise InputError(f"confounds names {confounds!r}, but the views are {listing(views)}")
+    known = {view: stored[view].column_names if view in stored else () for view in views}
+    return {
+        view: with_indicators(data, known[view])
+        if view == confounds or any("=" in name for name in known[view])
+        else data
+        for view, data in views.items()
+    }
 
 
 def append(
@@ -161,6 +200,8 @@ def append(
     if batch.pairing_error and not before.version:
         raise InputError(batch.pairing_error)
     claim(root, "corpus")
+    filled = [view for view, rows in batch.rows.views.items() if rows.gaps and rows.gaps.fills]
+    before = replace(before, mean_filled=tuple(sorted({*before.mean_filled, *filled})))
     if batch.has_ids:
         return _append_by_id(root, before, views, batch, overwrite, files)
     return _append_under_fresh_ids(root, before, views, batch, files)

@@ -77,7 +77,8 @@ def overlay(
             positions[places[wanted]] = n_spilled + np.arange(wanted.sum())
             n_spilled += int(wanted.sum())
         if n_spilled:
-            views[view] = arranged(ViewRows(spec, spill.finished(), positions))
+            # Any NaN cells were accepted when these rows were stored.
+            views[view] = arranged(ViewRows(spec, spill.finished(), positions)).with_missing_cells()
     if not views:
         # A segment lists at least one view, even if none of its rows has it.
         views[view] = ViewRows(spec, spill.finished(), positions)

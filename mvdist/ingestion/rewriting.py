@@ -12,7 +12,7 @@ from mvdist.data.arrays import MAX_BLOCK_ROWS, tallest_block
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.data.store.gate_decisions import PASSED, GateDecisions, batches_of
-from mvdist.data.store.manifest import Segment, StoredView
+from mvdist.data.store.manifest import Segment, StoredView, views_with_missing_cells
 from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.engine.memory import local_memory
 from mvdist.errors import MemoryBudgetError
@@ -69,12 +69,16 @@ def rewrite(
     views = {view: spec for view, spec in views.items() if view in stored}
     n_rows = sum(segment.n_live if erase else segment.n_rows for segment in segments)
     height = ceil(n_rows / ceil(n_rows / _tallest_within_budget(views, segments)))
+    incomplete = views_with_missing_cells(segments)
     layout = Segment(
         staging.new_name("segments"),
         n_rows,
         height,
         0,
-        [StoredView(view, spec.dtype, spec.sparse) for view, spec in views.items()],
+        [
+            StoredView(view, spec.dtype, spec.sparse, view in incomplete)
+            for view, spec in views.items()
+        ],
         text_ids=any(segment.text_ids for segment in segments),
         has_labels=any(segment.has_labels for segment in segments),
         has_groups=any(segment.has_groups for segment in segments),

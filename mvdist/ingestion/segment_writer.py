@@ -64,7 +64,10 @@ def write_segments(staging: Staging, batch: ArrayCorpus, stored: Mapping[str, Vi
             min(height, batch.n_rows - start),
             batch.block_rows,
             batch.block_bytes,
-            [StoredView(view, spec.dtype, spec.sparse) for view, spec in batch.views.items()],
+            [
+                StoredView(view, spec.dtype, spec.sparse, bool(spec.missing_cells))
+                for view, spec in batch.views.items()
+            ],
             batch.text_ids,
             batch.has_labels,
             batch.has_groups,
@@ -145,6 +148,7 @@ class _Receipt:
     digest: int
     n_bytes: int
     id_range: list[Any]
+    views_with_missing_cells: set[str]
 
 
 @dataclass(frozen=True)
@@ -192,6 +196,7 @@ class _BlockWriter:
             digest,
             sum(chunk.nbytes for key, chunk in chunks.items() if key.startswith("views/")),
             block.ids[[block.ids.argmin(), block.ids.argmax()]].tolist(),
+            {view.name for view in segment.views if _has_missing_cells(view, block)},
         )
 
     def _as_stored(self, view: StoredView, block: Block) -> Any:
@@ -208,6 +213,14 @@ class _BlockWriter:
         if not present.all():
             values[~present] = np.nan if values.dtype.kind == "f" else 0
         return values
+
+
+def _has_missing_cells(view: StoredView, block: Block) -> bool:
+    """Until its segment is finished, `view` says only whether there may be any."""
+    if not view.missing_cells:
+        return False
+    values = block.values[view.name]
+    return bool(np.isnan(values.data if view.sparse else values[block.present[view.name]]).any())
 
 
 def _digest(block: Block, texts: Sequence[NDArray[np.object_]]) -> int:
@@ -289,8 +302,10 @@ def _finish(
     for key, document in documents.items():
         (folder / key).write(document.to_bytes())
     extreme_ids = [row_id for receipt in receipts for row_id in receipt.id_range]
+    incomplete = {view for receipt in receipts for view in receipt.views_with_missing_cells}
     return replace(
         segment,
+        views=[replace(view, missing_cells=view.name in incomplete) for view in segment.views],
         checksum=checksum_of(documents["zarr.json"].to_bytes()),
         patterns=dict(sum((receipt.patterns for receipt in receipts), Counter())),
         id_range=[min(extreme_ids), max(extreme_ids)],

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.lifecycle.holdout import Holdout
+from mvdist.lifecycle.kept_design import keeps_its_held_out_rows
 from mvdist.lifecycle.run_rows import RunRows
 from mvdist.lifecycle.survey import Survey, SurveyResult
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
@@ -70,7 +70,7 @@ def record_giants(corpus: StoredCorpus, keys: Sequence[int]) -> None:
 def _held_out_giant(rows: RunRows, share: float, surveyed: SurveyResult) -> int | None:
     """Return the fold key of a giant group among the held-out rows, if there is one."""
     n_rows, n_held_out = surveyed.tally.sum(axis=0)
-    if n_held_out <= _GIANT * n_rows or _keeps_its_held_out_rows(rows.corpus):
+    if n_held_out <= _GIANT * n_rows or keeps_its_held_out_rows(rows.corpus):
         return None
     keys, counts = np.unique(surveyed.held_out.rows.fold_keys(), return_counts=True)
     largest = np.argsort(-counts, kind="stable")[:_N_SUSPECTS]
@@ -82,8 +82,3 @@ def _held_out_giant(rows: RunRows, share: float, surveyed: SurveyResult) -> int 
     others_remain = n_held_out - size >= max(FEWEST_ROWS, share / 2 * (n_rows - size))
     is_giant = size > (_GIANT if others_remain else 0.5) * n_rows
     return suspects[sizes.argmax()] if is_giant else None
-
-
-def _keeps_its_held_out_rows(corpus: Corpus) -> bool:
-    """Return whether mvdist 0.2 made the corpus, and so promised that no row changes sides."""
-    return isinstance(corpus, StoredCorpus) and corpus.manifest.first_format == 1

@@ -1,7 +1,7 @@
 """Which rows `retrain` holds out, and a corpus of the rows on either side."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from mvdist.arrays import Mask
 from mvdist.data.base import Corpus, Part
 from mvdist.data.block import Block
 from mvdist.data.hashing import scramble
+from mvdist.design.study import StudyDesign
+from mvdist.model.estimator import Estimator
 from mvdist.records import storable
 
 _HOLDOUT = 101
@@ -21,27 +23,43 @@ _HOLDOUT = 101
 class Holdout:
     """Which rows are held out: a `share` of them, but none whose fold key is `exempt`.
 
-    It is decided as folds are, so groups and repeats stay together. No seed enters, and a smaller
-    share is a subset of a larger one.
+    It is decided as folds are, so groups, repeats and the `design`'s near copies stay together,
+    and a series is held out in stretches. No seed enters, and a smaller share is a subset of a
+    larger one.
     """
 
     share: float
     exempt: tuple[int, ...] = ()
+    design: StudyDesign = field(default_factory=StudyDesign)
 
     @classmethod
-    def of_version(cls, record: Mapping[str, Any]) -> "Holdout":
-        """Return the holdout that a registry's version was fitted with, from its record."""
-        return cls(record["holdout"], tuple(int(key, 16) for key in record.get("giant_groups", ())))
+    def of_version(cls, record: Mapping[str, Any], model: Estimator) -> "Holdout":
+        """Return the holdout that a registry's version was fitted with."""
+        exempt = tuple(int(key, 16) for key in record.get("giant_groups", ()))
+        return cls(record["holdout"], exempt, model.fitted_.design or StudyDesign())
+
+    @property
+    def period(self) -> int | None:
+        """For a series, the last part of every so many rows is held out."""
+        return self.design.stretches.period if self.design.stretches else None
 
     def as_record(self) -> dict[str, Any]:
         """Return the entries of a version's record that `of_version` reads."""
         return {"holdout": self.share, "giant_groups": [f"{key:016x}" for key in self.exempt]}
 
-    def is_held_out(self, block: Block) -> Mask:
-        """Which rows of a block, which has every view, are held out."""
+    def is_held_out(self, block: Block, *, inner: bool = False) -> Mask:
+        """Which rows of a block, which has every view, are held out.
+
+        With `inner`, those that lie next to the training rows of a series do not count.
+        """
+        block, stretches = self.design.with_units(block), self.design.stretches
         keys = block.fold_keys()
         drawn = scramble(keys, 0, _HOLDOUT) < np.uint64(self.share * 2**64)
-        return drawn & ~np.isin(keys, np.array(self.exempt, np.uint64))
+        drawn &= ~np.isin(keys, np.array(self.exempt, np.uint64))
+        if not stretches:
+            return drawn
+        grouped = False if block.groups is None else block.groups != ""
+        return np.where(grouped, drawn, stretches.is_held_out(block.ids, self.share, inner=inner))
 
 
 class TrainingRows(Corpus):
@@ -64,6 +82,10 @@ class TrainingRows(Corpus):
         self.n_blocks, self.block_bytes = whole.n_blocks, whole.block_bytes
         self.text_ids = whole.text_ids
         self.has_labels, self.has_groups = whole.has_labels, whole.has_groups
+        self.design = holdout.design
+
+    def presence_patterns(self) -> set[frozenset[str]]:
+        return self.whole.presence_patterns()
 
     def origin(self) -> dict[str, Any] | None:
         return self.whole.origin()

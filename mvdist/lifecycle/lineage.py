@@ -25,6 +25,8 @@ def lineage_of(
         "holdout": holdout.share,
         "tolerance": tolerance,
     }
+    if holdout.period:
+        job["holdout_period"] = holdout.period
     corpus = rows.corpus
     identity = json.dumps([job, list(corpus.views), corpus.n_rows, rows_digest])
     return {
@@ -37,8 +39,8 @@ def lineage_of(
 
 
 def is_same_job(first: Document, second: Document) -> bool:
-    """Return whether two records have the same method, parameters and held-out share."""
-    same = all(first.get(key) == second.get(key) for key in ("method", "holdout"))
+    """Return whether two records have the same method, parameters and held-out rows."""
+    same = all(first.get(key) == second.get(key) for key in ("method", "holdout", "holdout_period"))
     return same and _params(first) == _params(second)
 
 

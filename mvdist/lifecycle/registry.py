@@ -17,6 +17,8 @@ from mvdist.storage.ownership import claim
 FORMAT_VERSION = 1
 # What a fit keeps for later fits. Later versions share it, under the record's key "kept_in".
 KEPT_FILE = "kept.bin"
+# The fields of a `Registry` that each entry of its journal has under the same name.
+_STATE = ("newest", "oldest", "pinned", "embedded")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Registry:
     Attributes
     ----------
     current, newest : version numbers, or 0 if there is none
-    oldest : the versions before this one were pruned, except for the current one
+    oldest : the versions before this one were pruned, except for `current` and `embedded`
     pinned : whether a rollback keeps retraining from changing the current version
+    embedded : the version whose vectors the user says that an index holds, or 0
     """
 
     root: Location
@@ -46,6 +49,7 @@ class Registry:
     newest: int = 0
     oldest: int = 1
     pinned: bool = False
+    embedded: int = 0
 
     @classmethod
     def read(cls, root: Location) -> "Registry":
@@ -54,15 +58,15 @@ class Registry:
         if not number:
             return cls(root)
         entry = _journal(root).read(number)
-        entry = {"newest": entry["version"], "oldest": 1, "pinned": False} | entry
-        return cls(root, number, *(entry[key] for key in ("version", "newest", "oldest", "pinned")))
+        state = {"newest": entry["version"]} | {key: entry[key] for key in _STATE if key in entry}
+        return cls(root, number, entry["version"], **state)
 
     def version(self, number: int | None = None) -> Version:
         """The given version, or the current one."""
         wanted = self.current if number is None else number
         if not self.newest:
             raise InputError(f"the registry at {self.root} has no model yet")
-        if wanted != self.current and wanted not in range(self.oldest, self.newest + 1):
+        if wanted not in self._spared and wanted not in range(self.oldest, self.newest + 1):
             fate = "was pruned" if wanted in range(1, self.oldest) else "does not exist"
             raise InputError(
                 f"the registry at {self.root} has no version {wanted!r}: it {fate}, and the newest "
@@ -76,7 +80,7 @@ class Registry:
         """Return the versions that have not been pruned, oldest first."""
         added = filter(None, map(_added, self._entries(self.entry)))
         kept = list(takewhile(lambda version: version.number >= self.oldest, added))
-        return [self.version()] * (0 < self.current < self.oldest) + kept[::-1]
+        return [self.version(n) for n in self._spared if n < self.oldest] + kept[::-1]
 
     def once_current(self, since: int) -> set[int]:
         """The versions that have been current since version `since` was added."""
@@ -128,8 +132,13 @@ class Registry:
         after = replace(self, current=number, pinned=pinned)
         return after._commit("rollback" if pinned else "promote", self.version(number).folder)
 
+    def mark_embedded(self, number: int | None) -> "Registry":
+        """Record that an index holds the vectors of this version, or of the current one."""
+        after = replace(self, embedded=self.version(number).number)
+        return after._commit("embedded", self.version().folder)
+
     def prune(self, keep: int) -> "Registry":
-        """Remove all but the newest `keep` versions and the current one, and every leftover."""
+        """Remove every leftover, and all but the newest `keep`, current and embedded versions."""
         after = replace(self, oldest=max(self.oldest, self.newest - keep + 1))
         self.root.remove_unfinished()
         kept, folder = after.versions(), self.version().folder
@@ -173,14 +182,19 @@ class Registry:
         with suppress(FileNotFoundError):
             outside.publish(inside.read(), replace=True)
 
+    @property
+    def _spared(self) -> list[int]:
+        """The versions that no pruning removes, in order."""
+        return sorted({self.current, self.embedded} - {0})
+
     def _has(self, number: int) -> bool:
-        return number == self.current or number >= self.oldest
+        return number in self._spared or number >= self.oldest
 
     def _entries(self, last: int) -> Iterator[Document]:
         return map(_journal(self.root).read, range(last, 0, -1))
 
     def _commit(self, action: str, folder: str, added: Document | None = None) -> "Registry":
-        state = {"newest": self.newest, "oldest": self.oldest, "pinned": self.pinned}
+        state = {key: getattr(self, key) for key in _STATE}
         content = {"action": action, "version": self.current, "model": folder, "added": added}
         _journal(self.root).commit(self.entry + 1, content | state)
         prefix, new_folder = f"{self.entry + 1:08d}-", added and added["model"]

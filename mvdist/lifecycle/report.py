@@ -42,7 +42,7 @@ class Retrained:
     notes : list of str
         Sentences on what the run could not do, or did differently.
     unchecked : bool
-        Whether too few rows were held out to judge a new segment or the candidate.
+        Whether a new segment or the candidate could not be judged, as with too few held-out rows.
     n_withheld : int
         How many stored rows quarantined batches changed, if so many that nothing was fitted.
     unused : tuple of (int, str) or None
@@ -81,9 +81,19 @@ class Retrained:
         return bool(self.held) or self.outcome == "rejected" or self.unchecked
 
     @property
+    def embed_again(self) -> bool:
+        """Whether the run promoted a version whose queries no longer suit the index."""
+        return self.outcome == "promoted" and self.record.get("index", {}).get("embed_again", False)
+
+    @property
     def headline(self) -> str:
         """The outcome, in a sentence or two."""
         sentence = self._outcome_sentence() + " Not everything could be checked." * self.unchecked
+        if change := _change_of_vectors(self.record):
+            sentence += f" {change}"
+        if self.embed_again:
+            number = self.record["index"]["version"]
+            sentence += f" If an index holds version {number}'s vectors, it is time to embed again."
         if not self.held:
             return sentence
         names = ", ".join(segment.short_name for segment in self.held[:5]) + ", ..." * (
@@ -116,7 +126,8 @@ class Retrained:
         Returns
         -------
         list of str
-            A sentence each on the fit, the comparison and how the scores moved, and then the notes.
+            A sentence each on the fit, the comparisons, how the scores moved and the recall in the
+            index, and then the notes.
         """
         record, lines = self.record, []
         if record:
@@ -132,11 +143,20 @@ class Retrained:
                 f"{gate['candidate']:.4f}, against {gate['current']:.4f} for version "
                 f"{record['parent']}; it may fall short by {gate['margin']:.4f}."
             )
+        if recall := record.get("retrieval"):
+            lines.append(
+                f"For {recall['n_rows']:,} held-out queries among {recall['n_gallery']:,} rows, "
+                f"its recall@1 is {recall['candidate']:.1%}, against {recall['current']:.1%} for "
+                f"version {record['parent']}; it may fall short by "
+                f"{100 * recall['margin']:.1f} points."
+            )
         if moved := record.get("movement"):
             lines.append(
                 f"Its scores differ from version {record['parent']}'s by {moved['distance']:.3f} "
                 "of their deviation."
             )
+        if index := record.get("index"):
+            lines.append(_recall_in_index(index))
         return lines + self.notes
 
     def remedies(self) -> list[tuple[str, list[str]]]:
@@ -164,6 +184,12 @@ class Retrained:
         elif outcome in ("rejected", "waiting"):
             advice = f"To use version {number} instead:"
             remedies.append((advice, [_command("models", "promote", self.registry, number)]))
+        if self.embed_again:
+            advice = (
+                f"Fill the index from version {number}, and until then embed queries with version "
+                f"{self.record['index']['version']}. Afterwards, or if you keep no index:"
+            )
+            remedies.append((advice, [_command("models", "embedded", self.registry, number)]))
         if self.pinned:
             advice = f"To let later runs replace version {self.current} again:"
             remedies.append((advice, [_command("models", "promote", self.registry, self.current)]))
@@ -183,6 +209,32 @@ class Retrained:
             return f"{advice} Mend or remove them.", []
         ids = self.wild_ids[:_IDS_IN_A_COMMAND]
         return f"{advice} Mend them, or delete them:", [_command("delete", self.corpus, "--", *ids)]
+
+
+def _change_of_vectors(record: dict[str, Any]) -> str | None:
+    """Return a sentence if a version's vectors have another width or metric than its parent's."""
+    if not (before := record.get("parent_vectors")):
+        return None
+    old, new = (
+        f"{facts['width']:,} {'bit' if facts['metric'] == 'hamming' else 'component'}"
+        + "s" * (facts["width"] > 1)
+        for facts in (before, record)
+    )
+    if old != new:
+        return f"The width changes from {old} to {new}."
+    if before["metric"] != record["metric"]:
+        return f"The metric changes from {before['metric']} to {record['metric']}."
+    return None
+
+
+def _recall_in_index(index: dict[str, Any]) -> str:
+    if index["recall"] is None:
+        return f"Its queries cannot search an index of version {index['version']}'s vectors."
+    return (
+        f"In an index of {index['n_gallery']:,} of version {index['version']}'s vectors, its "
+        f"queries have a recall@1 of {index['recall']:.1%}. That version's have "
+        f"{index['earlier_recall']:.1%}, and embedding again would give {index['own_recall']:.1%}."
+    )
 
 
 def _command(*words: object) -> str:

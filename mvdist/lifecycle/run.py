@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sklearn.base import clone
-
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
 from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import read_manifest
 from mvdist.data.store.stored import StoredCorpus, open_corpus
+from mvdist.design.study import check_ordered
 from mvdist.errors import ConcurrentWriteError, DamagedDataError, InputError
 from mvdist.ingestion.quarantine import without_quarantined
 from mvdist.lifecycle.cached_source import CachedSource
@@ -21,15 +20,19 @@ from mvdist.lifecycle.gate.screening import screen
 from mvdist.lifecycle.gate.wild_rows import Limits, WildRowSearch, new_limits, updated_limits
 from mvdist.lifecycle.giant_groups import record_giants, recorded_giants, survey_without_giants
 from mvdist.lifecycle.holdout import Holdout, TrainingRows
+from mvdist.lifecycle.kept_design import design_for_holdout
 from mvdist.lifecycle.lineage import is_damaged, lineage_of, why_read_again
 from mvdist.lifecycle.registry import Registry, Version
 from mvdist.lifecycle.release_0_2 import choices_still_apply
 from mvdist.lifecycle.report import Outcome, Retrained
 from mvdist.lifecycle.run_rows import CachedRows, RunRows
+from mvdist.lifecycle.saved_models import load_model
 from mvdist.lifecycle.side_files import SideFiles, files_to_write
 from mvdist.lifecycle.survey import Survey
+from mvdist.lifecycle.width import fit_at_steady_width
 from mvdist.model.catalogue import saved_name
 from mvdist.model.estimator import Estimator
+from mvdist.model.missing_cells import for_fit
 from mvdist.model.parameters import number
 from mvdist.storage.documents import plain
 from mvdist.storage.location import Location, PathLike
@@ -47,6 +50,7 @@ def retrain(
     holdout: float = 0.1,
     tolerance: float = 0.001,
     refresh: bool = False,
+    ordered: bool | None = None,
 ) -> Retrained:
     """Bring a registry of models up to date with a corpus.
 
@@ -66,10 +70,14 @@ def retrain(
     holdout : float, default=0.1
         The share of the rows that no version is trained on: above 0 and at most 0.5.
     tolerance : float, default=0.001
-        How far the candidate's mean held-out correlation, or accuracy, may be below the current
-        model's, beyond noise.
+        How far the candidate's mean held-out correlation and its recall, or its accuracy, may be
+        below the current model's, beyond noise.
     refresh : bool, default=False
-        Whether to draw new landmarks, where otherwise the current model's are kept.
+        Whether to draw new landmarks, where otherwise the current model's are kept, and to cut
+        a series into stretches anew.
+    ordered : bool, optional
+        Whether the rows are a series, of which consecutive rows are held out. By default the first
+        run finds that out, and later runs keep its answer.
 
     Returns
     -------
@@ -101,10 +109,12 @@ def retrain(
     # Before the fit, in case the model could not be saved after it.
     saved_name(type(estimator))
     tolerance = number("0 or more", lambda value: value >= 0)("tolerance", tolerance)
-    run = _Run(estimator, Location.of(registry), _SHARE("holdout", holdout), tolerance, refresh)
+    check_ordered(ordered)
+    share = _SHARE("holdout", holdout)
+    run = _Run(estimator, Location.of(registry), share, tolerance, refresh, ordered)
     check_writable(run.root, "registry")
     for _ in range(_ATTEMPTS):
-        rows = _opened(corpus)
+        rows = for_fit(estimator, _opened(corpus), getattr(estimator, "confounds", None))
         try:
             return run.attempt(rows)
         except ConcurrentWriteError:
@@ -119,7 +129,13 @@ def retrain(
     )
 
 
-def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
+def training_rows(
+    corpus: PathLike | Views,
+    holdout: float = 0.1,
+    *,
+    registry: PathLike | None = None,
+    ordered: bool | None = None,
+) -> Corpus:
     """Return the rows that `retrain` fits: all that are neither held out nor quarantined.
 
     Parameters
@@ -128,6 +144,11 @@ def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
         A stored corpus or its path, or views in any form that `fit` takes.
     holdout : float, default=0.1
         The share of the rows that is held out, as given to `retrain`: above 0 and at most 0.5.
+    registry : str or Path, optional
+        The registry whose current version cut a series into stretches. Without it, a series is cut
+        as a first run of `retrain` would cut it now.
+    ordered : bool, optional
+        Whether the rows are a series, as given to `retrain`.
 
     Returns
     -------
@@ -142,13 +163,20 @@ def training_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
     >>> views = {"top": pixels[:, :32], "bottom": pixels[:, 32:]}
     >>> model = mvdist.RidgeCCA(2).fit(mvdist.training_rows(views))
     """
-    return _side_of(corpus, holdout, held_out=False)
+    return _side_of(corpus, holdout, registry, ordered, held_out=False)
 
 
-def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
+def held_out_rows(
+    corpus: PathLike | Views,
+    holdout: float = 0.1,
+    *,
+    registry: PathLike | None = None,
+    ordered: bool | None = None,
+) -> Corpus:
     """Return the rows that `retrain` holds out, without the quarantined ones.
 
     A hash of a row's group, or else of its values, decides, so it keeps its side as rows are added.
+    Of a series, consecutive rows are held out.
 
     Parameters
     ----------
@@ -156,6 +184,11 @@ def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
         A stored corpus or its path, or views in any form that `fit` takes.
     holdout : float, default=0.1
         The share of the rows that is held out, as given to `retrain`: above 0 and at most 0.5.
+    registry : str or Path, optional
+        The registry whose current version cut a series into stretches. Without it, a series is cut
+        as a first run of `retrain` would cut it now.
+    ordered : bool, optional
+        Whether the rows are a series, as given to `retrain`.
 
     Returns
     -------
@@ -171,28 +204,41 @@ def held_out_rows(corpus: PathLike | Views, holdout: float = 0.1) -> Corpus:
     >>> len(mvdist.held_out_rows(views)) + len(mvdist.training_rows(views))
     1797
     """
-    return _side_of(corpus, holdout, held_out=True)
+    return _side_of(corpus, holdout, registry, ordered, held_out=True)
 
 
-def _side_of(corpus: PathLike | Views, share: float, held_out: bool) -> Corpus:
-    rows = _opened(corpus)
-    holdout = _known_holdout(rows, _SHARE("holdout", share), None)
+def _side_of(
+    corpus: PathLike | Views,
+    share: float,
+    registry: PathLike | None,
+    ordered: bool | None,
+    held_out: bool,
+) -> Corpus:
+    rows, share, before, model = _opened(corpus), _SHARE("holdout", share), None, None
+    if registry is not None:
+        model = load_model(registry)
+        before = _holdout_of(Registry.read(Location.of(registry)).version(), model)
+    design = design_for_holdout(rows, model, before.design if before else None, ordered)
+    holdout = Holdout(share, _known_giants(rows, before), design)
     if isinstance(rows, StoredCorpus):
         rows = without_quarantined(rows, GateDecisions.read(rows.root))
     holdout, surveyed, _ = survey_without_giants(RunRows(rows), holdout)
     return TrainingRows(rows, holdout, surveyed.tally, held_out)
 
 
-def _known_holdout(corpus: Corpus, share: float, current: CurrentModel | None) -> Holdout:
-    """Return the holdout, without the giant groups that earlier runs trained on.
+def _holdout_of(version: Version, model: Estimator) -> Holdout | None:
+    """Return a version's holdout, or None if it was published by hand."""
+    return Holdout.of_version(version.record, model) if "holdout" in version.record else None
+
+
+def _known_giants(corpus: Corpus, before: Holdout | None) -> tuple[int, ...]:
+    """Return the giant groups that earlier runs trained on.
 
     A stored corpus records those itself. For arrays, only the current version's record has them.
     """
     if isinstance(corpus, StoredCorpus):
-        return Holdout(share, recorded_giants(corpus))
-    if current and "holdout" in current.version.record:
-        return replace(Holdout.of_version(current.version.record), share=share)
-    return Holdout(share)
+        return recorded_giants(corpus)
+    return before.exempt if before else ()
 
 
 @dataclass(frozen=True)
@@ -204,6 +250,7 @@ class _Run:
     share: float
     tolerance: float
     refresh: bool
+    ordered: bool | None
 
     def attempt(self, corpus: Corpus) -> Retrained:
         """Run once. Raise ConcurrentWriteError if another writer commits first."""
@@ -215,7 +262,10 @@ class _Run:
     def _screen_and_fit(self, files: SideFiles, corpus: Corpus) -> Retrained:
         registry = files.registry
         current = CurrentModel.load(files, corpus, self.estimator)
-        holdout = _known_holdout(corpus, self.share, current)
+        before = _holdout_of(current.version, current.model) if current else None
+        kept = before.design if before and not (self.refresh and before.period) else None
+        design = design_for_holdout(corpus, self.estimator, kept, self.ordered)
+        holdout = Holdout(self.share, _known_giants(corpus, before), design)
         report = Retrained("unchanged", str(self.root), None, registry.current, registry.pinned)
         if not isinstance(corpus, StoredCorpus):
             return self._fit_and_publish(files, current, RunRows(corpus), holdout, {}, report)
@@ -262,15 +312,14 @@ class _Run:
         still_apply = partial(choices_still_apply, registry, lineage, training)
         earlier = {} if self.refresh else files.choices(still_apply)
         source = CachedSource(training, rows, list(earlier.values()))
-        model = clone(self.estimator).fit_from(source)
+        model = fit_at_steady_width(self.estimator, source, current.model if current else None)
         candidate = Candidate(model, source, surveyed.held_out.rows)
         before = current.version.record if current else {}
         n_new_rows = rows.n_rows_since(before.get("segments", {}))
         reason = why_read_again(before, lineage, cache_is_gone=n_read > n_new_rows)
         candidate.describe_fit(n_new_rows, reason)
         if current:
-            candidate.align_with(current)
-            candidate.compare_with(current, self.tolerance)
+            candidate.compare_with(current, registry, self.tolerance)
         wild_ids = [] if candidate.passes else _wild_ids(rows, limits)
         rows.remove_unused_summaries()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from mvdist.errors import InputError
 from mvdist.lifecycle.registry import Registry
-from mvdist.lifecycle.versions import change_with_retries
+from mvdist.lifecycle.versions import make_current
 from mvdist.model.catalogue import make_estimator
 from mvdist.model.estimator import Estimator
 from mvdist.model.files import read_model
@@ -47,13 +47,16 @@ def load_model(path: PathLike, version: int | None = None) -> Any:
     ...     mvdist.load_model(folder).correlations_.round(2)
     array([0.8])
     """
-    folder = Location.of(path)
+    folder, in_registry = Location.of(path), {}
     if require(folder, "model", "registry") == "registry":
-        folder = folder / Registry.read(folder).version(version).folder
+        entry = Registry.read(folder).version(version)
+        folder, in_registry = folder / entry.folder, {"registry_version": entry.number}
     elif version is not None:
         raise InputError(f"{folder} is one model; only a registry has versions")
     saved = read_model(folder)
-    return make_estimator(saved.method, saved.params).restore(saved.state)
+    model = make_estimator(saved.method, saved.params).restore(saved.state)
+    model.provenance_.update(in_registry)
+    return model
 
 
 def check_registry(registry: PathLike) -> None:
@@ -106,6 +109,4 @@ def publish_model(model: Estimator, registry: PathLike) -> int:
     saved = model.saved()
     record = {"method": saved.method, "corpus": model.provenance_["corpus"]}
     state = Registry.read(Location.of(registry))
-    return change_with_retries(
-        state, lambda latest: latest.add(saved, record, promote=True)
-    ).current
+    return make_current(state, lambda latest: latest.add(saved, record, promote=True))

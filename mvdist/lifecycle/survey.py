@@ -65,6 +65,8 @@ class Survey:
                 texts = np.array([repr(value) for value in column[given]], object)
                 keys[given] = scramble(keys[given] + hash_names(texts))
         tally = np.array([[len(block), held_out.sum()]], np.int64)
+        if self.holdout.period:
+            held_out = self.holdout.is_held_out(block, inner=True)
         return SurveyResult(int(keys.sum()), tally, self.sampling.summarise(block.take(held_out)))
 
     def merge(self, first: SurveyResult, second: SurveyResult) -> SurveyResult:

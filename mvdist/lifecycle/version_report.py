@@ -8,22 +8,21 @@ from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.stored import StoredCorpus, open_corpus
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.inference.finding import Finding
 from mvdist.inference.held_out_folds import why_not_held_out
 from mvdist.ingestion.quarantine import without_quarantined
+from mvdist.lifecycle.held_out_figures import FEWEST_HELD_OUT
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.registry import Registry
 from mvdist.lifecycle.saved_models import load_model
 from mvdist.metrics.inputs import model_corpus
-from mvdist.metrics.row_sample import RowsInMemory, sample_rows
+from mvdist.metrics.row_sample import sample_rows
 from mvdist.model.estimator import Estimator
 from mvdist.reporting.report import ReportFile
 from mvdist.reporting.report_page import default_title
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import require
-
-# With fewer, refitting on folds of all the rows says more.
-_FEWEST_HELD_OUT = 50
 
 
 def report_version(
@@ -32,6 +31,7 @@ def report_version(
     path: PathLike | None = None,
     *,
     version: int | None = None,
+    ordered: bool | None = None,
     held_out: bool = False,
     title: str | None = None,
     overwrite: bool = False,
@@ -52,6 +52,8 @@ def report_version(
         it.
     version : int, optional
         The version. By default it is the current one.
+    ordered : bool, optional
+        Whether the rows are a series. By default they are inspected.
     held_out : bool, default=False
         Vouch that the rows are new, where the model cannot tell.
     title : str, optional
@@ -82,7 +84,7 @@ def report_version(
     given = _without_quarantine(model_corpus(model, views))
     rows, vouched = _rows_to_judge(model, given, entry.record, held_out)
     title = title or f"{default_title(model)}, version {entry.number}"
-    return target.write(model, given, rows, vouched, title)
+    return target.write(model, given, rows, vouched, title, ordered)
 
 
 def _without_quarantine(rows: Corpus) -> Corpus:
@@ -108,7 +110,7 @@ def _rows_to_judge(
         has_share and why_not_held_out(model, everything, given_as_new)
     ):
         return everything, claim
-    rows = sample(keep=Holdout.of_version(record).is_held_out)
-    if len(rows) >= _FEWEST_HELD_OUT and not why_not_held_out(model, rows, is_the_same):
+    rows = sample(keep=Holdout.of_version(record, model).is_held_out)
+    if len(rows) >= FEWEST_HELD_OUT and not why_not_held_out(model, rows, is_the_same):
         return rows, "that retraining held out"
     return sample() if everything is None else everything, None

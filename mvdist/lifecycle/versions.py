@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from mvdist.errors import ConcurrentWriteError, InputError
+from mvdist.lifecycle.index_versions import warn_if_index_breaks
 from mvdist.lifecycle.registry import Registry
 from mvdist.storage.location import Location, PathLike
 from mvdist.storage.ownership import require
@@ -24,6 +25,8 @@ def list_models(registry: PathLike) -> list[dict[str, Any]]:
         Each has the `version` number, the time it was `created`, the `method`, the `corpus`, and a
         `status`: "current", "pinned", "earlier", "rejected" or "waiting". One from `retrain` also
         has its `params`, numbers of rows, held-out measures and `comparison` with its `parent`.
+        A shared space adds the `retrieval` comparison, and how its queries do in the `index`.
+        `embedded` is True for the version that `mark_embedded` named.
 
     Raises
     ------
@@ -36,7 +39,7 @@ def list_models(registry: PathLike) -> list[dict[str, Any]]:
     ['earlier', 'current', 'rejected']
     """
     state = _opened(registry)
-    served = state.once_current(min(state.current, state.oldest))
+    served = state.once_current(min(state.current, state.oldest, state.embedded or state.oldest))
 
     def status(number: int, outcome: str) -> str:
         if number == state.current:
@@ -46,6 +49,7 @@ def list_models(registry: PathLike) -> list[dict[str, Any]]:
     return [
         {"version": version.number, "created": version.created}
         | {"status": status(version.number, version.record.get("outcome", "earlier"))}
+        | {"embedded": version.number == state.embedded}
         | version.record
         for version in state.versions()
     ]
@@ -113,7 +117,7 @@ def rollback(registry: PathLike, version: int | None = None) -> int:
             raise InputError(f"{state.root} has no version that was current before {state.current}")
         return state.point_at(earlier[-1], pinned=True)
 
-    return change_with_retries(_opened(registry), step_back).current
+    return make_current(_opened(registry), step_back)
 
 
 def promote(registry: PathLike, version: int) -> int:
@@ -141,13 +145,43 @@ def promote(registry: PathLike, version: int) -> int:
     >>> mvdist.promote("models", 3)  # doctest: +SKIP
     3
     """
-    return change_with_retries(
-        _opened(registry), lambda state: state.point_at(version, pinned=False)
-    ).current
+    return make_current(_opened(registry), lambda state: state.point_at(version, pinned=False))
+
+
+def mark_embedded(registry: PathLike, version: int | None = None) -> int:
+    """Say that your index now holds a version's vectors, from its `embed`.
+
+    Later runs of `retrain` test their queries against that version's vectors, and say when it is
+    time to embed again. Pruning keeps the version until another is named.
+
+    Parameters
+    ----------
+    registry : str or Path
+        The registry's folder or URL.
+    version : int, optional
+        The version that filled the index. By default it is the current one.
+
+    Returns
+    -------
+    int
+        That version's number.
+
+    Raises
+    ------
+    InputError
+        If there is no such version, or it was pruned.
+
+    Examples
+    --------
+    >>> mvdist.mark_embedded("models", 3)  # doctest: +SKIP
+    3
+    """
+    state = _opened(registry)
+    return change_with_retries(state, lambda latest: latest.mark_embedded(version)).embedded
 
 
 def prune_models(registry: PathLike, keep: int) -> list[int]:
-    """Remove a registry's old versions for good. The current one always stays.
+    """Remove a registry's old versions for good. The current one and the embedded one stay.
 
     Parameters
     ----------
@@ -177,6 +211,13 @@ def prune_models(registry: PathLike, keep: int) -> list[int]:
     numbers = {version.number for version in before.versions()}
     after = change_with_retries(before, lambda state: state.prune(keep))
     return sorted(numbers - {version.number for version in after.versions()})
+
+
+def make_current(state: Registry, change: Callable[[Registry], Registry]) -> int:
+    """Choose the current version by hand, and return its number. Warn if that breaks an index."""
+    after = change_with_retries(state, change)
+    warn_if_index_breaks(state, after)
+    return after.current
 
 
 def change_with_retries(state: Registry, change: Callable[[Registry], Registry]) -> Registry:

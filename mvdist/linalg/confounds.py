@@ -52,35 +52,40 @@ class Regression(NamedTuple):
         remaining[:, explained] = 0
         return Covariance(covariance.n_rows, remaining, covariance.widths[:-1])
 
-    def extended(self, trained: Array, within: Array, with_columns: Array) -> "Regression":
+    def extended(
+        self, trained: Array, within: Array, with_columns: Array, n_rows: int = 0
+    ) -> "Regression":
         """Return the regression to remove from held-out rows, whose confounds may be new.
 
-        The training rows say nothing of a batch that they lack, and its shift would pass for a
-        correlation. So the held-out rows supply the slopes of such directions, and of no others.
-        `trained` is the covariance of the training rows' confounds. `within` and `with_columns`
-        are the held-out confounds' covariances with themselves and with the columns.
+        One wild training row bends the slopes of every view at once, which would pass for a
+        correlation in held-out rows. So those supply their own slopes, if that leaves half of their
+        `n_rows` free. Fewer supply only the slopes of directions that training lacks, such as a new
+        batch. `trained` is the covariance of the training rows' confounds. `within` and
+        `with_columns` are the held-out confounds' covariances with themselves and with the columns.
         """
         factors = reciprocal(np.sqrt(np.diag(trained) + np.diag(within)))
         variances, axes = eigh(trained * np.outer(factors, factors))
-        unfitted = factors[:, None] * axes[:, variances <= EXPLAINED]
+        is_new = variances <= EXPLAINED
+        is_ample = n_rows >= 2 * (1 + spectrum(within, factors).rank)
+        unfitted = factors[:, None] * axes[:, is_new | is_ample]
         variances, axes = eigh(unfitted.T @ within @ unfitted)
         new = unfitted @ axes[:, variances > EXPLAINED] / np.sqrt(variances[variances > EXPLAINED])
         slopes = self.slopes + new @ (new.T @ (with_columns - within @ self.slopes))
-        return Regression(slopes, self.rank + new.shape[1])
+        return Regression(slopes, new.shape[1] + self.rank * (not is_ample))
 
 
 def held_out_residual(training: Covariance, held_out: Covariance) -> Covariance:
-    """Return the covariance of held-out rows, less what the training rows say confounds explain."""
+    """Return the covariance of held-out rows, less the confounds' part in them."""
     return held_out_regression(training, held_out).residual(held_out)
 
 
 def held_out_regression(training: Covariance, held_out: Covariance) -> Regression:
-    """Return the training rows' regression, extended to confounds that only held-out rows have."""
+    """Return the training rows' regression, with the slopes that the held-out rows supply."""
     edge = sum(training.widths[:-1])
     with_columns, within = np.split(held_out.matrix[edge:], [edge], axis=1)
     regression = Regression.on_last_view(training)
     trained = training.matrix[edge:, edge:]
-    return regression.extended(trained, within, with_columns)
+    return regression.extended(trained, within, with_columns, held_out.n_rows)
 
 
 class ColumnRegression(NamedTuple):

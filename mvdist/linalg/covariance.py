@@ -8,6 +8,9 @@ import numpy as np
 
 from mvdist.arrays import Array, reciprocal
 
+# Pairs of views by their positions. None stands for every pair.
+ViewPairs = Sequence[tuple[int, int]] | None
+
 TOO_EXTREME = (
     "some values are too large or too small to square in float64 (beyond about 1e140 or 1e-140); "
     "rescale their columns"
@@ -45,13 +48,19 @@ class Covariance:
         """Return the standard deviations of a view's columns."""
         return np.sqrt(np.diag(self.block(view, view)))
 
-    def correlations(self, weights: Sequence[Array] | None = None) -> Array:
-        """Return each component's correlation between the views' scores, averaged over the pairs.
+    def correlations(
+        self, weights: Sequence[Array] | None = None, pairs: ViewPairs = None
+    ) -> Array:
+        """Return each component's correlation between the views' scores, averaged over `pairs`.
 
         Without `weights`, the views' columns are the scores.
         """
         weights = list(map(np.eye, self.widths)) if weights is None else weights
-        return mean_pair_correlations(self.of_scores(weights))
+        return mean_pair_correlations(self.of_scores(weights), pairs)
+
+    def measured_pairs(self) -> list[tuple[int, int]]:
+        """Return the pairs of views that enough of the rows have for a correlation."""
+        return list(combinations(range(len(self.widths)), 2))
 
     def of_all_scores(self, weights: Sequence[Array]) -> Array:
         """Return the covariance of all the views' scores side by side, the first view's first."""
@@ -73,14 +82,22 @@ class Covariance:
         return result
 
 
-def mean_pair_correlations(score_covariances: Array) -> Array:
-    """Return each component's Pearson correlation, averaged over the pairs of views.
+def mean_pair_correlations(score_covariances: Array, pairs: ViewPairs = None) -> Array:
+    """Return each component's Pearson correlation, averaged over these `pairs` of views, or all.
+
+    `score_covariances` are (components, views, views). A constant score counts as 0.
+    """
+    return np.mean(pair_correlations(score_covariances, pairs), axis=0)
+
+
+def pair_correlations(score_covariances: Array, pairs: ViewPairs = None) -> Array:
+    """Return the Pearson correlations (pairs, components) of these `pairs` of views, or of all.
 
     `score_covariances` are (components, views, views). A constant score counts as 0.
     """
     inverse = reciprocal(np.sqrt(np.einsum("kii->ki", score_covariances).clip(min=0)))
     correlations = [
         score_covariances[:, i, j] * inverse[:, i] * inverse[:, j]
-        for i, j in combinations(range(score_covariances.shape[1]), 2)
+        for i, j in pairs or combinations(range(score_covariances.shape[1]), 2)
     ]
-    return np.mean(np.clip(correlations, -1, 1), axis=0)
+    return np.clip(correlations, -1, 1)

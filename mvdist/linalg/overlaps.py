@@ -6,7 +6,6 @@ the columns of its views.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +69,10 @@ class OverlapCovariance(Covariance):
 
     groups: Mapping[Pattern, Moments]
 
+    def measured_pairs(self) -> list[tuple[int, int]]:
+        counts = overlap_counts(self.groups, len(self.widths))
+        return [pair for pair in super().measured_pairs() if counts[pair] >= FEWEST_SHARED_ROWS]
+
     def of_scores(self, weights: Sequence[Array]) -> Array:
         """Return the correlations between the views' scores, (components, views, views).
 
@@ -78,15 +81,14 @@ class OverlapCovariance(Covariance):
         """
         scores = {pattern: self._scores(pattern, weights) for pattern in self.groups}
         by_pair = {}
-        for pair in combinations(range(len(weights)), 2):
+        for pair in self.measured_pairs():
             shared = [pattern for pattern in self.groups if set(pair) <= set(pattern)]
             counts = np.array([self.groups[pattern].n_rows for pattern in shared])
-            if counts.sum() >= FEWEST_SHARED_ROWS:
-                means = np.array([scores[pattern][0][:, pair] for pattern in shared])
-                gaps = means - np.average(means, 0, counts)
-                scatter = sum(scores[pattern][1][:, pair][:, :, pair] for pattern in shared)
-                scatter += np.einsum("g,gki,gkj->kij", counts, gaps, gaps)
-                by_pair[pair] = mean_pair_correlations(scatter)
+            means = np.array([scores[pattern][0][:, pair] for pattern in shared])
+            gaps = means - np.average(means, 0, counts)
+            scatter = sum(scores[pattern][1][:, pair][:, :, pair] for pattern in shared)
+            scatter += np.einsum("g,gki,gkj->kij", counts, gaps, gaps)
+            by_pair[pair] = mean_pair_correlations(scatter)
         result = np.zeros((weights[0].shape[1], len(weights), len(weights)))
         if by_pair:
             result += np.mean(list(by_pair.values()), axis=0)[:, None, None]

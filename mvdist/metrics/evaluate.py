@@ -11,21 +11,26 @@ from scipy import stats
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
+from mvdist.design.study import StudyDesign
+from mvdist.design.units import independent_units
+from mvdist.engine.inspection import inspect_design
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError, listing, warn
 from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
-from mvdist.metrics.independent_rows import independent_units
 from mvdist.metrics.inputs import Model, model_corpus
 from mvdist.metrics.results import Evaluation
 from mvdist.metrics.retrieval import retrieval_table
 from mvdist.metrics.train_overlap import OverlapCheck
 from mvdist.model.classifier import Classifier
+from mvdist.model.outcomes import is_regression
 from mvdist.model.parameters import one_of, positive_integer
+from mvdist.model.review.pairs import training_by_pair
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.combined import After, OnLabelled, OnViews, Together
 from mvdist.reductions.confusion import Confusion
 from mvdist.reductions.moments import JointMoments, Moments
+from mvdist.reductions.outcomes import RegressionErrors, error_figures
 from mvdist.reductions.samples import RowSample
 from mvdist.retrieval.similarity import N_HUB_REFERENCES, Similarity
 
@@ -38,6 +43,7 @@ def evaluate(
     y: Any = None,
     *,
     groups: Any = None,
+    ordered: bool | None = None,
     k: int | Sequence[int] = (1, 5, 10),
     similarity: str = "auto",
     hubs: bool = False,
@@ -57,6 +63,9 @@ def evaluate(
         Labels. For a shared space they add the mean average precision.
     groups : array (rows,) or Series, optional
         Equal for rows that are related. A corpus has its own labels and groups.
+    ordered : bool, optional
+        Whether the rows are a series, which raises the correlation that chance gives. By default
+        that is found out.
     k : int or sequence of int, default (1, 5, 10)
         The ranks to give the recall at.
     similarity : {"auto", "weighted", "distance", "cosine"}, default "auto"
@@ -81,12 +90,17 @@ def evaluate(
     ['recall@5', 'MRR', 'recall@5', 'MRR']
     """
     corpus = model_corpus(model, views, y, groups)
-    if isinstance(model, Classifier):
+    if isinstance(model, Classifier) and is_regression(model):
+        result = _of_regression(model, corpus)
+    elif isinstance(model, Classifier):
         result = _of_classifier(model, corpus)
     else:
         cutoffs = sorted({positive_integer("k", rank) for rank in np.atleast_1d(k).tolist()})
         size, hubs = positive_integer("n_queries", n_queries), one_of(True, False)("hubs", hubs)
-        result = _of_space(model, corpus, Similarity.of(model, similarity), hubs, cutoffs, size)
+        measure = Similarity.of(model, similarity)
+        confounds = model.fitted_.confounds if model.fitted_.confounds in corpus.views else None
+        design = inspect_design(corpus, confounds, ordered)
+        result = _of_space(model, corpus, design, measure, hubs, cutoffs, size)
     if (result.seen or result.related) and result.note:
         warn(result.note)
     return result
@@ -110,8 +124,26 @@ def _of_classifier(model: Classifier, corpus: Corpus) -> Evaluation:
     )
 
 
+def _of_regression(model: Classifier, corpus: Corpus) -> Evaluation:
+    decider, check = model.fitted_.decider(corpus), OverlapCheck.of(model.fitted_, corpus)
+    parts = {"errors": RegressionErrors(decider.decisions), "overlap": OnLabelled(check.reduction)}
+    summary = reduce(corpus, decider.views, Together(parts), "Predicting")
+    (r2, error, deviation), n_rows = error_figures(summary["errors"]), summary["errors"].n_rows
+    measures = pd.Index(["R²", "root mean squared error"], name="measure")
+    table = pd.DataFrame({"value": [r2, error], "chance": [0, deviation], "rows": n_rows}, measures)
+    return Evaluation(
+        type(model).__name__, n_rows, *check.shares(summary["overlap"]), accuracy=table
+    )
+
+
 def _of_space(
-    model: SharedSpace, corpus: Corpus, measure: Similarity, hubs: bool, ks: list[int], size: int
+    model: SharedSpace,
+    corpus: Corpus,
+    design: StudyDesign,
+    measure: Similarity,
+    hubs: bool,
+    ks: list[int],
+    size: int,
 ) -> Evaluation:
     scorer, check = model.fitted_.scorer(corpus), OverlapCheck.of(model.fitted_, corpus)
     if len(views := list(scorer.maps)) < 2:
@@ -144,24 +176,37 @@ def _of_space(
     if retrieval.empty:
         advice = corpus.pairing_error or "check that the views share their ids"
         raise InputError(f"no row has two of the views, and no class has either; {advice}")
-    sample = summary["train_overlap"]["sample"].rows
-    correlations = [row for p in pairs for row in _correlations(p, found["moments", p], sample)]
+    sample = design.grouped(summary["train_overlap"]["sample"].rows)
+    correlations = [
+        row for p in pairs for row in _correlations(p, found["moments", p], sample, design)
+    ]
     return Evaluation(
         type(model).__name__,
         corpus.n_rows,
         *check.shares(summary["train_overlap"]),
-        pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS),
+        _beside_training(pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS), model),
         retrieval,
         measure.kind + ", against hubs" * hubs,
     )
 
 
-def _correlations(pair: tuple[str, str], moments: Moments, sample: Block) -> list[tuple[Any, ...]]:
+def _beside_training(table: pd.DataFrame, model: SharedSpace) -> pd.DataFrame:
+    training, places = training_by_pair(model.fitted_), table[["first", "second", "component"]]
+    return table.assign(training=[training[a, b][k - 1] for a, b, k in places.to_numpy()])
+
+
+def _correlations(
+    pair: tuple[str, str], moments: Moments, sample: Block, design: StudyDesign
+) -> list[tuple[Any, ...]]:
     if moments.n_rows < 3:
         return []
     count = len(moments.mean) // 2
     covariances = moments.covariance([count, count]).of_scores([np.eye(count)] * 2)
-    chance = _chance_correlation(_n_independent(sample, pair, moments.n_rows))
+    n_independent = _n_independent(sample, pair, moments.n_rows)
+    if design.series:
+        # Bartlett's formula, for autocorrelations that fall to a tenth in a dependence length.
+        n_independent = min(n_independent, moments.n_rows / (design.series.dependence_length / 2))
+    chance = _chance_correlation(n_independent)
     return [
         (*pair, component, correlation, chance, moments.n_rows)
         for component, correlation in enumerate(mean_pair_correlations(covariances), 1)

@@ -22,14 +22,16 @@ class Evaluation:
         if the model cannot tell, or there are no groups.
     correlations : DataFrame or None
         For each pair of views (`first`, `second`) and `component`, the `correlation` over so
-        many `rows`. Unrelated scores exceed `chance` one time in twenty.
+        many `rows`. Unrelated scores exceed `chance` one time in twenty. `training` is the
+        same pair's on the training rows.
     retrieval : DataFrame or None
         From `source` to `target`, each `measure`'s `value` and a random order's as `chance`,
         with the numbers of `queries` and of rows in the `gallery`.
     similarity : str or None
         What the retrieval ranked by.
     accuracy : DataFrame or None
-        A classifier's accuracy and balanced accuracy, as `value` and `chance`.
+        A classifier's accuracy and balanced accuracy, as `value` and `chance`. For a continuous
+        outcome, R² and the root mean squared error, beside those of its mean.
     confusion : DataFrame or None
         A classifier's counts, with a row for each label and a column for each prediction.
     """

@@ -40,6 +40,7 @@ def retrieval_table(
     `paired` and `labelled` are samples of the scored rows, which serve as the queries.
     """
     rankings = {}
+    similarities = {way: similarity.with_ties_broken() for way, similarity in similarities.items()}
     for (source, target), similarity in similarities.items():
         if len(pairs := paired[source, target]):
             queries = similarity.queries(source, pairs.values[source])

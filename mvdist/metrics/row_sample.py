@@ -1,17 +1,17 @@
 """A bounded sample of a corpus's rows, held in memory, for plots, reports and refits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
-from math import ceil
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mvdist.arrays import Mask
-from mvdist.data.base import Corpus, Part, ViewSpec
+from mvdist.data.base import Corpus, Part
 from mvdist.data.block import Block
+from mvdist.design.by_id import ById
 from mvdist.engine.passes import reduce
+from mvdist.engine.rows_in_memory import RowsInMemory, only_views
 from mvdist.errors import InputError, listing
 from mvdist.reductions.combined import After
 from mvdist.reductions.samples import SampleByPresence, row_cells
@@ -19,31 +19,8 @@ from mvdist.reductions.samples import SampleByPresence, row_cells
 MOST_ROWS = 10_000
 _FEWEST_ROWS = 500
 _SAMPLE_CELLS = 2**25
-_BLOCK_CELLS = 2**23
 # Of a corpus that is larger by both measures, only evenly spaced blocks are read.
 _READ_BLOCKS, _READ_BYTES = 16, 2**29
-
-
-class RowsInMemory(Corpus):
-    """These views of one `block`. If it is a sample, `n_sampled_from` says of how many rows."""
-
-    def __init__(
-        self, block: Block, views: Mapping[str, ViewSpec], n_sampled_from: int | None = None
-    ) -> None:
-        self.block, self.views = only_views(block, list(views)), dict(views)
-        self.n_rows, self.n_sampled_from = len(block), n_sampled_from
-        self._block_rows = max(1, min(len(block), _BLOCK_CELLS // row_cells(views)))
-        self.n_blocks = ceil(len(block) / self._block_rows)
-        self.block_bytes = 8 * self._block_rows * row_cells(views)
-        self.text_ids = block.ids.dtype == object
-        self.has_labels, self.has_groups = block.labels is not None, block.groups is not None
-
-    def take(self, rows: Mask) -> "RowsInMemory":
-        return RowsInMemory(self.block.take(rows), self.views)
-
-    def split(self, views: Sequence[str], blocks_per_part: int) -> list[Part]:
-        blocks = only_views(self.block, views).slices(self._block_rows)
-        return [Part(partial(_read, block), len(block)) for block in blocks]
 
 
 class _SpacedBlocks(Corpus):
@@ -68,7 +45,10 @@ def sample_rows(
     size: int = MOST_ROWS,
     keep: Callable[[Block], Mask] | None = None,
 ) -> RowsInMemory:
-    """Sample those of `views` that the corpus has. `keep` picks from blocks with every view."""
+    """Sample those of `views` that the corpus has, and keep the rows' order.
+
+    `keep` picks from blocks with every view.
+    """
     specs = {view: corpus.views[view] for view in views if view in corpus.views}
     if not specs:
         raise InputError(
@@ -84,7 +64,16 @@ def sample_rows(
     read, names = blocks_to_read(corpus), list(corpus.views if keep else specs)
     rows = reduce(read, names, After(sampler, partial(_eligible, [*specs], keep)), "Sampling").rows
     is_whole = read is corpus and (len(rows) < size or size >= corpus.n_rows)
-    return RowsInMemory(rows, specs, None if is_whole else corpus.n_rows)
+    return RowsInMemory(in_corpus_order(rows, read), specs, None if is_whole else corpus.n_rows)
+
+
+def in_corpus_order(rows: Block, corpus: Corpus) -> Block:
+    """Return some rows of a corpus in the order that they have in it. Only its ids are read."""
+    if not len(rows):
+        return rows
+    blocks = corpus.local_blocks([])
+    ids = np.concatenate([block.ids[pd.Index(block.ids).isin(rows.ids)] for block in blocks])
+    return rows.take(np.argsort(ById.of(ids, np.arange(len(ids))).get(rows.ids, -1), kind="stable"))
 
 
 def blocks_to_read(corpus: Corpus) -> Corpus:
@@ -93,19 +82,6 @@ def blocks_to_read(corpus: Corpus) -> Corpus:
     return corpus if corpus.n_blocks <= count else _SpacedBlocks(corpus, count)
 
 
-def only_views(block: Block, views: Sequence[str]) -> Block:
-    return replace(
-        block,
-        values={view: block.values[view] for view in views},
-        present={view: block.present[view] for view in views},
-        digests={view: block.digests[view] for view in views if view in block.digests},
-    )
-
-
 def _eligible(views: list[str], keep: Callable[[Block], Mask] | None, block: Block) -> Block:
     has_one = np.any([block.present[view] for view in views], axis=0)
     return only_views(block, views).take(has_one & keep(block) if keep else has_one)
-
-
-def _read(block: Block, inputs: Mapping[str, Any]) -> Iterator[Block]:
-    yield block

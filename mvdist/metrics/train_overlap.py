@@ -8,8 +8,8 @@ import numpy as np
 
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
+from mvdist.design.units import hash_sample, identifies_items
 from mvdist.errors import InputError
-from mvdist.metrics.independent_rows import hash_sample, identifies_items
 from mvdist.model.fitted import FittedModel
 from mvdist.reductions.combined import After, Together
 from mvdist.reductions.fingerprints import GROUPS, IDS, WHOLE, Recognising, in_float32

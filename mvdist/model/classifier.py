@@ -184,23 +184,28 @@ def count_classes(passes: PassRunner, method: str) -> tuple[NDArray[Any], Counts
     if passes.corpus.has_labels:
         counts = passes.run(ClassCounts(list(passes.views)), "Counting classes")
     counts = {label: by_view for label, by_view in counts.items() if by_view[-1]}
-    if not counts:
+    return checked_classes(list(counts), method), counts
+
+
+def checked_classes(labels: list[Any], method: str) -> NDArray[Any]:
+    """Return these different labels as classes, or raise in the name of `method`."""
+    if not labels:
         raise InputError(
             f"{method} needs labels, as in fit([X, Y], y), or a corpus ingested with --label"
         )
-    if len(counts) < 2:
-        raise InputError(f"{method} needs two or more classes, but got only {listing(counts)}")
-    if blanks := [label for label in counts if label in ("", "nan")]:
+    if len(labels) < 2:
+        raise InputError(f"{method} needs two or more classes, but got only {listing(labels)}")
+    if blanks := [label for label in labels if label in ("", "nan")]:
         raise InputError(
             f"some labels are the text {listing(blanks)}; give None for a row without a label, "
             "in a list or an array of objects"
         )
-    if fractions := [label for label in counts if isinstance(label, float)]:
+    if fractions := [label for label in labels if isinstance(label, float)]:
         raise InputError(
             f"{method} needs classes, but the labels have fractions: {listing(fractions)}; "
             "give classes as text or whole numbers"
         )
-    return class_array(list(counts)), counts
+    return class_array(labels)
 
 
 def _margins(decider: Decider, block: Block) -> Array:

@@ -12,21 +12,29 @@ from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import reduce
 from mvdist.errors import InputError
+from mvdist.features.filling import Fill
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.linalg.moments import BlockMoments
-from mvdist.linalg.structure import Structure, column_correlations
+from mvdist.linalg.structure import Structure, added_correlations, column_correlations
 from mvdist.model.scores import Scorer
 from mvdist.reductions.combined import After, OnViews, Together
 from mvdist.reductions.cross_moments import CrossMoments
+from mvdist.reductions.preprocessed import after_preprocessing
+from mvdist.reductions.training_notes import ColumnSums, column_means
 
 
 def measure_structure(
-    corpus: Corpus, scorer: Scorer, fitted: Mapping[str, ViewSpec], pairs: Sequence[tuple[str, str]]
+    corpus: Corpus,
+    scorer: Scorer,
+    fitted: Mapping[str, ViewSpec],
+    pairs: Sequence[tuple[str, str]],
+    added: bool = False,
 ) -> Structure:
     """Correlate, for each of the `pairs`, the first view's columns with the second view's scores.
 
     A pair is measured on the rows that have both, with any confounds regressed out on those rows.
-    It is left out if there are fewer than two.
+    It is left out if there are fewer than two. If `added`, each score is first regressed on its
+    view's earlier ones.
     """
     count = scorer.n_components
     extra = corpus.views[scorer.confounding.confounds].width if scorer.confounding else 0
@@ -34,13 +42,15 @@ def measure_structure(
     for view, scored in pairs:
         widths = {f"columns {view}": fitted[view].width, f"scores {scored}": count + extra}
         parts[view, scored] = OnViews(CrossMoments(widths, ((0, 1), (1, 1))), tuple(widths))
-    reduction = After(Together(parts), partial(_beside_scores, scorer))
+    fills = _fills(corpus, scorer)
+    beside = After(Together(parts), partial(_beside_scores, scorer.without_preprocessing(), fills))
+    reduction = after_preprocessing(beside, scorer.preprocessing)
     require_local_memory(3 * reduction.summary_bytes)
     structure: Structure = {}
     for (view, scored), moments in reduce(corpus, scorer.views, reduction, "Loadings").items():
         if moments.n_rows > 1:
             order = fitted[view].order_of(corpus.views[view], view)
-            found = _correlations(moments, count)
+            found = _correlations(moments, count, added)
             structure.setdefault(view, {})[scored] = found if order is None else found[order]
     if not structure:
         raise InputError(
@@ -50,27 +60,44 @@ def measure_structure(
     return structure
 
 
-def _beside_scores(scorer: Scorer, block: Block) -> Block:
+def _fills(corpus: Corpus, scorer: Scorer) -> dict[str, Fill]:
+    """Find, in a pass, the column means of any views whose missing cells no step fills."""
+    widths = {
+        view: corpus.views[view].width
+        for view in scorer.maps
+        if corpus.views[view].missing_cells and view not in scorer.preprocessing.fills
+    }
+    if not widths:
+        return {}
+    summing = after_preprocessing(ColumnSums(widths), scorer.preprocessing)
+    means = column_means(reduce(corpus, scorer.views, summing, "Summing columns"))
+    return {view: Fill.with_means(means[view]) for view in means}
+
+
+def _beside_scores(scorer: Scorer, fills: Mapping[str, Fill], block: Block) -> Block:
     scored, values, present = scorer.scored(block), {}, {}
     confounds = [dense(block.values[view]) for view in scorer.views if view not in scorer.maps]
     for view in scorer.maps:
-        values[f"columns {view}"] = block.values[view]
+        columns = block.values[view]
+        values[f"columns {view}"] = fills[view](columns) if view in fills else columns
         values[f"scores {view}"] = np.hstack([scored.values[view], *confounds])
         present[f"columns {view}"] = present[f"scores {view}"] = scored.present[view]
     return replace(block, values=values, present=present, digests={})
 
 
-def _correlations(moments: BlockMoments, count: int) -> Array:
+def _correlations(moments: BlockMoments, count: int, added: bool) -> Array:
     """Return (columns, count), from moments of columns and of `count` scores and any confounds."""
     varies = [moments.deviations(side) > 0 for side in (0, 1)]
     between, within = moments.blocks[0, 1], moments.blocks[1, 1] * np.outer(varies[1], varies[1])
     products, squares = between[:, :count], [moments.squares[0], np.diag(within)[:count]]
-    left = squares
+    left, of_scores = squares, within[:count, :count]
     if len(within) > count:
         shared = [between[:, count:].T, within[count:, :count]]
         slopes = [Regression.of(within[count:, count:], part).slopes for part in shared]
         products = products - shared[0].T @ slopes[1]
+        of_scores = of_scores - shared[1].T @ slopes[1]
         left = [squares[side] - np.sum(slopes[side] * shared[side], axis=0) for side in (0, 1)]
     kept = [rest > EXPLAINED * whole for rest, whole in zip(left, squares, strict=True)]
     columns, scores = left[0] * (kept[0] & varies[0]), left[1] * kept[1]
-    return column_correlations(products, np.sqrt(columns), np.sqrt(scores))
+    plain = column_correlations(products, np.sqrt(columns), np.sqrt(scores))
+    return added_correlations(plain, of_scores * np.outer(kept[1], kept[1])) if added else plain

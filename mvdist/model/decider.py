@@ -5,7 +5,7 @@ A `DecisionRule` is the whole fitted model. Its `Rule` is the small function tha
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -17,6 +17,7 @@ from mvdist.arrays import Array
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.block import Block
 from mvdist.errors import InputError, listing, warn
+from mvdist.features.preprocessing import Preprocessing
 
 # From a block that holds some of the fitted views, with their columns in the fitted order, to
 # (rows, classes), in which the highest wins. A row that cannot be decided is all NaN.
@@ -28,11 +29,15 @@ class Decider:
     """Applies a rule to one corpus.
 
     `orders` has, for each fitted view that the corpus has, where the fitted columns lie in it.
+    `preprocessing` has the model's steps, which take the columns in the fitted order.
+    `confounds` names a view that the rule needs beside any other.
     """
 
     rule: Rule
     classes: NDArray[Any]
     orders: Mapping[str, NDArray[np.intp] | None]
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    confounds: str | None = None
 
     @classmethod
     def matching(
@@ -60,18 +65,20 @@ class Decider:
         return list(self.orders)
 
     def only(self, view: str) -> "Decider":
-        return replace(self, orders={view: self.orders[view]})
+        return replace(self, orders={v: self.orders[v] for v in (view, self.confounds) if v})
 
     def in_order(self, block: Block) -> Block:
+        """The block as the rule takes it: with the fitted order of columns, and preprocessed."""
         values = {
             view: block.values[view] if order is None else block.values[view][:, order]
             for view, order in self.orders.items()
         }
         present = {view: block.present[view] for view in values}
-        return replace(block, values=values, present=present, digests={})
+        ordered = replace(block, values=values, present=present, digests={})
+        return self.preprocessing.applied(ordered)
 
     def decisions(self, block: Block) -> Array:
-        return self.rule(self.in_order(block))
+        return self.preprocessing.by_slices(lambda rows: self.rule(self.in_order(rows)), block)
 
     def codes(self, block: Block) -> NDArray[np.intp]:
         """Each row's place in `classes`, or -1 if it cannot be decided."""

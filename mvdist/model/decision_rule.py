@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -51,7 +51,9 @@ class DecisionRule(FittedModel, ABC):
         """Return what decides this corpus's rows, whichever views and column order it has."""
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
-        return Decider.matching(self.rule(), self.classes, self.views, corpus)
+        decider = Decider.matching(self.rule(), self.classes, self.views, corpus)
+        # A decider puts the columns in order first.
+        return replace(decider, preprocessing=replace(self.preprocessing_for(corpus), orders={}))
 
     def predictions(self, corpus: Corpus) -> Table:
         decider = self.decider(corpus)

@@ -1,12 +1,13 @@
 """What a fitted model shows in a notebook. It reads no rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
 import pandas as pd
 
 from mvdist.model.fitted import FittedModel
+from mvdist.model.review.cautions import describe_cautions
 
 # Fitted attributes that hold one value a view, and their headings.
 PER_VIEW = {
@@ -28,7 +29,20 @@ def view_settings(fitted: FittedModel) -> pd.DataFrame:
     for name, heading in PER_VIEW.items():
         if isinstance(values := state.get(name), Mapping):
             columns[heading] = {view: values.get(view) for view in fitted.views}
+    if fitted.preprocessing:
+        columns["preprocess"] = dict.fromkeys(fitted.views) | fitted.preprocessing.names()
     return pd.DataFrame(columns, dtype=object)
+
+
+def fit_notes(fitted: FittedModel) -> list[str]:
+    """Return sentences on what the fit found to tie its rows together, and on its cautions."""
+    design = fitted.design.describe() if fitted.design else []
+    return [*design, *describe_cautions(fitted.details.get("cautions", ()))]
+
+
+def notes_as_html(notes: Iterable[str]) -> str:
+    """Return a paragraph for each sentence, which a notebook will not typeset as mathematics."""
+    return "".join(f'<p class="tex2jax_ignore mathjax_ignore">{escape(note)}</p>' for note in notes)
 
 
 def as_text(value: Any) -> str:
@@ -53,6 +67,10 @@ class Displayed:
         """Return the DataFrames and Series to show, by caption."""
         return {"Views": view_settings(self.fitted_)}
 
+    def _notes(self) -> list[str]:
+        """Return the sentences to show below the tables."""
+        return fit_notes(self.fitted_)
+
     @property
     def _repr_html_(self) -> Any:
         unfitted: Any = super()
@@ -70,5 +88,6 @@ class Displayed:
                 caption += f" (the first {_SHOWN_ROWS} of {len(table):,})"
             html = cells.to_html(header=table.ndim == 2, border=0, escape=True)
             parts.append(f"<p><b>{escape(caption)}</b></p>{html}")
+        parts.append(notes_as_html(self._notes()))
         # Without these classes, a notebook would typeset what lies between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -12,12 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.frames import with_indicators
 from mvdist.data.inputs import Views, as_corpus, named_views, refuse_stacks
+from mvdist.engine.inspection import inspect_design, with_stretches
 from mvdist.engine.runner import PassRunner
 from mvdist.engine.sources import BatchSource, SummarySource
 from mvdist.errors import InputError, listing
 from mvdist.model.catalogue import saved_name
 from mvdist.model.files import SavedModel, write_model
 from mvdist.model.fitted import FittedModel
+from mvdist.model.missing_cells import for_fit, missing_cell_views, refuse_missing_cells, with_fills
+from mvdist.model.preprocess import Steps, checked_steps, refuse_learnt_steps, with_fitted_steps
 from mvdist.model.tags import Tags
 from mvdist.reductions.training_notes import TakeNotes, TrainingNotes
 from mvdist.storage.location import Location, PathLike
@@ -42,6 +45,8 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         The width and column names of each view, by name.
     n_rows_, n_rows_left_out_ : int
         How many rows the fit learnt from, and how many it could not use.
+    design_ : StudyDesign
+        Near copies, a series or regressed batches. It exists only if the fit found any.
     provenance_ : dict
         The package version, and the path and version of a stored corpus.
     """
@@ -67,7 +72,9 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             del self.__dict__[name]
         self.__dict__.update(fitted.state(), fitted_=fitted)
 
-    def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
+    ) -> Self:
         """Fit the model. A fit that fails leaves the estimator as it was.
 
         Parameters
@@ -79,15 +86,21 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             Labels, with None for a row without one. A corpus has its own.
         groups : array (rows,) or Series, optional
             Rows with the same value are never split between training and held-out rows.
+        ordered : bool, optional
+            True if the rows are a series, so that consecutive rows are held out together, and False
+            if their order means nothing. By default the fit finds that out.
 
         Returns
         -------
         self
         """
-        return self.fit_from(SummarySource(self._training_corpus(views, y, groups, {})))
+        source = SummarySource(self._training_corpus(views, y, groups, {}))
+        return self.fit_from(source, ordered)
 
     @available_if(lambda estimator: estimator.tags.partial_fit)
-    def partial_fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
+    def partial_fit(
+        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
+    ) -> Self:
         """Add a batch of rows. The model is then what `fit` gives on all the batches so far.
 
         The summary of the batches is kept in memory and by pickling, but not by `save`: use
@@ -99,6 +112,8 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             The batch, in any form that `fit` takes, with the views and columns of the first batch.
         y, groups : array (rows,) or Series, optional
             The batch's labels, and the groups that validation keeps together.
+        ordered : bool, optional
+            Whether the batch's rows are a series. By default that is found out.
 
         Returns
         -------
@@ -116,39 +131,55 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         if earlier and earlier_params != shaping:
             raise InputError("between calls of partial_fit, only n_components may change")
         source = BatchSource(self._training_corpus(views, y, groups, known), earlier)
+        refuse_learnt_steps(self._steps(self._runner(source)))
         if known:
             _require_same_views(known, source.corpus)
         estimator = clone(self)
         if params.get("route") == "auto":
             estimator.set_params(route="covariance")
-        fitted = estimator.fit_from(source).fitted_
+        fitted = estimator.fit_from(source, ordered).fitted_
         self.fitted_ = replace(fitted, views=known or fitted.views)
         self.batches_ = (source.total, shaping)
         return self
 
-    def fit_from(self, source: SummarySource) -> Self:
+    def fit_from(self, source: SummarySource, ordered: bool | None = None) -> Self:
         """Fit from a source of summaries, as `fit`, `partial_fit` and `mvdist.retrain` all do.
 
         Parameters
         ----------
         source : SummarySource
             The training corpus, with any cache of its summaries.
+        ordered : bool, optional
+            Whether the rows are a series. By default the corpus says so, or it is found out.
 
         Returns
         -------
         self
         """
         corpus, passes = source.corpus, self._runner(source)
+        steps = self._steps(passes)
+        # A mistake in a parameter should not have to wait for any rows.
+        self._settings(passes)
+        design = inspect_design(corpus, passes.confounds, ordered)
+        cut = with_stretches(design, corpus, passes.confounds, for_classes=self.tags.needs_labels)
+        passes = replace(passes, design=cut)
+        if steps:
+            passes = with_fitted_steps(passes, steps)
         fitted = self._fit_model(passes)
         notes = passes.notes or TrainingNotes()
-        self.fitted_ = replace(
+        fitted = replace(
             fitted,
             views=dict(corpus.views),
             n_rows_left_out=passes.n_rows - fitted.n_rows,
+            missing_cell_views=missing_cell_views(passes.views, steps, self.tags) or None,
             provenance={"mvdist_version": __version__, "corpus": corpus.origin()},
             fingerprints=notes.fingerprints,
             column_means=dict(notes.column_means) or None,
+            preprocessing=passes.preprocessing or None,
+            design=design.for_model() or None,
+            ordered=None if ordered is None else bool(ordered),
         )
+        self.fitted_ = self._reviewed(fitted, passes)
         return self
 
     def check(self, corpus: Corpus) -> None:
@@ -159,7 +190,9 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         corpus : Corpus
             The rows that are to be fitted.
         """
-        self._settings(self._runner(SummarySource(corpus)))
+        passes = self._runner(SummarySource(corpus))
+        self._steps(passes)
+        self._settings(passes)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model as arrays and JSON, for `mvdist.load_model`.
@@ -214,6 +247,18 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         """Call `_fit`. A base class adds here the steps that come before and after every fit."""
         return self._fit(passes, self._settings(passes))
 
+    def _reviewed(self, fitted: Fitted, passes: PassRunner) -> Fitted:
+        """Return the finished model with anything that a base class finds out about it."""
+        return fitted
+
+    def _steps(self, passes: PassRunner) -> Steps:
+        """Return the parameter `preprocess`, checked. A method need only declare it."""
+        steps = checked_steps(getattr(self, "preprocess", None), passes.views)
+        steps = with_fills(steps, passes.views)
+        accepted = missing_cell_views(passes.views, steps, self.tags)
+        refuse_missing_cells(passes.all_views, accepted, passes.confounds)
+        return steps
+
     def _check_views(self, corpus: Corpus) -> None:
         """Raise if the method cannot be fitted to these views, whatever its parameters."""
         if len(corpus.views) < 2:
@@ -221,7 +266,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
                 f"{type(self).__name__} needs two or more views, as in fit([X, Y]), but got "
                 f"{listing(corpus.views) or 'none'}"
             )
-        if corpus.pairing_error:
+        if corpus.pairing_error and self.tags.needs_pairs:
             raise InputError(corpus.pairing_error)
 
     def _notes_to_take(self, corpus: Corpus) -> TakeNotes:
@@ -252,14 +297,19 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
     ) -> Corpus:
         """`known` has the views of earlier batches, whose names and levels this one must share."""
         if isinstance(views, Corpus):
-            return as_corpus(views, y, groups)
+            return self._with_missing_cells(as_corpus(views, y, groups))
         named = named_views(views, list(known) or None)
         if isinstance(name := self._confounds, str) and name in named:
             named[name] = with_indicators(named[name], known[name].column_names if known else ())
         corpus = as_corpus(named, y, groups)
         if not self.tags.images:
             refuse_stacks(corpus)
-        return corpus
+        return self._with_missing_cells(corpus)
+
+    def _with_missing_cells(self, corpus: Corpus) -> Corpus:
+        if self._confounds is not None:
+            _check_confounds(self._confounds, corpus)
+        return for_fit(self, corpus, self._confounds)
 
     def _new_corpus(self, views: Views, y: Any = None) -> Corpus:
         """Return rows for the fitted model, or raise if there is none yet."""

@@ -1,7 +1,7 @@
 """Which columns drive each component: loadings, and the variance that they stand for."""
 
 from abc import abstractmethod
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,17 @@ from mvdist.arrays import Array
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.errors import InputError, listing
-from mvdist.linalg.structure import Structure, mean_squares
+from mvdist.linalg.structure import Structure, added_correlations, mean_squares
 from mvdist.model.column_scores import measure_structure
 from mvdist.model.display import Displayed
 from mvdist.model.embedding import Embedding
 from mvdist.model.estimator import Estimator
+from mvdist.model.review.cautions import Caution
+from mvdist.model.review.held_out import HeldOut
+from mvdist.model.review.pairs import pair_table
+from mvdist.model.review.private import views_by_component
+from mvdist.model.review.reviewing import held_out_of
+from mvdist.model.review.summary import Summary, correlation_columns, summary_notes
 
 _SHOWN_LOADINGS = 5
 
@@ -33,6 +39,32 @@ class Interpretable(Displayed, Estimator[Embedding]):
     structure_: Structure
     n_components_: int
     correlations_: Array
+
+    @property
+    def linked_pairs_(self) -> list[tuple[str, str]]:
+        """The pairs of views whose scores the method makes agree; by default, every pair.
+
+        Correlations, tests and reports count these pairs only.
+        """
+        return list(combinations(self.fitted_.maps, 2))
+
+    @property
+    def held_out_(self) -> HeldOut:
+        """The `correlations` on held-out rows, and their `basis` or why there are none.
+
+        If the fit held out no rows, the first use fits the method again on folds of them.
+        """
+        return held_out_of(self.fitted_)
+
+    @property
+    def pair_correlations_(self) -> pd.DataFrame:
+        """The `training` and `held_out` correlations, by two views and the component from 1."""
+        return pair_table(self.fitted_, self.held_out_)
+
+    @property
+    def cautions_(self) -> tuple[Caution, ...]:
+        """The components that rest on a few rows, on one column a view, or on the rows' totals."""
+        return self.fitted_.details.get("cautions", ())
 
     def loadings(self, views: Views | None = None) -> dict[str, pd.DataFrame]:
         """Correlate each view's columns with that view's scores.
@@ -83,9 +115,10 @@ class Interpretable(Displayed, Estimator[Embedding]):
         Returns
         -------
         DataFrame (views, components)
-            The mean squared loading. Shares add up if the scores are uncorrelated.
+            What each score explains beyond the earlier ones, so a view's shares add up to at most
+            1. For uncorrelated scores it is the mean squared loading.
         """
-        return _shares(self._structure(views, same_view=True))
+        return _shares(self._structure(views, same_view=True, added=True))
 
     def redundancy(self, views: Views | None = None) -> pd.DataFrame:
         """Return the share of a view's standardised variance that another view's score explains.
@@ -99,9 +132,10 @@ class Interpretable(Displayed, Estimator[Embedding]):
         Returns
         -------
         DataFrame (views, components)
-            The mean squared cross-loading, averaged over the other views.
+            What each score explains beyond the earlier ones, averaged over the other views. For
+            uncorrelated scores it is the mean squared cross-loading.
         """
-        return _shares(self._structure(views, same_view=False))
+        return _shares(self._structure(views, same_view=False, added=True))
 
     def summary(self, views: Views | None = None) -> pd.DataFrame:
         """Tabulate each component's correlations, variance explained and redundancy.
@@ -116,30 +150,35 @@ class Interpretable(Displayed, Estimator[Embedding]):
         -------
         DataFrame
             A row for each component, counted from 1. Without `views` it leaves out what the fit
-            did not keep.
+            did not keep. If some views lack a component, it starts with the `views` that have each.
+            With three or more views it has each pair's correlations. It
+            prints with the sentences in `attrs["notes"]`: on `cautions_`, on any dependence
+            between the rows, and on where the held-out correlations come from.
         """
         check_is_fitted(self)
-        columns = {("correlation", "training"): self.correlations_}
-        if self.fitted_.cv_correlations is not None:
-            columns["correlation", "cross-validated"] = self.fitted_.cv_correlations
-        structure = self.fitted_.structure or {}
+        columns, structure = correlation_columns(self), _added_structure(self.fitted_)
         if views is not None:
             corpus = self._new_corpus(views)
-            structure = self._measured(corpus, (True, False))
+            structure = self._measured(corpus, (True, False), added=True)
             if _part(structure, same_view=False):
                 columns["correlation", "these rows"] = self.correlations(corpus)
-        for heading, same_view in (("variance explained", True), ("redundancy", False)):
-            shares = _shares(_part(structure, same_view))
-            columns |= {(heading, view): row.to_numpy() for view, row in shares.iterrows()}
-        return pd.DataFrame(columns, pd.RangeIndex(1, self.n_components_ + 1, name="component"))
+        columns |= _share_columns(structure)
+        views_with = list(views_by_component(self.fitted_).values())
+        if any(len(views) < len(self.fitted_.maps) for views in views_with):
+            columns = {("views", ""): np.array(list(map(", ".join, views_with)))} | columns
+        table = Summary(columns, pd.RangeIndex(1, self.n_components_ + 1, name="component"))
+        table.attrs["notes"] = summary_notes(self)
+        return table
 
     @abstractmethod
     def correlations(self, views: Views) -> Array: ...
 
-    def _structure(self, views: Views | None, same_view: bool) -> Structure:
+    def _structure(self, views: Views | None, same_view: bool, added: bool = False) -> Structure:
+        """If `added`, each score is first regressed on its view's earlier ones."""
         if views is not None:
-            return self._measured(self._new_corpus(views), (same_view,))
-        if kept := _part(self.fitted_.structure or {}, same_view):
+            return self._measured(self._new_corpus(views), (same_view,), added)
+        structure = _added_structure(self.fitted_) if added else self.fitted_.structure
+        if kept := _part(structure or {}, same_view):
             return kept
         name = "loadings" if same_view else "cross_loadings"
         raise InputError(
@@ -147,7 +186,7 @@ class Interpretable(Displayed, Estimator[Embedding]):
             f"pass some rows, as in model.{name}(views)"
         )
 
-    def _measured(self, corpus: Corpus, same_view: tuple[bool, ...]) -> Structure:
+    def _measured(self, corpus: Corpus, same_view: tuple[bool, ...], added: bool) -> Structure:
         """Measure columns against their `same_view`'s scores, the other views' scores, or both."""
         scorer = self.fitted_.scorer(corpus)
         pairs = [(a, b) for a, b in product(scorer.maps, repeat=2) if (a == b) in same_view]
@@ -156,7 +195,13 @@ class Interpretable(Displayed, Estimator[Embedding]):
         if corpus.pairing_error and (same_view == (False,) or scorer.confounding):
             raise InputError(corpus.pairing_error)
         pairs = [(a, b) for a, b in pairs if a == b or not corpus.pairing_error]
-        return measure_structure(corpus, scorer, self.views_, pairs)
+        structure = measure_structure(corpus, scorer, self.views_, pairs, added)
+        # A view's score on a component that it lacks is constant, and explains nothing.
+        has = self.fitted_.has_components()
+        return {
+            view: {scored: np.where(has[scored], entries[scored], 0) for scored in entries}
+            for view, entries in structure.items()
+        }
 
     def _by_column(self, view: str, values: Array) -> pd.DataFrame:
         names = self.views_[view].columns
@@ -174,12 +219,29 @@ class Interpretable(Displayed, Estimator[Embedding]):
             tables["Largest loadings of the first component"] = pd.Series(tops)
         return super()._tables() | tables
 
+    def _notes(self) -> list[str]:
+        return summary_notes(self)
+
 
 def largest(loadings: pd.Series, count: int) -> pd.Series:
     """Return the `count` loadings that are largest in size, whatever their sign."""
     return (
         loadings.dropna().sort_values(key=lambda values: -values.abs(), kind="stable").head(count)
     )
+
+
+def _added_structure(fitted: Embedding) -> Structure:
+    """The training rows' correlations of columns with what each score adds to the earlier ones."""
+    count, within = fitted.n_components, fitted.structure_covariances
+    if within is None:
+        joint = fitted.score_covariance
+        joint = np.eye(count * len(fitted.maps)) if joint is None else joint
+        blocks = joint.reshape(len(fitted.maps), count, len(fitted.maps), count)
+        within = {view: blocks[v, :, v] for v, view in enumerate(fitted.maps)}
+    return {
+        view: {scored: added_correlations(entries[scored], within[scored]) for scored in entries}
+        for view, entries in (fitted.structure or {}).items()
+    }
 
 
 def _part(structure: Structure, same_view: bool) -> Structure:
@@ -191,6 +253,14 @@ def _part(structure: Structure, same_view: bool) -> Structure:
         for view, entries in structure.items()
     }
     return {view: entries for view, entries in parts.items() if entries}
+
+
+def _share_columns(structure: Structure) -> dict[tuple[str, str], Array]:
+    return {
+        (heading, str(view)): row.to_numpy()
+        for heading, same_view in (("variance explained", True), ("redundancy", False))
+        for view, row in _shares(_part(structure, same_view)).iterrows()
+    }
 
 
 def _shares(structure: Structure) -> pd.DataFrame:

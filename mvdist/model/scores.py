@@ -1,7 +1,7 @@
 """A fitted model's scores of blocks, arrays and corpora."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,14 +18,19 @@ from mvdist.data.labelled import index_of, refuse_codes
 from mvdist.engine.lazy import lazy_rows
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Confounding, FeatureMap, TakeColumns, apply
+from mvdist.features.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """A model's maps for the views that one corpus has, taking its columns in its order."""
+    """A model's maps for the views that one corpus has, taking its columns in its order.
+
+    It takes blocks as they were measured, and applies any `preprocessing` itself.
+    """
 
     maps: Mapping[str, FeatureMap]
     confounding: Confounding | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
 
     @classmethod
     def matching(
@@ -77,9 +82,16 @@ class Scorer:
     def only(self, views: Collection[str]) -> "Scorer":
         return replace(self, maps={view: self.maps[view] for view in views})
 
+    def without_preprocessing(self) -> "Scorer":
+        """Return the scorer of blocks that have been through `preprocessing` already."""
+        return replace(self, preprocessing=Preprocessing())
+
     def scores(self, view: str, block: Block) -> Array:
         """NaN where a row lacks the view or the confounds."""
-        values, present = block.values[view], block.present[view]
+        return self.preprocessing.by_slices(partial(self._scores, view), block)
+
+    def _scores(self, view: str, block: Block) -> Array:
+        values, present = self.preprocessing.values(view, block), block.present[view]
         if not self.confounding:
             return _mapped(self.maps[view], values, present)
         name = self.confounding.confounds
@@ -115,13 +127,20 @@ def _mapped(feature_map: FeatureMap, values: Matrix, present: Mask) -> Array:
     return scores
 
 
-def scores_like(view: str, data: Any, scorer_for: Callable[[Corpus], Scorer]) -> Any:
-    """One view's scores, in the kind of container that its rows came in."""
+def scores_like(
+    view: str, data: Any, scorer_for: Callable[[Corpus], Scorer], missing_cells: bool
+) -> Any:
+    """One view's scores, in the kind of container that its rows came in.
+
+    `missing_cells` says whether the model takes those in this view.
+    """
     index, rows = index_of(data), view_rows(view, data)
     refuse_codes(view, data, rows)
     # One view needs no pairing, so its index may repeat: it only names rows in errors.
     ids = range(len(rows)) if index is None else index.to_flat_index()
-    corpus = ArrayCorpus(AlignedRows({view: rows}, ids))
+    corpus = ArrayCorpus(
+        AlignedRows({view: rows.with_missing_cells() if missing_cells else rows}, ids)
+    )
     scorer = scorer_for(corpus)
     if index is None and (corpus.is_lazy or is_zarr_array(data)):
         return scorer.lazy_scores(corpus, view)

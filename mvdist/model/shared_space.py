@@ -1,11 +1,13 @@
 """The base of the estimators that map each view into one shared space."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,17 +18,23 @@ from mvdist.data.labelled import index_of, unpacked
 from mvdist.data.pairing import alike, ids_of
 from mvdist.engine.passes import reduce
 from mvdist.engine.runner import PassRunner
+from mvdist.engine.sources import SummarySource
 from mvdist.errors import InputError, listing
 from mvdist.features.maps import Chain, Projection
 from mvdist.model.complete_rows import report_complete_rows
+from mvdist.model.dependent_rows import fit_with_valid_folds
 from mvdist.model.embedding import Embedding
+from mvdist.model.files import SavedModel
 from mvdist.model.interpreting import Interpretable
-from mvdist.model.prediction import ViewPredictor, with_sample_covariances
+from mvdist.model.parameters import one_of
+from mvdist.model.prediction import ViewPredictor, target_view, with_sample_covariances
 from mvdist.model.residuals import regress_out_confounds
+from mvdist.model.review.reviewing import reviewed, with_refits_done, with_review_sample
 from mvdist.model.row_results import row_results
 from mvdist.model.score_files import write_scores
 from mvdist.model.scores import scores_like
 from mvdist.model.tags import Tags
+from mvdist.model.vector_files import space_for_vectors, vectors_like, write_vectors
 from mvdist.reductions.combined import After
 from mvdist.reductions.moments import JointMoments
 from mvdist.storage.location import Location, PathLike
@@ -43,9 +51,14 @@ class SharedSpace(Interpretable):
     n_components_ : int
         How many components the fit kept.
     correlations_ : array (components,)
-        Pearson correlations of the training scores, averaged over pairs of views.
+        Pearson correlations of the training scores, averaged over the `linked_pairs_`.
     cv_correlations_ : array (components,)
         The same on held-out rows. It exists only if something was chosen on them.
+    more_would_hold_ : bool
+        Whether the next component would help on held-out rows too. It exists only if their number
+        was given and the fit held rows out.
+    prediction_ridge_ : dict
+        For each view, the ridge with which `predict` gives it. It exists only if one is needed.
     objective_ : array (components,)
         What the method maximises.
     maps_ : dict
@@ -84,6 +97,11 @@ class SharedSpace(Interpretable):
                 weights[view] = pd.DataFrame(weights[view], index=list(columns))
         return weights
 
+    @property
+    def metric_(self) -> str:
+        """What to search the vectors of `embed` by: "cosine", "euclidean" or "hamming"."""
+        return self.fitted_.search_space.metric
+
     def transform(self, views: Views) -> Any:
         """Map rows into the shared space.
 
@@ -111,7 +129,38 @@ class SharedSpace(Interpretable):
         is_list = isinstance(unpacked(views), list | tuple)
         return [scores.get(view) for view in self.maps_] if is_list else scores
 
-    def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
+    def embed(self, views: Views) -> Any:
+        """Give the vectors that `match` searches, for an index such as FAISS or pgvector.
+
+        They are the scores, with more weight on the strong components. Search them by `metric_`.
+        For "cosine" they have unit length, so an inner product serves.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views, with the confounds if the model has them. In a list, None
+            stands for a view that is not given.
+
+        Returns
+        -------
+        list or dict
+            Each view's float32 vectors (rows, components), with NaN where a row lacks the view, in
+            the containers that `transform` gives. Binary codes are uint8 (rows, bits / 8), and
+            every row must have the view.
+        """
+        space, scores = space_for_vectors(self.fitted_), self.transform(views)
+        is_list = isinstance(scores, list)
+        vectors = {
+            view: None if values is None else vectors_like(space, view, values)
+            for view, values in (
+                zip(self.maps_, scores, strict=True) if is_list else scores.items()
+            )
+        }
+        return list(vectors.values()) if is_list else vectors
+
+    def fit_transform(
+        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
+    ) -> Any:
         """Fit the model, and map the training rows into the shared space.
 
         Parameters
@@ -120,20 +169,24 @@ class SharedSpace(Interpretable):
             A corpus, or an array or DataFrame (rows, columns) for each view.
         y, groups : array (rows,) or Series, optional
             Labels, and the groups that validation keeps together.
+        ordered : bool, optional
+            Whether the rows are a series. By default the fit finds that out.
 
         Returns
         -------
         list or dict
             Each view's scores (rows, components), in the containers that `transform` gives.
         """
-        return self.fit(views, y, groups=groups).transform(views)
+        return self.fit(views, y, groups=groups, ordered=ordered).transform(views)
 
     @available_if(lambda estimator: estimator.tags.predicts_views)
     def predict(self, views: Views, target: str | None = None) -> Any:
         """Predict one view's columns from all of the other views that each row has.
 
         The target's scores are regressed on the others', and its columns on its scores. For `CCA`
-        that is reduced-rank regression. With confounds, the prediction is for their mean values.
+        that is reduced-rank regression. With under ten rows for each column, held-out rows choose
+        a ridge for it. With confounds, the prediction is for their mean values. If the target is
+        preprocessed, it is in the units that those steps give.
 
         Parameters
         ----------
@@ -149,9 +202,7 @@ class SharedSpace(Interpretable):
             array.
         """
         corpus = self._new_corpus(views)
-        absent = [view for view in self.maps_ if view not in corpus.views]
-        if target is None and len(absent) == 1:
-            target = absent[0]
+        target = target_view(self.fitted_, corpus, target)
         predictor = ViewPredictor.of(self.fitted_, self.fitted_.scorer(corpus), target)
         result = row_results(views, corpus, predictor.scorer.views, predictor, predictor.mean.shape)
         spec = self.views_[str(target)]
@@ -187,7 +238,8 @@ class SharedSpace(Interpretable):
         Returns
         -------
         array (components,)
-            Pearson correlations, averaged over the pairs of views.
+            Pearson correlations, averaged over the `linked_pairs_` among these views, or over
+            every pair if no two of them are linked.
         """
         corpus = self._new_corpus(views)
         scorer = self.fitted_.scorer(corpus)
@@ -196,7 +248,9 @@ class SharedSpace(Interpretable):
         joint = JointMoments(dict.fromkeys(maps, self.n_components_))
         moments = reduce(corpus, scorer.views, After(joint, scorer.scored), "Scoring")
         report_complete_rows(moments.n_rows, corpus)
-        return moments.covariance([self.n_components_] * len(maps)).correlations()
+        place = {view: position for position, view in enumerate(maps)}
+        pairs = [(place[a], place[b]) for a, b in self.linked_pairs_ if a in place and b in place]
+        return moments.covariance([self.n_components_] * len(maps)).correlations(pairs=pairs)
 
     def write_scores(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
         """Have the workers write each row's id and scores.
@@ -212,6 +266,26 @@ class SharedSpace(Interpretable):
         """
         corpus = self._new_corpus(views)
         write_scores(corpus, self.fitted_.scorer(corpus), Location.of(path), overwrite)
+
+    def write_vectors(self, views: Views, path: PathLike) -> dict[str, str]:
+        """Have the workers write each row's id, and its vectors from `embed`, as Parquet.
+
+        Each view is one list column, which is null where a row lacks the view.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Any of the fitted views, with the confounds if the model has them.
+        path : str or Path
+            Ends in `.parquet`. An earlier folder of vectors is replaced.
+
+        Returns
+        -------
+        dict
+            The files' metadata: the `metric`, and the `model_version`. That is the model's number
+            in the registry that it was loaded from, or else a hash of its weights.
+        """
+        return write_vectors(self._new_corpus(views), self.fitted_, Location.of(path))
 
     def resampling_problem(self, passes: PassRunner) -> "Declaration | None":
         """Declare what the fit solves, so that tests and intervals need not refit the estimator.
@@ -231,7 +305,64 @@ class SharedSpace(Interpretable):
         """
         return None
 
+    def saved(self) -> SavedModel:
+        """Return what a model file holds, which includes `held_out_`.
+
+        Returns
+        -------
+        SavedModel
+            The method's name, the parameters and the fitted attributes.
+        """
+        self.fitted_ = with_refits_done(self.fitted_)
+        return super().saved()
+
+    def _runner(self, source: SummarySource) -> PassRunner:
+        return with_review_sample(super()._runner(source), self.tags)
+
+    def _reviewed(self, fitted: Embedding, passes: PassRunner) -> Embedding:
+        # A copy, so that a review which fails leaves this estimator as it was.
+        model = copy(self)
+        model.fitted_ = fitted
+        return reviewed(model, passes)
+
+    def uses_partial_rows(self, passes: PassRunner) -> bool:
+        """Say whether a fit to these rows would also learn from those that lack a view.
+
+        The parameter `partial_rows` decides, or else the tags. "auto" is true if some rows are
+        known to have two views but not all, so that complete rows keep their faster route.
+
+        Parameters
+        ----------
+        passes : PassRunner
+            Has the training rows. None is read.
+
+        Returns
+        -------
+        bool
+        """
+        given = getattr(self, "partial_rows", self.tags.partial_rows or self.tags.needs_labels)
+        if (chosen := one_of(True, False, "auto")("partial_rows", given)) is not None:
+            return bool(chosen)
+        views = passes.views.keys()
+        return len(views) > 2 and any(
+            2 <= len(views & pattern) < len(views)
+            for pattern in passes.source.presence_patterns()
+            if passes.confounds is None or passes.confounds in pattern
+        )
+
     def _fit_model(self, passes: PassRunner) -> Embedding:
+        def fit(rows: PassRunner, count: int | None) -> Embedding:
+            if count and self.get_params().get("n_components") == "auto":
+                return clone(self).set_params(n_components=count)._fit_confounded(rows)
+            return self._fit_confounded(rows)
+
+        embedding = fit_with_valid_folds(fit, passes, bool(self.tags.confounds))
+        if embedding.score_covariance is None and passes.notes:
+            return with_sample_covariances(embedding, passes.notes.sample)
+        return embedding
+
+    def _fit_confounded(self, passes: PassRunner) -> Embedding:
+        """Call `_fit`, with any confounds taken out in the way that the tags ask for."""
         if passes.confounds and self.tags.confounds == "rows":
             settings = self._settings(passes)
             residuals, confounding = regress_out_confounds(passes)
@@ -245,17 +376,16 @@ class SharedSpace(Interpretable):
                 f"{type(self).__name__}._fit returned no `confounding`, so its scores would keep "
                 "the confounds; add `FoldMoments.confounding`, or use Tags(confounds='rows')"
             )
-        if embedding.score_covariance is None and passes.notes:
-            return with_sample_covariances(embedding, passes.notes.sample)
         return embedding
 
     def _scores(self, view: str, given: Mapping[str, Any]) -> Any:
         """Return one view's scores, in the kind of container that its rows came in."""
         fitted = self.fitted_
         if not fitted.confounds:
-            return scores_like(view, given[view], fitted.scorer)
+            takes_missing_cells = view in (fitted.missing_cell_views or ())
+            return scores_like(view, given[view], fitted.scorer, takes_missing_cells)
         needed = {name: given.get(name) for name in (view, fitted.confounds)}
-        corpus = as_corpus(needed)
+        corpus = fitted.with_missing_cells(as_corpus(needed))
         if corpus.pairing_error:
             raise InputError(corpus.pairing_error)
         shape = (self.n_components_,)

@@ -53,7 +53,7 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         self.estimator = estimator
         self.views = views
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, ordered: bool | None = None) -> Self:
         """Split the table into views, and fit a copy of the estimator.
 
         Parameters
@@ -64,6 +64,8 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             Labels, for a method that needs them.
         groups : array (rows,), optional
             Rows with the same value are never split between training and held-out rows.
+        ordered : bool, optional
+            Whether the rows are a series. By default the fit finds that out.
 
         Returns
         -------
@@ -72,12 +74,14 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         table = _table(X)
         columns = _positions(self.views, table)
         self.estimator_ = clone(self.estimator).fit(
-            *_split(table, columns, y), groups=_rows(groups)
+            *_split(table, columns, y), groups=_rows(groups), ordered=ordered
         )
         return self._remember(table, columns)
 
     @available_if(_estimator_has("partial_fit"))
-    def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, groups: Any = None, ordered: bool | None = None
+    ) -> Self:
         """Add a batch of rows, if the estimator has `partial_fit`.
 
         Parameters
@@ -88,6 +92,8 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             Labels, for a method that needs them.
         groups : array (rows,), optional
             Rows with the same value are never split between training and held-out rows.
+        ordered : bool, optional
+            Whether the rows are a series. By default the fit finds that out.
 
         Returns
         -------
@@ -99,7 +105,9 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         estimator = self.estimator_ if started else clone(self.estimator)
         estimator.set_params(**self.estimator.get_params())
         # No method with partial_fit uses labels, and without any dask-ml passes a stray tuple.
-        self.estimator_ = estimator.partial_fit(*_split(table, columns), groups=_rows(groups))
+        self.estimator_ = estimator.partial_fit(
+            *_split(table, columns), groups=_rows(groups), ordered=ordered
+        )
         return self if started else self._remember(table, columns)
 
     @available_if(_estimator_has("transform"))

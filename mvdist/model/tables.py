@@ -31,20 +31,26 @@ Writer = Callable[[Location], None]
 
 @dataclass(frozen=True)
 class Table:
-    """What `of_block` gives for these views of every block, always with the same dtypes."""
+    """What `of_block` gives for these views of every block, always with the same dtypes.
+
+    That is a DataFrame or, with `has_lists`, an Arrow table, which CSV cannot hold.
+    """
 
     corpus: Corpus
     views: Sequence[str]
-    of_block: Callable[[Block], pd.DataFrame]
+    of_block: Callable[[Block], Any]
     kind: Kind
     title: str
+    has_lists: bool = False
 
-    def write(self, target: Location, overwrite: bool, **more: Writer) -> None:
+    def write(self, target: Location, overwrite: bool = False, **more: Writer) -> None:
         """Write the format that the suffix names. `more` adds formats, by suffix."""
         if not self.corpus.n_rows:
             raise InputError("the views have no rows")
-        writers = {"parquet": self._write_parquet, "csv": self._write_csv} | more
-        write_whole(target, self.kind, writers, overwrite)
+        writers: dict[str, Writer] = {"parquet": self._write_parquet}
+        if not self.has_lists:
+            writers["csv"] = self._write_csv
+        write_whole(target, self.kind, writers | more, overwrite)
 
     def stream_csv(self, output: IO[bytes]) -> None:
         """The tasks run on this machine, whose scratch files they use."""
@@ -173,10 +179,12 @@ def _part_name(first_row: int) -> str:
     return f"part-{first_row:012d}.parquet"
 
 
-def _as_arrow(frame: pd.DataFrame) -> Any:
+def _as_arrow(table: Any) -> Any:
     import pyarrow as pa
 
-    return pa.Table.from_pandas(frame, preserve_index=False)
+    if isinstance(table, pd.DataFrame):
+        return pa.Table.from_pandas(table, preserve_index=False)
+    return table
 
 
 def _read_row_groups(file: Location) -> Iterator[Any]:

@@ -19,8 +19,16 @@ class Tags:
         None means that it has no such parameter.
     partial_rows : bool
         Whether it can learn from rows that lack a view.
+    missing_cells : bool
+        Whether it models single missing cells. They then reach `_fit`, and the fitted maps, as NaN
+        in `block.values` of the views whose `missing_cells` is set. The confounds never have any.
+    needs_pairs : bool
+        Whether it refuses views that have no id in common.
     wide_views : bool
         Whether it takes views with more columns than rows, or too many for their covariance.
+    finds_components : bool
+        Whether `n_components="auto"` keeps those that help on held-out rows. It is then the default
+        of `mvdist fit` and of a new registry's job, and `retrain` keeps the number steady.
     predicts_views : bool
         Whether `predict` gives one view's columns from the other views.
     partial_fit : bool
@@ -44,7 +52,10 @@ class Tags:
     two_views_only: bool = False
     confounds: Literal["rows", "summaries"] | None = None
     partial_rows: bool = False
+    missing_cells: bool = False
+    needs_pairs: bool = True
     wide_views: bool = False
+    finds_components: bool = False
     predicts_views: bool = False
     partial_fit: bool = False
     probabilities: bool = False

@@ -1,4 +1,4 @@
-"""Views that come with their own labels and no pairing, as one corpus."""
+"""Views that come with no pairing, and perhaps with their own labels, as one corpus."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from mvdist.data.arrays import AlignedRows, ArrayCorpus
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus, named_views
+from mvdist.data.pairing import ids_of
 from mvdist.errors import InputError
 from mvdist.model.parameters import per_view
 
@@ -28,7 +29,23 @@ def labelled_corpus(views: Views, y: Any, groups: Any = None) -> Corpus:
         for name, value in (("y", y), ("groups", groups))
     )
     alone = [as_corpus({view: named[view]}, labels[view], grouping[view]) for view in named]
-    return _stacked([corpus for corpus in alone if isinstance(corpus, ArrayCorpus)])
+    if not all(corpus.has_labels for corpus in alone):
+        raise InputError("y must have an array of labels for each view")
+    return _stacked(alone)
+
+
+def stacked_if_unequal(views: Views) -> Views:
+    """Return arrays without ids and of different lengths as a corpus that has no pairs.
+
+    Any other views are returned as they are.
+    """
+    if isinstance(views, Corpus):
+        return views
+    named = named_views(views)
+    if any(ids_of(data, f"view {view!r}") is not None for view, data in named.items()):
+        return named
+    alone = [as_corpus({view: data}) for view, data in named.items()]
+    return _stacked(alone) if len(set(map(len, alone))) > 1 else named
 
 
 def is_per_view(labels: Any) -> bool:
@@ -37,21 +54,22 @@ def is_per_view(labels: Any) -> bool:
     return isinstance(entries, list | tuple) and bool(entries) and np.ndim(entries[0]) > 0
 
 
-def _stacked(corpora: Sequence[ArrayCorpus]) -> ArrayCorpus:
+def _stacked(corpora: Sequence[Any]) -> ArrayCorpus:
     n_rows, start, views = sum(map(len, corpora)), 0, {}
     for corpus in corpora:
         ((view, rows),) = corpus.rows.views.items()
         if not (isinstance(rows.data, np.ndarray) or rows.spec.sparse) or corpus.is_lazy:
             raise InputError(
-                f"view {view!r} is not in memory, so it cannot have labels of its own; ingest the "
-                "views one at a time, under different ids"
+                f"view {view!r} is not in memory, so it cannot stand beside the others unpaired; "
+                "ingest the views one at a time, under different ids"
             )
         positions = np.full(n_rows, -1)
         positions[start : start + len(corpus)] = np.arange(len(corpus))
         views[view], start = rows.take(positions), start + len(corpus)
-    labels: list[Any] = [corpus.rows.labels for corpus in corpora]
-    groups: list[Any] = [corpus.rows.groups for corpus in corpora]
-    if any(array is None for array in labels):
-        raise InputError("y must have an array of labels for each view")
-    joined_groups = None if any(array is None for array in groups) else np.concatenate(groups)
-    return ArrayCorpus(AlignedRows(views, range(n_rows), np.concatenate(labels), joined_groups))
+    labels = _joined([corpus.rows.labels for corpus in corpora])
+    groups = _joined([corpus.rows.groups for corpus in corpora])
+    return ArrayCorpus(AlignedRows(views, range(n_rows), labels, groups))
+
+
+def _joined(arrays: Sequence[Any]) -> Any:
+    return None if any(array is None for array in arrays) else np.concatenate(arrays)

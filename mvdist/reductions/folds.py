@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.arrays import Mask
+from mvdist.arrays import Codes, Mask
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, lowest_distinct, scramble
 from mvdist.records import storable
@@ -16,11 +16,19 @@ N_FOLDS = 5
 # Different rows or groups are counted exactly up to this many.
 COUNTED_KEYS = 1000
 _FOLDS = 1
+# Keys up to this, which a hash all but never gives, say their fold themselves.
+_KEYS_IN_FOLDS = N_FOLDS * 2**28
 
 
 def fold_numbers(keys: Keys, seed: int) -> Keys:
     """Return the fold of each key, from 0 to `N_FOLDS` - 1."""
-    return scramble(keys, seed, _FOLDS) % np.uint64(N_FOLDS)
+    has_its_fold = (keys > 0) & (keys <= _KEYS_IN_FOLDS)
+    return np.where(has_its_fold, keys, scramble(keys, seed, _FOLDS)) % np.uint64(N_FOLDS)
+
+
+def keys_in_folds(numbers: Codes, folds: Codes) -> Keys:
+    """Return a key for each number that lies in the given fold, whatever the seed."""
+    return (1 + (numbers * N_FOLDS + folds - 1) % _KEYS_IN_FOLDS).astype(np.uint64)
 
 
 def fair_seed(keys: Keys, seed: int) -> int:

@@ -5,7 +5,7 @@ Each row gets a rank, which is a seeded hash of its id, and a sample is the rows
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +29,7 @@ class Purpose:
     ROWS = 2
     BATCHES = 9
     BY_CLASS = 11
+    REVIEW = 12
     MEASURES = 102
     BY_PRESENCE = 103
     # This and every higher number.
@@ -105,11 +106,15 @@ class Sampler(ABC):
         return Sample(rows, ranks[chosen], groups[chosen], costs[chosen])
 
     def merge(self, first: Sample, second: Sample) -> Sample:
-        ranks = np.concatenate([first.ranks, second.ranks])
-        groups = np.concatenate([first.groups, second.groups])
-        costs = np.concatenate([first.costs, second.costs])
+        return self.joined([first, second])
+
+    def joined(self, samples: Sequence[Sample]) -> Sample:
+        """Return the sample of all the rows that these samples were drawn from."""
+        ranks = np.concatenate([sample.ranks for sample in samples])
+        groups = np.concatenate([sample.groups for sample in samples])
+        costs = np.concatenate([sample.costs for sample in samples])
         chosen = self.choose(ranks, groups, costs)
-        rows = concatenate([first.rows, second.rows]).take(chosen)
+        rows = concatenate([sample.rows for sample in samples]).take(chosen)
         return Sample(rows, ranks[chosen], groups[chosen], costs[chosen])
 
 

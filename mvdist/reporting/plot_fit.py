@@ -9,17 +9,18 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from mvdist.data.inputs import Views
 from mvdist.errors import InputError
 from mvdist.inference.finding import Finding, find
+from mvdist.model.review.private import private_components
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reporting.plot_parts import (
     COLOURS,
     FAINT,
     MAIN,
     MUTED,
-    check_components,
     label,
     labelled_axes,
     legend,
 )
+from mvdist.retrieval.similarity import require_components
 
 
 def correlations(
@@ -38,7 +39,7 @@ def correlations(
         A fitted model.
     views : list, dict, Corpus or Finding, optional
         Rows to judge as `mvdist.report` does, which refits if the model may have been trained on
-        them; or the finding that it returned. By default any `cv_correlations_` stand in.
+        them; or the finding that it returned. By default the model's `held_out_` stands in.
     y, groups : array (rows,) or Series, optional
         The rows' labels, and the groups of related rows.
     ax : matplotlib.axes.Axes, optional
@@ -48,7 +49,7 @@ def correlations(
     -------
     matplotlib.axes.Axes
     """
-    check_components(model)
+    require_components(model)
     found = views if views is None or isinstance(views, Finding) else find(model, views, y, groups)
     table = None if found is None else found.components
     if found is not None and table is None:
@@ -56,19 +57,29 @@ def correlations(
     ax = labelled_axes(ax, "Component", "Correlation")
     numbers, size = np.arange(model.n_components_) + 1, 6 if model.n_components_ < 25 else 3
     training = model.correlations_ if table is None else table["training"]
-    lines = {"training": ax.plot(numbers, training, "o--", color=MUTED, ms=size - 1, lw=1)[0]}
+    # A private component has no correlation to draw.
+    is_private = np.isin(numbers, list(private_components(model.fitted_)))
+    training = np.where(is_private, np.nan, training)
+    lines: dict[str, Any] = {
+        "training": ax.plot(numbers, training, "o--", color=MUTED, ms=size - 1, lw=1)[0]
+    }
     if table is not None:
-        ax.vlines(numbers, table["low"], table["high"], MAIN, alpha=0.3, lw=size / 1.5)
+        table = table[~is_private]
+        ax.vlines(table.index, table["low"], table["high"], MAIN, alpha=0.3, lw=size / 1.5)
         for name, rows, fill in (
             ("held out, holds", table["holds"], MAIN),
             ("held out, unproven", ~table["holds"], "white"),
         ):
             if rows.any():
-                points = numbers[rows], table["held_out"][rows]
+                points = table.index[rows], table["held_out"][rows]
                 (lines[name],) = ax.plot(*points, "o", color=MAIN, mfc=fill, ms=size)
-    elif hasattr(model, "cv_correlations_"):
-        (line,) = ax.plot(numbers, model.cv_correlations_, "o-", color=MAIN, ms=size)
-        lines["cross-validated in tuning"] = line
+    elif (held_out := model.held_out_.correlations) is not None:
+        held_out = np.where(is_private, np.nan, held_out)
+        (lines["held out"],) = ax.plot(numbers, held_out, "o-", color=MAIN, ms=size)
+    else:
+        lines = {"training, with no held-out rows to check it": lines["training"]}
+    for number in numbers[is_private]:
+        lines["private"] = ax.axvspan(number - 0.4, number + 0.4, color=FAINT, alpha=0.4, lw=0)
     ax.axhline(0, color=FAINT, lw=1, zorder=0)
     ax.set(xlim=(0.5, len(numbers) + 0.5), ylim=(min(-0.03, ax.get_ylim()[0]), 1.03))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -92,7 +103,7 @@ def shrinkage_path(model: SharedSpace, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    check_components(model)
+    require_components(model)
     if not hasattr(model, "shrinkage_path_"):
         raise InputError(
             f"this {type(model).__name__} has no shrinkage path; a fit of RidgeCCA, GCCA, RGCCA, "

@@ -1,25 +1,23 @@
 """Plots of which columns go with each component."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
+from matplotlib.transforms import ScaledTranslation
+from sklearn.isotonic import isotonic_regression
 
 from mvdist.data.inputs import Views
-from mvdist.metrics.inputs import model_corpus
-from mvdist.metrics.row_sample import sample_rows
+from mvdist.metrics.inputs import Model
 from mvdist.model.interpreting import largest
 from mvdist.model.parameters import positive_integer
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reporting.plot_parts import (
-    COLOURS,
     FAINT,
-    MAIN,
     MUTED,
     PLAIN,
-    SECOND,
     check_components,
     chosen_view,
     for_both_axes,
@@ -27,15 +25,21 @@ from mvdist.reporting.plot_parts import (
     labelled_axes,
     legend,
     name_rows,
+    sampled,
+    space_of,
+    view_colours,
 )
 
 _MOST_POINTS = 1000
-# About what a letter of a name takes in the circle, whose radius is 1.
-_LETTER = (0.045, 0.095)
+# From one name to the next, in points.
+_LINE = 9.5
+# Not a colour of the classes, whose bars stand beside these in a report.
+_SLATE = "#3b4f63"
+CIRCLE_SIZE = (7.0, 4.6)
 
 
 def top_loadings(
-    model: SharedSpace,
+    model: Model,
     views: Views | None = None,
     *,
     view: str | None = None,
@@ -47,8 +51,8 @@ def top_loadings(
 
     Parameters
     ----------
-    model : shared-space estimator
-        A fitted model.
+    model : estimator
+        A fitted shared space, or a `DIABLO`.
     views : list, dict or Corpus, optional
         Rows on a sample of which to measure the loadings. By default, the fit's own are used.
     view : str, optional
@@ -64,6 +68,7 @@ def top_loadings(
     -------
     matplotlib.axes.Axes
     """
+    model = space_of(model)
     check_components(model, component)
     loadings = _loadings(model, views)
     view = chosen_view(view, loadings)
@@ -71,7 +76,7 @@ def top_loadings(
 
 
 def correlation_circle(
-    model: SharedSpace,
+    model: Model,
     views: Views | None = None,
     *,
     components: tuple[int, int] = (0, 1),
@@ -82,14 +87,14 @@ def correlation_circle(
 
     Parameters
     ----------
-    model : shared-space estimator
-        A fitted model.
+    model : estimator
+        A fitted shared space, or a `DIABLO`.
     views : list, dict or Corpus, optional
         Rows on a sample of which to measure the loadings. By default, the fit's own are used.
     components : pair of int, default (0, 1)
         The component on each axis, counted from 0.
     n : int, default 6
-        How many columns of each view are named, where there is room.
+        How many columns of each view are named: the outermost.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -97,6 +102,7 @@ def correlation_circle(
     -------
     matplotlib.axes.Axes
     """
+    model = space_of(model)
     components = for_both_axes("components", components)
     check_components(model, *components)
     return loading_circle(_loadings(model, views), components, n and positive_integer("n", n), ax)
@@ -105,7 +111,7 @@ def correlation_circle(
 def loading_bars(table: pd.DataFrame, view: str, component: int, n: int, ax: Axes | None) -> Axes:
     top = largest(table[component], n)
     ax = labelled_axes(ax, f"Loading on {label(view, 18)}, component {component + 1}", "")
-    ax.barh(range(len(top)), top, 0.7, color=[SECOND if value < 0 else MAIN for value in top])
+    ax.barh(range(len(top)), top, 0.7, color=[MUTED if value < 0 else _SLATE for value in top])
     ax.axvline(0, color=MUTED, lw=0.8)
     ax.set(xlim=(-1, 1), xticks=[-1, -0.5, 0, 0.5, 1])
     name_rows(ax, [label(name, 24) for name in top.index])
@@ -115,45 +121,73 @@ def loading_bars(table: pd.DataFrame, view: str, component: int, n: int, ax: Axe
 def loading_circle(
     loadings: dict[str, pd.DataFrame], components: tuple[int, int], n: int, ax: Axes | None
 ) -> Axes:
-    ax = labelled_axes(ax, *(f"Loading on component {number + 1}" for number in components))
+    across, up = (f"Loading on component {number + 1}" for number in components)
+    ax = labelled_axes(ax, across, up, CIRCLE_SIZE)
     for radius in (0.5, 1):
         ax.add_patch(Circle((0, 0), radius, fill=False, color=MUTED if radius == 1 else FAINT))
-    ax.axhline(0, color=FAINT, lw=1, zorder=0)
-    ax.axvline(0, color=FAINT, lw=1, zorder=0)
-    handles, names = [], []
-    for index, table in enumerate(loadings.values()):
-        points, colour = table[list(components)].dropna(), COLOURS[index % len(COLOURS)]
+    ax.plot([-1, 1, np.nan, 0, 0], [0, 0, np.nan, -1, 1], color=FAINT, lw=1, zorder=0)
+    handles, named, colours = [], [], view_colours(loadings)
+    for index, (view, table) in enumerate(loadings.items()):
+        points = table[list(components)].dropna()
         points = points.iloc[np.argsort(-np.hypot(*points.to_numpy().T), kind="stable")]
         x, y = points.head(_MOST_POINTS).to_numpy().T
-        size, marker = 18 if len(x) < 200 else 8, "o^sD"[index % 4]
-        handles.append(ax.scatter(x, y, size, color=colour, marker=marker, alpha=0.6, lw=0))
-        outer = np.flatnonzero(np.hypot(x, y) >= np.hypot(x, y).max(initial=0) / 2)[: 4 * n]
-        names += [(at, label(points.index[at], 16), x[at], y[at], colour) for at in outer]
-    _name_points(ax, sorted(names, key=lambda point: point[0]), n)
+        size, marker = 18 if len(x) < 100 else 9, "o^sD"[index % 4]
+        handles.append(ax.scatter(x, y, size, colours[view], marker=marker, alpha=0.8, lw=0))
+        named += [
+            _Name(points.index[at], x[at], y[at], colours[view]) for at in range(min(n, len(x)))
+        ]
     ticks = [-1, -0.5, 0, 0.5, 1]
-    ax.set(xlim=(-1.3, 1.3), ylim=(-1.1, 1.1), xticks=ticks, yticks=ticks, aspect="equal")
-    legend(ax, handles, [label(view, 18) for view in loadings])
+    ax.set(xlim=(-1.9, 1.9), ylim=(-1.1, 1.1), xticks=ticks, yticks=ticks, aspect="equal")
+    ax.spines[["left", "bottom"]].set_bounds(-1, 1)
+    _list_names(ax, [name for name in named if name.x < 0], side=-1)
+    _list_names(ax, [name for name in named if name.x >= 0], side=1)
+    legend(
+        ax,
+        handles,
+        [label(view, 18) for view in loadings],
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+    )
     return ax
 
 
-def _name_points(ax: Axes, points: list[tuple[int, str, float, float, str]], n: int) -> None:
-    """Each name lies outwards of its point if it fits there, and is skipped if it would collide."""
-    taken: list[tuple[float, float, float, str]] = []
-    for _, name, x, y, colour in points:
-        width = _LETTER[0] * len(name)
-        side = np.copysign(1, x) * (1 if abs(x) + width < 1.3 else -1)
-        centre = x + side * (width / 2 + 0.04)
-        collides = any(
-            abs(centre - at) < (width + other) / 2 and abs(y - height) < _LETTER[1]
-            for at, height, other, _ in taken
+class _Name(NamedTuple):
+    column: object
+    x: float
+    y: float
+    colour: str
+
+
+def _list_names(ax: Axes, names: list[_Name], side: int) -> None:
+    """List names beside the circle, each as near to its point's height as the others allow.
+
+    Their heights are in points and not in the data's units, so that no layout makes them overlap.
+    """
+    if not names:
+        return
+    names = sorted(names, key=lambda name: np.arctan2(name.y, abs(name.x)))
+    ax.apply_aspect()
+    radius = 72 * ax.bbox.height / ax.figure.dpi / 2.2
+    lines, wanted = _LINE * np.arange(len(names)), radius * np.array([name.y for name in names])
+    # Less a line for each name below it, a height must not fall: that is isotonic regression.
+    lowest, highest = -radius, max(-radius, radius - lines[-1])
+    heights = lines + isotonic_regression(wanted - lines, y_min=lowest, y_max=highest)
+    for name, height in zip(names, heights, strict=True):
+        leader = {"arrowstyle": "-", "color": name.colour, "lw": 0.5, "alpha": 0.6}
+        ax.annotate(
+            label(name.column, 16),
+            (name.x, name.y),
+            (1.12 * side, 0),
+            textcoords=ax.transData + ScaledTranslation(0, height / 72, ax.figure.dpi_scale_trans),
+            arrowprops=leader | {"relpos": (float(side < 0), 0.5), "patchA": None},
+            ha="left" if side > 0 else "right",
+            va="center",
+            fontsize="x-small",
+            **PLAIN,
         )
-        if not collides and sum(placed[3] == colour for placed in taken) < n:
-            taken.append((centre, y, width, colour))
-            style: dict[str, Any] = PLAIN | {"ha": "left" if side > 0 else "right", "va": "center"}
-            ax.text(x + side * 0.04, y, name, color=colour, fontsize="x-small", **style)
 
 
 def _loadings(model: SharedSpace, views: Views | None) -> dict[str, pd.DataFrame]:
     if views is None:
         return model.loadings()
-    return model.loadings(sample_rows(model_corpus(model, views), list(model.views_)))
+    return model.loadings(sampled(model, views))

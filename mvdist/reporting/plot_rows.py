@@ -1,24 +1,26 @@
 """Plots of the rows: where they lie in the shared space, and which views they have."""
 
+from collections.abc import Mapping
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from mvdist.arrays import Array, Mask
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views, as_corpus
-from mvdist.errors import InputError
-from mvdist.metrics.inputs import model_corpus
+from mvdist.engine.rows_in_memory import RowsInMemory
+from mvdist.errors import InputError, listing
+from mvdist.metrics.inputs import Model, model_corpus
 from mvdist.metrics.row_sample import sample_rows
 from mvdist.model.parameters import positive_integer
 from mvdist.model.shared_space import SharedSpace
+from mvdist.reporting.label_colours import LabelColours
 from mvdist.reporting.plot_parts import (
-    COLOURS,
     MAIN,
     MUTED,
     check_components,
@@ -26,30 +28,32 @@ from mvdist.reporting.plot_parts import (
     for_both_axes,
     label,
     labelled_axes,
-    legend,
     name_rows,
+    sampled,
+    space_of,
 )
 from mvdist.reporting.view_overlaps import Overlaps, count_overlaps
 
+MOST_POINTS = 3000
 _MOST_BARS = 12
 
 
 def scores(
-    model: SharedSpace,
+    model: Model,
     views: Views,
     y: Any = None,
     *,
     view: str | tuple[str, str] | None = None,
     components: int | tuple[int, int] | None = None,
-    max_rows: int = 3000,
+    max_rows: int = MOST_POINTS,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot a sample of the rows by two of their scores, coloured by label.
 
     Parameters
     ----------
-    model : shared-space estimator
-        A fitted model.
+    model : estimator
+        A fitted shared space, or a `DIABLO`.
     views : list, dict or Corpus
         The rows, in any form that `fit` takes.
     y : array (rows,) or Series, optional
@@ -66,7 +70,7 @@ def scores(
     -------
     matplotlib.axes.Axes
     """
-    check_components(model)
+    model = space_of(model)
     corpus = model_corpus(model, views, y)
     scorer = model.fitted_.scorer(corpus)
     if components is None:
@@ -85,8 +89,11 @@ def scores(
         raise InputError(f"no row has the views {' and '.join(map(repr, scorer.views))}")
     axes = list(zip(names, numbers, strict=True))
     across, up = (scorer.scores(name, rows.block)[:, number] for name, number in axes)
-    ax = labelled_axes(ax, *(f"{label(name)}, component {number + 1}" for name, number in axes))
-    _scatter(ax, across, up, pd.Series(rows.block.labels, range(rows.n_rows), object))
+    x_label, y_label = (f"{label(name)}, component {number + 1}" for name, number in axes)
+    ax = labelled_axes(ax, x_label, y_label)
+    by_label = LabelColours.of(rows)
+    _scatter(ax, across, up, by_label.of_rows())
+    by_label.legend(ax)
     return ax
 
 
@@ -94,26 +101,108 @@ def _has_all(views: list[str], block: Block) -> Mask:
     return np.logical_and.reduce([block.present[view] for view in views])
 
 
-def _scatter(ax: Axes, x: Array, y: Array, labels: pd.Series) -> None:
-    size = float(np.clip(6000 / len(labels), 5, 32))
-    style: dict[str, Any] = {"s": size, "linewidths": 0, "alpha": 0.8}
-    counts, values = labels.value_counts(), labels.dropna().infer_objects()
-    if len(counts) > len(COLOURS) and values.dtype.kind == "f":
-        known = labels.notna().to_numpy()
-        ax.scatter(x[~known], y[~known], color=MUTED, **style)
-        drawn = ax.scatter(x[known], y[known], c=values, cmap="viridis", **style)
-        ax.figure.colorbar(drawn, ax=ax, label="Label")
-        return
-    shown = sorted(counts.index[: len(COLOURS)], key=lambda name: (isinstance(name, str), name))
-    colours = dict(zip(shown, COLOURS, strict=False))
+def _scatter(ax: Axes, x: Array, y: Array, colours: Array, n_panels: int = 1) -> None:
+    size = float(np.clip(6000 / max(1, len(x)), 5, 32)) / n_panels
     # One collection in the sample's order, so that no class is drawn over all the others.
-    ax.scatter(x, y, c=[colours.get(name, MUTED if shown else MAIN) for name in labels], **style)
-    entries = [(label(name, 18), colour) for name, colour in colours.items()]
-    if shown and not labels.isin(shown).all():
-        entries.append(("(other)" if len(counts) > len(shown) else "(no label)", MUTED))
-    if entries:
-        handles = [Line2D([], [], ls="", marker="o", color=colour) for _, colour in entries]
-        legend(ax, handles, [name for name, _ in entries], beside=True)
+    ax.scatter(x, y, size, colours, linewidths=0, alpha=0.8)
+
+
+def pair_scores(
+    model: Model,
+    views: Views,
+    y: Any = None,
+    *,
+    component: int = 0,
+    max_rows: int = MOST_POINTS,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot one component's scores for every pair of views, with their correlation on these rows.
+
+    Beside that stands the held-out correlation from `pair_correlations_`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted shared space, or a `DIABLO`.
+    views : list, dict or Corpus
+        Rows of two or more views. Each panel has the rows with both of its views.
+    y : array (rows,) or Series, optional
+        Labels, or numbers to colour by. A corpus has its own.
+    component : int, default 0
+        The component, counted from 0.
+    max_rows : int, default 3000
+        The size of the sample.
+    ax : matplotlib.axes.Axes, optional
+        The space to fill with the panels, which become its `child_axes`. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    model = space_of(model)
+    check_components(model, component)
+    rows = sampled(model, views, y, positive_integer("max_rows", max_rows))
+    held_out = model.pair_correlations_["held_out"].xs(component + 1, level="component")
+    return score_panels(model, rows, component, held_out.dropna().to_dict(), ax)
+
+
+def score_panels(
+    model: SharedSpace,
+    rows: RowsInMemory,
+    component: int,
+    held_out: Mapping[Any, float],
+    ax: Axes | None,
+) -> Axes:
+    """Draw a panel for each pair of views, and name its `held_out` correlation if it has one."""
+    table = scores_by_view(model, rows, component)
+    if (n_panels := table.shape[1] - 1) < 1:
+        raise InputError(f"pairs of scores need two or more views, but got only {listing(table)}")
+    ax = labelled_axes(ax, "", "", panels_size(table.shape[1]))
+    ax.set_axis_off()
+    by_label, correlations = LabelColours.of(rows), table.corr(min_periods=3).to_numpy()
+    colours, step = by_label.of_rows(), 1 / n_panels
+    for first, second in combinations(range(n_panels + 1), 2):
+        panel = ax.inset_axes((first * step, 1 - second * step, 0.93 * step, 0.88 * step))
+        pair = table.iloc[:, [first, second]].dropna()
+        names = [label(view, 18) for view in pair]
+        labelled_axes(panel, names[0] * (second == n_panels), names[1] * (first == 0))
+        across, up = pair.to_numpy().T
+        _scatter(panel, across, up, colours[pair.index], n_panels)
+        found = correlations[first, second]
+        text = "too few rows" if np.isnan(found) else f"r = {found:z.2f}"
+        if (views := tuple(pair.columns)) in held_out:
+            text += f", held out {held_out[views]:z.2f}"
+        panel.set_title(
+            text.replace("-", "\N{MINUS SIGN}"),
+            fontsize="small" if n_panels < 4 else "x-small",
+            loc="left",
+            pad=2,
+        )
+        panel.tick_params(labelsize="small", labelbottom=second == n_panels, labelleft=first == 0)
+        panel.set(xlim=_limits(table.iloc[:, first]), ylim=_limits(table.iloc[:, second]))
+    title = f"Scores on component {component + 1}" + ", with r on these rows" * (not held_out)
+    ax.set_title(title, fontsize="medium", loc="left")
+    by_label.legend(ax)
+    return ax
+
+
+def scores_by_view(model: SharedSpace, rows: RowsInMemory, component: int) -> pd.DataFrame:
+    """Return one component's scores (rows, views), with NaN where a row lacks the view."""
+    scored = model.fitted_.scorer(rows).scored(rows.block)
+    return pd.DataFrame({view: values[:, component] for view, values in scored.values.items()})
+
+
+def panels_size(n_views: int) -> tuple[float, float]:
+    """Return the inches that suit `pair_scores` of this many views."""
+    side = float(np.clip(2.2 * (n_views - 1) + 0.8, 4, 9))
+    return side + 1, side
+
+
+def _limits(scores: pd.Series) -> tuple[float, float]:
+    """Return the range of an axis, which is the same in all of a view's panels."""
+    lowest, highest = np.nan_to_num([scores.min(), scores.max()])
+    margin = 0.06 * (highest - lowest) or 1
+    return lowest - margin, highest + margin
 
 
 def overlap(views: Views, *, ax: Axes | None = None) -> Axes:

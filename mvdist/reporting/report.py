@@ -5,12 +5,13 @@ from typing import Any
 
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.inference.finding import Finding, find_in
-from mvdist.metrics.inputs import Model, model_corpus
-from mvdist.metrics.row_sample import RowsInMemory, sample_rows
+from mvdist.metrics.inputs import Model, as_judged, model_corpus
+from mvdist.metrics.row_sample import sample_rows
 from mvdist.model.parameters import one_of
 from mvdist.model.tables import check_target, write_whole
-from mvdist.reporting.report_page import MARKER, page
+from mvdist.reporting.report_page import MARKER, default_title, page
 from mvdist.storage.location import Location, PathLike
 
 
@@ -21,6 +22,7 @@ def report(
     y: Any = None,
     *,
     groups: Any = None,
+    ordered: bool | None = None,
     held_out: bool = False,
     title: str | None = None,
     overwrite: bool = False,
@@ -42,6 +44,9 @@ def report(
         Labels. They judge a classifier, and colour a shared space's plots.
     groups : array (rows,) or Series, optional
         Equal for rows that are not independent. A corpus has its own labels and groups.
+    ordered : bool, optional
+        True if the rows are a series, and False if their order means nothing. By default the
+        rows are inspected.
     held_out : bool, default False
         Vouches that these rows and their groups were not in the training set, where the model
         cannot tell. Rows that it recognises never count as held out.
@@ -65,7 +70,8 @@ def report(
     """
     corpus, target = model_corpus(model, views, y, groups), ReportFile(path, overwrite)
     vouched = "that were given as held out" if one_of(True, False)("held_out", held_out) else None
-    return target.write(model, corpus, sample_rows(corpus, list(model.views_)), vouched, title)
+    rows = sample_rows(corpus, list(model.views_))
+    return target.write(model, corpus, rows, vouched, title, ordered)
 
 
 class ReportFile:
@@ -82,9 +88,12 @@ class ReportFile:
         rows: RowsInMemory,
         vouched: str | None,
         title: str | None,
+        ordered: bool | None = None,
     ) -> Finding:
         """Judge the model on `rows`, a sample of the corpus, and write the page."""
-        finding = find_in(model, rows, vouched)
+        title = title or default_title(model)
+        model, rows = as_judged(model, rows)
+        finding = find_in(model, rows, vouched, ordered)
         content = page(model, corpus, rows, finding, title).encode(errors="backslashreplace")
         writers = dict.fromkeys(("html", "htm"), lambda draft: draft.write(content))
         write_whole(self._target, "report", writers, self._may_replace())

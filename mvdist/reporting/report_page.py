@@ -1,50 +1,41 @@
 """The figures and tables of a report, and the page that holds them."""
 
-import base64
-import io
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
-from matplotlib.figure import Figure
 
 from mvdist.data.base import Corpus
-from mvdist.errors import InputError
+from mvdist.engine.rows_in_memory import RowsInMemory
+from mvdist.errors import InputError, quietly
 from mvdist.inference.finding import Finding
-from mvdist.inference.held_out_folds import quietly
 from mvdist.metrics.accuracy import UNDECIDED
 from mvdist.metrics.evaluate import evaluate
 from mvdist.metrics.inputs import Model
-from mvdist.metrics.row_sample import RowsInMemory
+from mvdist.metrics.row_sample import sample_rows
 from mvdist.model.classifier import Classifier
-from mvdist.model.display import as_text, view_settings
-from mvdist.model.interpreting import largest
+from mvdist.model.display import as_text, fit_notes, view_settings
+from mvdist.model.review.pairs import training_by_pair
+from mvdist.model.review.private import private_components, views_by_component
+from mvdist.model.review.summary import notes_on
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reporting import plot_fit, plot_rows
-from mvdist.reporting.plot_loadings import loading_bars, loading_circle
+from mvdist.reporting.pictures import Picture, picture
+from mvdist.reporting.report_columns import DETAILED_VIEWS, column_parts
+from mvdist.reporting.retrieval_lead import retrieval_headline
 from mvdist.reporting.view_overlaps import count_overlaps
 from mvdist.version import __version__
 
 # By this, a later report knows that it may replace the file.
 MARKER = '<meta name="generator" content="mvdist report">'
 
-_DETAILED_COMPONENTS = 3
-_DETAILED_VIEWS = 6
-_TOP_LOADINGS = 10
 _SHOWN_CLASSES = 20
 _RETRIEVAL_QUERIES = 2000
-_INCHES, _DOTS = 4.8, 170
-
-
-class Picture(NamedTuple):
-    png: str
-    caption: str
 
 
 def page(
@@ -55,12 +46,13 @@ def page(
         if isinstance(model, Classifier):
             parts = _classifier_parts(model, rows, finding)
         else:
-            parts = _space_parts(model, rows, finding)
+            parts = _space_parts(model, finding)
+        parts |= _score_parts(model, rows, finding)
         overlap, (kinds, n_counted) = None, count_overlaps(corpus)
         if len(kinds) > 1:
             draw = partial(plot_rows.overlap_bars, corpus, kinds, n_counted)
             caption = "How many rows have each combination of views"
-            overlap = _picture(draw, caption, 0.7 + 0.35 * min(len(kinds), 12))
+            overlap = picture(draw, caption, 0.7 + 0.35 * min(len(kinds), 12))
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -71,6 +63,7 @@ def page(
         finding=finding,
         model=model,
         is_classifier=isinstance(model, Classifier),
+        notes=fit_notes(model.fitted_) if isinstance(model, Classifier) else notes_on(model),
         settings=view_settings(model.fitted_),
         overlap=overlap,
         source=corpus.origin(),
@@ -92,7 +85,9 @@ def _classifier_parts(model: Classifier, rows: RowsInMemory, finding: Finding) -
         classes = pd.DataFrame({"rows": confusion.sum(axis=1), "hits": hits})
     answers = pd.Series(model.fitted_.decider(rows).labels(rows.block), dtype=object)
     return {
-        "learnt": model.summary(),
+        "retrieval_lead": None,
+        "private": {},
+        "learnt": model.summary().drop("cautions", errors="ignore"),
         "confusion": None
         if confusion is None or max(confusion.shape) > _SHOWN_CLASSES
         else confusion,
@@ -101,22 +96,34 @@ def _classifier_parts(model: Classifier, rows: RowsInMemory, finding: Finding) -
     }
 
 
-def _space_parts(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> dict[str, Any]:
-    parts: dict[str, Any] = dict.fromkeys(("correlations", "retrieval", "shares", "circle", "path"))
-    parts |= {"scatters": [], "details": []}
+def _space_parts(model: SharedSpace, finding: Finding) -> dict[str, Any]:
+    parts: dict[str, Any] = dict.fromkeys(("correlations", "retrieval", "retrieval_lead", "path"))
+    parts["views_with"] = views_by_component(model.fitted_)
+    parts["private"] = private_components(model.fitted_)
     if not model.n_components_:
         return parts
     if finding.components is not None:
         caption = "Training against held-out correlations, with 95% intervals"
-        parts["correlations"] = _picture(
+        caption += ", as means over the pairs of views" * (finding.pairs is not None)
+        parts["correlations"] = picture(
             partial(plot_fit.correlations, model, finding), caption, 3.2
         )
         parts["retrieval"] = _retrieval(finding)
+        parts["retrieval_lead"] = retrieval_headline(model.fitted_, parts["retrieval"])
     if model.fitted_.shrinkage_path:
         caption = "The shrinkage path, on the fit's own folds. A ring marks the choice"
-        parts["path"] = _picture(partial(plot_fit.shrinkage_path, model), caption, 3)
+        parts["path"] = picture(partial(plot_fit.shrinkage_path, model), caption, 3)
+    return parts
+
+
+def _score_parts(model: Model, rows: RowsInMemory, finding: Finding) -> dict[str, Any]:
+    """Return the pictures of the rows' scores and of the columns, if the model has scores."""
+    parts: dict[str, Any] = {"scatters": [], "details": []}
+    model = getattr(model, "space_", None) or model
+    if not (isinstance(model, SharedSpace) and model.n_components_):
+        return parts
     return (
-        parts | {"scatters": _scatters(model, rows, finding)} | _loading_parts(model, rows, finding)
+        parts | {"scatters": _scatters(model, rows, finding)} | column_parts(model, rows, finding)
     )
 
 
@@ -128,57 +135,57 @@ def _retrieval(finding: Finding) -> pd.DataFrame | None:
 
 
 def _scatters(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> list[Picture]:
-    are_new = finding.components is not None and not finding.n_refits
+    are_new = bool(finding.folds) and not finding.n_refits
     kind = "held-out rows" if are_new else "the rows given. Training rows look tidier than new ones"
     views = list(model.fitted_.scorer(rows).maps)
-    draw = partial(plot_rows.scores, model, finding.folds[0].rows if are_new else rows)
-    across = partial(draw, view=(views[0], views[1]), components=0)
-    pictures = [(across, f"The first component in two views, for {kind}")]
-    if model.n_components_ > 1:
-        pictures.append((draw, f"The first two components in one view, for {kind}"))
-    drawn = []
-    for plot, caption in pictures:
-        # There may be no row with both views, or with any confounds too.
+    rows = finding.folds[0].rows if are_new else rows
+    shown = [view for view in rows.views if view not in views[DETAILED_VIEWS:]]
+    private = private_components(model.fitted_)
+    first = next((at for at in range(model.n_components_) if at + 1 not in private), None)
+    held_out = {} if are_new else _held_out_by_pair(model, finding, views, first or 0)
+    some = sample_rows(rows, shown, plot_rows.MOST_POINTS)
+    draw = partial(plot_rows.score_panels, model, some, first or 0, held_out)
+    caption = f"The first {'shared ' * bool(private)}component in each pair of views, for {kind}"
+    size = plot_rows.panels_size(min(len(views), DETAILED_VIEWS))[::-1] if len(views) > 2 else [3.6]
+    drawn = [picture(draw, caption, *size)] if len(views) > 1 and first is not None else []
+    of_first_view = np.flatnonzero(model.fitted_.has_components()[views[0]])[:2].tolist()
+    if len(of_first_view) > 1:
+        # There may be no row with the first view, or with any confounds too.
         with suppress(InputError):
-            drawn.append(_picture(plot, caption, 3.6))
+            caption = f"The first two components in one view, for {kind}"
+            drawn.append(
+                picture(
+                    partial(plot_rows.scores, model, rows, components=tuple(of_first_view)),
+                    caption,
+                    3.6,
+                )
+            )
     return drawn
 
 
-def _loading_parts(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> dict[str, Any]:
-    """Return the loadings of the components that hold: the fit's own, if it has them."""
-    given = None if model.fitted_.structure else rows
-    if given is not None and len(given) < 3:
-        return {}
-    loadings = dict(list(model.loadings(given).items())[:_DETAILED_VIEWS])
-    holds = np.zeros(model.n_components_, bool)
-    if finding.components is not None:
-        holds = finding.components["holds"].to_numpy()
-    shown = np.flatnonzero(holds)[:_DETAILED_COMPONENTS].tolist() or [0]
-    details = [
-        (number, holds[number], [_bars(table, view, number) for view, table in loadings.items()])
-        for number in shown
+def _held_out_by_pair(
+    model: SharedSpace, finding: Finding, views: list[str], component: int
+) -> dict[Any, float]:
+    """Return a component's held-out correlation for each pair of views that has one."""
+    if finding.pairs is not None:
+        # The finding turns a pair that runs backwards, and the panels do not.
+        training = training_by_pair(model.fitted_)
+        held_out: Any = finding.pairs.xs(component + 1, level="component")["held_out"].dropna()
+        return {
+            pair: -value if training[pair][component] < 0 else value
+            for pair, value in held_out.items()
+        }
+    if finding.components is not None and len(views) == 2:
+        return {tuple(views): finding.components["held_out"].iloc[component]}
+    # The finding of a classifier has no correlations, but its refits have scores.
+    by_fold = [
+        plot_rows.scores_by_view(fold.model.space_, fold.rows, component)
+        .corr(min_periods=3)
+        .stack()
+        for fold in finding.folds
+        if hasattr(fold.model, "space_")
     ]
-    circle = None
-    if model.n_components_ > 1:
-        axes = (shown[0], shown[1]) if len(shown) > 1 else (0, max(1, shown[0]))
-        caption = "The correlation circle: columns that point the same way go together"
-        circle = _picture(lambda ax: loading_circle(loadings, axes, 6, ax), caption, 4.2)
-    shares = model.summary(given).drop(columns="correlation", level=0)
-    return {"details": details, "circle": circle, "shares": shares, "of_training": given is None}
-
-
-def _bars(table: pd.DataFrame, view: str, component: int) -> tuple[str, Picture, pd.Series]:
-    top = largest(table[component], _TOP_LOADINGS)
-    draw = partial(loading_bars, table, view, component, _TOP_LOADINGS)
-    caption = f"The largest loadings of {view} on component {component + 1}"
-    return view, _picture(draw, caption, 0.8 + 0.21 * len(top)), top
-
-
-def _picture(draw: Callable[..., Any], caption: str, height: float) -> Picture:
-    figure, png = Figure((_INCHES, height), layout="constrained"), io.BytesIO()
-    draw(ax=figure.subplots())
-    figure.savefig(png, format="png", dpi=_DOTS, facecolor="white", metadata={"Software": None})
-    return Picture(base64.b64encode(png.getvalue()).decode(), caption)
+    return pd.concat(by_fold, axis=1).mean(axis=1).dropna().to_dict() if by_fold else {}
 
 
 def _fixed(value: float, digits: int = 2) -> str:

@@ -64,8 +64,9 @@ def match(
         Other rows to search.
     similarity : {"auto", "weighted", "distance", "cosine"}, default "auto"
         "weighted" is the cosine of the scores with more weight on the strong components,
-        "distance" minus their squared distance, and "cosine" the plain cosine. "auto" is
-        "distance" if a few components have nearly all the weight, and else "weighted".
+        "distance" minus their squared distance, and "cosine" the plain cosine. "auto"
+        compares the vectors of `embed`: by "distance" if a few components have nearly all the
+        weight, binary codes by minus their Hamming distance, and others as "weighted".
     hubs : bool, default False
         Whether to mark down the rows that are near to many of the queries.
     unpaired : bool or "queries", default False
@@ -162,7 +163,7 @@ class Matching:
 
     def tables(self) -> Iterator[pd.DataFrame]:
         """Yield the matches in the order of the queries, a batch at a time."""
-        width = self.source.scorer.n_components
+        width = self.similarity.space.width
         height = max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(self.k, width)))
         embed, found = partial(_queries, self.source, self.similarity), False
         for wave in in_waves(self.queries, self.source.views, embed, height * _BATCHES_PER_PASS):

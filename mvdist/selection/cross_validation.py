@@ -120,7 +120,8 @@ class CrossValidator(Generic[Key]):
         left_out = hidden | {fold}
         if (candidate, left_out) not in self._scores:
             model = self._fit(candidate, left_out)
-            self._scores[candidate, left_out] = {f: self._score(model, f) for f in left_out}
+            scored = left_out & self.folds.sizes.keys()
+            self._scores[candidate, left_out] = {f: self._score(model, f) for f in scored}
         return self._scores[candidate, left_out][fold]
 
     def scores(self, candidate: Key, hidden: FoldSet = NO_FOLDS) -> Array:

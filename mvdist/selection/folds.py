@@ -117,6 +117,19 @@ class ScoredFolds:
         values = np.clip(values, median - reach, median + reach)
         return np.nansum(values * weights, axis=0) / np.sum(~np.isnan(values) * weights, axis=0)
 
+    def combine_pairs(self, by_fold: Mapping[int, Array]) -> Array:
+        """Return `combine` for each pair of views, from each fold's (pairs, components).
+
+        A pair is averaged over the folds in which it is not NaN, and is NaN if there are none.
+        """
+        count = max(by_pair.shape[1] for by_pair in by_fold.values())
+        combined = np.full((len(next(iter(by_fold.values()))), count), np.nan)
+        for pair, row in enumerate(combined):
+            of_pair = {fold: by_pair[pair] for fold, by_pair in by_fold.items()}
+            values = self.combine({f: of_pair[f] for f in of_pair if np.isfinite(of_pair[f]).all()})
+            row[: len(values)] = values
+        return combined
+
 
 def choose_folds(
     sizes: Sequence[int],

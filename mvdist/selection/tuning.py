@@ -67,22 +67,22 @@ class RidgeRequest:
         return self.shrinkage is None or len(self.scales) > 1
 
 
-def tune(validation: RidgeValidation, requests: Sequence[RidgeRequest]) -> tuple[Settings, Array]:
-    """Choose each view's shrinkage and scale, as far as its request leaves them open.
+class Validated(NamedTuple):
+    """The held-out correlations that a way of choosing reaches.
 
-    Returns
-    -------
-    settings : tuple of Setting
-        One for each view.
-    cv_correlations : ndarray of shape (n_components,)
-        The held-out correlations that choosing in this way reaches.
+    Attributes
+    ----------
+    correlations : (components,), averaged over the linked pairs of views
+    by_pair : (pairs, components), for every pair of views, in the order of `combinations`
     """
-    return tune_among([validation], requests)[1:]
+
+    correlations: Array
+    by_pair: Array
 
 
 def tune_among(
     validations: Sequence[RidgeValidation], requests: Sequence[RidgeRequest]
-) -> tuple[int, Settings, Array]:
+) -> tuple[int, Settings, Validated]:
     """Choose among several sets of features for the same folds, and the settings for the best.
 
     Returns
@@ -91,7 +91,7 @@ def tune_among(
         Which of `validations` won.
     settings : tuple of Setting
         One for each view.
-    cv_correlations : ndarray of shape (n_components,)
+    validated : Validated
         The held-out correlations that choosing both in this way reaches.
     """
 
@@ -99,10 +99,15 @@ def tune_among(
         choices = [RidgeSearch(validation, requests, hidden).choose() for validation in validations]
         return best(enumerate(choices), lambda pair: validations[pair[0]].total(pair[1], hidden))
 
-    choice, cv_correlations = validations[0].folds.select(
-        search, lambda pair, fold: validations[pair[0]].on_fold(pair[1], fold)
-    )
-    return *choice, cv_correlations
+    folds, pairs_by_fold = validations[0].folds, {}
+
+    def score(choice: tuple[int, Settings], fold: int) -> Array:
+        validation, settings = validations[choice[0]], choice[1]
+        pairs_by_fold[fold] = validation.pairs_on_fold(settings, fold)
+        return validation.on_fold(settings, fold)
+
+    choice, cv_correlations = folds.select(search, score)
+    return *choice, Validated(cv_correlations, folds.combine_pairs(pairs_by_fold))
 
 
 def shrinkage_paths(

@@ -7,7 +7,9 @@ from typing import Literal
 from mvdist.errors import InputError
 from mvdist.storage.location import Location
 
-Kind = Literal["corpus", "model", "registry", "scores", "predictions", "matches", "report", "demo"]
+Kind = Literal[
+    "corpus", "model", "registry", "scores", "vectors", "predictions", "matches", "report", "demo"
+]
 
 # Parquet readers pass over names that start with an underscore.
 MARKER_FILE = "_mvdist.json"

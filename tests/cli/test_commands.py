@@ -180,8 +180,9 @@ def test_the_demo_stays_on_loopback_and_leaves_no_process(tmp_path, monkeypatch,
     assert hosts <= {"127.0.0.1", "b'127.0.0.1'", "::1", "localhost"}
 
     model = mvdist.load_model("a demo/models")
-    assert model.cv_correlations_[0] > 0.75
-    assert f"{model.correlations_[0]:.3f}     {model.cv_correlations_[0]:.3f}" in result.stdout
+    held_out = model.held_out_.correlations[0]
+    assert min(held_out, model.cv_correlations_[0]) > 0.75
+    assert f"{model.correlations_[0]:.3f}     {held_out:.3f}" in result.stdout
     page, headline = tmp_path / "a demo" / "report.html", "All 5 components hold on held-out rows"
     assert headline in page.read_text("utf-8")
     assert headline in result.stdout
@@ -311,7 +312,7 @@ def test_from_files_to_scores_and_back_to_a_smaller_corpus(tmp_path, monkeypatch
 
     assert call("fit", *files, "--out", "model").returncode == 0
     model = mvdist.load_model("model")
-    assert_same_model(model, mvdist.RidgeCCA().fit([X[20:], Y[20:]]))
+    assert_same_model(model, mvdist.RidgeCCA("auto").fit([X[20:], Y[20:]]))
     assert list(model.weights_["lipids"].index) == list(Y.columns)
     call("transform", "model", "lipids=l.csv", "--id", "sample", "--out", "scores.csv")
     scores = pd.read_csv("scores.csv", index_col="id")

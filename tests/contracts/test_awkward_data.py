@@ -154,6 +154,7 @@ def test_only_real_components_are_kept(method, dtype):
 
 
 OTHERS = ["RGCCA", "SparseCCA", "ProbabilisticCCA", "RobustCCA", "BayesianCCA", "ClusterCCA"]
+OTHERS += ["PLS"]
 
 
 def other_fit(method, views):
@@ -270,12 +271,11 @@ def test_a_kernel_keeps_meaningful_units_beside_one_odd_column(factor):
     assert quality(one_column_times(factor, x)) > quality(x) - 0.01
 
 
-def test_groups_keep_near_repeats_out_of_each_others_folds():
+def test_near_repeats_stay_out_of_each_others_folds_with_or_without_groups():
     rng = np.random.default_rng(0)
     views = [view + 0.01 * rng.normal(size=view.shape) for view in noise(0, 4)]
-    assert RidgeCCA().fit(views).cv_correlations_.min() > 0.8
-    grouped = RidgeCCA().fit(views, groups=np.tile(np.arange(60), 4))
-    assert np.abs(grouped.cv_correlations_).max() < 0.35
+    for groups in (None, np.tile(np.arange(60), 4)):
+        assert np.abs(RidgeCCA().fit(views, groups=groups).cv_correlations_).max() < 0.35
 
 
 def test_too_few_rows_to_hold_out_are_refused_with_a_way_on():

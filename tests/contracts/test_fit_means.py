@@ -34,7 +34,9 @@ def test_every_shared_space(method, tmp_path):
     spaces.fitted(method).save(tmp_path / "model")
     model = mvdist.load_model(tmp_path / "model")
     scores = model.transform(mvdist.open_files({"view0": tmp_path / "x.npy"}, missing="mean"))
-    assert_allclose(scores["view0"], model.transform([filled, None])[0], atol=1e-8)
+    # A model of missing cells has a better estimate of them than the mean.
+    expected = gaps if model.tags.missing_cells else filled
+    assert_allclose(scores["view0"], model.transform([expected, None])[0], atol=1e-8)
 
 
 @pytest.mark.parametrize("method", sorted(CLASSIFIERS.keys() - classifiers.NETWORKS))

@@ -16,8 +16,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mvdist.design.separating import StretchSums
+from mvdist.design.stretches import Clock, Stretches
+from mvdist.features.filling import Fill
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
+from mvdist.features.preprocessing import Preprocessing
+from mvdist.features.transforms import UnitLength
 from mvdist.fitting.kernel_correlation import LandmarkSample
 from mvdist.fitting.wide.columns import Sketch
 from mvdist.lifecycle.cached_source import FindRows
@@ -27,6 +32,8 @@ from mvdist.lifecycle.gate.wild_rows import RowLimit, WildRowSearch
 from mvdist.lifecycle.giant_groups import GroupSizes
 from mvdist.lifecycle.holdout import Holdout
 from mvdist.lifecycle.survey import Survey, row_keys
+from mvdist.methods.factor_analysis.posterior import Loadings
+from mvdist.methods.factor_analysis.rows import Centring, Standardiser, SumFactors
 from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.reweighted import Reweighted
 from mvdist.methods.networks.counting import Extremes, LabelledRanks
@@ -52,8 +59,12 @@ from mvdist.reductions.fingerprints import Fingerprinting, Recognising
 from mvdist.reductions.folds import ByFold
 from mvdist.reductions.mapped import mapped
 from mvdist.reductions.moments import JointMoments
+from mvdist.reductions.observed_cells import ObservedProducts
+from mvdist.reductions.outcomes import Outcome, RegressionErrors, SurveyLabels
+from mvdist.reductions.preprocessed import Preprocessed
 from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
+from mvdist.reductions.review_sample import ReviewSample, SampleByPairing
 from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
 from mvdist.reductions.training_notes import ColumnSums
 from mvdist.reductions.usable_rows import EveryUsableRow, UsableRows
@@ -112,6 +123,7 @@ DECIDER = Decider(
     dict.fromkeys(WIDTHS),
 )
 IMAGES = {"a": Projection(np.zeros(3), np.sin(np.arange(27.0)).reshape(3, 9) / 1e3)}
+REVIEW = ReviewSample(("a", "b"), size=4, row_bytes=40, share=0.7)
 REDUCTIONS = {
     "by link": OnPairs(ByFold(moments_by_views(WIDTHS, {}, 2), seed=3)),
     "labelled": Together({"a": OnLabelled(RowSample({"a": 3}, size=7, seed=3), blanks=(2,))}),
@@ -121,6 +133,19 @@ REDUCTIONS = {
     "every usable row": EveryUsableRow(UsableRows(1, None), 1000, 3, 40),
     "scored": After(JointMoments({"a": 2, "b": 2}), SMALL.scored),
     "moments": JointMoments(WIDTHS),
+    "factor sums": SumFactors(
+        Standardiser(
+            Centring({view: Fill.with_means(np.ones(width)) for view, width in WIDTHS.items()}),
+            {view: np.full(width, 1e3) for view, width in WIDTHS.items()},
+        ),
+        tuple(
+            Loadings(np.tri(width, 2), np.eye(2), np.ones((width, 2)), np.ones(width))
+            for width in WIDTHS.values()
+        ),
+        n_gapped_columns=0,
+    ),
+    "observed products": ObservedProducts("a", 3, "b", np.ones(2)),
+    "preprocessed": Preprocessed(JointMoments(WIDTHS), Preprocessing({"a": (UnitLength(),)})),
     "mapped": JointMoments(
         dict.fromkeys(WIDTHS, 4),
         {view: Projection(np.full(n, 5.0), np.eye(n, 4) + 1) for view, n in WIDTHS.items()},
@@ -147,8 +172,16 @@ REDUCTIONS = {
     "svm losses": SumLosses(USABLE, KERNELS, np.array([1.0, 2]), QUERIES),
     "kernel class moments": FeatureMoments(USABLE, KERNEL_SET, (JOINT, *ALONE)),
     "column sums": ColumnSums(WIDTHS),
+    "stretch sums": StretchSums(Stretches(Clock(0, 1), 9, 2, 1, 50), WIDTHS),
     "confusion": Confusion(lambda block: block.ids % 2),
+    "labels": SurveyLabels(("a", "b")),
+    "with outcome": After(JointMoments(WIDTHS | {"y": 2}), Outcome("y", (1, "x"))),
+    "regression errors": OnLabelled(
+        RegressionErrors(lambda block: np.sin(block.ids)[:, None]), ("x",)
+    ),
     "sample by presence": SampleByPresence(11, 5),
+    "review sample": REVIEW,
+    "sample by pairing": SampleByPairing(("a", "b"), 4),
     "repeats": CountRepeats(("a", "b"), limit=9),
     "top rows": TopRows(
         lambda block: (block.ids % 3 - 1, block.ids % 4.0), copy.copy, (2, 5), 3, 40
@@ -169,6 +202,7 @@ REDUCTIONS = {
 }
 # These summaries list things in the order of the blocks, so they are compared without that order.
 UNORDERED = {
+    "review sample": REVIEW.rows,
     "labelled ranks": lambda found: replace(found, ranks=np.sort(found.ranks)),
     "survey": lambda found: replace(found, tally=found.tally.sum(axis=0)),
     "wild rows": lambda found: (replace(found[0], ids=np.sort(found[0].ids)), found[1]),

@@ -23,6 +23,7 @@ from mvdist.methods import SHARED_SPACES as METHODS
 from tests.support.assertions import assert_same_model
 from tests.support.dense import pair_correlations
 from tests.support.shared_spaces import (
+    ADAPTER,
     LABELS,
     QUICK,
     SEMI_PAIRED,
@@ -37,7 +38,7 @@ from tests.support.shared_spaces import (
 from tests.support.views import framed
 
 # These learn from a row that lacks a view, and their own tests say how.
-USE_EVERY_ROW = {"ProbabilisticCCA", "ClusterCCA", *SEMI_PAIRED}
+USE_EVERY_ROW = {"ProbabilisticCCA", "GroupFactorAnalysis", "ClusterCCA", ADAPTER, *SEMI_PAIRED}
 
 
 # SemiPairedCCA fits several of the other methods each time.
@@ -56,9 +57,11 @@ def test_it_is_exported_and_documented(method):
 
 
 def test_the_scikit_learn_contract(method):
-    model = new(method).set_params(n_components=3)
+    name = "random_state" if method == ADAPTER else "n_components"
+    model = new(method).set_params(**{name: 3})
     assert clone(model).get_params() == model.get_params()
-    assert repr(model).startswith(f"{method}(n_components=3")
+    assert repr(model).startswith(f"{method}(")
+    assert f"{name}=3" in repr(model)
     before = dict(vars(model))
     assert model.fit([X, Y], labels(method)) is model
     assert {name: value for name, value in vars(model).items() if name[-1] != "_"} == before
@@ -83,7 +86,7 @@ def test_a_failed_refit_leaves_the_model(method):
 
 def test_correlations_are_those_of_the_training_scores(method):
     model = fitted(method)
-    assert model.n_components_ == 2
+    assert model.n_components_ == (Y.shape[1] if method == ADAPTER else 2)
     left, right = model.transform([X, Y])
     if method in SUPERVISED:
         rows, partners = np.nonzero(LABELS[:, None] == LABELS)
@@ -94,6 +97,8 @@ def test_correlations_are_those_of_the_training_scores(method):
     if method == "RobustCCA":
         # EM stops a little short of the weighted mean.
         assert_allclose(np.average([left, right], 1, model.row_weights([X, Y])), 0, atol=1e-4)
+    elif method == ADAPTER:
+        assert_allclose(left.mean(axis=0), Y.mean(axis=0))
     else:
         assert_allclose(np.mean([left, right], axis=1), 0, atol=1e-9)
 
@@ -103,7 +108,9 @@ def test_it_matches_and_knows_its_training_rows(method):
     with pytest.warns(MvdistWarning, match="These rows were in the training set"):
         result = mvdist.evaluate(model, [X, Y], k=5)
     matches = mvdist.match(model, [X, Y], k=5)
-    assert result.retrieval["value"][0] == (matches["id"] == matches["match"]).sum() / len(X)
+    found = (matches["id"] == matches["match"]).sum() / len(X)
+    # Binary codes tie, and the two functions put ties in different orders.
+    assert abs(result.retrieval["value"][0] - found) <= 0.04 * (model.metric_ == "hamming")
     assert mvdist.evaluate(model, [X + 1, Y + 1]).seen == 0
 
 
@@ -202,11 +209,13 @@ def test_rows_that_lack_a_view_are_left_out_and_counted(method):
         assert (model.n_rows_, model.n_rows_left_out_) == (161, 9)
         assert_same_model(model, fitted(method))
     for scores, view in zip(model.transform([x, y]), (x, y), strict=True):
-        assert_array_equal(np.isnan(scores), np.isnan(view)[:, :2])
+        assert_array_equal(np.isnan(scores), np.isnan(view)[:, : model.n_components_])
 
 
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "an infinity")])
 def test_a_stray_value_is_named(method, value, word):
+    if word == "NaN" and new(method).tags.missing_cells:
+        pytest.skip("it models missing cells")
     y = Y.copy()
     y[150, 3] = value
     fit = partial(new(method).fit, y=labels(method))
@@ -219,7 +228,8 @@ def test_wrong_calls_show_the_right_one(method):
     for arguments in [(X,), (X, Y), (X.tolist(),), (list(X),), (pd.DataFrame(X),), ([X],)]:
         with pytest.raises(InputError, match=r"fit\(\[X, Y\]\)"):
             new(method).fit(*arguments)
-    with pytest.raises(InputError, match="'view0' has 161, 'view1' has 160"):
+    unequal = "have 0 different pairs" if method == ADAPTER else "'view0' has 161, 'view1' has 160"
+    with pytest.raises(InputError, match=unequal):
         new(method).fit([X, Y[1:]])
     with pytest.raises(InputError, match="no rows"):
         new(method).fit([X[:0], Y[:0]], labels(method, slice(0)))
@@ -237,7 +247,7 @@ def test_transform_answers_in_kind(method, tmp_path, passes):
     expected = model.transform([X, Y])
     assert model.transform([None, Y])[0] is None
     assert_array_equal(model.transform({"view1": Y})["view1"], expected[1])
-    assert model.transform([X[:0], Y[:1]])[0].shape == (0, 2)
+    assert model.transform([X[:0], Y[:1]])[0].shape == (0, model.n_components_)
     corpus = mvdist.ingest(tmp_path, {"view1": Y, "other": X}, block_rows=50)
     passes.clear()
     for lazy in (model.transform(corpus), model.transform({"view1": da.from_array(Y, chunks=40)})):
@@ -249,9 +259,9 @@ def test_transform_answers_in_kind(method, tmp_path, passes):
 
 def test_the_command_line_fits_and_describes_it(method, tmp_path):
     corpus = mvdist.ingest(tmp_path / "corpus", [X, Y], labels(method))
-    settings = [
-        f"--set={name}={json.dumps(value)}" for name, value in QUICK.get(method, {}).items()
-    ]
+    # The command's own default is "auto".
+    params = ({} if method == ADAPTER else {"n_components": 2}) | QUICK.get(method, {})
+    settings = [f"--set={name}={json.dumps(value)}" for name, value in params.items()]
     arguments = [corpus.path, "--method", method, "--out", str(tmp_path / "model"), "--json"]
     result = CliRunner().invoke(fit_command, [*arguments, *settings], catch_exceptions=False)
     assert_allclose(json.loads(result.stdout)["correlations"], fitted(method).correlations_)

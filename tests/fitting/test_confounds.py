@@ -58,7 +58,7 @@ def test_the_model_is_that_of_the_residuals(estimator):
     assert_allclose(predicted, expected.predict({"x": ADJUSTED["x"]}), atol=1e-7)
 
 
-def test_each_fold_is_adjusted_by_the_other_folds_in_the_same_pass(passes):
+def test_training_and_held_out_rows_are_adjusted_apart_in_the_same_pass(passes):
     model = RidgeCCA(confounds="z", shrinkage=0.2, scale=[True, "auto"]).fit(VIEWS)
     assert len(passes) == 1
     present = dict.fromkeys(VIEWS, np.ones(120, bool))
@@ -70,6 +70,7 @@ def test_each_fold_is_adjusted_by_the_other_folds_in_the_same_pass(passes):
         for fold in range(5):
             rows = [residuals(VIEWS[view], VIEWS["z"], folds != fold) for view in "xy"]
             fit = RidgeCCA(shrinkage=0.2, scale=[True, scale]).fit([r[folds != fold] for r in rows])
+            rows = [residuals(VIEWS[view], VIEWS["z"], folds == fold) for view in "xy"]
             by_fold.append(fit.correlations([adjusted[folds == fold] for adjusted in rows]))
         by_scale.append(by_fold)
     weights = np.bincount(folds.astype(int)) - 1
@@ -154,3 +155,16 @@ def test_numbers_with_a_stray_word_are_not_taken_for_levels():
     with pytest.raises(InputError, match=r"'age' holds numbers, but also the text '\?'"):
         CCA(confounds="z").fit(views)
     assert CCA(confounds="z").fit(views | {"z": ages.astype("category")}).views_["z"].width == 21
+
+
+@pytest.mark.parametrize(
+    "estimator", [mvdist.RidgeCCA(1), mvdist.SparseCCA(1, scale=True)], ids=repr
+)
+def test_a_wild_row_does_not_reach_held_out_rows_through_the_confounds(estimator):
+    rng = np.random.default_rng(0)
+    views = {
+        view: rng.normal(size=(150, width)) for view, width in (("x", 30), ("y", 30), ("z", 4))
+    }
+    for view in "xy":
+        views[view][0] *= 50
+    assert abs(estimator.set_params(confounds="z").fit(views).cv_correlations_[0]) < 0.3

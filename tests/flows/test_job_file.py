@@ -73,6 +73,8 @@ def test_it_reads_as_editors_save_it(tmp_path, encoding):
         (SMALLEST + "ingest: {id: item}", "how to read the sources"),
         (SMALLEST + "sources: {a: b}\ningest: {ids: item}", "did you mean 'id'"),
         (SMALLEST + "scores: out.csv", "must end in .parquet or .zarr"),
+        (SMALLEST + "vectors: out.zarr", "vectors must end in .parquet"),
+        (SMALLEST + "vectors: out.parquet\nmethod: MKL", "has no vectors"),
         (SMALLEST + "report: out.pdf", "report: expected a path that ends in .html"),
         ("registry: r", "'corpus' is required"),
         ("corpus: c", "'registry' is required"),

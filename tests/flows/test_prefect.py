@@ -130,7 +130,8 @@ def test_the_deployment_trains_promotes_and_holds(server, tls, tmp_path):
         assert address.startswith("tls://")
         files = "{ca_file: tls/ca.pem, cert: tls/dask.pem, key: tls/dask.key}"
         cluster = f"{{scheduler: '{address}', tls: {files}}}"
-        job.write_text(f"corpus: corpus\nregistry: models\nreport: false\ncluster: {cluster}\n")
+        settings = "corpus: corpus\nregistry: models\nreport: false\nparams: {n_components: 2}\n"
+        job.write_text(f"{settings}cluster: {cluster}\n")
         wait_until(lambda: server.find("work_pools/mvdist"), "the work pool")
         server.deploy_with_its_slot_lost("nightly")
         deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", DEPLOY / "prefect.yaml"]
@@ -205,6 +206,7 @@ def test_passing_faults_are_retried_and_bad_input_is_not(server, tmp_path):
         ["no artifacts", "Promoted", 1],
     ], result.stderr
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 1000
+    assert len(pd.read_parquet(tmp_path / "vectors.parquet")) == 1000
     assert set(pd.read_parquet(tmp_path / "classes.parquet")["class"]) == {"up", "down"}
     assert "accuracy" in next(tmp_path.glob("classes/models/*/report.html")).read_text("utf-8")
     (page,) = tmp_path.glob("models/models/*/report.html")

@@ -60,7 +60,7 @@ def test_new_rows_are_judged_as_they_are(passes):
 
 def test_the_test_and_the_intervals_are_scipys_for_independent_rows():
     x, y = (view[:, :1] for view in noise(400, 1))
-    y = y + 0.15 * x
+    y = y + 0.5 * x
     products = stats.zscore(x[:, 0]) * stats.zscore(y[:, 0])
     expected = stats.ttest_1samp(products, 0, alternative="greater").pvalue
     assert_allclose(component_pvalues(links(x, y)), expected)
@@ -70,6 +70,12 @@ def test_the_test_and_the_intervals_are_scipys_for_independent_rows():
     assert_allclose(component_pvalues(twice), expected)
     wilson = stats.binomtest(300, 400).proportion_ci(method="wilson")
     assert_allclose(share_interval(np.arange(400) < 300, np.arange(400), 1), wilson, atol=1e-3)
+
+
+def test_rare_events_that_never_coincide_are_no_evidence():
+    x, y = (np.arange(200)[:, None] % 20 == place for place in (0, 1))
+    assert stats.ttest_1samp(stats.zscore(x) * -stats.zscore(y), 0).pvalue < 0.05
+    assert component_pvalues(links(1.0 * x, -1.0 * y)) > 0.2
 
 
 def test_a_factor_that_two_components_measure_counts_once():

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 import mvdist
 from mvdist import InputError
 from mvdist.data.block import Block
+from mvdist.design.units import independent_units
 from mvdist.inference.finding import find
-from mvdist.metrics.independent_rows import independent_units
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 90, 5))

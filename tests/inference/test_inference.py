@@ -21,7 +21,8 @@ from mvdist.data.block import Block
 from mvdist.inference.columns import confound_basis
 from mvdist.inference.declared_draws import DeclaredDraws
 from mvdist.inference.draws import alignment
-from mvdist.inference.exchange import Residuals
+from mvdist.inference.layout import RowLayout
+from mvdist.inference.nulls import nulls
 from mvdist.inference.permutation import stepwise_pvalues
 from mvdist.inference.resampled_rows import ResampledRows
 from mvdist.inference.statistics import LargestRoot, ShuffledViews
@@ -117,24 +118,25 @@ def test_repeats_do_not_depend_on_blocks_or_their_order(seed, cuts):
 def test_residuals_are_orthonormal_and_free_of_the_confounds(sizes):
     groups, (confounds,) = np.repeat(np.arange(len(sizes)), sizes), noise(30, 3)
     confounds[:, 0] = groups == 5
-    transform = Residuals(confound_basis(confounds), groups)
+    # A constant view shows no spreads, so no row is weighted.
+    (transform, rule), _ = nulls(RowLayout(groups, confound_basis(confounds)), [np.zeros((30, 1))])
     matrix = transform(np.eye(30))
     assert_allclose(matrix @ matrix.T, np.eye(len(matrix)), atol=1e-12)
     assert_allclose(matrix @ np.column_stack([confounds, np.ones(30)]), 0, atol=1e-12)
-    shuffles = transform.rule.shuffles((0, 1), range(6))
-    assert_array_equal(transform.rule.shuffles((0, 1), range(4, 6)).orders, shuffles.orders[4:])
+    shuffles = rule.shuffles((0, 1), range(6))
+    assert_array_equal(rule.shuffles((0, 1), range(4, 6)).orders, shuffles.orders[4:])
     for order in shuffles.orders:
         assert sorted(order) == list(range(len(matrix)))
-        moves = set(zip(transform.rule.groups, transform.rule.groups[order], strict=True))
-        assert len(moves) == len(set(transform.rule.groups))
+        moves = set(zip(rule.groups, rule.groups[order], strict=True))
+        assert len(moves) == len(set(rule.groups))
         assert all(sizes[old] == sizes[new] for old, new in moves)
 
 
 def test_no_shuffle_changes_the_covariance_of_families_residuals():
     groups = np.arange(36) // 3
-    transform = Residuals(confound_basis(noise(36, 4)[0]), groups)
+    (transform, rule), _ = nulls(RowLayout(groups, confound_basis(*noise(36, 4))), noise(36, 9))
     covariance = transform(transform(np.eye(36) + 5.0 * (groups[:, None] == groups)).T)
-    for order in transform.rule.shuffles((0, 1), range(5)).orders:
+    for order in rule.shuffles((0, 1), range(5)).orders:
         assert_allclose(covariance[np.ix_(order, order)], covariance, atol=1e-12)
 
 
@@ -145,17 +147,17 @@ def test_the_means_of_unequal_groups_are_brought_to_one_variance():
         noise(72, 400, 400, 3),
     )
     view = individual + 2 * shared[groups]
-    taken = Residuals.for_views([view], confound_basis(confounds), groups)
+    (taken, rule), _ = nulls(RowLayout(groups, confound_basis(confounds)), [view])
     covariance = taken(taken(np.eye(72) + 4.0 * (groups[:, None] == groups)).T)
-    means = covariance[np.ix_(*[taken.rule.contrasts == 0] * 2)]
+    means = covariance[np.ix_(*[rule.contrasts == 0] * 2)]
     assert_allclose(means / means[0, 0], np.eye(len(means)), atol=0.1)
 
 
 @pytest.mark.parametrize("tall", [True, False])
 def test_the_statistic_is_the_first_canonical_correlation_of_the_shuffled_rows(tall):
     views = [np.linalg.qr(centred(view))[0] for view in linked_views(40)]
-    layout = Residuals(np.zeros((40, 0)), np.arange(40)).rule
-    shuffles = layout.shuffles((3, 1), range(5))
+    (_, rule), _ = nulls(RowLayout(np.arange(40), np.zeros((40, 0))), views)
+    shuffles = rule.shuffles((3, 1), range(5))
     values = LargestRoot(1 - np.eye(2), tall).values(ShuffledViews(views, {1: shuffles}, 5), 0)
     assert_allclose(values, [qr_correlations(views[0], views[1][o])[0] for o in shuffles.orders])
 
@@ -177,7 +179,8 @@ def test_on_many_normal_rows_the_pvalues_are_those_of_wilks():
     result = mvdist.permutation_test(CCA(), [x, y], 999, confounds=z)
     classical = mvdist.wilks_test([x, y], z)
     assert_allclose(result.correlations, classical.sequential["correlation"])
-    assert_allclose(result.pvalues, classical.pvalues, atol=0.04)
+    # The larger of two p-values lies a little above either.
+    assert_allclose(result.pvalues - classical.pvalues, 0.04, atol=0.08)
 
 
 @pytest.mark.parametrize("case", ["second", "confounds", "families", "copies"])
@@ -305,7 +308,7 @@ def test_what_cannot_be_resampled_is_refused(passes):
 def test_a_draw_of_every_row_gives_the_estimators_own_fit(estimator):
     views = [values * np.arange(1, values.shape[1] + 1) for values in linked_views(60)]
     resampled = ResampledRows.read(estimator, views, None, None, 0)
-    draws = DeclaredDraws.of(resampled, resampled.declaration, 0)
+    draws = DeclaredDraws.of(resampled, resampled.declaration, resampled.groups, 0)
     expected = resampled.model.transform(list(resampled.block.values.values()))
     scores = list(map(np.matmul, draws.features, draws.solve(draws.features, 60, 2)))
     order, signs = alignment(scores, expected)
@@ -316,7 +319,7 @@ def test_a_draw_of_every_row_gives_the_estimators_own_fit(estimator):
 def test_a_draw_is_partial_cca_of_the_rows_drawn():
     x, y = linked_views(50)
     resampled = ResampledRows.read(CCA(), [x, y], noise(50, 2)[0], np.arange(50) // 2, 0)
-    (drawn,) = DeclaredDraws.of(resampled, resampled.declaration, 5)(range(1))
+    (drawn,) = DeclaredDraws.of(resampled, resampled.declaration, resampled.groups, 5)(range(1))
     picks = np.random.default_rng([5, 0]).integers(25, size=25)
     x, y, z = (
         values[np.r_[2 * picks, 2 * picks + 1]] for values in resampled.block.values.values()

@@ -232,7 +232,8 @@ def test_a_worse_candidate_is_kept_but_not_promoted(site, gamma):
     assert (again.outcome, again.remedies()) == ("unchanged", report.remedies())
     assert "version 2 was rejected" in again.headline
     assert statuses(site) == ["current", "rejected"]
-    command(*shlex.split(report.remedies()[0][1][0])[1:])
+    with pytest.warns(mvdist.MvdistWarning, match="embed its rows again"):
+        command(*shlex.split(report.remedies()[0][1][0])[1:])
     assert isinstance(site.model(), mvdist.KernelCCA)
 
 

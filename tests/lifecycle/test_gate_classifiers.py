@@ -61,3 +61,35 @@ def test_labels_in_another_spelling_do_not_hide_the_loss(run):
     views, labels = batch(900, 1)
     report = run(views, [label.upper() for label in labels])
     assert (report.outcome, report.current) == ("rejected", 1)
+
+
+def test_a_detector_passes_if_its_answers_hardly_change_and_is_else_unchecked(tmp_path):
+    rng = np.random.default_rng(0)
+    shown = np.tile(rng.choice([0, 8, -8], 600), (2, 1))
+    shown[0, 0::5] = shown[1, 1::5] = 0
+    views = [means[:, None] + rng.normal(size=(600, 2)) for means in shown]
+
+    def run(n_rows, **params):
+        detector = mvdist.ViewDisagreement(None, n_references=100, **params)
+        return mvdist.retrain(detector, [view[:n_rows] for view in views], tmp_path)
+
+    run(500)
+    report = run(600)
+    assert (report.outcome, report.needs_attention) == ("promoted", False)
+    assert "Cohen's kappa" in report.details()[1]
+    report = run(600, threshold=100.0)
+    assert (report.outcome, report.unchecked) == ("promoted", True)
+
+
+def test_a_network_without_labels_ends_as_unchecked(tmp_path):
+    views = np.random.default_rng(0).normal(size=(2, 120, 8, 8))
+    network = mvdist.PCANet(n_filters=2, patch_size=3, block_size=4)
+    reports = []
+    for rows in np.split(views, 2, axis=1):
+        corpus = mvdist.ingest(tmp_path / "corpus", mvdist.as_corpus([*rows]))
+        reports.append(mvdist.retrain(network, corpus, tmp_path / "models", holdout=0.3))
+    assert [(report.outcome, report.unchecked) for report in reports] == [
+        ("promoted", False),
+        ("promoted", True),
+    ]
+    assert any("a candidate that has learnt from labels" in note for note in reports[1].notes)

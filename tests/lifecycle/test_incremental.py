@@ -314,8 +314,12 @@ def test_many_segments_stay_cheap_and_the_cache_bounded(site, monkeypatch):
     # Each pass's total, and what the gate set aside of the new segment.
     assert len(loaded) == 3
     sizes = [path.stat().st_size for path in site.cache()]
-    assert sum(path.name.startswith("total") for path in site.cache()) == 2
-    assert sum(sizes) < 14 * 8 * len(mvdist.open_corpus(site.corpus)) + 50_000
+    totals = [path.stat().st_size for path in site.cache() if path.name.startswith("total")]
+    assert len(totals) == 2
+    corpus_bytes = 14 * 8 * len(mvdist.open_corpus(site.corpus))
+    assert sum(sizes) - sum(totals) < corpus_bytes + 50_000
+    # A total holds the sample on which the model is examined: here every row, with its hashes.
+    assert sum(totals) < 2 * corpus_bytes + 50_000
     site.assert_as_from_scratch()
     mvdist.delete(site.corpus, [3])
     site.run(tolerance=1)

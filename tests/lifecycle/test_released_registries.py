@@ -15,7 +15,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.linalg import orthogonal_procrustes
 
 import mvdist
 from tests.support.paths import FORMATS
@@ -90,6 +92,17 @@ class Job:
 def release(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path)
     return tmp_path
+
+
+@pytest.mark.parametrize("name", ["precision", "kernel"])
+def test_the_next_version_is_turned_onto_the_released_one(release, name):
+    job = Job(release / name)
+    job.append(1000)
+    report = job.retrain()
+    assert report.record["index"]["version"] == report.record["space_of"] == 1
+    rows = mvdist.held_out_rows(job.corpus)
+    old, new = (mvdist.load_model(job.registry, n).embed(rows)["x"].compute() for n in (1, 2))
+    assert_allclose(orthogonal_procrustes(new, old)[0], np.eye(old.shape[1]), atol=0.05)
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -15,10 +15,10 @@ def in_batches(n_rows=90):
 
 
 @pytest.mark.parametrize("new_batches", [(), (5,), (4, 5)])
-def test_held_out_rows_supply_only_the_slopes_that_training_lacks(new_batches):
-    x, confounds, batch = in_batches()
+def test_few_held_out_rows_supply_only_the_slopes_that_training_lacks(new_batches):
+    x, confounds, batch = in_batches(24)
     is_new = np.isin(batch, new_batches)
-    held_out = is_new | (np.arange(90) < 24)
+    held_out = is_new | (np.arange(24) < 6)
     training, test = (
         centred_products([x[rows], confounds[rows]]).covariance([4, 7])
         for rows in (~held_out, held_out)
@@ -26,6 +26,16 @@ def test_held_out_rows_supply_only_the_slopes_that_training_lacks(new_batches):
     residuals = x - confounds @ np.linalg.lstsq(confounds[~held_out], x[~held_out])[0]
     design = np.column_stack([~is_new, confounds[:, list(new_batches)]])[held_out]
     expected = residuals[held_out] - design @ np.linalg.lstsq(design, residuals[held_out])[0]
+    assert_allclose(held_out_residual(training, test).matrix, np.cov(expected.T), atol=1e-9)
+
+
+def test_enough_held_out_rows_supply_their_own_slopes():
+    x, confounds, _ = in_batches()
+    training, test = (
+        centred_products([x[rows], confounds[rows]]).covariance([4, 7])
+        for rows in (slice(24, None), slice(24))
+    )
+    expected = x[:24] - confounds[:24] @ np.linalg.lstsq(confounds[:24], x[:24])[0]
     assert_allclose(held_out_residual(training, test).matrix, np.cov(expected.T), atol=1e-9)
 
 

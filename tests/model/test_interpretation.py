@@ -17,12 +17,17 @@ from tests.support.shared_spaces import X, Y, fitted
 from tests.support.views import framed, linked_views
 
 # Their summaries are not of the columns, or not of plain rows.
-NEED_ROWS = {"KernelCCA", "RobustCCA", "ClusterCCA"}
+NEED_ROWS = {"KernelCCA", "RobustCCA", "ClusterCCA", "EmbeddingAdapter"}
 
 
 def pearson(columns, scores):
     width = columns.shape[1]
     return np.corrcoef(np.asarray(columns).T, np.asarray(scores).T)[:width, width:]
+
+
+def added_shares(columns, scores):
+    """The mean gain in R² of the columns from each further score."""
+    return np.mean(pearson(columns, np.linalg.qr(centred(np.asarray(scores)))[0]) ** 2, axis=0)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -33,18 +38,27 @@ def test_every_method_gives_numpys_loadings(method, passes):
         within, across = pearson(rows, scores[view]), pearson(rows, scores[other])
         passes.clear()
         assert_allclose(model.loadings(views)[view], within, atol=1e-10)
-        assert len(passes) == 1
+        # Columns that may have missing cells are first summed, to fill those.
+        assert len(passes) == 1 + model.tags.missing_cells
         assert_allclose(model.cross_loadings(views)[view], across, atol=1e-10)
-        assert_allclose(model.variance_explained(views).loc[view], np.mean(within**2, axis=0))
-        assert_allclose(model.redundancy(views).loc[view], np.mean(across**2, axis=0))
+        assert_allclose(model.variance_explained(views).loc[view], added_shares(rows, scores[view]))
+        assert_allclose(model.redundancy(views).loc[view], added_shares(rows, scores[other]))
+        # An adapter's held-out figure is its recall.
+        assert (model.held_out_.correlations is None) == (method == "EmbeddingAdapter")
         passes.clear()
         if method in NEED_ROWS:
             with pytest.raises(InputError, match=r"as in model.loadings\(views\)"):
                 model.loadings()
-        elif "semi_paired" not in METHODS[method]:
-            assert_allclose(model.cross_loadings()[view], across, atol=1e-10)
-        if method not in NEED_ROWS:
+        elif method == "GroupFactorAnalysis":
+            # Its own loadings are on the factors, which a view's scores only estimate.
+            loadings, noise = model.loadings_[view], model.noise_variances_[view]
+            deviations = np.sqrt(np.sum(loadings**2, axis=1) + noise)
+            assert_allclose(model.loadings()[view], loadings / deviations[:, None])
+        else:
+            if "semi_paired" not in METHODS[method]:
+                assert_allclose(model.cross_loadings()[view], across, atol=1e-10)
             assert_allclose(model.loadings()[view], within, atol=1e-10)
+            assert_allclose(model.variance_explained().loc[view], added_shares(rows, scores[view]))
         assert_allclose(model.summary()["correlation", "training"], model.correlations_)
         assert "<table" in model._repr_html_()
         assert not passes
@@ -84,6 +98,8 @@ def test_confounds_are_taken_out_of_the_columns_too(route):
         assert list(found) == ["x", "y"]
         assert_allclose(found["x"], pearson(left, scores["x"]), atol=1e-7)
     assert_allclose(model.cross_loadings(views)["x"], pearson(left, scores["y"]), atol=1e-7)
+    for shares in (model.variance_explained(), model.variance_explained(views)):
+        assert_allclose(shares.loc["x"], added_shares(left, scores["x"]), atol=1e-7)
 
 
 def test_each_pair_uses_the_rows_that_have_it_in_any_order_of_columns(client):
@@ -98,7 +114,11 @@ def test_each_pair_uses_the_rows_that_have_it_in_any_order_of_columns(client):
     assert loadings.loc["c3"].isna().all()
     across = [pearson(varying[30:], scores["b"][30:]), pearson(varying[:70], scores["c"][:70])]
     assert_allclose(model.cross_loadings(corpus)["a"][:3], np.mean(across, axis=0))
-    assert_allclose(model.redundancy(corpus).loc["a"], np.mean(np.square(across), axis=(0, 1)))
+    shares = (
+        added_shares(varying[30:], scores["b"][30:]),
+        added_shares(varying[:70], scores["c"][:70]),
+    )
+    assert_allclose(model.redundancy(corpus).loc["a"], np.mean(shares, axis=0))
     with pytest.raises(InputError, match="two or more views"):
         model.cross_loadings({"a": views["a"]})
 

@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 
 import mvdist
+from mvdist.cli.describe import model_facts, model_lines
 from mvdist.methods import METHODS
 from tests.support.paths import FORMATS
 
@@ -87,6 +88,14 @@ def test_every_model_gives_its_answers(release):
             found = answers(mvdist.load_model(release / name), digits(case(name)[2])[0], actions)
             for key, values in expected.items():
                 assert_allclose(found[key], values, 1e-6, 1e-8, err_msg=f"{name}: {key}")
+
+
+def test_every_shared_space_shows_a_held_out_correlation_or_says_that_it_has_none(release):
+    for name in set(mvdist.methods.SHARED_SPACES) & {path.name for path in release.iterdir()}:
+        model = mvdist.load_model(release / name)
+        expected = "cross-validated" if hasattr(model, "cv_correlations_") else "no held-out"
+        assert expected in model._repr_html_()
+        assert "held-out" in "".join(model_lines(model_facts(model, name)))
 
 
 @pytest.mark.parametrize("name", ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL"])

@@ -47,7 +47,7 @@ def test_a_prediction_uses_the_views_that_each_row_has():
     before = model.predict([X, None, None], "y")
     model.fitted_ = model.fitted_.flipped(np.array([-1.0, 1]))
     assert_allclose(model.predict([X, None, None], "y"), before)
-    with pytest.raises(InputError, match="target must name one of the views"):
+    with pytest.raises(InputError, match=r"target \(--target\) must name one of the views"):
         model.predict([X, None, None])
     of_partial_rows = GCCA(partial_rows=True).fit([X, Y, Z]).predict([X, None, None], "view1")
     assert_allclose(of_partial_rows, before, atol=1e-6)

@@ -41,6 +41,11 @@ def test_threads_draw_awkward_names_and_leave_pyplot_alone(model):
         lambda: plots.top_loadings(model),
         lambda: plots.correlation_circle(model),
         lambda: plots.overlap(DATA),
+        lambda: plots.variance_explained(model),
+        lambda: plots.selected_weights(model, DATA, LABELS),
+        lambda: plots.pair_scores(model, DATA, LABELS),
+        lambda: plots.heat_map(model, DATA, LABELS),
+        lambda: plots.network(model, DATA),
     ]
 
     def drawn(call):
@@ -51,7 +56,7 @@ def test_threads_draw_awkward_names_and_leave_pyplot_alone(model):
 
     before = pyplot.get_fignums(), dict(dict.items(matplotlib.rcParams))
     with ThreadPoolExecutor(3) as pool:
-        _, path, scores, bars, circle, _ = pool.map(drawn, calls)
+        _, path, scores, bars, circle, *_ = pool.map(drawn, calls)
     assert (pyplot.get_fignums(), dict(dict.items(matplotlib.rcParams))) == before
     assert legend(path) == legend(circle) == VIEWS
     assert legend(scores) == sorted(CLASSES)
@@ -67,9 +72,9 @@ def test_correlations_say_which_rows_they_are_of(model, ax):
     assert_allclose(held_out, model.correlations(test))
     assert legend(plots.correlations(model, ax=Figure().subplots())) == [
         "training",
-        "cross-validated in tuning",
+        "held out",
     ]
-    assert legend(plots.correlations(mvdist.CCA().fit(DATA), ax=ax)) == ["training"]
+    assert legend(plots.correlations(mvdist.CCA().fit(DATA), ax=ax)) == ["training", "held out"]
 
 
 def test_scores_are_a_sample_that_blocks_do_not_change(model):

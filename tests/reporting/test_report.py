@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import mvdist
 from mvdist import InputError
 from mvdist.cli.report_command import report as report_command
-from mvdist.reporting import report_page
+from mvdist.reporting import pictures
 from tests.support.assertions import contents
 from tests.support.paths import FORMATS, ROOT
 from tests.support.reports import CLASSES, NAMES, VIEWS, NearestMean, awkward_views, rows_of
@@ -55,7 +55,7 @@ def pages(tmp_path_factory):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Rendering takes most of a report's time."""
-    monkeypatch.setattr(report_page.Figure, "savefig", lambda *arguments, **options: None)
+    monkeypatch.setattr(pictures.Figure, "savefig", lambda *arguments, **options: None)
 
 
 def test_a_browser_shows_the_finding_first_and_names_as_text(pages, tmp_path):
@@ -76,7 +76,7 @@ def test_a_browser_shows_the_finding_first_and_names_as_text(pages, tmp_path):
         assert (rendered["first"], rendered["tags"]) == (finding.headline, 0)
         assert rendered["overflow"] <= 0
     assert seen[0]["title"] == NAMES[0]
-    assert seen[0]["pictures"] == [True] * 10
+    assert seen[0]["pictures"] == [True] * 13
     assert all(name in seen[0]["text"] for name in NAMES + VIEWS)
     assert all(name in seen[2]["text"] for name in [*CLASSES, "<rule>", "b & c: 0.5"])
 
@@ -137,10 +137,17 @@ def test_a_kernel_model_of_the_first_release_is_reported(tmp_path, undrawn):
 
 
 @pytest.mark.slow
-def test_the_omics_example_finds_its_two_factors(tmp_path, monkeypatch, capsys, undrawn):
+def test_the_omics_example_keeps_every_patient_and_finds_what_was_planted(
+    tmp_path, monkeypatch, capsys, undrawn
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["omics_study.py"])
     study = runpy.run_path(str(ROOT / "examples" / "omics_study.py"))
-    assert "2 of 4 components hold on held-out rows" in capsys.readouterr().out
-    assert study["finding"].n_independent == 50
-    assert "gene_3" in (tmp_path / "omics.html").read_text()
+    assert "The shared component holds on held-out rows" in capsys.readouterr().out
+    assert study["factors"].n_rows_ == study["signature"].n_rows_ == 90
+    assert (study["factors"].variance_explained() > 0).sum(axis=1).tolist() == [2, 1]
+    stable = study["stability"].stable["synthetic_genes"]
+    assert stable
+    assert set(stable) <= {f"gene_{number}" for number in range(5)}
+    assert study["finding"].accuracy["accuracy"] > 0.9
+    assert stable[0] in (tmp_path / "signature.html").read_text()

@@ -37,6 +37,7 @@ def main(folder):
         rows.rename(columns=str).to_parquet(folder / f"{view}.parquet")
     in_place = "sources: {x: x.parquet, y: y.parquet}\ningest: {id: id}\nregistry: models\n"
     job = in_place + "corpus: corpus\nscores: scores.parquet\nretries: {count: 2, delay: 0}\n"
+    job += "vectors: vectors.parquet\n"
     run("ingest", flows.ingest, job)
     run("bad input", flows.retrain, job, [mvdist.InputError("bad")])
     run("lasting fault", flows.retrain, job, [mvdist.ClusterError("gone")] * 3)

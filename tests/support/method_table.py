@@ -13,6 +13,7 @@ _SHARED_SPACE_COLUMNS = {
     "Needs labels": lambda tags: tags.needs_labels,
 }
 _CLASSIFIER_COLUMNS = {
+    "Confounds": lambda tags: tags.confounds,
     "Rows that lack a view": lambda tags: tags.partial_rows,
     "Probabilities": lambda tags: tags.probabilities,
     "Images": lambda tags: tags.images,

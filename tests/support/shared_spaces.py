@@ -11,15 +11,20 @@ from tests.support.views import linked_views
 X, Y = linked_views(161)
 LABELS = (X[:, 0] > 0) + 2 * (Y[:, 1] > 0)
 QUICK = {
-    "KernelCCA": {"n_landmarks": 20},
+    "KernelCCA": {"n_landmarks": 20, "gamma": 0.1},
     "BayesianCCA": {"n_components": 2, "tol": 1e-4},
     # Each still leaves something to the held-out rows.
     "RGCCA": {"shrinkage": 0.1},
     "SparseCCA": {"penalty": [0.8, "auto"], "scale": True},
+    "GroupFactorAnalysis": {"n_components": 2},
+    "PLS": {"n_components": 2},
     "ClusterCCA": {"shrinkage": 0.1},
+    "CrossModalHashing": {"n_components": 2, "shrinkage": 0.1},
     "CCAClustering": {"shrinkage": 0.1},
 }
-SEMI_PAIRED = {name for name, module in METHODS.items() if "semi_paired" in module}
+# Its components are the columns of the last view, so it has no number of them to set.
+ADAPTER = "EmbeddingAdapter"
+SEMI_PAIRED = {name for name, module in METHODS.items() if "semi_paired" in module} - {ADAPTER}
 QUICK |= {name: {"scale": True} for name in SEMI_PAIRED}
 SUPERVISED = {"ClusterCCA"}
 

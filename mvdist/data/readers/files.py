@@ -71,9 +71,9 @@ def open_files(
         Pair rows by position although the files seem to have ids.
     items : {"rows", "columns"}, optional
         Where a file has its items, if the files do not settle it.
-    missing : {"refuse", "absent", "mean"} or float, default "refuse"
-        What to do with stray empty cells: raise an error, take the row to lack that view, or fill
-        them with the column's mean or with this number.
+    missing : {"refuse", "keep", "absent", "mean"} or float, default "refuse"
+        What to do with stray empty cells: raise an error, keep them as NaN for the model, take the
+        row to lack that view, or fill them with the column's mean or with this number.
     na : number, str or list of them, optional
         What stands for an empty cell, such as -999.
     real : number, str or list of them, optional

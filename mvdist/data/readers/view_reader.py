@@ -31,7 +31,7 @@ from mvdist.data.readers.folders.file_names import (
 from mvdist.data.readers.folders.listing import partition_keys
 from mvdist.data.readers.request import Request
 from mvdist.data.readers.rules.categories import with_indicators
-from mvdist.data.readers.rules.empty_cells import EmptyCells, column_totals, filled
+from mvdist.data.readers.rules.empty_cells import EmptyCells
 from mvdist.data.readers.rules.identifiers import (
     RowPlaces,
     are_row_numbers,
@@ -42,7 +42,7 @@ from mvdist.data.readers.rules.labels import file_labels
 from mvdist.data.readers.source_view import SourceView
 from mvdist.data.readers.spill import SparseSpill, Spill, spill_for
 from mvdist.data.readers.table import Batch, EmptyFileError, Table, batch_rows
-from mvdist.data.rows import ViewRows
+from mvdist.data.rows import ViewRows, column_totals, filled
 from mvdist.errors import InputError, listing, warn
 from mvdist.storage.location import Location
 
@@ -234,11 +234,17 @@ class _Reader:
         if self.request.wants_values and not width:
             raise InputError(f"{first.name} has no values")
         self._refuse_code(self.codes.find(data))
-        absent, n_to_fill = self.empty_cells.outcome(width)
+        absent, n_empty = self.empty_cells.outcome(width)
+        n_to_fill = 0 if policy == "keep" else n_empty
         if n_to_fill:
             warn(f"filled {n_to_fill:,} empty cells of view {self.view!r}")
         empty = self.empty_cells.empty_columns(width)
-        if policy == "mean" and not absent.all():
+        if policy == "keep" and empty.any():
+            # A model that has one of the empty columns can then still get it.
+            rows = ViewRows.whole(data, first.columns)
+            rows = rows.with_gaps(np.where(empty, np.nan, 0), fills=False)
+            first = _without_columns(first, empty)
+        elif policy == "mean" and (n_empty or empty.any()) and not absent.all():
             sums, counts = self.totals
             rows = ViewRows.whole(data, first.columns).as_images(first.image_shape)
             rows = rows.with_gaps(sums / np.where(counts, counts, np.nan))
@@ -250,6 +256,8 @@ class _Reader:
                 data = _rewritten(data, width, lambda run: filled(run, float(policy)))
             first = _without_columns(first, empty)
             rows = ViewRows.whole(data, first.columns).as_images(first.image_shape)
+        if policy == "keep" and n_empty:
+            rows = rows.with_missing_cells()
         if empty.any():
             names = listing(map(self.first.column_name, np.flatnonzero(empty).tolist()))
             warn(f"left out the columns of view {self.view!r} that are empty in every row: {names}")

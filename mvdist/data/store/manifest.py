@@ -1,6 +1,6 @@
 """What one version of a stored corpus consists of. docs/storage.md gives the format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache, reduce
@@ -25,11 +25,12 @@ COMPACT = "compact"
 
 @dataclass(frozen=True)
 class StoredView:
-    """How one segment holds one view."""
+    """How one segment holds one view. With `missing_cells`, rows that have it hold some NaN."""
 
     name: str
     dtype: str
     sparse: bool
+    missing_cells: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Manifest:
     `next_id` is the first fresh id. `batches` has the digest of each batch that came without ids,
     with its first id, the id after its last, and how many of its rows are left. `files` has a stamp
     for each source file that need not be read again. `first_format` is the format in which the
-    corpus was created.
+    corpus was created. `mean_filled` are the views in which a batch's empty cells got its means.
     """
 
     version: int = 0
@@ -114,6 +115,7 @@ class Manifest:
     batches: dict[str, list[int]] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     first_format: int = FORMAT_VERSION
+    mean_filled: tuple[str, ...] = ()
 
     @property
     def segment_names(self) -> set[str]:
@@ -135,6 +137,11 @@ class Manifest:
                 )
             base = found
         journal.commit(self.version, {"origin": origin, **_changes(base, self)})
+
+
+def views_with_missing_cells(segments: Iterable[Segment]) -> set[str]:
+    """Return the views in which any of these segments holds missing cells."""
+    return {view.name for segment in segments for view in segment.views if view.missing_cells}
 
 
 def read_manifest(root: Location, version: int) -> Manifest | None:
@@ -219,11 +226,15 @@ def _changes(base: Manifest, manifest: Manifest) -> Document:
         "batches": _entry_changes(base.batches, manifest.batches),
         "files": _entry_changes(base.files, manifest.files),
     }
+    if manifest.mean_filled:
+        document["mean_filled"] = list(manifest.mean_filled)
     if list(manifest.views.items()) != list(base.views.items()):
         # A list, because the order of a JSON object's keys is not to be relied on.
-        document["views"] = [
-            {"name": name, **asdict(spec)} for name, spec in manifest.views.items()
-        ]
+        entries = [{"name": name, **asdict(spec)} for name, spec in manifest.views.items()]
+        for entry in entries:
+            # The segments say where these are.
+            del entry["missing_cells"]
+        document["views"] = entries
     return document
 
 
@@ -241,6 +252,7 @@ def _with_changes(base: Manifest, document: Document) -> Manifest:
         _with_entries(base.batches, document["batches"]),
         _with_entries(base.files, document.get("files", {})),
         document.get("first_format", 1),
+        tuple(document.get("mean_filled", ())),
     )
 
 

@@ -10,7 +10,13 @@ from typing import Any
 from mvdist.data.base import Corpus, Part, ViewSpec
 from mvdist.data.block import Block, as_text
 from mvdist.data.read_ahead import read_ahead
-from mvdist.data.store.manifest import Manifest, Segment, latest_manifest, read_manifest
+from mvdist.data.store.manifest import (
+    Manifest,
+    Segment,
+    latest_manifest,
+    read_manifest,
+    views_with_missing_cells,
+)
 from mvdist.data.store.segment_reader import SegmentReader
 from mvdist.errors import DamagedDataError, InputError
 from mvdist.storage.location import Location, PathLike
@@ -70,8 +76,13 @@ class StoredCorpus(Corpus):
         self._values = values
         self.root = root
         self.manifest = manifest
-        self.views = manifest.views
+        self.mean_filled = manifest.mean_filled
         segments = manifest.segments
+        incomplete = views_with_missing_cells(segments)
+        self.views = {
+            view: replace(spec, missing_cells="keep" if view in incomplete else None)
+            for view, spec in manifest.views.items()
+        }
         self.n_rows = sum(segment.n_live for segment in segments)
         self.n_blocks = sum(segment.n_blocks for segment in segments)
         self.block_bytes = max((segment.block_bytes for segment in segments), default=0)
@@ -102,6 +113,10 @@ class StoredCorpus(Corpus):
         for segment in self.manifest.segments:
             patterns.update(segment.patterns)
         return sum(n for pattern, n in patterns.items() if set(views) <= set(pattern.split("/")))
+
+    def presence_patterns(self) -> set[frozenset[str]]:
+        patterns = (pattern for segment in self.manifest.segments for pattern in segment.patterns)
+        return {frozenset(filter(None, pattern.split("/"))) for pattern in patterns}
 
     def verify(self) -> int:
         """Check every chunk of this version, and return how many there are."""

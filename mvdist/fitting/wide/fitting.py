@@ -2,27 +2,34 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
-from mvdist.fitting.correlation import FittedFeatures, RidgeFit, checked_embedding, solve
+from mvdist.fitting.correlation import (
+    FittedFeatures,
+    RidgeFit,
+    checked_embedding,
+    for_any_count,
+    solve,
+)
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of
 from mvdist.fitting.objective import Objective, choose_route
 from mvdist.fitting.partial_rows import partial_fold_moments, partial_fold_moments_of
+from mvdist.fitting.ridge_choice import RidgeChoice, Validations, choose_ridge
 from mvdist.fitting.wide.columns import Columns, column_moments
 from mvdist.fitting.wide.row_spans import RowsInSpans
-from mvdist.fitting.wide.subspaces import find_subspaces, subspace_vectors
-from mvdist.linalg.blas import threads_for
+from mvdist.fitting.wide.subspaces import SERVED_BY_SMALLEST, find_subspaces, subspace_vectors
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.ridge import leading_signs
 from mvdist.linalg.scaling import Scale
-from mvdist.linalg.structure import within_view_structure
+from mvdist.linalg.structure import within_view_covariances, within_view_structure
 from mvdist.model.embedding import Embedding
 from mvdist.reductions.folds import Folds, fair_seed
 from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.folds import too_few_to_hold_out
-from mvdist.selection.tuning import RidgeRequest, shrinkage_paths, tune_among
+from mvdist.selection.tuning import RidgeRequest
 from mvdist.selection.validation import RidgeValidation
 
 # A fit in the span of the rows is dear, and this many held-out rows settle the shrinkage.
@@ -38,10 +45,7 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
     """Fit the objective after narrowing the wide views, in the span of the rows or a subspace."""
     views, widths = list(passes.views), passes.widths
     by_subspace = choose_route(widths, objective, passes.n_rows).name == "subspace"
-    # Beside any subspaces: the columns' moments, and the weights and their products.
-    n_vectors = 10 + 4 * objective.n_components
-    n_vectors += subspace_vectors(objective.n_components) * by_subspace
-    require_local_memory(8 * sum(widths.values()) * n_vectors)
+    _require_vectors(passes, objective.n_components, by_subspace)
     usable = UsableRows(2 if partial_rows else len(views), passes.confounds)
     folds = column_moments(passes, usable, objective.fold_seed if by_subspace else None)
     # Only the first fold is held out, and of a few groups it may have got none.
@@ -55,16 +59,23 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
 
     narrowing: _InRowSpans | _InSubspaces
     if route == "rows":
+        objective = objective.for_prediction(passes, widths.values())
         narrowing = _InRowSpans(columns, objective, partial_rows, wide_views)
     else:
         narrowing = _InSubspaces(columns, objective, partial_rows, folds)
-    scales, solve_tuned = tune_narrowed(objective, wide_views, narrowing.validation)
-    moments, spans = narrowing.narrowed(scales)
+    scales, choice, solve_tuned = tune_narrowed(objective, wide_views, narrowing.validations)
+    moments, spans = narrowing.narrowed(scales, choice.n_components)
     fit = solve_tuned(moments.covariance())
     embedding = checked_embedding(passes, objective, moments, fit, spans)
     embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
     scale = embedding.details["scale"] | dict(scales)
     return _with_loadings(embedding.with_details(route=route, scale=scale), columns)
+
+
+def _require_vectors(passes: PassRunner, n_components: int, by_subspace: bool) -> None:
+    # Beside any subspaces: the columns' moments, and the weights and their products.
+    n_vectors = 10 + 4 * n_components + subspace_vectors(n_components) * by_subspace
+    require_local_memory(8 * sum(passes.widths.values()) * n_vectors)
 
 
 class _InRowSpans:
@@ -74,19 +85,20 @@ class _InRowSpans:
         self, columns: Columns, objective: Objective, partial_rows: bool, wide_views: list[str]
     ) -> None:
         self._objective, self._confounds = objective, columns.passes.confounds
-        self._rows = RowsInSpans(columns, wide_views, objective.seed, objective.validate)
+        self._rows = RowsInSpans(columns, wide_views, objective.seed, objective.holds_out)
         self._moments_of = partial_fold_moments_of if partial_rows else fold_moments_of
         self._narrowed: dict[Scales, _Narrowed] = {}
 
-    def narrowed(self, scales: Scales) -> _Narrowed:
+    def narrowed(self, scales: Scales, n_components: int | None = None) -> _Narrowed:
         if scales not in self._narrowed:
             block, spans = self._rows.narrowed(dict(scales))
             moments = self._moments_of(block, self._objective.fold_seed, confounds=self._confounds)
             self._narrowed[scales] = moments, spans
         return self._narrowed[scales]
 
-    def validation(self, scales: Scales) -> RidgeValidation:
-        return self._objective.validation(self.narrowed(scales)[0], _ENOUGH_HELD_OUT)
+    def validations(self, scales: Scales) -> Validations:
+        validation = partial(self._objective.validation, enough=_ENOUGH_HELD_OUT)
+        return for_any_count(lambda: validation(self.narrowed(scales)[0]))
 
 
 @dataclass(frozen=True)
@@ -98,30 +110,38 @@ class _InSubspaces:
     partial_rows: bool
     folds: Folds
 
-    def narrowed(self, scales: Scales) -> _Narrowed:
-        return self._narrow(self.columns, scales, fold_seed=None)
+    def narrowed(self, scales: Scales, n_components: int) -> _Narrowed:
+        return self._narrow(self.columns, scales, n_components, fold_seed=None)
 
-    def validation(self, scales: Scales) -> RidgeValidation:
+    def validations(self, scales: Scales) -> Validations:
+        # More components need larger subspaces, and so their own passes.
+        of_size = cache(partial(self._validation, scales))
+        return cache(lambda count: of_size(max(count, SERVED_BY_SMALLEST)).with_components(count))
+
+    def _validation(self, scales: Scales, n_components: int) -> RidgeValidation:
         if self.folds.sizes[1] < 3:
             raise too_few_to_hold_out()
         # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
         seed, columns = self.objective.seed, self.columns
         training = Columns(columns.passes, columns.usable, self.folds.parts[1:], seed)
-        return self.objective.validation(self._narrow(training, scales, seed)[0])
+        return self.objective.validation(self._narrow(training, scales, n_components, seed)[0])
 
-    def _narrow(self, columns: Columns, scales: Scales, fold_seed: int | None) -> _Narrowed:
-        objective = self.objective
-        spans = find_subspaces(columns, dict(scales), objective.n_components, objective.seed)
+    def _narrow(
+        self, columns: Columns, scales: Scales, n_components: int, fold_seed: int | None
+    ) -> _Narrowed:
+        _require_vectors(columns.passes, n_components, by_subspace=True)
+        spans = find_subspaces(columns, dict(scales), n_components, self.objective.seed)
         read_moments = partial_fold_moments if self.partial_rows else fold_moments
         return read_moments(columns.passes.uncached(), fold_seed, spans, most_folds=1), spans
 
 
 def tune_narrowed(
-    objective: Objective, wide_views: list[str], validation: Callable[[Scales], RidgeValidation]
-) -> tuple[Scales, Callable[[Covariance], RidgeFit]]:
+    objective: Objective, wide_views: list[str], validations: Callable[[Scales], Validations]
+) -> tuple[Scales, RidgeChoice, Callable[[Covariance], RidgeFit]]:
     """Choose what the objective leaves open, for views that are scaled and then narrowed.
 
-    Returns the wide views' scales, and what solves the covariance of views narrowed with those.
+    Returns the wide views' scales, the choice, and what solves the covariance of views narrowed
+    with those scales.
     """
     # Each choice of scales costs its own passes, so the wide views try theirs together.
     ends = [tuple((v, objective.requests[v].scales[end]) for v in wide_views) for end in (0, -1)]
@@ -132,14 +152,8 @@ def tune_narrowed(
         for view, request in objective.requests.items()
     }
     narrow = replace(objective, requests=requests)
-    best, settings, cv_correlations, paths = 0, narrow.fixed_settings(), None, {}
-    if objective.validate:
-        validations = list(map(validation, options))
-        with threads_for(max(validations[0].widths)):
-            best, settings, cv_correlations = tune_among(validations, list(requests.values()))
-            paths = shrinkage_paths(validations[best], list(requests.values()))
-        del validations
-    return options[best], lambda matrix: solve(matrix, narrow, settings, cv_correlations, paths)
+    choice = choose_ridge(narrow, list(map(validations, options)))
+    return options[choice.features], choice, lambda matrix: solve(matrix, narrow, choice)
 
 
 def _with_loadings(embedding: Embedding, columns: Columns) -> Embedding:
@@ -149,4 +163,9 @@ def _with_loadings(embedding: Embedding, columns: Columns) -> Embedding:
     structure = within_view_structure(weights, products, columns.deviations)
     first = next(iter(weights))
     signs = leading_signs(weights[first] * columns.deviations[first][:, None])
-    return replace(embedding, column_covariances=products, structure=structure).flipped(signs)
+    return replace(
+        embedding,
+        column_covariances=products,
+        structure=structure,
+        structure_covariances=within_view_covariances(weights, products),
+    ).flipped(signs)

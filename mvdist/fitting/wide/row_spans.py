@@ -44,7 +44,7 @@ class RowsInSpans:
             for view, spec in passes.all_views.items()
         )
         require_room(width, n_rows, validate)
-        sampling = EveryUsableRow(columns.usable, n_rows, seed, passes.corpus.row_bytes)
+        sampling = EveryUsableRow(columns.usable, n_rows, seed, passes.row_bytes)
         require_local_memory(3 * sampling.summary_bytes)
         rows = passes.run(sampling, "Gathering rows").rows
         self._rows = replace(rows, values={view: rows.values[view] for view in passes.all_widths})

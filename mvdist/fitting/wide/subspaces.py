@@ -13,6 +13,8 @@ from mvdist.linalg.scaling import Scale, column_factors
 
 _SMALLEST_BLOCK = 64
 _FEWEST_DIRECTIONS = 256
+# Any number of components up to this gets the same subspaces.
+SERVED_BY_SMALLEST = _SMALLEST_BLOCK // 2
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+from sklearn.metrics import cohen_kappa_score
 
-from mvdist.arrays import Array, Mask, reciprocal
+from mvdist.arrays import Array, Codes, Mask, reciprocal
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
 from mvdist.metrics.held_out_pairs import Pairs, Scores, pairs_among, usable
@@ -16,6 +17,8 @@ from mvdist.model.scores import Scorer
 
 # How often noise alone may turn away a candidate that is as good as the current model.
 _FALSE_ALARM_RATE = 0.002
+# The kappa from which two models' answers count as the same.
+_LEAST_AGREEMENT = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Comparison:
     @property
     def passes(self) -> bool:
         return self.candidate >= self.current - self.margin
+
+    @property
+    def is_better(self) -> bool:
+        """Whether the candidate leads by more than the margin."""
+        return self.candidate > self.current + self.margin
 
 
 @dataclass(frozen=True)
@@ -48,16 +56,24 @@ class Movement:
     agreement: list[float]
 
 
-def shared_scores(candidate: Scorer, current: Scorer, rows: Block) -> tuple[Scores, Scores]:
-    """Return both models' scores, for the views and leading components that both have."""
-    count = min(candidate.n_components, current.n_components)
+def shared_scores(
+    candidate: Scorer, current: Scorer, rows: Block, matches: Mask | None = None
+) -> tuple[Scores, Scores]:
+    """Return both models' scores, for the views and components that both have.
+
+    `matches` (the candidate's components, the current ones) says which correspond. By default,
+    those with the same number do.
+    """
+    if matches is None:
+        matches = np.eye(candidate.n_components, current.n_components, dtype=bool)
+    new, old = np.nonzero(matches) if matches.any() else ([0], [0])
     views = [view for view in current.maps if view in candidate.maps]
-    return _scores(candidate.only(views), rows, count), _scores(current.only(views), rows, count)
+    return _scores(candidate.only(views), rows, new), _scores(current.only(views), rows, old)
 
 
 def held_out_correlations(scorer: Scorer, rows: Block, labels: NDArray[Any] | None) -> Array | None:
     """Return each component's mean correlation, or None if no pair of views has enough rows."""
-    scores = _scores(scorer, rows, scorer.n_components)
+    scores = _scores(scorer, rows, slice(None))
     pairs = pairs_among(usable(scores), labels)
     return _correlations(scores, pairs, len(rows))[0][: scorer.n_components] if pairs else None
 
@@ -79,14 +95,27 @@ def compare_correlations(
     return Comparison(float(candidate.mean()), float(current.mean()), margin, len(used))
 
 
-def compare_accuracies(new: Mask, old: Mask, groups: Keys, tolerance: float) -> Comparison:
-    """Compare accuracies, given which rows each model got right.
+def compare_accuracies(
+    new: Mask | Array, old: Mask | Array, groups: Keys, tolerance: float
+) -> Comparison:
+    """Compare accuracies, given which rows each model got right, or how nearly right.
 
     The margin is `tolerance` plus noise. Even a model without a miss is uncertain by one row.
     """
     influences = ((is_right - is_right.mean()) / len(is_right) for is_right in (new, old))
     margin = tolerance + _noise_margin(next(influences), next(influences), groups, 1 / len(new))
     return Comparison(float(new.mean()), float(old.mean()), margin, len(new), "accuracy")
+
+
+def compare_answers(new: Codes, old: Codes) -> Comparison | None:
+    """Pass a candidate that answers nearly as the current model does, and so is nearly as good.
+
+    If they differ more, only labels could say which is right, so the result is None.
+    """
+    kappa = 1.0 if (new == old).all() else float(cohen_kappa_score(new, old))
+    measure = "agreement with the current answers (Cohen's kappa)"
+    comparison = Comparison(kappa, 1.0, 1 - _LEAST_AGREEMENT, len(new), measure)
+    return comparison if comparison.passes else None
 
 
 def _noise_margin(new: Array, old: Array, groups: Keys, least: float) -> float:
@@ -128,8 +157,8 @@ def align_signs(new: Scores, old: Scores) -> tuple[Array, Movement] | None:
     return signs, Movement(distance, np.abs(agreement).tolist())
 
 
-def _scores(scorer: Scorer, rows: Block, count: int) -> Scores:
-    """Return each view's first `count` scores, NaN where it is absent.
+def _scores(scorer: Scorer, rows: Block, components: Any) -> Scores:
+    """Return each view's scores of the `components`, an index, NaN where it is absent.
 
     There is always one column. A model that has no component counts as a constant.
     """
@@ -137,7 +166,7 @@ def _scores(scorer: Scorer, rows: Block, count: int) -> Scores:
     return {
         view: np.where(
             scored.present[view][:, None],
-            scores[:, : max(count, 1)] if scores.shape[1] else 0.0,
+            scores[:, components] if scores.shape[1] else 0.0,
             np.nan,
         )
         for view, scores in scored.values.items()

@@ -1,7 +1,8 @@
-"""How the gate measures a fitted model: an `Embedding` by correlation, a classifier by accuracy."""
+"""How the gate measures a fitted model: an `Embedding` by correlation, and others by prediction."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -12,21 +13,28 @@ from mvdist.arrays import Array, Mask
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.engine.passes import Reduction
+from mvdist.features.preprocessing import Preprocessing
 from mvdist.lifecycle.gate.class_profile import ClassProfile, CountAgreement
 from mvdist.lifecycle.gate.comparison import (
     Comparison,
     compare_accuracies,
+    compare_answers,
     compare_correlations,
     held_out_correlations,
     shared_scores,
 )
 from mvdist.lifecycle.gate.profile import Profile
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
-from mvdist.model.decider import Decider
+from mvdist.model.decider import Decider, Rule
 from mvdist.model.decision_rule import DecisionRule
+from mvdist.model.embedding import Embedding
 from mvdist.model.estimator import Estimator
+from mvdist.model.outcomes import OutcomeRule
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import class_codes
+from mvdist.reductions.combined import After
+from mvdist.reductions.outcomes import numeric_labels
+from mvdist.reductions.preprocessed import after_preprocessing
 
 AnyProfile = Profile | ClassProfile
 ItsProfile = TypeVar("ItsProfile", Profile, ClassProfile)
@@ -37,14 +45,20 @@ class Judge(ABC, Generic[ItsProfile]):
 
     Attributes
     ----------
-    needs : the rows that a comparison takes, in words
     metric : the key under which a version's record has the held-out measure
-    has_metric : False for a classifier whose classes are not the corpus's labels
     """
 
-    needs: ClassVar[str]
     metric: ClassVar[str]
-    has_metric = True
+
+    @property
+    @abstractmethod
+    def needs(self) -> str:
+        """What a comparison takes, in words."""
+
+    @property
+    @abstractmethod
+    def preprocessing(self) -> Preprocessing:
+        """The model's steps. Rows are judged as these leave them."""
 
     @abstractmethod
     def profile(self, held_out: Block) -> ItsProfile | None:
@@ -68,9 +82,23 @@ def judge_of(model: Estimator, corpus: Corpus) -> Judge[Any]:
     fitted, learns_labels = model.fitted_, model.tags.needs_labels
     if isinstance(fitted, DecisionRule):
         widths = {view: spec.width for view, spec in fitted.views.items()}
+        if isinstance(fitted, OutcomeRule) and fitted.is_regression:
+            return RegressionJudge.of(fitted, corpus, widths)
         has_metric = learns_labels and len(fitted.classes) > 0
-        return ClassifierJudge(fitted.decider(corpus), widths, fitted.blanks or (), has_metric)
-    return EmbeddingJudge(fitted.scorer(corpus), fitted.correlations, learns_labels)
+        # A network without labels has no rule, but the gate still needs its order of columns.
+        decider = (
+            fitted.decider(corpus)
+            if len(fitted.classes)
+            else Decider.matching(_no_decisions, fitted.classes, fitted.views, corpus)
+        )
+        return ClassifierJudge(decider, widths, fitted.blanks or (), has_metric)
+    series = fitted.design.series if fitted.design else None
+    length = series.dependence_length if series else 1
+    return EmbeddingJudge(fitted.scorer(corpus), fitted, learns_labels, length)
+
+
+def _no_decisions(block: Block) -> Array:
+    return np.empty((len(block), 0))
 
 
 @dataclass(frozen=True)
@@ -82,24 +110,35 @@ class EmbeddingJudge(Judge[Profile]):
     """
 
     scorer: Scorer
-    training_correlations: Array
+    embedding: Embedding
     pairs_by_class: bool
+    dependence_length: int = 1
 
-    needs = f"{FEWEST_ROWS} held-out rows that share a pair of views"
     metric = "held_out_correlations"
 
+    @property
+    def needs(self) -> str:
+        return f"{FEWEST_ROWS} held-out rows that share a pair of views"
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.scorer.preprocessing
+
     def profile(self, held_out: Block) -> Profile | None:
-        return Profile.of(self.scorer, held_out)
+        scorer, rows = self.scorer.without_preprocessing(), self.preprocessing(held_out)
+        return Profile.of(scorer, rows, self.dependence_length)
 
     def measuring(self, profile: Profile) -> Reduction[Any]:
-        return profile.measuring(self.scorer)
+        measuring = profile.measuring(self.scorer.without_preprocessing())
+        return after_preprocessing(measuring, self.preprocessing)
 
     def metrics(self, held_out: Block) -> dict[str, Any]:
         correlations = held_out_correlations(self.scorer, held_out, self._labels(held_out))
-        return {"correlations": self.training_correlations, self.metric: correlations}
+        return {"correlations": self.embedding.correlations, self.metric: correlations}
 
     def compare(self, current: Self, held_out: Block, tolerance: float) -> Comparison | None:
-        new, old = shared_scores(self.scorer, current.scorer, held_out)
+        matches = np.any(list(self.embedding.counterparts(current.embedding).values()), axis=0)
+        new, old = shared_scores(self.scorer, current.scorer, held_out, matches)
         groups, labels = held_out.fold_keys(), self._labels(held_out)
         return compare_correlations(new, old, groups, tolerance, labels)
 
@@ -109,15 +148,29 @@ class EmbeddingJudge(Judge[Profile]):
 
 @dataclass(frozen=True)
 class ClassifierJudge(Judge[ClassProfile]):
-    """Judges by accuracy. `blanks` are the labels, besides None, that mean no label."""
+    """Judges by accuracy. `blanks` are the labels, besides None, that mean no label.
+
+    `has_metric` is False if the model's classes are not the corpus's labels.
+    """
 
     decider: Decider
     widths: dict[str, int]
     blanks: tuple[Any, ...]
     has_metric: bool
 
-    needs = f"{FEWEST_ROWS} labelled held-out rows"
     metric = "held_out_accuracy"
+
+    @property
+    def needs(self) -> str:
+        if self.has_metric:
+            return f"{FEWEST_ROWS} labelled held-out rows"
+        if len(self.decider.classes):
+            return "nearly the same answers on held-out rows, since no labels say which are right"
+        return "a candidate that has learnt from labels"
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.decider.preprocessing
 
     def profile(self, held_out: Block) -> ClassProfile | None:
         return ClassProfile.of(CountAgreement(self.decider, self.has_metric), held_out)
@@ -130,6 +183,10 @@ class ClassifierJudge(Judge[ClassProfile]):
         return {self.metric: self._is_right(rows).mean() if rows else None}
 
     def compare(self, current: Self, held_out: Block, tolerance: float) -> Comparison | None:
+        if not self.has_metric:
+            if current.has_metric or len(held_out) < FEWEST_ROWS or not len(self.decider.classes):
+                return None
+            return compare_answers(self.decider.codes(held_out), current.decider.codes(held_out))
         # Rows of new classes would hide a loss on the old ones, as when labels change spelling.
         known = held_out.take(class_codes(current.decider.classes, held_out) >= 0)
         if not (rows := self._labelled(known) or self._labelled(held_out)):
@@ -147,3 +204,54 @@ class ClassifierJudge(Judge[ClassProfile]):
         labels = np.full(len(rows), None) if rows.labels is None else rows.labels
         labelled = ~pd.Series(labels, dtype=object).isin([None, *self.blanks]).to_numpy()
         return rows.take(labelled & (self.has_metric and labelled.sum() >= FEWEST_ROWS))
+
+
+@dataclass(frozen=True)
+class RegressionJudge(ClassifierJudge):
+    """Judges by R² the `numbers` that a model predicts for a continuous outcome.
+
+    A batch is checked as for two classes: below and above the outcome's `mean`.
+    """
+
+    numbers: Decider
+    mean: float
+
+    metric = "held_out_r2"
+
+    @classmethod
+    def of(cls, fitted: OutcomeRule, corpus: Corpus, widths: dict[str, int]) -> "RegressionJudge":
+        numbers, mean = fitted.decider(corpus), fitted.embedding.training_means(fitted.outcome.view)
+        sides = replace(numbers, rule=partial(_sides, numbers.rule, mean), classes=np.arange(2))
+        return cls(sides, widths, (), True, numbers, mean.item())
+
+    def profile(self, held_out: Block) -> ClassProfile | None:
+        return super().profile(_labelled_by_side(self.mean, held_out))
+
+    def measuring(self, profile: ClassProfile) -> Reduction[Any]:
+        return After(super().measuring(profile), partial(_labelled_by_side, self.mean))
+
+    def metrics(self, held_out: Block) -> dict[str, Any]:
+        rows = self._labelled(held_out)
+        return {self.metric: self._explained(rows).mean() if rows else None}
+
+    def compare(self, current: Self, held_out: Block, tolerance: float) -> Comparison | None:
+        if not (isinstance(current, RegressionJudge) and (rows := self._labelled(held_out))):
+            return None
+        new, old = self._explained(rows), current._explained(rows)
+        return replace(compare_accuracies(new, old, rows.fold_keys(), tolerance), measure="R²")
+
+    def _explained(self, rows: Block) -> Array:
+        """A value for each row whose mean is R². A row without a prediction is given the mean."""
+        truth = numeric_labels(rows)
+        errors = truth - np.nan_to_num(self.numbers.decisions(rows)[:, 0], nan=self.mean)
+        return 1 - errors**2 / (truth.var() or np.inf)
+
+
+def _sides(rule: Rule, mean: Array, block: Block) -> Array:
+    return (rule(block) - mean) * [-1, 1]
+
+
+def _labelled_by_side(mean: float, block: Block) -> Block:
+    numbers = numeric_labels(block)
+    sides = np.array([0, 1, None], object)[np.where(np.isnan(numbers), 2, numbers >= mean)]
+    return replace(block, labels=sides)

@@ -48,13 +48,15 @@ class Profile:
     ----------
     reference : the statistics by which rows are measured
     usual : for each view and pair, the measures (rows, measures) of held-out rows
+    dependence_length : for a series, how many consecutive rows count as one in judging noise
     """
 
     reference: ReferenceStatistics
     usual: dict[ViewSet, Array]
+    dependence_length: int = 1
 
     @classmethod
-    def of(cls, scorer: Scorer, rows: Block) -> "Profile | None":
+    def of(cls, scorer: Scorer, rows: Block, dependence_length: int = 1) -> "Profile | None":
         """Return the profile of these held-out rows, or None if no view has enough of them."""
         masks = {
             view_set: scorable
@@ -78,7 +80,7 @@ class Profile:
             for view_set, values in reference.measure(scorer, rows.take(inside), positions).items():
                 parts[view_set].append(values)
         usual = {view_set: np.vstack(by_fold) for view_set, by_fold in parts.items()}
-        return cls(ReferenceStatistics.of(scorer, rows, masks), usual)
+        return cls(ReferenceStatistics.of(scorer, rows, masks), usual, dependence_length)
 
     def measuring(self, scorer: Scorer) -> MeasureRows:
         """Return the reduction whose summary of a batch `find_faults` takes."""
@@ -93,7 +95,9 @@ class Profile:
         found = []
         for view_set, usual in self.usual.items():
             find_fault = _size_fault if len(view_set) == 1 else _pairing_fault
-            if len(batch[view_set]) and (fault := find_fault(batch[view_set], usual)):
+            if len(batch[view_set]) and (
+                fault := find_fault(batch[view_set], usual, self.dependence_length)
+            ):
                 found.append(fault.format(" and ".join(map(repr, view_set))))
         return found
 
@@ -120,7 +124,7 @@ def _without_wild_rows(batch: Array, usual: Array) -> tuple[Array, Array]:
     return batch * (cap / np.maximum(batch[:, 2:], cap)), usual[~usually_wild]
 
 
-def _pairing_fault(batch: Array, usual: Array) -> str | None:
+def _pairing_fault(batch: Array, usual: Array, dependence_length: int) -> str | None:
     """Return a clause, with {} for the views' names, if two views' scores disagree unusually."""
     if not np.isfinite(batch).all():
         return "the scores of {} overflow"
@@ -133,15 +137,16 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
     ratio = gap / max(usual_gap, 1e-6 * usual_square)
     # The degrees of freedom of one row's gap, of which a few rows tend to show too many.
     shown = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else 1
+    n_batch, n_usual = (ceil(len(rows) / dependence_length) for rows in (batch, usual))
     freedom = 1 / (1 / shown + _FREEDOM_PENALTY / len(usual))
-    noise = stats.f.isf(FALSE_ALARM_RATE, len(batch) * freedom, len(usual) * freedom)
+    noise = stats.f.isf(FALSE_ALARM_RATE, n_batch * freedom, n_usual * freedom)
     if ratio > max(_DISAGREEMENT, noise):
         return f"the mean squared difference between {{}} is {ratio:.3g} times the usual"
 
     # Where the views agree only weakly, even unrelated rows stay under twice the usual difference.
     agreement, usual_agreement = product / square, usual_product / usual_square
     spread = np.std(usual[:, 1] - usual_agreement * usual[:, 2]) / usual_square
-    error = spread * np.sqrt(1 / len(batch) + 1 / len(usual))
+    error = spread * np.sqrt(1 / n_batch + 1 / n_usual)
     lost = usual_agreement - agreement
     unrelated_ratio = usual_square / max(usual_square - usual_product, 1e-6 * usual_square)
     if (
@@ -152,7 +157,7 @@ def _pairing_fault(batch: Array, usual: Array) -> str | None:
     return None
 
 
-def _size_fault(batch: Array, usual: Array) -> str | None:
+def _size_fault(batch: Array, usual: Array, dependence_length: int) -> str | None:
     """Return a clause, with {} for the view's name, if its rows are unusually large or small."""
     for name, sizes, sound in zip(_SIZES, batch.T, usual.T, strict=True):
         median, usual_median = np.median(sizes), np.median(sound)
@@ -162,7 +167,8 @@ def _size_fault(batch: Array, usual: Array) -> str | None:
         for tail, factor in _SIZE_LIMITS:
             beyond = sound >= median if ratio > 1 else sound <= median
             unusual = beyond.mean() <= tail and not 1 / factor <= ratio <= factor
-            if unusual and (_differ(sizes, sound) or not 0.1 < ratio < 10):
+            apart = slice(None, None, dependence_length)
+            if unusual and (_differ(sizes[apart], sound[apart]) or not 0.1 < ratio < 10):
                 return f"the rows' {name} in {{}} is {ratio:.3g} times the usual"
     return None
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from mvdist.arrays import Array, Mask, Matrix, reciprocal
 from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
+from mvdist.features.filling import Fill, mean_filled
 from mvdist.features.maps import Rescale, apply
 from mvdist.metrics.wild_rows import is_wild
 from mvdist.model.scores import Scorer
@@ -51,7 +52,7 @@ class ReferenceStatistics:
         for view in views:
             kept = ordinary[view] = rows_with((view,), scorer, rows)
             # A kernel's scores are bounded, so there only its length shows a wild row.
-            lengths = _lengths(rows.values[view][kept])
+            lengths = _lengths(mean_filled(rows.values[view][kept]))
             kept[kept] = ~is_wild(np.column_stack([raw[view][kept], lengths]))
         scores = {view: _standardising(raw[view][ordinary[view]]) for view in views}
         correlations: dict[ViewSet, Array] = {}
@@ -116,7 +117,7 @@ def _weights(correlations: Array) -> Array:
 def _standardising(values: Matrix) -> Rescale:
     if not values.shape[0]:
         return Rescale(np.zeros(values.shape[1]), np.zeros(values.shape[1]))
-    values = values.astype(np.float64)
+    values = mean_filled(values.astype(np.float64))
     mean = values.mean(axis=0)
     if sparse.issparse(values):
         variances = values.power(2).mean(axis=0) - mean**2
@@ -135,7 +136,7 @@ class _RowSizes:
     width: int = 2
 
     def __call__(self, rows: Matrix) -> Array:
-        rows = rows.astype(np.float64)
+        rows = Fill.with_means(self.standardise.shift)(rows.astype(np.float64))
         if not sparse.issparse(rows):
             return np.column_stack(
                 [np.linalg.norm(x, axis=1) for x in (rows, self.standardise(rows))]

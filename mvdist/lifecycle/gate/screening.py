@@ -89,7 +89,8 @@ def screen(
         usable = without_quarantined(corpus, decisions).manifest.segments
         earlier = corpus.only([segment for segment in usable if segment not in new])
         profile = current.profile or _profile_now(CachedRows(earlier, registry), current, survey)
-        search = WildRowSearch(limits, current.judge.measuring(profile) if profile else None)
+        measuring = current.judge.measuring(profile) if profile else None
+        search = WildRowSearch(limits, measuring, current.judge.preprocessing)
         checks = _check_segments(CachedRows(corpus, registry), new, survey, search)
         corpus, unchecked = _decide(corpus, checks, profile, current.version.number)
     if new or not current:

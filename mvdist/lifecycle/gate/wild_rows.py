@@ -1,7 +1,7 @@
 """Find wild rows: single ones so far from all others, as with -9999, that they decide a fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from scipy import sparse
 from mvdist.arrays import Array, Mask, Matrix
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
+from mvdist.data.rows import filled
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.errors import listing
+from mvdist.features.preprocessing import Preprocessing
 from mvdist.metrics.inputs import without_pairing_error
 from mvdist.metrics.row_sample import sample_rows
 from mvdist.metrics.wild_rows import BULK
@@ -39,10 +41,10 @@ class RowLimit:
         rows = rows.astype(np.float64)
         if sparse.issparse(rows):
             centre, spreads = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
-            distances = abs(rows).max(axis=1).toarray().ravel()
+            distances = abs(filled(rows, 0)).max(axis=1).toarray().ravel()
         else:
             centre, spreads = _centre_and_spreads(rows)
-            distances = (np.abs(rows - centre) / spreads).max(axis=1)
+            distances = np.fmax.reduce(np.abs(rows - centre) / spreads, axis=1)
         reach = spreads * _end_of_tail(np.sort(distances[distances > 0]))
         return cls(centre - reach, centre + reach)
 
@@ -85,11 +87,13 @@ class WildRows:
 class WildRowSearch:
     """The reduction that checks every row against its views' limits.
 
-    Its summary is the `WildRows`, and what `on_the_rest`, if given, makes of the other rows.
+    Its summary is the `WildRows`, and what `on_the_rest`, if given, makes of the other rows. A row
+    that the model's `preprocessing` refuses, such as for a negative count, is wild too.
     """
 
     limits: Limits
     on_the_rest: Any = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
 
     @property
     def summary_bytes(self) -> int:
@@ -101,8 +105,10 @@ class WildRowSearch:
 
     def summarise(self, block: Block) -> tuple[WildRows, Any]:
         anywhere, views = np.zeros(len(block), bool), []
-        for view, limit in sorted(self.limits.items()):
-            wild = block.present[view] & limit.exceeded_by(block.values[view])
+        for view in sorted(block.values):
+            wild = self.preprocessing.refused_rows(view, block)
+            if limit := self.limits.get(view):
+                wild |= block.present[view] & limit.exceeded_by(block.values[view])
             anywhere |= wild
             views += [view] if wild.any() else []
         rest = self.on_the_rest and self.on_the_rest.summarise(block.take(~anywhere))
@@ -143,6 +149,9 @@ def _limits_of(rows: Block, fewest: int) -> Limits:
 def _centre_and_spreads(rows: Array) -> tuple[Array, Array]:
     """Each column's middle, and the distance from there that holds the bulk of its values."""
     # Not the median, which is one row's value and would outlast that row's erasure.
+    counts = np.sum(~np.isnan(rows), axis=0)
+    if (counts < len(rows)).any():
+        return _of_observed_cells(rows, counts)
     lower, upper = np.quantile(rows, [0.25, 0.75], axis=0)
     centre = (lower + upper) / 2
     deviations = np.sort(np.abs(rows - centre), axis=0)
@@ -152,6 +161,16 @@ def _centre_and_spreads(rows: Array) -> tuple[Array, Array]:
     widest = spreads.max() or deviations.max() or 1
     spreads[constant] = np.maximum(widest, deviations[-2, constant])
     return centre, spreads
+
+
+def _of_observed_cells(rows: Array, counts: NDArray[np.intp]) -> tuple[Array, Array]:
+    """`_centre_and_spreads` despite missing cells. A column that has few cells gets no limit."""
+    # Spreading each column's cells over all the rows keeps its quantiles. NaN is sorted last.
+    places = np.outer(np.arange(len(rows)), counts) // len(rows)
+    spread_out = np.take_along_axis(np.sort(rows, axis=0), places, axis=0)
+    has_enough = counts >= _FEWEST_ROWS / 2
+    centre, spreads = _centre_and_spreads(np.where(has_enough, spread_out, 0))
+    return centre, np.where(has_enough, spreads, np.inf)
 
 
 def _end_of_tail(distances: Array) -> float:

@@ -27,8 +27,8 @@ from mvdist.model.parameters import (
     positive_integer,
     positive_or_auto,
     seed_of,
-    true_or_false,
 )
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.row_results import row_results
 from mvdist.model.scores import Scorer
 from mvdist.model.shared_space import SharedSpace
@@ -99,11 +99,14 @@ class CCAClustering(SharedSpace):
         "odd" and "shared", as `RidgeCCA` and `KernelCCA` describe them.
     max_iter : int, default=300
         The most rounds of k-means, after which it warns.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of the others, so that the
         clusters do not follow it. Scores and clusters then need it too.
-    partial_rows : bool, default=False
-        Whether to learn also from rows that have two views but not all.
+    partial_rows : bool or "auto", default="auto"
+        Whether to learn also from rows that have two views but not all. "auto" does if any do.
     random_state : int, default=0
         Seeds the folds, the samples and the starts.
 
@@ -141,8 +144,9 @@ class CCAClustering(SharedSpace):
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
         max_iter: int = 300,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
-        partial_rows: bool = False,
+        partial_rows: bool | str = "auto",
         random_state: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
@@ -153,6 +157,7 @@ class CCAClustering(SharedSpace):
         self.shrinkage = shrinkage
         self.scale = scale
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.confounds = confounds
         self.partial_rows = partial_rows
         self.random_state = random_state
@@ -176,7 +181,9 @@ class CCAClustering(SharedSpace):
         scorer = self.fitted_.scorer(corpus)
         return row_results(views, corpus, scorer.views, self.fitted_.clusters(scorer), (), np.int64)
 
-    def fit_predict(self, views: Views, y: Any = None, *, groups: Any = None) -> Any:
+    def fit_predict(
+        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
+    ) -> Any:
         """Fit the model, and assign the training rows to clusters.
 
         Parameters
@@ -187,20 +194,22 @@ class CCAClustering(SharedSpace):
             Ignored.
         groups : array (rows,) or Series, optional
             Rows with the same value are never split between training and held-out rows.
+        ordered : bool, optional
+            Whether the rows are a series. By default the fit finds that out.
 
         Returns
         -------
         array (rows,)
             The clusters' numbers, in the container that `predict` gives.
         """
-        return self.fit(views, y, groups=groups).predict(views)
+        return self.fit(views, y, groups=groups, ordered=ordered).predict(views)
 
     def _settings(self, passes: PassRunner) -> _Settings:
         n_clusters = positive_integer("n_clusters", self.n_clusters)
         if not 2 <= n_clusters <= max(2, passes.n_rows or n_clusters):
             raise InputError(f"n_clusters must be from 2 to the number of rows, got {n_clusters}")
         count, seed = count_or_auto("n_components", self.n_components), seed_of(self.random_state)
-        partial_rows = true_or_false("partial_rows", self.partial_rows)
+        partial_rows = self.uses_partial_rows(passes)
         max_iter = positive_integer("max_iter", self.max_iter)
         if self.kernel is not None:
             settings = kernel_settings(
@@ -228,7 +237,7 @@ class CCAClustering(SharedSpace):
     def _fit(self, passes: PassRunner, settings: _Settings) -> ClusteredEmbedding:
         fit_space, n_clusters, max_iter, seed = settings
         space, n_views = fit_space(passes), len(passes.views)
-        usable = UsableRows(2 if self.partial_rows else n_views, None)
+        usable = UsableRows(2 if self.uses_partial_rows(passes) else n_views, None)
         size, row_bytes = min(_SAMPLE_ROWS, passes.n_rows), 8 * n_views * space.n_components
         sampling = EveryUsableRow(usable, size, seed, row_bytes)
         scored = After(sampling, Scorer(space.maps, space.confounding).scored)

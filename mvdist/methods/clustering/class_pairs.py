@@ -149,7 +149,7 @@ class PairsByFold:
         return reduce(add, (self.folds[view].parts[fold]["regression"] for fold in folds))
 
     def _covariance(self, folds: Sequence[int], trained: Sequence[int]) -> Covariance:
-        """Of the pairs in `folds`, less what the `trained` folds say that confounds explain."""
+        """Of the pairs in `folds`, less the confounds' part, after training on `trained`."""
         by_class = [self._by_class(view, folds) for view in (0, 1)]
         if "regression" not in self.folds[0].parts[0]:
             return self.classes.covariance(by_class)
@@ -159,7 +159,9 @@ class PairsByFold:
                 return Moments().covariance(self.widths)
             slopes, deviations = ColumnRegression.on_last_view(training, 0)
             scatters = scatter_of_last_view(training), scatter_of_last_view(rows)
-            slopes = Regression(slopes, 0).extended(*scatters, rows.blocks[1, 0]).slopes
+            slopes = (
+                Regression(slopes, 0).extended(*scatters, rows.blocks[1, 0], rows.n_rows).slopes
+            )
             # Only rounding would be left of a column that is all confound.
             to_residuals = np.vstack([np.eye(len(deviations)), -slopes]) * (deviations > 0)
             by_class[view] = moments.times(to_residuals)

@@ -1,7 +1,6 @@
 """Canonical correlation analysis of views that are paired by class."""
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from operator import methodcaller
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mvdist.arrays import Array
-from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
@@ -18,6 +16,7 @@ from mvdist.features.maps import Confounding, Projection
 from mvdist.fitting.correlation import (
     RidgeFit,
     build_embedding,
+    for_any_count,
     tune_and_solve,
 )
 from mvdist.fitting.fold_moments import require_room
@@ -31,6 +30,7 @@ from mvdist.methods.clustering.class_pairs import PairsByFold, SharedClasses
 from mvdist.model.complete_rows import report_left_out
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 from mvdist.model.unpaired import is_per_view, labelled_corpus
@@ -57,13 +57,17 @@ class ClusterCCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : int, default=2
+    n_components : int or "auto", default=2
         How many components to keep, at most one less than the classes.
+        "auto" keeps those that help on held-out rows.
     shrinkage : float or "auto", or one for each view, default="auto"
         c, from 0 to 1. "auto" is chosen on held-out rows.
     scale : {"auto", True, False, "view"}, or one for each view, default="auto"
         Before shrinkage, True standardises the columns, False leaves them, and "view" divides
         them all by their median deviation.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scores
         then need it too.
@@ -91,30 +95,36 @@ class ClusterCCA(SharedSpace):
     """
 
     tags = Tags(
+        needs_pairs=False,
         two_views_only=True,
         confounds="summaries",
         partial_rows=True,
         wide_views=True,
+        finds_components=True,
         predicts_views=True,
         needs_labels=True,
     )
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
+        self.preprocess = preprocess
         self.confounds = confounds
         self.random_state = random_state
 
-    def fit(self, views: Views, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
+    ) -> Self:
         """Fit the model to labelled rows. A fit that fails leaves the estimator as it was.
 
         Parameters
@@ -125,19 +135,21 @@ class ClusterCCA(SharedSpace):
             A label for each row. With an array for each view, the views may differ in length.
         groups : array (rows,) or Series, or a list or dict of them, optional
             Rows with the same value are never split between training and held-out rows.
+        ordered : bool, optional
+            Whether the rows are a series. By default the fit finds that out.
 
         Returns
         -------
         self
         """
         if not is_per_view(y):
-            return super().fit(views, y, groups=groups)
+            return super().fit(views, y, groups=groups, ordered=ordered)
         if self.confounds is not None:
             raise InputError(
                 "with labels for each view, no row has the confounds beside a view; give "
                 "DataFrames and one Series of labels, all indexed by id"
             )
-        return super().fit(labelled_corpus(views, y, groups))
+        return super().fit(labelled_corpus(views, y, groups), ordered=ordered)
 
     def correlations(self, views: Views, y: Any = None) -> Array:
         """Correlate the views' scores over the pairs that share a class, or else row by row.
@@ -182,12 +194,6 @@ class ClusterCCA(SharedSpace):
         """
         return float(np.mean(self.correlations(views, y)))
 
-    def _check_views(self, corpus: Corpus) -> None:
-        # Views with no id in common are what this method is for.
-        trusted = copy(corpus)
-        trusted.pairing_error = None
-        super()._check_views(trusted)
-
     def _settings(self, passes: PassRunner) -> _Settings:
         requests = linear_requests(passes.views, self.shrinkage, self.scale)
         objective = Objective.checked(
@@ -206,6 +212,8 @@ class ClusterCCA(SharedSpace):
         classes = SharedClasses.count(passes, list(passes.views))
         asked, most = settings.objective.n_components, len(classes.labels) - 1
         objective = replace(settings.objective, n_components=min(asked, most))
+        if objective.most_components:
+            asked, objective = most, replace(objective, most_components=most)
         solve = _in_row_spans if settings.wide_views else _in_columns
         embedding = solve(passes, classes, settings._replace(objective=objective))
         lacking = "no label, no confounds" if passes.confounds else "no label"
@@ -240,8 +248,8 @@ def _in_row_spans(passes: PassRunner, classes: SharedClasses, settings: _Setting
         pairs = PairsByFold.read(run, classes, widths, passes.confounds, objective.seed, n_folds)
         return pairs, spans
 
-    scales, solve = tune_narrowed(
-        objective, wide_views, lambda s: narrowed(s)[0].validation(objective)
+    scales, _, solve = tune_narrowed(
+        objective, wide_views, lambda s: for_any_count(lambda: narrowed(s)[0].validation(objective))
     )
     pairs, spans = narrowed(scales)
     embedding = _embedding(passes, objective, pairs, solve(pairs.covariance()), spans)

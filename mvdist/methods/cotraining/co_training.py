@@ -19,6 +19,7 @@ from mvdist.methods.cotraining.state import CoTrainingSettings, CoTrainingState
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
+from mvdist.model.preprocess import Preprocess
 from mvdist.reductions.classes import class_codes
 from mvdist.reductions.combined import Together
 from mvdist.reductions.samples import Purpose, Sample, is_drawn
@@ -69,6 +70,9 @@ class CoTraining(PseudoLabelClassifier):
         The most rows with given labels, and the most with guessed ones, that are learnt from.
     unlabelled : {-1, None, "auto"}, default="auto"
         -1 if that marks a row without a label, or None if -1 is a class. "auto" refuses -1.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Decides samples and ties, with the rows' ids, and seeds the classifiers.
 
@@ -113,6 +117,7 @@ class CoTraining(PseudoLabelClassifier):
         n_components: PerView[int | str | None] = "auto",
         max_rows: int = 20_000,
         unlabelled: int | str | None = "auto",
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -125,6 +130,7 @@ class CoTraining(PseudoLabelClassifier):
         self.n_components = n_components
         self.max_rows = max_rows
         self.unlabelled = unlabelled
+        self.preprocess = preprocess
         self.random_state = random_state
 
     def _settings(self, passes: PassRunner) -> CoTrainingSettings:

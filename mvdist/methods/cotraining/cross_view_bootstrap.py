@@ -18,6 +18,7 @@ from mvdist.methods.cotraining.state import CoTrainingSettings, CoTrainingState,
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import class_array
 from mvdist.model.parameters import PerView
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.unlabelled import blank_labels
 from mvdist.reductions.classes import ClassCounts, Counts, class_codes
 from mvdist.reductions.combined import Together
@@ -53,6 +54,9 @@ class CrossViewBootstrap(PseudoLabelClassifier):
         The most rows with given labels, and the most with guessed ones, that are learnt from.
     unlabelled : {-1, None, "auto"}, default="auto"
         -1 if that marks a row without a label, or None if -1 is a class. "auto" refuses -1.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Decides samples and ties, with the rows' ids, and seeds the classifiers.
 
@@ -95,6 +99,7 @@ class CrossViewBootstrap(PseudoLabelClassifier):
         n_components: PerView[int | str | None] = "auto",
         max_rows: int = 20_000,
         unlabelled: int | str | None = "auto",
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -103,6 +108,7 @@ class CrossViewBootstrap(PseudoLabelClassifier):
         self.n_components = n_components
         self.max_rows = max_rows
         self.unlabelled = unlabelled
+        self.preprocess = preprocess
         self.random_state = random_state
 
     def _settings(self, passes: PassRunner) -> CoTrainingSettings:

@@ -153,7 +153,7 @@ class CoTrainingState:
 
     @property
     def _row_bytes(self) -> float:
-        as_stored = self.passes.corpus.row_bytes if None in self.maps.values() else 0
+        as_stored = self.passes.row_bytes if None in self.maps.values() else 0
         return as_stored + 8 * sum(each.width for each in self.maps.values() if each) + 64
 
     def _feature_map(self, view: str, sample: Matrix) -> FeatureMap | None:

@@ -21,6 +21,7 @@ from mvdist.model.classifier import Classifier
 from mvdist.model.decider import Decider, Rule
 from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import seed_of
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.tables import Table
 from mvdist.model.tags import Tags
 from mvdist.reductions.usable_rows import count_views
@@ -72,6 +73,9 @@ class ViewDisagreement(Classifier):
     corrected : bool, default=True
         Whether to divide by the references' density, which otherwise hides a common background, and
         let no row rest on its own kernel. False gives the plain estimate.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Decides the samples, with the rows' ids.
 
@@ -110,12 +114,14 @@ class ViewDisagreement(Classifier):
         threshold: float | str = "auto",
         n_references: int = 500,
         corrected: bool = True,
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.threshold = threshold
         self.n_references = n_references
         self.corrected = corrected
+        self.preprocess = preprocess
         self.random_state = random_state
 
     @property

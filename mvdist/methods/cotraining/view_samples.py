@@ -33,7 +33,7 @@ def sample_views(passes: PassRunner, seed: int) -> ViewSamples:
         size = min(_SAMPLE_ROWS, passes.n_rows)
         if not spec.sparse:
             size = min(size, max(_FEWEST_SAMPLED, _SAMPLE_CELLS // spec.width))
-        row_bytes = passes.corpus.row_bytes if spec.sparse else None
+        row_bytes = passes.row_bytes if spec.sparse else None
         parts[view] = OnViews(RowSample({view: spec.width}, size, seed, row_bytes), (view,))
     found = passes.run(Together(parts), "Sampling rows")
     for view in views:

@@ -9,6 +9,7 @@ from mvdist.fitting.kernel_correlation import (
 )
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -27,8 +28,9 @@ class KernelCCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : int, default=2
+    n_components : int or "auto", default=2
         How many components to keep.
+        "auto" keeps those that help on held-out rows.
     n_landmarks : int, default=500
         The most landmarks that a view has.
     kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
@@ -45,9 +47,13 @@ class KernelCCA(SharedSpace):
         Before the kernel, True standardises the columns, "range" centres them and divides by their
         range, "shared" then weights them by how well the other views predict them, "odd" rescales
         only those in very different units, and False leaves them.
-    partial_rows : bool, default=False
-        Whether to learn also from rows that have two views but not all. An absent view then counts
+    partial_rows : bool or "auto", default="auto"
+        Whether to learn also from rows that have two views but not all, as "auto" does if there
+        are any. An absent view then counts
         as its mean features.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a view of covariates, such as batch or age. A spline basis of them is regressed
         out of the other views' columns, and then out of their features. New rows need that view.
@@ -75,11 +81,17 @@ class KernelCCA(SharedSpace):
     array([1.])
     """
 
-    tags = Tags(confounds="summaries", partial_rows=True, wide_views=True, predicts_views=True)
+    tags = Tags(
+        confounds="summaries",
+        partial_rows=True,
+        wide_views=True,
+        finds_components=True,
+        predicts_views=True,
+    )
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         n_landmarks: PerView[int] = 500,
         kernel: PerView[str] = "rbf",
@@ -89,7 +101,8 @@ class KernelCCA(SharedSpace):
         landmarks: str = "uniform",
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
-        partial_rows: bool = False,
+        partial_rows: bool | str = "auto",
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
@@ -103,12 +116,13 @@ class KernelCCA(SharedSpace):
         self.shrinkage = shrinkage
         self.scale = scale
         self.partial_rows = partial_rows
+        self.preprocess = preprocess
         self.confounds = confounds
         self.random_state = random_state
 
     def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration | None:
         # The declared test regresses only the features, which leaves confounds' non-linear parts.
-        if passes.confounds or self.partial_rows:
+        if passes.confounds or self.uses_partial_rows(passes):
             return None
         settings = self._settings(passes)
         objective, kernels = settings.objective, settings.kernels
@@ -126,7 +140,7 @@ class KernelCCA(SharedSpace):
             landmarks=self.landmarks,
             shrinkage=self.shrinkage,
             scale=self.scale,
-            partial_rows=self.partial_rows,
+            partial_rows=self.uses_partial_rows(passes),
             random_state=self.random_state,
         )
 

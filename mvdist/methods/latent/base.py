@@ -9,6 +9,7 @@ from typing import Any, Self
 from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
+from mvdist.features.preprocessing import Preprocessing
 from mvdist.methods.latent.density import Density, RowPosteriors
 from mvdist.model.embedding import Embedding
 from mvdist.model.row_results import row_results
@@ -101,10 +102,12 @@ class LatentSpace(SharedSpace):
         density = self.fitted_.density
         scorer = Scorer.matching(density.maps, self.views_, corpus, density.confounding)
         matched = replace(density, maps=scorer.maps, confounding=scorer.confounding)
-        return row_results(
-            views, corpus, scorer.views, partial(_result, matched, result), row_shape
-        )
+        steps = self.fitted_.preprocessing_for(corpus)
+        of_block = partial(steps.by_slices, partial(_result, matched, result, steps))
+        return row_results(views, corpus, scorer.views, of_block, row_shape)
 
 
-def _result(density: Density, result: Callable[[RowPosteriors], Array], block: Block) -> Array:
-    return result(density.of_rows(block))
+def _result(
+    density: Density, result: Callable[[RowPosteriors], Array], steps: Preprocessing, block: Block
+) -> Array:
+    return result(density.of_rows(steps.applied(block)))

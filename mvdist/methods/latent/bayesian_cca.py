@@ -1,5 +1,6 @@
 """Variational Bayesian canonical correlation analysis."""
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -19,15 +20,16 @@ from mvdist.methods.latent.factors import canonical
 from mvdist.methods.latent.fitting import (
     checked_whitening,
     latent_embedding,
-    pattern_moments,
     pattern_widths,
     require_room,
     with_correlations,
 )
+from mvdist.methods.latent.held_out import choose_held_out, pattern_folds, stand_in
 from mvdist.methods.latent.variational import n_beyond_chance, variational_steps
 from mvdist.methods.latent.whitened import WhitenedViews, regress
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.parameters import count_or_auto, stopping_rule, true_or_false
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.tags import Tags
 
 _Settings = tuple[int | None, float, int]
@@ -55,6 +57,9 @@ class BayesianCCA(LatentSpace):
         It stops when an iteration raises the lower bound by less than this for each row.
     max_iter : int, default=5000
         The most iterations, after which it warns.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, on which the mean of every view
         depends linearly. Scores and likelihoods then need it too.
@@ -103,12 +108,14 @@ class BayesianCCA(LatentSpace):
         *,
         tol: float = 1e-6,
         max_iter: int = 5000,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         partial_rows: bool = False,
     ) -> None:
         self.n_components = n_components
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.confounds = confounds
         self.partial_rows = partial_rows
 
@@ -151,10 +158,13 @@ class BayesianCCA(LatentSpace):
 
     def _fit(self, passes: PassRunner, settings: _Settings) -> LatentEmbedding:
         most, tolerance, max_iter = settings
-        if self.partial_rows:
-            patterns = pattern_moments(passes)
+        # The priors decide on the components, so the stand-in only chooses how to predict.
+        objective = stand_in(passes, 1)
+        if self.partial_rows or objective.holds_out:
+            patterns, folds = pattern_folds(passes, objective)
         else:
-            patterns = {_COMPLETE: fold_moments(passes, None).moments}
+            patterns, folds = {_COMPLETE: fold_moments(passes, None).moments}, None
+        patterns = {p: patterns[p] for p in patterns if self.partial_rows or p == _COMPLETE}
         require_complete_rows(patterns.get(_COMPLETE, Moments()).n_rows, passes)
         with threads_for(max(passes.widths.values())):
             views = checked_whitening(passes, patterns)
@@ -175,6 +185,9 @@ class BayesianCCA(LatentSpace):
         report_complete_rows(views.n_rows, passes)
         if not embedding.n_components:
             warn("the rows support no shared component, so the scores have no columns")
+        else:
+            objective = replace(objective, n_components=embedding.n_components)
+            embedding = choose_held_out(passes, objective, folds).added_to(embedding)
         lower_bounds = np.array(bounds[1:]) - views.log_volume
         return embedding.with_details(
             lower_bound=float(lower_bounds[-1]), lower_bounds=lower_bounds, n_iter=len(lower_bounds)

@@ -155,6 +155,10 @@ def with_correlations(embedding: LatentEmbedding, patterns: ByPattern) -> Latent
         embedding,
         correlations=covariance.correlations(list(weights.values())),
         structure=structure_of(covariance, weights) if is_complete else None,
+        structure_covariances={
+            view: weights[view].T @ covariance.block(v, v) @ weights[view]
+            for v, view in enumerate(weights)
+        },
     )
 
 

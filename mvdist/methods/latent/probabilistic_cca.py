@@ -11,15 +11,16 @@ from mvdist.methods.latent.em import em_step, maximum_likelihood
 from mvdist.methods.latent.fitting import (
     checked_whitening,
     latent_embedding,
-    pattern_moments,
     require_room,
     with_correlations,
 )
+from mvdist.methods.latent.held_out import choose_held_out, pattern_folds, stand_in
 from mvdist.model.complete_rows import report_complete_rows
-from mvdist.model.parameters import positive_integer, stopping_rule
+from mvdist.model.parameters import count_or_auto, stopping_rule
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.tags import Tags
 
-_Settings = tuple[int, float, int]
+_Settings = tuple[int | None, float, int]
 
 
 class ProbabilisticCCA(LatentSpace):
@@ -34,12 +35,16 @@ class ProbabilisticCCA(LatentSpace):
 
     Parameters
     ----------
-    n_components : int, default=2
+    n_components : int or "auto", default=2
         The length of z, at most the second largest rank.
+        "auto" keeps those that help on held-out rows.
     tol : float, default=1e-7
         EM stops when an iteration gains less log-likelihood than this for each row.
     max_iter : int, default=2000
         The most iterations of EM, after which it warns.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, on which the mean of every view
         depends linearly. Scores and likelihoods then need it too.
@@ -74,6 +79,7 @@ class ProbabilisticCCA(LatentSpace):
     tags = Tags(
         confounds="summaries",
         partial_rows=True,
+        finds_components=True,
         predicts_views=True,
         partial_fit=True,
         column_moments=True,
@@ -81,35 +87,39 @@ class ProbabilisticCCA(LatentSpace):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         tol: float = 1e-7,
         max_iter: int = 2000,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
     ) -> None:
         self.n_components = n_components
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.confounds = confounds
 
     def _settings(self, passes: PassRunner) -> _Settings:
         require_room(passes, by_pattern=True)
-        return positive_integer("n_components", self.n_components), *stopping_rule(self)
+        return count_or_auto("n_components", self.n_components), *stopping_rule(self)
 
     def _fit(self, passes: PassRunner, settings: _Settings) -> LatentEmbedding:
         asked, tolerance, max_iter = settings
-        patterns = pattern_moments(passes)
+        objective = stand_in(passes, asked)
+        patterns, folds = pattern_folds(passes, objective)
         with threads_for(max(passes.widths.values())):
             views = checked_whitening(passes, patterns)
-            count = min(asked, sorted(views.ranks)[-2])
+            choice = choose_held_out(passes, objective, folds)
+            count = min(choice.n_components, sorted(views.ranks)[-2])
             factors, history, converged = maximum_likelihood(views, count, tolerance, max_iter)
             log_likelihoods = np.array(history or [em_step(views, factors)[0]]) - views.log_volume
             embedding = with_correlations(latent_embedding(passes, views, factors), patterns)
         if not converged:
             warn_unconverged("EM", max_iter)
         report_complete_rows(views.n_rows, passes)
-        report_components(count, asked, passes.views, views.ranks)
-        return embedding.with_details(
+        report_components(count, choice.n_components, passes.views, views.ranks)
+        return choice.added_to(embedding).with_details(
             log_likelihood=float(log_likelihoods[-1]),
             log_likelihoods=log_likelihoods,
             n_iter=len(history),

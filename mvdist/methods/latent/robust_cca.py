@@ -1,6 +1,7 @@
 """Canonical correlation analysis that gives outliers little weight."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from operator import methodcaller
 from typing import Any
@@ -12,24 +13,30 @@ from mvdist.engine.runner import PassRunner
 from mvdist.fitting.correlation import report_components
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
-from mvdist.methods.latent.fitting import latent_embedding, require_room
+from mvdist.methods.latent.fitting import density_of, latent_embedding, require_room
+from mvdist.methods.latent.held_out import HeldOutChoice, choose_held_out, pattern_folds, stand_in
 from mvdist.methods.latent.student import (
+    Start,
+    Step,
     StudentSettings,
     robust_start,
     student_steps,
     warn_of_followed_outliers,
+    without_outliers,
 )
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.parameters import (
-    positive_integer,
+    count_or_auto,
     positive_or_auto,
     stopping_rule,
     true_or_false,
 )
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.scores import Scorer
 from mvdist.model.tags import Tags
 from mvdist.reductions.combined import After
 from mvdist.reductions.moments import JointMoments
+from mvdist.selection.components import FIRST_COMPONENTS
 
 
 class RobustCCA(LatentSpace):
@@ -43,14 +50,18 @@ class RobustCCA(LatentSpace):
 
     Parameters
     ----------
-    n_components : int, default=2
+    n_components : int or "auto", default=2
         The length of z, at most the smaller rank.
+        "auto" keeps those that help on held-out rows.
     degrees_of_freedom : float or "auto", default=4
         nu. "auto" takes the most likely from 1 to 1,024.
     tol : float, default=1e-8
         EM stops when a step changes the log-likelihood by less than this for each row.
     max_iter : int, default=200
         The most steps, after which it warns.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, on which the mean of every view
         depends linearly. Scores and likelihoods then need it too. The slopes are least squares in
@@ -87,15 +98,22 @@ class RobustCCA(LatentSpace):
     17
     """
 
-    tags = Tags(two_views_only=True, confounds="summaries", partial_rows=True, predicts_views=True)
+    tags = Tags(
+        two_views_only=True,
+        confounds="summaries",
+        partial_rows=True,
+        finds_components=True,
+        predicts_views=True,
+    )
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         degrees_of_freedom: float | str = 4.0,
         tol: float = 1e-8,
         max_iter: int = 200,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         partial_rows: bool = False,
     ) -> None:
@@ -103,6 +121,7 @@ class RobustCCA(LatentSpace):
         self.degrees_of_freedom = degrees_of_freedom
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.confounds = confounds
         self.partial_rows = partial_rows
 
@@ -127,22 +146,23 @@ class RobustCCA(LatentSpace):
     def _settings(self, passes: PassRunner) -> StudentSettings:
         partial_rows = true_or_false("partial_rows", self.partial_rows)
         require_room(passes, by_pattern=partial_rows)
+        count = count_or_auto("n_components", self.n_components)
         return StudentSettings(
-            positive_integer("n_components", self.n_components),
+            count or FIRST_COMPONENTS,
+            count is None,
             positive_or_auto("degrees_of_freedom", self.degrees_of_freedom),
             partial_rows,
             *stopping_rule(self),
         )
 
     def _fit(self, passes: PassRunner, settings: StudentSettings) -> LatentEmbedding:
-        start, history = robust_start(passes, settings), [-np.inf]
-        for step in islice(student_steps(passes.uncached(), start, settings), settings.max_iter):
-            history.append(step.log_likelihood)
-            if abs(history[-1] - history[-2]) <= settings.tolerance * step.views.n_rows:
-                break
-        else:
-            warn_unconverged("EM", settings.max_iter)
-        embedding = latent_embedding(passes, step.views, step.factors)
+        start = robust_start(passes, settings)
+        step, history = _maximise(passes, start, settings)
+        choice = _choose_without_outliers(passes, step, settings)
+        if choice.n_components != settings.n_components:
+            settings = settings._replace(n_components=choice.n_components)
+            step, history = _maximise(passes, start, settings)
+        embedding = choice.added_to(latent_embedding(passes, step.views, step.factors))
         warn_of_followed_outliers(start, embedding, step.degrees)
         count = embedding.n_components
         report_components(count, settings.n_components, passes.views, step.views.ranks)
@@ -154,6 +174,32 @@ class RobustCCA(LatentSpace):
         return replace(embedding, correlations=scores.correlations()).with_details(
             degrees_of_freedom=step.degrees,
             log_likelihood=step.log_likelihood,
-            log_likelihoods=np.array(history[1:]),
-            n_iter=len(history) - 1,
+            log_likelihoods=np.array(history),
+            n_iter=len(history),
         )
+
+
+def _maximise(
+    passes: PassRunner, start: Start, settings: StudentSettings
+) -> tuple[Step, list[float]]:
+    """Return the last step of EM, and the log-likelihood after each step."""
+    history = [-np.inf]
+    for step in islice(student_steps(passes.uncached(), start, settings), settings.max_iter):
+        history.append(step.log_likelihood)
+        if abs(history[-1] - history[-2]) <= settings.tolerance * step.views.n_rows:
+            break
+    else:
+        warn_unconverged("EM", settings.max_iter)
+    return step, history[1:]
+
+
+def _choose_without_outliers(
+    passes: PassRunner, step: Step, settings: StudentSettings
+) -> HeldOutChoice:
+    """The CCA that stands in for the model is not robust, so it must not see the outliers."""
+    objective = stand_in(passes, None if settings.finds_components else settings.n_components)
+    if objective.fold_seed is None:
+        return choose_held_out(passes, objective, None)
+    inliers = partial(without_outliers, density_of(passes, step.views, step.factors), step.degrees)
+    passes = passes.uncached().changed(inliers, passes.all_views)
+    return choose_held_out(passes, objective, pattern_folds(passes, objective)[1])

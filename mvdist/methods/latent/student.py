@@ -47,9 +47,13 @@ _SETTLED_ROWS, _MOST_REGRESSIONS = 0.01, 10
 
 
 class StudentSettings(NamedTuple):
-    """The checked parameters. `degrees` is None if they are to be found."""
+    """The checked parameters. `degrees` is None if they are to be found.
+
+    With `finds_components`, `n_components` is only how many a first fit has.
+    """
 
     n_components: int
+    finds_components: bool
     degrees: float | None
     partial_rows: bool
     tolerance: float
@@ -149,6 +153,11 @@ def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees:
             f"{n_followed:,} sampled rows lie far from the rest, but are so many and so alike "
             "that the model follows them; look for a code for missing values or a faulty batch"
         )
+
+
+def without_outliers(density: Density, degrees: float, block: Block) -> Block:
+    """Return the rows that still move a model with this density."""
+    return block.take(density.of_rows(block).weights(degrees) > _STILL_COUNTS)
 
 
 def _weighing(passes: PassRunner, settings: StudentSettings, density: Density) -> Reweighted:

@@ -11,6 +11,7 @@ from mvdist.fitting.objective import (
 )
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.model.embedding import Embedding
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -24,8 +25,12 @@ class CCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep, at most the smaller rank.
+        "auto" keeps those that help on held-out rows.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scoring
         new rows then needs it too.
@@ -54,13 +59,21 @@ class CCA(SharedSpace):
     tags = Tags(
         two_views_only=True,
         confounds="summaries",
+        finds_components=True,
         predicts_views=True,
         partial_fit=True,
         column_moments=True,
     )
 
-    def __init__(self, n_components: int = 2, *, confounds: str | None = None) -> None:
+    def __init__(
+        self,
+        n_components: int | str = 2,
+        *,
+        preprocess: Preprocess = None,
+        confounds: str | None = None,
+    ) -> None:
         self.n_components = n_components
+        self.preprocess = preprocess
         self.confounds = confounds
 
     def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration:

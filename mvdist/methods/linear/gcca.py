@@ -15,7 +15,8 @@ from mvdist.linalg.ascent import SCHEMES
 from mvdist.linalg.criteria import Criterion, maxvar
 from mvdist.methods.linear.stagewise import Stagewise, genvar, minvar
 from mvdist.model.embedding import Embedding
-from mvdist.model.parameters import PerView, one_of, stopping_rule, true_or_false
+from mvdist.model.parameters import PerView, one_of, stopping_rule
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -31,14 +32,16 @@ class GCCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep, at most the second largest rank for "maxvar" and the smallest
         rank otherwise.
+        "auto" keeps those that help on held-out rows.
     criterion : {"maxvar", "sumcor", "ssqcor", "genvar", "minvar"}
         "sumcor" and "ssqcor" maximise the sum of Φ's entries off the diagonal, or of their squares.
         "genvar" and "minvar" minimise Φ's determinant or its smallest eigenvalue.
-    partial_rows : bool
-        Whether "maxvar" also learns from rows that have two views but not all.
+    partial_rows : bool or "auto"
+        Whether "maxvar" also learns from rows that have two views but not all. "auto" does so if
+        there are any.
     shrinkage : float or "auto", for all views or for each
         c, from 0 (none) to 1 (partial least squares). "auto" is chosen on held-out rows.
     scale : bool, "view" or "auto", for all views or for each
@@ -47,6 +50,9 @@ class GCCA(SharedSpace):
     tol, max_iter : float, int
         "sumcor", "ssqcor" and "genvar" stop when a cycle over the views moves no whitened direction
         by `tol`, or with a warning after `max_iter` cycles.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scoring
         new rows then needs it too.
@@ -84,6 +90,7 @@ class GCCA(SharedSpace):
         confounds="summaries",
         partial_rows=True,
         wide_views=True,
+        finds_components=True,
         predicts_views=True,
         partial_fit=True,
         column_moments=True,
@@ -91,14 +98,15 @@ class GCCA(SharedSpace):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         criterion: str = "maxvar",
-        partial_rows: bool = False,
+        partial_rows: bool | str = "auto",
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
         tol: float = 1e-8,
         max_iter: int = 10_000,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         route: str = "auto",
         random_state: int = 0,
@@ -110,12 +118,13 @@ class GCCA(SharedSpace):
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.confounds = confounds
         self.route = route
         self.random_state = random_state
 
     def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration | None:
-        if self.partial_rows:
+        if self.uses_partial_rows(passes):
             return None
         objective = self._settings(passes)
         return RidgeDeclaration(objective.requests, objective.criterion)
@@ -126,7 +135,7 @@ class GCCA(SharedSpace):
         ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
         criteria = _criteria(ascent)
         name = one_of(*criteria)("criterion", self.criterion)
-        if true_or_false("partial_rows", self.partial_rows) and name != "maxvar":
+        if self.uses_partial_rows(passes) and name != "maxvar":
             raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
         requests = linear_requests(views, self.shrinkage, self.scale)
         trial = _criteria(replace(ascent, trial=True))[name]
@@ -135,7 +144,11 @@ class GCCA(SharedSpace):
         )
 
     def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
-        return fit_linear(passes, settings, self.partial_rows)
+        return fit_linear(passes, settings, self.uses_partial_rows(passes))
+
+    def uses_partial_rows(self, passes: PassRunner) -> bool:
+        can_choose = self.criterion == "maxvar" or self.partial_rows != "auto"
+        return can_choose and super().uses_partial_rows(passes)
 
 
 def _criteria(ascent: Stagewise) -> dict[str, Criterion]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from mvdist.engine.runner import PassRunner
-from mvdist.fitting.connections import connection_matrix
+from mvdist.fitting.connections import connection_matrix, linked_positions
 from mvdist.fitting.declared import RidgeDeclaration
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import (
@@ -15,6 +15,7 @@ from mvdist.linalg.ascent import SCHEMES
 from mvdist.methods.linear.stagewise import Regressing
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of, stopping_rule, true_or_false
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -30,8 +31,9 @@ class RGCCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep, at most the smallest rank.
+        "auto" keeps those that help on held-out rows.
     connection : array (views, views), DataFrame or dict of dicts, optional
         c, symmetric and with a zero diagonal, in the order of the views or by their names. None
         links every pair.
@@ -47,11 +49,15 @@ class RGCCA(SharedSpace):
     tol, max_iter : float, int
         A component is done when a cycle over the views moves no whitened direction by `tol`, or
         with a warning after `max_iter` cycles.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scoring
         new rows then needs it too.
-    partial_rows : bool
-        Whether it also learns from rows that have two views but not all. An absent view then counts
+    partial_rows : bool or "auto"
+        Whether it also learns from rows that have two views but not all, as "auto" does if there
+        are any. An absent view then counts
         as its mean.
     route : {"auto", "covariance", "rows", "subspace"}
         For wide views, "rows" is exact and suits few rows, and "subspace" is approximate and takes
@@ -65,6 +71,9 @@ class RGCCA(SharedSpace):
         For each view, to be applied to its centred rows. Named columns give DataFrames.
     correlations_, cv_correlations_ : array (components,)
         Of the views' scores on the training rows, and on held-out rows if anything was chosen.
+        They are means over the `linked_pairs_`.
+    linked_pairs_ : list of (str, str)
+        The pairs of views that `connection` links.
     objective_ : array (components,)
         The maximum, in the order found. `criterion_` is the same, under its name in R.
     shrinkage_, scale_, ranks_ : dict
@@ -88,6 +97,7 @@ class RGCCA(SharedSpace):
         confounds="summaries",
         partial_rows=True,
         wide_views=True,
+        finds_components=True,
         predicts_views=True,
         partial_fit=True,
         column_moments=True,
@@ -95,7 +105,7 @@ class RGCCA(SharedSpace):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         connection: Any = None,
         scheme: str = "factorial",
@@ -104,8 +114,9 @@ class RGCCA(SharedSpace):
         scale: PerView[bool | str] = "auto",
         tol: float = 1e-8,
         max_iter: int = 10_000,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
-        partial_rows: bool = False,
+        partial_rows: bool | str = "auto",
         route: str = "auto",
         random_state: int = 0,
     ) -> None:
@@ -117,13 +128,21 @@ class RGCCA(SharedSpace):
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.confounds = confounds
         self.partial_rows = partial_rows
         self.route = route
         self.random_state = random_state
 
+    @property
+    def linked_pairs_(self) -> list[tuple[str, str]]:
+        """The pairs of views that `connection` links."""
+        views = list(self.maps_)
+        positions = linked_positions(connection_matrix(self.connection, views))
+        return [(views[first], views[second]) for first, second in positions]
+
     def resampling_problem(self, passes: PassRunner) -> RidgeDeclaration | None:
-        if self.partial_rows:
+        if self.uses_partial_rows(passes):
             return None
         objective, links = self._settings(passes), connection_matrix(self.connection, passes.views)
         return RidgeDeclaration(objective.requests, objective.criterion, links)
@@ -133,17 +152,18 @@ class RGCCA(SharedSpace):
         scheme = SCHEMES[one_of(*SCHEMES)("scheme", self.scheme)]
         links = connection_matrix(self.connection, views)
         ascent = Regressing(scheme, links, *stopping_rule(self))
-        true_or_false("partial_rows", self.partial_rows)
+        self.uses_partial_rows(passes)
         block = true_or_false("scale_blocks", self.scale_blocks)
         requests = linear_requests(views, self.shrinkage, self.scale)
         requests = {view: replace(request, block=block) for view, request in requests.items()}
         trial = replace(ascent, trial=True)
-        return Objective.checked(
+        objective = Objective.checked(
             requests, ascent, self.n_components, self.random_state, self.route, trial
         )
+        return replace(objective, pairs=linked_positions(links))
 
     def _fit(self, passes: PassRunner, settings: Objective) -> Embedding:
-        embedding = fit_linear(passes, settings, self.partial_rows)
+        embedding = fit_linear(passes, settings, self.uses_partial_rows(passes))
         # `scale_` tells what was done to the columns, before the view as a whole was scaled.
         of_columns: dict[Any, bool] = {"block": True, "inertia": False}
         scales = {view: of_columns.get(s, s) for view, s in embedding.details["scale"].items()}

@@ -10,6 +10,7 @@ from mvdist.fitting.objective import (
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
+from mvdist.model.preprocess import Preprocess
 from mvdist.model.shared_space import SharedSpace
 from mvdist.model.tags import Tags
 
@@ -23,13 +24,17 @@ class RidgeCCA(SharedSpace):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep, at most the smaller rank.
+        "auto" keeps those that help on held-out rows.
     shrinkage : float or "auto", for all views or for each
         c, from 0 (none) to 1 (partial least squares). "auto" is chosen on held-out rows.
     scale : bool, "view" or "auto", for all views or for each
         Before shrinkage, True standardises the columns, False leaves them, and "view" divides them
         all by their median deviation. "auto" is chosen on held-out rows.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scoring
         new rows then needs it too.
@@ -67,6 +72,7 @@ class RidgeCCA(SharedSpace):
         two_views_only=True,
         confounds="summaries",
         wide_views=True,
+        finds_components=True,
         predicts_views=True,
         partial_fit=True,
         column_moments=True,
@@ -74,10 +80,11 @@ class RidgeCCA(SharedSpace):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         route: str = "auto",
         random_state: int = 0,
@@ -85,6 +92,7 @@ class RidgeCCA(SharedSpace):
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
+        self.preprocess = preprocess
         self.confounds = confounds
         self.route = route
         self.random_state = random_state

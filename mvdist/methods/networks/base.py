@@ -137,7 +137,9 @@ class ImageNetwork(Classifier):
         none = sparse.csr_array((0, network.width), dtype=np.float32)
         return sparse.vstack([none, *(rows for part in parts for rows in part)], format="csr")
 
-    def fit_transform(self, views: Views, y: Any = None, *, groups: Any = None) -> sparse.csr_array:
+    def fit_transform(
+        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
+    ) -> sparse.csr_array:
         """Fit the model, and return the features of the same images.
 
         Parameters
@@ -148,13 +150,15 @@ class ImageNetwork(Classifier):
             Labels, with None for a row without one. Without any, no classifier is trained.
         groups : array (rows,) or Series, optional
             Rows with the same value are held out together when probabilities are calibrated.
+        ordered : bool, optional
+            Whether the rows are a series. By default the fit finds that out.
 
         Returns
         -------
         csr_array of shape (rows, n_features_out_)
             In float32. A row that lacks a view is empty.
         """
-        return self.fit(views, y, groups=groups).transform(views)
+        return self.fit(views, y, groups=groups, ordered=ordered).transform(views)
 
     def write_scores(self, views: Views, path: PathLike, *, overwrite: bool = False) -> None:
         """Have the workers write a corpus with the sparse view "features", ids, labels and groups.

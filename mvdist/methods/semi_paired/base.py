@@ -14,7 +14,12 @@ from mvdist.methods.semi_paired.embedding import candidate_embedding
 from mvdist.methods.semi_paired.features import feature_options
 from mvdist.methods.semi_paired.links import FEWEST_PAIRS, Link, link_correlations, moments_by_views
 from mvdist.methods.semi_paired.problem import Problem
-from mvdist.methods.semi_paired.search import PairValidator, candidate_at, select_candidate
+from mvdist.methods.semi_paired.search import (
+    PairValidator,
+    candidate_at,
+    select_candidate,
+    with_components,
+)
 from mvdist.methods.semi_paired.settings import SemiPairedSettings
 from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
@@ -26,7 +31,13 @@ from mvdist.reductions.training_notes import TakeNotes
 class SemiPaired(SharedSpace):
     """Base of the methods that use every row, whichever views it has."""
 
-    tags = Tags(confounds="summaries", partial_rows=True, wide_views=True, predicts_views=True)
+    tags = Tags(
+        confounds="summaries",
+        partial_rows=True,
+        wide_views=True,
+        finds_components=True,
+        predicts_views=True,
+    )
 
     def correlations(self, views: Views) -> Array:
         """Correlate the views' scores on these rows, in one pass.
@@ -67,6 +78,7 @@ class SemiPaired(SharedSpace):
     def _fit(self, passes: PassRunner, settings: SemiPairedSettings) -> Embedding:
         (terms,) = settings.methods
         problems = [Problem(features, settings) for features in feature_options(passes, settings)]
+        problems = list(with_components(problems))
         if not settings.validate:
             scales = [options[0] for options in problems[0].scales]
             candidate = candidate_at(problems[0], terms, scales)

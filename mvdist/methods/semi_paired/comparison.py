@@ -13,16 +13,14 @@ from mvdist.arrays import Array
 from mvdist.compute.neighbours import cosines
 from mvdist.data.hashing import hash_names
 from mvdist.errors import InputError
-from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate
 from mvdist.methods.semi_paired.problem import Problem
-from mvdist.methods.semi_paired.search import PairValidator, tune_terms
+from mvdist.methods.semi_paired.search import PairValidator, plain_pairs_validation, tune_terms
 from mvdist.methods.semi_paired.settings import Terms
 from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.search import TIE, best
 from mvdist.selection.tuning import RidgeSearch
-from mvdist.selection.validation import RidgeValidation
 
 _BASELINE = Terms("RidgeCCA", pairs_only=True)
 _ROUNDS = (1, 2, 4)
@@ -76,14 +74,7 @@ class MethodSelector:
 
     def __init__(self, validator: PairValidator, accuracy: CrossViewAccuracy | None) -> None:
         self._validator, self._problem, self._accuracy = validator, validator.problem, accuracy
-        moments, folds = self._problem.moments, validator.folds
-        self._ridge = RidgeValidation(
-            folds,
-            {fold: moments.pair_covariance([fold], frozenset([fold])) for fold in folds.sizes},
-            lambda left_out: moments.pair_covariance(moments.training_folds(left_out), left_out),
-            sum_of_covariances,
-            validator.n_components,
-        )
+        self._ridge = plain_pairs_validation(self._problem.moments, validator.n_components)
         self._candidates = cache(self._tune_methods)
         self._by_fold = cache(self._score_folds)
 
@@ -98,11 +89,8 @@ class MethodSelector:
         """Return a row for each candidate, ridge CCA first."""
         chosen = self.choose()
         return [
-            {
-                "method": candidate.terms.method,
-                "rounds": candidate.rounds,
-                "scale": list(self._problem.column_scales(candidate).values()),
-                "shrinkage": [setting.shrinkage for setting in candidate.settings],
+            self._row(candidate)
+            | {
                 "correlation": self._validator.correlation(candidate),
                 **({"accuracy": self._score(candidate, NO_FOLDS)} if self._accuracy else {}),
                 "to_beat": self._to_beat(candidate, NO_FOLDS) if index else None,
@@ -111,14 +99,22 @@ class MethodSelector:
             for index, candidate in enumerate(self._candidates(NO_FOLDS))
         ]
 
+    def _row(self, candidate: SemiPairedCandidate) -> dict[str, Any]:
+        return {
+            "method": candidate.terms.method,
+            "rounds": candidate.rounds,
+            "scale": list(self._problem.column_scales(candidate).values()),
+            "shrinkage": [setting.shrinkage for setting in candidate.settings],
+        }
+
+    def _baseline(self, hidden: FoldSet) -> SemiPairedCandidate:
+        search = RidgeSearch(self._ridge, self._problem.requests, hidden)
+        return SemiPairedCandidate(_BASELINE, search.choose())
+
     def _tune_methods(self, hidden: FoldSet) -> list[SemiPairedCandidate]:
         """Return ridge CCA, each method at its best, and the best of all with rounds of matches."""
         problem, score = self._problem, partial(self._score, hidden=hidden)
-        candidates = [
-            SemiPairedCandidate(
-                _BASELINE, RidgeSearch(self._ridge, problem.requests, hidden).choose()
-            )
-        ]
+        candidates = [self._baseline(hidden)]
         candidates += [tune_terms(problem, terms, score) for terms in self._methods(hidden)]
         leader = previous = best(candidates, score)
         for rounds in _ROUNDS if problem.moments.n_rows > problem.moments.n_paired else ():

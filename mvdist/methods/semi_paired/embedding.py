@@ -1,5 +1,6 @@
 """From the chosen candidate's weights on the features to an `Embedding` of the views' columns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,15 +10,19 @@ from scipy.linalg import block_diag
 from mvdist.arrays import Array
 from mvdist.errors import InputError, warn
 from mvdist.features.maps import Chain, Confounding, Projection
-from mvdist.fitting.correlation import padded_with_nan, report_components
+from mvdist.features.search_space import SearchSpace
+from mvdist.fitting.correlation import padded_with_nan, report_components, with_choice_facts
 from mvdist.fitting.degeneracy import refuse_forced_correlations
 from mvdist.fitting.kernel_maps import gamma_of
 from mvdist.fitting.partial_rows import likeliest_covariance
 from mvdist.linalg.confounds import Regression
-from mvdist.linalg.structure import within_view_structure
+from mvdist.linalg.structure import within_view_covariances, within_view_structure
+from mvdist.linalg.whitening import positive_eigenpairs
 from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate, component_signs
 from mvdist.methods.semi_paired.links import link_correlations, of_folds
 from mvdist.methods.semi_paired.problem import Problem
+from mvdist.methods.semi_paired.search import held_out_facts
+from mvdist.methods.semi_paired.settings import SELF_LEARNING
 from mvdist.model.embedding import Embedding
 from mvdist.reductions.presence import ByPattern
 
@@ -42,7 +47,7 @@ def candidate_embedding(
     weights, objective = problem.fit(candidate)
     if not (count := len(objective)):
         raise InputError("the paired rows of the views have no covariance at all")
-    report_components(count, problem.settings.n_components, moments.views, problem.ranks)
+    report_components(count, problem.n_wanted(candidate), moments.views, problem.ranks)
 
     pairs = of_folds(moments.pairs, moments.training_folds())
     scores: ByPattern = {
@@ -69,7 +74,48 @@ def candidate_embedding(
         column_covariances=column_covariances,
         column_origins={v: fit.origin for v, fit in fits.items() if fit.origin is not None} or None,
     )
+    if candidate.terms == SELF_LEARNING:
+        embedding = _with_loadings(embedding, problem, weights)
+        return _as_self_learned(embedding, problem)
+    plain_pairs = moments.pair_covariance(moments.training_folds())
+    of_features = [weights[view][:width] for view, width in enumerate(plain_pairs.widths)]
+    facts = held_out_facts(problem, candidate)
+    embedding = with_choice_facts(embedding, facts, of_features, plain_pairs)
     return embedding if kernels else _with_loadings(embedding, problem, weights)
+
+
+def unweighted_space(views: Sequence[str], count: int) -> SearchSpace:
+    """Return the space of self-learned scores, whose sizes already say how much each counts."""
+    metric = SearchSpace.weighted(views, np.zeros(count)).metric
+    return SearchSpace(metric, {view: np.ones(count) for view in views})
+
+
+def _as_self_learned(embedding: Embedding, problem: Problem) -> Embedding:
+    """Return the embedding with what `match` and `predict` need of self-learned components.
+
+    The pairs may be fewer than the components, too few for the covariance of their scores. Each
+    view's own comes from all its rows, and the views are linked component by component.
+    """
+    within, views = embedding.structure_covariances or {}, list(embedding.maps)
+    roots = {view: _square_root(within[view]) for view in views}
+    linked = embedding.correlations.clip(0, 1)
+    blocks = [[within[a] if a == b else roots[a] * linked @ roots[b] for b in views] for a in views]
+    column_covariances = {
+        view: covariance.matrix @ embedding.linear_weights()[view]
+        for view, covariance in zip(views, problem.moments.covariances, strict=True)
+    }
+    n_helpful = problem.self_learned.n_helpful
+    return replace(
+        embedding.with_details(more_would_hold=2 * embedding.n_components <= n_helpful),
+        chosen_space=unweighted_space(views, embedding.n_components),
+        score_covariance=np.block(blocks),
+        column_covariances=column_covariances,
+    )
+
+
+def _square_root(covariance: Array) -> Array:
+    variances, axes = positive_eigenpairs(covariance)
+    return axes * np.sqrt(variances) @ axes.T
 
 
 def _linear_fit(problem: Problem, candidate: SemiPairedCandidate, view: int) -> _ViewFit:
@@ -118,7 +164,9 @@ def _with_loadings(embedding: Embedding, problem: Problem, weights: list[Array])
             products[name], deviations[name] = wide.span.in_columns(products[name]), wide.deviations
     of_columns = embedding.linear_weights()
     embedding = replace(
-        embedding, structure=within_view_structure(of_columns, products, deviations)
+        embedding,
+        structure=within_view_structure(of_columns, products, deviations),
+        structure_covariances=within_view_covariances(of_columns, products),
     )
     if not problem.features.wide:
         return embedding

@@ -11,6 +11,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.engine.sources import Pass, SummarySource
 from mvdist.features.maps import Chain, FeatureMap
 from mvdist.features.nystroem import Nystroem
+from mvdist.features.preprocessing import Preprocessing
 from mvdist.fitting.kernel_maps import KernelBuilder
 from mvdist.fitting.wide.columns import Columns
 from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
@@ -130,7 +131,8 @@ def _in_memory(passes: PassRunner, block: Block) -> PassRunner:
     """Return a runner that summarises this block in place of the corpus."""
     views = {view: ViewSpec(block.values[view].shape[1], "float64") for view in passes.all_views}
     source = _OneBlock(passes.corpus, block)
-    return replace(passes, source=source, take_notes=None).changed(lambda rows: rows, views)
+    in_memory = replace(passes, source=source, take_notes=None, preprocessing=Preprocessing())
+    return in_memory.changed(lambda rows: rows, views)
 
 
 class _OneBlock(SummarySource):

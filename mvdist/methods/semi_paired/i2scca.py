@@ -7,6 +7,7 @@ from mvdist.fitting.kernel_maps import kernel_requests
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.settings import I2S_CCA, GraphSettings, SemiPairedSettings
 from mvdist.model.parameters import PerView, non_negative
+from mvdist.model.preprocess import Preprocess
 
 
 class I2SCCA(SemiPaired):
@@ -21,8 +22,9 @@ class I2SCCA(SemiPaired):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep. k clusters differ in k - 1 directions.
+        "auto" keeps those that help on held-out rows.
     n_clusters : int or "auto"
         How many clusters each view's graph is cut into.
     smoothness : float
@@ -43,6 +45,9 @@ class I2SCCA(SemiPaired):
         How many rows the kernel's features are made from.
     gamma : float or "auto", for all views or for each
         The kernel's scale. "auto" is the reciprocal of the median distance.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of each other view on all
         rows that have both. Scoring new rows then needs it too.
@@ -79,7 +84,7 @@ class I2SCCA(SemiPaired):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         n_clusters: int | str = "auto",
         smoothness: float = I2S_CCA.smoothness,
@@ -91,6 +96,7 @@ class I2SCCA(SemiPaired):
         kernel: PerView[str] | None = None,
         n_landmarks: PerView[int] = 500,
         gamma: PerView[float | str] = "auto",
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
@@ -105,6 +111,7 @@ class I2SCCA(SemiPaired):
         self.kernel = kernel
         self.n_landmarks = n_landmarks
         self.gamma = gamma
+        self.preprocess = preprocess
         self.confounds = confounds
         self.random_state = random_state
 

@@ -116,6 +116,11 @@ class PairMoments:
         """Return the slopes (confounds, features) of `regressions(left_out)`."""
         return [regression.slopes for regression in self.regressions(left_out)]
 
+    def of_residuals(self, weights: Sequence[Array], left_out: FoldSet = NO_FOLDS) -> list[Array]:
+        """Add weights for the confounds, so that features give the scores of their residuals."""
+        both = zip(weights, self.slopes(left_out), strict=True)
+        return [np.vstack([of_view, -slopes @ of_view]) for of_view, slopes in both]
+
     def pooled(self, links: Links, left_out: FoldSet = NO_FOLDS) -> tuple[Covariance, Array]:
         """Return what `pool` gives for the residuals that `regressions(left_out)` leave."""
         covariance, factors = pool(links, self.widths)

@@ -4,6 +4,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.settings import NECA, PR_NECA, GraphSettings, SemiPairedSettings
 from mvdist.model.parameters import PerView, true_or_false
+from mvdist.model.preprocess import Preprocess
 
 
 class NeCA(SemiPaired):
@@ -15,8 +16,9 @@ class NeCA(SemiPaired):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep.
+        "auto" keeps those that help on held-out rows.
     pca : bool
         Whether shrinkage pulls towards the principal components of all rows. That is the
         PCA-regularised form, PRNeCA.
@@ -30,6 +32,9 @@ class NeCA(SemiPaired):
         view has more than 3,000 rows.
     n_neighbors, n_anchors : int
         How many neighbours a row has in an exact graph, and the most landmarks of an anchor graph.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of each other view on all
         rows that have both. Scoring new rows then needs it too.
@@ -64,7 +69,7 @@ class NeCA(SemiPaired):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         pca: bool = False,
         shrinkage: PerView[float | str] = "auto",
@@ -72,6 +77,7 @@ class NeCA(SemiPaired):
         graph: str = "auto",
         n_neighbors: int = 15,
         n_anchors: int = 500,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
@@ -82,6 +88,7 @@ class NeCA(SemiPaired):
         self.graph = graph
         self.n_neighbors = n_neighbors
         self.n_anchors = n_anchors
+        self.preprocess = preprocess
         self.confounds = confounds
         self.random_state = random_state
 

@@ -14,6 +14,7 @@ from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.decompositions import eigvalsh
 from mvdist.linalg.scaling import Scale, column_factors
 from mvdist.linalg.whitening import spectrum
+from mvdist.methods.semi_paired.alignment.shared_components import SelfLearnedComponents
 from mvdist.methods.semi_paired.anchors import anchor_graph_terms
 from mvdist.methods.semi_paired.confounds import residual
 from mvdist.methods.semi_paired.eigenproblem import (
@@ -26,7 +27,7 @@ from mvdist.methods.semi_paired.graph_terms import GraphKey, GraphTerms, exact_g
 from mvdist.methods.semi_paired.links import Link, Links, of_folds
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import MOST_EXACT_ROWS
-from mvdist.methods.semi_paired.settings import SemiPairedSettings
+from mvdist.methods.semi_paired.settings import SELF_LEARNING, SemiPairedSettings
 from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
@@ -55,9 +56,9 @@ class Problem:
 
     def __init__(self, features: Features, settings: SemiPairedSettings) -> None:
         self.features, self.settings = features, settings
-        self.requests, n_apart = list(features.requests.values()), N_FOLDS * settings.validate
+        self.requests = list(features.requests.values())
         self.moments = PairMoments(
-            features.passes, features.n_confounds, features.maps(), settings.seed, n_apart
+            features.passes, features.n_confounds, features.maps(), settings.seed, N_FOLDS
         )
         self.scales, self.ranks = [], []
         for request, covariance in zip(self.requests, self.moments.covariances, strict=True):
@@ -84,10 +85,25 @@ class Problem:
             )
         return exact_graph_terms(*arguments)
 
+    @cached_property
+    def self_learned(self) -> SelfLearnedComponents:
+        """What fits the candidate `SELF_LEARNING`. Unless asked to, it standardises no column."""
+        scales = [request.scale or "view" for request in self.requests]
+        samples, seed = self.features.samples, self.settings.seed
+        return SelfLearnedComponents(self.moments, samples, scales, seed)
+
+    def n_wanted(self, candidate: SemiPairedCandidate) -> int:
+        """Return how many components to ask of the candidate."""
+        if candidate.terms == SELF_LEARNING and self.settings.finds_components:
+            return self.self_learned.n_helpful
+        return self.settings.n_components
+
     def fit(
         self, candidate: SemiPairedCandidate, left_out: FoldSet = NO_FOLDS
     ) -> tuple[list[Array], Array]:
         """Return each view's weights (features and confounds, components), and the objective."""
+        if candidate.terms == SELF_LEARNING:
+            return self.self_learned.fit(left_out, self.n_wanted(candidate))
         return self._solution(candidate, left_out, self.settings.n_components)
 
     def column_scales(self, candidate: SemiPairedCandidate) -> dict[str, Scale]:
@@ -146,11 +162,8 @@ class Problem:
         roughness = list(map(self._roughness, candidate.graphs))
         with threads_for(max(pairs.widths), _WORTH_THREADS):
             weights, objective = solve_candidate(candidate, pairs, views, roughness, count)
-        # With these weights for the confounds, features give the scores of their residuals.
-        return [
-            factors[view] * np.vstack([weights[view], -slopes @ weights[view]])
-            for view, slopes in enumerate(self.moments.slopes(left_out))
-        ], objective
+        weights = list(map(np.multiply, factors, weights))
+        return self.moments.of_residuals(weights, left_out), objective
 
     def _links(self, graphs: tuple[GraphKey, ...], left_out: FoldSet) -> Links:
         pairs, folds = self.moments.pairs, self.moments.training_folds(left_out)

@@ -100,7 +100,7 @@ class Samples:
         together = Together({name: Together(parts) for name, parts in samplers.items()})
         require_local_memory(4 * together.summary_bytes)
         drawn = {
-            name: {key: _sorted(sample.rows) for key, sample in samples.items()}
+            name: {key: in_content_order(sample.rows) for key, sample in samples.items()}
             for name, samples in self._passes.run(together, "Sampling").items()
         }
         require_links(self._views, {ends: len(rows) for ends, rows in drawn["links"].items()})
@@ -111,7 +111,8 @@ class Samples:
         return RowSample(widths, min(limit, self._passes.n_rows), self._seed)
 
 
-def _sorted(rows: Block) -> Block:
+def in_content_order(rows: Block) -> Block:
+    """Return the rows as dense arrays, in a random order that depends only on their values."""
     rows = rows.take(np.lexsort((rows.content_keys(), rows.content_keys(list(rows.values)))))
     values = {view: np.ascontiguousarray(dense(matrix)) for view, matrix in rows.values.items()}
     return replace(rows, values=values)

@@ -5,12 +5,17 @@ are ridge CCA of the paired rows. `hidden` folds are those that a nested search 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from math import log10
 
 import numpy as np
 
 from mvdist.arrays import Array
+from mvdist.errors import InputError
+from mvdist.fitting.correlation import for_any_count
+from mvdist.fitting.ridge_choice import RidgeChoice, count_components, with_fold_fits
+from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale, typical_variance
 from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate
@@ -28,6 +33,7 @@ from mvdist.selection.folds import (
     spread,
 )
 from mvdist.selection.search import best, climb
+from mvdist.selection.validation import RidgeValidation
 
 # Ridges are powers of √10, in units of the view's typical variance.
 _STEPS = range(-12, 7)
@@ -55,6 +61,45 @@ class PairValidator(CrossValidator[SemiPairedCandidate]):
     def tuned(self, terms: Terms, hidden: FoldSet = NO_FOLDS) -> SemiPairedCandidate:
         """Return the method with the scales and shrinkage that correlate best."""
         return tune_terms(self.problem, terms, partial(self.correlation, hidden=hidden))
+
+
+def plain_pairs_validation(moments: PairMoments, n_components: int) -> RidgeValidation:
+    """Return what scores the settings of ridge CCA of the paired rows."""
+    folds = _folds_to_score(moments)
+    return RidgeValidation(
+        folds,
+        {fold: moments.pair_covariance([fold], frozenset([fold])) for fold in folds.sizes},
+        lambda left_out: moments.pair_covariance(moments.training_folds(left_out), left_out),
+        sum_of_covariances,
+        n_components,
+    )
+
+
+def with_components(problems: Sequence[Problem]) -> Sequence[Problem]:
+    """Under "auto", give the problems as many components as help the first one's plain pairs."""
+    first = problems[0]
+    if first.settings.finds_components:
+        validations = for_any_count(partial(plain_pairs_validation, first.moments, 1))
+        count = count_components(first.requests, [validations])
+        for problem in problems:
+            problem.settings = replace(problem.settings, n_components=count)
+    return problems
+
+
+def held_out_facts(problem: Problem, candidate: SemiPairedCandidate) -> RidgeChoice:
+    """Return how the candidate should predict a view, and whether more components would hold.
+
+    Ridge CCA of the pairs, with the candidate's settings, stands in for it.
+    """
+    settings = problem.settings
+    choice = RidgeChoice(settings.n_components, candidate.settings)
+    try:
+        validation = plain_pairs_validation(problem.moments, settings.n_components)
+    except InputError:
+        # Too few pairs to hold some out, which a fit with every setting given does not ask for.
+        return choice
+    fits = validation.fold_fits(candidate.settings, settings.n_components + 1)
+    return with_fold_fits(choice, fits, validation.folds, not settings.finds_components)
 
 
 def select_candidate(

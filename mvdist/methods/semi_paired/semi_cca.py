@@ -4,6 +4,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.settings import SEMI_CCA, SemiPairedSettings
 from mvdist.model.parameters import PerView
+from mvdist.model.preprocess import Preprocess
 
 
 class SemiCCA(SemiPaired):
@@ -16,13 +17,17 @@ class SemiCCA(SemiPaired):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep.
+        "auto" keeps those that help on held-out rows.
     shrinkage : float or "auto", for all views or for each
         c, from 0 to 1. "auto" is chosen on held-out pairs.
     scale : bool, "view" or "auto", for all views or for each
         True standardises the columns over all rows, False leaves them, and "view" divides them all
         by their median deviation. "auto" is chosen on held-out pairs.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of each other view on all
         rows that have both. Scoring new rows then needs it too.
@@ -55,16 +60,18 @@ class SemiCCA(SemiPaired):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
+        self.preprocess = preprocess
         self.confounds = confounds
         self.random_state = random_state
 

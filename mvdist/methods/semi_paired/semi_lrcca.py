@@ -6,6 +6,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.methods.semi_paired.base import SemiPaired
 from mvdist.methods.semi_paired.settings import SEMI_LRCCA, GraphSettings, SemiPairedSettings
 from mvdist.model.parameters import PerView, non_negative
+from mvdist.model.preprocess import Preprocess
 
 
 class SemiLRCCA(SemiPaired):
@@ -17,8 +18,9 @@ class SemiLRCCA(SemiPaired):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or "auto"
         How many components to keep.
+        "auto" keeps those that help on held-out rows.
     smoothness : float
         s, the weight of keeping neighbours' scores close. With 0 this is ridge CCA.
     shrinkage : float or "auto", for all views or for each
@@ -31,6 +33,9 @@ class SemiLRCCA(SemiPaired):
         view has more than 3,000 rows.
     n_neighbors, n_anchors : int
         How many neighbours a row has in an exact graph, and the most landmarks of an anchor graph.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of each other view on all
         rows that have both. Scoring new rows then needs it too.
@@ -65,7 +70,7 @@ class SemiLRCCA(SemiPaired):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         smoothness: float = SEMI_LRCCA.smoothness,
         shrinkage: PerView[float | str] = "auto",
@@ -73,6 +78,7 @@ class SemiLRCCA(SemiPaired):
         graph: str = "auto",
         n_neighbors: int = 15,
         n_anchors: int = 500,
+        preprocess: Preprocess = None,
         confounds: str | None = None,
         random_state: int = 0,
     ) -> None:
@@ -83,6 +89,7 @@ class SemiLRCCA(SemiPaired):
         self.graph = graph
         self.n_neighbors = n_neighbors
         self.n_anchors = n_anchors
+        self.preprocess = preprocess
         self.confounds = confounds
         self.random_state = random_state
 

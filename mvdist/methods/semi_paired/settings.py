@@ -11,6 +11,7 @@ from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.objective import linear_requests
 from mvdist.model.parameters import count_or_auto, one_of, positive_integer, seed_of
 from mvdist.reductions.folds import N_FOLDS
+from mvdist.selection.components import FIRST_COMPONENTS
 from mvdist.selection.tuning import RidgeRequest
 
 # Whether a graph's edges are cut until it falls into clusters.
@@ -41,6 +42,8 @@ class Terms:
     pairs_only: bool = False
 
 
+# It has an eigenproblem of its own, in `alignment.shared_components`.
+SELF_LEARNING = Terms("SelfLearning")
 SEMI_CCA = Terms("SemiCCA", pca=True)
 SEMI_LRCCA = Terms("SemiLRCCA", "plain", smoothness=1.0)
 NECA = Terms("NeCA", "plain", shared_neighbours=True)
@@ -80,6 +83,7 @@ class SemiPairedSettings:
     requests : by view, the scale and shrinkage that the user fixed
     validate : whether anything is left to choose on held-out pairs
     kernels : by view, or empty for a linear model
+    finds_components : whether held-out pairs choose a number in place of `n_components`
     """
 
     methods: tuple[Terms, ...]
@@ -89,6 +93,7 @@ class SemiPairedSettings:
     seed: int
     graphs: GraphSettings
     kernels: Mapping[str, KernelRequest] = field(default_factory=dict)
+    finds_components: bool = False
 
     @classmethod
     def checked(
@@ -104,14 +109,17 @@ class SemiPairedSettings:
     ) -> "SemiPairedSettings":
         """Return the settings, or raise if a parameter is not valid or the fit would not fit."""
         requests = linear_requests(passes.views, shrinkage, scale)
+        count = count_or_auto("n_components", n_components)
         settings = cls(
             methods,
-            positive_integer("n_components", n_components),
+            count or FIRST_COMPONENTS,
             requests,
-            any(None in (request.scale, request.shrinkage) for request in requests.values()),
+            not count
+            or any(None in (request.scale, request.shrinkage) for request in requests.values()),
             seed_of(random_state),
             graphs or GraphSettings(),
             kernels or {},
+            finds_components=not count,
         )
         require_local_memory(settings._bytes_needed(passes))
         return settings
@@ -142,6 +150,6 @@ class SemiPairedSettings:
         n_links = 1 + n_graph_links * (2 if n_confounds else 1)
         link_cells = n_links * sum((i + j) ** 2 for i, j in combinations(sizes, 2))
         # Five folds at any width: a choice made on a fifth of a few pairs is mostly luck.
-        n_folds = N_FOLDS if self.validate else 1
+        # Even with every setting given, they choose how to predict.
         # The links and the sums that they are made of; pooled covariances; the solver's workspace.
-        return 8 * (2 * n_folds * link_cells + (2 * n_folds + 6) * sum(sizes) ** 2)
+        return 8 * (2 * N_FOLDS * link_cells + (2 * N_FOLDS + 6) * sum(sizes) ** 2)

@@ -15,7 +15,7 @@ from mvdist.linalg.ascent import block_between
 from mvdist.linalg.confounds import ColumnRegression, Regression, scatter_of_last_view
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import BlockMoments, Moments
-from mvdist.methods.sparse.penalised import Rows
+from mvdist.methods.sparse.problems import Rows
 from mvdist.methods.sparse.redundancy import Correlations, score_correlations
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.model.scores import Scorer
@@ -75,8 +75,9 @@ class FoldCovariances:
     def products(
         self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
     ) -> dict[int, Array]:
-        """For each other view, the covariances (problems, width) of its scores with `view`."""
-        if (0, 1) in self.moments(self.all_rows).blocks:
+        """For each view in `weights`, its scores' covariances (problems, width) with `view`."""
+        blocks = self.moments(self.all_rows).blocks
+        if all((min(view, other), max(view, other)) in blocks for other in weights):
             return self._finished(view, weights, rows, None)
         sums = self._passes.run(self._column_products(view, weights, rows), "Products")
         return self._finished(view, weights, rows, sums)
@@ -103,9 +104,9 @@ class FoldCovariances:
         by_view = matrix.reshape(1, len(weights), len(rows), len(weights), len(rows))
         return ScoreCovariances(matrix, with_columns, score_correlations(by_view).plain[0])
 
-    def whole(self) -> Covariance | None:
-        """The joint covariance of all rows less the confounds, if every block of it is kept."""
-        moments = self.moments(self.all_rows)
+    def whole(self, folds: Rows | None = None) -> Covariance | None:
+        """The joint covariance of these folds or all, less the confounds, if it is all kept."""
+        moments = self.moments(folds or self.all_rows)
         if (0, 0) not in (blocks := moments.blocks):
             return None
         views = range(len(moments.widths))
@@ -115,9 +116,9 @@ class FoldCovariances:
         joint = Moments(moments.n_rows, moments.mean, np.block(rows)).covariance(moments.widths)
         return Regression.on_last_view(joint).residual(joint) if self._passes.confounds else joint
 
-    def centring(self, view: int) -> tuple[Array, Projection]:
-        """A view's mean, and the map from any confounds to their part in its columns."""
-        means, slopes = self.moments(self.all_rows).means, self.columns(self.all_rows, view).slopes
+    def centring(self, view: int, rows: Rows) -> tuple[Array, Projection]:
+        """On these folds, a view's mean and the map from any confounds to their part in it."""
+        means, slopes = self.moments(rows).means, self.columns(rows, view).slopes
         return means[view], Projection(means[-1], slopes)
 
     def spread(self, fold: int) -> float:
@@ -189,7 +190,7 @@ class FoldCovariances:
         slopes = np.dstack([self.columns(trained, v).slopes @ weights[v].mT for v in views])
         between = np.dstack([moments.blocks[len(views), v] @ weights[v].mT for v in views])
         in_training = scatter_of_last_view(self.moments(trained))
-        slopes = Regression(slopes, 0).extended(in_training, within, between).slopes
+        slopes = Regression(slopes, 0).extended(in_training, within, between, moments.n_rows).slopes
         half = slopes.mT @ (between - within @ slopes / 2)
         return half + half.mT
 

@@ -11,7 +11,7 @@ from mvdist.features.maps import Projection
 from mvdist.fitting.partial_rows import likeliest_covariance
 from mvdist.linalg.overlaps import FEWEST_SHARED_ROWS
 from mvdist.methods.sparse.fold_covariances import FoldCovariances, ScoreCovariances
-from mvdist.methods.sparse.penalised import Rows
+from mvdist.methods.sparse.problems import Rows
 from mvdist.methods.sparse.redundancy import Correlations
 from mvdist.model.scores import Scorer
 from mvdist.reductions.combined import After
@@ -50,32 +50,36 @@ class PairwiseCovariances:
     def products(
         self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
     ) -> dict[int, Array]:
-        """For each other view, the covariances (problems, width) of its scores with `view`."""
+        """For each view in `weights`, its scores' covariances (problems, width) with `view`."""
         products = {other: np.zeros((len(rows), self.widths[view])) for other in weights}
         totals = np.array([sum(self._sizes[fold] for fold in union) for union in rows])
         for other, into in products.items():
-            pair, side = self._pairs[min(view, other), max(view, other)], int(other < view)
-            counts = _counts(pair, rows)
+            views = sorted({view, other})
+            shared = self._pairs[(*views,)] if other != view else self._alone[view]
+            counts, source = _counts(shared, rows), views.index(other)
             if usable := np.flatnonzero(counts).tolist():
-                of_other = {1 - side: weights[other][usable]}
-                found = pair.products(side, of_other, [rows[place] for place in usable])[1 - side]
-                into[usable] = found * ((counts - 1) / (totals - 1))[usable, None]
+                of_other, unions = {source: weights[other][usable]}, [rows[at] for at in usable]
+                into[usable] = shared.products(views.index(view), of_other, unions)[source]
+                into[usable] *= ((counts - 1) / (totals - 1))[usable, None]
         return products
 
     def correlations(
         self, weights: Sequence[Array], trained: Sequence[Rows], scored: Sequence[Rows]
     ) -> Correlations:
         """Each problem's correlations, averaged over the pairs that meet in its `scored` rows."""
-        sums, n_pairs = np.zeros((2, *weights[0].shape[:2])), np.zeros((len(scored), 1))
-        for views, pair in self._pairs.items():
+        plain, added = np.zeros((2, len(scored), len(self._pairs), weights[0].shape[1]))
+        meets = np.zeros((len(scored), len(self._pairs), 1))
+        for number, (views, pair) in enumerate(self._pairs.items()):
             if usable := np.flatnonzero(_counts(pair, trained) * _counts(pair, scored)).tolist():
-                sums[:, usable] += pair.correlations(
+                plain[usable, number], added[usable, number], _ = pair.correlations(
                     [weights[view][usable] for view in views],
                     [trained[place] for place in usable],
                     [scored[place] for place in usable],
                 )
-                n_pairs[usable] += 1
-        return Correlations(*sums * reciprocal(n_pairs))
+                meets[usable, number] = 1
+        shares = meets * reciprocal(meets.sum(axis=1, keepdims=True))
+        by_pair = np.where(meets, plain, np.nan)
+        return Correlations(np.sum(plain * shares, 1), np.sum(added * shares, 1), by_pair)
 
     def score_covariances(self, weights: Sequence[Array], scorer: Scorer) -> ScoreCovariances:
         """Of each view's weights (components, width), which `scorer` applies. It takes a pass."""
@@ -91,9 +95,9 @@ class PairwiseCovariances:
     def whole(self) -> None:
         """There is no joint covariance."""
 
-    def centring(self, view: int) -> tuple[Array, Projection]:
-        """A view's mean, and the map from any confounds to their part in its columns."""
-        return self._alone[view].centring(0)
+    def centring(self, view: int, rows: Rows) -> tuple[Array, Projection]:
+        """On these folds, a view's mean and the map from any confounds to their part in it."""
+        return self._alone[view].centring(0, rows)
 
     def spread(self, fold: int) -> float:
         """The mean squared distance of a fold's rows from their mean."""

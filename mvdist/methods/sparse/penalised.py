@@ -1,89 +1,80 @@
-"""Witten and Tibshirani's penalised matrix decomposition, for many problems at once.
-
-It only multiplies by covariances, so they need not exist as matrices. A problem is one choice of
-training rows, scaling and L1 bounds. Weights have a row for each problem, so that one product, and
-hence one pass over the data, serves them all.
-"""
+"""Sparse components one at a time, by Witten and Tibshirani's alternating soft thresholds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import combinations
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from mvdist.arrays import Array
 from mvdist.linalg.decompositions import eigh, svd
-from mvdist.linalg.scaling import column_factors
-from mvdist.methods.sparse.thresholding import bounded_directions
+from mvdist.methods.sparse.deflation import Deflation, RegressOnScores, SubtractFit
+from mvdist.methods.sparse.iteration import Iteration
+from mvdist.methods.sparse.problems import Covariances, Problems, Training
+from mvdist.methods.sparse.thresholding import bounded_directions, kept_directions
 
-# A set of rows, as the numbers of its folds.
-Rows = frozenset[int]
+DEFLATIONS: dict[str, type[Deflation]] = {"scores": RegressOnScores, "pma": SubtractFit}
 
 # Relative to the largest, an eigenvalue this small is rounding.
 _NULL = 1e-11
-# By then the optimum is decided, so momentum reaches the one that PMA does, only sooner.
-_CYCLES_WITHOUT_MOMENTUM = 15
+
+# From a gradient (problems, width) to the sparse weights that follow it best.
+Threshold = Callable[[Array], Array]
+# For each view, how many columns each component keeps, or None if an L1 bound decides.
+Keep = Sequence[tuple[int, ...] | None]
 
 
-class Covariances(Protocol):
-    """Products with the covariances between views, on any union of folds."""
+class Component(NamedTuple):
+    """Each view's weights (problems, 1, width), for its deflated and scaled columns.
 
-    @property
-    def widths(self) -> Sequence[int]:
-        """The number of columns of each view."""
-
-    def deviations(self, rows: Rows, view: int) -> Array:
-        """The standard deviations of a view's columns on these rows; 0 for a constant column."""
-
-    def products(
-        self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
-    ) -> dict[int, Array]:
-        """For each other view, the covariances (problems, width) of its scores with `view`.
-
-        `weights` holds (problems, width) for each other view, and `rows` each problem's rows.
-        """
-
-
-class Training(NamedTuple):
-    """The rows to fit, and whether each view's columns are standardised."""
-
-    rows: Rows
-    scales: tuple[bool, ...]
-
-
-class Decomposition(NamedTuple):
-    """Each view's weights (problems, components, width) for unscaled columns, and the objective."""
+    `covariances` (problems, views, views) are between the scores of linked views.
+    """
 
     weights: list[Array]
-    objective: Array
+    covariances: Array
     converged: bool
 
 
+class Decomposition(NamedTuple):
+    """The components of some problems. Each list has (problems, components, width) for each view.
+
+    Attributes
+    ----------
+    weights : give the scores from the views as they are, unscaled
+    selection : the sparse weights that were found, for the deflated and scaled columns
+    objective : (problems, components), the weighted sum of covariances between the views' scores
+    """
+
+    weights: list[Array]
+    selection: list[Array]
+    objective: Array
+    converged: bool
+
+    @classmethod
+    def of(
+        cls, components: Sequence[Component], deflation: Deflation, links: Array
+    ) -> "Decomposition":
+        """Collect the components, of which all but the last have been removed from `deflation`."""
+        weights = [deflation.unscaled(*of_view) for of_view in enumerate(components[-1].weights)]
+        selection = list(map(np.hstack, zip(*(c.weights for c in components), strict=True)))
+        objective = np.array([np.tensordot(c.covariances, links) / 2 for c in components]).T
+        return cls(weights, selection, objective, all(c.converged for c in components))
+
+
 def leading_directions(
-    covariances: Covariances,
-    trainings: Sequence[Training],
-    count: int,
-    effort: tuple[int, int],
-    seed: int,
+    problems: Problems, count: int, effort: tuple[int, int], seed: int
 ) -> list[Array]:
     """The solutions without a penalty, by subspace iteration. They start `decompose`.
 
     `effort` is the number of spare directions and the number of cycles. Returns each view's
-    directions (trainings, count, width) on the scaled columns, which are zero past the rank.
+    directions (problems, count, width) on the scaled columns, which are zero past the rank.
     """
-    views, (n_spare, n_cycles) = range(len(covariances.widths)), effort
-    factors = [scaling[:, None] for scaling in _column_factors(covariances, trainings)]
+    views, (n_spare, n_cycles) = problems.views, effort
     random, size = np.random.default_rng(seed % 2**32), count + n_spare
-    bases = [random.normal(size=(size, f.shape[2])) * (f > 0) for f in factors]
-    rows = [training.rows for training in trainings for _ in range(size)]
-    joint = np.zeros((len(trainings), len(views), size, len(views), size))
+    bases = [random.normal(size=(size, f.shape[2])) * (f > 0) for f in problems.factors]
+    joint = np.zeros((len(bases[0]), len(views), size, len(views), size))
     for view in [*views] * n_cycles:
-        others = {u: (bases[u] * factors[u]).reshape(len(rows), -1) for u in views if u != view}
-        products = {
-            other: product.reshape(len(trainings), size, -1) * factors[view]
-            for other, product in covariances.products(view, others, rows).items()
-        }
+        products = problems.products(view, {u: bases[u] for u in views if u != view})
         stacked = np.hstack([*products.values()]).mT
         axes = svd(stacked)[0].mT[:, :size]
         bases[view] = np.zeros_like(bases[view])
@@ -91,61 +82,78 @@ def leading_directions(
         for other, product in products.items():
             joint[:, view, :, other] = bases[view] @ product.mT
     # The lower triangle is of the last cycle, in which earlier views had their final bases.
-    values, vectors = eigh(joint.reshape(len(trainings), len(views) * size, -1))
+    values, vectors = eigh(joint.reshape(len(joint), len(views) * size, -1))
     nonzero = values > _NULL * values[:, -1:]
     top = (vectors * nonzero[:, None]).mT[:, : -count - 1 : -1]
     return list(map(np.matmul, np.split(top, len(views), 2), bases))
 
 
 def decompose(
-    covariances: Covariances,
-    trainings: Sequence[Training],
+    deflation: Deflation,
     bounds: Array,
+    keep: Keep,
     starts: Sequence[Array],
     stop: tuple[float, int],
 ) -> Decomposition:
-    """Maximise Σ w_u' C_uv w_v over pairs of views, then subtract that much of w_u w_v' from C_uv.
+    """Maximise Σ w_u' C_uv w_v over all pairs of views, deflate, and do so again.
 
-    `bounds` (problems, views) limits the L1 norms. `starts` are from `leading_directions`, and
-    `stop` is the tolerance and the most cycles.
+    `bounds` (problems, views) limits the L1 norms of the views without a `keep`. `starts` are from
+    `leading_directions`, and `stop` is the tolerance and the most cycles.
     """
-    views = range(len(starts))
-    factors = _column_factors(covariances, trainings)
-    rows = [training.rows for training in trainings]
-    weights = [start.copy() for start in starts]
-    # w_u' C_uv w_v, as (problems, components, views, views).
-    reached = np.zeros((*starts[0].shape[:2], len(views), len(views)))
+    links, components = 1 - np.eye(len(starts)), list[Component]()
+    iteration = Iteration(*stop, is_ascent=not any(keep))
+    for k in range(starts[0].shape[1]):
+        if components:
+            deflation.remove(*components[-1][:2])
+        thresholds: dict[int, Threshold] = {
+            view: partial(bounded_directions, bounds=bounds[:, view])
+            if counts is None
+            else partial(kept_directions, counts=np.full(len(bounds), counts[k]))
+            for view, counts in enumerate(keep)
+        }
+        start = [of_view[:, [k]] for of_view in starts]
+        turns = [{view: threshold} for view, threshold in thresholds.items()]
+        components.append(solve_component(deflation, links, turns, start, iteration))
+    return Decomposition.of(components, deflation, links)
 
-    def update(k: int, view: int) -> float:
-        others = {u: weights[u][:, k] * factors[u] for u in views if u != view}
-        gradients = covariances.products(view, others, rows)
-        for u, gradient in gradients.items():
-            gradient *= factors[view]
-            if k:
-                overlaps = (weights[u][:, :k] @ weights[u][:, k, :, None]).mT
-                earlier = (overlaps * reached[:, None, :k, view, u]) @ weights[view][:, :k]
-                gradient -= earlier[:, 0]
-        updated = bounded_directions(sum(gradients.values(), np.zeros(1)), bounds[:, view])
-        for u, gradient in gradients.items():
-            reached[:, k, view, u] = reached[:, k, u, view] = np.vecdot(gradient, updated)
-        change = updated - weights[view][:, k]
-        weights[view][:, k] = updated
-        return np.vecdot(change, change).max()
 
-    def cycle(k: int) -> float:
-        return max(update(k, view) for view in views)
+def solve_component(
+    deflation: Deflation,
+    links: Array,
+    turns: Sequence[Mapping[int, Threshold]],
+    start: Sequence[Array],
+    iteration: Iteration,
+) -> Component:
+    """Maximise Σ c_uv w_u' C_uv w_v, for the `links` c, by updating the views in turn.
 
-    converged = [
-        _iterate(partial(cycle, k), [of_view[:, k] for of_view in weights], *stop)
-        for k in range(reached.shape[1])
-    ]
-    objective = np.sum([reached[..., u, v] for u, v in combinations(views, 2)], axis=0)
-    for view in views:
-        weights[view] *= factors[view][:, None]
-    return Decomposition(weights, objective, all(converged))
+    Each of the `turns` has the thresholds of the views that are updated together.
+    """
+    weights = [of_view.copy() for of_view in start]
+    covariances = np.zeros((len(start[0]), *links.shape))
+
+    def updated(view: int, threshold: Threshold) -> Array:
+        linked = {u: weights[u] for u in np.flatnonzero(links[view]).tolist()}
+        products = deflation.products(view, linked)
+        new = threshold(sum((links[view, u] * products[u][:, 0] for u in linked), np.zeros(1)))
+        for u, product in products.items():
+            covariances[:, view, u] = covariances[:, u, view] = np.vecdot(product[:, 0], new)
+        return new
+
+    def take_turn(turn: Mapping[int, Threshold]) -> float:
+        largest_move = 0.0
+        for view, new in {view: updated(view, turn[view]) for view in turn}.items():
+            move = new - weights[view][:, 0]
+            weights[view][:, 0] = new
+            largest_move = max(largest_move, np.vecdot(move, move).max())
+        return largest_move
+
+    converged = iteration.run(lambda: max(map(take_turn, turns)), weights)
+    return Component(weights, covariances, converged)
 
 
 def solve_batch(
+    deflation: str,
+    keep: Keep,
     covariances: Covariances,
     bounds: Array,
     count: int,
@@ -155,39 +163,7 @@ def solve_batch(
     """Return the weights and objectives of unscaled problems, of which the ith has the rows {i}."""
     unscaled = (False,) * len(covariances.widths)
     trainings = [Training(frozenset([number]), unscaled) for number in range(len(bounds))]
-    starts = leading_directions(covariances, trainings, count, effort, 0)
-    return decompose(covariances, trainings, bounds, starts, stop)[:2]
-
-
-def _iterate(
-    cycle: Callable[[], float], weights: Sequence[Array], tolerance: float, max_iter: int
-) -> bool:
-    """Repeat `cycle`, with Nesterov's momentum, and return whether it converged.
-
-    The cycle changes `weights` in place, and returns its largest squared move.
-    """
-    for _ in range(min(max_iter, _CYCLES_WITHOUT_MOMENTUM)):
-        if cycle() <= tolerance**2:
-            return True
-    previous, streak = weights, 0
-    for _ in range(_CYCLES_WITHOUT_MOMENTUM, max_iter):
-        current = list(map(np.copy, weights))
-        for now, before in zip(weights, previous, strict=True):
-            now += streak / (streak + 3) * (now - before)
-        extrapolated, previous = list(map(np.copy, weights)), current
-        if cycle() <= tolerance**2:
-            return True
-        # The momentum starts afresh when the cycle moves against it.
-        moves = zip(weights, extrapolated, current, strict=True)
-        streak = streak + 1 if sum(np.vdot(new - a, new - b) for new, a, b in moves) > 0 else 0
-    return False
-
-
-def _column_factors(covariances: Covariances, trainings: Sequence[Training]) -> list[Array]:
-    """For each view, (trainings, width): what each column is multiplied by, 0 if it is constant."""
-
-    def factors(training: Training, view: int) -> Array:
-        return column_factors(covariances.deviations(training.rows, view), training.scales[view])
-
-    views = range(len(covariances.widths))
-    return [np.array([factors(training, view) for training in trainings]) for view in views]
+    problems = Problems(covariances, trainings)
+    starts = leading_directions(problems, count, effort, 0)
+    found = decompose(DEFLATIONS[deflation](problems), bounds, keep, starts, stop)
+    return found.weights, found.objective

@@ -1,42 +1,47 @@
 """Correlations of components whose scores need not be uncorrelated with each other."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.arrays import Array, reciprocal
-from mvdist.linalg.covariance import mean_pair_correlations
-
-# A score with less of its variance left than this only repeats earlier ones.
-_REDUNDANT = 1e-9
+from mvdist.arrays import Array
+from mvdist.linalg.covariance import pair_correlations
+from mvdist.linalg.structure import residual_mixtures
+from mvdist.selection.folds import ScoredFolds
+from mvdist.selection.tuning import Validated
 
 
 class Correlations(NamedTuple):
     """(problems, components), averaged over pairs of views.
 
     `plain` are of the scores, and `added` of what each adds to its view's earlier scores.
+    `by_pair` (problems, pairs, components) has the plain ones of each pair.
     """
 
     plain: Array
     added: Array
+    by_pair: Array
 
 
 def score_correlations(scatters: Array) -> Correlations:
     """From the scatter between all scores, (problems, views, components, views, components)."""
-    within = np.einsum("mukul->mukl", scatters)
-    # Gram-Schmidt: row k holds the mixture of a view's scores that is the residual of score k.
-    residuals = np.broadcast_to(np.eye(within.shape[2]), within.shape).copy()
-    for k in range(within.shape[2]):
-        shared = (residuals @ (within @ residuals[:, :, k, :, None]))[..., 0]
-        left = shared[:, :, k] > _REDUNDANT * within[:, :, k, k]
-        residuals[:, :, k] *= left[..., None]
-        slopes = shared[:, :, k + 1 :] * reciprocal(shared[:, :, k, None])
-        residuals[:, :, k + 1 :] -= slopes[..., None] * residuals[:, :, k, None]
+    residuals = residual_mixtures(np.einsum("mukul->mukl", scatters))
     halfway = np.einsum("muka,muavb->mukvb", residuals, scatters)
     of_residuals = np.einsum("mukvb,mvlb->mukvl", halfway, residuals)
-    return Correlations(_by_component(scatters), _by_component(of_residuals))
+    by_pair = _by_pair(scatters)
+    return Correlations(by_pair.mean(axis=1), _by_pair(of_residuals).mean(axis=1), by_pair)
 
 
-def _by_component(scatters: Array) -> Array:
+def validated(folds: ScoredFolds, by_fold: Mapping[int, Correlations]) -> Validated:
+    """Combine the correlations that each fold has under one fit without it."""
+    return Validated(
+        folds.combine({fold: found.plain for fold, found in by_fold.items()}),
+        folds.combine_pairs({fold: found.by_pair for fold, found in by_fold.items()}),
+    )
+
+
+def _by_pair(scatters: Array) -> Array:
     alike = np.einsum("mukvk->mkuv", scatters)
-    return mean_pair_correlations(alike.reshape(-1, *alike.shape[2:])).reshape(alike.shape[:2])
+    correlations = pair_correlations(alike.reshape(-1, *alike.shape[2:]))
+    return correlations.reshape(-1, *alike.shape[:2]).swapaxes(0, 1)

@@ -5,7 +5,7 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from mvdist.engine.memory import summary_budget
+from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.connections import require_shared_rows
 from mvdist.linalg.overlaps import FEWEST_SHARED_ROWS
@@ -17,9 +17,12 @@ from mvdist.reductions.cross_moments import CrossMoments
 from mvdist.reductions.folds import N_FOLDS, Folds
 from mvdist.reductions.presence import PartialRowsByFold
 from mvdist.reductions.usable_rows import UsableRows
+from mvdist.selection.folds import NESTED_BELOW_ROWS
 
 # A product with so few entries is quicker than the overhead of a pass.
 _CHEAP_ENTRIES = 2_000_000
+# About how many more directions than components a start works with.
+_SPARE_DIRECTIONS = 10
 # For each route, the blocks that it keeps of a number of views.
 _BLOCKS = {
     "covariance": lambda n_views: combinations_with_replacement(range(n_views), 2),
@@ -58,6 +61,19 @@ class SparseRoute:
             if moments.summary_bytes <= min(summary_budget() / copies, worthwhile):
                 break
         return cls(name, moments, copies * moments.summary_bytes)
+
+    def trials_at_once(self, passes: PassRunner, count: int, validate: bool) -> int:
+        """Refuse a fit that would not fit in memory, and return how many trials make a batch."""
+        vector_bytes = 8 * sum(passes.widths.values())
+        # Starts, weights and their copies for scoring; the working vectors of one component.
+        trial_bytes = vector_bytes * (6 * count + 6)
+        # A pass should serve many trials. A matrix is at hand, so a few will do.
+        batch_bytes = summary_budget() // (2 if self.name == "passes" else 16)
+        n_starts = (30 if passes.n_rows < NESTED_BELOW_ROWS else 10) * validate
+        start_bytes = vector_bytes * (count * n_starts + 6 * (count + _SPARE_DIRECTIONS))
+        search_bytes = min(batch_bytes, 16 * n_starts * trial_bytes)
+        require_local_memory(self.matrix_bytes + start_bytes + search_bytes)
+        return max(1, batch_bytes // trial_bytes)
 
     def read(
         self, passes: PassRunner, fold_seed: int | None

@@ -1,4 +1,4 @@
-"""Soft thresholding: the direction nearest to a gradient, within a bound on its L1 norm."""
+"""Soft thresholding: the direction nearest to a gradient, within a limit on its columns."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,21 @@ def bounded_directions(gradients: Array, bounds: Array) -> Array:
         rows = slice(start, start + step)
         result[rows] = _bounded(gradients[rows], bounds[rows])
     return result
+
+
+def kept_directions(gradients: Array, counts: NDArray[np.intp]) -> Array:
+    """For each row, the unit vector that is left by a soft threshold at its next largest entry.
+
+    So `counts` (problems,) entries are left, and any that tie with the last of those.
+    `gradients` and the result are (problems, width).
+    """
+    sizes = np.abs(gradients)
+    if (counts < sizes.shape[1]).any():
+        last = np.sort(sizes, axis=1)[np.arange(len(sizes)), -np.minimum(counts, sizes.shape[1])]
+        dropped = sizes * (sizes < last[:, None] * (1 - _TIED))
+        sizes = np.maximum(sizes - dropped.max(axis=1, keepdims=True), 0)
+    sizes *= reciprocal(np.sqrt(np.vecdot(sizes, sizes)))[:, None]
+    return np.copysign(sizes, gradients, out=sizes) + 0.0
 
 
 def _bounded(gradients: Array, bounds: Array) -> Array:

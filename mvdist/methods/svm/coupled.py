@@ -16,6 +16,7 @@ from mvdist.model.parameters import (
     positive_or_auto,
     stopping_rule,
 )
+from mvdist.model.preprocess import Preprocess
 
 _COUPLING_SHARE = 0.1
 
@@ -54,6 +55,7 @@ class CoupledSVM(KernelClassifier):
         class_weight: Any = "sqrt",
         tol: float = 1e-4,
         max_iter: int = 500,
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.C = C
@@ -69,6 +71,7 @@ class CoupledSVM(KernelClassifier):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.random_state = random_state
 
     def _settings(self, passes: PassRunner) -> _Settings:

@@ -20,6 +20,7 @@ from mvdist.methods.svm.reductions import FeatureMoments
 from mvdist.methods.svm.trainer import SampleFeatures
 from mvdist.model.decider import Decider
 from mvdist.model.parameters import PerView, positive_or_auto
+from mvdist.model.preprocess import Preprocess
 
 _Settings = tuple[CommonSettings, float | None]
 
@@ -53,6 +54,9 @@ class KernelLDA(KernelClassifier):
         those in very different units, and False leaves them.
     class_weight : None, "sqrt", "balanced" or dict, default=None
         Multiplies each class's prior. "balanced" makes them equal, and "sqrt" lies half way.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Seeds the sample, and so the landmarks.
 
@@ -90,6 +94,7 @@ class KernelLDA(KernelClassifier):
         coef0: PerView[float] = 1.0,
         scale: PerView[bool | str] = "auto",
         class_weight: Any = None,
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.ridge = ridge
@@ -100,6 +105,7 @@ class KernelLDA(KernelClassifier):
         self.coef0 = coef0
         self.scale = scale
         self.class_weight = class_weight
+        self.preprocess = preprocess
         self.random_state = random_state
 
     def transform(self, views: Views) -> Any:

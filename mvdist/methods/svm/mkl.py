@@ -32,6 +32,7 @@ from mvdist.model.parameters import (
     positive_or_auto,
     stopping_rule,
 )
+from mvdist.model.preprocess import Preprocess
 
 RULES = ("centred_alignment", "alignment", "mean", "product", "easymkl", "simplemkl")
 _KERNEL_KEYS = ("kernel", "gamma", "degree", "coef0")
@@ -101,6 +102,9 @@ class MKL(KernelClassifier):
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500
         Newton's method stops within this share of the minimum, or after so many steps.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Seeds the sample, and so the landmarks.
 
@@ -142,6 +146,7 @@ class MKL(KernelClassifier):
         class_weight: Any = None,
         tol: float = 1e-4,
         max_iter: int = 500,
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.rule = rule
@@ -153,6 +158,7 @@ class MKL(KernelClassifier):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.random_state = random_state
 
     def _settings(self, passes: PassRunner) -> _Settings:

@@ -45,6 +45,9 @@ class PSVM2V(CoupledSVM):
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500
         Newton's method stops within this share of the minimum, or after so many steps.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Seeds the sample, and so the landmarks.
 

@@ -7,6 +7,7 @@ from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule
 from mvdist.methods.svm.losses import SquaredHinge
 from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
 from mvdist.model.parameters import PerView, positive_or_auto, stopping_rule
+from mvdist.model.preprocess import Preprocess
 
 _Settings = tuple[CommonSettings, float | None, tuple[float, int]]
 
@@ -41,6 +42,9 @@ class ReducedSVM(KernelClassifier):
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500
         Newton's method stops within this share of the minimum, or after so many steps.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Seeds the sample, and so the landmarks.
 
@@ -78,6 +82,7 @@ class ReducedSVM(KernelClassifier):
         class_weight: Any = None,
         tol: float = 1e-4,
         max_iter: int = 500,
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         self.C = C
@@ -90,6 +95,7 @@ class ReducedSVM(KernelClassifier):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.preprocess = preprocess
         self.random_state = random_state
 
     def _settings(self, passes: PassRunner) -> _Settings:

@@ -4,6 +4,7 @@ from typing import Any
 
 from mvdist.methods.svm.coupled import CoupledSVM
 from mvdist.model.parameters import PerView
+from mvdist.model.preprocess import Preprocess
 
 
 class SVM2K(CoupledSVM):
@@ -48,6 +49,9 @@ class SVM2K(CoupledSVM):
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500
         Newton's method stops within this share of the minimum, or after so many steps.
+    preprocess : str, for all views or for each, optional
+        Steps that every row of a view goes through first, in the fit and afterwards, such as
+        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
     random_state : int, default=0
         Seeds the sample, and so the landmarks.
 
@@ -92,6 +96,7 @@ class SVM2K(CoupledSVM):
         class_weight: Any = "sqrt",
         tol: float = 1e-4,
         max_iter: int = 500,
+        preprocess: Preprocess = None,
         random_state: int = 0,
     ) -> None:
         super().__init__(
@@ -108,5 +113,6 @@ class SVM2K(CoupledSVM):
             class_weight=class_weight,
             tol=tol,
             max_iter=max_iter,
+            preprocess=preprocess,
             random_state=random_state,
         )

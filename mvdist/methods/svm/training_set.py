@@ -115,7 +115,7 @@ class TrainingSet:
         report_left_out(self.n_rows, passes, "have no label or no view")
         specs = passes.views.values()
         self.row_bytes = sum(8 * spec.width for spec in specs if not stays_sparse(spec))
-        self.row_bytes += int(passes.corpus.row_bytes) * any(map(stays_sparse, specs))
+        self.row_bytes += int(passes.row_bytes) * any(map(stays_sparse, specs))
         self.max_rows = max(SAMPLE_ROWS, 4 * n_landmarks)
         while self.max_rows * self.row_bytes > _SAMPLE_BYTES and self.max_rows > 4 * n_landmarks:
             self.max_rows //= 2

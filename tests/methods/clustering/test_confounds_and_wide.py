@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 from sklearn.metrics import adjusted_rand_score
 
+import mvdist
 from mvdist import CCAClustering, ClusterCCA, InputError
+from mvdist.design.study import StudyDesign
 from tests.support.views import in_batches, least_squares_residuals
 
 
@@ -38,7 +40,10 @@ def test_views_that_share_only_their_batches_have_no_held_out_class_correlation(
     # Most rows of a batch have one class.
     labels = np.where(np.arange(120) < 90, np.arange(120) % 3, np.arange(120) // 15 % 3)
     views = in_batches(views, 15)
-    assert ClusterCCA().fit([views["x"], views["y"]], labels).cv_correlations_[0] > 0.3
+    unadjusted = mvdist.as_corpus([views["x"], views["y"]], labels)
+    # By default the fit would find some of these tight batches, and hold them out whole.
+    unadjusted.design = StudyDesign()
+    assert ClusterCCA().fit(unadjusted).cv_correlations_[0] > 0.3
     model = ClusterCCA(confounds="covariates").fit(views, labels)
     assert np.abs(model.cv_correlations_).max() < 0.15
 

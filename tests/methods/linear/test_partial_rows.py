@@ -1,11 +1,14 @@
 """GCCA and RGCCA on rows that lack a view, with confounds, the wide routes and prediction."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
+import mvdist
 from mvdist import GCCA, RGCCA
+from tests.support import shared_spaces
 
 pytestmark = pytest.mark.filterwarnings("ignore:left out")
 
@@ -57,6 +60,34 @@ def test_every_route_gives_the_dense_answer(route, widths, confounded):
     for view, scores in model.transform(given).items():
         centred = plain[view] - np.nanmean(plain[view], axis=0)
         assert_allclose(scores, centred @ model.weights_[view], atol=1e-8)
+
+
+@pytest.mark.parametrize("method", ["GCCA", "RGCCA", "KernelCCA", "SparseCCA", "CCAClustering"])
+def test_by_default_a_batch_does_not_cost_the_rows_that_lack_a_view(method, tmp_path):
+    rng, ids = np.random.default_rng(0), pd.Index([f"p{row}" for row in range(90)], name="id")
+    factor = rng.normal(size=(90, 1))
+    views = {view: pd.DataFrame(factor + rng.normal(size=(90, 4)), ids) for view in "abc"}
+    views |= {"c": views["c"][30:], "batch": pd.DataFrame({"batch": list("xyz") * 30}, ids)}
+    model = shared_spaces.new(method).set_params(confounds="batch")
+    if method == "SparseCCA":
+        model.set_params(penalty="auto")
+    assert model.fit(views).n_rows_ == 90
+    if method == "GCCA":
+        assert model.fit(mvdist.ingest(tmp_path, views, confounds="batch")).n_rows_ == 90
+        assert model.fit(views | {"c": views["c"].reindex(ids)}).n_rows_ == 90
+        for view in "ac":
+            assert_allclose(model.loadings()[view], model.loadings(views)[view], atol=1e-9)
+            assert_allclose(
+                model.cross_loadings()[view], model.cross_loadings(views)[view], atol=0.03
+            )
+        assert mvdist.permutation_test(model, views, 19).n_rows == 90
+        assert (
+            mvdist.permutation_test(
+                GCCA(1, criterion="sumcor", shrinkage=0.1, scale=True, confounds="batch"), views, 19
+            ).n_rows
+            == 60
+        )
+        assert model.set_params(partial_rows=False).fit(views).n_rows_ == 60
 
 
 def test_rgcca_counts_an_absent_view_as_its_mean():

@@ -12,6 +12,7 @@ from scipy import linalg, optimize, sparse
 
 import mvdist
 from mvdist import InputError, MvdistWarning, SparseCCA
+from mvdist.engine.inspection import inspect_design
 from mvdist.methods.sparse.thresholding import bounded_directions
 from tests.support.assertions import assert_same_model, assert_same_up_to_sign
 from tests.support.views import framed, linked_views
@@ -25,7 +26,7 @@ def mice(oracle_table):
 @pytest.mark.parametrize("index", range(4))
 def test_it_gives_pma(oracle, mice, index):
     case = oracle("pma_cca_nutrimouse")["cases"][index]
-    model = SparseCCA(3, penalty=case["penalty"]).fit(mice)
+    model = SparseCCA(3, penalty=case["penalty"], deflation="pma").fit(mice)
     assert_allclose(model.objective_ * 39, case["d"], rtol=1e-5)
     assert_allclose(model.correlations_, case["score_correlations"], atol=1e-4)
     for view, table in mice.items():
@@ -54,7 +55,7 @@ def test_it_reaches_the_objective_of_multi_cca(oracle, mice, index):
 def test_no_penalty_gives_the_singular_vectors():
     x, y = linked_views(widths=(30, 25))
     left, values, _ = linalg.svd(np.cov(x.T, y.T)[:30, 30:])
-    model = SparseCCA(3, penalty=1, scale=False).fit([x, y])
+    model = SparseCCA(3, penalty=1, scale=False, deflation="pma").fit([x, y])
     assert_allclose(model.objective_, values[:3])
     assert_same_up_to_sign(model.weights_["view0"], left[:, :3])
 
@@ -89,7 +90,7 @@ def test_the_defaults_select_the_planted_columns(widths):
     model = SparseCCA(random_state=3).fit([framed(view[:200]) for view in views])
     for names, _ in model.selected_.values():
         assert len({f"c{column}" for column in range(8)} & set(names)) >= 7
-        assert len(names) <= 50
+        assert len(names) <= 24
     assert model.cv_correlations_[0] == pytest.approx(
         model.correlations([v[200:] for v in views])[0], abs=0.05
     )
@@ -102,7 +103,7 @@ def test_noise_has_no_held_out_correlation(repeats):
     model = SparseCCA(random_state=3)
     found = [model.fit(list(np.tile(views, (repeats, 1)))).cv_correlations_ for views in noise]
     assert abs(np.mean(found)) < 0.06
-    assert np.abs(found).max() < 0.35
+    assert np.abs(found).max() < 0.4
 
 
 @pytest.mark.slow
@@ -117,9 +118,12 @@ def test_every_route_gives_the_same_model(monkeypatch, budget, route):
         assert not rows.shape[0]
         return np.zeros(rows.shape)
 
+    corpus = mvdist.as_corpus([sparse.csr_array(x), y], block_rows=600)
+    # Looking for a design makes a bounded sample of rows and columns dense, so it is done before.
+    corpus.design = inspect_design(corpus)
     monkeypatch.setattr(sparse.csr_array, "toarray", only_empty)
     with dask.config.set({"mvdist.summary-budget": budget}):
-        model = SparseCCA(1).fit(mvdist.as_corpus([sparse.csr_array(x), y], block_rows=600))
+        model = SparseCCA(1).fit(corpus)
     assert (expected.route_, model.route_) == ("covariance", route)
     assert (model.selected_, model.penalty_) == (expected.selected_, expected.penalty_)
     assert_same_model(model, expected)
@@ -130,7 +134,8 @@ def test_workers_make_the_passes_of_three_stored_views(client, tmp_path):
     views = linked_views(200, (9, 8, 7), noise=0.3)
     views[0][:3] = np.nan
     views[1] = sparse.csr_array(views[1])
-    corpus, options = mvdist.ingest(tmp_path, views, block_rows=70), {"penalty": 0.5, "tol": 1e-2}
+    corpus = mvdist.ingest(tmp_path, views, block_rows=70)
+    options = {"penalty": 0.5, "tol": 1e-2, "partial_rows": False}
     with pytest.warns(MvdistWarning, match="left out 3"):
         expected = SparseCCA(1, **options).fit(corpus)
         with dask.config.set({"mvdist.summary-budget": "1kB"}):

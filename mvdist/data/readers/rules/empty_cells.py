@@ -1,4 +1,4 @@
-"""Empty cells: refuse them, take the row's view as absent, or fill them."""
+"""Empty cells: refuse them, keep them, take the row's view as absent, or fill them."""
 
 from dataclasses import dataclass, field
 from math import isfinite
@@ -18,7 +18,7 @@ _NEVER = np.iinfo(np.int64).max
 
 
 def checked_policy(missing: Any) -> str | float:
-    if missing in ("refuse", "absent", "mean"):
+    if missing in ("refuse", "keep", "absent", "mean"):
         return str(missing)
     try:
         if isfinite(float(missing)):
@@ -26,7 +26,7 @@ def checked_policy(missing: Any) -> str | float:
     except (TypeError, ValueError):
         pass
     raise InputError(
-        f"--missing must be refuse, absent, mean or a number to fill in, got {missing!r}"
+        f"--missing must be refuse, keep, absent, mean or a number to fill in, got {missing!r}"
     )
 
 
@@ -79,7 +79,7 @@ class EmptyCells:
         return np.broadcast_to(never_filled & (self.first_empty_row < _NEVER), width)
 
     def outcome(self, width: int) -> tuple[Mask, int]:
-        """Return which rows lack the view, and how many cells of the others are to be filled."""
+        """Return which rows lack the view, and how many cells of the others are empty."""
         counts, n_empty_columns = np.concatenate(self.counts), self.empty_columns(width).sum()
         absent = counts > n_empty_columns if self.policy == "absent" else counts >= width
         return absent, int((counts[~absent] - n_empty_columns).sum())
@@ -94,22 +94,9 @@ class EmptyCells:
         )
         raise InputError(
             f"{self.where.of(rows.min())}, {table.column(int(rows.argmin()))} is empty; give "
-            f"{absent}--missing mean or --missing 0 to fill such cells"
+            f"{absent}--missing mean or --missing 0 to fill such cells, or --missing keep to leave "
+            "them to GroupFactorAnalysis or to preprocess=fill"
         )
-
-
-def column_totals(values: Matrix) -> NDArray[np.float64]:
-    """Each column's sum and count of filled cells."""
-    empty = np.bincount(_non_finite(values)[1], minlength=values.shape[1])
-    sums = filled(values, 0).sum(axis=0, dtype=np.float64)
-    return np.stack([sums, values.shape[0] - empty])
-
-
-def filled(values: Matrix, number: float) -> Matrix:
-    values = values.copy()
-    cells = values.data if sparse.issparse(values) else values
-    cells[np.isnan(cells)] = number
-    return values
 
 
 def _non_finite(values: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[Any]]:

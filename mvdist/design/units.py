@@ -24,7 +24,7 @@ _SAMPLED_ROWS = 5000
 # Rows of so many columns do not agree by chance.
 _WIDE = 256
 # Fewer different rows, or more repeats of each, are classes or a filler and not items.
-_FEWEST_ITEMS, _MOST_REPEATS = 20, 20
+_FEWEST_ITEMS, MOST_REPEATS = 20, 20
 _CHANCE_PAIRS = 0.05
 
 
@@ -42,7 +42,7 @@ def identifies_items(rows: Block, view: str) -> bool:
     """Return whether two rows that are equal in this view must be the same item."""
     having = np.flatnonzero(rows.present[view])
     _, firsts, counts = np.unique(rows.digest(view)[having], return_index=True, return_counts=True)
-    if len(counts) < _FEWEST_ITEMS or np.median(counts) > _MOST_REPEATS:
+    if len(counts) < _FEWEST_ITEMS or np.median(counts) > MOST_REPEATS:
         return False
     if not 0 < rows.values[view].shape[1] < _WIDE:
         return True
@@ -72,7 +72,7 @@ def _units_by_content(rows: Block, views: tuple[str, ...]) -> Units:
     options = [keys]
     for view in views:
         _, kind, counts = np.unique(rows.digest(view), return_inverse=True, return_counts=True)
-        shared = rows.present[view] & (counts[kind] > 1) & (counts[kind] <= _MOST_REPEATS)
+        shared = rows.present[view] & (counts[kind] > 1) & (counts[kind] <= MOST_REPEATS)
         if shared.any() and identifies_items(rows, view):
             options.append(np.where(shared, rows.digest(view), keys))
     return min((pd.factorize(keys)[0] for keys in options), key=lambda units: units.max(initial=0))

@@ -1,0 +1,1 @@
+"""How the rows of a study depend on each other: copies, series, and batches that were removed."""

@@ -1,0 +1,33 @@
+"""What a reader must know about the rows and the fit before trusting a test or an interval."""
+
+from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.model.review.cautions import describe_cautions
+from mvdist.model.review.private import private_components
+from mvdist.model.shared_space import SharedSpace
+
+
+def notes_on_fit(rows: ResampledRows) -> list[str]:
+    """Return sentences on the rows' design, the model's cautions, and its pairs of views.
+
+    A component that is only each row's total, say, is significant all the same.
+    """
+    cautions = describe_cautions(rows.model.cautions_)
+    return [*rows.design.describe(), *cautions, *_describe_pairs(rows.model)]
+
+
+def _describe_pairs(model: SharedSpace) -> list[str]:
+    """Name each component's strongest pair, which the mean over several pairs would hide."""
+    if len(model.linked_pairs_) < 2:
+        return []
+    table = model.pair_correlations_.dropna(subset="training")
+    linked = table[table.index.droplevel("component").isin(model.linked_pairs_)]
+    linked = linked.drop(list(private_components(model.fitted_)), level="component")
+    sentences = ["The table's correlations are means over the pairs of views."]
+    for pair in linked["training"].abs().groupby("component").idxmax():
+        (first, second, component), figures = pair, linked.loc[pair].dropna()
+        held_out = f" and {figures['held_out']:.2f} held out" if "held_out" in figures else ""
+        sentences.append(
+            f"Component {component} is strongest between {first!r} and {second!r}: "
+            f"{figures['training']:.2f} in training{held_out}."
+        )
+    return sentences

@@ -1,0 +1,1 @@
+"""Group factor analysis: factors that all, some or one of the views have."""

@@ -1,0 +1,1 @@
+"""Binary codes that agree across views."""

@@ -1,0 +1,1 @@
+"""What to know of a fitted shared space before trusting its correlations."""

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import mvdist
+from tests.support.dependent_rows import replicates, series
+
+MODEL = mvdist.RidgeCCA(1, shrinkage=0.1, scale=True)
+
+
+def ids_of(corpus):
+    return np.concatenate([block.ids for block in corpus.local_blocks([])])
+
+
+def test_a_series_is_held_out_in_stretches_that_outlast_appends_and_deletions(tmp_path):
+    corpus, registry = tmp_path / "corpus", tmp_path / "registry"
+    views = series(np.random.default_rng(0), 1010, 3, 0.8)
+    mvdist.ingest(corpus, [view[:1000] for view in views])
+    mvdist.retrain(MODEL, corpus, registry)
+    mvdist.ingest(corpus, [view[1000:] for view in views])
+    record = mvdist.retrain(MODEL, corpus, registry).record
+    assert record["incremental"]
+    assert record["n_rows_read"] == 10
+    mvdist.delete(corpus, list(range(200)))
+    held_out = mvdist.held_out_rows(corpus, registry=registry)
+    assert_array_equal(ids_of(held_out), np.arange(900, 1000))
+
+
+def test_the_first_answer_lasts_until_ordered_contradicts_it(tmp_path):
+    views = series(np.random.default_rng(0), 600, 3)
+    mvdist.retrain(MODEL, views, tmp_path, ordered=False)
+    assert mvdist.retrain(MODEL, views, tmp_path).outcome == "unchanged"
+    assert np.ptp(ids_of(mvdist.held_out_rows(views, registry=tmp_path))) > 400
+    assert mvdist.retrain(MODEL, views, tmp_path, ordered=True).outcome == "promoted"
+    assert_array_equal(ids_of(mvdist.held_out_rows(views, registry=tmp_path)), np.arange(540, 600))
+
+
+@pytest.mark.parametrize("n_first", [200, 300])
+def test_replicates_are_held_out_together_also_when_they_arrive_later(tmp_path, n_first):
+    subjects = np.arange(300) % 150
+    views = replicates(np.random.default_rng(0), subjects)
+    mvdist.retrain(MODEL, [view[:n_first] for view in views], tmp_path)
+    mvdist.retrain(MODEL, views, tmp_path)
+    held_out = subjects[ids_of(mvdist.held_out_rows(views, registry=tmp_path))]
+    assert set(np.bincount(held_out)) == {0, 2}
