@@ -16,6 +16,7 @@ from mvdist.arrays import Array, Matrix, Positions, reciprocal
 from mvdist.compute.neighbours import nearest_rows
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
+from mvdist.features.graphs import Graph, Nearest, Neighbours
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
 from mvdist.features.maps import FeatureMap, apply
 from mvdist.linalg.scaling import Scale
@@ -28,7 +29,6 @@ from mvdist.methods.semi_paired.graph_terms import (
     shared_neighbour_links,
     weighted_products,
 )
-from mvdist.methods.semi_paired.graphs import Graph, Nearest, Neighbours
 from mvdist.methods.semi_paired.links import Link
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import Samples

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from mvdist.arrays import Array
-from mvdist.methods.semi_paired.graphs import Graph, Neighbours
+from mvdist.features.graphs import Graph, Neighbours
 
 _ROUNDS = 30
 _MOST_GUESSED = 30

@@ -12,11 +12,11 @@ from scipy import sparse
 from mvdist.arrays import Array, reciprocal
 from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
+from mvdist.features.graphs import Graph, Neighbours, heat_graph
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.moments import Moments, total
 from mvdist.linalg.scaling import Scale
 from mvdist.methods.semi_paired.clusters import clustered_graph, count_clusters
-from mvdist.methods.semi_paired.graphs import Graph, Neighbours, heat_graph
 from mvdist.methods.semi_paired.links import Ends, Link
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.samples import Samples

@@ -12,9 +12,9 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
 from mvdist import CCA, I2SCCA, NeCA, RidgeCCA, SemiCCA, SemiLRCCA
+from mvdist.features.graphs import Nearest, Neighbours
 from mvdist.methods.semi_paired import anchors, samples
 from mvdist.methods.semi_paired.clusters import clustered_graph
-from mvdist.methods.semi_paired.graphs import Nearest, Neighbours
 from tests.support import dense_semi_paired as dense
 from tests.support.assertions import assert_same_up_to_sign
 from tests.support.dense import centred, pair_correlations
