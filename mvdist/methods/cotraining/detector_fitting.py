@@ -14,9 +14,9 @@ from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, suggestion
 from mvdist.features.maps import FeatureMap
+from mvdist.features.principal_columns import checked_deviations, principal_columns
 from mvdist.methods.cotraining.background import find_background
 from mvdist.methods.cotraining.detector import FEWEST_ROWS, Detector
-from mvdist.methods.cotraining.principal_columns import checked_deviations, principal_columns
 from mvdist.model.parameters import count_or_auto, number, positive_integer, true_or_false
 from mvdist.reductions.combined import After, OnViews, Together
 from mvdist.reductions.samples import RowSample

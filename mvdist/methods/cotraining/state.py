@@ -14,9 +14,9 @@ from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, warn
 from mvdist.features.maps import FeatureMap
+from mvdist.features.principal_columns import checked_deviations, principal_columns
 from mvdist.methods.cotraining.base_classifiers import default_classifier, fitted_copy, targets
 from mvdist.methods.cotraining.detector_fitting import DetectorSettings, fit_detector
-from mvdist.methods.cotraining.principal_columns import checked_deviations, principal_columns
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.methods.cotraining.view_samples import sample_views
 from mvdist.model.decider import winners

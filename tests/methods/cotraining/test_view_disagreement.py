@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 import mvdist
 from mvdist import InputError, MvdistWarning, ViewDisagreement
-from mvdist.methods.cotraining.principal_axes import principal_axes
+from mvdist.features.principal_axes import principal_axes
 from tests.support.planted import planted
 from tests.support.views import digit_halves, framed, linked_views
 

@@ -9,11 +9,11 @@ from sklearn.utils.extmath import row_norms
 from mvdist.arrays import Array, Matrix, dense, reciprocal
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, FeatureMap, Projection
+from mvdist.features.principal_axes import principal_axes
 from mvdist.linalg.covariance import TOO_EXTREME
-from mvdist.methods.cotraining.principal_axes import principal_axes
 from mvdist.records import storable
 
-_FEWEST_TERMS = 50
+FEWEST_TERMS = 50
 _DENSEST_TERMS = 0.15
 # How far a column's standard deviation may lie above the median one before it is scaled down.
 _WIDEST_SPREAD = 10
@@ -57,17 +57,17 @@ def principal_columns(
     sample = sample.astype(np.float64)
     steps: list[FeatureMap] = []
     checked_deviations(view, sample)
-    if _holds_terms(sample):
+    if holds_terms(sample):
         steps.append(UnitRows(sample.shape[1]))
         sample = steps[0](sparse.csr_array(sample))
-    typical = _without_wild_rows(sample)
+    typical = without_wild_rows(sample)
     deviations = checked_deviations(view, typical)
     factors = np.ones(len(deviations))
     if even and not steps:
         factors = np.minimum(
             1, _WIDEST_SPREAD * np.median(deviations[deviations > 0]) * reciprocal(deviations)
         )
-        typical = _without_wild_rows(typical @ sparse.diags_array(factors))
+        typical = without_wild_rows(typical @ sparse.diags_array(factors))
     mean, axes, variances = principal_axes(typical, count, seed)
     weights = factors[:, None] * axes / np.sqrt(variances.sum())
     longest = row_norms(Projection(mean, weights * reciprocal(factors)[:, None])(typical)).max()
@@ -75,7 +75,8 @@ def principal_columns(
     return Chain((*steps, projection, WithinReach(2 * float(longest), projection.width)))
 
 
-def _without_wild_rows(sample: Matrix) -> Matrix:
+def without_wild_rows(sample: Matrix) -> Matrix:
+    """Return the sample less any rows that lie far beyond nearly all the others."""
     # Twice, because the wildest row hides the next.
     for _ in range(2):
         mean = sample.mean(axis=0)
@@ -104,8 +105,8 @@ def checked_deviations(view: str, sample: Matrix) -> Array:
     return sample.std(axis=0) * varying
 
 
-def _holds_terms(sample: Matrix) -> bool:
+def holds_terms(sample: Matrix) -> bool:
     """Return whether it looks like counts of terms: wide, mostly zero and never negative."""
     n_rows, width = sample.shape
     mostly_zero = (sample != 0).sum() <= _DENSEST_TERMS * n_rows * width
-    return bool(width >= _FEWEST_TERMS and mostly_zero and sample.min() >= 0)
+    return bool(width >= FEWEST_TERMS and mostly_zero and sample.min() >= 0)
