@@ -19,6 +19,7 @@ from mvdist.methods.svm.newton import NewtonSolution
 from mvdist.methods.svm.trainer import Trainer
 from mvdist.methods.svm.training_set import SAMPLE_ROWS, ClassWeight, TrainingSet, label_text
 from mvdist.model.classifier import Classifier
+from mvdist.model.complete_rows import report_left_out
 from mvdist.model.decider import Rule
 from mvdist.model.decision_rule import DecisionRule
 from mvdist.model.parameters import positive, seed_of
@@ -55,7 +56,7 @@ class KernelRule(DecisionRule):
         return cls(
             heads=machine,
             classes=training.classes,
-            n_rows=training.n_rows,
+            n_rows=training.n_rows + training.n_unlabelled,
             details={**details, "n_passes": training.n_passes},
         )
 
@@ -95,6 +96,10 @@ class KernelClassifier(Classifier):
 
     _takes_one_view: ClassVar[bool] = True
 
+    @property
+    def _reads_unlabelled_rows(self) -> bool:
+        return False
+
     def _check_views(self, corpus: Corpus) -> None:
         if not (self._takes_one_view and len(corpus.views) == 1):
             super()._check_views(corpus)
@@ -120,6 +125,8 @@ class KernelClassifier(Classifier):
         requests, class_weight, seed = settings
         most = max(_landmark_counts(requests))
         training = TrainingSet(passes, type(self).__name__, class_weight, most, seed)
+        if not self._reads_unlabelled_rows:
+            report_left_out(training.n_rows, passes, "have no label or no view")
         return training, choose_kernels(training, requests, whiten, product)
 
     def _svm_rule(

@@ -9,11 +9,12 @@ from scipy.optimize import minimize, nnls
 
 from mvdist.arrays import Array, reciprocal
 from mvdist.linalg.moments import Moments, spans_of
-from mvdist.methods.svm.kernels import Inputs
+from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.losses import Loss, SquaredHinge, hinge
 from mvdist.methods.svm.newton import NewtonProblem, NewtonSolution, NewtonStart
 from mvdist.methods.svm.reductions import FeatureMoments
 from mvdist.methods.svm.trainer import Trainer
+from mvdist.methods.svm.training_set import TrainingSet
 
 # A kernel without weight keeps this much, so that its ridge is finite and it can come back.
 _LEAST_WEIGHT = 1e-9
@@ -47,12 +48,16 @@ def weighted_problems(
     return [replace(problem, groups=groups) for problem in problems]
 
 
+def class_moments(training: TrainingSet, kernel_set: KernelSet) -> Moments:
+    """Return the moments by class of all the kernels' features side by side, in one pass."""
+    reduction = FeatureMoments(training.usable, kernel_set, (kernel_set.joint,))
+    return training.run(reduction, "Weighing kernels", cached=True)[0]
+
+
 def by_alignment(trainer: Trainer, centred: bool) -> KernelWeights:
     """Weigh by alignment with the labels, in one pass: of the `centred` sum, or of each kernel."""
-    training, kernel_set = trainer.training, trainer.kernel_set
-    reduction = FeatureMoments(training.usable, kernel_set, (kernel_set.joint,))
-    (by_class,) = training.run(reduction, "Aligning kernels", cached=True)
-    between, with_labels = _inner_products(by_class, kernel_set.widths, centred)
+    by_class = class_moments(trainer.training, trainer.kernel_set)
+    between, with_labels = _inner_products(by_class, trainer.kernel_set.widths, centred)
     factors = reciprocal(np.sqrt(between.diagonal()))
     if not centred:
         return KernelWeights(normalised(with_labels * factors))
@@ -117,7 +122,7 @@ def _descend(
     for _ in range(trainer.max_iter):
         slopes = np.sum([solution.slopes for solution in solutions], axis=0)
         curvature = np.sum([solution.curvature for solution in solutions], axis=0)
-        target, gain = _simplex_step(weights, slopes, curvature)
+        target, gain = simplex_step(weights, slopes, curvature)
         for _ in range(_MOST_HALVINGS):
             if gain <= tol * objective:
                 return KernelWeights(weights, gain / objective, solutions)
@@ -134,7 +139,7 @@ def _descend(
     return KernelWeights(weights, gain / objective, solutions)
 
 
-def _simplex_step(weights: Array, slopes: Array, curvature: Array) -> tuple[Array, float]:
+def simplex_step(weights: Array, slopes: Array, curvature: Array) -> tuple[Array, float]:
     """Return the weights at the lowest point of a quadratic model, and the gain that it expects."""
     size = max(float(np.abs(slopes).max()), np.finfo(float).tiny)
     slopes, curvature = slopes / size, (curvature + curvature.T) / (2 * size)

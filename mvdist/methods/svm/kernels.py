@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Matrix
 from mvdist.data.block import Block
 from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
@@ -49,6 +49,11 @@ class ViewKernel:
             values[present] = self._values(block.take(present))
         return values
 
+    def gram_of(self, rows: Matrix) -> Array:
+        """Return the kernel between all of these rows (rows, columns) of the view."""
+        scaled = self.scaling(rows)
+        return self.columns.kernel(scaled, scaled) / self.mean_diagonal
+
     def _values(self, block: Block) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             values = self.columns(self.scaling(block.values[self.view]))
@@ -77,10 +82,14 @@ class LandmarkKernel:
     def width(self) -> int:
         return self.factors[0].columns.width
 
+    def gram(self) -> Array:
+        """Return the kernel between the landmarks."""
+        grams = [part.columns(part.columns.landmarks) / part.mean_diagonal for part in self.factors]
+        return np.prod(grams, axis=0)
+
     def whitening(self) -> Array:
         """Return the matrix (landmarks, rank) that turns kernel values into Nyström features."""
-        grams = [part.columns(part.columns.landmarks) / part.mean_diagonal for part in self.factors]
-        values, vectors = eigh(np.prod(grams, axis=0))
+        values, vectors = eigh(self.gram())
         kept = values > _RANK_TOLERANCE * values[-1]
         return vectors[:, kept] / np.sqrt(values[kept])
 

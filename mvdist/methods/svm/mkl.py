@@ -23,6 +23,10 @@ from mvdist.methods.svm.kernel_weights import (
 )
 from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.losses import hinge
+from mvdist.methods.svm.mkl_rules.bayesian import bayesian_weights
+from mvdist.methods.svm.mkl_rules.boosted import boosted_weights
+from mvdist.methods.svm.mkl_rules.semi_supervised import semi_supervised_weights
+from mvdist.methods.svm.mkl_rules.unsupervised import unsupervised_weights
 from mvdist.methods.svm.trainer import COST_FACTOR, Trainer
 from mvdist.model.parameters import (
     PerView,
@@ -34,7 +38,11 @@ from mvdist.model.parameters import (
 )
 from mvdist.model.preprocess import Preprocess
 
-RULES = ("centred_alignment", "alignment", "mean", "product", "easymkl", "simplemkl")
+_WITH_UNLABELLED_ROWS = ("semi_supervised", "unsupervised")
+RULES = (
+    *("centred_alignment", "alignment", "mean", "product", "easymkl", "simplemkl"),
+    *("bayesian", "boosted", *_WITH_UNLABELLED_ROWS),
+)
 _KERNEL_KEYS = ("kernel", "gamma", "degree", "coef0")
 
 
@@ -67,8 +75,8 @@ class MKL(KernelClassifier):
     In that fit an absent view has its mean kernel values. An SVM on each view's own kernels is
     fitted too, and those decide the rows that lack a view. All the classes share the weights η. It
     takes 3 passes up to 10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all
-    landmarks)² numbers for each class. An alignment takes one more pass, and EasyMKL and SimpleMKL
-    take those of more SVMs.
+    landmarks)² numbers for each class. EasyMKL and SimpleMKL take the passes of more SVMs, and the
+    other rules that learn η take one more.
 
     `n_landmarks` and `scale` take one value, or a list or dict by view. "auto" is chosen on held-
     out rows.
@@ -85,6 +93,12 @@ class MKL(KernelClassifier):
         - "easymkl": η in proportion to each kernel's part in the distance between the classes
           (Aiolli and Donini 2015)
         - "simplemkl": the η that gives the SVM its lowest objective (Rakotomamonjy et al. 2008)
+        - "bayesian": the posterior mean of η in a Bayesian regression on the combined kernel
+        - "boosted": each kernel's part in a regression that adds one kernel column at a time
+        - "semi_supervised": each kernel's part in a group-lasso logistic regression, in which
+          unlabelled rows are to get the classes of similar labelled ones
+        - "unsupervised": without labels, the η that rebuilds each row from its neighbours, and
+          between views, how well each agrees with another
     kernels : str, list or dict, default="rbf"
         One kernel or a list, which every view gets, or a dict of those by view. A kernel is "rbf",
         "laplacian", "polynomial", "cosine" or "linear". In a list it can also be a dict with any of
@@ -101,7 +115,8 @@ class MKL(KernelClassifier):
     class_weight : None, "sqrt", "balanced" or dict, default=None
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500
-        Newton's method stops within this share of the minimum, or after so many steps.
+        Newton's method stops within this share of the minimum, or after so many steps. They bound
+        a rule's own iterations too.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
         "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
@@ -171,6 +186,10 @@ class MKL(KernelClassifier):
             stopping_rule(self),
         )
 
+    @property
+    def _reads_unlabelled_rows(self) -> bool:
+        return self.rule in _WITH_UNLABELLED_ROWS
+
     def _requests(self, views: list[str]) -> Requests:
         given = self.kernels
         by_view = given if isinstance(given, Mapping) else dict.fromkeys(views, given)
@@ -220,6 +239,14 @@ def _kernel_weights(trainer: Trainer, settings: _Settings) -> tuple[KernelWeight
             found = easy_mkl(trainer, settings.easymkl_lambda)
         case "alignment" | "centred_alignment":
             found = by_alignment(trainer, centred=settings.rule != "alignment")
+        case "bayesian":
+            found = bayesian_weights(trainer)
+        case "boosted":
+            found = boosted_weights(trainer)
+        case "semi_supervised":
+            found = semi_supervised_weights(trainer)
+        case "unsupervised":
+            found = unsupervised_weights(trainer)
     return found, _cost(trainer, settings, joint, found.weights)
 
 

@@ -54,7 +54,12 @@ class SampleFeatures:
     @cached_property
     def rows(self) -> FeatureRows:
         """The sample's features, with weights that undo its surplus of rare classes and views."""
-        return self._features(self.training.sample, self._stands_for / self._stands_for.mean())
+        return self._features(self.training.sample, self.stands_for / self.stands_for.mean())
+
+    @cached_property
+    def variances(self) -> Array:
+        """For each kernel, the sum of the variances of its features."""
+        return np.array([features.var(axis=0).sum() for features in self.rows.features])
 
     def best_ridge(self, inputs: Inputs, kernel_weights: Array | None = None) -> float:
         """Return the ridge that cross-validation finds for least squares on these inputs."""
@@ -68,7 +73,7 @@ class SampleFeatures:
         return self.training.best_ridge(features, sample.take(used), inputs.view).ridge
 
     @cached_property
-    def _stands_for(self) -> Array:
+    def stands_for(self) -> Array:
         """How many training rows each sampled row represents."""
         return 1 / self.training.sampler.chances(self.training.sample)
 
@@ -166,7 +171,7 @@ class Trainer(SampleFeatures):
     def calibrated(self, machine: KernelMachine, held_out: Values) -> KernelMachine:
         """Return the machine with its calibrations, from the held-out values that `fitted` gave."""
         chosen, _ = self._calibration_rows
-        rows, weights = self.training.sample.take(chosen), self._stands_for[chosen]
+        rows, weights = self.training.sample.take(chosen), self.stands_for[chosen]
         return machine.calibrated(held_out, rows, self.rows.codes[chosen], weights / weights.mean())
 
     @cached_property
@@ -182,7 +187,7 @@ class Trainer(SampleFeatures):
             codes[chosen],
             self.training.class_weights[codes[chosen]],
         )
-        sample = self.rows._replace(weights=self.rows.weights * self._stands_for.mean())
+        sample = self.rows._replace(weights=self.rows.weights * self.stands_for.mean())
         return LeaveOut(sample, rows, pieces)
 
     def _on_rows(
@@ -238,8 +243,8 @@ class Trainer(SampleFeatures):
                 for problem, start in zip(problems, starts, strict=True)
             ]
         )
-        order = np.argsort(inside @ self._stands_for, kind="stable")
-        n_inside = np.logical_or.accumulate(inside[order]) @ self._stands_for
+        order = np.argsort(inside @ self.stands_for, kind="stable")
+        n_inside = np.logical_or.accumulate(inside[order]) @ self.stands_for
         return order[n_inside <= 2 * self.training.max_rows].tolist()
 
     def _pass(self, queries: list[LossQuery]) -> list[LossSums]:

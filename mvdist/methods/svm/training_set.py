@@ -1,8 +1,9 @@
 """The labelled rows of one fit: their classes, their weights, and a sample of them."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,10 @@ from mvdist.errors import InputError, listing, warn
 from mvdist.fitting.kernel_maps import for_kernels, stays_sparse
 from mvdist.methods.svm.held_out_ridge import BestRidge, best_ridge
 from mvdist.model.classifier import count_classes
-from mvdist.model.complete_rows import report_left_out
 from mvdist.records import storable
 from mvdist.reductions.classes import class_codes
 from mvdist.reductions.folds import N_FOLDS
-from mvdist.reductions.samples import Purpose, Sampler, is_drawn
+from mvdist.reductions.samples import Purpose, Sampler, TopRows, is_drawn
 
 SAMPLE_ROWS = 10_000
 _MOST_CLASSES = 1000
@@ -94,6 +94,8 @@ class TrainingSet:
         How many rows the client may hold, and the size of each.
     n_rows, n_passes : int
         How many rows have a label and a view, and how often they have been read.
+    n_unlabelled : int
+        How many rows without a label were drawn too.
     """
 
     def __init__(
@@ -107,12 +109,11 @@ class TrainingSet:
             )
         table = np.array(list(counts.values()))
         is_used = _informative_views(list(passes.views), list(counts), table[:, :-1])
-        self.passes, self.seed, self.n_passes = passes, seed, 1
+        self.passes, self.seed, self.n_passes, self.n_unlabelled = passes, seed, 1, 0
         self.views = [view for view, used in zip(passes.views, is_used, strict=True) if used]
         self.usable = LabelledRows(tuple(counts), tuple(self.views))
         self.counts, self.n_rows = table[:, :-1][:, is_used], int(table[:, -1].sum())
         self.class_weights = _class_weights(weight, list(counts), table[:, -1])
-        report_left_out(self.n_rows, passes, "have no label or no view")
         specs = passes.views.values()
         self.row_bytes = sum(8 * spec.width for spec in specs if not stays_sparse(spec))
         self.row_bytes += int(passes.row_bytes) * any(map(stays_sparse, specs))
@@ -151,6 +152,15 @@ class TrainingSet:
         rows = self.run(self.sampler, "Sampling").rows
         return for_kernels(rows, self.passes.views).with_digests()
 
+    def sample_beyond_labels(self, size: int, with_labelled: bool) -> Block:
+        """Draw up to `size` unlabelled rows uniformly, or rows of both kinds, in one pass."""
+        qualifies = partial(_beyond_labels, self.usable, with_labelled)
+        sampler = TopRows(qualifies, copy, (size,), self.seed, self.row_bytes)
+        require_local_memory(4 * sampler.summary_bytes)
+        rows = self.run(sampler, "Sampling unlabelled rows").rows
+        self.n_unlabelled = int(np.sum(self.usable.codes(rows) < 0))
+        return for_kernels(rows, self.passes.views)
+
     def sampled_with(self, views: Sequence[str]) -> Block:
         """Return the sampled rows with these views. Each class has its share of any first few."""
         rows = self.sample.take(np.all([self.sample.present[view] for view in views], axis=0))
@@ -173,6 +183,11 @@ class TrainingSet:
     def best_ridge(self, features: Array, rows: Block, view: str | None) -> BestRidge:
         """Cross-validate these features of some sampled rows, which come from one view or all."""
         return best_ridge(features, self.usable.codes(rows), self.groups_of(rows, view) % N_FOLDS)
+
+
+def _beyond_labels(usable: LabelledRows, with_labelled: bool, block: Block) -> tuple[Codes, float]:
+    has_a_view = np.any([block.present[view] for view in usable.views], axis=0)
+    return np.where(has_a_view & (with_labelled | (usable.codes(block) < 0)), 0, -1), 0.0
 
 
 def _class_shares(counts: Array) -> Array:

@@ -241,7 +241,8 @@ def test_every_rule_combines_views_and_kernels(rule):
     if rule != "product":
         assert model.score({"ring": NEW[0], "noise": noise[1]}, NEW_Y == "oak") > 0.95
         assert sum(map(sum, model.weights_.values())) == pytest.approx(1)
-    if rule not in ("mean", "product"):
+    # Without labels, nothing says which of two unrelated views is the noise.
+    if rule not in ("mean", "product", "unsupervised"):
         assert model.weights_["ring"][0] > 0.6
 
 
