@@ -1,11 +1,12 @@
 """GroupFactorAnalysis beside mofapy2: filled cells, time and memory.
 
     pip install mofapy2
-    python benchmarks/group_factors.py [tumours] [absent] [million]
+    python benchmarks/group_factors.py [tumours] [absent] [million] [shuffled]
 
 `tumours` hides 20% of the cells of breast TCGA. `absent` draws 100,000 MNIST digits, adds noise,
 and cuts them into three strips, each absent from about 30% of the rows. `million` has ten such
-draws in a stored corpus, and runs mvdist alone. MVDIST_SHARED names the folder of the data.
+draws in a stored corpus, and runs mvdist alone. `shuffled` counts the shared factors of three
+studies, as they are and with each view's rows shuffled. MVDIST_SHARED names the folder of the data.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from harness import print_table, report, side_by_side, use_own_blas_kernels
 
 DATA = Path(os.environ["MVDIST_SHARED"]) / "data"
@@ -127,9 +129,30 @@ def million():
         show({"mvdist": ["--stored", f"{folder}/corpus"]}, "mvdist", 1)
 
 
+def shuffled(n_draws=30):
+    from mvdist import GroupFactorAnalysis
+
+    def n_shared(views):
+        return ((GroupFactorAnalysis().fit(views).variance_explained() > 0).sum() > 1).sum()
+
+    def read(path, names, **options):
+        return [pd.read_csv(DATA / path.format(name), **options).to_numpy() for name in names]
+
+    studies = {
+        "breast TCGA": tumours()[0],
+        "multidrug": read("multidrug/multidrug_{}.csv", ("abc", "compound"), index_col=0),
+        "nutrimouse": read("nutrimouse/{}.csv", ("gene", "lipid")),
+    }
+    print(f"| Study | Shared factors | Shuffles with any, of {n_draws} |\n|---|---|---|")
+    for study, views in studies.items():
+        draws = map(np.random.default_rng, range(n_draws))
+        false = sum(n_shared(list(map(rng.permutation, views))) > 0 for rng in draws)
+        print(f"| {study} | {n_shared(views)} | {false} |", flush=True)
+
+
 if __name__ == "__main__":
     use_own_blas_kernels()
-    cases = sys.argv[1:] or ["tumours", "absent", "million"]
+    cases = sys.argv[1:] or ["tumours", "absent", "million", "shuffled"]
     if part := {"--contend": contend, "--store": store, "--stored": contend_stored}.get(cases[0]):
         sys.exit(part(*cases[1:]))
     if "tumours" in cases:
@@ -138,3 +161,5 @@ if __name__ == "__main__":
         compare("absent", {"mofapy2": (0,), "mvdist": (0, 10)}, 1)
     if "million" in cases:
         million()
+    if "shuffled" in cases:
+        shuffled()

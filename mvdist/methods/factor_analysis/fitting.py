@@ -1,6 +1,6 @@
 """The passes of a fit: centre the columns, solve on a sample, and finish on all rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.factor_analysis.embedding import FactorEmbedding, factor_maps, uncertainty
 from mvdist.methods.factor_analysis.posterior import FactorSums, Loadings
 from mvdist.methods.factor_analysis.rows import Centring, Standardiser, SumFactors, sums_under
+from mvdist.methods.factor_analysis.sharing import without_chance_sharing
 from mvdist.methods.factor_analysis.variational import (
     Model,
     Solution,
@@ -38,6 +39,8 @@ _SAMPLE_CELLS = 2**22
 _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 500, 4000
 # "auto" starts with this many factors, and with twice as many whenever none is dropped.
 FIRST_FACTORS = 25
+# The factors' views are decided at so many times the tolerance, since more steps follow.
+_ROUGHLY = 10
 # A mean that is a sum of many rows has lost more than its last bits.
 _ROUNDING = 1e6
 
@@ -113,11 +116,14 @@ def solve(passes: PassRunner, columns: Columns, solver: Solver, most: int | None
     limit = max(1, min(n_rows - columns.n_regressed - 1, n_columns - 1))
     limit = min(limit, most) if most else max(1, min(limit, n_rows // 2, n_columns // 2))
     count = limit if most else min(limit, FIRST_FACTORS)
+    of_sample = partial(sums_under, views=views)
+    rough = replace(solver, tolerance=_ROUGHLY * solver.tolerance)
     while True:
-        solution = solver.solve(solver.start(views, count), partial(sums_under, views=views))
+        solution = rough.solve(solver.start(views, count), of_sample)
         if solution.n_factors < count or count == limit:
             break
         count = min(limit, 2 * count)
+    solution = solver.solve(without_chance_sharing(solution.model, views, solver, limit), of_sample)
     if len(columns.sample) == passes.n_rows:
         return solution
 

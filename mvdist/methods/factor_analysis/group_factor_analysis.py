@@ -47,7 +47,8 @@ class GroupFactorAnalysis(SharedSpace):
     column's own variance. The loadings w have a normal prior with a precision for each view and
     factor, through which a factor leaves the views that do not need it. This is the model of MOFA
     without its spike-and-slab prior, fitted by variational Bayes. The noise is diagonal, so the
-    columns may far outnumber the rows.
+    columns may far outnumber the rows. Views share a factor only if they agree on it better than
+    they can with their rows shuffled.
 
     Missing cells and absent views are left out of every sum, which assumes that whether a cell is
     missing does not depend on its own value. The model is solved on a sample of up to 4,000 rows,
@@ -88,7 +89,8 @@ class GroupFactorAnalysis(SharedSpace):
         Pearson correlations of the training scores, averaged over pairs of views. A pair of which
         either lacks the factor counts as 0.
     lower_bounds_ : array (steps,)
-        The bound on the log evidence after each step, up to a constant.
+        The bound on the log evidence, up to a constant, after each step since the factors' views
+        were decided.
     n_iter_ : int
         The number of those steps. If the rows outnumber the sample, each was a pass.
 

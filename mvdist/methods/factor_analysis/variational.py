@@ -86,7 +86,7 @@ class Solver:
             bounds.append(bound)
             n_cells = sum(view.counts.sum() for view in sums.views)
             settled, last_bound = bound - last_bound < self.tolerance * n_cells, bound
-            shares = _common_shares(model).max(axis=0)
+            shares = common_shares(model).max(axis=0)
             kept = shares >= self.min_share
             if settled and kept.all() and len(kept):
                 # A factor that fits only noise can be a local maximum, so try without the weakest.
@@ -158,15 +158,15 @@ def _with_factors(model: Model, kept: Mask) -> Model:
     return tuple(view.times(np.eye(len(kept))[:, kept]) for view in model)
 
 
-def _common_shares(model: Model) -> Array:
+def common_shares(model: Model) -> Array:
     """Return `variance_shares` without each factor's best column: alone, that would be noise."""
     squares = [column_correlations(view) ** 2 for view in model]
     best = np.vstack(squares).max(axis=0)
     return np.array([np.mean(of_view * (of_view < best), axis=0) for of_view in squares])
 
 
-def without_idle_loadings(model: Model) -> Model:
-    """Set a factor's loadings to 0 in the views where the rows give no evidence for them.
+def active_loadings(model: Model) -> Mask:
+    """Return (views, factors), whether the rows give evidence for a factor's loadings in a view.
 
     The Bayes factor is the prior's density at 0 over the posterior's (the Savage-Dickey ratio).
     Each factor stays in the view where that is largest.
@@ -176,8 +176,12 @@ def without_idle_loadings(model: Model) -> Model:
         variances = view.variances @ view.axes.T**2
         terms = view.mean**2 / variances + np.log(variances * prior_precisions(view))
         of_view[:] = terms.sum(axis=0) / 2
-    active = (evidence > _LOG_BAYES_FACTOR) | (evidence == evidence.max(axis=0))
+    return np.logical_or(evidence > _LOG_BAYES_FACTOR, evidence == evidence.max(axis=0))
+
+
+def without_idle_loadings(model: Model) -> Model:
+    """Set the loadings that are not active to 0."""
     return tuple(
         view.times(np.diag(is_active.astype(float)))
-        for view, is_active in zip(model, active, strict=True)
+        for view, is_active in zip(model, active_loadings(model), strict=True)
     )

@@ -54,8 +54,9 @@ def dense_variational_bayes(views, start, n_steps):
 
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_it_agrees_with_dense_variational_bayes(share, monkeypatch):
-    # The plain updates only approach the zeros that this last step sets.
+    # The plain updates only approach the zeros that these steps set.
     monkeypatch.setattr(fitting, "without_idle_loadings", lambda model: model)
+    monkeypatch.setattr(fitting, "without_chance_sharing", lambda model, *_: model)
     views = hidden(planted(150, 10)[0], share)
     fixed = np.random.default_rng(99)
     truth = np.vstack([fixed.normal(size=(10, 4)) * has for has in ACTIVE])
@@ -167,8 +168,45 @@ def test_units_sparsity_and_useless_columns_change_nothing():
 
 @pytest.mark.slow
 def test_hidden_cells_of_breast_tumours_are_filled(shared):
-    """The bound is mofapy2 0.7.5's error with its defaults, from benchmarks/group_factors.py."""
+    """With its defaults mofapy2 0.7.5 has an error of 0.771: see benchmarks/group_factors.py."""
     data = np.load(shared / "data/breast_tcga/breast_tcga.npz")
     views = [data[f"{name}_train"].astype(float) for name in ("mrna", "mirna", "protein")]
     gapped = hidden(views)
-    assert error_of(GroupFactorAnalysis().fit(gapped).impute(gapped), views, gapped) < 0.77
+    assert error_of(GroupFactorAnalysis().fit(gapped).impute(gapped), views, gapped) < 0.725
+
+
+def n_shared(views, **options):
+    shares = GroupFactorAnalysis(**options).fit(views).variance_explained()
+    return ((shares > 0).sum() > 1).sum()
+
+
+def fading(seed, n_rows=50):
+    """A view with ever weaker factors, as real ones have: the weakest are left in the noise."""
+    rng = np.random.default_rng(seed)
+    factors = rng.standard_t(4, size=(n_rows, 30)) / np.arange(1, 31) ** 0.7
+    return factors @ rng.normal(size=(30, 80)) + 0.3 * rng.normal(size=(n_rows, 80))
+
+
+@pytest.mark.parametrize("n_batches", [0, 10])
+def test_unrelated_views_share_no_factor(n_batches):
+    for seed in range(3):
+        views = {"x": fading(seed), "y": fading(10 + seed)}
+        views |= {"batch": np.eye(n_batches)[np.arange(50) % n_batches]} if n_batches else {}
+        assert n_shared(views, confounds="batch" if n_batches else None) == 0
+
+
+def test_a_factor_is_shared_through_one_column_or_by_twenty_rows():
+    rng = np.random.default_rng(0)
+    factor, x, y = np.split(rng.normal(size=(200, 221)), [1, 201], axis=1)
+    x += factor * rng.normal(size=200)
+    y[:, :1] += factor
+    assert n_shared([x, y]) == 1
+    assert n_shared(np.hsplit(x[:20], 2)) == 1
+
+
+@pytest.mark.slow
+def test_breast_tumours_share_factors_until_their_views_are_shuffled(shared):
+    data, rng = np.load(shared / "data/breast_tcga/breast_tcga.npz"), np.random.default_rng(0)
+    views = [data[f"{name}_train"] for name in ("mrna", "mirna", "protein")]
+    assert n_shared(views) >= 10
+    assert n_shared(list(map(rng.permutation, views))) == 0
