@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.utils.extmath import randomized_svd
 
 from mvdist.arrays import Array, Mask, reciprocal
+from mvdist.linalg.decompositions import eigvalsh
 from mvdist.methods.factor_analysis.posterior import Cells, Loadings, RowFactors
 from mvdist.methods.factor_analysis.variational import Model, Solver, active_loadings, common_shares
 
@@ -52,14 +53,18 @@ class _Components(NamedTuple):
         return cls(scores, weights, scores.T @ factors, cells.present)
 
 
-def without_chance_sharing(model: Model, views: Sequence[Cells], solver: Solver, most: int) -> Model:
+def without_chance_sharing(
+    model: Model, views: Sequence[Cells], solver: Solver, most: int
+) -> Model:
     """Split each factor into one for every group of views that agree on it beyond chance.
 
     Of the parts that explain enough for the `solver`, the `most` strongest are kept. Each is all
     but absent from the other views, and stays so when the model is solved further.
     """
     active, shares = active_loadings(model), common_shares(model)
-    components = [_Components.of(*view, solver.n_regressed) for view in zip(model, views, strict=True)]
+    components = [
+        _Components.of(*view, solver.n_regressed) for view in zip(model, views, strict=True)
+    ]
     links = np.zeros((active.shape[1], len(model), len(model)), bool)
     for u, v in combinations(range(len(model)), 2):
         if (in_both := active[u] & active[v]).any():
@@ -105,7 +110,7 @@ def _predicted(factors: Array, observed: Array, shuffled: Array, weights: Array)
     usual = np.einsum("skk->sk", by_chance).mean()
     predicted = np.zeros(factors.shape[1], bool)
     for count in 2 ** np.arange((len(factors) - 1).bit_length() + 1):
-        parts, best = factors[:count], np.linalg.eigvalsh(by_chance[:, :count, :count]).max()
+        parts, best = factors[:count], eigvalsh(by_chance[:, :count, :count]).max()
         gains = np.vecdot(parts, fitted[:count, :count] @ parts - usual * parts, axis=0)
         predicted |= gains > best - usual
     return predicted
