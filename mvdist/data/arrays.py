@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from math import ceil
 from numbers import Integral
 from typing import Any
@@ -101,6 +102,24 @@ class ArrayCorpus(Corpus):
                 if view in kept or (view in unfilled and rows.gaps and rows.gaps.fills)
             }
         )
+
+    def check_filling(self) -> tuple[str, ...]:
+        views = self.rows.views
+        filled = {view: rows.filled_cells for view, rows in views.items() if rows.filled_cells}
+        with_means: dict[str, None] = {}
+        for (one, first), (other, second) in combinations(filled.items(), 2):
+            rows = np.array([views[one].positions, views[other].positions], np.intp)
+            if not first.go_with(second, rows[:, (rows >= 0).all(axis=0)]):
+                continue
+            if not (first.is_mean or second.is_mean):
+                raise InputError(
+                    f"the views {one!r} and {other!r} have their empty cells in the same rows, so "
+                    f"--missing {first.number:g} would make them agree. Give --missing keep, and "
+                    f"fit with the step 'fill' in preprocess; or add --real {first.number:g} if "
+                    "that is what an empty cell means, as 0 may be for counts"
+                )
+            with_means |= dict.fromkeys([one, other])
+        return tuple(with_means)
 
     def presence_patterns(self) -> set[frozenset[str]]:
         return patterns_of({view: rows.known_presence() for view, rows in self.rows.views.items()})

@@ -245,6 +245,17 @@ class Corpus(ABC):
         """
         return {frozenset(self.views)}
 
+    def check_filling(self) -> tuple[str, ...]:
+        """Refuse a number in the empty cells where it would make views agree.
+
+        Returns
+        -------
+        tuple of str
+            The views that have their columns' means in place of empty cells. Those can still agree
+            after a transform, or once confounds are regressed out.
+        """
+        return self.mean_filled
+
     def with_missing_cells(self, kept: Collection[str], unfilled: Collection[str] = ()) -> "Corpus":
         """Let single NaN cells, which reading otherwise refuses, through to a model.
 

@@ -12,6 +12,7 @@ from mvdist.arrays import Mask, Matrix, dense
 from mvdist.data.base import ImageSpec, ViewSpec
 from mvdist.data.foreign_zarr import ForeignZarr
 from mvdist.data.gaps import Gaps
+from mvdist.data.shared_gaps import FilledCells
 from mvdist.errors import InputError
 
 WAYS_WITH_MISSING_CELLS = (
@@ -80,13 +81,15 @@ class ViewRows:
     """For each row of a corpus, its position in `data`, or -1 if it lacks the view.
 
     `data` needs only a shape, a dtype and indexing by a slice; by positions too if the rows
-    were joined by id. With `gaps`, its NaN cells are filled as they are read.
+    were joined by id. With `gaps`, its NaN cells are filled as they are read. `filled_cells`
+    says where `data` had empty cells that `missing=NUMBER` has filled.
     """
 
     spec: ViewSpec
     data: Any
     positions: range | NDArray[np.intp]
     gaps: Gaps | None = None
+    filled_cells: FilledCells | None = None
 
     @classmethod
     def whole(cls, data: Any, columns: tuple[str, ...] | None = None) -> "ViewRows":

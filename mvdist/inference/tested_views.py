@@ -94,6 +94,7 @@ class TestedViews:
         corpus = labelled_corpus(views, y, groups)
         if corpus.pairing_error and needs_pairs:
             raise InputError(corpus.pairing_error)
+        corpus.check_filling()
         names = {"confounds": None if join else confounds, "strata": strata}
         names = {role: name for role, name in names.items() if isinstance(name, str)}
         for role, name in names.items():

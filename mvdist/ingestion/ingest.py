@@ -199,8 +199,9 @@ def append(
         return Appended(StoredCorpus(root, before))
     if batch.pairing_error and not before.version:
         raise InputError(batch.pairing_error)
-    claim(root, "corpus")
     filled = [view for view, rows in batch.rows.views.items() if rows.gaps and rows.gaps.fills]
+    filled += batch.check_filling()
+    claim(root, "corpus")
     before = replace(before, mean_filled=tuple(sorted({*before.mean_filled, *filled})))
     if batch.has_ids:
         return _append_by_id(root, before, views, batch, overwrite, files)

@@ -32,7 +32,7 @@ def for_fit(estimator: "Estimator[Any]", corpus: Corpus, confounds: str | None) 
     views = [view for view in corpus.views if view != confounds]
     steps, tags = checked_steps(getattr(estimator, "preprocess", None), views), estimator.tags
     unfilled = [view for view in views if view in steps or confounds]
-    _refuse_stored_means([view for view in unfilled if view in corpus.mean_filled])
+    _refuse_stored_means([view for view in corpus.check_filling() if view in unfilled])
     return corpus.with_missing_cells(missing_cell_views(views, steps, tags), unfilled)
 
 
@@ -40,9 +40,9 @@ def _refuse_stored_means(views: list[str]) -> None:
     """Such cells are all off in the same way, so rows that have them in two views would agree."""
     if len(views) > 1:
         raise InputError(
-            f"the views {listing(views)} were ingested with --missing mean, and with confounds or "
-            "preprocess those means can make unrelated views agree; ingest the files into a new "
-            "corpus with --missing keep, and fit with the step 'fill' in preprocess"
+            f"the views {listing(views)} have means in their empty cells, and with confounds or "
+            "preprocess those can make unrelated views agree; read the files, or ingest them into "
+            "a new corpus with --missing keep, and fit with the step 'fill' in preprocess"
         )
 
 

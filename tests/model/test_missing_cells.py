@@ -1,6 +1,7 @@
 """Single missing cells: kept by corpora, filled by the model, and never a finding."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,40 @@ def test_stored_means_are_refused_where_they_could_be_a_finding(tmp_path):
     with pytest.raises(InputError, match="new corpus with --missing keep"):
         mvdist.RidgeCCA(1, confounds="batch").fit(corpus)
     assert mvdist.GCCA(1, **FIXED).fit(corpus).n_rows_ == 200
+
+
+@pytest.mark.parametrize("gaps", ["poor rows", "other columns in each batch"])
+def test_a_number_in_shared_gaps_is_refused_unless_it_is_real(gaps, tmp_path):
+    rng = np.random.default_rng(0)
+    is_gap = (rng.random((60, 1)) < 0.2) & (rng.random((2, 60, 12)) < 0.6)
+    if gaps != "poor rows":
+        is_gap = np.arange(60)[:, None] % 3 == np.arange(12) % 3
+    views = dict(zip("xy", np.where(is_gap, np.nan, rng.normal(5, 1, (2, 60, 12))), strict=True))
+    files, model = as_files(views, tmp_path, missing=0), mvdist.RidgeCCA(1)
+    for use in (
+        model.fit,
+        partial(mvdist.ingest, tmp_path / "corpus"),
+        partial(
+            mvdist.permutation_test, model, confounds=pd.DataFrame(rng.random(60)).rename_axis("id")
+        ),
+    ):
+        with pytest.raises(InputError, match=r"same rows.*--missing keep.*--real 0"):
+            use(files)
+    assert model.fit(as_files(views, tmp_path, missing=0, real=0)).cv_correlations_[0] > 0.7
+    assert model.transform(files)["x"].shape == (60, 1)
+
+
+def test_a_number_still_fills_gaps_that_cannot_be_a_finding(tmp_path):
+    stray = {view: frame.to_numpy() + 5 for view, frame in batch(0, 100).items()}
+    stray["x"][:2, 0] = stray["y"][:2, 0] = np.nan
+    for views in (stray, {view: frame.to_numpy() + 5 for view, frame in GAPS.items()}):
+        assert mvdist.CCA().fit(as_files(views, tmp_path, missing=0)).n_rows_ == 100
+    views = unrelated_but_for_batches(1)
+    views |= {view: views[view] - np.nanmean(views[view], axis=0) for view in "xy"}
+    corpus = mvdist.ingest(tmp_path / "corpus", as_files(views, tmp_path, missing=0))
+    assert mvdist.GCCA(1, **FIXED).fit(corpus).n_rows_ == 200
+    with pytest.raises(InputError, match="have means in their empty cells"):
+        mvdist.RidgeCCA(1, confounds="batch").fit(corpus)
 
 
 def test_new_rows_get_the_training_means_from_arrays_files_and_saved_models(tmp_path):

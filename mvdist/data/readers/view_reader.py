@@ -43,6 +43,7 @@ from mvdist.data.readers.source_view import SourceView
 from mvdist.data.readers.spill import SparseSpill, Spill, spill_for
 from mvdist.data.readers.table import Batch, EmptyFileError, Table, batch_rows
 from mvdist.data.rows import ViewRows, column_totals, filled
+from mvdist.data.shared_gaps import FilledCells
 from mvdist.errors import InputError, listing, warn
 from mvdist.storage.location import Location
 
@@ -250,12 +251,16 @@ class _Reader:
             rows = rows.with_gaps(sums / np.where(counts, counts, np.nan))
             first = _without_columns(first, counts == 0)
         else:
+            unfilled = data
             if empty.any():
                 data = _rewritten(data, width - empty.sum(), lambda run: run[:, ~empty])
             elif n_to_fill:
                 data = _rewritten(data, width, lambda run: filled(run, float(policy)))
             first = _without_columns(first, empty)
             rows = ViewRows.whole(data, first.columns).as_images(first.image_shape)
+            if n_to_fill and policy not in self.request.real_numbers:
+                runs = zip(_runs(unfilled), _runs(data), strict=True)
+                rows = replace(rows, filled_cells=FilledCells.of(float(policy), runs))
         if policy == "keep" and n_empty:
             rows = rows.with_missing_cells()
         if empty.any():
@@ -291,10 +296,14 @@ def _without_columns(table: Table, unwanted: Mask) -> Table:
 
 def _rewritten(data: Any, width: int, change: Callable[[Matrix], Matrix]) -> Any:
     spill = spill_for(int(width), data.dtype, sparse.issparse(data))
-    step = data.shape[0] if sparse.issparse(data) else batch_rows(8 * data.shape[1])
-    for start in range(0, data.shape[0], step):
-        spill.append(change(data[start : start + step]))
+    for run in _runs(data):
+        spill.append(change(run))
     return spill.finished()
+
+
+def _runs(data: Any) -> Iterator[Matrix]:
+    step = data.shape[0] if sparse.issparse(data) else batch_rows(8 * data.shape[1])
+    return (data[start : start + step] for start in range(0, data.shape[0], step))
 
 
 def _repeat(value: str | None, n_rows: int) -> pd.Series:
