@@ -9,8 +9,6 @@ appends a further 1%, retrains, and fits the whole corpus from scratch.
 import argparse
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -63,19 +61,6 @@ def size(folder, pattern):
     return sum(file.stat().st_size for file in folder.glob(pattern) if file.is_file())
 
 
-def prefect_seconds(folder):
-    """`mvdist run` with nothing to do, on an embedded server whose database exists."""
-    job = folder / "job.yaml"
-    job.write_text("corpus: corpus\nregistry: models\nparams: {n_components: 10}\n")
-    env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    env["PREFECT_HOME"] = str(folder / "prefect")
-    for _ in range(2):
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "mvdist", "run", job]
-        subprocess.run(command, env=env, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
 def main(folder, n_rows, rounds):
     corpus, registry, estimator = folder / "corpus", folder / "models", mvdist.RidgeCCA(10)
     shape = da.empty((n_rows, 2 * WIDTH), dtype=np.float32, chunks=(BLOCK_ROWS, -1))
@@ -106,7 +91,6 @@ def main(folder, n_rows, rounds):
     print(f"\nA retrain read at most {max(shares):.3%} of the corpus's chunk bytes.")
     print(f"Its correlations differ from a fit from scratch by {gap:.1e}.")
     print(f"The cache takes {size(corpus, 'summaries/*/*') / 1e6:,.0f} MB.")
-    print(f"Starting Python and an embedded Prefect takes {prefect_seconds(folder):.0f} s.")
 
 
 if __name__ == "__main__":

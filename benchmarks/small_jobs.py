@@ -1,24 +1,36 @@
 """What a small job pays: a fit to 2,000 rows of 100 + 100 columns in memory, and start-up.
 
+It also times the demo, and `mvdist run` on the demo's job when no row is new.
+
     python benchmarks/small_jobs.py [--peer-python PYTHON] [--rounds 7]
 
 PYTHON is an interpreter that has cca-zoo.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 from harness import print_table, report, side_by_side, use_own_blas_kernels
 
+MVDIST = Path(sys.executable).with_name("mvdist")
+USUAL_IMPORTS = "import pandas, sklearn.cross_decomposition"
 STARTS = {
-    "import sklearn.base": [sys.executable, "-c", "import sklearn.base"],
+    USUAL_IMPORTS: [sys.executable, "-c", USUAL_IMPORTS],
     "import mvdist": [sys.executable, "-c", "import mvdist"],
-    "mvdist --help": [Path(sys.executable).with_name("mvdist"), "--help"],
+    "mvdist --help": [MVDIST, "--help"],
     "from mvdist import CCA": [sys.executable, "-c", "from mvdist import CCA"],
+    "mvdist demo": [MVDIST, "demo"],
+    "mvdist run, nothing new": [MVDIST, "run", "idle.yaml"],
 }
+IDLE_JOB = (
+    "corpus: mvdist-demo/corpus.zarr\nregistry: mvdist-demo/models\nparams: {n_components: 5}"
+)
 
 
 def fit(tool: str, warm: bool) -> None:
@@ -40,12 +52,16 @@ def main() -> None:
     parser.add_argument("--step", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.step in STARTS:
+        if options.step == "mvdist demo":
+            shutil.rmtree("mvdist-demo", ignore_errors=True)
         report(lambda: len(subprocess.check_output(STARTS[options.step])))
     elif options.step:
         fit(options.step.split(",")[0], "second" in options.step)
     else:
         starts = {name: [sys.executable, __file__, "--step", name] for name in STARTS}
-        print_table(side_by_side(starts, options.rounds), "import sklearn.base", memory=False)
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            Path("idle.yaml").write_text(IDLE_JOB)
+            print_table(side_by_side(starts, options.rounds), USUAL_IMPORTS, memory=False)
         pythons = {"cca-zoo": options.peer_python, "mvdist": sys.executable}
         for turn in ("first", "second"):
             fits = {

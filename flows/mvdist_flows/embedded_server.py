@@ -1,9 +1,10 @@
-"""The process of the embedded Prefect server, which `mvdist_flows.server` starts.
+"""The process of the embedded Prefect server, which `mvdist_flows.server_process` starts.
 
 It prints its port, and ends when its standard input closes. The system closes that when the parent
 ends, even by `kill -9`.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -22,11 +23,18 @@ def main() -> None:
     print(listener.getsockname()[1], flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
+    # Nearly all that starting makes is kept, so the collector waits until the server is up.
+    gc.disable()
     # These take seconds, in which the parent may already die.
     import uvicorn
     from prefect.server.api.server import create_app
 
     class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            gc.freeze()
+            gc.enable()
+
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
             # SLURM and systemd terminate all of a job's processes at once, and the parent still
             # needs the server to end its run.

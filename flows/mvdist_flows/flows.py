@@ -11,9 +11,8 @@ from prefect.states import Completed, Failed
 
 import mvdist
 from mvdist_flows.artifacts import record_run
-from mvdist_flows.job import read_job
 from mvdist_flows.server import FlowWithServer
-from mvdist_flows.tasks import ingest_sources, update_registry, with_retries, write_scores
+from mvdist_flows.tasks import run_as_tasks
 
 
 class NeedsAttention(mvdist.MvdistError):
@@ -38,38 +37,29 @@ def _flow(function: Callable[[str], Any]) -> FlowWithServer:
 @_flow
 def ingest(job_file: str) -> dict[str, int]:
     """Add the job's new source files to its corpus."""
-    job = read_job(job_file)
-    if not (job.sources and job.corpus):
-        raise mvdist.InputError(f"job file {job_file}: ingest needs the keys sources and corpus")
-    return with_retries(ingest_sources, job)(job)
+    return run_as_tasks("ingest", job_file)
 
 
 @_flow
 def retrain(job_file: str) -> Any:
     """Ingest new files, check them, update the model, and promote it if it passes the gate."""
-    return _update(job_file, refresh=False)
+    return _update("retrain", job_file)
 
 
 @_flow
 def train(job_file: str) -> Any:
     """Ingest, check, fit and promote as retrain does, with new landmarks for a kernel model."""
-    return _update(job_file, refresh=True)
+    return _update("train", job_file)
 
 
 @_flow
 def transform(job_file: str) -> dict[str, int]:
     """Write the current model's scores, its vectors or both, for every row of the corpus."""
-    job = read_job(job_file)
-    if not (job.scores or job.vectors):
-        raise mvdist.InputError(f"job file {job_file}: transform needs the key scores or vectors")
-    return with_retries(write_scores, job)(job)
+    return run_as_tasks("transform", job_file)
 
 
-def _update(job_file: str, refresh: bool) -> Any:
-    job, log = read_job(job_file), get_run_logger()
-    if job.sources and job.corpus:
-        with_retries(ingest_sources, job)(job)
-    report = with_retries(update_registry, job)(job, refresh)
+def _update(flow: str, job_file: str) -> Any:
+    report, log = run_as_tasks(flow, job_file), get_run_logger()
     record_run(report, Path(job_file).stem)
     for line in (report.headline, *report.details()):
         log.info("%s", line)

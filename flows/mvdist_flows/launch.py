@@ -16,6 +16,7 @@ from prefect.utilities.services import ServiceErrorThresholdExceeded
 
 import mvdist
 from mvdist_flows import flows
+from mvdist_flows.direct import server_is_named
 
 _NEEDS_A_SERVER = (
     "a schedule needs a running Prefect server, and PREFECT_API_URL names none. Start one with "
@@ -26,8 +27,8 @@ _NEEDS_A_SERVER = (
 
 def launch(flow: str, job_file: str) -> Any:
     """Run on the configured Prefect server, or on an embedded one that stops with the process."""
-    if get_current_settings().api.url:
-        _check_server("start it, or unset that setting to use an embedded one")
+    if server_is_named():
+        _check_server("start it, or unset that setting to run without one")
     # The caller shows the result or the failure. The server's log has them too.
     for handler in logging.getLogger().handlers:
         handler.addFilter(_is_news)
@@ -57,7 +58,7 @@ def checked_schedule(cron: str, timezone: str) -> Schedule:
             f"{cron!r} is not a cron schedule; give minute, hour, day, month and weekday in "
             "quotes, as in '0 2 * * *'"
         ) from None
-    if not get_current_settings().api.url:
+    if not server_is_named():
         raise mvdist.InputError(_NEEDS_A_SERVER)
     _check_server("start it with 'prefect server start', or correct that setting")
     return schedule

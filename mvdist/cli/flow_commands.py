@@ -1,9 +1,8 @@
-"""mvdist demo, run and serve: the commands that start a Prefect flow."""
+"""mvdist run and serve: the commands that run a job file."""
 
-import os
+import logging
 import re
 import shlex
-from contextlib import chdir
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,10 @@ import click
 
 import mvdist
 from mvdist.cli.describe import model_facts, model_lines
+from mvdist.cli.imports import slow_imports
 from mvdist.cli.output import json_option, notice, show
 
 _NEEDS_ATTENTION = 3
-_DEMO_JOB = """\
-corpus: corpus.zarr
-method: RidgeCCA
-params: {n_components: 5}
-registry: models
-report: report.html
-cluster: {workers: 2}
-"""
 
 
 @click.command()
@@ -37,17 +29,27 @@ cluster: {workers: 2}
 )
 @json_option
 def run(job: str, flow: str, as_json: bool) -> int:
-    """Run a flow on the YAML file JOB.
+    """Run the job in the YAML file JOB once.
 
-    The exit status is 3 if a segment is held back, the candidate is rejected, or the gate could
-    not check.
+    If Prefect's settings name a server, this is a flow run on it. The exit status is 3 if a
+    segment is held back, the candidate is rejected, or the gate could not check.
     """
-    result, registry = _launch(flow, job)
+    with slow_imports():
+        registry = _check(job, fits=flow in ("retrain", "train"))
+        from mvdist_flows.direct import run_directly, server_is_named
+
+    if server_is_named():
+        with slow_imports():
+            from mvdist_flows.launch import launch
+
+        result = launch(flow, job)
+    else:
+        result = run_directly(flow, job, _notice_log())
     if isinstance(result, dict):
         line = ", ".join(f"{name.removeprefix('n_')} {count:,}" for name, count in result.items())
         show(result, [f"{'Rows' if flow == 'ingest' else 'Scores written'}: {line}"], as_json)
         return 0
-    show(*_outcome(result, registry), as_json)
+    show(*run_outcome(result, registry), as_json)
     return _NEEDS_ATTENTION if result.needs_attention else 0
 
 
@@ -76,57 +78,6 @@ def serve(job: str, cron: str, timezone: str, name: str | None) -> None:
     launch.serve(job, schedule, name)
 
 
-@click.command()
-@click.option(
-    "--out", default="mvdist-demo", show_default=True, metavar="FOLDER", help="Where to work."
-)
-@json_option
-def demo(out: str, as_json: bool) -> None:
-    """Learn what the two halves of handwritten digits share, end to end."""
-    import pandas as pd
-    from sklearn.datasets import load_digits
-
-    from mvdist.storage.location import Location
-    from mvdist.storage.ownership import claim
-
-    location = Location.of(out)
-    if not location.is_local:
-        raise click.UsageError("--out must be a folder on this machine.")
-    claim(location, "demo")
-    folder = Path(location.url)
-    digits = load_digits(as_frame=True)
-    pixels = pd.DataFrame(digits.data).rename_axis("image")
-    on_the_left = pixels.columns.str[-1] < "4"
-    halves = {"left": pixels.loc[:, on_the_left], "right": pixels.loc[:, ~on_the_left]}
-    notice(f"Writing the left and right halves of {len(pixels):,} handwritten digits to a corpus")
-    mvdist.ingest(folder / "corpus.zarr", halves, digits.target.to_numpy(), block_rows=256)
-    job = folder / "job.yaml"
-    if not job.exists():
-        job.write_text(_DEMO_JOB)
-    # A Prefect of its own: the demo must not reach or alter the user's server and settings.
-    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
-        del os.environ[name]
-    os.environ["PREFECT_HOME"] = str(folder / ".prefect")
-    # Prefect also reads .env and prefect.toml in the working folder.
-    with chdir(folder):
-        facts, lines = _outcome(*_launch("retrain", str(job)))
-
-    corpus, models, kernel, scores, job_file = (
-        shlex.quote(os.path.join(out, name))
-        for name in ("corpus.zarr", "models", "kernel-model", "scores.parquet", "job.yaml")
-    )
-    next_steps = [
-        "",
-        "Try next:",
-        f"  mvdist info {corpus}",
-        f"  mvdist fit {corpus} --method KernelCCA -k 5 --out {kernel}",
-        f"  mvdist transform {models} {corpus} --out {scores}",
-        f"  mvdist models list {models}",
-        f"  mvdist run {job_file}",
-    ]
-    show(facts, [*lines, *next_steps], as_json)
-
-
 def _check(job_file: str, fits: bool = True) -> str:
     """Check a job before Prefect's slow start, and return the path of its registry."""
     from mvdist_flows.job import read_job
@@ -138,15 +89,19 @@ def _check(job_file: str, fits: bool = True) -> str:
     return job.registry
 
 
-def _launch(flow: str, job_file: str) -> tuple[Any, str]:
-    registry = _check(job_file, fits=flow in ("retrain", "train"))
-    notice(f"Starting Prefect and the {flow} flow, which can take half a minute")
-    from mvdist_flows.launch import launch
-
-    return launch(flow, job_file), registry
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(("Note: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-def _outcome(report: "mvdist.Retrained", registry: str) -> tuple[dict[str, Any], list[str]]:
+def _notice_log() -> logging.Logger:
+    """A log whose lines go to standard error, as every command's notices do."""
+    log = logging.Logger("mvdist run")
+    log.addHandler(_Notices())
+    return log
+
+
+def run_outcome(report: "mvdist.Retrained", registry: str) -> tuple[dict[str, Any], list[str]]:
     """The report, after the current model if this run made it."""
     facts = {"version": report.current} | asdict(report)
     lines = [report.headline, *report.details()]

@@ -12,6 +12,7 @@ import click
 from mvdist.cli import (
     answer_commands,
     corpus_commands,
+    demo,
     factor_commands,
     flow_commands,
     inference_commands,
@@ -27,7 +28,7 @@ from mvdist.version import __version__
 
 @click.group(
     commands=[
-        flow_commands.demo,
+        demo.demo,
         corpus_commands.ingest,
         info.info,
         model_commands.fit,

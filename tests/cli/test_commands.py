@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import shlex
 import signal
@@ -230,6 +231,25 @@ def test_run_drives_the_named_cluster_and_reports_bad_input_plainly(job, client)
     assert "Traceback" not in result.stderr
 
 
+def test_a_run_without_a_server_retries_only_what_may_pass(job, monkeypatch):
+    from mvdist_flows.direct import run_directly
+
+    job.write_text("corpus: ../corpus.zarr\nregistry: m\nreport: false\nretries: {delay: 0}\n")
+    faults, retrain = [mvdist.ClusterError("no workers")], mvdist.retrain
+
+    def failing(*arguments, **options):
+        if faults:
+            raise faults.pop()
+        return retrain(*arguments, **options)
+
+    monkeypatch.setattr(mvdist, "retrain", failing)
+    log = logging.getLogger(__name__)
+    assert run_directly("retrain", job, log).outcome == "promoted"
+    faults.append(mvdist.InputError("a mistake"))
+    with pytest.raises(mvdist.InputError, match="a mistake"):
+        run_directly("retrain", job, log)
+
+
 STOPPED_IN_A_FINALISER = """
 import signal, sys, time
 from mvdist.cli.main import commands, main
@@ -253,13 +273,31 @@ def test_a_sigterm_that_arrives_in_a_finaliser_still_stops_the_command():
     assert (result.returncode, result.stderr) == (128 + signal.SIGTERM, b"")
 
 
+# As a user's script starts a flow, on an embedded server.
+FLOW_SCRIPT = "import sys; from mvdist_flows.flows import retrain; retrain(sys.argv[1])"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_server_or_worker(job, leftovers, ending):
+def test_a_stopped_run_leaves_no_worker(job, leftovers, ending):
     job.write_text(
         "corpus: ../corpus.zarr\nregistry: models\nmethod: KernelCCA\ncluster: {workers: 1}\n"
     )
     command = [sys.executable, "-m", "mvdist", "run", job]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("Dask workers" in line for line in process.stderr)
+        assert len(leftovers()) >= 2
+        assert not any("embedded_server" in child.cmdline()[-1] for child in leftovers())
+        process.send_signal(ending)
+        _, errors = process.communicate(timeout=120)
+    assert process.returncode != 0, errors
+    assert not leftovers(patience=30)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_demo_leaves_no_server_or_worker(folder, leftovers, ending):
+    command = [sys.executable, "-m", "mvdist", "demo"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert any("Dask workers" in line for line in process.stderr)
         assert len(leftovers()) >= 3
@@ -281,16 +319,17 @@ def test_a_stopped_run_leaves_no_server_or_worker(job, leftovers, ending):
 @pytest.mark.parametrize(
     ("seconds", "cause"), [("1", "did not start in 1 s"), ("300", "file is not a database")]
 )
-def test_a_server_that_does_not_start_gives_one_line(job, leftovers, seconds, cause):
+def test_a_server_that_does_not_start_says_why(job, leftovers, seconds, cause):
     job.write_text("corpus: ../corpus.zarr\nregistry: models\n")
     (job.parent / "prefect.db").write_text("damaged" * 100)
     settings = {
         "PREFECT_HOME": str(job.parent),
         "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": seconds,
     }
-    result = run_mvdist("run", job, env=os.environ | settings)
-    _, error = result.stderr.splitlines()
-    assert error.startswith("Error: the embedded Prefect server")
+    command = [sys.executable, "-c", FLOW_SCRIPT, job]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    error = result.stderr.splitlines()[-1]
+    assert error.startswith("mvdist.errors.MvdistError: the embedded Prefect server")
     assert cause in error
     assert not leftovers(patience=5)
 

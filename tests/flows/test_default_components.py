@@ -4,7 +4,7 @@ import pytest
 
 import mvdist
 from mvdist_flows.schema import Job
-from mvdist_flows.tasks import _estimator
+from mvdist_flows.steps import _estimator
 from tests.support.retraining import Site, batch
 
 
