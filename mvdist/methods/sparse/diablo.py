@@ -74,7 +74,7 @@ class DIABLO(OutcomeModel):
     ----------
     n_components : int or "auto", default="auto"
         How many components to keep. "auto" adds them while they clearly lower the held-out squared
-        error, or takes as many as a list in `keep` has counts.
+        error and the classes still overlap, or takes as many as a list in `keep` has counts.
     keep : int, "auto" or None, or one for each view, default="auto"
         How many columns each component selects. A view may have a list, with a count for each
         component. "auto" is chosen on held-out rows, for each view by itself, and None keeps all.

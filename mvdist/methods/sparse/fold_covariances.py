@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mvdist.arrays import Array
-from mvdist.engine.runner import PassRunner
 from mvdist.features.maps import Projection
 from mvdist.linalg.ascent import block_between
 from mvdist.linalg.confounds import ColumnRegression, Regression, scatter_of_last_view
@@ -17,6 +16,7 @@ from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import BlockMoments, Moments
 from mvdist.methods.sparse.problems import Rows
 from mvdist.methods.sparse.redundancy import Correlations, score_correlations
+from mvdist.methods.sparse.repeated_passes import RepeatedPasses
 from mvdist.methods.sparse.score_products import ColumnProducts, FoldScores, ScoreProducts
 from mvdist.model.scores import Scorer
 from mvdist.reductions.combined import Together
@@ -50,7 +50,7 @@ class FoldCovariances:
     """
 
     def __init__(
-        self, passes: PassRunner, views: Sequence[str], parts: Sequence[BlockMoments], seed: int
+        self, passes: RepeatedPasses, views: Sequence[str], parts: Sequence[BlockMoments], seed: int
     ) -> None:
         # Closures and not methods: a reference cycle would keep the matrices in memory.
         @cache
@@ -66,7 +66,7 @@ class FoldCovariances:
         self.moments, self.columns = moments, columns
         self.widths = [passes.widths[view] for view in views]
         self.all_rows = frozenset(range(len(parts)))
-        self._passes, self._views, self._seed = passes.uncached(), tuple(views), seed
+        self._passes, self._views, self._seed = passes, tuple(views), seed
 
     def deviations(self, rows: Rows, view: int) -> Array:
         """The standard deviations of a view's columns on these folds, less the confounds."""

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
-from mvdist.arrays import Array, Positions, reciprocal
+from mvdist.arrays import Array, Mask, Positions, reciprocal
 from mvdist.linalg.scaling import column_factors
 from mvdist.methods.sparse.deflation import RegressTarget
 from mvdist.methods.sparse.held_out_errors import added_variance
@@ -50,6 +51,7 @@ class KeepSearch:
     solver : fits the trials
     scales : whether each view's columns are standardised
     batch : the most trials to fit at once
+    n_classes : the target's width, if its columns are the indicators of classes
     """
 
     covariances: Covariances
@@ -58,6 +60,7 @@ class KeepSearch:
     solver: TargetSolver
     scales: tuple[bool, ...]
     batch: int
+    n_classes: int | None
 
     def run(self, asked: Positions, stops_early: bool) -> dict[FoldSet, KeepChoice]:
         """Return each search's choice, by the folds that were hidden from it.
@@ -80,8 +83,12 @@ class KeepSearch:
             added, slopes = self._added(_unscaled(deflation, component), slopes, splits)
             r2 += self._pooling @ added
             path.append(r2.mean(axis=1))
-            helpful = [self._n_helpful(r) if stops_early else len(r) for r in np.transpose(path)]
-            if len(path) >= max(helpful) + _PATIENCE:
+            by_search = np.transpose(path)
+            helpful = [self._n_helpful(r) if stops_early else len(r) for r in by_search]
+            if stops_early and all(
+                len(path) >= count + _PATIENCE or self._separates(r).any()
+                for r, count in zip(by_search, helpful, strict=True)
+            ):
                 break
             deflation.remove(*component[:2])
         choices = map(KeepChoice, np.swapaxes(counts, 0, 1), helpful)
@@ -181,8 +188,22 @@ class KeepSearch:
 
     def _n_helpful(self, r2: Array) -> int:
         """Return the number of components with the least held-out error, less their price."""
+        if (separates := self._separates(r2)).any():
+            r2 = r2[: 1 + separates.argmax()]
         price = _PRICE_OF_COMPONENTS / np.sqrt(self.folds.n_scored()) * (1 - r2.max())
         return 1 + best(range(len(r2)), (r2 - price * np.arange(len(r2))).item)
+
+    def _separates(self, r2: Array) -> Mask:
+        """Return whether the first so many components, with these R², tell the classes apart.
+
+        More of them would still lower the squared error, but change no prediction. Each of k evenly
+        spread normal classes lies √(k R² / 2(1 - R²)) deviations from its k - 1 boundaries. They
+        are apart if less than one row is expected to cross any, which takes k - 1 components.
+        """
+        if (k := self.n_classes) is None:
+            return np.zeros(len(r2), bool)
+        odds = 2 / k * ndtri(1 / ((k - 1) * self.folds.n_scored())) ** 2
+        return np.logical_and(np.arange(1, len(r2) + 1) >= k - 1, r2 >= odds / (1 + odds))
 
 
 def _unscaled(deflation: RegressTarget, component: Component) -> list[Array]:

@@ -1,6 +1,7 @@
 """DIABLO's shared space, in which the outcome is one of the views."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -29,7 +30,8 @@ def diablo_settings(model: Any, widths: Mapping[str, int], outcome: str) -> Targ
         keep = {view: keep[view] for view in keep if view != outcome}
     keep = per_view("keep", keep, views, lambda _, value: value) | {outcome: None}
     scales = per_view("scale", model.scale, views, true_or_false) | {outcome: True}
-    return TargetSettings.checked(model, widths, keep, scales, outcome, links)
+    settings = TargetSettings.checked(model, widths, keep, scales, outcome, links)
+    return replace(settings, n_classes=widths[outcome] if widths[outcome] > 1 else None)
 
 
 class DIABLOSpace(SharedSpace):

@@ -11,6 +11,7 @@ from mvdist.fitting.connections import require_shared_rows
 from mvdist.linalg.overlaps import FEWEST_SHARED_ROWS
 from mvdist.methods.sparse.fold_covariances import FoldCovariances
 from mvdist.methods.sparse.pairwise import PairwiseCovariances
+from mvdist.methods.sparse.repeated_passes import RepeatedPasses
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.reductions.combined import OnViews, Together
 from mvdist.reductions.cross_moments import CrossMoments
@@ -86,9 +87,10 @@ class SparseRoute:
         fewest = 1 if pairwise else len(passes.all_views)
         by_fold = PartialRowsByFold(self.moments, seed, n_folds, passes.confounds, fewest)
         folds = passes.run(by_fold, "Covariances")
+        repeated = RepeatedPasses(passes)
         found = {
             some: FoldCovariances(
-                passes, [names[view] for view in some], [part[some] for part in folds.parts], seed
+                repeated, [names[v] for v in some], [part[some] for part in folds.parts], seed
             )
             for some in self.moments.parts
         }

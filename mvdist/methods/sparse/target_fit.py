@@ -45,6 +45,7 @@ class TargetSettings:
     n_components : None leaves it to held-out rows
     keep : for each view, each component's count of columns or `TO_CHOOSE`; None keeps them all
     scales : whether each view's columns are standardised
+    n_classes : the target's width, if its columns are the indicators of classes
     """
 
     method: str
@@ -52,6 +53,7 @@ class TargetSettings:
     keep: Mapping[str, tuple[int, ...] | None]
     scales: tuple[bool, ...]
     solver: TargetSolver
+    n_classes: int | None = None
 
     @classmethod
     def checked(
@@ -129,7 +131,9 @@ def fit_target(
     with threads_for(max(covariances.widths)):
         if scored:
             trials = replace(solver, stop=_TRIAL_STOP, n_directions=_TRIAL_DIRECTIONS)
-            search = KeepSearch(covariances, all_rows, scored, trials, settings.scales, batch)
+            search = KeepSearch(
+                covariances, all_rows, scored, trials, settings.scales, batch, settings.n_classes
+            )
             choices = search.run(counts, stops_early=settings.n_components is None)
             counts = choices[NO_FOLDS].counts[: choices[NO_FOLDS].n_components]
         found = solver.decompose(covariances, [Training(all_rows, settings.scales)], counts[None])
@@ -163,7 +167,8 @@ def _with_fold_fits(
     chosen = [choices[folds.hidden_for(fold)] for fold in folds.sizes]
     held_out = [frozenset([fold]) for fold in folds.sizes]
     trainings = [Training(search.all_rows - fold, search.scales) for fold in held_out]
-    counts = np.array([choice.counts for choice in chosen])
+    n_needed = max(count, *(choice.n_components for choice in chosen))
+    counts = np.array([choice.counts[:n_needed] for choice in chosen])
     solver = replace(search.solver, stop=_FOLD_STOP)
     weights = solver.decompose(fit.covariances, trainings, counts).weights
     by_pair = fit.covariances.correlations(

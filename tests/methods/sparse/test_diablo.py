@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
 
 import mvdist
 from mvdist import DIABLO, InputError, MvdistWarning
@@ -104,6 +105,25 @@ def test_the_defaults_find_the_columns_in_any_order_of_the_views():
     for first, second in model.selected_.values():
         assert {0, 2} <= {*first, *second}
         assert len({*first, *second}) <= 10
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+def test_separable_classes_get_no_more_components_than_they_need(n_classes):
+    rows, labels = make_blobs(150, 120, centers=n_classes, cluster_std=2, random_state=0)
+    model = DIABLO().fit(np.hsplit(rows, 2), labels)
+    assert (model.n_components_, model.cv_error_) == (n_classes - 1, 0)
+
+
+def test_few_wide_rows_are_read_once_for_all_the_products(passes):
+    views, labels = study(60)
+    views["a"] = np.c_[views["a"], np.random.default_rng(1).normal(size=(60, 2500))]
+    held = DIABLO(1, keep=3).fit(views, labels)
+    assert (passes.count("Products"), held.route_) == (0, "cross-covariance")
+    with dask.config.set({"mvdist.summary-budget": "4MB"}):
+        read = DIABLO(1, keep=3).fit(views, labels)
+    assert "Products" in passes
+    assert (held.selected_, held.cv_error_) == (read.selected_, read.cv_error_)
+    assert_allclose(held.space_.cv_correlations_, read.space_.cv_correlations_)
 
 
 def test_shuffled_labels_have_the_error_of_chance():
