@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from mvdist.arrays import Array
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, warn
 from mvdist.features.maps import FeatureMap
@@ -43,9 +44,12 @@ class ProductRule(DecisionRule):
     detector: Detector | None
     n_labelled: dict[str, int]
     n_added: dict[str, int]
+    offsets: Array | None = None
 
     def rule(self) -> Rule:
-        return ViewClassifiers(self.classes, self.features, self.detector, self.estimators)
+        return ViewClassifiers(
+            self.classes, self.features, self.detector, self.estimators, self.offsets
+        )
 
     def probability_rule(self) -> Rule:
         return self.rule()
@@ -125,6 +129,7 @@ class PseudoLabelClassifier(Classifier):
             detector=state.detector,
             n_labelled=state.count_by_view([state.given]),
             n_added=state.count_by_view(state.guessed),
+            offsets=state.offsets,
             details=details,
         )
 

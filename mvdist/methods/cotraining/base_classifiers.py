@@ -74,11 +74,9 @@ def _built(described: Any, known: Collection[str]) -> Any:
             f"the estimator {name} has no parameter {wrong!r}; {suggestion(str(wrong), accepted)}"
         )
     try:
-        built = listed_class(name)(**params)
-        built._validate_params()
-    except (TypeError, ValueError) as error:
+        return listed_class(name)(**params)
+    except TypeError as error:
         raise InputError(f"the estimator {name} cannot be made: {error}") from None
-    return built
 
 
 def targets(classes: NDArray[Any]) -> NDArray[Any]:

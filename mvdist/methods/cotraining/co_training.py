@@ -1,4 +1,4 @@
-"""Co-training: views that label their surest rows for one another, round by round."""
+"""Co-training: views that label their surest rows together and learn from them, round by round."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,26 +7,28 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 from mvdist.arrays import Array, Codes, Mask
-from mvdist.data.block import Block, concatenate
+from mvdist.data.block import Block
 from mvdist.data.hashing import Keys, hash_names
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.methods.cotraining.base import PseudoLabelClassifier
+from mvdist.methods.cotraining.class_shares import (
+    in_proportion,
+    is_random_draw,
+    majority_offsets,
+    predicted_shares,
+)
 from mvdist.methods.cotraining.state import CoTrainingSettings, CoTrainingState
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.model.decider import winners
 from mvdist.model.parameters import PerView, count_or_auto, number, one_of
 from mvdist.model.preprocess import Preprocess
 from mvdist.reductions.classes import class_codes
-from mvdist.reductions.combined import Together
-from mvdist.reductions.samples import Purpose, Sample, is_drawn
+from mvdist.reductions.samples import Purpose, is_drawn
 
 _SHARE_PER_ROUND = 0.02
-# The p-values below which equal, and unequal, numbers of labels count as a biased sample.
-_IF_EQUAL, _IF_UNEQUAL = 0.1, 1e-3
 # Probabilities that differ only by rounding tie, so that chunking cannot choose between them.
 _DIGITS = 9
 
@@ -34,11 +36,12 @@ _DIGITS = 9
 class CoTraining(PseudoLabelClassifier):
     """Co-training (Blum and Mitchell, 1998), for two or more views and few labels.
 
-    In each round, every view's classifier labels the unlabelled rows that it is surest of, in the
-    classes' proportions, and all views learn from them. `predict_proba` is the normalised product
+    In each round, the views' classifiers together label the unlabelled rows that they are surest
+    of, in the classes' proportions, and all views learn from them. In the paper each view labels
+    rows alone, so that a weak view misleads a strong one. `predict_proba` is the normalised product
     of the probabilities from a row's views, which ranks rows well but is not calibrated.
 
-    A round is one pass, after three passes, or four with the filter. The client holds a sample of
+    A round is one pass, after four passes, or five with the filter. The client holds a sample of
     each view, and the features of the rows that the classifiers are fitted on.
 
     Parameters
@@ -52,17 +55,18 @@ class CoTraining(PseudoLabelClassifier):
     n_rounds : int, default=10
         The most rounds. 0 learns from the labelled rows alone.
     n_per_round : int or "auto", default="auto"
-        How many rows a view labels in a round, with at least one of each class. "auto" is 2% of the
-        unlabelled rows, or what `max_rows` allows.
+        A round labels this many rows times the number of views, with at least one of each class.
+        "auto" is 2% of the unlabelled rows, or what `max_rows` allows.
     class_shares : {"auto", "labels"}, default="auto"
         The classes' shares of the rows that a round adds. "labels" is those of the given labels.
-        "auto" is too, unless the classifiers find clearly other shares, and then follows those.
+        "auto" is too, unless all classes have as many labels or the classifiers find clearly other
+        shares, and then follows the classifiers. A class with over half of the rows keeps them.
     pool : float or None, default=2
-        A round picks from a fresh random pool of about `pool` x `n_per_round` rows. None picks from
+        A round picks from a fresh random pool of about `pool` times as many rows. None picks from
         all, which gives extreme rows that add little.
     guess_weight : float or None, default=2
         Together, the guessed rows weigh at most this many times the labelled ones, for a classifier
-        that takes `sample_weight`. None weighs all rows alike.
+        that takes `sample_weight`, and an unsure guess weighs less. None weighs all rows alike.
     n_components : int, None or "auto", or one for each view, default="auto"
         How many principal components a classifier sees, or None for the view's columns. "auto" is
         None for a classifier of yours, and 20 or more for the default.
@@ -89,6 +93,9 @@ class CoTraining(PseudoLabelClassifier):
         Each view's map to the columns that its classifier sees, or None for the view's columns.
     n_labelled_, n_added_ : dict of int
         How many rows each view learnt from with given labels, and with guessed ones.
+    offsets_ : ndarray of shape (classes,)
+        What is added to each view's log-probabilities, so that a majority class keeps its share of
+        the rows. It exists only if a round added rows.
     detector_ : Detector or None
         The fitted filter.
     n_rows_, n_rows_left_out_ : int
@@ -163,24 +170,32 @@ class CoTraining(PseudoLabelClassifier):
         if per_round is None:
             allowed = max_rows // max(1, n_rounds * len(views))
             per_round = min(round(_SHARE_PER_ROUND * state.n_unlabelled), allowed)
-        per_round = min(per_round, max_rows, state.n_unlabelled)
-        is_biased = self.class_shares == "auto" and _is_biased(sizes, state.predicted_shares())
-        taken = np.empty(0, np.uint64)
+        per_round = min(per_round * len(views), max_rows, state.n_unlabelled)
+        if not (n_rounds and state.n_unlabelled):
+            return {"n_rounds": 0}
+
+        sample = _decidable(state.sample_features(), state)
+        kept_shares = predicted_shares(state.classifiers.joint_probabilities(sample))
+        follows_labels = self.class_shares == "labels" or is_random_draw(sizes, kept_shares)
+        if follows_labels:
+            kept_shares = np.minimum(kept_shares, sizes / sizes.sum())
+        taken, margins = np.empty(0, np.uint64), np.empty(0)
         for index in range(n_rounds):
-            n_free = state.n_unlabelled - len(taken)
-            n_allowed = max_rows - sum(map(len, state.guessed))
+            n_free, n_allowed = state.n_unlabelled - len(taken), max_rows - len(taken)
             if not (n_free and n_allowed):
                 break
             # A balanced classifier gives a rare class too many of the rows that it is unsure of.
-            class_shares = state.predicted_shares(skipped=0.5) if is_biased else sizes
-            quotas = _in_proportion(per_round, class_shares)
+            sure_shares = predicted_shares(state.classifiers.joint_probabilities(sample), 0.5)
+            quotas = in_proportion(per_round, sizes if follows_labels else sure_shares)
             share = min(1, pool_factor * quotas.sum() / n_free) if pool_factor else 1
             pool = _Pool(taken, share, state.settings.seed, index)
-            examples = _label_surest_rows(state, quotas, pool, n_allowed)
+            examples, new_margins = _label_surest_rows(state, quotas, pool, n_allowed)
             if len(examples):
                 state.guessed.append(examples)
-                taken = np.union1d(taken, hash_names(examples.ids))
-                state.train(views, guess_weight)
+                taken, margins = np.r_[taken, hash_names(examples.ids)], np.r_[margins, new_margins]
+                state.train(views, _guess_weights(margins, len(state.given), guess_weight))
+                scores, _ = state.classifiers.mean_log_probabilities(sample)
+                state.offsets = majority_offsets(scores, kept_shares)
             elif share == 1:
                 break
         return {"n_rounds": len(state.guessed)}
@@ -195,77 +210,51 @@ class _Pool:
     seed: int
     round: int
 
-    def contains(self, block: Block, view: int) -> Mask:
-        # Each view has a separate pool, so that two seldom pick the same row.
-        purpose = Purpose.POOLS + self.round * len(block.present) + view
-        drawn = is_drawn(block.ids, self.share, self.seed, purpose)
+    def contains(self, block: Block) -> Mask:
+        drawn = is_drawn(block.ids, self.share, self.seed, Purpose.POOLS + self.round)
         return drawn & ~np.isin(hash_names(block.ids), self.taken)
 
 
-def _in_proportion(count: int, sizes: NDArray[Any]) -> NDArray[np.intp]:
-    """Divide `count` in proportion to `sizes`, by largest remainder, and give each at least 1."""
-    whole, remainders = np.divmod(count * sizes, sizes.sum())
-    shares = whole.astype(np.intp)
-    shares[np.argsort(-remainders, kind="stable")[: count - shares.sum()]] += 1
-    return np.maximum(shares, 1)
+def _decidable(sample: Block, state: CoTrainingState) -> Block:
+    """Return the sampled rows that have a view with a classifier, or else such labelled rows."""
+    for rows in (sample, state.given):
+        has_classifier = np.any([rows.present[view] for view in state.estimators], axis=0)
+        if has_classifier.any():
+            break
+    return rows.take(has_classifier)
 
 
-def _is_biased(sizes: NDArray[Any], shares: Array) -> bool:
-    """Return whether labels of these sizes cannot be a random draw from classes with these shares.
+def _guess_weights(margins: Array, n_labelled: int, guess_weight: float | None) -> Array | float:
+    """Return the weights of guesses whose probabilities lead the next class's by `margins`.
 
-    Equal sizes need a weaker sign of it, as people often label so many of each class.
+    Where the labels alone are mostly wrong, so are the guesses, and their margins are small.
     """
-    expected = sizes.sum() * (shares + 1e-3) / np.sum(shares + 1e-3)
-    pvalue = stats.power_divergence(sizes, expected, lambda_="log-likelihood").pvalue
-    return bool(pvalue < (_IF_EQUAL if sizes.min() == sizes.max() else _IF_UNEQUAL))
+    if guess_weight is None:
+        return 1.0
+    return min(1, guess_weight * n_labelled / len(margins)) * margins**2
 
 
 def _label_surest_rows(
     state: CoTrainingState, quotas: NDArray[np.intp], pool: _Pool, limit: int
-) -> Block:
-    """Return up to `limit` examples: each view's surest rows of each class. It takes one pass."""
-    classifiers = state.classifiers
+) -> tuple[Block, Array]:
+    """Return up to `limit` examples, the surest of each class, and their margins, in one pass."""
     # A view that has not met a class would give its rows to the others, and be sure of it.
-    n_known = {view: len(fitted.classes_) for view, fitted in state.estimators.items()}
-    sources = [view for view in state.maps if n_known.get(view) == max(n_known.values())]
-    samplers = {
-        view: state.sampler(
-            partial(_guess, classifiers, view, pool),
-            partial(classifiers.guessed_examples, view),
-            quotas,
-        )
-        for view in sources
+    n_known = max(len(fitted.classes_) for fitted in state.estimators.values())
+    complete = {
+        view: fitted for view, fitted in state.estimators.items() if len(fitted.classes_) == n_known
     }
-    return _merged(state.passes.run(Together(samplers), "Labelling rows"), limit)
+    teachers = replace(state.classifiers, estimators=complete)
+    sampler = state.sampler(partial(_guess, teachers, pool), teachers.guessed_examples, quotas)
+    picks = state.passes.run(sampler, "Labelling rows")
+    surest = np.lexsort((picks.ranks, picks.costs))[:limit]
+    return picks.rows.take(surest), -picks.costs[surest]
 
 
-def _guess(
-    classifiers: ViewClassifiers, view: str, pool: _Pool, block: Block
-) -> tuple[Codes, Array]:
+def _guess(teachers: ViewClassifiers, pool: _Pool, block: Block) -> tuple[Codes, Array]:
     """For `TopRows`: put each unlabelled row of the pool in its likeliest class, surest first."""
-    rows = block.present[view] & (class_codes(classifiers.classes, block) < 0)
-    rows &= pool.contains(block, list(classifiers.maps).index(view))
-    probabilities = classifiers.probabilities(view, block.take(rows))
-    codes, costs = np.full(len(block), -1), np.zeros(len(block))
-    codes[rows], costs[rows] = winners(probabilities), -probabilities.max(axis=1).round(_DIGITS)
-    return codes, costs
-
-
-def _merged(picks: Mapping[str, Sample], limit: int) -> Block:
-    """Return the views' picks as one block of examples, surest first.
-
-    Of a row that several views picked, each keeps its own label, and any other view takes the first
-    label that reaches it.
-    """
-    rows = concatenate([pick.rows for pick in picks.values()])
-    sources = np.repeat(list(picks), [len(pick.rows) for pick in picks.values()])
-    ranks = np.concatenate([pick.ranks for pick in picks.values()])
-    order = np.lexsort((ranks, np.concatenate([pick.costs for pick in picks.values()])))[:limit]
-    rows, sources, ranks = rows.take(order), sources[order], ranks[order]
-    present = {}
-    for view, offered in rows.present.items():
-        offers = np.flatnonzero(offered)
-        offers = offers[np.argsort(sources[offers] != view, kind="stable")]
-        present[view] = np.zeros(len(rows), bool)
-        present[view][offers[np.unique(ranks[offers], return_index=True)[1]]] = True
-    return replace(rows, present=present)
+    rows = pool.contains(block) & (class_codes(teachers.classes, block) < 0)
+    probabilities = teachers(block.take(rows))
+    second, first = np.sort(probabilities, axis=1)[:, -2:].T
+    codes, margins = np.full(len(block), -1), np.zeros(len(block))
+    codes[rows], margins[rows] = winners(probabilities), (first - second).round(_DIGITS)
+    return np.where(margins > 0, codes, -1), -margins

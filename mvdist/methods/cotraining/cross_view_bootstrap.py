@@ -155,12 +155,10 @@ class CrossViewBootstrap(PseudoLabelClassifier):
                 "teaches such rows as other classes; label some, or use CoTraining"
             )
         classifiers, targets = state.classifiers, [view for view in state.maps if view != source]
-        # The rows are filtered as they are picked, so labelling them need not do it again.
-        unfiltered = replace(classifiers, detector=None)
         samplers = {
             target: state.sampler(
                 partial(_eligible, classifiers, source, target),
-                partial(_examples_for, unfiltered, source, target),
+                partial(classifiers.examples_from, source, target),
                 [min(state.settings.max_rows, state.n_unlabelled)],
             )
             for target in targets
@@ -200,9 +198,3 @@ def _eligible(
     groups = np.full(len(block), -1)
     groups[rows] += classifiers.agreeing_with(source, pair.take(rows))[target]
     return groups, 0.0
-
-
-def _examples_for(classifiers: ViewClassifiers, source: str, target: str, block: Block) -> Block:
-    """Return the rows with the source's guesses, as examples for the target alone."""
-    present = {view: np.full(len(block), view == target) for view in block.present}
-    return replace(classifiers.guessed_examples(source, block), present=present)

@@ -19,14 +19,16 @@ from mvdist.methods.cotraining.base_classifiers import default_classifier, fitte
 from mvdist.methods.cotraining.detector_fitting import DetectorSettings, fit_detector
 from mvdist.methods.cotraining.view_classifiers import ViewClassifiers
 from mvdist.methods.cotraining.view_samples import sample_views
-from mvdist.model.decider import winners
 from mvdist.reductions.classes import Counts
 from mvdist.reductions.samples import TopRows
+from mvdist.reductions.usable_rows import count_views
 
 _FEWEST_COLUMNS, _MOST_COLUMNS = 20, 200
 _LABELS_PER_COLUMN = 10
 # The part of a sample of labelled rows that the classes share equally.
 _RESERVED = 0.1
+# The size of the sample on which the classes' shares are measured.
+_SAMPLE_ROWS, _SAMPLE_BYTES = 3_000, 2**28
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class CoTrainingState:
         The examples that came with labels; see `ViewClassifiers`.
     guessed : list of Block
         The examples that views have labelled since. The methods append to it.
+    offsets : ndarray of shape (classes,) or None
+        As in `ViewClassifiers`. Co-training sets them.
     """
 
     def __init__(
@@ -77,19 +81,21 @@ class CoTrainingState:
     ) -> None:
         self.passes, self.settings, self.classes = passes.uncached(), settings, classes
         self.class_sizes = np.array([counts.get(label, [0])[-1] for label in classes], int)
-        self._samples, self.n_rows, _ = sample_views(passes, settings.seed)
-        self.maps = {view: self._feature_map(view, rows) for view, rows in self._samples.items()}
+        samples, self.n_rows, _ = sample_views(passes, settings.seed)
+        self.maps = {view: self._feature_map(view, rows) for view, rows in samples.items()}
         self.detector = None
         if settings.detector:
-            self.detector = fit_detector(passes, self._samples, settings.detector, settings.seed)
+            self.detector = fit_detector(passes, samples, settings.detector, settings.seed)
         self.estimators = {view: settings.estimators[view] for view in settings.frozen}
         self.guessed: list[Block] = []
+        self.offsets: Array | None = None
         self.given = self._read_labelled_rows()
 
     @property
     def classifiers(self) -> ViewClassifiers:
         """The classifiers as they are now, to be sent to the workers."""
-        return ViewClassifiers(self.classes, self.maps, self.detector, dict(self.estimators))
+        estimators = dict(self.estimators)
+        return ViewClassifiers(self.classes, self.maps, self.detector, estimators, self.offsets)
 
     @property
     def n_unlabelled(self) -> int:
@@ -105,24 +111,24 @@ class CoTrainingState:
         counts = tuple(map(int, quotas))
         return TopRows(classify, as_examples, counts, self.settings.seed, self._row_bytes)
 
-    def train(self, views: Collection[str], guess_weight: float | None = None) -> None:
+    def train(self, views: Collection[str], guess_weights: Array | float = 1.0) -> None:
         """Fit the classifier of each of these views that has examples of two or more classes.
 
-        Together, a view's guessed rows weigh at most `guess_weight` times the labelled rows.
+        A labelled row weighs 1, and the guessed rows have `guess_weights`, in their order.
         """
         parts, seed = [self.given, *self.guessed], self.settings.seed
         # The examples, their concatenation, and a classifier's own copy in float64.
         require_local_memory(int(4 * sum(map(len, parts)) * self._row_bytes))
         examples = concatenate(parts)
+        all_weights = np.ones(len(examples))
+        all_weights[len(self.given) :] = guess_weights
         for view in views:
             codes = codes_for(view, examples)
             if len(np.unique(codes)) < 2 or view in self.settings.frozen:
                 continue
             estimator = self.settings.estimators[view]
             estimator = default_classifier() if estimator is None else estimator
-            weights, n_given = np.ones(len(codes)), self.given.present[view].sum()
-            if guess_weight and len(codes) > n_given:
-                weights[n_given:] = min(1, guess_weight * len(self.given) / (len(codes) - n_given))
+            weights = all_weights[examples.present[view]]
             rows, labels = examples.values[view][examples.present[view]], targets(self.classes)
             self.estimators[view] = fitted_copy(view, estimator, rows, labels[codes], weights, seed)
         if not self.estimators:
@@ -131,21 +137,11 @@ class CoTrainingState:
                 "rows of two classes" + ", besides those that disagree" * bool(self.detector)
             )
 
-    def predicted_shares(self, skipped: float = 0) -> Array:
-        """Return each class's share of the predictions for a sample of rows, averaged over views.
-
-        The `skipped` share of each view's sample, of which it is least sure, does not count.
-        """
-        classifiers, shares = self.classifiers, []
-        for view in self.estimators:
-            rows = self._samples[view]
-            block = Block(np.arange(rows.shape[0]), {view: rows}, {})
-            probabilities = classifiers.probabilities(view, block)
-            confidence = probabilities.max(axis=1).round(6)
-            is_sure = confidence >= np.quantile(confidence, skipped, method="lower")
-            codes = winners(probabilities)[is_sure]
-            shares.append(np.bincount(codes, minlength=len(self.classes)) / len(codes))
-        return np.mean(shares, axis=0)
+    def sample_features(self) -> Block:
+        """Return the features of a uniform sample of the rows that have a view, in one pass."""
+        size = min(_SAMPLE_ROWS, self.n_rows, _SAMPLE_BYTES // self._row_bytes + 1)
+        sampler = self.sampler(_with_any_view, self.classifiers.features, [int(size)])
+        return self.passes.run(sampler, "Sampling features").rows
 
     def count_by_view(self, parts: Collection[Block]) -> dict[str, int]:
         """Return how many of these examples each view learns from."""
@@ -181,6 +177,11 @@ class CoTrainingState:
             )
         sampler = self.sampler(classifiers.given_codes, classifiers.given_examples, quotas)
         return self.passes.run(sampler, "Reading labelled rows").rows
+
+
+def _with_any_view(block: Block) -> tuple[Codes, float]:
+    """For `TopRows`: one group of the rows that have a view, at an equal cost."""
+    return np.where(count_views(block) > 0, 0, -1), 0.0
 
 
 def codes_for(view: str, examples: Block) -> Codes:

@@ -20,6 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 import mvdist
 from mvdist import CoTraining, CrossViewBootstrap, InputError, MvdistWarning, ViewDisagreement
 from mvdist.data.block import Block
+from mvdist.methods.cotraining.class_shares import majority_offsets
 from mvdist.reductions.samples import TopRows
 from tests.support.planted import first_labels, planted
 from tests.support.views import framed
@@ -38,47 +39,51 @@ def logistic():
     return LogisticRegression(C=0.01, tol=1e-12, solver="newton-cholesky")
 
 
-def literal_co_training(views, labels, quotas, n_rounds, disagree):
-    known = [{row: given for row, given in enumerate(labels) if given is not None} for _ in views]
-    free = {row for row, given in enumerate(labels) if given is None}
+def literal_co_training(views, labels, quotas, n_rounds, is_background, guess_weight):
+    known = {row: (given, 1) for row, given in enumerate(labels) if given is not None}
+    guessed = {}
 
     def fit():
-        pairs = zip(views, known, strict=True)
-        return [
-            logistic().fit(view[list(labelled)], list(labelled.values()))
-            for view, labelled in pairs
-        ]
+        scale = guess_weight and min(1, guess_weight * len(known) / max(1, len(guessed)))
+        examples = known | {
+            row: (label, scale * margin**2 if scale else 1)
+            for row, (label, margin) in guessed.items()
+        }
+        for index, view in enumerate(views):
+            rows = [row for row in examples if not is_background(index, row)]
+            targets, weights = zip(*(examples[row] for row in rows), strict=True)
+            yield logistic().fit(view[rows], targets, weights), len(rows)
 
     for _ in range(n_rounds):
-        picks = []
-        for teacher, model in enumerate(fit()):
-            chances = model.predict_proba(views[teacher])
-            for label, quota in enumerate(quotas):
-                rows = [row for row in free if chances[row].argmax() == label]
-                costs = sorted((-chances[row, label], row) for row in rows)
-                picks += [(cost, row, teacher, label) for cost, row in costs[:quota]]
-        for _, row, teacher, label in sorted(picks):
-            free.discard(row)
-            known[teacher][row] = label
-            for pupil in range(len(views)):
-                if not disagree(teacher, pupil, row):
-                    known[pupil].setdefault(row, label)
-    return fit(), [len(labelled) for labelled in known]
+        chances = [model.predict_proba(x) for (model, _), x in zip(fit(), views, strict=True)]
+        picks = {label: [] for label in range(len(quotas))}
+        for row in set(range(len(labels))) - known.keys() - guessed.keys():
+            product = np.prod(
+                [p[row] for v, p in enumerate(chances) if not is_background(v, row)], 0
+            )
+            second, first = np.sort(product / product.sum())[-2:]
+            picks[product.argmax()].append((first - second, row))
+        for label, quota in enumerate(quotas):
+            guessed |= {row: (label, margin) for margin, row in sorted(picks[label])[-quota:]}
+    return zip(*fit(), strict=True)
 
 
-@pytest.mark.parametrize(("n_views", "filtered"), [(2, False), (2, True), (3, True)])
-def test_co_training_is_that_of_literal_loops(n_views, filtered):
+@pytest.mark.parametrize(
+    ("n_views", "filtered", "weight"), [(2, False, None), (2, True, 2), (3, True, 2)]
+)
+def test_co_training_is_that_of_literal_loops(n_views, filtered, weight):
     views, classes, lost = planted(3, 0.6, n_rows=200, n_views=n_views)
     labels = first_labels(classes, [4, 2, 2], lost < 0)
     model = CoTraining(
-        logistic(), filtered=filtered, n_rounds=4, n_per_round=12, pool=None, guess_weight=None
+        logistic(), filtered=filtered, n_rounds=4, n_per_round=12, pool=None, guess_weight=weight
     ).fit(mvdist.as_corpus(views, labels, block_rows=64))
 
-    def disagree(teacher, pupil, row):
-        return filtered and lost[row] in (teacher, pupil)
+    def is_background(view, row):
+        return filtered and lost[row] == view
 
-    expected, sizes = literal_co_training(views, labels, [6, 3, 3], 4, disagree)
-    assert [8 + n_added for n_added in model.n_added_.values()] == sizes
+    quotas = n_views * np.array([6, 3, 3])
+    expected, sizes = literal_co_training(views, labels, quotas, 4, is_background, weight)
+    assert [8 + n_added for n_added in model.n_added_.values()] == list(sizes)
     for estimator, other in zip(model.estimators_.values(), expected, strict=True):
         assert_allclose(estimator.coef_, other.coef_, atol=1e-7)
     clean = [np.array([[0.5, 1], [7, -1], [-9, 0]])] * n_views
@@ -140,6 +145,45 @@ def test_twelve_labelled_pages_are_enough(shared, name):
         scores.append([model.fit(views, labels).score(views, classes) for model in models])
     alone, together = np.mean(scores, axis=0)
     assert together > max(0.93, alone)
+
+
+@pytest.mark.slow
+def test_three_labelled_stories_of_each_topic_are_not_made_worse(shared):
+    with np.load(shared / "data" / "three_sources" / "three_sources.npz") as file:
+        views, classes = [sparse.csr_array(file[key]) for key in file if key != "y"], file["y"]
+    scores = []
+    for seed in range(3):
+        labels = first_labels(classes, [3] * 6, np.random.default_rng(seed).random(169) < 0.6)
+        models = CoTraining(n_rounds=0), CoTraining()
+        scores.append([model.fit(views, labels).score(views, classes) for model in models])
+    alone, together = np.mean(scores, axis=0)
+    assert together > alone
+
+
+def test_a_view_of_noise_does_not_mislead_a_good_one():
+    views, classes, _ = planted(0, 0, n_rows=300, gap=5)
+    views[1] = np.random.default_rng(0).normal(size=(300, 10))
+    labels = first_labels(classes, [3, 3, 3])
+    alone, together = (CoTraining(n_rounds=n).fit(views, labels) for n in (0, 10))
+    assert together.score(views, classes) >= alone.score(views, classes)
+
+
+def test_a_rare_class_does_not_grow_at_the_cost_of_the_common_one(tmp_path):
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(10, size=500)
+    views = [rng.normal(size=(10, 8))[kinds] + rng.normal(size=(500, 8)) for _ in range(2)]
+    labels = first_labels(1 * (kinds == 0), [10, 10])
+    alone, together = (CoTraining(n_rounds=n).fit(views, labels) for n in (0, 10))
+    assert together.offsets_[0] > 0 == together.offsets_[1]
+    assert together.predict(views).sum() == alone.predict(views).sum()
+    together.save(tmp_path)
+    assert_allclose(mvdist.load_model(tmp_path).predict_proba(views), together.predict_proba(views))
+
+
+def test_the_majority_gains_the_nearest_rows_and_never_a_whole_tie():
+    scores = np.c_[np.zeros(10), [-5, -4, -3, -2, -1, 1, 2, 9, 9, 9]]
+    for share, offset in [(0.5, 0), (0.6, 1.5), (0.7, 5.5), (0.9, 5.5)]:
+        assert_allclose(majority_offsets(scores, np.array([share, 1 - share])), [offset, 0])
 
 
 def test_blocks_and_workers_change_only_rounding(new, two_workers, tmp_path):
@@ -232,7 +276,7 @@ def test_max_rows_bounds_what_is_learnt_from(new):
 def test_rounds_end_with_the_rows_and_are_one_pass_each(passes):
     model = CoTraining("GaussianNB", n_per_round=60, n_rounds=50).fit(VIEWS, LABELS)
     assert model.n_added_ == {"view0": 141, "view1": 141}
-    assert len(passes) == 3 + model.n_rounds_ < 10
+    assert len(passes) == 4 + model.n_rounds_ < 10
     assert CoTraining().fit(VIEWS, CLASSES).n_rounds_ == 0
     bounded = CoTraining("GaussianNB", n_per_round=30, max_rows=70).fit(VIEWS, LABELS)
     assert 50 < bounded.n_added_["view0"] <= 70
@@ -277,7 +321,7 @@ def test_a_trained_classifier_teaches_without_labels(tmp_path):
         ({"estimator": "LinearSvc"}, "did you mean 'LinearSVC'"),
         ({"estimator": "os.system"}, "cannot be named 'os.system'"),
         ({"estimator": {"name": "SVC", "c": 1}}, "no parameter 'c'; did you mean 'C'"),
-        ({"estimator": {"name": "SVC", "C": -1}}, "SVC cannot be made.*'C'"),
+        ({"estimator": {"name": "SVC", "C": -1}}, "SVC cannot learn.*'C' parameter"),
         ({"estimator": {"name": "Pipeline", "memory": "x"}}, "takes only steps"),
         ({"estimator": GaussianNB}, "must be a scikit-learn classifier"),
         ({"estimator": "MultinomialNB"}, "cannot learn view 'view0' from 9 rows: Negative"),
