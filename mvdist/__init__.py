@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     )
     from mvdist.methods.clustering.cca_clustering import CCAClustering
     from mvdist.methods.clustering.cluster_cca import ClusterCCA
+    from mvdist.methods.clustering.spectral_clustering import MultiviewSpectralClustering
     from mvdist.methods.cotraining.co_training import CoTraining
     from mvdist.methods.cotraining.cross_view_bootstrap import CrossViewBootstrap
     from mvdist.methods.cotraining.view_disagreement import ViewDisagreement
@@ -164,6 +165,7 @@ __all__ = [
     "KernelCCA",
     "KernelLDA",
     "MemoryBudgetError",
+    "MultiviewSpectralClustering",
     "MvdistError",
     "MvdistWarning",
     "NeCA",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mvdist.model.estimator import Estimator
     from mvdist.model.shared_space import SharedSpace
 
+_CLUSTER_FACTS = ("graph", "outliers")
 _ADAPTER_FACTS = ("cv_recall", "n_held_out", "n_gallery", "agreement")
 
 
@@ -103,6 +104,7 @@ def _space_facts(model: "SharedSpace") -> dict[str, Any]:
         "variance_explained": model.variance_explained().T.to_dict("list") if is_partial else None,
         "n_components": model.fitted_.n_components,
         "route": attributes.get("route_"),
+        **{name: attributes[f"{name}_"] for name in _CLUSTER_FACTS if f"{name}_" in attributes},
         "n_pairs": attributes.get("n_pairs_"),
         "comparison": attributes.get("candidates_"),
         "maps_compared": attributes.get("maps_compared_"),
@@ -125,7 +127,7 @@ def model_lines(facts: dict[str, Any]) -> list[str]:
     source, route, classifies = facts["corpus"], facts.get("route"), "classes" in facts
     origin = f" of {source['path']}, version {source['version']}" if source else ""
     left_out, n_pairs = facts["n_rows_left_out"], facts.get("n_pairs")
-    fate = "were left out" if classifies else "lack a view"
+    fate = "were left out" if classifies or facts.get("outliers") else "lack a view"
     version = f", version {facts['version']}" if facts["version"] else ""
     return [
         f"{facts['method']} fitted to {facts['n_rows']:,} rows{origin}"

@@ -43,11 +43,14 @@ class Nearest:
 
     Each of a row's `count` nearest anchors weighs as much as it is nearer than the next one. If
     none is nearer, all that tie share the weight, so that neither order nor rounding can matter.
+
+    With `by_rank` it weighs as many as the anchors, up to that next one, that are farther away. A
+    row that is itself an anchor then stays linked to the others, however far it lies from them.
     """
 
-    def __init__(self, anchors: Array, count: int) -> None:
+    def __init__(self, anchors: Array, count: int, *, by_rank: bool = False) -> None:
         self.anchors, self._count = anchors, min(count, len(anchors) - 1)
-        self._search = DistanceSearch(anchors)
+        self._search, self._by_rank = DistanceSearch(anchors), by_rank
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -55,9 +58,13 @@ class Nearest:
     def __call__(self, rows: Array) -> Graph:
         row, column, distances = self._search.candidates(rows, self._count + 1)
         starts = np.searchsorted(row, np.arange(len(rows) + 1))
-        limits = distances[np.lexsort((distances, row))][starts[:-1] + self._count][row]
+        rising, firsts = distances[np.lexsort((distances, row))], starts[row]
+        limits = rising[firsts + self._count]
         gaps, slack = limits - distances, EQUAL_DISTANCE * limits
         weights = np.where(gaps > slack, gaps, 0)
+        if self._by_rank:
+            places = range(1, self._count + 1)
+            weights = sum((rising[firsts + p] - distances > slack for p in places), 0 * weights)
         all_tie = np.bincount(row, weights)[row] == 0
         weights[all_tie] = (gaps >= -slack)[all_tie]
         weights /= np.bincount(row, weights)[row]

@@ -18,7 +18,7 @@ _DENSEST_TERMS = 0.15
 # How far a column's standard deviation may lie above the median one before it is scaled down.
 _WIDEST_SPREAD = 10
 # A row is wild if it is this many times as far from the mean as all but a twentieth of the rows.
-_WILD, _BULK = 5, 0.95
+WILD, BULK = 5, 0.95
 
 
 @storable("unit_rows")
@@ -84,7 +84,7 @@ def without_wild_rows(sample: Matrix) -> Matrix:
             squares = row_norms(sample, squared=True) - 2 * (sample @ mean) + mean @ mean
         else:
             squares = row_norms(sample - mean, squared=True)
-        typical = sample[squares <= _WILD**2 * np.quantile(squares, _BULK, method="lower")]
+        typical = sample[squares <= WILD**2 * np.quantile(squares, BULK, method="lower")]
         # If all the other rows are alike, the wild ones are all that the view has to show.
         if typical.shape[0] and (typical.max(axis=0) != typical.min(axis=0)).sum():
             sample = typical

@@ -23,6 +23,7 @@ SHARED_SPACES = {
     "GroupFactorAnalysis": "mvdist.methods.factor_analysis.group_factor_analysis",
     "ClusterCCA": "mvdist.methods.clustering.cluster_cca",
     "CCAClustering": "mvdist.methods.clustering.cca_clustering",
+    "MultiviewSpectralClustering": "mvdist.methods.clustering.spectral_clustering",
     "CrossModalHashing": "mvdist.methods.hashing.cross_modal_hashing",
 }
 CLASSIFIERS = {

@@ -20,7 +20,13 @@ from mvdist.model.catalogue import saved_name
 from mvdist.model.files import SavedModel, write_model
 from mvdist.model.fitted import FittedModel
 from mvdist.model.missing_cells import for_fit, missing_cell_views, refuse_missing_cells, with_fills
-from mvdist.model.preprocess import Steps, checked_steps, refuse_learnt_steps, with_fitted_steps
+from mvdist.model.preprocess import (
+    Steps,
+    automatic_steps,
+    checked_steps,
+    refuse_learnt_steps,
+    with_fitted_steps,
+)
 from mvdist.model.tags import Tags
 from mvdist.reductions.training_notes import TakeNotes, TrainingNotes
 from mvdist.storage.location import Location, PathLike
@@ -163,7 +169,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         design = inspect_design(corpus, passes.confounds, ordered)
         cut = with_stretches(design, corpus, passes.confounds, for_classes=self.tags.needs_labels)
         passes = replace(passes, design=cut)
-        if steps:
+        if steps := steps | automatic_steps(getattr(self, "preprocess", None), passes):
             passes = with_fitted_steps(passes, steps)
         fitted = self._fit_model(passes)
         notes = passes.notes or TrainingNotes()

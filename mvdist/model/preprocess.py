@@ -7,12 +7,14 @@ from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Matrix
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, suggestion
 from mvdist.features.filling import Fill
 from mvdist.features.preprocessing import Preprocessing
+from mvdist.features.principal_columns import FEWEST_TERMS, holds_terms
 from mvdist.features.transforms import (
     CentredLogRatio,
     Log1p,
@@ -24,12 +26,16 @@ from mvdist.features.transforms import (
     UnitLength,
 )
 from mvdist.model.parameters import PerView, per_view
+from mvdist.reductions.combined import Together
 from mvdist.reductions.observed_cells import ObservedProducts
 from mvdist.reductions.preprocessed import after_preprocessing
-from mvdist.reductions.training_notes import ColumnSums
+from mvdist.reductions.samples import RowSample
+from mvdist.reductions.training_notes import ColumnSums, sample_size
 
 Preprocess: TypeAlias = PerView[str | None]
 
+_AUTO = "auto"
+_INSPECTED_ROWS = 100
 _FIXED = {
     kind.name: kind for kind in (Log1p, LogNormalize, CentredLogRatio, UnitLength, Occurrence)
 }
@@ -46,18 +52,58 @@ class Step(NamedTuple):
 
 Steps = dict[str, tuple[Step, ...]]
 FILL = Step(Fill.name)
+_FOR_WORD_COUNTS = (Step(Log1p.name), Step(Tfidf.name))
 
 
 def checked_steps(preprocess: Any, views: Collection[str]) -> Steps:
     """Return the steps of each view that has any. A dict may leave out the other views."""
-    if isinstance(preprocess, Mapping) and preprocess.keys() <= set(views):
-        preprocess = dict.fromkeys(views) | dict(preprocess)
-    steps = per_view("preprocess", preprocess, views, _parsed)
+    steps = {view: _parsed("preprocess", text) for view, text in _asked(preprocess, views).items()}
     return {view: of_view for view, of_view in steps.items() if of_view}
 
 
+def _asked(preprocess: Any, views: Collection[str]) -> dict[str, Any]:
+    if isinstance(preprocess, Mapping) and preprocess.keys() <= set(views):
+        preprocess = dict.fromkeys(views) | dict(preprocess)
+    return per_view("preprocess", preprocess, views, lambda _, text: text)
+
+
+def automatic_steps(preprocess: Any, passes: PassRunner) -> Steps:
+    """Return the steps that "auto" stands for: "log1p+tfidf" for word counts, and else none.
+
+    A sample decides. It takes a pass, unless the first rows show that no view holds counts.
+    """
+    specs = passes.views
+    views = [
+        view
+        for view, text in _asked(preprocess, specs).items()
+        if text == _AUTO and specs[view].width >= FEWEST_TERMS and not specs[view].missing_cells
+    ]
+    if views and passes.n_rows:
+        first = passes.first_rows(_INSPECTED_ROWS)
+        views = [view for view in views if _are_counts(first.values[view][first.present[view]])]
+    if not views:
+        return {}
+
+    def choose(runner: PassRunner) -> tuple[list[str], None]:
+        samplers = {}
+        for view in views:
+            size, row_bytes = sample_size({view: specs[view]})
+            samplers[view] = RowSample({view: specs[view].width}, size, 0, row_bytes)
+        samples = runner.uncached().run(Together(samplers), "Looking for word counts", views)
+        rows = {view: samples[view].rows.values[view] for view in views}
+        counts = [view for view in views if _are_counts(rows[view]) and rows[view].sum()]
+        return [view for view in counts if holds_terms(rows[view])], None
+
+    return dict.fromkeys(passes.remember("word_counts", views, choose), _FOR_WORD_COUNTS)
+
+
+def _are_counts(rows: Matrix) -> bool:
+    cells = (rows.data if sparse.issparse(rows) else rows).astype(np.float64)
+    return bool(np.all((cells >= 0) & (cells == cells.round())))
+
+
 def _parsed(parameter: str, text: Any) -> tuple[Step, ...]:
-    if text is None or (isinstance(text, str) and text.lower() == "none"):
+    if text is None or (isinstance(text, str) and (text.lower() == "none" or text == _AUTO)):
         return ()
     if not isinstance(text, str):
         raise InputError(

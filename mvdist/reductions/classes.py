@@ -24,11 +24,15 @@ _DENSE_BYTES = 32 * 2**20
 
 @storable("count_views")
 @dataclass(frozen=True)
-class _CountViews:
+class ViewCounts:
     """Counts the rows that have each view and, last, those that have any."""
 
     views: Sequence[str]
     scratch_bytes: int = 0
+
+    @property
+    def summary_bytes(self) -> int:
+        return 8 * (len(self.views) + 1)
 
     def summarise(self, block: Block) -> Array:
         masks = [block.present[view] for view in self.views]
@@ -47,8 +51,8 @@ class ClassCounts(GroupBy):
     summary_bytes: int = 2**20
 
     @property
-    def inner(self) -> _CountViews:
-        return _CountViews(self.views)
+    def inner(self) -> ViewCounts:
+        return ViewCounts(self.views)
 
     def summarise(self, block: Block) -> Counts:
         return {} if block.labels is None else self.by_key(block, pd.factorize(block.labels))

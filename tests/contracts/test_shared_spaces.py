@@ -39,6 +39,7 @@ from tests.support.views import framed
 
 # These learn from a row that lacks a view, and their own tests say how.
 USE_EVERY_ROW = {"ProbabilisticCCA", "GroupFactorAnalysis", "ClusterCCA", ADAPTER, *SEMI_PAIRED}
+USE_EVERY_ROW |= {"MultiviewSpectralClustering"}
 
 
 # SemiPairedCCA fits several of the other methods each time.

@@ -21,6 +21,7 @@ QUICK = {
     "ClusterCCA": {"shrinkage": 0.1},
     "CrossModalHashing": {"n_components": 2, "shrinkage": 0.1},
     "CCAClustering": {"shrinkage": 0.1},
+    "MultiviewSpectralClustering": {"graph": "joint", "n_components": 2, "scale": True},
 }
 # Its components are the columns of the last view, so it has no number of them to set.
 ADAPTER = "EmbeddingAdapter"

@@ -3,22 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from mvdist.arrays import Array, Codes, reciprocal
-from mvdist.data.base import Corpus
-from mvdist.data.block import Block
-from mvdist.data.inputs import Views
+from mvdist.arrays import Array, reciprocal
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
 from mvdist.fitting.kernel_correlation import fit_kernel_correlations, kernel_settings
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import Objective, linear_requests
 from mvdist.linalg.criteria import maxvar, sum_of_covariances
-from mvdist.methods.clustering.centres import Points, kmeans
+from mvdist.methods.clustering.base import Clusterer, Clustering
+from mvdist.methods.clustering.centres import Points, kmeans, nearest_centres, require_distinct
+from mvdist.methods.clustering.outliers import fit_without_outliers
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import (
     PerView,
@@ -29,15 +27,9 @@ from mvdist.model.parameters import (
     seed_of,
 )
 from mvdist.model.preprocess import Preprocess
-from mvdist.model.row_results import row_results
-from mvdist.model.scores import Scorer
-from mvdist.model.shared_space import SharedSpace
-from mvdist.model.tables import Table
 from mvdist.model.tags import Tags
-from mvdist.reductions.combined import After
-from mvdist.reductions.usable_rows import EveryUsableRow, UsableRows
+from mvdist.reductions.usable_rows import UsableRows
 
-_SAMPLE_ROWS = 200_000
 # A cluster is tiny with less than this part of an even share of the rows.
 _TINY = 0.02
 
@@ -50,26 +42,14 @@ class _Settings(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ClusteredEmbedding(Embedding):
-    """An `Embedding` with the map from scores to `points`, and the centres of their clusters."""
-
-    points: Points
-    cluster_centers: Array
-
-    def clusters(self, scorer: Scorer) -> Callable[[Block], Codes]:
-        """Return the function from a block that `scorer` scores to its rows' clusters."""
-        return partial(_clusters, scorer, self.points, self.cluster_centers)
-
-    def predictions(self, corpus: Corpus) -> Table:
-        scorer = self.scorer(corpus)
-        of_block = partial(_cluster_table, self.clusters(scorer))
-        return Table(corpus, scorer.views, of_block, "predictions", "Predicting")
+class ClusteredEmbedding(Clustering):
+    """A `Clustering` whose points are means of scores, so that its centres turn with them."""
 
     def flipped(self, signs: Array) -> Self:
         return replace(super().flipped(signs), cluster_centers=self.cluster_centers * signs)
 
 
-class CCAClustering(SharedSpace):
+class CCAClustering(Clusterer):
     """k-means on the scores of CCA, which drop the noise that is private to one view.
 
     It follows Chaudhuri and others ("Multi-view clustering via canonical correlation analysis",
@@ -77,6 +57,7 @@ class CCAClustering(SharedSpace):
     row's point is the mean of its views' standardised scores, at unit length if there is a kernel.
     The shared space is that of `RidgeCCA`, of `GCCA` for more views, or of `KernelCCA`, and takes
     their passes and memory. One more pass samples up to 200,000 points for k-means.
+    If that shows outliers, both steps are repeated without them.
 
     `kernel`, `gamma`, `n_landmarks`, `shrinkage` and `scale` take one value or one for each view.
 
@@ -99,9 +80,9 @@ class CCAClustering(SharedSpace):
         "odd" and "shared", as `RidgeCCA` and `KernelCCA` describe them.
     max_iter : int, default=300
         The most rounds of k-means, after which it warns.
-    preprocess : str, for all views or for each, optional
-        Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+    preprocess : str or None, for all views or for each, default="auto"
+        Steps that every row of a view goes through first, from docs/preprocessing.md. "auto" is
+        "log1p+tfidf" for word counts, whose long texts would otherwise take the components.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of the others, so that the
         clusters do not follow it. Scores and clusters then need it too.
@@ -114,6 +95,8 @@ class CCAClustering(SharedSpace):
     ----------
     cluster_centers_ : array (clusters, components)
         The centres among the points, in rising order of the first component.
+    outliers_ : list
+        The ids of the rows that the fit left out, because they lie far from all others.
     correlations_, cv_correlations_ : array (components,)
         The correlations of the training scores and, if anything was chosen, of held-out ones.
     shrinkage_, scale_, ranks_ : dict
@@ -131,7 +114,6 @@ class CCAClustering(SharedSpace):
 
     tags = Tags(confounds="summaries", partial_rows=True, wide_views=True)
     fitted_type = ClusteredEmbedding
-    fitted_: ClusteredEmbedding
 
     def __init__(
         self,
@@ -144,7 +126,7 @@ class CCAClustering(SharedSpace):
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
         max_iter: int = 300,
-        preprocess: Preprocess = None,
+        preprocess: Preprocess = "auto",
         confounds: str | None = None,
         partial_rows: bool | str = "auto",
         random_state: int = 0,
@@ -162,52 +144,8 @@ class CCAClustering(SharedSpace):
         self.partial_rows = partial_rows
         self.random_state = random_state
 
-    def predict(self, views: Views) -> Any:
-        """Assign each row to the nearest centre, by all of the views that it has.
-
-        Parameters
-        ----------
-        views : Corpus, list or dict
-            Any of the fitted views, with the confounds if the model has them.
-
-        Returns
-        -------
-        array (rows,)
-            The clusters' numbers, or -1 for a row without a view. DataFrames give a Series by id.
-            A corpus, Dask array or Zarr array gives a Dask array, which reads nothing until it is
-            computed.
-        """
-        corpus = self._new_corpus(views)
-        scorer = self.fitted_.scorer(corpus)
-        return row_results(views, corpus, scorer.views, self.fitted_.clusters(scorer), (), np.int64)
-
-    def fit_predict(
-        self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
-    ) -> Any:
-        """Fit the model, and assign the training rows to clusters.
-
-        Parameters
-        ----------
-        views : Corpus, list or dict
-            A corpus, or an array or DataFrame (rows, columns) for each view.
-        y : None
-            Ignored.
-        groups : array (rows,) or Series, optional
-            Rows with the same value are never split between training and held-out rows.
-        ordered : bool, optional
-            Whether the rows are a series. By default the fit finds that out.
-
-        Returns
-        -------
-        array (rows,)
-            The clusters' numbers, in the container that `predict` gives.
-        """
-        return self.fit(views, y, groups=groups, ordered=ordered).predict(views)
-
     def _settings(self, passes: PassRunner) -> _Settings:
-        n_clusters = positive_integer("n_clusters", self.n_clusters)
-        if not 2 <= n_clusters <= max(2, passes.n_rows or n_clusters):
-            raise InputError(f"n_clusters must be from 2 to the number of rows, got {n_clusters}")
+        n_clusters = self._checked_n_clusters(passes)
         count, seed = count_or_auto("n_components", self.n_components), seed_of(self.random_state)
         partial_rows = self.uses_partial_rows(passes)
         max_iter = positive_integer("max_iter", self.max_iter)
@@ -236,35 +174,19 @@ class CCAClustering(SharedSpace):
 
     def _fit(self, passes: PassRunner, settings: _Settings) -> ClusteredEmbedding:
         fit_space, n_clusters, max_iter, seed = settings
-        space, n_views = fit_space(passes), len(passes.views)
-        usable = UsableRows(2 if self.uses_partial_rows(passes) else n_views, None)
-        size, row_bytes = min(_SAMPLE_ROWS, passes.n_rows), 8 * n_views * space.n_components
-        sampling = EveryUsableRow(usable, size, seed, row_bytes)
-        scored = After(sampling, Scorer(space.maps, space.confounding).scored)
-        scores = passes.uncached().run(scored, "Sampling").rows
+        usable = UsableRows(2 if self.uses_partial_rows(passes) else len(passes.views), None)
+        space, scores = fit_without_outliers(fit_space, passes, usable, seed)
         factors = {view: reciprocal(np.nanstd(scores.values[view], axis=0)) for view in space.maps}
         to_points = Points(factors, unit_length=self.kernel is not None)
         points = to_points(scores)
-        if (n_distinct := len(np.unique(points.round(9), axis=0))) < n_clusters:
-            raise InputError(
-                f"n_clusters is {n_clusters}, but the rows have only {n_distinct} different points "
-                "in the shared space"
-            )
+        require_distinct(points, n_clusters, "points in the shared space")
         centres, converged = kmeans(points, n_clusters, max_iter, seed)
         if not converged:
             warn(f"k-means did not converge in {max_iter:,} iterations; raise max_iter")
-        sizes = np.bincount(to_points.nearest(scores, centres))
+        sizes = np.bincount(nearest_centres(points, centres))
         if sizes.min() < _TINY * len(points) / n_clusters:
             warn(
                 f"a cluster holds only {sizes.min():,} of {len(points):,} rows; if those are "
                 "outliers, they have taken a cluster and a component from the others, so drop them"
             )
         return ClusteredEmbedding(**vars(space), points=to_points, cluster_centers=centres)
-
-
-def _clusters(scorer: Scorer, points: Points, centres: Array, block: Block) -> Codes:
-    return points.nearest(scorer.scored(block), centres)
-
-
-def _cluster_table(clusters: Callable[[Block], Codes], block: Block) -> pd.DataFrame:
-    return pd.DataFrame({"id": block.ids, "cluster": clusters(block)})

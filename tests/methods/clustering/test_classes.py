@@ -163,12 +163,3 @@ def test_a_row_and_its_own_partner_do_not_pass_for_their_class():
     assert model.cv_correlations_.mean() == pytest.approx(
         model.score(list(fresh), labels), abs=0.08
     )
-
-
-def test_a_cluster_that_an_outlier_has_taken_is_reported():
-    rng = np.random.default_rng(0)
-    views = [5 * np.eye(3)[np.arange(600) % 3] + rng.normal(size=(600, 3)) for _ in "xy"]
-    for view in views:
-        view[0] *= 100
-    with pytest.warns(mvdist.MvdistWarning, match="holds only 1 of 600 rows"):
-        mvdist.CCAClustering(3).fit(views)
