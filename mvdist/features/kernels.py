@@ -3,7 +3,7 @@
 Dense rows go through the array API standard, except for the Laplacian kernel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.extmath import row_norms
 
 from mvdist.arrays import Array, Matrix, dense, namespace_of
+from mvdist.data.hashing import digest_rows
+from mvdist.errors import InputError
 from mvdist.records import storable
 
 KERNELS = ("rbf", "laplacian", "polynomial", "cosine", "linear")
+PRECOMPUTED = "precomputed"
 WITH_GAMMA = ("rbf", "laplacian", "polynomial")
 # Centring the rows changes nothing for these, and saves the digits that a large mean would take.
 SHIFT_INVARIANT = ("rbf", "laplacian", "linear")
@@ -71,6 +74,25 @@ class Kernel:
         squared += _squared_lengths(landmarks)
         squared[squared < 0] = 0
         return squared
+
+
+@storable("precomputed_kernel")
+@dataclass(frozen=True)
+class PrecomputedKernel(Kernel):
+    """For rows that hold their kernel value with each training row, whose hashes it has in turn.
+
+    Landmarks must be training rows, as they were given. Only their columns are read.
+    """
+
+    name: str = PRECOMPUTED
+    row_digests: tuple[int, ...] = field(default=(), repr=False)
+
+    def __call__(self, rows: Matrix, landmarks: Matrix) -> Array:
+        column_of = {digest: column for column, digest in enumerate(self.row_digests)}
+        columns = [column_of.get(digest) for digest in digest_rows(landmarks).tolist()]
+        if None in columns:
+            raise InputError("a precomputed kernel can be fitted only to the rows of its columns")
+        return dense(rows[:, columns]).astype(np.float64, copy=False)
 
 
 @storable("kernel_columns")

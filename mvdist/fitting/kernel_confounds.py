@@ -44,12 +44,12 @@ class ColumnAdjustment:
     levels: dict[str, Array]
 
     @classmethod
-    def fit(cls, sample: Block, confounds: str) -> "ColumnAdjustment":
-        """Regress each dense view on the basis, in sampled rows that all have the confounds."""
+    def fit(cls, sample: Block, confounds: str, skipped: Sequence[str] = ()) -> "ColumnAdjustment":
+        """Regress each dense view but the `skipped` on the basis. All rows have the confounds."""
         basis, parts, levels = SplineBasis.fit(sample.values[confounds]), {}, {}
         terms = basis(sample.values[confounds])
         for view, values in sample.values.items():
-            if view == confounds or sparse.issparse(values):
+            if view in (confounds, *skipped) or sparse.issparse(values):
                 continue
             rows, given = values[sample.present[view]], terms[sample.present[view]]
             mean, terms_mean = rows.mean(axis=0, dtype=np.float64), given.mean(axis=0)

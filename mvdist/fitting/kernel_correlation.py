@@ -9,6 +9,7 @@ import numpy as np
 
 from mvdist.arrays import Array, Codes
 from mvdist.data.block import Block
+from mvdist.data.similarities import rows_as_given, similarity_views
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
@@ -86,6 +87,8 @@ def kernel_settings(
     requests = {view: RidgeRequest(False, shrinkages[view], smooth=True) for view in shrinkages}
     objective = Objective.checked(requests, sum_of_covariances, n_components, random_state)
     kernels = kernel_requests(passes.views, allowed_scales=(*SCALES, "shared"), **kernel_parameters)
+    if kmeans and similarity_views(passes.views):
+        raise InputError("a precomputed kernel has no k-means centres; use landmarks='uniform'")
     if any(request.is_open for request in kernels.values()):
         objective = replace(objective, validate=True)
     width = sum(min(request.n_landmarks, passes.n_rows) for request in kernels.values())
@@ -102,10 +105,12 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
     sample = cache(partial(_sample, replace(passes, take_notes=None), settings))
     key = (settings.kernels, settings.kmeans, objective.seed, settings.partial_rows)
     if confounds:
+        # Features are linear in a precomputed kernel's columns, so adjusting them is enough.
+        as_given = similarity_views(passes.corpus.views)
         adjustment = passes.remember(
             "column_adjustment",
             (key, confounds),
-            lambda _: (ColumnAdjustment.fit(sample(), confounds), None),
+            lambda _: (ColumnAdjustment.fit(sample(), confounds, as_given), None),
         )
     selection = cache(partial(_selection, passes, settings, sample, adjustment))
 
@@ -222,7 +227,12 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
                 f"fewer than 2 usable rows have view {view!r} and another; check that the views "
                 "share their ids"
             )
-    return replace(rows, values={view: rows.values[view] for view in passes.all_widths})
+    values = {view: rows.values[view] for view in passes.all_widths}
+    if passes.design.short_stretches:
+        # A series may have lost its trends, and a landmark is known by the values that it came with.
+        given = similarity_views(passes.corpus.views)
+        values |= {view: rows_as_given(passes.corpus, view, rows.ids) for view in given}
+    return replace(rows, values=values)
 
 
 def _selection(

@@ -15,7 +15,8 @@ from mvdist.arrays import Array, Matrix, dense
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.data.rows import as_matrix
-from mvdist.features.kernels import KERNELS, WITH_GAMMA, Kernel
+from mvdist.data.similarities import SimilaritySpec
+from mvdist.features.kernels import KERNELS, PRECOMPUTED, WITH_GAMMA, Kernel, PrecomputedKernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
 from mvdist.model.parameters import (
@@ -56,7 +57,7 @@ class KernelRequest:
 
 
 def kernel_requests(
-    views: Collection[str],
+    views: Mapping[str, ViewSpec],
     *,
     n_landmarks: Any,
     kernel: Any = "rbf",
@@ -67,17 +68,42 @@ def kernel_requests(
     allowed_scales: Collection[bool | str] = SCALES,
 ) -> dict[str, KernelRequest]:
     """Check an estimator's kernel parameters, each of which is one value or one for each view."""
-    names = per_view("kernel", kernel, views, one_of(*KERNELS))
+    names = per_view("kernel", kernel, views, one_of(*KERNELS, PRECOMPUTED))
     gammas = per_view("gamma", gamma, views, positive_or_auto)
     degrees = per_view("degree", degree, views, positive_integer)
     offsets = per_view("coef0", coef0, views, non_negative)
     scales = per_view("scale", scale, views, one_of(*allowed_scales))
     counts = per_view("n_landmarks", n_landmarks, views, positive_integer)
     kernels = {view: Kernel(names[view], 1.0, degrees[view], offsets[view]) for view in views}
-    return {
+    requests = {
         view: KernelRequest(kernels[view], gammas[view], scales[view], counts[view])
         for view in views
     }
+    return requests | {
+        view: _precomputed(view, views[view], requests[view])
+        for view in views
+        if names[view] == PRECOMPUTED
+    }
+
+
+def precomputed_views(kernel: Any, views: Collection[str]) -> list[str]:
+    """Return the views for which the parameter `kernel` is "precomputed"."""
+    names = per_view("kernel", kernel, views, one_of(*KERNELS, PRECOMPUTED))
+    return [view for view in views if names[view] == PRECOMPUTED]
+
+
+def _precomputed(view: str, spec: ViewSpec, request: KernelRequest) -> KernelRequest:
+    if not isinstance(spec, SimilaritySpec):
+        raise InputError(
+            "kernel='precomputed' is for KernelCCA and the kernel classifiers, fitted once to rows "
+            "in memory; it cannot be retrained, since each new row would need a new column"
+        )
+    if request.scale or request.gamma:
+        raise InputError(
+            f"the kernel of view {view!r} is precomputed, so it has no scale or gamma; leave them "
+            "'auto'"
+        )
+    return replace(request, kernel=PrecomputedKernel(row_digests=spec.row_digests), scale=False)
 
 
 class KernelBuilder:

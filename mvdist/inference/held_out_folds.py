@@ -15,6 +15,7 @@ from mvdist.arrays import Array, Mask, Positions
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.data.hashing import scramble
+from mvdist.data.similarities import similarity_views
 from mvdist.design.study import StudyDesign, check_ordered
 from mvdist.design.units import Units, independent_units
 from mvdist.engine.passes import reduce
@@ -163,11 +164,13 @@ def refitted_folds(
     for units in (np.flatnonzero(is_judged), np.flatnonzero(~is_judged)):
         in_order = units[np.argsort(order[units])]
         fold_of_unit[in_order] = dealt(len(units), n_folds, design.series is not None)
+    # The model knows which row each column of a precomputed kernel stands for.
+    views = rows.views | {view: model.views_[view] for view in similarity_views(model.views_)}
     folds = []
     for fold in range(1 if n_judged >= _ENOUGH_FOR_ONE_FOLD else n_folds):
         is_held_out = fold_of_unit[unit_of_row] == fold
         with quietly():
-            refit = clone(model).fit(for_refit(rows.block.take(~is_held_out), rows.views, design))
+            refit = clone(model).fit(for_refit(rows.block.take(~is_held_out), views, design))
         folds.append(Fold(refit, rows.take(is_held_out)))
     return folds
 

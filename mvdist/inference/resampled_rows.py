@@ -238,7 +238,8 @@ def _tested_views(
                 f"the model was fitted to the views {listing(fitted.views)}, and not to "
                 f"{listing(sorted(others))}; leave those out, or pass an unfitted estimator"
             )
-    return replace(tested, corpus=for_fit(estimator, tested.corpus, tested.confounds))
+    corpus = for_fit(estimator, tested.corpus, tested.confounds)
+    return replace(tested, corpus=estimator.with_checked_kernels(corpus, list(tested.views)))
 
 
 def _usable_rows(estimator: SharedSpace, block: Block, tested: TestedViews) -> Mask:

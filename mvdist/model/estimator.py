@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from mvdist.data.base import Corpus, ViewSpec
 from mvdist.data.frames import with_indicators
 from mvdist.data.inputs import Views, as_corpus, named_views, refuse_stacks
+from mvdist.data.similarities import with_similarities
 from mvdist.engine.inspection import inspect_design, with_stretches
 from mvdist.engine.runner import PassRunner
 from mvdist.engine.sources import BatchSource, SummarySource
@@ -100,8 +101,9 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         -------
         self
         """
-        source = SummarySource(self._training_corpus(views, y, groups, {}))
-        return self.fit_from(source, ordered)
+        corpus = self._training_corpus(views, y, groups, {})
+        modelled = [view for view in corpus.views if view != self._confounds]
+        return self.fit_from(SummarySource(self.with_checked_kernels(corpus, modelled)), ordered)
 
     @available_if(lambda estimator: estimator.tags.partial_fit)
     def partial_fit(
@@ -200,6 +202,31 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         self._steps(passes)
         self._settings(passes)
 
+    def with_checked_kernels(self, corpus: Corpus, views: list[str]) -> Corpus:
+        """Check any precomputed kernels, after which the method can fit any subset of their rows.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            All the training rows.
+        views : list of str
+            The views to be modelled.
+
+        Returns
+        -------
+        Corpus
+            The same rows.
+        """
+        precomputed = self._precomputed_views(views)
+        steps = checked_steps(getattr(self, "preprocess", None), views) if precomputed else {}
+        for view in precomputed:
+            if view in steps or corpus.views[view].missing_cells:
+                raise InputError(
+                    f"the kernel of view {view!r} is precomputed, so it can have no preprocess "
+                    "and no missing cells"
+                )
+        return with_similarities(corpus, precomputed)
+
     def save(self, path: PathLike) -> None:
         """Write the fitted model as arrays and JSON, for `mvdist.load_model`.
 
@@ -256,6 +283,10 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
     def _reviewed(self, fitted: Fitted, passes: PassRunner) -> Fitted:
         """Return the finished model with anything that a base class finds out about it."""
         return fitted
+
+    def _precomputed_views(self, views: list[str]) -> list[str]:
+        """Return those of the views that the parameters declare to be kernel matrices."""
+        return []
 
     def _steps(self, passes: PassRunner) -> Steps:
         """Return the parameter `preprocess`, checked. A method need only declare it."""

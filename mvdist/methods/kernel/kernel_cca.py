@@ -7,6 +7,7 @@ from mvdist.fitting.kernel_correlation import (
     fit_kernel_correlations,
     kernel_settings,
 )
+from mvdist.fitting.kernel_maps import precomputed_views
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
 from mvdist.model.preprocess import Preprocess
@@ -33,8 +34,9 @@ class KernelCCA(SharedSpace):
         "auto" keeps those that help on held-out rows.
     n_landmarks : int, default=500
         The most landmarks that a view has.
-    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
-        The kernel, as scikit-learn defines it.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear", "precomputed"}, default="rbf"
+        The kernel, as scikit-learn defines it. With "precomputed" the view is the kernel itself, in
+        memory: (rows, rows) to fit, and (new rows, training rows) afterwards.
     gamma : float or "auto", default="auto"
         The kernel's coefficient, for the scaled columns.
     degree, coef0 : int and float, default=3 and 1.0
@@ -127,6 +129,9 @@ class KernelCCA(SharedSpace):
         settings = self._settings(passes)
         objective, kernels = settings.objective, settings.kernels
         return RidgeDeclaration(objective.requests, objective.criterion, kernels=kernels)
+
+    def _precomputed_views(self, views: list[str]) -> list[str]:
+        return precomputed_views(self.kernel, views)
 
     def _settings(self, passes: PassRunner) -> KernelSettings:
         return kernel_settings(

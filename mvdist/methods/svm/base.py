@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mvdist.data.base import Corpus
+from mvdist.data.base import Corpus, ViewSpec
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.fitting.kernel_maps import gamma_of, kernel_requests
+from mvdist.fitting.kernel_maps import gamma_of, kernel_requests, precomputed_views
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.methods.svm.kernel_choice import Requests, choose_kernels
 from mvdist.methods.svm.kernels import Inputs, KernelSet
@@ -91,6 +91,7 @@ class KernelClassifier(Classifier):
     tags = Tags(needs_labels=True, partial_rows=True, wide_views=True, probabilities=True)
     fitted_type = KernelRule
 
+    kernel: Any
     class_weight: Any
     random_state: Any
 
@@ -104,14 +105,17 @@ class KernelClassifier(Classifier):
         if not (self._takes_one_view and len(corpus.views) == 1):
             super()._check_views(corpus)
 
-    def _requests(self, views: list[str]) -> Requests:
+    def _precomputed_views(self, views: list[str]) -> list[str]:
+        return precomputed_views(self.kernel, views)
+
+    def _requests(self, views: Mapping[str, ViewSpec]) -> Requests:
         """Return the kernels asked of each view. By default that is one."""
         names = ("n_landmarks", "kernel", "gamma", "degree", "coef0", "scale")
         requests = kernel_requests(views, **{name: getattr(self, name) for name in names})
         return {view: (request,) for view, request in requests.items()}
 
     def _common_settings(self, passes: PassRunner) -> CommonSettings:
-        requests = self._requests(list(passes.views))
+        requests = self._requests(passes.views)
         width = sum(min(count, passes.n_rows) for count in _landmark_counts(requests))
         n_sampled = min(passes.n_rows, 2 * max(SAMPLE_ROWS, 4 * width // len(requests)))
         require_local_memory(8 * width * (8 * width + 3 * n_sampled))

@@ -1,16 +1,17 @@
 """Multiple kernel learning: an SVM on a combination of kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mvdist.arrays import Array
+from mvdist.data.base import ViewSpec
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
-from mvdist.fitting.kernel_maps import gamma_of, kernel_requests
+from mvdist.features.kernels import KERNELS, PRECOMPUTED
+from mvdist.fitting.kernel_maps import KernelRequest, gamma_of, kernel_requests
 from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule
 from mvdist.methods.svm.kernel_choice import Requests
 from mvdist.methods.svm.kernel_weights import (
@@ -102,7 +103,10 @@ class MKL(KernelClassifier):
     kernels : str, list or dict, default="rbf"
         One kernel or a list, which every view gets, or a dict of those by view. A kernel is "rbf",
         "laplacian", "polynomial", "cosine" or "linear". In a list it can also be a dict with any of
-        "kernel", "gamma", "degree" and "coef0", as scikit-learn defines them.
+        "kernel", "gamma", "degree" and "coef0", as scikit-learn defines them. With "precomputed" a
+        view is one kernel, in memory: (rows, rows) to fit, and (new rows, training rows) afterwards.
+    kernel : str, for all views or for each, optional
+        In place of `kernels`: one kernel for each view, as the other kernel methods take it.
     C : float or "auto", default="auto"
         The cost of a row's slack.
     easymkl_lambda : float, default=0.1
@@ -154,6 +158,7 @@ class MKL(KernelClassifier):
         rule: str = "centred_alignment",
         *,
         kernels: Any = "rbf",
+        kernel: PerView[str] | None = None,
         C: float | str = "auto",
         easymkl_lambda: float = 0.1,
         n_landmarks: PerView[int] = 300,
@@ -166,6 +171,7 @@ class MKL(KernelClassifier):
     ) -> None:
         self.rule = rule
         self.kernels = kernels
+        self.kernel = kernel
         self.C = C
         self.easymkl_lambda = easymkl_lambda
         self.n_landmarks = n_landmarks
@@ -190,15 +196,31 @@ class MKL(KernelClassifier):
     def _reads_unlabelled_rows(self) -> bool:
         return self.rule in _WITH_UNLABELLED_ROWS
 
-    def _requests(self, views: list[str]) -> Requests:
+    def _kernels_by_view(self, views: Collection[str]) -> dict[str, list[dict[str, Any]]]:
         given = self.kernels
+        if self.kernel is not None:
+            if given != "rbf":
+                raise InputError("give kernel, for one kernel in each view, or kernels, not both")
+            given = per_view("kernel", self.kernel, views, one_of(*KERNELS, PRECOMPUTED))
         by_view = given if isinstance(given, Mapping) else dict.fromkeys(views, given)
-        check = partial(kernel_requests, views, n_landmarks=self.n_landmarks, scale=self.scale)
+        return per_view("kernels", by_view, views, _kernel_list)
+
+    def _precomputed_views(self, views: list[str]) -> list[str]:
+        kernels = self._kernels_by_view(views)
+        return [view for view in views if kernels[view][0].get("kernel") == PRECOMPUTED]
+
+    def _requests(self, views: Mapping[str, ViewSpec]) -> Requests:
         # Alone first, so that a fault in those two is not blamed on `kernels`.
-        check()
-        kernels = per_view("kernels", by_view, views, _kernel_list)
+        common = kernel_requests(views, n_landmarks=self.n_landmarks, scale=self.scale)
+
+        def checked(view: str, entry: dict[str, Any]) -> KernelRequest:
+            count, scale = common[view].n_landmarks, common[view].scale
+            scale = "auto" if scale is None else scale
+            return kernel_requests({view: views[view]}, n_landmarks=count, scale=scale, **entry)[view]
+
+        kernels = self._kernels_by_view(views)
         try:
-            return {view: tuple(check(**entry)[view] for entry in kernels[view]) for view in views}
+            return {view: tuple(checked(view, entry) for entry in kernels[view]) for view in views}
         except InputError as error:
             raise InputError(f"in kernels, {error}") from None
 
@@ -274,4 +296,9 @@ def _kernel_list(name: str, value: Any) -> list[dict[str, Any]]:
     for entry in entries:
         if isinstance(entry, Mapping) and entry.keys() - _KERNEL_KEYS:
             raise InputError(f"a dict in {name} may have {', '.join(_KERNEL_KEYS)}, got {entry!r}")
-    return [dict(entry) if isinstance(entry, Mapping) else {"kernel": entry} for entry in entries]
+    kernels = [dict(entry) if isinstance(entry, Mapping) else {"kernel": entry} for entry in entries]
+    if len(kernels) > 1 and any(kernel.get("kernel") == PRECOMPUTED for kernel in kernels):
+        raise InputError(
+            f"in {name}, a precomputed kernel must be its view's only one; give each as a view"
+        )
+    return kernels
