@@ -126,7 +126,7 @@ def _check_eigenvalues(view: str, gram: Array) -> None:
     if share > _TOO_LARGE_SHARE:
         raise InputError(
             f"{found}, so it is no kernel. A row must be most similar to itself, so keep the "
-            "diagonal, and turn distances D into similarities, as np.exp(-D**2 / np.mean(D**2)) does"
+            "diagonal, and turn distances D into similarities, as in np.exp(-D**2 / np.mean(D**2))"
         )
     if share > _NEGLIGIBLE_SHARE:
         warn(f"{found}, and that part is left out")

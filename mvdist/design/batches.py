@@ -28,6 +28,8 @@ _FEWEST_ROWS = 12
 _COLUMNS_PER_ROW = 8
 # A gap is a fall to this share of the next eigenvalue, which chance gives this seldom.
 _GAP, _CHANCE = 0.5, 1e-6
+# It is also a steeper fall than that of so many eigenvalues above it, together.
+_STEPS_ABOVE = 5
 # A row takes part in a constraint if it has this share of the mean leverage.
 _INVOLVED = 0.1
 # Eigenvalues below this share of their mean are rounding.
@@ -164,7 +166,9 @@ def _counts_below_gaps(gram: Array, width: int) -> Positions:
     ratios = values[counts - 1] / values[counts]
     # By the law of the smallest eigenvalues of a Wishart matrix, wide views have no gaps by chance.
     chances = ratios ** ((counts + width - len(gram) + 1) / 2)
-    return counts[(ratios < _GAP) & (chances < _CHANCE)]
+    # The spectrum of smooth curves or of a kernel matrix falls steeply all the way down.
+    falls_above = values[counts] / values[np.minimum(counts + _STEPS_ABOVE, len(values) - 1)]
+    return counts[(ratios < np.minimum(_GAP, falls_above)) & (chances < _CHANCE)]
 
 
 def _is_shared(grams: Sequence[Array], widths: Sequence[int], null: Array, level: float) -> bool:

@@ -104,7 +104,7 @@ class MKL(KernelClassifier):
         One kernel or a list, which every view gets, or a dict of those by view. A kernel is "rbf",
         "laplacian", "polynomial", "cosine" or "linear". In a list it can also be a dict with any of
         "kernel", "gamma", "degree" and "coef0", as scikit-learn defines them. With "precomputed" a
-        view is one kernel, in memory: (rows, rows) to fit, and (new rows, training rows) afterwards.
+        view is one kernel, in memory: (rows, rows) to fit, and then (new rows, training rows).
     kernel : str, for all views or for each, optional
         In place of `kernels`: one kernel for each view, as the other kernel methods take it.
     C : float or "auto", default="auto"
@@ -113,9 +113,10 @@ class MKL(KernelClassifier):
         Between 0, where the classes' nearest points count, and 1, where their means do.
     n_landmarks : int, default=300
         The most landmarks that a kernel has. Time and memory grow with the square.
-    scale : {"auto", True, False, "range", "odd"}, default="auto"
-        True standardises the columns, "range" divides them by their range, "odd" rescales only
-        those in very different units, and False leaves them.
+    scale : {"auto", True, False, "range", "odd", "shared"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "shared" then weights
+        them by how well the classes and the other views predict them, "odd" rescales only those in
+        very different units, and False leaves them.
     class_weight : None, "sqrt", "balanced" or dict, default=None
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500
@@ -216,7 +217,9 @@ class MKL(KernelClassifier):
         def checked(view: str, entry: dict[str, Any]) -> KernelRequest:
             count, scale = common[view].n_landmarks, common[view].scale
             scale = "auto" if scale is None else scale
-            return kernel_requests({view: views[view]}, n_landmarks=count, scale=scale, **entry)[view]
+            return kernel_requests({view: views[view]}, n_landmarks=count, scale=scale, **entry)[
+                view
+            ]
 
         kernels = self._kernels_by_view(views)
         try:
@@ -296,7 +299,9 @@ def _kernel_list(name: str, value: Any) -> list[dict[str, Any]]:
     for entry in entries:
         if isinstance(entry, Mapping) and entry.keys() - _KERNEL_KEYS:
             raise InputError(f"a dict in {name} may have {', '.join(_KERNEL_KEYS)}, got {entry!r}")
-    kernels = [dict(entry) if isinstance(entry, Mapping) else {"kernel": entry} for entry in entries]
+    kernels = [
+        dict(entry) if isinstance(entry, Mapping) else {"kernel": entry} for entry in entries
+    ]
     if len(kernels) > 1 and any(kernel.get("kernel") == PRECOMPUTED for kernel in kernels):
         raise InputError(
             f"in {name}, a precomputed kernel must be its view's only one; give each as a view"
