@@ -24,7 +24,6 @@ from mvdist.fitting.fold_moments import (
 from mvdist.fitting.kernel_confounds import ColumnAdjustment
 from mvdist.fitting.kernel_maps import (
     DISTANCE_ROWS,
-    SCALES,
     KernelRequest,
     for_kernels,
     gamma_of,
@@ -86,7 +85,7 @@ def kernel_settings(
     shrinkages = per_view("shrinkage", shrinkage, passes.views, share)
     requests = {view: RidgeRequest(False, shrinkages[view], smooth=True) for view in shrinkages}
     objective = Objective.checked(requests, sum_of_covariances, n_components, random_state)
-    kernels = kernel_requests(passes.views, allowed_scales=(*SCALES, "shared"), **kernel_parameters)
+    kernels = kernel_requests(passes.views, **kernel_parameters)
     if kmeans and similarity_views(passes.views):
         raise InputError("a precomputed kernel has no k-means centres; use landmarks='uniform'")
     if any(request.is_open for request in kernels.values()):
@@ -229,7 +228,7 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
             )
     values = {view: rows.values[view] for view in passes.all_widths}
     if passes.design.short_stretches:
-        # A series may have lost its trends, and a landmark is known by the values that it came with.
+        # A series may have lost its trends, but a landmark is known by its given values.
         given = similarity_views(passes.corpus.views)
         values |= {view: rows_as_given(passes.corpus, view, rows.ids) for view in given}
     return replace(rows, values=values)

@@ -16,6 +16,7 @@ from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.data.rows import as_matrix
 from mvdist.data.similarities import SimilaritySpec
+from mvdist.errors import InputError
 from mvdist.features.kernels import KERNELS, PRECOMPUTED, WITH_GAMMA, Kernel, PrecomputedKernel
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
 from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
@@ -28,7 +29,7 @@ from mvdist.model.parameters import (
 )
 from mvdist.records import storable
 
-SCALES = ("auto", True, False, "range", "odd")
+SCALES = ("auto", True, False, "range", "odd", "shared")
 # Up to this width, dense rows are about as small as their kernel values.
 DENSE_WIDTH = 1000
 # Distances are measured between this many different rows, found among the first few thousand.
@@ -65,14 +66,13 @@ def kernel_requests(
     degree: Any = 3,
     coef0: Any = 1.0,
     scale: Any = "auto",
-    allowed_scales: Collection[bool | str] = SCALES,
 ) -> dict[str, KernelRequest]:
     """Check an estimator's kernel parameters, each of which is one value or one for each view."""
     names = per_view("kernel", kernel, views, one_of(*KERNELS, PRECOMPUTED))
     gammas = per_view("gamma", gamma, views, positive_or_auto)
     degrees = per_view("degree", degree, views, positive_integer)
     offsets = per_view("coef0", coef0, views, non_negative)
-    scales = per_view("scale", scale, views, one_of(*allowed_scales))
+    scales = per_view("scale", scale, views, one_of(*SCALES))
     counts = per_view("n_landmarks", n_landmarks, views, positive_integer)
     kernels = {view: Kernel(names[view], 1.0, degrees[view], offsets[view]) for view in views}
     requests = {

@@ -36,11 +36,12 @@ def can_share(specs: Collection[ViewSpec], requests: Mapping[str, KernelRequest]
 
 
 def shared_weights(
-    rows: Block, requests: Mapping[str, KernelRequest], seed: int
+    rows: Block, requests: Mapping[str, KernelRequest], seed: int, extra: Sequence[Array] = ()
 ) -> dict[str, Array] | None:
     """For each view, a weight for each column, of which the largest is 1.
 
-    It is None if no view asks for the weights, and they are not worth a trial either.
+    `extra` has further centred predictors (rows, columns), such as indicators of the classes.
+    The result is None if no view asks for the weights, and they are not worth a trial either.
     """
     keys, scales = rows.fold_keys(), [request.scale for request in requests.values()]
     n_independent = len(np.unique(keys))
@@ -51,7 +52,7 @@ def shared_weights(
         raise InputError("scale='shared' needs rows that have every view; use scale='auto'")
     views = [rows.values[view] for view in requests]
     scaled = [input_scaling(values, "range", "rbf")(values) for values in views]
-    shares = predicted_shares(scaled, fold_numbers(keys, seed) % 2 == 0)
+    shares = predicted_shares(scaled, fold_numbers(keys, seed) % 2 == 0, extra)
     least = max(_LEAST_SHARE, _CHANCE / n_independent)
     powers = [np.maximum(share, least) ** _POWER for share in shares]
     weights = {view: power / power.max() for view, power in zip(requests, powers, strict=True)}
@@ -59,15 +60,17 @@ def shared_weights(
     return weights if matter else None
 
 
-def predicted_shares(views: Sequence[Array], in_half: Mask) -> list[Array]:
-    """Return, for each of the centred views, each column's held-out R² from the other views.
+def predicted_shares(
+    views: Sequence[Array], in_half: Mask, extra: Sequence[Array] = ()
+) -> list[Array]:
+    """Return, for each centred view, each column's held-out R² from the other views and `extra`.
 
     The rows `in_half` are predicted from the rest by ridge regression, and the other way round. A
     constant column gets 0, and one that is not predicted gets about 0 or less.
     """
     shares = []
     for index, target in enumerate(views):
-        others = np.hstack([*views[:index], *views[index + 1 :]])
+        others = np.hstack([*views[:index], *views[index + 1 :], *extra])
         errors = sum(_squared_errors(others, target, held_out) for held_out in (in_half, ~in_half))
         squares = np.sum(target**2, axis=0)
         shares.append((squares - errors) * reciprocal(squares))

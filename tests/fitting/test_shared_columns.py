@@ -49,11 +49,25 @@ def test_a_straight_line_does_not_hide_a_stronger_curve(slope, frequency):
     assert KernelCCA(1, n_landmarks=200).fit(training).score(test) > 0.98
 
 
-def test_a_classifier_on_many_rows_with_absent_views_takes_no_weights():
-    (x, y), _ = among_noise(2500, lambda x: x, n_idle=2)
-    y[:300] = np.nan
-    model = mvdist.KernelLDA(n_landmarks=20).fit([x, y], x[:, 0] > 0)
-    assert "shared" not in model.scale_.values()
+@pytest.mark.parametrize("n_views", [1, 2])
+def test_a_classifier_weights_the_columns_that_show_the_classes(n_views):
+    training, test = among_noise(2400, lambda x: x, n_idle=60)
+    training[1][:300] = np.nan
+    y, new_y = (x[:, 0] + 0.5 * np.cos(5 * x[:, 0]) + x[:, 1] > 0 for x, _ in (training, test))
+    model, unweighted = (
+        mvdist.KernelLDA(n_landmarks=30, scale=scale).fit(training[:n_views], y)
+        for scale in ("auto", "range")
+    )
+    assert set(model.scale_.values()) == {"shared"}
+    assert model.score(test[:n_views], new_y) > unweighted.score(test[:n_views], new_y) + 0.1
+
+
+def test_a_classifier_drops_weights_that_hide_the_columns_which_matter_most():
+    (x, _), (new, _) = among_noise(2200, lambda x: x, n_idle=0)
+    y, new_y = (np.cos(12 * rows[:, 1]) + 0.6 * rows[:, 0] > 0 for rows in (x, new))
+    model = mvdist.KernelLDA(n_landmarks=100).fit([x], y)
+    forced = mvdist.KernelLDA(n_landmarks=100, scale="shared").fit([x], y)
+    assert model.score([new], new_y) >= max(0.9, forced.score([new], new_y))
 
 
 @pytest.mark.parametrize(("n_rows", "copies"), [(60, 1), (60, 20), (1200, 1)])

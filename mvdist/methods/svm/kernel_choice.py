@@ -6,13 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from mvdist.arrays import Matrix
+from mvdist.arrays import Array, Matrix
 from mvdist.data.block import Block, concatenate
 from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
 from mvdist.features.nystroem import InputScale, Nystroem
 from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.kernel_search import CLEAR_GAIN, ROWS_PER_LANDMARK, search_kernels
+from mvdist.fitting.shared_columns import can_share, shared_weights
 from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, ViewKernel
 from mvdist.methods.svm.training_set import TrainingSet
 from mvdist.selection.search import climb
@@ -45,7 +46,8 @@ def _choose(
     training: TrainingSet, requests: Requests, whiten: bool, product: bool
 ) -> tuple[KernelSet, Block]:
     in_order = [(view, request) for view in requests for request in requests[view]]
-    chosen = [_view_kernel(training, view, request, whiten) for view, request in in_order]
+    weights = _column_weights(training, {view: requests[view][0] for view in requests})
+    chosen = [_view_kernel(training, view, request, whiten, weights) for view, request in in_order]
     kernels, scales, landmark_rows = map(list, zip(*chosen, strict=True))
     by_view = {
         view: Inputs(tuple(at for at, entry in enumerate(in_order) if entry[0] == view), view)
@@ -62,8 +64,24 @@ def _choose(
     return kernel_set, concatenate(landmark_rows)
 
 
+def _column_weights(
+    training: TrainingSet, requests: Mapping[str, KernelRequest]
+) -> dict[str, Array] | None:
+    """Return the weights of `scale="shared"`, for which the classes count as one more view."""
+    if not can_share([training.passes.views[view] for view in requests], requests):
+        return None
+    rows = training.sampled_with(training.views).take(slice(_TRIAL_ROWS))
+    indicators = np.eye(len(training.classes))[training.usable.codes(rows)]
+    indicators -= indicators.sum(axis=0) / max(len(rows), 1)
+    return shared_weights(rows, requests, training.seed, [indicators])
+
+
 def _view_kernel(
-    training: TrainingSet, view: str, request: KernelRequest, whiten: bool
+    training: TrainingSet,
+    view: str,
+    request: KernelRequest,
+    whiten: bool,
+    column_weights: Mapping[str, Array] | None,
 ) -> tuple[LandmarkKernel, InputScale, Block]:
     def kernel_of(maps: dict[str, Nystroem]) -> LandmarkKernel:
         return LandmarkKernel((ViewKernel.of(view, maps[view].scaling, maps[view].columns),))
@@ -77,7 +95,9 @@ def _view_kernel(
     sample = sample.take(slice(max(_TRIAL_ROWS, ROWS_PER_LANDMARK * request.n_landmarks)))
     if request.scale is None and _has_rare_columns(sample.values[view]):
         request = replace(request, scale="odd")
-    (maps, scales), revealed = search_kernels(sample, {view: request}, quality)
+    (maps, scales), revealed = search_kernels(
+        sample, {view: request}, quality, shared_weights=column_weights
+    )
     return kernel_of(maps), scales[view], sample.take(revealed)
 
 

@@ -1,5 +1,7 @@
 """Kernel discriminant analysis on Nyström features."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,20 +9,24 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.validation import check_is_fitted
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Codes, Mask
+from mvdist.compute.products import centred_products
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
 from mvdist.engine.runner import PassRunner
 from mvdist.linalg.decompositions import svd
-from mvdist.linalg.moments import Moments
+from mvdist.linalg.moments import Moments, total
 from mvdist.methods.svm.base import CommonSettings, KernelClassifier, KernelRule, kernel_details
 from mvdist.methods.svm.kernels import Inputs, KernelSet
+from mvdist.methods.svm.leave_out import CALIBRATION_ROWS
 from mvdist.methods.svm.machine import KernelMachine, LinearFunction
 from mvdist.methods.svm.reductions import FeatureMoments
 from mvdist.methods.svm.trainer import SampleFeatures
+from mvdist.model.calibration import Calibration
 from mvdist.model.decider import Decider
 from mvdist.model.parameters import PerView, positive_or_auto
 from mvdist.model.preprocess import Preprocess
+from mvdist.reductions.folds import N_FOLDS
 
 _Settings = tuple[CommonSettings, float | None]
 
@@ -31,8 +37,9 @@ class KernelLDA(KernelClassifier):
     It solves S_b w = λ (S_w + ridge I) w, with the covariances between and within the classes, and
     gives a row the class of the nearest projected mean, allowing for the classes' sizes. In that
     fit an absent view has its mean features. Each view gets a discriminant of its own too, and
-    those decide the rows that lack a view. Its probabilities are those of Gaussian classes. It
-    takes three passes, and holds (all landmarks)² numbers.
+    those decide the rows that lack a view. Its decision values are the log posteriors of Gaussian
+    classes, and its probabilities are those after calibration on held-out rows. It takes three
+    passes, and holds (all landmarks)² numbers.
 
     The kernel's parameters take one value, or a list or dict by view. "auto" is chosen on held-out
     rows.
@@ -43,15 +50,17 @@ class KernelLDA(KernelClassifier):
         Added to the variances of the features, whose kernels have a mean diagonal of 1.
     n_landmarks : int, default=300
         The most landmarks that a kernel has. Time and memory grow with the square.
-    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
-        The kernel, as scikit-learn defines it.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear", "precomputed"}, default="rbf"
+        The kernel, as scikit-learn defines it. With "precomputed" the view is the kernel itself, in
+        memory: (rows, rows) to fit, and (new rows, training rows) afterwards.
     gamma : float or "auto", default="auto"
         The kernel's coefficient, for the scaled columns.
     degree, coef0 : int and float, default=3 and 1.0
         The polynomial kernel's power and constant.
-    scale : {"auto", True, False, "range", "odd"}, default="auto"
-        True standardises the columns, "range" divides them by their range, "odd" rescales only
-        those in very different units, and False leaves them.
+    scale : {"auto", True, False, "range", "odd", "shared"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "shared" then weights
+        them by how well the classes and the other views predict them, "odd" rescales only those in
+        very different units, and False leaves them.
     class_weight : None, "sqrt", "balanced" or dict, default=None
         Multiplies each class's prior. "balanced" makes them equal, and "sqrt" lies half way.
     preprocess : str, for all views or for each, optional
@@ -140,16 +149,66 @@ class KernelLDA(KernelClassifier):
 
         totals = [] if given_ridge else passes.remember("ridges", kernel_set, choose_ridges)
         reduction = FeatureMoments(training.usable, kernel_set, tuple(inputs))
-        functions, details = {}, kernel_details(kernel_set)
+        functions, ridges, details = {}, {}, kernel_details(kernel_set)
         for at, by_class in enumerate(training.run(reduction, "Summarising classes", cached=True)):
-            ridge = given_ridge or float(totals[at] / by_class.n_rows)
+            ridge = ridges[inputs[at]] = given_ridge or float(totals[at] / by_class.n_rows)
             found = _discriminant(by_class, ridge, training.class_weights)
             as_function = partial(_of_kernel_values, kernel_set, inputs[at])
             functions[inputs[at]] = as_function(found.weights, found.biases)
             if at == 0:
                 projection = as_function(found.axes, -found.mean @ found.axes)
                 details |= {"ridge": ridge, "eigenvalues": found.ratios, "projection": projection}
-        return KernelRule.of(training, kernel_set, functions, details, probabilistic=True)
+        rule = KernelRule.of(training, kernel_set, functions, details, probabilistic=True)
+        # `retrain` keeps them until the rows have about doubled, and so reads only new rows.
+        fit = (kernel_set, given_ridge, common.class_weight, training.n_rows.bit_length())
+        calibrations = passes.remember(
+            "calibrations", fit, lambda _: (_calibrations(rule.heads, sample, ridges), None)
+        )
+        return replace(rule, heads=replace(rule.heads, calibrations=calibrations))
+
+
+def _calibrations(
+    machine: KernelMachine, sample: SampleFeatures, ridges: Mapping[Inputs, float]
+) -> tuple[Calibration, ...]:
+    """Calibrate on the sample's first folds, each with discriminants of the other folds."""
+    training, rows = sample.training, sample.rows
+    folds = training.groups_of(training.sample) % N_FOLDS
+    n_scored = np.searchsorted(np.bincount(folds).cumsum(), CALIBRATION_ROWS) + 1
+    scored = folds < n_scored
+    held_out = {
+        inputs.view: _held_out_posteriors(
+            sample, inputs, ridge, np.minimum(folds, n_scored), scored
+        )
+        for inputs, ridge in ridges.items()
+    }
+    weights = rows.weights[scored] / rows.weights[scored].mean()
+    block = training.sample.take(scored)
+    return machine.calibrated(held_out, block, rows.codes[scored], weights).calibrations
+
+
+def _held_out_posteriors(
+    sample: SampleFeatures, inputs: Inputs, ridge: float, folds: Codes, scored: Mask
+) -> Array:
+    """Return log posteriors (scored rows, classes), or NaN where no discriminant is left."""
+    rows, class_weights = sample.rows, sample.training.class_weights
+    features = np.hstack([rows.features[kernel] for kernel in inputs.kernels])
+    # Centred, a narrow kernel's features cannot be too small to square in any fold.
+    features -= features.mean(axis=0)
+    used = np.ones(len(folds), bool) if inputs.view is None else rows.present[inputs.view]
+    by_class = partial(
+        centred_products, weights=sample.stands_for, groups=rows.codes, n_groups=len(class_weights)
+    )
+    by_fold = {
+        f: by_class([features], np.flatnonzero(used & (folds == f))) for f in np.unique(folds)
+    }
+    posteriors = np.full((len(folds), len(class_weights)), np.nan)
+    for fold in np.unique(folds[scored]):
+        others = total(moments for other, moments in by_fold.items() if other != fold)
+        if np.count_nonzero(others.weight) > 1:
+            found = _discriminant(others, ridge, class_weights)
+            biases = np.where(others.weight > 0, found.biases, -np.inf)
+            posteriors[folds == fold] = features[folds == fold] @ found.weights + biases
+    return posteriors[scored]
 
 
 class _Discriminant(NamedTuple):

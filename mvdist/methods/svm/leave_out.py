@@ -23,7 +23,7 @@ from mvdist.linalg.moments import spans_of
 from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, sum_losses
 from mvdist.methods.svm.newton import NewtonSolution, cholesky_of
 
-_MOST_ROWS = 2000
+CALIBRATION_ROWS = 2000
 # A larger group is left out in pieces, since the work grows with the cube of its size.
 _LARGEST_PIECE = 200
 _SMOOTHING = 0.1
@@ -36,7 +36,7 @@ def calibration_rows(groups: Codes) -> tuple[Codes, Codes]:
     """
     turns = pd.Series(groups).groupby(groups).cumcount().to_numpy() // _LARGEST_PIECE
     pieces = turns * len(groups) + groups
-    chosen = np.argsort(pieces, kind="stable")[:_MOST_ROWS]
+    chosen = np.argsort(pieces, kind="stable")[:CALIBRATION_ROWS]
     return chosen, pieces[chosen]
 
 

@@ -64,7 +64,8 @@ class KernelMachine:
     view_weights : dict of float, optional
         Each view's weight in the mean, if they differ.
     calibrations : tuple of Calibration
-        One for each view alone, and then one each for rows with 2, 3, ... views.
+        One for each view alone, and then one each for rows with 2, 3, ... views. Models of
+        0.2.0 have none, and give probabilities only if they are `probabilistic`.
     """
 
     kernels: tuple[LandmarkKernel, ...]
@@ -88,7 +89,7 @@ class KernelMachine:
     def probabilities(self, block: Block) -> Array:
         """Return the probabilities (rows, classes), with NaN for a row without a view."""
         decisions, present = self(block), self._present(block)
-        if self.probabilistic:
+        if not self.calibrations:
             return softmax(decisions, axis=1)
         n_present = present.sum(axis=0)
         numbers = np.where(n_present > 1, len(present) + n_present - 2, present.argmax(axis=0))

@@ -29,15 +29,17 @@ class ReducedSVM(KernelClassifier):
         The cost of a row's squared slack.
     n_landmarks : int, default=300
         The most landmarks that a kernel has. Time and memory grow with the square.
-    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear"}, default="rbf"
-        The kernel, as scikit-learn defines it.
+    kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear", "precomputed"}, default="rbf"
+        The kernel, as scikit-learn defines it. With "precomputed" the view is the kernel itself, in
+        memory: (rows, rows) to fit, and (new rows, training rows) afterwards.
     gamma : float or "auto", default="auto"
         The kernel's coefficient, for the scaled columns.
     degree, coef0 : int and float, default=3 and 1.0
         The polynomial kernel's power and constant.
-    scale : {"auto", True, False, "range", "odd"}, default="auto"
-        True standardises the columns, "range" divides them by their range, "odd" rescales only
-        those in very different units, and False leaves them.
+    scale : {"auto", True, False, "range", "odd", "shared"}, default="auto"
+        True standardises the columns, "range" divides them by their range, "shared" then weights
+        them by how well the classes and the other views predict them, "odd" rescales only those in
+        very different units, and False leaves them.
     class_weight : None, "sqrt", "balanced" or dict, default=None
         What each class's rows count for. "sqrt" lies half way to "balanced".
     tol, max_iter : float and int, default=1e-4 and 500

@@ -267,7 +267,10 @@ def test_kernel_lda_with_a_linear_kernel_is_lda(priors):
         oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(values, y)
         shift = -np.log(oracle.priors_) if priors else 0
         expected = np.exp(oracle.decision_function(values) + shift)
-        assert_allclose(model.predict_proba(given), expected / expected.sum(1)[:, None], atol=1e-8)
+        expected /= expected.sum(axis=1, keepdims=True)
+        assert_allclose(np.exp(model.decision_function(given)), expected, atol=1e-8)
+        # The classes are Gaussian, so calibration has little to change.
+        assert np.abs(model.predict_proba(given) - expected).mean() < 0.05
         assert_array_equal(model.predict(given), expected.argmax(axis=1))
 
 

@@ -1,4 +1,4 @@
-"""The SVMs' probabilities, against true ones, real refits and scikit-learn's."""
+"""The kernel classifiers' probabilities, against true ones, real refits and scikit-learn's."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ from sklearn.svm import SVC, LinearSVC
 import mvdist
 from mvdist.methods.svm import training_set
 
-SVMS = ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL"]
+METHODS = ["RPSVM2V", "PSVM2V", "SVM2K", "ReducedSVM", "MKL", "KernelLDA"]
 
 
 def gaussians(n_rows, seed, gaps=(2.0, 1.0), share=0.5):
@@ -27,7 +27,7 @@ def gaussians(n_rows, seed, gaps=(2.0, 1.0), share=0.5):
     return views, y, [gap * view[:, 0] for gap, view in zip(gaps, views, strict=True)]
 
 
-@pytest.mark.parametrize("method", SVMS)
+@pytest.mark.parametrize("method", METHODS)
 def test_probabilities_are_near_the_true_ones_whichever_views_a_row_has(method):
     views, y, _ = gaussians(500, 0, gaps=(2.0, 1.0, 1.5))
     model = mvdist.make_estimator(method, {"n_landmarks": 10, "scale": False}).fit(views, y)
@@ -39,7 +39,7 @@ def test_probabilities_are_near_the_true_ones_whichever_views_a_row_has(method):
         assert_array_equal(probabilities.argmax(axis=1), model.predict(rows))
 
 
-@pytest.mark.parametrize("method", SVMS)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("group_size", [1, 4])
 def test_labels_that_were_only_memorised_give_even_odds(method, group_size):
     """Rows of one group are near copies with one label, so each gives the others away."""
@@ -47,7 +47,8 @@ def test_labels_that_were_only_memorised_give_even_odds(method, group_size):
     groups = np.arange(160) // group_size
     views = list(rng.normal(size=(2, 160, 10))[:, groups] + 0.05 * rng.normal(size=(2, 160, 10)))
     kernel = {"kernels": [{"gamma": 0.1}]} if method == "MKL" else {"gamma": 0.1}
-    model = mvdist.make_estimator(method, {"C": 10, "scale": False, "n_landmarks": 80} | kernel)
+    penalty = {"ridge": 1e-4} if method == "KernelLDA" else {"C": 10}
+    model = mvdist.make_estimator(method, {"scale": False, "n_landmarks": 80} | kernel | penalty)
     assert model.fit(views, groups % 2, groups=groups).score(views, groups % 2) > 0.8
     probabilities = model.predict_proba(list(rng.normal(size=(2, 500, 10))))
     assert np.abs(probabilities - 0.5).mean() < 0.1
@@ -67,11 +68,12 @@ def test_probabilities_are_those_of_a_refit_without_each_row():
     assert np.abs(flattered - expected).max() > 0.15
 
 
-def test_a_rare_class_keeps_its_share_although_the_sample_favours_it(monkeypatch):
+@pytest.mark.parametrize(("method", "error"), [("ReducedSVM", 0.2), ("KernelLDA", 0.3)])
+def test_a_rare_class_keeps_its_share_although_the_sample_favours_it(method, error, monkeypatch):
     monkeypatch.setattr(training_set, "SAMPLE_ROWS", 800)
     views, y, _ = gaussians(6000, 0, share=0.03)
-    model = mvdist.ReducedSVM(n_landmarks=10, gamma=0.2, scale=False).fit(views, y)
-    assert model.predict_proba(views)[:, 1].mean() == pytest.approx(y.mean(), rel=0.2)
+    model = getattr(mvdist, method)(n_landmarks=10, gamma=0.2, scale=False).fit(views, y)
+    assert model.predict_proba(views)[:, 1].mean() == pytest.approx(y.mean(), rel=error)
 
 
 def test_a_row_without_a_view_has_no_probabilities_and_a_saved_model_the_same(tmp_path):
@@ -85,7 +87,7 @@ def test_a_row_without_a_view_has_no_probabilities_and_a_saved_model_the_same(tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["ReducedSVM", "RPSVM2V"])
+@pytest.mark.parametrize("method", ["ReducedSVM", "RPSVM2V", "KernelLDA"])
 def test_multiple_features_beside_scikit_learn(shared, method):
     views = [np.loadtxt(shared / "data/mfeat" / f"mfeat-{name}") for name in ("fou", "kar")]
     y, table = np.arange(2000) >= 1000, np.hstack(views)
