@@ -22,8 +22,11 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import mvdist
 from mvdist.methods.svm import kernel_choice
-from mvdist.methods.svm.mkl import RULES
 
+RULES = (
+    *("mean", "simplemkl", "centred_alignment"),
+    *("bayesian", "boosted", "semi_supervised", "unsupervised"),
+)
 NOISE_WIDTHS = (2, 5, 20, 50)
 N_DRAWS = 5
 Rows = tuple[list[Any], np.ndarray]

@@ -210,8 +210,9 @@ def test_unsupervised_shares_of_views_are_their_unbiased_alignments_whatever_the
         max(hsic(a, b) / np.sqrt(hsic(a, a) * hsic(b, b)) for b in grams if b is not a)
         for a in grams
     ]
+    expected = shares(np.array(best) / [1 - (gram + np.eye(90)).mean() for gram in grams])
     for labels in (y, np.where(np.arange(90) < 10, np.arange(90) % 2, None)):
-        assert_allclose(fitted_weights("unsupervised", views, labels, [0.3]), shares(best))
+        assert_allclose(fitted_weights("unsupervised", views, labels, [0.3]), expected, atol=1e-6)
 
 
 def with_noise(n_rows, seed):

@@ -1,5 +1,5 @@
 """The rules of `MKL` that fit a model of their own, from which the kernels' weights follow.
 
-The rules that read labels first bring each kernel to a variance of 1. At equal diagonals they would
-favour narrow kernels, which vary most and fit any labels.
+They compare kernels at a variance of 1. At equal diagonals, narrow kernels would prevail, since
+they vary most and fit any labels.
 """

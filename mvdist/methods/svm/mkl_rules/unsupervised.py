@@ -6,8 +6,8 @@ distant rows. η and the neighbours take turns to minimise
     Σ_i ‖x_i - Σ_j K_ij x_j‖² + γ₁ Σ_i Σ_j K_ij ‖x_i - x_j‖² + γ₂ Σ_i |B_i|,  with j in B_i.
 
 That weighs the kernels of one view, whose scaled and centred columns are x. It cannot compare
-views, since a few columns of noise are the easiest of all to rebuild. So a view's share is how
-well its kernel aligns with another view's.
+views, since a few columns of noise are the easiest of all to rebuild. So a view's share of the
+combined kernel's variance is how well its kernel aligns with another view's.
 """
 
 from dataclasses import dataclass
@@ -105,22 +105,25 @@ class Reconstruction:
 def unsupervised_weights(trainer: Trainer) -> KernelWeights:
     """Weigh each view's kernels, and then the views, on a sample whose labels are not read."""
     rows = trainer.training.sample_beyond_labels(_COMPARED_ROWS, with_labelled=True)
-    kernel_set, within_views, view_grams = trainer.kernel_set, [], []
-    for view, inputs in kernel_set.by_view.items():
-        present, gram = rows.present[view], np.zeros((len(rows), len(rows)))
-        found = KernelWeights(normalised(np.ones(len(inputs.kernels))))
+    kernel_set, within_views = trainer.kernel_set, []
+    centred = np.zeros((len(kernel_set.by_view), len(rows), len(rows)))
+    variances = np.ones(len(centred))
+    for at, (view, inputs) in enumerate(kernel_set.by_view.items()):
+        present, found = rows.present[view], KernelWeights(normalised(np.ones(len(inputs.kernels))))
         if present.sum() >= _FEWEST_ROWS:
-            kernels = [kernel_set.kernels[at].factors[0] for at in inputs.kernels]
+            kernels = [kernel_set.kernels[number].factors[0] for number in inputs.kernels]
             values = rows.values[view][present]
             grams = np.array([kernel.gram_of(values) for kernel in kernels])
             if len(kernels) > 1:
                 problem = Reconstruction.of(grams, kernels[0].scaling(values))
                 found = problem.solve(trainer.tol, trainer.max_iter)
-            gram[np.ix_(present, present)] = _u_centred(np.tensordot(found.weights, grams, 1))
+            gram = np.tensordot(found.weights, grams, 1)
+            centred[at][np.ix_(present, present)] = _u_centred(gram)
+            variances[at] = gram.diagonal().mean() - gram.mean()
         within_views.append(found)
-        view_grams.append(gram)
-    shares = zip(view_shares(np.array(view_grams)), within_views, strict=True)
-    weights = np.concatenate([share * found.weights for share, found in shares])
+    shares = normalised(view_shares(centred) * reciprocal(variances))
+    by_view = zip(shares, within_views, strict=True)
+    weights = np.concatenate([share * found.weights for share, found in by_view])
     return KernelWeights(weights, max(found.residual for found in within_views))
 
 
