@@ -47,7 +47,7 @@ class Embedding(FittedModel):
     column_covariances : dict of arrays (columns, components), optional
         For each view, between its columns and its scores. `predict` needs them.
     target_slopes : dict of arrays (components, columns), optional
-        For a view that the method itself regresses on the other view's scores, those slopes.
+        For a view that the method itself regresses on the sum of the others' scores, the slopes.
         `predict` then uses them, and takes that view for its target by default.
     column_origins : dict of arrays (columns,), optional
         For a kernel model, each view's columns where its scores are 0, if not the training means.

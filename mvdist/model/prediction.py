@@ -47,12 +47,14 @@ class ViewPredictor:
     covariance : between those views' scores, with any ridge added, and, last, the target's
     patterns : (components, columns), the slopes of the target's columns on its scores
     mean : (columns,), of the target
+    is_sum : whether the target's scores are the sum of the others', given or not
     """
 
     scorer: Scorer
     covariance: Array
     patterns: Array
     mean: Array
+    is_sum: bool = False
 
     @classmethod
     def of(cls, embedding: Embedding, scorer: Scorer, target: object) -> "ViewPredictor":
@@ -71,9 +73,14 @@ class ViewPredictor:
             raise InputError(f"predicting {target!r} needs another view")
         views, count = list(embedding.maps), embedding.n_components
         if (slopes := (embedding.target_slopes or {}).get(target)) is not None:
-            # The given scores stand in for the target's.
-            same = np.tile(np.eye(count), (2, 2))
-            return cls(scorer.only(given), same, slopes, embedding.training_means(target))
+            # The sum of all the other views' scores stands in for the target's.
+            members = [*(np.equal(views, view) for view in given), np.not_equal(views, target)]
+            sums = np.kron(members, np.eye(count))
+            covariance, mean = (
+                sums @ embedding.score_covariance @ sums.T,
+                embedding.training_means(target),
+            )
+            return cls(scorer.only(given), covariance, slopes, mean, is_sum=True)
         places = np.concatenate(
             [views.index(v) * count + np.arange(count) for v in (*given, target)]
         )
@@ -94,7 +101,10 @@ class ViewPredictor:
         """Return the slopes of the target's scores on the given scores at these positions."""
         with_known = self.covariance[known]
         n_given = len(self.covariance) - len(self.patterns)
-        return Regression.of(with_known[:, known], with_known[:, n_given:]).slopes
+        # The known terms of a sum need no regression, which collinear scores would spoil.
+        terms = self.is_sum * np.eye(len(self.patterns))[known % len(self.patterns)]
+        with_rest = with_known[:, n_given:] - with_known[:, known] @ terms
+        return terms + Regression.of(with_known[:, known], with_rest).slopes
 
     def __call__(self, block: Block) -> Array:
         """Return (rows, columns), with NaN for a row that has none of the other views."""

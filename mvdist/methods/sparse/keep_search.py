@@ -48,8 +48,9 @@ class KeepSearch:
 
     Attributes
     ----------
+    covariances : of the solver's groups of views
     solver : fits the trials
-    scales : whether each view's columns are standardised
+    scales : whether each group's columns are standardised
     batch : the most trials to fit at once
     n_classes : the target's width, if its columns are the indicators of classes
     """
@@ -97,7 +98,7 @@ class KeepSearch:
     def r2(self, weights: Sequence[Array]) -> Array:
         """Return the held-out R² of the first so many components, averaged over the predictors.
 
-        `weights` (folds, components, width) are each view's in the fits without each fold.
+        `weights` (folds, components, width) are each group's in the fits without each fold.
         """
         # The first splits are those of the search that sees every fold.
         splits, gains = np.arange(len(self.folds.sizes)), []
@@ -147,7 +148,7 @@ class KeepSearch:
         chosen = np.tile(asked, (len(self.folds.searches), 1))
         if TO_CHOOSE not in asked:
             return chosen
-        allowed = np.minimum(_COUNTS[:, None], self.covariances.widths)
+        allowed = np.minimum(_COUNTS[:, None], self.solver.groups.widths)
         candidates = np.unique(np.where(asked == TO_CHOOSE, allowed, asked), axis=0)
         # One step from the start ranks the counts as a whole fit would, at a fraction of the work.
         solver = replace(self.solver, stop=(0.0, 1))
@@ -163,10 +164,11 @@ class KeepSearch:
             self.folds.n_scored(),
         )
         for of_search, by_candidate in zip(chosen, reached, strict=True):
-            for view, of_view in zip(self.solver.predictors, by_candidate.T, strict=True):
-                price = _PRICE_OF_COLUMNS * np.sqrt(max(of_view.max(), 1 / n_rows) / n_rows)
-                merits = of_view - price * np.log(candidates[:, view])
-                of_search[view] = candidates[best(range(len(merits)), merits.item), view]
+            for group, of_group in zip(self.solver.predictors, by_candidate.T, strict=True):
+                views = list(self.solver.groups.members[group])
+                price = _PRICE_OF_COLUMNS * np.sqrt(max(of_group.max(), 1 / n_rows) / n_rows)
+                merits = of_group - price * np.log(candidates[:, views].sum(axis=1))
+                of_search[views] = candidates[best(range(len(merits)), merits.item), views]
         return chosen
 
     def _no_slopes(self, n_problems: int) -> Array:

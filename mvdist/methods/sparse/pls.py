@@ -1,4 +1,4 @@
-"""Partial least squares regression of one view on another."""
+"""Partial least squares regression of one view on the others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +16,7 @@ from mvdist.linalg.confounds import Regression
 from mvdist.methods.sparse.held_out_errors import score_moments
 from mvdist.methods.sparse.keep import TO_CHOOSE
 from mvdist.methods.sparse.target_fit import TargetSettings, fit_target
+from mvdist.methods.sparse.view_groups import GroupCovariances
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, per_view, true_or_false
@@ -25,11 +26,12 @@ from mvdist.model.tags import Tags
 
 
 class PLS(SharedSpace):
-    """Partial least squares regression of one view, the target, on another.
+    """Partial least squares regression of one view, the target, on all the others.
 
-    Each component is the score of the predictor view that covaries most with the target, among
+    Each component is the score of the predictors' columns that covaries most with the target, among
     those that are uncorrelated with the earlier scores. The target is regressed on these scores.
-    The predictions are those of scikit-learn's `PLSRegression`. Narrow views take one pass, the
+    The predictions are those of scikit-learn's `PLSRegression` for the predictors side by side, and
+    the predictors' scores from `transform` add up to its scores. Narrow views take one pass, the
     choices on held-out rows included. Wide views take the routes of `SparseCCA`.
 
     Parameters
@@ -38,15 +40,15 @@ class PLS(SharedSpace):
         How many components to keep. "auto" adds them, up to 100, while they clearly lower the
         held-out squared error, or takes as many as a list in `keep` has counts.
     target : str, optional
-        The name of the view to predict. By default it is the second.
+        The name of the view to predict. By default it is the last.
     scale : bool, or one for each view, default=True
         Whether to standardise the columns.
     keep : int or "auto", or one for each view, optional
-        How many columns each component selects. One value is for the predictor, and "auto" is
+        How many columns each component selects. One value is for each predictor, and "auto" is
         chosen on held-out rows. In a list or dict, a view may have a list with a count for each
         component, or None to keep all its columns.
     tol : float, default=1e-10
-        A component is done when a cycle moves neither view's weights this far.
+        A component is done when a cycle moves no weights this far.
     max_iter : int, default=2000
         The most cycles for a component, after which it warns.
     preprocess : str, for all views or for each, optional
@@ -60,8 +62,10 @@ class PLS(SharedSpace):
 
     Attributes
     ----------
-    predictor_, target_ : str
-        The names of the two views.
+    predictors_ : list of str
+        The names of the views to predict from.
+    target_ : str
+        The name of the view to predict.
     cv_r2_ : array (components,)
         If anything was chosen, the share of the scaled target's variance that the first so many
         components explain on held-out rows.
@@ -69,7 +73,7 @@ class PLS(SharedSpace):
         For each view and component, the columns that it selects, largest weight first, and how many
         it was to keep.
     objective_ : array (components,)
-        The covariance between the two views' scores, in the order found.
+        The covariance between the predictors' score and the target's, in the order found.
     route_ : {"covariance", "cross-covariance", "passes"}
         Which covariances were kept as matrices: all, those between the views, or none.
 
@@ -82,14 +86,13 @@ class PLS(SharedSpace):
     """
 
     tags = Tags(
-        two_views_only=True,
         confounds="summaries",
         wide_views=True,
         predicts_views=True,
         column_moments=True,
     )
 
-    predictor_: str
+    predictors_: list[str]
     target_: str
     target_slopes_: dict[str, Array]
 
@@ -118,24 +121,30 @@ class PLS(SharedSpace):
 
     @property
     def coef_(self) -> Any:
-        """The coefficients (target's columns, predictor's columns), in the columns' own units.
+        """The coefficients (target's columns, predictors' columns), in the columns' own units.
 
-        A prediction is `rows @ coef_.T + intercept_`. Named columns give a DataFrame.
+        A prediction is `rows @ coef_.T + intercept_`, for the predictors' rows side by side. Named
+        columns give a DataFrame, in which `coef_[view]` picks one of several predictors.
         """
-        fitted = self.fitted_
-        coefficients = (
-            fitted.linear_weights()[self.predictor_] @ self.target_slopes_[self.target_]
-        ).T
-        rows, columns = fitted.views[self.target_].columns, fitted.views[self.predictor_].columns
-        if not (rows or columns):
-            return coefficients
-        return pd.DataFrame(coefficients, rows and list(rows), columns and list(columns))
+        weights, specs = self.fitted_.linear_weights(), self.fitted_.views
+        slopes = self.target_slopes_[self.target_]
+        by_view = {view: (weights[view] @ slopes).T for view in self.predictors_}
+        if not any(specs[view].columns for view in weights):
+            return np.hstack(list(by_view.values()))
+        names = {view: specs[view].columns and list(specs[view].column_names) for view in weights}
+        frames = {v: pd.DataFrame(by_view[v], names[self.target_], names[v]) for v in by_view}
+        return pd.concat(frames, axis=1) if len(frames) > 1 else frames[self.predictors_[0]]
 
     @property
     def intercept_(self) -> Array:
         """The prediction (target's columns,) for a row of zeros, at the mean of any confounds."""
-        means = map(self.fitted_.training_means, (self.target_, self.predictor_))
-        return next(means) - np.asarray(self.coef_) @ next(means)
+        means = np.concatenate(list(map(self.fitted_.training_means, self.predictors_)))
+        return self.fitted_.training_means(self.target_) - np.asarray(self.coef_) @ means
+
+    @property
+    def linked_pairs_(self) -> list[tuple[str, str]]:
+        """Each predictor with the target. That predictors agree says nothing of it."""
+        return [pair for pair in super().linked_pairs_ if self.target_ in pair]
 
     def predict(self, views: Views, target: str | None = None) -> Any:
         """Predict the target's columns.
@@ -143,10 +152,11 @@ class PLS(SharedSpace):
         Parameters
         ----------
         views : array, DataFrame, Corpus, list or dict
-            The predictor's rows, alone or among the fitted views, with the confounds if the model
-            has them. The prediction is then for the confounds' mean values.
+            The predictors' rows, alone or among the fitted views, with the confounds if the model
+            has them. The prediction is then for the confounds' mean values. The scores of a
+            predictor that a row lacks are estimated from the others'.
         target : str, optional
-            Name the predictor here to regress it on the target's scores instead.
+            Name a predictor here to regress it on the other views' scores instead.
 
         Returns
         -------
@@ -157,13 +167,13 @@ class PLS(SharedSpace):
         check_is_fitted(self)
         if hasattr(views, "shape"):
             views = [views]
-        if isinstance(views, list | tuple) and len(views) == 1:
-            views = {self.predictor_: views[0]}
+        if isinstance(views, list | tuple) and len(views) == len(self.predictors_):
+            views = dict(zip(self.predictors_, views, strict=True))
         return super().predict(views, target)
 
     def _settings(self, passes: PassRunner) -> TargetSettings:
         views, keep = list(passes.views), self.keep
-        target = views[1] if self.target is None else self.target
+        target = views[-1] if self.target is None else self.target
         if not (isinstance(target, str) and target in views):
             raise InputError(f"target must name one of the views {listing(views)}, got {target!r}")
         if isinstance(keep, Mapping):
@@ -171,7 +181,7 @@ class PLS(SharedSpace):
         elif isinstance(keep, str) or not np.iterable(keep):
             keep = dict.fromkeys(views, keep) | {target: None}
         scales = per_view("scale", self.scale, views, true_or_false)
-        settings = TargetSettings.checked(self, passes.widths, keep, scales, target, 1 - np.eye(2))
+        settings = TargetSettings.checked(self, passes.widths, keep, scales, target, links=None)
         if TO_CHOOSE in (settings.keep[target] or ()):
             raise InputError(
                 f"keep cannot be 'auto' for the target {target!r}; give a count or None"
@@ -182,10 +192,11 @@ class PLS(SharedSpace):
     def _fit(self, passes: PassRunner, settings: TargetSettings) -> Embedding:
         embedding, covariances, _ = fit_target(passes, settings, settings.is_open)
         report_complete_rows(embedding.n_rows, passes)
-        views, target = list(passes.views), settings.solver.target
-        weights = embedding.linear_weights()[views[1 - target]].T[None]
-        rows, count = [covariances.all_rows], embedding.n_components
-        moments = score_moments(covariances, 1 - target, target, weights, rows, count)
+        groups, views = settings.solver.groups, list(passes.views)
+        predictors, (target,) = ([views[view] for view in members] for members in groups.members)
+        weights = np.vstack([embedding.linear_weights()[view] for view in predictors]).T[None]
+        joined = GroupCovariances(covariances, groups, settings.scales)
+        moments = score_moments(joined, 0, 1, weights, [covariances.all_rows], weights.shape[1])
         slopes = Regression.of(moments[0][0], moments[1][0]).slopes
-        embedding = embedding.with_details(predictor=views[1 - target], target=views[target])
-        return replace(embedding, target_slopes={views[target]: slopes})
+        embedding = embedding.with_details(predictors=predictors, target=target)
+        return replace(embedding, target_slopes={target: slopes})

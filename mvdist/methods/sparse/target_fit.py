@@ -23,6 +23,7 @@ from mvdist.methods.sparse.pairwise import PairwiseCovariances
 from mvdist.methods.sparse.problems import Training
 from mvdist.methods.sparse.routes import SparseRoute
 from mvdist.methods.sparse.targets import TargetSolver
+from mvdist.methods.sparse.view_groups import GroupCovariances, ViewGroups
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import count_or_auto, seed_of, stopping_rule
 from mvdist.selection.folds import NO_FOLDS, FoldSet, choose_folds
@@ -63,13 +64,22 @@ class TargetSettings:
         keep: Any,
         scales: Mapping[str, bool],
         target: str,
-        links: Array,
+        links: Array | None,
     ) -> "TargetSettings":
-        """Check an estimator's `n_components`, `tol`, `max_iter` and `random_state`, and `keep`."""
+        """Check an estimator's `n_components`, `tol`, `max_iter` and `random_state`, and `keep`.
+
+        `links` (views, views) weigh the views' covariances. With None, all but the target are
+        joined into one predictor.
+        """
         count = count_or_auto("n_components", model.n_components) or n_listed(keep)
         counts = kept_counts(keep, widths, count or MOST_COMPONENTS, auto=True)
         stop, seed = stopping_rule(model), seed_of(model.random_state)
-        solver = TargetSolver(list(widths).index(target), links, stop, _DIRECTIONS, seed)
+        at, views = list(widths).index(target), range(len(widths))
+        members: tuple[tuple[int, ...], ...] = tuple((view,) for view in views)
+        if links is None:
+            members, links = (tuple(view for view in views if view != at), (at,)), 1 - np.eye(2)
+        groups = ViewGroups(members, tuple(widths.values()))
+        solver = TargetSolver(groups, members.index((at,)), links, stop, _DIRECTIONS, seed)
         return cls(
             type(model).__name__, count, counts, tuple(scales[view] for view in widths), solver
         )
@@ -116,7 +126,9 @@ def fit_target(
     n_rows, all_rows = sum(folds.sizes), covariances.all_rows
     deviations = [covariances.deviations(all_rows, view) for view in range(len(views))]
     refuse_constant_views(views, deviations, passes.confounds)
-    ranks = [min(int(np.count_nonzero(deviations[v])), n_rows - 1) for v in solver.predictors]
+    of_groups = GroupCovariances(covariances, solver.groups, settings.scales)
+    widths = [int(np.count_nonzero(of_groups.deviations(all_rows, g))) for g in solver.predictors]
+    ranks = [min(width, n_rows - 1) for width in widths]
     most = min(settings.n_components or MOST_COMPONENTS, max(ranks))
     counts = np.transpose(
         [(settings.keep[view] or [width] * most)[:most] for view, width in passes.widths.items()]
@@ -132,18 +144,21 @@ def fit_target(
         if scored:
             trials = replace(solver, stop=_TRIAL_STOP, n_directions=_TRIAL_DIRECTIONS)
             search = KeepSearch(
-                covariances, all_rows, scored, trials, settings.scales, batch, settings.n_classes
+                of_groups, all_rows, scored, trials, of_groups.scales, batch, settings.n_classes
             )
             choices = search.run(counts, stops_early=settings.n_components is None)
             counts = choices[NO_FOLDS].counts[: choices[NO_FOLDS].n_components]
-        found = solver.decompose(covariances, [Training(all_rows, settings.scales)], counts[None])
+        found = solver.decompose(of_groups, [Training(all_rows, of_groups.scales)], counts[None])
+    by_view = solver.groups.by_view
+    found = found._replace(weights=by_view(found.weights), selection=by_view(found.selection))
     if not found.converged:
         warn_unconverged(settings.method, solver.stop[1])
     embedding = sparse_embedding(passes, covariances, found, n_rows)
     trained = embedding.pair_correlations()
     by_pair = np.array([trained[pair] for pair in combinations(views, 2)])
     embedding = replace(embedding, correlations=_mean_with_target(by_pair, solver))
-    count, predictors = embedding.n_components, [views[view] for view in solver.predictors]
+    count, members = embedding.n_components, solver.groups.members
+    predictors = [" + ".join(views[view] for view in members[group]) for group in solver.predictors]
     report_components(count, settings.n_components or count, predictors, ranks)
     keep = {
         view: settings.keep[view] and counts[:count, v].tolist() for v, view in enumerate(views)
@@ -155,7 +170,8 @@ def fit_target(
 
 def _mean_with_target(by_pair: Array, solver: TargetSolver) -> Array:
     """Views may well correlate with each other, which says nothing of the target."""
-    has_target = [solver.target in pair for pair in combinations(range(len(solver.links)), 2)]
+    (target,), views = solver.groups.members[solver.target], range(len(solver.groups.widths))
+    has_target = [target in pair for pair in combinations(views, 2)]
     return np.nan_to_num(by_pair[has_target]).mean(axis=0)
 
 
@@ -170,7 +186,8 @@ def _with_fold_fits(
     n_needed = max(count, *(choice.n_components for choice in chosen))
     counts = np.array([choice.counts[:n_needed] for choice in chosen])
     solver = replace(search.solver, stop=_FOLD_STOP)
-    weights = solver.decompose(fit.covariances, trainings, counts).weights
+    by_group = solver.decompose(search.covariances, trainings, counts).weights
+    weights = solver.groups.by_view(by_group)
     by_pair = fit.covariances.correlations(
         weights, [rows for rows, _ in trainings], held_out
     ).by_pair
@@ -183,5 +200,5 @@ def _with_fold_fits(
         for at, (fold, choice) in enumerate(zip(folds.sizes, chosen, strict=True))
     }
     return TargetFit(
-        embedding.with_details(cv_r2=search.r2(weights)[:count]), fit.covariances, fold_weights
+        embedding.with_details(cv_r2=search.r2(by_group)[:count]), fit.covariances, fold_weights
     )

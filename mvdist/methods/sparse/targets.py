@@ -1,6 +1,7 @@
 """Components of one or more predictor views that covary with a target view.
 
-With one predictor this is PLS regression, and with several it is DIABLO (Singh and others, 2019).
+With one group of predictors this is PLS regression, and with several it is DIABLO (Singh and
+others, 2019).
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from mvdist.methods.sparse.deflation import RegressTarget
 from mvdist.methods.sparse.iteration import Iteration
 from mvdist.methods.sparse.penalised import Component, Decomposition, Threshold, solve_component
 from mvdist.methods.sparse.problems import Covariances, Problems, Training
-from mvdist.methods.sparse.thresholding import kept_directions
+from mvdist.methods.sparse.view_groups import ViewGroups
 
 _START_CYCLES = 3
 
@@ -26,12 +27,14 @@ class TargetSolver:
 
     Attributes
     ----------
-    target : the position of the target among the views
+    groups : the views that count as one. Only counts of columns are for each of their members.
+    target : the position of the target among the groups
     stop : the tolerance and the most cycles
     n_directions : how many directions of the target the start tries at once. It is exact for a
         target with no more columns.
     """
 
+    groups: ViewGroups
     target: int
     links: Array
     stop: tuple[float, int]
@@ -59,9 +62,10 @@ class TargetSolver:
     ) -> Component:
         """Find the next component, which keeps `counts` (problems, views) of the columns."""
         thresholds: dict[int, Threshold] = {
-            view: partial(kept_directions, counts=of_view) for view, of_view in enumerate(counts.T)
+            group: partial(self.groups.kept_directions, group, counts)
+            for group in range(len(start))
         }
-        keeps_all = (counts >= [weights.shape[2] for weights in start]).all()
+        keeps_all = (counts >= self.groups.widths).all()
         iteration = Iteration(*self.stop, is_ascent=bool(keeps_all) and len(start) == 2)
         # The predictors move together, so their order cannot matter.
         turns = [{view: thresholds[view] for view in self.predictors}]

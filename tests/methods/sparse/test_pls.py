@@ -109,6 +109,37 @@ def test_the_target_is_named_and_the_command_predicts_it(tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "y.csv", index_col=0).loc[x.index], predicted)
 
 
+@pytest.mark.parametrize("budget", ["1GB", "1kB"])
+def test_several_predictors_give_the_regression_on_them_side_by_side(budget):
+    a, y, b = linked_views(20, (30, 3, 12))
+    with dask.config.set({"mvdist.summary-budget": budget}):
+        model = PLS(10, target="y").fit({"a": a, "y": y, "b": b})
+    expected, new = reference(np.c_[a, b], y, 10), [a[::-1] + 1, b]
+    assert_allclose(model.coef_, expected.coef_, atol=1e-8)
+    assert_allclose(model.predict(new), expected.predict(np.hstack(new)), atol=1e-8)
+    assert_allclose(np.hstack(new) @ model.coef_.T + model.intercept_, model.predict(new))
+    scores = model.transform({"a": a, "b": b})
+    assert_same_up_to_sign(scores["a"] + scores["b"], expected.transform(np.c_[a, b]), 1e-7)
+    assert model.linked_pairs_ == [("a", "y"), ("y", "b")]
+
+
+def test_each_predictor_has_its_own_scale_and_count_and_may_be_absent(tmp_path):
+    x, y = factors_and_target(300, 60)
+    a, b = x[:, ::2], x[:, 1::2]
+    mixed = PLS(2, scale=[True, False, False]).fit([a, b, y]).predict([a, b])
+    joined = np.c_[a / a.std(axis=0, ddof=1), b]
+    assert_allclose(mixed, reference(joined, y, 2, scale=False).predict(joined), atol=1e-8)
+    views = {"a": framed(a), "b": framed(b), "y": framed(y)}
+    PLS(keep={"a": 2, "b": "auto"}).fit(views).save(tmp_path)
+    model = mvdist.load_model(tmp_path)
+    assert model.keep_["a"] == [2] * model.n_components_ == list(map(len, model.selected_["a"]))
+    assert model.coef_["b"].shape == (3, 30)
+    assert model.cv_r2_[-1] > 0.8
+    scores = np.c_[np.ones(300), model.transform(views)["b"]]
+    expected = scores @ np.linalg.lstsq(scores, model.predict(views))[0]
+    assert_allclose(model.predict({"b": views["b"]}), expected, atol=1e-8)
+
+
 def test_what_cannot_be_done_is_explained():
     with pytest.raises(InputError, match="target must name one of the views 'view0', 'view1'"):
         PLS(target="y").fit(linked_views())
