@@ -24,9 +24,10 @@ class ViewGroups:
 
     def parts(self, group: int, joined: Array) -> dict[int, Array]:
         """Cut an array (..., a group's columns) into one for each of its views."""
-        views = self.members[group]
-        ends = np.cumsum([self.widths[view] for view in views])
-        return dict(zip(views, np.split(joined, ends[:-1], axis=-1), strict=True))
+        parts = {}
+        for view in self.members[group]:
+            parts[view], joined = joined[..., : self.widths[view]], joined[..., self.widths[view] :]
+        return parts
 
     def by_view(self, by_group: Sequence[Array]) -> list[Array]:
         """Return an array (..., columns) for each view, from one for each group."""
@@ -78,6 +79,8 @@ class GroupCovariances:
         parts = {v: part for of in weights.items() for v, part in groups.parts(*of).items()}
         by_member = [self._of_views.products(member, parts, rows) for member in members[view]]
         return {
-            other: np.hstack([reduce(add, (of[v] for v in members[other])) for of in by_member])
+            other: np.concatenate(
+                [reduce(add, (of[v] for v in members[other])) for of in by_member], axis=1
+            )
             for other in weights
         }
