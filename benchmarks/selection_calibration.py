@@ -1,9 +1,10 @@
 """What the selecting methods find in breast TCGA where there is nothing to find.
 
-python benchmarks/selection_calibration.py DATA_FOLDER {outcomes,columns} [--draws 20]
+python benchmarks/selection_calibration.py DATA_FOLDER {outcomes,columns,loadings} [--draws 20]
 
 "outcomes" shuffles the subtypes, and a protein as a continuous outcome. "columns" adds to each view
 as many columns of noise, which are its own with the rows shuffled, so that they still correlate.
+"loadings" counts those of the same columns that `bootstrap` marks.
 """
 
 import argparse
@@ -36,30 +37,48 @@ def shuffled_outcomes(views, subtypes, draws):
         print(f"| {kind} | `{figure}` {mean:.3f} | {tested:.1%} | {reported:.1%} |", flush=True)
 
 
+def with_noise(views, seed):
+    rng = np.random.default_rng(seed)
+    return {v: np.hstack([views[v], rng.permutation(views[v])]) for v in ("mrna", "protein")}
+
+
 def noise_columns(views, subtypes, draws):
-    print("| Method | Real columns marked | Noise columns marked | Bound |\n" + "|---" * 4 + "|")
-    pair, found = ("mrna", "protein"), {}
+    found = {}
     for seed in range(draws):
-        rng = np.random.default_rng(seed)
-        padded = {v: np.hstack([views[v], rng.permutation(views[v])]) for v in pair}
+        padded = with_noise(views, seed)
         estimators = {
             "`SparseCCA(2, keep=10)`": mvdist.SparseCCA(2, keep=10, tol=1e-3),
             "`PLS(2, keep=10)`": mvdist.PLS(2, keep=10, tol=1e-3),
             "`DIABLO(2, keep=10)`": mvdist.DIABLO(2, keep=10, tol=1e-3),
         }
         for name, estimator in estimators.items():
-            result = mvdist.stability_selection(estimator, padded, subtypes, random_state=seed)
+            result = mvdist.stability_selection(
+                estimator, padded, subtypes, n_resamples=40, random_state=seed
+            )
             bound = result.bounds["expected_false"].sum()
             found.setdefault(name, []).append(
                 [*counts(result.to_frame().query("stable"), views), bound]
             )
-        table = mvdist.bootstrap(mvdist.SparseCCA(1, keep=10), padded, 200).to_frame()
+    print_counts(found)
+
+
+def noise_loadings(views, subtypes, draws):
+    found = {}
+    for seed in range(draws):
+        table = mvdist.bootstrap(
+            mvdist.SparseCCA(1, keep=10), with_noise(views, seed), 200
+        ).to_frame()
         table = table.query("quantity == 'loading'")
         marks = {"intervals": "lower > 0 or upper < 0", "`qvalues`": "qvalue <= 0.05"}
         for name, rule in marks.items():
             found.setdefault(f"`bootstrap`, {name}", []).append(
                 [*counts(table.query(rule), views), np.nan]
             )
+    print_counts(found)
+
+
+def print_counts(found):
+    print("| Method | Real columns marked | Noise columns marked | Bound |\n" + "|---" * 4 + "|")
     for name, rows in found.items():
         print(
             "| {} | {:.1f} | {:.2f} | {:.2f} |".format(name, *np.mean(rows, axis=0)).replace(
@@ -73,18 +92,20 @@ def counts(marked, views):
     return is_real.sum(), (~is_real).sum()
 
 
+PARTS = {"outcomes": shuffled_outcomes, "columns": noise_columns, "loadings": noise_loadings}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds breast_tcga/")
-    parser.add_argument("part", choices=["outcomes", "columns"])
+    parser.add_argument("part", choices=list(PARTS))
     parser.add_argument("--draws", type=int, default=20)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", mvdist.MvdistWarning)
     with np.load(arguments.data / "breast_tcga" / "breast_tcga.npz") as file:
         views = {view: file[f"{view}_train"] for view in ("mrna", "mirna", "protein")}
         subtypes = file["y_train"]
-    part = shuffled_outcomes if arguments.part == "outcomes" else noise_columns
-    part(views, subtypes, arguments.draws)
+    PARTS[arguments.part](views, subtypes, arguments.draws)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from mvdist.arrays import Mask, dense
 from mvdist.data.inputs import Views
 from mvdist.engine.progress import progress
 from mvdist.engine.resamples import require_room_for_resamples
-from mvdist.errors import InputError, quietly
+from mvdist.errors import InputError, listing, quietly
 from mvdist.inference.layout import RowLayout
 from mvdist.inference.printed import Printed
 from mvdist.inference.resampled_rows import ResampledRows
@@ -87,7 +87,21 @@ class Stability(Printed):
             for view, names in self.stable.items()
             if names
         }
-        return [*parts, pd.concat(stable, names=["view"])] if stable else parts
+        if stable:
+            parts.append(pd.concat(stable, names=["view"]))
+        return parts + [self._why_none(view) for view in self.columns if view not in stable]
+
+    def _why_none(self, view: str) -> str:
+        frequencies, n_leading = self.columns[view]["frequency"], self.bounds["n_leading"][view]
+        steady = frequencies[frequencies >= _HIGHEST_CUTOFF].sort_values(ascending=False)
+        if steady.empty:
+            return f"No column of {view!r} is stable: the halves select different ones."
+        return (
+            f"No column of {view!r} is stable, although {_HIGHEST_CUTOFF:.0%} of the halves or "
+            f"more select {listing(steady.index.tolist())}. A fit selects {frequencies.sum():.0f} "
+            f"of {len(frequencies):,} columns, so that could be chance, and the bound lets only "
+            f"the leading {n_leading} count. Raise expected_false, or keep fewer."
+        )
 
 
 def stability_selection(

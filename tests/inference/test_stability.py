@@ -50,6 +50,13 @@ def test_copies_of_noise_are_not_taken_for_evidence():
     assert found.bounds["n_stable"].sum() <= 1
 
 
+def test_it_says_when_the_bound_and_not_the_halves_leaves_a_view_without_stable_columns():
+    views, factor = planted(60, 8, n_planted=6)
+    found = stability_selection(DIABLO(1, keep=6), views, factor > 0, n_resamples=20)
+    assert found.stable["view0"] == []
+    assert "selects 6 of 8 columns" in " ".join(repr(found).split())
+
+
 def test_halves_keep_groups_whole_and_a_series_in_stretches():
     groups, random = np.repeat(np.arange(20), 3), np.random.default_rng(0)
     layout = RowLayout(groups, np.ones((60, 1)), strata=groups // 10)
