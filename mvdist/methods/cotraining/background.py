@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mvdist.arrays import Array
+from mvdist.methods.cotraining.cluster_entropy import ClusterEntropies, background_by_clusters
+from mvdist.methods.cotraining.two_groups import Split, two_groups
 from mvdist.methods.cotraining.view_entropy import References, conditional_entropies
 from mvdist.records import storable
 
@@ -26,7 +27,8 @@ _FAINT = 0.02
 class Threshold:
     """The test for background in one view of a pair.
 
-    A row is background from the entropy `threshold` on, and never if that is None.
+    A row is background from the entropy `threshold` on, and never if that is None. The
+    entropy comes from `clusters` if there are any, and else from the `references`.
 
     If only the other view ever fails, this view's rows all leave it equally uncertain. Then
     `partners` marks the references whose other view is background, and `threshold` applies to the
@@ -36,6 +38,7 @@ class Threshold:
     references: References
     threshold: float | None = None
     partners: Array | None = None
+    clusters: ClusterEntropies | None = None
 
 
 @storable("view_pair")
@@ -55,6 +58,8 @@ class PairThresholds:
 
     def entropies(self, side: int, rows: Array) -> Array:
         """Return the entropy of the other view, given each of these rows of one view."""
+        if clusters := self.sides[side].clusters:
+            return clusters(rows)
         given, other = self.sides[side].references, self.sides[1 - side].references
         return conditional_entropies(rows, given, other)
 
@@ -68,36 +73,11 @@ class PairThresholds:
         return test.references.average(rows, test.partners) - test.threshold
 
 
-class Split(NamedTuple):
-    """Values split into two groups at `cut`, which explain the share `explained` of their variance.
-
-    `upper` marks the higher group. `places` are the values rescaled to put the means at -1 and 1.
-    """
-
-    cut: float
-    explained: float
-    upper: NDArray[np.bool_]
-    places: Array
-
-
 class _Candidate(NamedTuple):
     """One way to set a pair's thresholds, with the splits that it rests on."""
 
     pair: PairThresholds
     splits: Sequence[Split]
-
-
-def two_groups(values: Array) -> Split:
-    """Split values into the two groups that explain most of their variance (Otsu's method)."""
-    rising, n_values = np.sort(values), len(values)
-    if rising[-1] - rising[0] < 1e-9:
-        return Split(float(rising[-1]), 0.0, np.zeros(n_values, bool), np.zeros(n_values))
-    sizes = np.arange(1, n_values)
-    between = np.cumsum(rising - rising.mean())[:-1] ** 2 / (sizes * (n_values - sizes))
-    size = int(between.argmax()) + 1
-    low, high = rising[:size].mean(), rising[size:].mean()
-    cut, places = float(low + high) / 2, (2 * values - low - high) / (high - low)
-    return Split(cut, float(between.max() / rising.var()), values >= cut, places)
 
 
 def find_background(
@@ -106,11 +86,13 @@ def find_background(
     widths: Sequence[int],
     threshold: float | str,
     corrected: bool,
+    cluster_seed: int | None,
 ) -> PairThresholds:
     """Return thresholds for two views of the same rows, of which the first are the references.
 
     Of the `widths`, the number of leading columns that parts the rows best is used. With the
-    threshold "auto", rows that do not clearly form two groups get no threshold.
+    threshold "auto", rows that do not clearly form two groups get no threshold. With a
+    `cluster_seed`, entropies from clusters compete with those from kernels.
     """
     candidates: list[_Candidate] = []
     for width in sorted({min(asked, max(view.shape[1] for view in rows)) for asked in widths}):
@@ -119,7 +101,16 @@ def find_background(
         first, second = (Threshold(References.of(view, joint_width, corrected)) for view in points)
         candidates += _candidates(PairThresholds((first, second)), rows, threshold)
     pair, splits = max(candidates, key=lambda found: round(found.pair.separation, 9))
-    if threshold != "auto" or (pair.separation >= _TWO_GROUPS and _flags_are_clear(splits)):
+    is_clear = pair.separation >= _TWO_GROUPS and _flags_are_clear(splits)
+    if cluster_seed is not None and (found := background_by_clusters(rows, cluster_seed)):
+        sides = [
+            Threshold(side.references, split.cut, clusters=clusters)
+            for side, (clusters, split) in zip(pair.sides, found, strict=True)
+        ]
+        by_clusters = _candidate(sides, [split for _, split in found]).pair
+        if not is_clear or by_clusters.separation > pair.separation:
+            return by_clusters
+    if threshold != "auto" or is_clear:
         return pair
     first, second = (Threshold(side.references) for side in pair.sides)
     return replace(pair, sides=(first, second))

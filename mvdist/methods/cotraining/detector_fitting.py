@@ -36,6 +36,11 @@ class DetectorSettings:
     n_references: int
     corrected: bool
 
+    @property
+    def tries_clusters(self) -> bool:
+        """Whether entropies may come from clusters, which need few columns and their own cut."""
+        return bool(self.widths and self.corrected and self.threshold in ("auto", "split"))
+
     @classmethod
     def of(
         cls, n_components: Any, threshold: Any, n_references: Any, corrected: Any
@@ -100,6 +105,7 @@ def fit_detector(
         widths=settings.widths or [max(widths.values())],
         threshold=settings.threshold,
         corrected=settings.corrected,
+        cluster_seed=seed if settings.tries_clusters else None,
     )
     pairs = [
         find([found.rows.values[v] for v in views]) if len(found.rows) >= FEWEST_ROWS else None

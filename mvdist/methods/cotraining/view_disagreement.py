@@ -57,7 +57,10 @@ class ViewDisagreement(Classifier):
     a view that shows background leaves the other view uncertain. Two views of a row disagree if one
     is background and the other is not, and `predict` is True if any two do.
 
-    A fit takes two passes and holds samples of a fixed size. A row then costs n_references² steps.
+    The entropies come from Gaussian kernels on reference rows or, where that parts the rows better,
+    from clusters of each view.
+
+    A fit takes two passes and holds samples of a fixed size. A row costs up to n_references² steps.
 
     Parameters
     ----------
