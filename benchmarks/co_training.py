@@ -1,8 +1,8 @@
 """Co-training against its own labels alone, on every labelled set, with default settings.
 
-python benchmarks/co_training.py DATA_FOLDER [--draws N] [--first-seed 1000] [--only NAME ...]
+python benchmarks/co_training.py DATA_FOLDER [--draws N] [--first-seed 2000] [--only NAME ...]
 
-Accuracy is on the rows whose labels were hidden. The defaults were chosen on seeds below 1000.
+Accuracy is on the rows whose labels were hidden. The defaults were chosen on seeds below 2000.
 """
 
 import argparse
@@ -48,8 +48,8 @@ def figures(views, classes, counts, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds webkb/, mfeat/ and so on")
-    parser.add_argument("--draws", type=int, help="by default 20, or 4 for the slowest sets")
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--draws", type=int, help="by default 10, or 3 for the slowest sets")
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="names in the first column")
     arguments = parser.parse_args()
     print("| Set | Labels | Draws | Labels alone | Co-training | Gain | Balanced gain |")
@@ -57,7 +57,7 @@ def main():
     for name, views, classes_of, counts in cases(arguments.data):
         if arguments.only and name not in arguments.only:
             continue
-        draws = arguments.draws or (20 if len(counts) == 2 or views[0].shape[0] < 200 else 4)
+        draws = arguments.draws or (10 if len(counts) == 2 or views[0].shape[0] < 200 else 3)
         seeds = range(arguments.first_seed, arguments.first_seed + draws)
         runs = np.array([figures(views, 1 * classes_of(seed), counts, seed) for seed in seeds])
         (alone, together), (gains, balanced) = runs[:, 0].mean(axis=0), np.diff(runs)[..., 0].T

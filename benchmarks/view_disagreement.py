@@ -1,6 +1,6 @@
 """Detection, co-training and bootstrapping under planted disagreement, with default settings.
 
-python benchmarks/view_disagreement.py gaussians [--draws 20]
+python benchmarks/view_disagreement.py gaussians [--draws 3]
 python benchmarks/view_disagreement.py digits DATA_FOLDER [--draws 3]
 
 Three rows of each class have labels, and do not disagree. Accuracy is on clean test rows, from the
@@ -90,7 +90,7 @@ def main():
     parser.add_argument(
         "data", nargs="?", type=Path, help="the folder that holds mnist/ and mfeat/"
     )
-    parser.add_argument("--draws", type=int)
+    parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="DATA", help="names in the first column")
     arguments = parser.parse_args()
     if arguments.experiment == "gaussians":
@@ -101,7 +101,7 @@ def main():
             ("60% background", partial(gaussians, background=0.6), [0.5], []),
             ("One view fails", partial(gaussians, failing=(0,)), [0.5], []),
         ]
-        table(cases, arguments.only, arguments.draws or 20, "Right, plain estimate", PLAIN_ESTIMATE)
+        table(cases, arguments.only, arguments.draws, "Right, plain estimate", PLAIN_ESTIMATE)
         return
     with np.load(arguments.data / "mnist" / "mnist.npz") as file:
         mnist = {part: (file[f"images_{part}"], file[f"y_{part}"]) for part in ("train", "test")}
@@ -114,7 +114,7 @@ def main():
     table(
         cases,
         arguments.only,
-        arguments.draws or 3,
+        arguments.draws,
         'Right, "split"',
         mvdist.ViewDisagreement(threshold="split"),
     )

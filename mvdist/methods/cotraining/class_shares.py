@@ -43,18 +43,19 @@ def in_proportion(count: int, sizes: NDArray[Any]) -> NDArray[np.intp]:
     return np.maximum(shares, 1)
 
 
-def majority_offsets(scores: Array, shares: Array) -> Array:
+def majority_offsets(scores: Array, shares: Array, may_grow: bool) -> Array:
     """Return what to add to scores (rows, classes) for a majority class to keep its share of rows.
 
     A class-balanced classifier gives a rare class some rows of the common one. Taught with its own
     guesses, it gives it more in every round. The offsets (classes,) are zero if no class has over
-    half in `shares`, or if that class still wins as many rows.
+    half in `shares`, or if that class wins more rows than its share and `may_grow`.
     """
     offsets, majority = np.zeros(len(shares)), int(shares.argmax())
     deficits = np.delete(scores, majority, axis=1).max(axis=1) - scores[:, majority]
     levels, counts = np.unique(deficits.round(_DIGITS), return_counts=True)
-    if shares[majority] > max(0.5, np.mean(deficits < 0)) and len(levels) > 1:
+    excess = np.mean(deficits < 0) - shares[majority]
+    if shares[majority] > 0.5 and len(levels) > 1 and (excess < 0 or (excess > 0 and not may_grow)):
         # A cut between two levels and not a quantile, since a tree gives many rows one score.
         last = np.abs(np.cumsum(counts)[:-1] / len(scores) - shares[majority]).argmin()
-        offsets[majority] = max(0, (levels[last] + levels[last + 1]) / 2)
+        offsets[majority] = (levels[last] + levels[last + 1]) / 2
     return offsets

@@ -195,7 +195,7 @@ class CoTraining(PseudoLabelClassifier):
                 taken, margins = np.r_[taken, hash_names(examples.ids)], np.r_[margins, new_margins]
                 state.train(views, _guess_weights(margins, len(state.given), guess_weight))
                 scores, _ = state.classifiers.mean_log_probabilities(sample)
-                state.offsets = majority_offsets(scores, kept_shares)
+                state.offsets = majority_offsets(scores, kept_shares, may_grow=follows_labels)
             elif share == 1:
                 break
         return {"n_rounds": len(state.guessed)}

@@ -183,7 +183,10 @@ def test_a_rare_class_does_not_grow_at_the_cost_of_the_common_one(tmp_path):
 def test_the_majority_gains_the_nearest_rows_and_never_a_whole_tie():
     scores = np.c_[np.zeros(10), [-5, -4, -3, -2, -1, 1, 2, 9, 9, 9]]
     for share, offset in [(0.5, 0), (0.6, 1.5), (0.7, 5.5), (0.9, 5.5)]:
-        assert_allclose(majority_offsets(scores, np.array([share, 1 - share])), [offset, 0])
+        assert_allclose(majority_offsets(scores, np.array([share, 1 - share]), True), [offset, 0])
+    for may_grow, offset in [(True, 0), (False, -1.5)]:
+        offsets = majority_offsets(scores - [0, 3], np.array([0.6, 0.4]), may_grow)
+        assert_allclose(offsets, [offset, 0])
 
 
 def test_blocks_and_workers_change_only_rounding(new, two_workers, tmp_path):

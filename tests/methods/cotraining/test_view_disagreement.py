@@ -121,6 +121,39 @@ def test_blank_pages_are_found_among_real_digits():
     assert np.mean(flags_of(views) == (lost >= 0)) > 0.93
 
 
+def test_one_of_ten_varied_classes_is_found_as_background(tmp_path):
+    def draw(seed, rate):
+        centres, rng = (
+            np.random.default_rng(0).normal(size=(2, 10, 12)),
+            np.random.default_rng(seed),
+        )
+        classes = rng.integers(10, size=1500)
+        lost = np.where((classes > 0) & (rng.random(1500) < rate), rng.integers(2, size=1500), -1)
+        means = [1.3 * centres[view][classes * (lost != view)] for view in range(2)]
+        return [mean + rng.normal(size=mean.shape) for mean in means], lost >= 0
+
+    model = ViewDisagreement().fit(draw(1, 0.7)[0])
+    assert all(side.clusters for side in model.detector_.pairs[0].sides)
+    model.save(tmp_path)
+    views, disagree = draw(2, 0.7)
+    flags = mvdist.load_model(tmp_path).predict(views)
+    assert np.mean(flags == disagree) > 0.93
+    is_background = model.entropies(views) >= list(model.thresholds_.values())
+    assert_array_equal(flags, is_background[:, 0] != is_background[:, 1])
+    assert not flags_of(draw(1, 0)[0]).any()
+
+
+@pytest.mark.slow
+def test_the_digit_zero_is_found_as_background_in_multiple_features(shared):
+    rng, digits = np.random.default_rng(0), np.arange(2000) // 200
+    lost = np.where((digits > 0) & (rng.random(2000) < 0.7), rng.integers(2, size=2000), -1)
+    views = []
+    for view, name in enumerate(["fac", "kar"]):
+        rows = np.where(lost == view, rng.integers(200, size=2000), np.arange(2000))
+        views.append(np.loadtxt(shared / "data" / "mfeat" / f"mfeat-{name}")[rows])
+    assert np.mean(flags_of(views) == (lost >= 0)) > 0.9
+
+
 def test_each_pair_is_judged_on_the_rows_that_have_it():
     model, frames, lost = three_views()
     verdicts = model.verdicts(frames)
