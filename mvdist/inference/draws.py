@@ -73,7 +73,8 @@ def _held_out_correlations(model: SharedSpace, rows: ResampledRows, is_left_out:
     """Average over the linked pairs, since no row need have every view. NaN if none has rows."""
     left_out, by_pair = rows.subset(np.flatnonzero(is_left_out)), []
     for pair in rows.linked_pairs(model, is_left_out):
-        specs = {view: left_out.views[view] for view in (*pair, rows.tested.confounds) if view}
+        needed = model.maps_ if model.fitted_.is_joint else pair
+        specs = {view: left_out.views[view] for view in (*needed, rows.tested.confounds) if view}
         by_pair.append(model.correlations(RowsInMemory(left_out.block, specs)))
     return np.mean(by_pair, axis=0) if by_pair else np.full(model.n_components_, np.nan)
 

@@ -19,6 +19,7 @@ from mvdist.inference.printed import component_index
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS, pairs_among
 from mvdist.metrics.wild_rows import tamed
+from mvdist.model.agreement import compared_scores
 from mvdist.model.classifier import Classifier
 from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
@@ -52,7 +53,7 @@ def component_figures(
     tested = [list(zip(*(each.tested for each in pair), strict=True)) for pair in by_pair.values()]
     pvalues = np.max(list(map(estimates.component_pvalues, zip(*tested, strict=True))), axis=0)
     measured = [[each.measured for each in pair] for pair in by_pair.values()]
-    trained, training = model.fitted_.pair_correlations(), model.correlations_
+    trained, training = model.fitted_.compared_correlations(), model.correlations_
     # Other methods know each pair's correlations only from a sample of the training rows.
     if trained and model.tags.column_moments:
         training = np.mean([np.abs(trained[pair]) for pair in by_pair], axis=0)
@@ -90,7 +91,7 @@ def _paired_scores(
     The scores are in the order of the `original`'s components, with zeros for any that they lack.
     """
     fitted, block = fold.model.fitted_, fold.rows.block
-    scored, trained = fitted.scorer(fold.rows).scored(block), fitted.pair_correlations()
+    scored, trained = fitted.scorer(fold.rows).scored(block), fitted.compared_correlations()
     confounds = design.batches.columns(block.ids) if design.batches else np.zeros((len(block), 0))
     if fitted.confounds:
         confounds = np.hstack([dense(block.values[fitted.confounds]), confounds])
@@ -104,8 +105,8 @@ def _paired_scores(
             continue
         # Some criteria leave the sign between two views open, so the training rows set it.
         signs = np.where(trained[a, b] < 0, -1, 1) if trained else 1
-        sides = scored.values[a][in_a], scored.values[b][in_b] * signs
-        first, second = tamed(sides[0]) @ counterparts[a], tamed(sides[1]) @ counterparts[b]
+        sides = compared_scores(scored.values, (a, b), (in_a, in_b), fitted.is_joint)
+        first, second = tamed(sides[0]) @ counterparts[a], tamed(sides[1] * signs) @ counterparts[b]
         # Rows that are matched by class have confounds of their own on either side.
         of_both = np.hstack([confounds[in_a], confounds[in_b]])
         scores = PairedScores.of(first, second, units[in_a], of_both)

@@ -22,6 +22,7 @@ from mvdist.inference.resampled_rows import ResampledRows
 from mvdist.inference.statistics import ScoreProduct
 from mvdist.inference.stepdown import Comparison, stepdown_statistics
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
+from mvdist.model.agreement import compared_scores
 from mvdist.model.review.private import order_of_testing
 from mvdist.model.shared_space import SharedSpace
 
@@ -86,14 +87,19 @@ def _scored_part(
     scores = {
         view: with_n_columns(values[:, order], n_components) for view, values in scored.items()
     }
+
+    def standardised(pair: tuple[str, str], sides: tuple[Positions, Positions]) -> list[Array]:
+        compared = compared_scores(scores, pair, sides, model.fitted_.is_joint)
+        return [unit_length(centred(values)) for values in compared]
+
     training, by_pair = rows.linked_pairs(model, parts < part), {}
     for number, (pair, sides) in enumerate(rows.linked_pairs(model, parts == part).items()):
         if pair in training:
             # Some criteria leave the sign between two views open, so the training rows set it.
-            signs = np.sign(np.einsum("nk,nk->k", *_standardised(scores, pair, training[pair])))
-            signed = scores | {pair[1]: scores[pair[1]] * signs}
-            stream = seed, part, number
-            by_pair[pair] = _normal_scores(rows, signed, pair, sides, n_permutations, stream)
+            signs = np.sign(np.einsum("nk,nk->k", *standardised(pair, training[pair])))
+            first, second = standardised(pair, sides)
+            views, stream = [first, second * signs], (seed, part, number)
+            by_pair[pair] = _normal_scores(rows, views, sides, n_permutations, stream)
     if not by_pair:
         return {}
     # A fit that missed a factor at one step must not count it as a further one at the next.
@@ -124,14 +130,12 @@ def _deal_parts(rows: ResampledRows, n_components: int) -> Positions:
 
 def _normal_scores(
     rows: ResampledRows,
-    scores: Mapping[str, Array],
-    pair: tuple[str, str],
+    views: list[Array],
     sides: tuple[Positions, Positions],
     n_permutations: int,
     seed: tuple[int, ...],
 ) -> Array:
     """Return (nulls, components): how these rows' scores agree, standard normal by chance."""
-    views = _standardised(scores, pair, sides)
     # Rows that are matched by class have confounds of their own on either side.
     confounds = orthonormal(np.hstack([rows.layout.confounds[side] for side in sides]))
     by_null = []
@@ -142,9 +146,3 @@ def _normal_scores(
         ranks = stats.rankdata(values.round(9), axis=1)[:, 0]
         by_null.append(stats.norm.ppf((ranks - 0.5) / (1 + n_permutations)))
     return np.array(by_null)
-
-
-def _standardised(
-    scores: Mapping[str, Array], pair: tuple[str, str], sides: tuple[Positions, Positions]
-) -> list[Array]:
-    return [unit_length(centred(scores[v][side])) for v, side in zip(pair, sides, strict=True)]

@@ -1,6 +1,7 @@
 """What a reader must know about the rows and the fit before trusting a test or an interval."""
 
 from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.model.agreement import JOINT_CORRELATIONS
 from mvdist.model.review.cautions import describe_cautions
 from mvdist.model.review.private import private_components
 from mvdist.model.shared_space import SharedSpace
@@ -19,6 +20,8 @@ def _describe_pairs(model: SharedSpace) -> list[str]:
     """Name each component's strongest pair, which the mean over several pairs would hide."""
     if len(model.linked_pairs_) < 2:
         return []
+    if model.fitted_.is_joint:
+        return [JOINT_CORRELATIONS]
     table = model.pair_correlations_.dropna(subset="training")
     linked = table[table.index.droplevel("component").isin(model.linked_pairs_)]
     linked = linked.drop(list(private_components(model.fitted_)), level="component")

@@ -25,7 +25,10 @@ def with_held_out_figures(model: SharedSpace, corpus: Corpus, rows: Block) -> Em
     pairs = list(combinations(fitted.maps, 2))
     by_pair = np.full((len(pairs), fitted.n_components), np.nan)
     for of_pair, pair in zip(by_pair, pairs, strict=True):
-        if (found := held_out_correlations(scorer.only(pair), rows, labels)) is not None:
+        needed = scorer if fitted.is_joint else scorer.only(pair)
+        if (
+            found := held_out_correlations(needed, rows, labels, fitted.is_joint, pair)
+        ) is not None:
             of_pair[:] = found
     if np.isnan(by_pair).all():
         return fitted

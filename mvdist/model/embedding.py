@@ -115,6 +115,15 @@ class Embedding(FittedModel):
         correlations = covariance * np.outer(scales, scales)
         return {(a, b): correlations[of_view[a], of_view[b]] for a, b in product(of_view, repeat=2)}
 
+    @property
+    def is_joint(self) -> bool:
+        """Whether components are judged by all views at once, as `model.agreement` describes."""
+        return False
+
+    def compared_correlations(self) -> dict[tuple[str, str], Array]:
+        """Return each pair's training correlations of its `compared_scores`, or {} if unknown."""
+        return self.pair_correlations()
+
     def has_components(self) -> dict[str, Mask]:
         """Return which components (components,) each view has. By default, that is all of them."""
         return dict.fromkeys(self.maps, np.ones(self.n_components, bool))

@@ -339,7 +339,7 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         if isinstance(name := self._confounds, str) and name in named:
             named[name] = with_indicators(named[name], known[name].column_names if known else ())
         corpus = as_corpus(named, y, groups)
-        if not self.tags.images:
+        if not (self.tags.images or self.tags.stacks):
             refuse_stacks(corpus)
         return self._with_missing_cells(corpus)
 

@@ -41,6 +41,8 @@ class Tags:
         Whether a classifier makes up its classes, so that no labels can train or judge it.
     images : bool
         Whether a view is a stack of images, and not a table.
+    stacks : bool
+        Whether a view may be a stack of matrices as well as a table.
     column_moments : bool
         Whether `_fit` finds the columns' means and their covariances with the scores. If not, the
         first pass also takes the means, and a sample of rows from which to predict a view.
@@ -62,5 +64,6 @@ class Tags:
     needs_labels: bool = False
     invents_classes: bool = False
     images: bool = False
+    stacks: bool = False
     column_moments: bool = False
     declares_problem: bool = False

@@ -167,6 +167,9 @@ def _held_out_by_pair(
     model: SharedSpace, finding: Finding, views: list[str], component: int
 ) -> dict[Any, float]:
     """Return a component's held-out correlation for each pair of views that has one."""
+    if model.fitted_.is_joint:
+        # The panels show two views' scores, whose correlation the finding is not about.
+        return {}
     if finding.pairs is not None:
         # The finding turns a pair that runs backwards, and the panels do not.
         training = training_by_pair(model.fitted_)

@@ -91,6 +91,12 @@ class RidgeValidation(CrossValidator[Settings]):
             self.folds, self._held_out, self.problem, self._criterion, count, self._pairs
         )
 
+    def with_training(self, training: Callable[[FoldSet], Covariance]) -> "RidgeValidation":
+        """Return the validation on the same held-out rows of fits to another kind of covariance."""
+        return RidgeValidation(
+            self.folds, self._held_out, training, self._criterion, self.n_components, self._pairs
+        )
+
     def fold_fits(self, settings: Settings, count: int) -> dict[int, FoldFit]:
         """Return, by fold, the fit of `count` components to the other folds."""
         fits = {}

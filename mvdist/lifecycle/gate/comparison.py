@@ -13,6 +13,7 @@ from mvdist.data.block import Block
 from mvdist.data.hashing import Keys
 from mvdist.metrics.held_out_pairs import Pairs, Scores, pairs_among, usable
 from mvdist.metrics.wild_rows import tamed
+from mvdist.model.agreement import compared_scores
 from mvdist.model.scores import Scorer
 
 # How often noise alone may turn away a candidate that is as good as the current model.
@@ -71,15 +72,31 @@ def shared_scores(
     return _scores(candidate.only(views), rows, new), _scores(current.only(views), rows, old)
 
 
-def held_out_correlations(scorer: Scorer, rows: Block, labels: NDArray[Any] | None) -> Array | None:
-    """Return each component's mean correlation, or None if no pair of views has enough rows."""
+def held_out_correlations(
+    scorer: Scorer,
+    rows: Block,
+    labels: NDArray[Any] | None,
+    is_joint: bool = False,
+    pair: tuple[str, str] | None = None,
+) -> Array | None:
+    """Return each component's correlation in this `pair` of views, or its mean over all pairs.
+
+    It is None if no such pair has enough rows.
+    """
     scores = _scores(scorer, rows, slice(None))
-    pairs = pairs_among(usable(scores), labels)
-    return _correlations(scores, pairs, len(rows))[0][: scorer.n_components] if pairs else None
+    masks = usable(scores)
+    if not (pairs := pairs_among({view: masks[view] for view in pair or masks}, labels)):
+        return None
+    return _correlations(scores, pairs, len(rows), is_joint)[0][: scorer.n_components]
 
 
 def compare_correlations(
-    new: Scores, old: Scores, groups: Keys, tolerance: float, labels: NDArray[Any] | None = None
+    new: Scores,
+    old: Scores,
+    groups: Keys,
+    tolerance: float,
+    labels: NDArray[Any] | None = None,
+    is_joint: bool = False,
 ) -> Comparison | None:
     """Compare mean correlations, or return None if no pair of views has enough rows.
 
@@ -88,8 +105,8 @@ def compare_correlations(
     """
     if not (pairs := pairs_among(usable(old, new), labels)):
         return None
-    candidate, new_influence = _correlations(new, pairs, len(groups))
-    current, old_influence = _correlations(old, pairs, len(groups))
+    candidate, new_influence = _correlations(new, pairs, len(groups), is_joint)
+    current, old_influence = _correlations(old, pairs, len(groups), is_joint)
     used = np.unique(np.concatenate([first for first, _ in pairs.values()]))
     margin = tolerance + _noise_margin(new_influence[used], old_influence[used], groups[used], 0)
     return Comparison(float(candidate.mean()), float(current.mean()), margin, len(used))
@@ -173,15 +190,15 @@ def _scores(scorer: Scorer, rows: Block, components: Any) -> Scores:
     }
 
 
-def _correlations(scores: Scores, pairs: Pairs, n_rows: int) -> tuple[Array, Array]:
+def _correlations(scores: Scores, pairs: Pairs, n_rows: int, is_joint: bool) -> tuple[Array, Array]:
     """Return each component's correlation, and each row's influence on the error of their mean.
 
     Pairs of views are weighted by their rows. Only a correlation's size counts, because some
     criteria leave the sign between two views open.
     """
     weighted, influence = [], np.zeros(n_rows)
-    for (a, b), (in_a, in_b) in pairs.items():
-        first, second = _standardised(scores[a][in_a]), _standardised(scores[b][in_b])
+    for pair, (in_a, in_b) in pairs.items():
+        first, second = map(_standardised, compared_scores(scores, pair, (in_a, in_b), is_joint))
         signed = np.mean(first * second, axis=0)
         weighted.append(np.abs(signed) * len(in_a))
         terms = np.sign(signed) * (first * second - signed * (first**2 + second**2) / 2)

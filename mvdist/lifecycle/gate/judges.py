@@ -133,14 +133,15 @@ class EmbeddingJudge(Judge[Profile]):
         return after_preprocessing(measuring, self.preprocessing)
 
     def metrics(self, held_out: Block) -> dict[str, Any]:
-        correlations = held_out_correlations(self.scorer, held_out, self._labels(held_out))
+        labels, is_joint = self._labels(held_out), self.embedding.is_joint
+        correlations = held_out_correlations(self.scorer, held_out, labels, is_joint)
         return {"correlations": self.embedding.correlations, self.metric: correlations}
 
     def compare(self, current: Self, held_out: Block, tolerance: float) -> Comparison | None:
         matches = np.any(list(self.embedding.counterparts(current.embedding).values()), axis=0)
         new, old = shared_scores(self.scorer, current.scorer, held_out, matches)
         groups, labels = held_out.fold_keys(), self._labels(held_out)
-        return compare_correlations(new, old, groups, tolerance, labels)
+        return compare_correlations(new, old, groups, tolerance, labels, self.embedding.is_joint)
 
     def _labels(self, rows: Block) -> NDArray[Any] | None:
         return rows.labels if self.pairs_by_class else None

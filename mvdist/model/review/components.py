@@ -68,7 +68,8 @@ def _strongest_pairs(fitted: Embedding, pairs: Sequence[Pair]) -> list[ScorePair
     sizes = np.nan_to_num(np.abs([training[pair] for pair in pairs]))
     for component in range(min(fitted.n_components, _EXAMINED_COMPONENTS)):
         # Some methods know each pair's correlation only from a sample, but the mean from all rows.
-        correlation = max(sizes[:, component].max(), abs(fitted.correlations[component]))
+        mean = 0 if fitted.is_joint else abs(fitted.correlations[component])
+        correlation = max(sizes[:, component].max(), mean)
         if correlation >= _WEAKEST:
             found.append(
                 ScorePair(component, pairs[int(sizes[:, component].argmax())], correlation)

@@ -23,7 +23,7 @@ def training_by_pair(fitted: Embedding) -> dict[Pair, Array]:
 
 def pair_table(fitted: Embedding, held_out: HeldOut) -> pd.DataFrame:
     """Return the `training` and `held_out` correlations, by `first`, `second` and `component`."""
-    training = training_by_pair(fitted)
+    training = fitted.compared_correlations() if fitted.is_joint else training_by_pair(fitted)
     rows = [(*pair, number + 1) for pair in training for number in range(fitted.n_components)]
     index = pd.MultiIndex.from_tuples(rows, names=["first", "second", "component"])
     by_pair = held_out.by_pair if len(training) > 1 else held_out.correlations

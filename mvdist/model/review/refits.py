@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import clone
 
-from mvdist.arrays import Array, Positions, dense
+from mvdist.arrays import Array, dense
 from mvdist.compute.products import centred_products
 from mvdist.design.study import StudyDesign
 from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.errors import InputError, quietly
 from mvdist.linalg.confounds import Regression
+from mvdist.model.agreement import compared_scores
 from mvdist.model.embedding import Embedding
 from mvdist.model.review.held_out import HeldOut
 from mvdist.model.review.pairs import Pair
@@ -128,24 +129,24 @@ def _pair_correlations(
                 np.nan_to_num(model.correlations(RowsInMemory(rows.block, views))) @ order
             )
             continue
-        parts = [scored.values[view] for view in pair]
-        parts += [np.hstack(removed)] if removed else []
-        has_both = scored.present[pair[0]] & scored.present[pair[1]]
-        if (found := _partial_correlations(parts, np.flatnonzero(has_both))) is None:
+        both = np.flatnonzero(scored.present[pair[0]] & scored.present[pair[1]])
+        parts = list(compared_scores(scored.values, pair, (both, both), original.is_joint))
+        parts += [np.hstack(removed)[both]] if removed else []
+        if (found := _partial_correlations(parts)) is None:
             correlations[:] = np.nan
         else:
             correlations[:] = np.nan_to_num(found) @ order
     return by_pair
 
 
-def _partial_correlations(parts: list[Array], rows: Positions) -> Array | None:
+def _partial_correlations(parts: list[Array]) -> Array | None:
     """Correlate two views' scores, less any third part: a batch may be new to the refit."""
-    if len(rows) < _FEWEST_ROWS:
+    if (n_rows := len(parts[0])) < _FEWEST_ROWS:
         return None
-    covariance = centred_products(parts, rows).covariance([part.shape[1] for part in parts])
+    covariance = centred_products(parts).covariance([part.shape[1] for part in parts])
     if len(parts) > 2:
         regression = Regression.on_last_view(covariance)
-        if len(rows) - regression.rank < _FEWEST_ROWS:
+        if n_rows - regression.rank < _FEWEST_ROWS:
             return None
         covariance = regression.residual(covariance)
     return covariance.correlations()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mvdist.arrays import Array
+from mvdist.model.agreement import JOINT_CORRELATIONS
 from mvdist.model.display import fit_notes, notes_as_html
 from mvdist.model.review.private import describe_private
 
@@ -32,6 +33,8 @@ class Summary(pd.DataFrame):
 def notes_on(model: "Interpretable") -> list[str]:
     """Return sentences on what ties the rows together, and on the components."""
     notes = fit_notes(model.fitted_)
+    if model.fitted_.is_joint:
+        notes.append(JOINT_CORRELATIONS)
     if model.fitted_.details.get("more_would_hold"):
         notes.append(
             "More components would hold on held-out rows; n_components='auto' (-k auto) keeps all "
