@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from mvdist.methods.hashing.cross_modal_hashing import CrossModalHashing
     from mvdist.methods.kernel.kernel_cca import KernelCCA
     from mvdist.methods.latent.bayesian_cca import BayesianCCA
+    from mvdist.methods.latent.mixture_cca import MixtureCCA
     from mvdist.methods.latent.probabilistic_cca import ProbabilisticCCA
     from mvdist.methods.latent.robust_cca import RobustCCA
     from mvdist.methods.linear.cca import CCA
@@ -165,6 +166,7 @@ __all__ = [
     "KernelCCA",
     "KernelLDA",
     "MemoryBudgetError",
+    "MixtureCCA",
     "MultiviewSpectralClustering",
     "MvdistError",
     "MvdistWarning",

@@ -20,6 +20,7 @@ SHARED_SPACES = {
     "ProbabilisticCCA": "mvdist.methods.latent.probabilistic_cca",
     "RobustCCA": "mvdist.methods.latent.robust_cca",
     "BayesianCCA": "mvdist.methods.latent.bayesian_cca",
+    "MixtureCCA": "mvdist.methods.latent.mixture_cca",
     "GroupFactorAnalysis": "mvdist.methods.factor_analysis.group_factor_analysis",
     "ClusterCCA": "mvdist.methods.clustering.cluster_cca",
     "CCAClustering": "mvdist.methods.clustering.cca_clustering",

@@ -35,6 +35,8 @@ from mvdist.lifecycle.survey import Survey, row_keys
 from mvdist.methods.factor_analysis.posterior import Loadings
 from mvdist.methods.factor_analysis.rows import Centring, Standardiser, SumFactors
 from mvdist.methods.latent.density import Density
+from mvdist.methods.latent.like_outliers import LikeOutliers
+from mvdist.methods.latent.mixture import ByCluster, Mixture
 from mvdist.methods.latent.reweighted import Reweighted
 from mvdist.methods.networks.counting import Extremes, LabelledRanks
 from mvdist.methods.networks.patch_moments import PatchMoments
@@ -159,6 +161,12 @@ REDUCTIONS = {
     "column products": ColumnProducts(SCORES, "a", 3),
     "score products": ScoreProducts(SCORES, 2),
     "reweighted": Reweighted(WIDTHS, (), DENSITY, 4, (2, 4)),
+    "reweighted without like outliers": Reweighted(
+        WIDTHS, (), DENSITY, 4, (2, 4), like_outliers=LikeOutliers(SMALL.maps, SMALL.maps)
+    ),
+    "by cluster": ByCluster(
+        SMALL.maps, Mixture(np.ones(3) / 3, np.eye(2, 4), np.array([np.eye(4)] * 2), (0, 0), 4)
+    ),
     "class counts": ClassCounts(list(WIDTHS)),
     "class moments": ClassMoments(WIDTHS, [1, "x"], np.array([[2.0, 3], [1, 5]])),
     "fingerprints": Fingerprinting(JointMoments(WIDTHS)),

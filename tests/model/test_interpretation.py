@@ -17,7 +17,7 @@ from tests.support.shared_spaces import X, Y, fitted
 from tests.support.views import framed, linked_views
 
 # Their summaries are not of the columns, or not of plain rows.
-NEED_ROWS = {"KernelCCA", "RobustCCA", "ClusterCCA", "EmbeddingAdapter"}
+NEED_ROWS = {"KernelCCA", "RobustCCA", "MixtureCCA", "ClusterCCA", "EmbeddingAdapter"}
 
 
 def pearson(columns, scores):

@@ -13,6 +13,7 @@ LABELS = (X[:, 0] > 0) + 2 * (Y[:, 1] > 0)
 QUICK = {
     "KernelCCA": {"n_landmarks": 20, "gamma": 0.1},
     "BayesianCCA": {"n_components": 2, "tol": 1e-4},
+    "MixtureCCA": {"n_clusters": 1, "n_components": 2, "tol": 1e-2},
     # Each still leaves something to the held-out rows.
     "RGCCA": {"shrinkage": 0.1},
     "SparseCCA": {"penalty": [0.8, "auto"], "scale": True},

@@ -1,20 +1,25 @@
 """What the latent models share once fitted: the posterior of z, and the likelihood of rows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter, methodcaller
 from typing import Any, Self
 
-from mvdist.arrays import Array
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mvdist.arrays import Array, Positions
+from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
 from mvdist.features.preprocessing import Preprocessing
 from mvdist.methods.latent.density import Density, RowPosteriors
 from mvdist.model.embedding import Embedding
 from mvdist.model.row_results import row_results
-from mvdist.model.scores import Scorer
 from mvdist.model.shared_space import SharedSpace
+
+NO_COMPONENT = "the rows support no shared component, so the scores have no columns"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,6 +36,43 @@ class LatentEmbedding(Embedding):
             density=replace(self.density, loadings=after_map),
             loadings={view: loadings * signs for view, loadings in self.loadings.items()},
         )
+
+
+class PrunedSpace(SharedSpace):
+    """Base of the models that keep only the components which the rows support, and maybe none."""
+
+    def correlations(self, views: Views) -> Array:
+        """Correlate the views' scores on these rows, in one pass.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them.
+
+        Returns
+        -------
+        array (components,)
+            Pearson correlations. It is empty if the model has no component.
+        """
+        return super().correlations(views) if getattr(self, "n_components_", 1) else np.zeros(0)
+
+    def score(self, views: Views, y: object = None) -> float:
+        """Return the mean of `correlations(views)`.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            It is 0 if the model has no component.
+        """
+        correlations = self.correlations(views)
+        return float(correlations.sum() / max(1, len(correlations)))
 
 
 class LatentSpace(SharedSpace):
@@ -98,16 +140,48 @@ class LatentSpace(SharedSpace):
         result: Callable[[RowPosteriors], Array],
         row_shape: tuple[int, ...] = (),
     ) -> Any:
-        corpus = self._new_corpus(views)
-        density = self.fitted_.density
-        scorer = Scorer.matching(density.maps, self.views_, corpus, density.confounding)
-        matched = replace(density, maps=scorer.maps, confounding=scorer.confounding)
-        steps = self.fitted_.preprocessing_for(corpus)
-        of_block = partial(steps.by_slices, partial(_result, matched, result, steps))
-        return row_results(views, corpus, scorer.views, of_block, row_shape)
+        return results_by_row(
+            self, views, partial(_result, self.fitted_.density, result), row_shape
+        )
 
 
-def _result(
-    density: Density, result: Callable[[RowPosteriors], Array], steps: Preprocessing, block: Block
-) -> Array:
-    return result(density.of_rows(steps.applied(block)))
+def results_by_row(
+    model: SharedSpace,
+    views: Views,
+    of_block: Callable[[Block], NDArray[Any]],
+    row_shape: tuple[int, ...] = (),
+    dtype: DTypeLike = np.float64,
+) -> Any:
+    """Return a function's result for each new row, in the kind of container that the rows came in.
+
+    `of_block` gets blocks of the model's views that are given, in the form in which it was fitted.
+    """
+    corpus = model.fitted_.as_corpus(views)
+    return row_results(views, corpus, *as_fitted(model.fitted_, corpus, of_block), row_shape, dtype)
+
+
+def as_fitted(
+    fitted: Embedding, corpus: Corpus, of_block: Callable[[Block], NDArray[Any]]
+) -> tuple[list[str], Callable[[Block], NDArray[Any]]]:
+    """Return the views to read, and `of_block` after the preprocessing and order of the fit."""
+    scorer = fitted.scorer(corpus)
+    orders = {view: fitted.views[view].order_of(corpus.views[view], view) for view in scorer.views}
+    steps = scorer.preprocessing
+    return scorer.views, partial(steps.by_slices, partial(_in_order, of_block, steps, orders))
+
+
+def _in_order(
+    of_block: Callable[[Block], NDArray[Any]],
+    steps: Preprocessing,
+    orders: Mapping[str, Positions | None],
+    block: Block,
+) -> NDArray[Any]:
+    values = {
+        view: rows if orders[view] is None else rows[:, orders[view]]
+        for view, rows in steps.applied(block).values.items()
+    }
+    return of_block(replace(block, values=values))
+
+
+def _result(density: Density, result: Callable[[RowPosteriors], Array], block: Block) -> Array:
+    return result(density.of_rows(block))

@@ -1,53 +1,65 @@
 """Variational Bayesian canonical correlation analysis."""
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
-from mvdist.arrays import Array
-from mvdist.data.inputs import Views
+from mvdist.arrays import dense
+from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
-from mvdist.fitting.fold_moments import fold_moments
+from mvdist.features.maps import Projection
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.convergence import warn_unconverged
 from mvdist.linalg.decompositions import svdvals
-from mvdist.linalg.moments import Moments
-from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
-from mvdist.methods.latent.em import maximum_likelihood
-from mvdist.methods.latent.factors import canonical
+from mvdist.linalg.moments import Moments, total
+from mvdist.methods.latent.base import NO_COMPONENT, LatentEmbedding, LatentSpace, PrunedSpace
+from mvdist.methods.latent.component_count import (
+    n_beyond_chance,
+    n_held_in_folds,
+    n_shared_in_sample,
+    units_of,
+)
 from mvdist.methods.latent.fitting import (
     checked_whitening,
     latent_embedding,
     pattern_widths,
     require_room,
+    with_confounds_last,
     with_correlations,
 )
-from mvdist.methods.latent.held_out import choose_held_out, pattern_folds, stand_in
-from mvdist.methods.latent.variational import n_beyond_chance, variational_steps
+from mvdist.methods.latent.held_out import (
+    all_patterns,
+    choose_held_out,
+    patterns_by_fold,
+    stand_in,
+)
+from mvdist.methods.latent.variational import posterior_means
 from mvdist.methods.latent.whitened import WhitenedViews, regress
 from mvdist.model.complete_rows import report_complete_rows, require_complete_rows
 from mvdist.model.parameters import count_or_auto, stopping_rule, true_or_false
 from mvdist.model.preprocess import Preprocess
 from mvdist.model.tags import Tags
+from mvdist.reductions.combined import Together
+from mvdist.reductions.folds import Folds
+from mvdist.reductions.samples import RowSample
+from mvdist.reductions.training_notes import sample_size
 
 _Settings = tuple[int | None, float, int]
-# A component that the prior has pruned correlates far less than chance, which is 1 / √rows.
-_PRUNED = 0.1
 # The pattern of both views and the confounds.
 _COMPLETE = (0, 1, 2)
 
 
-class BayesianCCA(LatentSpace):
+class BayesianCCA(PrunedSpace, LatentSpace):
     """Probabilistic CCA of two views that finds the number of components.
 
     z ~ N(0, I) and x_v | z ~ N(A_v z + μ_v, Ψ_v). Each column of A_v has a Gaussian prior whose
     precision is learnt too, and can prune it (Wang, "Variational Bayesian approach to canonical
     correlation analysis", 2007). Unlike the paper it starts from only the canonical pairs that
-    correlate beyond chance, and its priors are on the whitened views, so that no change of units
-    or basis changes the result. It takes one pass and holds the joint covariance. It needs more
-    complete rows than the views' ranks add up to.
+    correlate beyond chance, even if rows are heavy-tailed or repeat. Its priors are on the whitened
+    views, so that no change of units or basis changes the result. It takes one pass, and holds five
+    folds' joint covariances and a sample. It needs more complete rows than the views' ranks add up
+    to.
 
     Parameters
     ----------
@@ -119,39 +131,6 @@ class BayesianCCA(LatentSpace):
         self.confounds = confounds
         self.partial_rows = partial_rows
 
-    def correlations(self, views: Views) -> Array:
-        """Correlate the views' scores on these rows, in one pass.
-
-        Parameters
-        ----------
-        views : Corpus, list or dict
-            Both views, with the confounds if the model has them.
-
-        Returns
-        -------
-        array (components,)
-            Pearson correlations. It is empty if the model has no component.
-        """
-        return super().correlations(views) if getattr(self, "n_components_", 1) else np.zeros(0)
-
-    def score(self, views: Views, y: object = None) -> float:
-        """Return the mean of `correlations(views)`.
-
-        Parameters
-        ----------
-        views : Corpus, list or dict
-            Both views, with the confounds if the model has them.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        float
-            It is 0 if the model has no component.
-        """
-        correlations = self.correlations(views)
-        return float(correlations.sum() / max(1, len(correlations)))
-
     def _settings(self, passes: PassRunner) -> _Settings:
         require_room(passes, by_pattern=true_or_false("partial_rows", self.partial_rows))
         return count_or_auto("n_components", self.n_components), *stopping_rule(self)
@@ -160,44 +139,55 @@ class BayesianCCA(LatentSpace):
         most, tolerance, max_iter = settings
         # The priors decide on the components, so the stand-in only chooses how to predict.
         objective = stand_in(passes, 1)
-        if self.partial_rows or objective.holds_out:
-            patterns, folds = pattern_folds(passes, objective)
-        else:
-            patterns, folds = {_COMPLETE: fold_moments(passes, None).moments}, None
+        size, row_bytes = sample_size(passes.all_views)
+        sampling = RowSample(passes.all_widths, size, 0, row_bytes)
+        both = Together({"folds": patterns_by_fold(passes, objective.seed), "sample": sampling})
+        summary = passes.run(both, "Covariances")
+        folds, sample = summary["folds"], summary["sample"].rows
+        require_complete_rows(len(sample), passes)
+        patterns = all_patterns(folds, passes)
         patterns = {p: patterns[p] for p in patterns if self.partial_rows or p == _COMPLETE}
-        require_complete_rows(patterns.get(_COMPLETE, Moments()).n_rows, passes)
         with threads_for(max(passes.widths.values())):
             views = checked_whitening(passes, patterns)
             # Left to the priors, chance components would take a number of steps that grows with
             # the rows, and with under about six rows a column they would stay.
-            count = _n_supported(patterns[_COMPLETE], pattern_widths(passes), most)
-            start = maximum_likelihood(views, count, tolerance, max_iter).factors
-            bounds = [-np.inf]
-            for factors, bound in islice(variational_steps(views, start), max_iter):  # noqa: B007
-                bounds.append(bound)
-                if bound - bounds[-2] <= tolerance * views.n_rows:
-                    break
-            else:
-                warn_unconverged("BayesianCCA", max_iter)
-            factors, strengths = canonical(factors)
-            factors = factors.times(np.eye(count)[:, strengths > _PRUNED / np.sqrt(views.n_rows)])
+            count = _n_supported(passes, folds, sample, most)
+            factors, bounds, converged = posterior_means(views, count, tolerance, max_iter)
             embedding = with_correlations(latent_embedding(passes, views, factors), patterns)
+        if not converged:
+            warn_unconverged("BayesianCCA", max_iter)
         report_complete_rows(views.n_rows, passes)
         if not embedding.n_components:
-            warn("the rows support no shared component, so the scores have no columns")
-        else:
+            warn(NO_COMPONENT)
+        elif objective.holds_out:
             objective = replace(objective, n_components=embedding.n_components)
             embedding = choose_held_out(passes, objective, folds).added_to(embedding)
-        lower_bounds = np.array(bounds[1:]) - views.log_volume
+        lower_bounds = np.array(bounds) - views.log_volume
         return embedding.with_details(
             lower_bound=float(lower_bounds[-1]), lower_bounds=lower_bounds, n_iter=len(lower_bounds)
         )
 
 
-def _n_supported(complete: Moments, widths: list[int], most: int | None) -> int:
+def _n_supported(passes: PassRunner, folds: Folds, sample: Block, most: int | None) -> int:
     """How many canonical pairs of the complete rows correlate beyond chance, up to `most`."""
+    widths = pattern_widths(passes)
+    by_fold = [with_confounds_last(part, passes).get(_COMPLETE, Moments()) for part in folds.parts]
+    complete = total(by_fold)
     views = WhitenedViews.of({_COMPLETE: complete}, widths)
     correlations = svdvals(views.products(0, 1) / views.n_rows)[:most]
     # Each confound takes one row's worth of freedom from the residuals.
     n_confounds = regress(complete, widths[:-1])[0].rank
-    return n_beyond_chance(correlations, views.ranks, views.n_rows - n_confounds)
+    if not (count := n_beyond_chance(correlations, views.ranks, views.n_rows - n_confounds)):
+        return 0
+    residuals = []
+    for view, frame in zip(passes.views, views.frames, strict=True):
+        rows = np.asarray(dense(sample.values[view]), np.float64) - frame.mean
+        if passes.confounds:
+            rows -= Projection(views.confound_mean, frame.slopes)(sample.values[passes.confounds])
+        residuals.append(rows @ frame.axes)
+    units = units_of(sample, list(passes.views), passes.design)
+    confirmed = n_shared_in_sample(residuals, units, n_confounds=n_confounds)
+    # Faint components show only in all the rows.
+    if confirmed < count and len(sample) < complete.n_rows:
+        confirmed = max(confirmed, n_held_in_folds(by_fold, widths[:-1], count))
+    return min(count, confirmed)

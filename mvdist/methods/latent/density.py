@@ -75,8 +75,9 @@ class Density:
         """Evaluate each row on the views that it has."""
         mean = np.full((len(block), self.n_components), np.nan)
         distance, rank, log_determinant = np.full((3, len(block)), np.nan)
-        mapped = Scorer(self.maps, self.confounding).scored(block)
-        for views, rows in patterns_in(mapped, list(self.maps)):
+        given = [view for view in self.maps if view in block.values]
+        mapped = Scorer(self.maps, self.confounding).only(given).scored(block)
+        for views, rows in patterns_in(mapped, given):
             white, covariance = mapped.take(rows).values, self.posterior_covariance(views)
             mean[rows] = z = sum(white[view] @ self.loadings[view] for view in views) @ covariance
             # As residuals, so that a faint noise cancels no digits.

@@ -25,6 +25,10 @@ from mvdist.methods.latent.base import LatentEmbedding
 from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.factors import Factors, canonical
 from mvdist.methods.latent.whitened import WhitenedViews, regress
+from mvdist.model.embedding import Embedding
+from mvdist.model.scores import Scorer
+from mvdist.reductions.combined import After
+from mvdist.reductions.moments import JointMoments
 from mvdist.reductions.presence import ByPattern, ByPresence, FilledMoments
 
 # The moments, the frames, and the models and their steps.
@@ -160,6 +164,15 @@ def with_correlations(embedding: LatentEmbedding, patterns: ByPattern) -> Latent
             for v, view in enumerate(weights)
         },
     )
+
+
+def score_correlations(passes: PassRunner, embedding: Embedding) -> Array:
+    """Return the Pearson correlations (components,) of the training scores, in a pass."""
+    if not (count := embedding.n_components):
+        return np.zeros(0)
+    scorer = Scorer(embedding.maps, embedding.confounding)
+    scoring = After(JointMoments(dict.fromkeys(passes.views, count)), scorer.scored)
+    return passes.uncached().run(scoring, "Scoring").covariance([count, count]).correlations()
 
 
 def _projections(

@@ -7,6 +7,7 @@ maximum of the likelihood, and it needs no EM.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 from mvdist.engine.memory import require_local_memory, summary_budget
@@ -19,6 +20,7 @@ from mvdist.linalg.criteria import maxvar, sum_of_covariances
 from mvdist.methods.latent.base import LatentEmbedding
 from mvdist.methods.latent.fitting import pattern_moments, with_confounds_last
 from mvdist.reductions.folds import N_FOLDS, Folds
+from mvdist.reductions.group_by import merge_by_key
 from mvdist.reductions.presence import ByPattern, ByPresence, PartialRowsByFold
 
 
@@ -34,14 +36,24 @@ def pattern_folds(passes: PassRunner, objective: Objective) -> tuple[ByPattern, 
     """Return `pattern_moments` and, from the same pass, each fold's if the objective needs them."""
     if objective.fold_seed is None:
         return pattern_moments(passes), None
+    folds = passes.run(patterns_by_fold(passes, objective.seed), "Covariances")
+    return all_patterns(folds, passes), folds
+
+
+def patterns_by_fold(passes: PassRunner, seed: int) -> PartialRowsByFold:
+    """Return the reduction that gives each fold's moments by pattern, if there is room for it."""
     n_confounds = int(passes.confounds is not None)
     by_presence = ByPresence(passes.all_widths, 1 + n_confounds, summary_budget())
     by_fold = PartialRowsByFold(
-        by_presence, objective.seed, N_FOLDS, passes.confounds, fewest=2 + n_confounds
+        by_presence, seed, N_FOLDS, passes.confounds, fewest=2 + n_confounds
     )
     require_local_memory(4 * by_fold.summary_bytes)
-    folds = passes.run(by_fold, "Covariances")
-    return with_confounds_last(reduce(by_presence.merge, folds.parts), passes), folds
+    return by_fold
+
+
+def all_patterns(folds: Folds, passes: PassRunner) -> ByPattern:
+    """Return what `pattern_moments` would, from the summary of `patterns_by_fold`."""
+    return with_confounds_last(reduce(partial(merge_by_key, merge=add), folds.parts), passes)
 
 
 class HeldOutChoice(NamedTuple):

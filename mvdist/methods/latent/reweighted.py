@@ -13,6 +13,7 @@ from mvdist.data.patterns import patterns_in
 from mvdist.errors import InputError
 from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.methods.latent.density import Density
+from mvdist.methods.latent.like_outliers import LikeOutliers
 from mvdist.records import storable
 from mvdist.reductions.group_by import merge_by_key
 from mvdist.reductions.presence import ByPattern
@@ -25,11 +26,15 @@ _NEGLIGIBLE_WEIGHT = 0.01
 @storable("weighted_sums")
 @dataclass(frozen=True)
 class WeightedSums:
-    """The weighted moments, how many rows hardly count, and a likelihood for each of `tried`."""
+    """The weighted moments, and a likelihood for each of the degrees tried.
+
+    `n_negligible` of those rows hardly count, and `n_like_outliers` more were left out.
+    """
 
     patterns: ByPattern
     n_negligible: int
     log_likelihoods: Array
+    n_like_outliers: int = 0
 
 
 @storable("reweighted")
@@ -37,8 +42,8 @@ class WeightedSums:
 class Reweighted:
     """Weighs the rows by the density with these `degrees` of freedom, and tries other degrees.
 
-    Rows count if they have the `required` views and one of the density's. None weighs more than
-    `most_weight`.
+    Rows count if they have the `required` views and one of the density's, and are none of the
+    `like_outliers`. None weighs more than `most_weight`.
     """
 
     widths: Mapping[str, int]
@@ -47,6 +52,7 @@ class Reweighted:
     degrees: float
     tried: tuple[float, ...]
     most_weight: float = np.inf
+    like_outliers: LikeOutliers | None = None
 
     @property
     def summary_bytes(self) -> int:
@@ -74,14 +80,19 @@ class Reweighted:
             merge_by_key(first.patterns, second.patterns, add),
             first.n_negligible + second.n_negligible,
             first.log_likelihoods + second.log_likelihoods,
+            first.n_like_outliers + second.n_like_outliers,
         )
 
     def _of_slice(self, block: Block, views: list[str]) -> WeightedSums:
-        posteriors = self.density.of_rows(block)
+        kept = block.take(~self.like_outliers.among(block)) if self.like_outliers else block
+        if not len(kept):
+            return WeightedSums({}, 0, np.zeros(len(self.tried)), len(block))
+        posteriors = self.density.of_rows(kept)
         weights = np.minimum(posteriors.weights(self.degrees), self.most_weight)
-        moments = centred_products([dense(block.values[view]) for view in views], weights=weights)
+        moments = centred_products([dense(kept.values[view]) for view in views], weights=weights)
         return WeightedSums(
             {tuple(map(list(self.widths).index, views)): moments},
             int(np.count_nonzero(weights < _NEGLIGIBLE_WEIGHT)),
             np.array([posteriors.log_likelihood(degrees).sum() for degrees in self.tried]),
+            len(block) - len(kept),
         )

@@ -3,23 +3,29 @@
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from mvdist.data.inputs import Views
 from mvdist.engine.runner import PassRunner
+from mvdist.errors import warn
 from mvdist.fitting.correlation import report_components
 from mvdist.linalg.convergence import warn_unconverged
-from mvdist.methods.latent.base import LatentEmbedding, LatentSpace
-from mvdist.methods.latent.fitting import density_of, latent_embedding, require_room
+from mvdist.methods.latent.base import LatentEmbedding, LatentSpace, results_by_row
+from mvdist.methods.latent.fitting import (
+    density_of,
+    latent_embedding,
+    require_room,
+    score_correlations,
+)
 from mvdist.methods.latent.held_out import HeldOutChoice, choose_held_out, pattern_folds, stand_in
+from mvdist.methods.latent.medians import Start
 from mvdist.methods.latent.student import (
-    Start,
     Step,
     StudentSettings,
     robust_start,
+    row_weights,
     student_steps,
     warn_of_followed_outliers,
     without_outliers,
@@ -32,10 +38,7 @@ from mvdist.model.parameters import (
     true_or_false,
 )
 from mvdist.model.preprocess import Preprocess
-from mvdist.model.scores import Scorer
 from mvdist.model.tags import Tags
-from mvdist.reductions.combined import After
-from mvdist.reductions.moments import JointMoments
 from mvdist.selection.components import FIRST_COMPONENTS
 
 
@@ -45,8 +48,10 @@ class RobustCCA(LatentSpace):
     The views together follow a t density with nu degrees of freedom, whose scale matrix is that of
     x_v = A_v z + μ_v + noise (Archambeau, Delannay and Verleysen, "Robust probabilistic
     projections", 2006). A row at a squared Mahalanobis distance δ in D dimensions weighs
-    (nu + D) / (nu + δ). EM takes a pass a step and three more in all, and holds the joint
-    covariance. It needs more complete rows than the views' ranks add up to.
+    (nu + D) / (nu + δ). That alone would follow a group of outliers that are alike, so a
+    high-breakdown estimate on a sample finds such groups first, and they are left out with a
+    warning. EM takes a pass a step and three more in all, and holds the joint covariance. It needs
+    more complete rows than the views' ranks add up to.
 
     Parameters
     ----------
@@ -85,7 +90,9 @@ class RobustCCA(LatentSpace):
     degrees_of_freedom_ : float
         As given or found.
     log_likelihood_ : float
-        Of all training rows together. `log_likelihoods_` has it after each step.
+        Of all training rows but the like outliers. `log_likelihoods_` has it after each step.
+    n_like_outliers_ : int
+        How many rows were left out as like outliers. `row_weights` gives them 0.
     n_iter_ : int
         How many steps there were.
 
@@ -139,9 +146,9 @@ class RobustCCA(LatentSpace):
             NaN for a row without a view. DataFrames give a Series by id, and a corpus, Dask array
             or Zarr array a Dask array.
         """
-        return self._of_rows(
-            views, methodcaller("weights", self.fitted_.details["degrees_of_freedom"])
-        )
+        density, details = self.fitted_.density, self.fitted_.details
+        degrees, like_outliers = details["degrees_of_freedom"], details.get("like_outliers")
+        return results_by_row(self, views, partial(row_weights, density, degrees, like_outliers))
 
     def _settings(self, passes: PassRunner) -> StudentSettings:
         partial_rows = true_or_false("partial_rows", self.partial_rows)
@@ -158,7 +165,7 @@ class RobustCCA(LatentSpace):
     def _fit(self, passes: PassRunner, settings: StudentSettings) -> LatentEmbedding:
         start = robust_start(passes, settings)
         step, history = _maximise(passes, start, settings)
-        choice = _choose_without_outliers(passes, step, settings)
+        choice = _choose_without_outliers(passes, start, step, settings)
         if choice.n_components != settings.n_components:
             settings = settings._replace(n_components=choice.n_components)
             step, history = _maximise(passes, start, settings)
@@ -166,12 +173,16 @@ class RobustCCA(LatentSpace):
         warn_of_followed_outliers(start, embedding, step.degrees)
         count = embedding.n_components
         report_components(count, settings.n_components, passes.views, step.views.ranks)
-        report_complete_rows(step.views.n_rows, passes)
-
-        scorer = Scorer(embedding.maps, embedding.confounding)
-        scoring = After(JointMoments(dict.fromkeys(passes.views, count)), scorer.scored)
-        scores = passes.uncached().run(scoring, "Scoring").covariance([count, count])
-        return replace(embedding, correlations=scores.correlations()).with_details(
+        report_complete_rows(step.views.n_rows + step.n_like_outliers, passes)
+        if start.like_outliers:
+            embedding = embedding.with_details(like_outliers=start.like_outliers)
+            warn(
+                f"left out {step.n_like_outliers:,} rows that lie far from the rest and are alike, "
+                "to which row_weights gives 0; look for a code for missing values, a faulty batch "
+                "or a small cluster"
+            )
+        return replace(embedding, correlations=score_correlations(passes, embedding)).with_details(
+            n_like_outliers=step.n_like_outliers,
             degrees_of_freedom=step.degrees,
             log_likelihood=step.log_likelihood,
             log_likelihoods=np.array(history),
@@ -194,12 +205,13 @@ def _maximise(
 
 
 def _choose_without_outliers(
-    passes: PassRunner, step: Step, settings: StudentSettings
+    passes: PassRunner, start: Start, step: Step, settings: StudentSettings
 ) -> HeldOutChoice:
     """The CCA that stands in for the model is not robust, so it must not see the outliers."""
     objective = stand_in(passes, None if settings.finds_components else settings.n_components)
     if objective.fold_seed is None:
         return choose_held_out(passes, objective, None)
-    inliers = partial(without_outliers, density_of(passes, step.views, step.factors), step.degrees)
-    passes = passes.uncached().changed(inliers, passes.all_views)
+    density = density_of(passes, step.views, step.factors)
+    weights = partial(row_weights, density, step.degrees, start.like_outliers)
+    passes = passes.uncached().changed(partial(without_outliers, weights), passes.all_views)
     return choose_held_out(passes, objective, pattern_folds(passes, objective)[1])

@@ -1,21 +1,18 @@
 """EM for a Student-t model: a pass weighs the rows, and the Gaussian model is fitted to them."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from mvdist.arrays import Array, dense, reciprocal
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.features.maps import Confounding, Projection
-from mvdist.fitting.degeneracy import refuse_constant_views
+from mvdist.features.maps import Projection
 from mvdist.linalg.blas import threads_for
-from mvdist.linalg.confounds import EXPLAINED
-from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.overlaps import columns_of, marginal
 from mvdist.methods.latent.base import LatentEmbedding
 from mvdist.methods.latent.density import Density
@@ -27,11 +24,11 @@ from mvdist.methods.latent.fitting import (
     pattern_widths,
     with_confounds_last,
 )
+from mvdist.methods.latent.like_outliers import LikeOutliers, find_like_outliers
+from mvdist.methods.latent.medians import Start, around_medians, sampled_start
 from mvdist.methods.latent.reweighted import Reweighted, WeightedSums
 from mvdist.methods.latent.whitened import WhitenedViews, regress
-from mvdist.model.complete_rows import require_complete_rows
 from mvdist.reductions.presence import ByPattern
-from mvdist.reductions.samples import RowSample
 
 _SAMPLE_ROWS = 2000
 _FIRST_DEGREES = 4.0
@@ -67,34 +64,38 @@ class Step(NamedTuple):
     factors: Factors
     degrees: float
     log_likelihood: float
-
-
-class Start(NamedTuple):
-    """Sampled rows, a density around their medians, and each view's median absolute deviations.
-
-    With confounds, all are of the residuals under each view's `slopes`.
-    """
-
-    sample: Block
-    density: Density
-    spreads: list[Array]
-    slopes: Sequence[Array] = ()
+    n_like_outliers: int
 
 
 def robust_start(passes: PassRunner, settings: StudentSettings) -> Start:
-    """Start from a sample of complete rows, and regress on any confounds.
+    """Start from a sample of complete rows, less any confounds' part and any like outliers."""
+    start = _regressed(passes, settings, sampled_start(passes, _SAMPLE_ROWS, 0))
+    sample, density = start.sample, start.density
+    scaling = cast(Mapping[str, Projection], density.maps)
+    degrees = settings.degrees or _FIRST_DEGREES
+    with threads_for(sum(passes.widths.values())):
+        found = find_like_outliers(sample, scaling, density.confounding, degrees)
+    if found is None:
+        return start
+    start = around_medians(passes, sample.take(~found.among(sample)), start.slopes)
+    return _regressed(passes, settings, start._replace(like_outliers=found))
+
+
+def whitened_sample(passes: PassRunner, start: Start) -> WhitenedViews:
+    """Whiten the sampled rows, in which those far from the medians hardly count."""
+    weighing = Reweighted(passes.all_widths, (), start.density, _FIRST_DEGREES, ())
+    return checked_whitening(passes, _normalised(weighing.summarise(start.sample), passes))
+
+
+def _regressed(passes: PassRunner, settings: StudentSettings, start: Start) -> Start:
+    """Return the start with the slopes on any confounds.
 
     EM must not fit those slopes: in a small batch it would close in on one row, and take the others
     for outliers. They are least squares instead, in which only gross outliers lose weight.
     """
-    sampling = RowSample(passes.all_widths, min(_SAMPLE_ROWS, passes.n_rows), 0)
-    sample = passes.run(sampling, "Sampling").rows
-    require_complete_rows(len(sample), passes)
-    start, previous = _around_medians(passes, sample), 0.0
-    if len(sample) < _SAMPLE_ROWS:
-        refuse_constant_views(passes.views, start.spreads)
+    previous, left_out = 0.0, start.like_outliers
     for iteration in range(_MOST_REGRESSIONS if passes.confounds else 0):
-        weighing = replace(_weighing(passes, settings, start.density), most_weight=_STILL_COUNTS)
+        weighing = replace(_weighing(passes, settings, start), most_weight=_STILL_COUNTS)
         sums = passes.uncached().run(weighing, "Weighing rows")
         patterns = _normalised(sums, passes)
         if iteration:
@@ -103,7 +104,7 @@ def robust_start(passes: PassRunner, settings: StudentSettings) -> Start:
             views = checked_whitening(passes, patterns)
         offsets = _most_likely(views, settings).offsets
         slopes = [views.mean_and_slopes(view, b)[1] for view, b in enumerate(offsets)]
-        start = _around_medians(passes, sample, slopes)
+        start = around_medians(passes, start.sample, slopes)._replace(like_outliers=left_out)
         lost = views.n_rows - sum(m.weight for m in sums.patterns.values()) / _STILL_COUNTS
         if abs(lost - previous) <= _SETTLED_ROWS:
             break
@@ -113,7 +114,7 @@ def robust_start(passes: PassRunner, settings: StudentSettings) -> Start:
 
 def student_steps(passes: PassRunner, start: Start, settings: StudentSettings) -> Iterator[Step]:
     """Yield models of rising likelihood, a pass each, without end."""
-    widths, weighing = pattern_widths(passes), _weighing(passes, settings, start.density)
+    widths, weighing = pattern_widths(passes), _weighing(passes, settings, start)
     tried = (settings.degrees,) if settings.degrees else _DEGREES_TRIED
     sums, degrees = passes.run(weighing, "Weighing rows"), weighing.degrees
     # A column that is mostly one value would shrink to it, while the likelihood grew without end.
@@ -141,7 +142,7 @@ def student_steps(passes: PassRunner, start: Start, settings: StudentSettings) -
                 "model closes in on rows that repeat or are mostly zero; drop those, raise "
                 "degrees_of_freedom, or use RidgeCCA"
             )
-        yield Step(views, factors, degrees, float(sums.log_likelihoods.max()))
+        yield Step(views, factors, degrees, float(sums.log_likelihoods.max()), sums.n_like_outliers)
 
 
 def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees: float) -> None:
@@ -155,42 +156,31 @@ def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees:
         )
 
 
-def without_outliers(density: Density, degrees: float, block: Block) -> Block:
-    """Return the rows that still move a model with this density."""
-    return block.take(density.of_rows(block).weights(degrees) > _STILL_COUNTS)
+def row_weights(
+    density: Density, degrees: float, like_outliers: LikeOutliers | None, block: Block
+) -> Array:
+    """Return each row's weight under the t density, or 0 if it is one of the like outliers."""
+    weights = density.of_rows(block).weights(degrees)
+    return weights * ~like_outliers.among(block) if like_outliers else weights
 
 
-def _weighing(passes: PassRunner, settings: StudentSettings, density: Density) -> Reweighted:
+def without_outliers(weights: Callable[[Block], Array], block: Block) -> Block:
+    """Return the rows whose `weights` still move a model."""
+    return block.take(weights(block) > _STILL_COUNTS)
+
+
+def _weighing(passes: PassRunner, settings: StudentSettings, start: Start) -> Reweighted:
     required = tuple(passes.all_widths)[len(passes.views) if settings.partial_rows else 0 :]
-    return Reweighted(passes.all_widths, required, density, settings.degrees or _FIRST_DEGREES, ())
+    degrees = settings.degrees or _FIRST_DEGREES
+    return Reweighted(
+        passes.all_widths, required, start.density, degrees, (), like_outliers=start.like_outliers
+    )
 
 
 def _most_likely(views: WhitenedViews, settings: StudentSettings) -> Factors:
     # Far finer than the passes, whose changes would otherwise be this solver's error.
     count, tolerance = min(settings.n_components, *views.ranks), settings.tolerance / 100
     return maximum_likelihood(views, count, tolerance, settings.max_iter).factors
-
-
-def _around_medians(passes: PassRunner, sample: Block, slopes: Sequence[Array] = ()) -> Start:
-    """Independent columns with the sample's medians and spreads, which no outlier can move."""
-    name, spreads, maps, loadings, parts = str(passes.confounds), [], {}, {}, {}
-    for index, view in enumerate(passes.views):
-        rows = np.asarray(dense(sample.values[view]), np.float64)
-        if slopes:
-            parts[view] = Projection(sample.values[name].mean(axis=0), slopes[index])
-            residuals = rows - parts[view](sample.values[name])
-            # Only rounding is left of a column that is all confound.
-            rows = residuals * (residuals.var(axis=0) > EXPLAINED * rows.var(axis=0))
-        medians = np.median(rows, axis=0)
-        gaps = np.ma.masked_less_equal(np.abs(rows - medians), 8 * np.spacing(np.abs(rows)))
-        spreads.append(spread := np.ma.filled(np.ma.median(gaps, axis=0), 0))
-        if ((spread > 1e140) | ((spread > 0) & (spread < 1e-140))).any():
-            raise InputError(TOO_EXTREME)
-        maps[view] = Projection(medians, np.diag(reciprocal(spread)))
-        loadings[view] = np.zeros((len(spread), 0))
-    confounding = Confounding(name, {}, parts) if slopes else None
-    density = Density(maps, loadings, dict.fromkeys(maps, 0.0), confounding)
-    return Start(sample, density, spreads, slopes)
 
 
 def _normalised(sums: WeightedSums, passes: PassRunner) -> ByPattern:

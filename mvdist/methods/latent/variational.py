@@ -4,39 +4,48 @@ Column j of A_v is N(0, I / alpha_vj) with alpha ~ Gamma(a, b), and the noise pr
 Wishart(d_v + 1, I / ε).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, gammaln, multigammaln
+from scipy.special import gammaln, multigammaln
 
 from mvdist.arrays import Array
 from mvdist.linalg.decompositions import eigh
-from mvdist.methods.latent.factors import Factors
+from mvdist.methods.latent.em import maximum_likelihood
+from mvdist.methods.latent.factors import Factors, canonical
 from mvdist.methods.latent.whitened import WhitenedViews
 
 # a, b and ε.
 _VAGUE = 1e-3
-# The 99th percentile of the Tracy-Widom law of real matrices.
-_ONE_IN_A_HUNDRED = 2.02
+# A component that the prior has pruned correlates far less than chance, which is 1 / √rows.
+_PRUNED = 0.1
 
 
-def n_beyond_chance(correlations: Array, ranks: Sequence[int], n_rows: int) -> int:
-    """How many leading correlations exceed what Gaussian noise in the remaining directions gives.
+class VariationalResult(NamedTuple):
+    """The posterior means, and the whitened rows' lower bound after each iteration."""
 
-    The logit of noise's largest squared correlation has about a Tracy-Widom law (Johnstone, 2008).
+    factors: Factors
+    bounds: list[float]
+    converged: bool
+
+
+def posterior_means(
+    views: WhitenedViews, count: int, tolerance: float, max_iter: int
+) -> VariationalResult:
+    """Fit `count` components, less those that the priors prune, in canonical form.
+
+    It starts from the maximum of the likelihood, and stops on a gain under `tolerance` a row.
     """
-    # Stricter on more rows, so that in the end no false component is kept.
-    margin = max(_ONE_IN_A_HUNDRED, 0.4 * np.log(n_rows))
-    for index, correlation in enumerate(correlations):
-        size = max(1, n_rows - 2 - index)
-        angles = 2 * np.arcsin(np.sqrt(np.minimum((np.array(ranks) - index - 0.5) / size, 1)))
-        if angles.sum() >= np.pi:
-            return index
-        centre = 2 * np.log(np.tan(angles.sum() / 2))
-        spread = np.cbrt(16 / size**2 / np.sin(angles.sum()) ** 2 / np.sin(angles).prod())
-        if correlation**2 <= expit(centre + margin * spread):
-            return index
-    return len(correlations)
+    start, bounds = maximum_likelihood(views, count, tolerance, max_iter).factors, [-np.inf]
+    for factors, bound in islice(variational_steps(views, start), max_iter):  # noqa: B007
+        bounds.append(bound)
+        if converged := bound - bounds[-2] <= tolerance * views.n_rows:
+            break
+    factors, strengths = canonical(factors)
+    kept = np.eye(count)[:, strengths > _PRUNED / np.sqrt(views.n_rows)]
+    return VariationalResult(factors.times(kept), bounds[1:], converged)
 
 
 def variational_steps(views: WhitenedViews, start: Factors) -> Iterator[tuple[Factors, float]]:

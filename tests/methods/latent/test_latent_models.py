@@ -13,6 +13,7 @@ import mvdist
 from mvdist import BayesianCCA, InputError, MvdistWarning, ProbabilisticCCA, RobustCCA
 from mvdist.compute.products import centred_products
 from mvdist.methods.latent import variational
+from mvdist.methods.latent.component_count import n_beyond_chance
 from mvdist.methods.latent.factors import closed_form
 from mvdist.methods.latent.whitened import WhitenedViews
 from tests.support.assertions import assert_same_model
@@ -273,11 +274,7 @@ def test_one_draw_of_noise_in_a_hundred_counts_as_beyond_chance(n_rows, ranks):
     rng = np.random.default_rng(0)
     draws = (qr_correlations(*(rng.normal(size=(n_rows, d)) for d in ranks)) for _ in range(1500))
     assert (
-        5
-        <= sum(
-            variational.n_beyond_chance(correlations[:1], ranks, n_rows) for correlations in draws
-        )
-        <= 25
+        5 <= sum(n_beyond_chance(correlations[:1], ranks, n_rows) for correlations in draws) <= 25
     )
 
 
@@ -290,8 +287,8 @@ def test_stopping_early_warns(method):
 
 def test_outliers_that_capture_the_model_are_reported():
     views = np.random.default_rng(0).normal(size=(2, 400, 10))
-    views[:, :40] -= 999
-    with pytest.warns(mvdist.MvdistWarning, match="40 sampled rows lie far from the rest"):
+    views[:, :140] -= 999
+    with pytest.warns(mvdist.MvdistWarning, match="140 sampled rows lie far from the rest"):
         mvdist.RobustCCA().fit(list(views))
 
 

@@ -1,0 +1,166 @@
+"""Groups of outliers that are alike, found from a high-breakdown estimate on a sample.
+
+A t likelihood has one maximum, and in D dimensions it follows any such group of more than one row
+in D + nu, wherever EM starts. So these groups are found first, and left out.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import median_abs_deviation
+
+from mvdist.arrays import Array, Mask, reciprocal
+from mvdist.data.block import Block
+from mvdist.features.maps import Confounding, Projection
+from mvdist.linalg.decompositions import largest_eigenpairs, svd
+from mvdist.linalg.moments import spans_of
+from mvdist.linalg.whitening import positive_eigenpairs
+from mvdist.model.scores import Scorer
+from mvdist.records import storable
+
+# The share of the rows that the estimate rests on. It resists the rest, however they lie.
+_CORE_SHARE = 0.75
+# How many robust deviations along a group's direction make a row one of the group.
+_FAR = 5
+# A group is left out if one step of EM would add this much to a unit variance in its direction.
+_HARMFUL = 0.5
+_MOST_GROUPS, _REFINEMENTS = 10, 5
+
+
+@storable("like_outliers")
+@dataclass(frozen=True)
+class LikeOutliers:
+    """Recognises the rows of some groups, by how far they lie in each group's direction.
+
+    Attributes
+    ----------
+    together : for each view, the map to its part in the distances (rows, groups) of complete rows
+    alone : for each view, the map to the distances of rows that have no other. A row with a
+        distance beyond 1 is in the group.
+    confounding : the confounds' part in the columns, if there are confounds
+    """
+
+    together: Mapping[str, Projection]
+    alone: Mapping[str, Projection]
+    confounding: Confounding | None = None
+
+    def among(self, block: Block) -> Mask:
+        """Return which rows are in a group, judged by the views that each has."""
+        views = [view for view in self.together if view in block.values]
+        parts = self._distances(self.together, views, block)
+        is_complete = ~np.isnan(parts[..., 0]).any(axis=0) & (len(views) == len(self.together))
+        distances = parts.sum(axis=0)
+        if not is_complete.all():
+            alone = np.nansum(self._distances(self.alone, views, block), axis=0)
+            distances = np.where(is_complete[:, None], distances, alone)
+        return (np.abs(distances) > 1).any(axis=1)
+
+    def _distances(self, maps: Mapping[str, Projection], views: list[str], block: Block) -> Array:
+        return np.array([Scorer(maps, self.confounding).scores(view, block) for view in views])
+
+
+def find_like_outliers(
+    sample: Block,
+    scaling: Mapping[str, Projection],
+    confounding: Confounding | None,
+    degrees: float,
+) -> LikeOutliers | None:
+    """Return the groups in a sample of complete rows that a t model would follow, if any.
+
+    Parameters
+    ----------
+    sample : Block
+        The rows.
+    scaling : dict of Projection
+        For each view, the map that takes off the columns' medians and divides by their spreads.
+    confounding : Confounding, optional
+        The confounds' part in the columns.
+    degrees : float
+        The model's degrees of freedom.
+    """
+    views = list(Scorer(scaling, confounding).scored(sample).values.values())
+    rows, spans = np.hstack(views), spans_of(view.shape[1] for view in views)
+    in_core = np.zeros(len(rows), bool)
+    in_core[np.argsort(_outlyingness(views))[: int(np.ceil(_CORE_SHARE * len(rows)))]] = True
+    centre = rows[in_core].mean(axis=0)
+    covariance = (rows[in_core] - centre).T @ (rows[in_core] - centre) / in_core.sum()
+    # The core may lack a column's rarer values, which are no outliers for that.
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), rows.any(axis=0)))
+    whitener = _whitener(covariance)
+    groups = _far_groups((rows - centre) @ whitener, in_core, degrees)
+    if not groups:
+        return None
+    directions, reaches = whitener @ np.array([g[0] for g in groups]).T, [g[1] for g in groups]
+    together, alone = {}, {}
+    for (view, scaled), span in zip(scaling.items(), spans, strict=True):
+        mean = scaled.mean + centre[span] * reciprocal(scaled.weights.diagonal())
+        of_view = _whitener(covariance[span, span])
+        shifts = _unit_rows((covariance @ directions)[span].T @ of_view)
+        together[view] = Projection(mean, scaled.weights @ directions[span] / reaches)
+        alone[view] = Projection(mean, scaled.weights @ of_view @ shifts.T / reaches)
+    return LikeOutliers(together, alone, confounding)
+
+
+def _outlyingness(views: Sequence[Array]) -> Array:
+    """Each row's most robust deviations in any of a few directions (Stahel, 1981; Donoho, 1982).
+
+    The directions are the principal axes and the canonical pairs of the rows' spatial signs, in
+    which like outliers stand out however far they lie. The distance from the medians counts too.
+    """
+    rows = np.hstack(views)
+    signs, spans = _unit_rows(rows), spans_of(view.shape[1] for view in views)
+    products = signs.T @ signs
+    first, second = (_whitener(products[span, span]) for span in spans)
+    left, _, right = svd(first.T @ products[spans[0], spans[1]] @ second)
+    pairs = np.vstack([first @ left, second @ right.T])
+    scores = np.c_[rows @ _whitener(products), rows @ pairs, np.linalg.norm(rows, axis=1)]
+    return np.abs((scores - np.median(scores, axis=0)) * reciprocal(_deviation(scores))).max(axis=1)
+
+
+def _far_groups(rows: Array, in_core: Mask, degrees: float) -> list[tuple[Array, float]]:
+    """Return each harmful group's direction, and the distance along it where the group begins.
+
+    `rows` are in coordinates in which the core is white.
+    """
+    n_rows, rank = rows.shape
+    groups: list[tuple[Array, float]] = []
+    if in_core.sum() <= rank:
+        return []
+    # Rows outside the core seem farther than they are, the more so the fewer rows it has.
+    cutoff = _FAR / (1 - rank / in_core.sum())
+    signs, is_suspect = _unit_rows(rows), ~in_core
+    weights = (degrees + rank) / (degrees + np.vecdot(rows, rows))
+    for _ in range(_MOST_GROUPS):
+        is_far = is_suspect
+        for _ in range(_REFINEMENTS):
+            direction = largest_eigenpairs(signs[is_far].T @ signs[is_far], 1)[1][:, 0]
+            distances = np.abs(rows @ direction)
+            reach = cutoff * max(1.0, float(_deviation(rows @ direction)))
+            if not (is_far := is_suspect & (distances > reach)).any():
+                return groups
+        # Less the strongest row, which alone is no group.
+        pull = np.sort((weights * distances**2)[is_far])[:-1].sum() / n_rows
+        if pull > _HARMFUL and _lies_apart(distances, is_far):
+            groups.append((direction, reach))
+        is_suspect = is_suspect & ~is_far
+    return groups
+
+
+def _lies_apart(distances: Array, is_far: Mask) -> bool:
+    """Whether few rows lie halfway to the far ones, which a skewed column's tail fails."""
+    shares = distances / np.median(distances[is_far])
+    return bool(np.sum((shares > 1 / 3) & (shares < 2 / 3)) < is_far.sum() / 2)
+
+
+def _deviation(scores: Array) -> Array:
+    return median_abs_deviation(scores, scale="normal")
+
+
+def _unit_rows(rows: Array) -> Array:
+    return rows * reciprocal(np.linalg.norm(rows, axis=1))[:, None]
+
+
+def _whitener(covariance: Array) -> Array:
+    variances, axes = positive_eigenpairs(covariance)
+    return axes / np.sqrt(variances)
