@@ -31,6 +31,7 @@ RUNS = {
     "mnist_halves": [""],
     "auto_components": [""],
     "preprocess_quality": ["real", "nulls"],
+    "latent_models": ["outliers", "counts", "planted", "real"],
     "group_factors": [""],
     "billion_rows": [""],
     "separate_hosts": [""],
