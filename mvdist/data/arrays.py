@@ -130,10 +130,10 @@ class ArrayCorpus(Corpus):
         aligned = replace(self.rows, views=self.rows.views | changed)
         return ArrayCorpus(aligned, self.block_rows, self.pairing_error)
 
-    def first_rows(self, count: int) -> Block:
-        rows = self.rows.window(0, count)
+    def rows_from(self, start: int, count: int) -> Block:
+        rows = self.rows.window(start, start + count)
         lazy = {
-            view: _computed(source.spec, as_matrix(source.data[:count].compute()))
+            view: _computed(source.spec, as_matrix(source.data[start : start + count].compute()))
             for view, source in rows.views.items()
             if is_dask_collection(source.data)
         }

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, Literal
 
 import dask
@@ -124,6 +124,10 @@ class Part:
     n_rows: int
     inputs: Mapping[str, Any] = field(default_factory=dict)
 
+    def local_blocks(self) -> Iterator[Block]:
+        """Read the part's blocks in this process."""
+        return self.read(dask.compute(dict(self.inputs))[0] if self.inputs else {})
+
 
 class Corpus(ABC):
     """Views of the same rows, described so that they can be read block by block on any worker.
@@ -193,7 +197,7 @@ class Corpus(ABC):
             The ids of some rows, and each view's values (rows, columns) and presence (rows,).
         """
         for part in self.split(views, 1):
-            yield from part.read(dask.compute(dict(part.inputs))[0] if part.inputs else {})
+            yield from part.local_blocks()
 
     def first_rows(self, count: int) -> Block:
         """Read the first rows of every view in this process. The corpus must not be empty.
@@ -208,12 +212,32 @@ class Corpus(ABC):
         Block
             `count` rows, or all of them if there are fewer.
         """
-        blocks: list[Block] = []
-        for block in self.local_blocks(list(self.views)):
-            blocks.append(block.take(slice(count)))
-            if sum(map(len, blocks)) >= count:
+        return self.rows_from(0, count)
+
+    def rows_from(self, start: int, count: int) -> Block:
+        """Read consecutive rows of every view in this process, and no block before theirs.
+
+        Parameters
+        ----------
+        start : int
+            The position of the first of them, from 0. The corpus must have that row.
+        count : int
+            How many rows to read.
+
+        Returns
+        -------
+        Block
+            `count` rows, or all that are left if there are fewer.
+        """
+        parts, blocks = self.split(list(self.views), 1), []
+        ends = np.cumsum([part.n_rows for part in parts])
+        first = int(np.searchsorted(ends, start, "right"))
+        skipped = start - (ends[first] - parts[first].n_rows)
+        for block in chain.from_iterable(part.local_blocks() for part in parts[first:]):
+            blocks.append(block.take(slice(skipped + count)))
+            if sum(map(len, blocks)) >= skipped + count:
                 break
-        return concatenate(blocks).take(slice(count))
+        return concatenate(blocks).take(slice(skipped, skipped + count))
 
     def filled_like(
         self, fitted: Mapping[str, ViewSpec], means_of: Callable[[str], NDArray[np.float64]]

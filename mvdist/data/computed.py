@@ -97,9 +97,9 @@ class ComputedCorpus(Corpus):
         }
         return corpus
 
-    def first_rows(self, count: int) -> Block:
+    def rows_from(self, start: int, count: int) -> Block:
         # A whole block might not fit the memory, which is only checked before a pass.
-        ids = range(min(count, self.n_rows))
+        ids = range(start, min(start + count, self.n_rows))
         read = _Reader(self._rows, self.views, tuple(self.views), ids, self._block_rows)
         return concatenate(list(read({})))
 

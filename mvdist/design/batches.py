@@ -124,7 +124,7 @@ def _keys_by_batch(basis: Array, hashes: Keys) -> Keys:
 
 
 def _null_spaces(views: Sequence[Array], units: Codes) -> Iterator[Array]:
-    """Yield the shared null space of the rows, and that of the units' totals, which copies hide.
+    """Yield the shared null space of the rows, and that of the units' means, which copies hide.
 
     Last come any batches that add up to zero, which narrow views show too.
     """
@@ -132,9 +132,9 @@ def _null_spaces(views: Sequence[Array], units: Codes) -> Iterator[Array]:
         yield null
     sizes = np.bincount(units)[:, None]
     if len(sizes) < len(units):
-        null = _shared_null_space([standardised(means_by(units, view) * sizes) for view in views])
+        null = _shared_null_space([standardised(means_by(units, view)) for view in views])
         if null is not None:
-            yield basis_of(null[units])
+            yield basis_of((null / sizes)[units])
     if (batches := zero_sum_batches(views)) is not None:
         yield basis_of(np.equal.outer(batches, np.arange(batches.max() + 1)).astype(float))
 

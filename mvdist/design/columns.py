@@ -9,6 +9,8 @@ from mvdist.linalg.confounds import EXPLAINED
 from mvdist.linalg.decompositions import svd
 
 _ROWS_FOR_ZEROS = 32
+# In standard deviations. A few wild rows must neither make nor hide a series.
+_CLIPPED_AT = 3
 
 
 def some_columns(values: Matrix, count: int) -> NDArray[np.number]:
@@ -54,6 +56,11 @@ def standardised(values: NDArray[np.number], known: Array | None = None) -> Arra
     centred = centred if varies.all() else centred[:, varies]
     centred *= np.sqrt(len(values)) * reciprocal(np.sqrt(squares[varies]))
     return centred
+
+
+def tamed(columns: Array) -> Array:
+    """Return standardised columns with their wildest values clipped, and standardised again."""
+    return standardised(columns.clip(-_CLIPPED_AT, _CLIPPED_AT))
 
 
 def basis_of(values: NDArray[np.number]) -> Array:

@@ -15,24 +15,24 @@ from scipy.special import ndtri
 
 from mvdist.arrays import Array, Codes, Mask, reciprocal
 from mvdist.design.columns import basis_of, means_by, standardised
-from mvdist.design.runs import find_runs
+from mvdist.design.runs import find_classes
 
 Evidence = Literal["given", "found", "unsure"]
 
 FEWEST_ROWS = 16
 # How often independent rows of one view pass each test of serial dependence.
 _CHANCE = 5e-4
+# Once one view is surely a series, a second is likely to be one, and a little of it does harm.
+_CHANCE_OF_SECOND = 0.025
 # Weaker autocorrelation than this does no harm, in a view's columns on average or in one of them.
 _HARMLESS_MEAN, _HARMLESS_COLUMN = 0.05, 0.15
 # A weak trend shows only in many lags together.
 _LAGS_TOGETHER = 12
-# In standard deviations. A few wild rows must neither make nor hide a series.
-_CLIPPED_AT = 3
 # Dependence has gone when the autocorrelation is this share of that of consecutive rows.
 _GONE = 0.1
 _HIGHEST_COLUMNS, _SPREAD_COLUMNS = 4, 64
-# Classes are sought in every so many rows, and must explain all but this share of the dependence.
-_STRIDES, _HARMLESS_SHARE = (1, 2, 4), 0.2
+# Classes must explain all but this share of the dependence.
+_HARMLESS_SHARE = 0.2
 
 
 def series_evidence(
@@ -75,22 +75,17 @@ def dependence_length(views: Sequence[Array], classes: Codes | None) -> int:
     """Return how many rows apart two views' serial columns have lost their dependence."""
     lengths, views = [1, 1], [_telling_columns(view) for view in views]
     for view in views if classes is None else _less_means(views, classes):
-        if (serial := serial_columns(view)).any():
+        if (serial := serial_columns(view, chance=_CHANCE_OF_SECOND)).any():
             correlations = autocorrelations(view[:, serial])
             lengths.append(1 + int(np.argmax(correlations[1:] < _GONE * correlations[1])))
     return sorted(lengths)[-2]
 
 
-def tamed(columns: Array) -> Array:
-    """Return standardised columns with their wildest values clipped, and standardised again."""
-    return standardised(columns.clip(-_CLIPPED_AT, _CLIPPED_AT))
-
-
-def serial_columns(view: Array, n_means: int = 1) -> Mask:
+def serial_columns(view: Array, n_means: int = 1, chance: float = _CHANCE) -> Mask:
     """Return which standardised columns resemble themselves in the rows that follow.
 
     All do if they show it together. `n_means` is how many means were taken from each column, which
-    lowers its autocorrelation.
+    lowers its autocorrelation. `chance` is how often independent rows may pass each test.
     """
     n_rows, width = view.shape
     serial = np.zeros(width, bool)
@@ -103,9 +98,9 @@ def serial_columns(view: Array, n_means: int = 1) -> Mask:
         products = view[:-n_lags] * (totals[n_lags:] - totals[:-n_lags])
         products += n_lags * n_means / n_rows
         together = products.mean(axis=1, keepdims=True)
-        if _is_positive(together, n_lags / width, _CHANCE, n_lags * _HARMLESS_MEAN)[0]:
+        if _is_positive(together, n_lags / width, chance, n_lags * _HARMLESS_MEAN)[0]:
             return ~serial
-        serial |= _is_positive(products, n_lags, _CHANCE / width, n_lags * _HARMLESS_COLUMN)
+        serial |= _is_positive(products, n_lags, chance / width, n_lags * _HARMLESS_COLUMN)
     return serial
 
 
@@ -127,34 +122,26 @@ def _is_positive(products: Array, variance: float, chance: float, least: float) 
     return means > np.maximum(least, -ndtri(chance) * errors)
 
 
-def _are_serial(views: Sequence[Array], n_means: int = 1) -> bool:
-    n_serial = 0
+def _are_serial(
+    views: Sequence[Array], n_means: int = 1, second: float = _CHANCE_OF_SECOND
+) -> bool:
+    """Whether one view is surely serial, and another beyond what chance gives a `second` one."""
+    likely = []
     for index, view in enumerate(views):
         # Independent rows are the usual case, and then the last view need not be looked at.
-        if n_serial + len(views) - index < 2:
+        if len(likely) + len(views) - index < 2:
             return False
-        n_serial += bool(serial_columns(view, n_means).any())
-        if n_serial == 2:
-            return True
-    return False
+        likely += [view] if serial_columns(view, n_means, second).any() else []
+    return len(likely) > 1 and any(serial_columns(view, n_means).any() for view in likely)
 
 
 def _are_sorted_classes(views: Sequence[Array]) -> bool:
     """Whether a few steps in the mean describe the rows, with little dependence between steps."""
     serial = [view[:, serial_columns(view)] for view in views]
-    if not any(view.size for view in serial):
+    if (classes := find_classes(np.hstack(serial))) is None:
         return False
-    columns, places = np.hstack(serial), np.arange(len(views[0]))
-    # Dependence within the classes hides their steps, but not from rows that are further apart.
-    for stride in _STRIDES:
-        if len(columns) < stride * FEWEST_ROWS or (runs := find_runs(columns[::stride])) is None:
-            continue
-        runs = runs[places // stride]
-        if stride == 1 and not _are_serial(_less_means(views, runs), runs[-1] + 1):
-            return True
-        if _share_within(serial, runs) < _HARMLESS_SHARE:
-            return True
-    return False
+    is_serial_within = _are_serial(_less_means(views, classes), classes[-1] + 1, _CHANCE)
+    return not is_serial_within or _share_within(serial, classes) < _HARMLESS_SHARE
 
 
 def _share_within(views: Sequence[Array], runs: Codes) -> float:
@@ -165,7 +152,7 @@ def _share_within(views: Sequence[Array], runs: Codes) -> float:
     """
 
     def dependence(views: Sequence[Array], bias: float) -> float:
-        lags = slice(1, _LAGS_TOGETHER + 1)
+        lags = slice(1, len(runs) // (runs[-1] + 1))
         each = [autocorrelations(view)[lags] + bias for view in views if view.size]
         return max((float(one @ other) for one, other in combinations(each, 2)), default=0)
 

@@ -24,12 +24,14 @@ def rows_in_a_round(views: Sequence[Array]) -> int | None:
     views : list of arrays (rows, columns)
         Standardised, with all the rows in their order.
     """
-    n_rows = len(views[0])
-    for n_rounds in range(_MOST_ROUNDS, 1, -1):
-        length, rest = divmod(n_rows, n_rounds)
-        if not rest and length >= FEWEST_ROWS and all(_repeats(view, length) for view in views):
-            return length
-    return None
+    lengths = round_lengths(len(views[0]))
+    return next((rows for rows in lengths if all(_repeats(view, rows) for view in views)), None)
+
+
+def round_lengths(n_rows: int) -> list[int]:
+    """Return the lengths, shortest first, of the rounds in which so many rows could have come."""
+    lengths = [n_rows // count for count in range(_MOST_ROUNDS, 1, -1) if not n_rows % count]
+    return [length for length in lengths if length >= FEWEST_ROWS]
 
 
 def _repeats(view: Array, length: int) -> bool:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from mvdist.arrays import Array, Codes, Matrix
 from mvdist.data.block import Block
-from mvdist.design.columns import means_by, some_columns, standardised
-from mvdist.design.order import FEWEST_ROWS, Evidence, dependence_length, series_evidence, tamed
+from mvdist.design.columns import means_by, some_columns, standardised, tamed
+from mvdist.design.order import FEWEST_ROWS, Evidence, dependence_length, series_evidence
 from mvdist.records import storable
 
 # Of each view.

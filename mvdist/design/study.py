@@ -110,7 +110,7 @@ _SERIES = {
 
 
 def find_design(
-    rows: Block, confounds: str | None = None, ordered: bool | None = None
+    rows: Block, confounds: str | None = None, ordered: bool | None = None, *, is_whole: bool = True
 ) -> StudyDesign:
     """Find how some rows in memory depend on each other.
 
@@ -123,6 +123,9 @@ def find_design(
         The view of confounds. What they explain is no finding.
     ordered : bool, optional
         Whether the rows are a series. By default that is found out.
+    is_whole : bool, default=True
+        Whether these are all the rows. Regressed batches are constraints on all, so none are sought
+        in a part.
 
     Returns
     -------
@@ -138,10 +141,10 @@ def find_design(
     copies = find_near_copies(rows, views, known)
     first = StudyDesign(copies).grouped(rows.take(slice(MOST_ORDERED_ROWS)))
     units, series, batches = independent_units(first, views), None, None
-    if len(first) == len(rows):
-        batches = find_regressed_batches(rows, views, known, units)
-    else:
+    if len(first) < len(rows):
         known = _known(first, confounds)
+    elif is_whole:
+        batches = find_regressed_batches(rows, views, known, units)
     if ordered is None or ordered:
         series = find_series(first, views, known, units, given=bool(ordered))
     return StudyDesign(copies, series, batches)

@@ -10,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from mvdist.arrays import dense
 from mvdist.data.base import Corpus
@@ -36,6 +38,19 @@ def independent_units(rows: Block, views: Sequence[str]) -> Units:
     if rows.groups is not None:
         units[grouped] = len(rows) + pd.factorize(rows.groups[grouped])[0]
     return pd.factorize(units)[0]
+
+
+def joined_units(first: Units, second: Units) -> Units:
+    """Return units, in order of appearance, that join the rows which share a number in either."""
+    offset = first.max(initial=-1) + 1
+    components = linked_sets(offset + second.max(initial=-1) + 1, first, offset + second)
+    return pd.factorize(components[first])[0]
+
+
+def linked_sets(count: int, first: Units, second: Units) -> Units:
+    """Return a number for each of `count` items, which `first[i]` and `second[i]` share."""
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return connected_components(links, directed=False)[1]
 
 
 def identifies_items(rows: Block, view: str) -> bool:

@@ -8,9 +8,10 @@ from scipy import sparse
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block, FoldHashing, concatenate
 from mvdist.design.by_id import ById
-from mvdist.design.columns import some_columns
+from mvdist.design.columns import some_columns, standardised
 from mvdist.design.folds import DesignFolds
 from mvdist.design.near_copies import COMPARED_COLUMNS
+from mvdist.design.repeated_study import round_lengths, rows_in_a_round
 from mvdist.design.stretches import Clock, Stretches, listed_places
 from mvdist.design.study import (
     MOST_COMPARED_ROWS,
@@ -29,6 +30,8 @@ _HEAD_CELLS, _FEWEST_ROWS = 2**21, 50
 _MOST_COLUMNS = 4096
 # Dependence over this share of the first rows is that of a random walk, and grows with the rows.
 _UNRESOLVED = 0.08
+# So many first rows are compared with those at which a second round of the study would begin.
+_ROUND_ROWS = 64
 
 
 def inspect_design(
@@ -54,17 +57,18 @@ def inspect_design(
     n_cells, count = row_cells(corpus.views), corpus.n_rows
     if count > max(MOST_ORDERED_ROWS, min(_MOST_ROWS, _MOST_CELLS // n_cells)):
         count = int(np.clip(_HEAD_CELLS // n_cells, _FEWEST_ROWS, MOST_ORDERED_ROWS))
-    design = find_design(_first_rows(corpus, count, _MOST_COLUMNS, confounds), confounds, ordered)
+    first = _first_rows(corpus, count, _MOST_COLUMNS, confounds)
+    design = find_design(first, confounds, ordered, is_whole=count == corpus.n_rows)
     if count == corpus.n_rows:
         return design
-    if design.near_copies:
+    if design.near_copies or _comes_in_rounds(corpus, confounds):
         rows = _first_rows(corpus, MOST_COMPARED_ROWS, COMPARED_COLUMNS, confounds)
-        design = replace(design, near_copies=find_design(rows, confounds, False).near_copies)
+        copies = find_design(rows, confounds, False, is_whole=False).near_copies
+        design = replace(design, near_copies=copies)
     if (series := design.series) and series.dependence_length > _UNRESOLVED * count:
         length = series.dependence_length * corpus.n_rows // count
         design = replace(design, series=replace(series, dependence_length=length))
-    # Batches are constraints on all the rows.
-    return replace(design, batches=None)
+    return design
 
 
 def with_stretches(
@@ -107,6 +111,19 @@ def places_of(design: StudyDesign, corpus: Corpus, confounds: str | None) -> Clo
         return listed_places(np.concatenate(ids), np.concatenate(keys))
     all_ids = np.concatenate([block.ids for block in corpus.local_blocks([])])
     return Clock.of(all_ids) or listed_places(all_ids, None)
+
+
+def _comes_in_rounds(corpus: Corpus, confounds: str | None) -> bool:
+    """Whether the first rows come again where a second round would begin, within the search."""
+    if corpus.n_rows > MOST_COMPARED_ROWS:
+        return False
+    first, views = corpus.first_rows(_ROUND_ROWS), [v for v in corpus.views if v != confounds]
+    for length in round_lengths(corpus.n_rows):
+        rows = concatenate([first, corpus.rows_from(length, _ROUND_ROWS)])
+        columns = [standardised(some_columns(rows.values[v], COMPARED_COLUMNS)) for v in views]
+        if rows_in_a_round(columns):
+            return True
+    return False
 
 
 def _first_rows(corpus: Corpus, count: int, n_columns: int, confounds: str | None) -> Block:

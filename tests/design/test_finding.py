@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,6 +85,11 @@ def test_a_series_in_few_columns_is_found_but_not_one_in_a_single_view(rng):
     assert not design_of([views[0], views[1][:, 1:]])
 
 
+def test_a_weak_series_counts_beside_a_strong_one(rng):
+    draws = [[series(rng, 100, 2, rho)[0] for rho in (0.95, 0.3)] for _ in range(10)]
+    assert sum(bool(design_of(views).series) for views in draws) >= 9
+
+
 def test_a_bare_trend_is_unsure_unless_it_is_a_confound(rng):
     time = np.linspace(0, 3, 200)[:, None]
     views = {view: time * rng.normal(size=5) + rng.normal(size=(200, 5)) for view in "xy"}
@@ -139,7 +145,7 @@ def test_partly_removed_batches_are_found_and_also_under_rounded_copies(rng):
 def test_other_reasons_for_a_low_rank_are_no_batches(rng):
     x, y = corrected(rng, width=60)
     assert not design_of([x, rng.normal(size=(48, 4))])
-    narrow = rng.permutation(x[:, :30])
+    narrow = rng.normal(size=(48, 30))
     assert not design_of([narrow, narrow @ rng.normal(size=(30, 30))])
     assert not design_of(list(rng.normal(size=(2, 48, 15)) @ rng.normal(size=(2, 15, 90))))
     assert not design_of({"x": x, "y": y, "z": np.eye(8)[np.arange(48) % 8]}, confounds="z")
@@ -150,8 +156,11 @@ def test_other_reasons_for_a_low_rank_are_no_batches(rng):
 def test_sorted_rows_with_little_dependence_left_are_no_series():
     assert not design_of(np.hsplit(load_wine().data, [6]))
     x, outcome = load_diabetes(return_X_y=True)
-    for key in (outcome, x[:, 2]):
-        assert not design_of(np.hsplit(x[np.argsort(key, kind="stable")], 2))
+    assert not design_of(np.hsplit(x[np.argsort(x[:, 2], kind="stable")], 2))
+    # Sorting by something unrecorded gives the same rows as a trend would.
+    assert (
+        design_of(np.hsplit(x[np.argsort(outcome, kind="stable")], 2)).series.evidence == "unsure"
+    )
     x = load_digits().data
     assert not design_of(np.hsplit(x[np.argsort(x[:, 2], kind="stable")], 2))
 
@@ -175,3 +184,72 @@ def test_batches_in_turn_or_in_runs_are_found_in_narrow_views(rng, batches):
     same_batch = batches == batches[:, None]
     assert_allclose(basis @ basis.T / 100, same_batch / same_batch.sum(0) - 1 / 100, atol=1e-9)
     assert not design_of([views[0], rng.normal(size=(100, 6))])
+
+
+@pytest.mark.parametrize("halves", [np.s_[:, :4, :], np.s_[:, :, :4]])
+def test_sorted_digits_are_classes_although_their_writers_come_in_runs(halves):
+    digits = load_digits()
+    images = digits.images[np.argsort(digits.target, kind="stable")]
+    views = [part[halves].reshape(len(images), -1) for part in (images, images[:, ::-1, ::-1])]
+    assert not design_of(views)
+
+
+def test_a_noisy_class_before_a_quiet_one_is_no_series(rng):
+    is_noisy = (np.arange(600) < 150)[:, None]
+    assert not design_of(
+        list(is_noisy * (2 + rng.standard_t(2, (2, 600, 8))) + series(rng, 600, 8, 0))
+    )
+
+
+@pytest.mark.parametrize(("n_subjects", "n_each"), [(12, 10), (20, 10), (20, 20), (30, 4)])
+def test_subjects_in_consecutive_rows_are_no_classes(rng, n_subjects, n_each):
+    assert design_of(replicates(rng, np.arange(n_subjects).repeat(n_each), 10, 1)).series
+
+
+@pytest.mark.parametrize(("n_each", "width", "noise"), [(2, 100, 1), (3, 80, 1), (2, 1000, 2)])
+def test_replicates_as_noisy_as_the_samples_differ_are_found_whole(rng, n_each, width, noise):
+    subjects = rng.permutation(np.arange(40).repeat(n_each))
+    copies = design_of(replicates(rng, subjects, width, noise)).near_copies
+    assert_same_partition(copies.numbers(np.arange(len(subjects))), subjects)
+
+
+def test_subjects_with_more_rows_than_the_others_are_sets_too(rng):
+    subjects = np.arange(21).repeat(np.resize(np.arange(3, 10), 21))
+    design = design_of(replicates(rng, subjects, 50, 0.8))
+    assert_same_partition(design.near_copies.numbers(np.arange(len(subjects))), subjects)
+    assert not design.batches
+
+
+@pytest.mark.parametrize("n_rounds", [2, 3])
+def test_a_table_that_is_too_large_to_inspect_whole_is_found_on_its_copy(rng, n_rounds):
+    subjects = np.arange(n_rounds * 10_001) % 10_001
+    corpus = mvdist.as_corpus(replicates(rng, subjects, 5, 0.01), block_rows=3000)
+    assert_same_partition(
+        inspect_design(corpus).near_copies.numbers(np.arange(len(subjects))), subjects
+    )
+
+
+@pytest.mark.parametrize(("n_batches", "width"), [(10, 30), (25, 10), (4, 42)])
+def test_shuffled_batches_are_found_in_narrow_views(rng, n_batches, width):
+    batches = rng.permutation(np.arange(100) % n_batches)
+    views = without_batch_means(rng.normal(size=(2, 100, width)), batches)
+    basis = design_of([view.round(3) for view in views]).batches.columns(np.arange(100))
+    same_batch = batches == batches[:, None]
+    assert_allclose(basis @ basis.T / 100, same_batch / same_batch.sum(0) - 1 / 100, atol=1e-9)
+
+
+def test_columns_that_are_nearly_the_same_do_not_add_up_to_batches(rng):
+    for factor in rng.normal(size=(20, 1000, 1)):
+        assert not design_of(list(factor + 0.003 * rng.normal(size=(2, 1000, 5))))
+
+
+def test_rows_from_anywhere_are_the_same_in_every_kind_of_corpus(rng, tmp_path):
+    views = series(rng, 50)
+    mvdist.ingest(tmp_path, [view[:22] for view in views])
+    mvdist.ingest(tmp_path, [view[22:] for view in views])
+    lazy = mvdist.as_corpus([da.from_array(view, (7, -1)) for view in views])
+    for corpus in (mvdist.as_corpus(views, block_rows=7), lazy, mvdist.open_corpus(tmp_path)):
+        for start in (0, 20, 22, 45):
+            rows = corpus.rows_from(start, 10)
+            assert_array_equal(rows.ids, np.arange(50)[start : start + 10])
+            assert_array_equal(next(iter(rows.values.values())), views[0][start : start + 10])
