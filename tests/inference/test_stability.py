@@ -52,7 +52,9 @@ def test_copies_of_noise_are_not_taken_for_evidence():
 
 def test_it_says_when_the_bound_and_not_the_halves_leaves_a_view_without_stable_columns():
     views, factor = planted(60, 8, n_planted=6)
-    found = stability_selection(DIABLO(1, keep=6), views, factor > 0, n_resamples=20)
+    found = stability_selection(
+        DIABLO(1, keep=6), views, factor > 0, expected_false=0.2, n_resamples=10
+    )
     assert found.stable["view0"] == []
     assert "selects 6 of 8 columns" in " ".join(repr(found).split())
 
