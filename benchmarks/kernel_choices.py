@@ -38,8 +38,8 @@ def take(views: list[Any], labels: np.ndarray, rows: np.ndarray) -> Rows:
 
 def few_label_tasks() -> Iterator[tuple[str, list[Any], np.ndarray, int, bool, dict[str, Any]]]:
     """Yield a name, the views and labels, the labels a class, whether to add noise, and options."""
-    yield "Digits", features("fou zer mor"), DIGITS, 5, False, {}
-    yield "Digits + noise", features("fou zer mor"), DIGITS, 5, True, {}
+    yield "Digits", features("fou zer mor"), DIGITS // 5, 25, False, {}
+    yield "Digits + noise", features("fou zer mor"), DIGITS // 5, 25, True, {}
     pages = np.load(data_folder() / "webkb/webkb.npz")
     views = [sparse.csr_array(pages[view]) for view in ("page", "link")]
     yield "WebKB + noise", views, pages["y"], 10, True, {}
@@ -48,7 +48,7 @@ def few_label_tasks() -> Iterator[tuple[str, list[Any], np.ndarray, int, bool, d
     steps = {"view0": "tfidf", "view1": "tfidf"}
     yield "BBC Sport + noise", views, news["y"], 5, True, {"preprocess": steps}
     kernels = [{"gamma": 4.0**power / 128} for power in range(-2, 4)]
-    yield "One view", features("kar"), DIGITS, 5, False, {"kernels": kernels, "scale": True}
+    yield "One view", features("kar"), DIGITS // 5, 25, False, {"kernels": kernels, "scale": True}
 
 
 def rules(only: str | None) -> None:

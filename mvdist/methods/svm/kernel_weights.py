@@ -114,7 +114,7 @@ def _descend(
     def solved_at(
         point: Array, starts: Sequence[NewtonStart]
     ) -> tuple[list[NewtonSolution], float]:
-        problems = weighted_problems(trainer, trainer.kernel_set.joint, point, hinge(cost))
+        problems = weighted_problems(trainer, trainer.kernel_set.functions[0], point, hinge(cost))
         found = solve(problems, starts)
         return found, sum(solution.objective for solution in found)
 

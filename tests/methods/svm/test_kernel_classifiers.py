@@ -246,6 +246,12 @@ def test_every_rule_combines_views_and_kernels(rule):
         assert model.weights_["ring"][0] > 0.6
 
 
+@pytest.mark.parametrize("rule", RULES)
+def test_every_rule_takes_one_view_with_several_kernels(rule):
+    model = quick("MKL", rule=rule).set_params(kernels=[{"gamma": 1.0}, {"gamma": 2.0}])
+    assert model.fit(VIEWS[:1], Y == "oak").score(NEW[:1], NEW_Y == "oak") > 0.95
+
+
 def test_the_product_finds_what_no_view_shows_alone():
     x, z = np.random.default_rng(0).normal(size=(2, 600))
     model = new("MKL", rule="product").fit([x[:300], z[:300]], (x * z > 0)[:300])
