@@ -160,7 +160,7 @@ class Soak:
 
     def kill_a_run(self) -> None:
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["mvdist.lifecycle.run", "mvdist.ingestion.arrivals"])
+        context.set_forkserver_preload(["mvdist.lifecycle.retrain", "mvdist.ingestion.arrivals"])
         arguments = (self.folder, int(self.rng.integers(40)))
         process = context.Process(target=run_job_until_killed, args=arguments)
         process.start()

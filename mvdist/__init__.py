@@ -37,8 +37,9 @@ if TYPE_CHECKING:
     from mvdist.ingestion.ingest import ingest
     from mvdist.ingestion.quarantine import accept_segment, drop_segment, held_ids, held_segments
     from mvdist.lifecycle.report import Retrained
-    from mvdist.lifecycle.run import held_out_rows, retrain, training_rows
+    from mvdist.lifecycle.retrain import retrain
     from mvdist.lifecycle.saved_models import check_registry, load_model, publish_model
+    from mvdist.lifecycle.sides import held_out_rows, training_rows
     from mvdist.lifecycle.version_report import report_version
     from mvdist.lifecycle.versions import (
         current_version,
@@ -116,9 +117,9 @@ _LAZY = {
     "promote": "mvdist.lifecycle.versions",
     "prune_models": "mvdist.lifecycle.versions",
     "rollback": "mvdist.lifecycle.versions",
-    "retrain": "mvdist.lifecycle.run",
-    "held_out_rows": "mvdist.lifecycle.run",
-    "training_rows": "mvdist.lifecycle.run",
+    "retrain": "mvdist.lifecycle.retrain",
+    "held_out_rows": "mvdist.lifecycle.sides",
+    "training_rows": "mvdist.lifecycle.sides",
     "Retrained": "mvdist.lifecycle.report",
     "watch_progress": "mvdist.engine.progress",
     "find_cluster_class": "mvdist.engine.cluster",

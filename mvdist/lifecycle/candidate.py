@@ -70,7 +70,10 @@ class Candidate:
             **_vector_facts(self.model),
         }
         if isinstance(self.model, SharedSpace):
-            self.model.fitted_ = with_held_out_figures(self.model, training, self.held_out)
+            if training.holdout.is_independent:
+                self.model.fitted_ = with_held_out_figures(self.model, training, self.held_out)
+            else:
+                self.record[self.judge.metric] = self.model.held_out_.correlations
             self.notes += describe_cautions(self.model.cautions_)
         self._note_refit(n_rereads, why_read_again)
         if training.has_groups and training.n_rows < training.whole.n_rows * _FEW_TRAINING_ROWS:
@@ -181,10 +184,8 @@ class Candidate:
         return before.is_held_out(self.held_out) & is_cut_alike
 
     def _holdout_of(self, current: CurrentModel) -> Holdout:
-        record = current.version.record
-        if "holdout" not in record:
-            return self.source.training.holdout
-        return Holdout.of_version(record, current.model)
+        holdout = Holdout.of_version(current.version.record, current.model)
+        return holdout or self.source.training.holdout
 
     def _note_refit(self, n_rereads: int, why_read_again: str) -> None:
         source, method = self.source, type(self.model).__name__

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.lifecycle.holdout import Holdout
@@ -52,6 +53,16 @@ def survey_without_giants(rows: RunRows, holdout: Holdout) -> tuple[Holdout, Sur
         if (giant := _held_out_giant(rows, holdout.share, surveyed)) is None:
             return holdout, surveyed, n_read
         holdout = replace(holdout, exempt=tuple(sorted({*holdout.exempt, giant})))
+
+
+def known_giants(corpus: Corpus, before: Holdout | None) -> tuple[int, ...]:
+    """Return the giant groups that earlier runs trained on.
+
+    A stored corpus records those itself. For arrays, only the current version's record has them.
+    """
+    if isinstance(corpus, StoredCorpus):
+        return recorded_giants(corpus)
+    return before.exempt if before else ()
 
 
 def recorded_giants(corpus: StoredCorpus) -> tuple[int, ...]:

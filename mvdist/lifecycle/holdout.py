@@ -13,9 +13,11 @@ from mvdist.data.block import Block
 from mvdist.data.hashing import scramble
 from mvdist.design.study import StudyDesign
 from mvdist.model.estimator import Estimator
+from mvdist.model.parameters import number
 from mvdist.records import storable
 
 _HOLDOUT = 101
+check_share = number("above 0 and at most 0.5", lambda value: 0 < value <= 0.5)
 
 
 @storable("holdout")
@@ -33,8 +35,10 @@ class Holdout:
     design: StudyDesign = field(default_factory=StudyDesign)
 
     @classmethod
-    def of_version(cls, record: Mapping[str, Any], model: Estimator) -> "Holdout":
-        """Return the holdout that a registry's version was fitted with."""
+    def of_version(cls, record: Mapping[str, Any], model: Estimator) -> "Holdout | None":
+        """Return the holdout of a registry's version, or None if it was published by hand."""
+        if "holdout" not in record:
+            return None
         exempt = tuple(int(key, 16) for key in record.get("giant_groups", ()))
         return cls(record["holdout"], exempt, model.fitted_.design or StudyDesign())
 
@@ -42,6 +46,11 @@ class Holdout:
     def period(self) -> int | None:
         """For a series, the last part of every so many rows is held out."""
         return self.design.stretches.period if self.design.stretches else None
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether held-out rows stand for new ones. Regressed batches tie them to the others."""
+        return not self.design.batches
 
     def as_record(self) -> dict[str, Any]:
         """Return the entries of a version's record that `of_version` reads."""

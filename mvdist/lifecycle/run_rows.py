@@ -1,17 +1,24 @@
 """The rows of one retraining run, whose passes go through the cache if they are a stored corpus."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mvdist.data.base import Corpus
+from mvdist.data.inputs import Views, as_corpus
 from mvdist.data.store.manifest import Segment
-from mvdist.data.store.stored import StoredCorpus
+from mvdist.data.store.stored import StoredCorpus, open_corpus
 from mvdist.data.store.summary_files import state_of, summary_folder
 from mvdist.engine.cache import Counted, SummaryCache
 from mvdist.engine.passes import Reduction
 from mvdist.engine.sources import Pass, SummarySource
 from mvdist.lifecycle.holdout import TrainingRows
-from mvdist.storage.location import Location
+from mvdist.storage.location import Location, PathLike
+
+
+def opened(corpus: PathLike | Views) -> Corpus:
+    """Return the stored corpus at a path, or views in any other form as a corpus."""
+    return open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else as_corpus(corpus)
 
 
 class RunRows:

@@ -39,7 +39,8 @@ def report_version(
     """Write the HTML report on a registry's version, as `report` does for a model.
 
     The version is judged on the rows that `retrain` held out, and never on its training rows or
-    quarantined ones. With fewer than 50 such rows, it is refitted on folds of all the rows.
+    quarantined ones. With fewer than 50 such rows, or if regressed batches tie them to the others,
+    it is refitted on folds of all the rows.
 
     Parameters
     ----------
@@ -53,7 +54,7 @@ def report_version(
     version : int, optional
         The version. By default it is the current one.
     ordered : bool, optional
-        Whether the rows are a series. By default they are inspected.
+        Whether the rows are a series. By default as `retrain` was told, or they are inspected.
     held_out : bool, default=False
         Vouch that the rows are new, where the model cannot tell.
     title : str, optional
@@ -110,7 +111,8 @@ def _rows_to_judge(
         has_share and why_not_held_out(model, everything, given_as_new)
     ):
         return everything, claim
-    rows = sample(keep=Holdout.of_version(record, model).is_held_out)
-    if len(rows) >= FEWEST_HELD_OUT and not why_not_held_out(model, rows, is_the_same):
-        return rows, "that retraining held out"
+    if (holdout := Holdout.of_version(record, model)) and holdout.is_independent:
+        rows = sample(keep=holdout.is_held_out)
+        if len(rows) >= FEWEST_HELD_OUT and not why_not_held_out(model, rows, is_the_same):
+            return rows, "that retraining held out"
     return sample() if everything is None else everything, None

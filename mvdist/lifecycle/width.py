@@ -12,10 +12,13 @@ from mvdist.selection.components import is_worth_widening
 
 
 def fit_at_steady_width(
-    estimator: Estimator[Any], source: CachedSource, current: Estimator[Any] | None
+    estimator: Estimator[Any],
+    source: CachedSource,
+    current: Estimator[Any] | None,
+    ordered: bool | None,
 ) -> Estimator[Any]:
     """Fit a copy of the estimator. "auto" keeps the current width unless more clearly gains."""
-    model: Any = clone(estimator).fit_from(source)
+    model: Any = clone(estimator).fit_from(source, ordered)
     width = getattr(current, "n_components_", None)
     if not (width and model.tags.finds_components and model.n_components == "auto"):
         return model
@@ -27,7 +30,7 @@ def fit_at_steady_width(
         return model
     # The second fit asks to remember the same things, which must not count as further choices.
     source.choices.clear()
-    steady = clone(estimator).set_params(n_components=width).fit_from(source)
+    steady = clone(estimator).set_params(n_components=width).fit_from(source, ordered)
     if isinstance(steady, SharedSpace):
         # A summary would otherwise advise "auto" to a user who has asked for it.
         details = dict(steady.fitted_.details)

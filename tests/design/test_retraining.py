@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mvdist
-from tests.support.dependent_rows import replicates, series
+from mvdist.inference.finding import find
+from tests.support.dependent_rows import corrected, replicates, series
 
 MODEL = mvdist.RidgeCCA(1, shrinkage=0.1, scale=True)
 
@@ -43,3 +44,19 @@ def test_replicates_are_held_out_together_also_when_they_arrive_later(tmp_path, 
     mvdist.retrain(MODEL, views, tmp_path)
     held_out = subjects[ids_of(mvdist.held_out_rows(views, registry=tmp_path))]
     assert set(np.bincount(held_out)) == {0, 2}
+
+
+def test_a_retrained_model_remembers_that_the_order_means_nothing(tmp_path):
+    views = series(np.random.default_rng(0), 700, 3)
+    mvdist.retrain(MODEL, [view[:600] for view in views], tmp_path, ordered=False)
+    mvdist.retrain(MODEL, views, tmp_path, tolerance=1)
+    model = mvdist.load_model(tmp_path, 2)
+    assert model.ordered_ is False
+    assert "series" not in find(model, views).basis
+
+
+def test_regressed_batches_do_not_flatter_a_retrained_model(tmp_path):
+    views = corrected(np.random.default_rng(0), n_rows=600, width=60, n_batches=300)
+    record = mvdist.retrain(MODEL, views, tmp_path).record
+    assert record["held_out_correlations"][0] < 0.25
+    assert mvdist.load_model(tmp_path).held_out_.correlations[0] < 0.25
