@@ -32,6 +32,7 @@ RUNS = {
     "auto_components": [""],
     "preprocess_quality": ["real", "nulls"],
     "latent_models": ["outliers", "counts", "planted", "real"],
+    "clustering": ["accuracy DATA", "size"],
     "group_factors": [""],
     "billion_rows": [""],
     "separate_hosts": [""],

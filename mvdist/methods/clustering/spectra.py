@@ -59,7 +59,7 @@ def graph_spectrum(weights: Graph, count: int) -> Spectrum:
     indicators = (factor @ parts[:, 1 : count + 1]).toarray()
     vectors = np.linalg.qr(np.column_stack([factor @ roots, indicators]))[0][:, 1:]
     values = np.ones(vectors.shape[1])
-    if (lacking := min(count - len(values), np.count_nonzero(roots) - len(order))) > 0:
+    if (lacking := min(count - len(values), int(np.count_nonzero(roots)) - len(order))) > 0:
         transposed = sparse.csr_array(factor.T)
 
         def times(vector: Array) -> Array:
