@@ -34,6 +34,7 @@ RUNS = {
     "latent_models": ["outliers", "counts", "planted", "real"],
     "clustering": ["accuracy DATA", "size"],
     "group_factors": [""],
+    "tensor_and_local": ["planted", "digits", "objects --draws 1", "local", "nulls --draws 40"],
     "billion_rows": [""],
     "separate_hosts": [""],
     "cost_model": [""],

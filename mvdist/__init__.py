@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from mvdist.methods.linear.gcca import GCCA
     from mvdist.methods.linear.rgcca import RGCCA
     from mvdist.methods.linear.ridge_cca import RidgeCCA
+    from mvdist.methods.locality.locality_preserving_cca import LocalityPreservingCCA
     from mvdist.methods.networks.ccanet import CCANet
     from mvdist.methods.networks.pcanet import PCANet
     from mvdist.methods.networks.randnet import RandNet
@@ -84,6 +85,7 @@ if TYPE_CHECKING:
     from mvdist.methods.svm.reduced_svm import ReducedSVM
     from mvdist.methods.svm.rpsvm2v import RPSVM2V
     from mvdist.methods.svm.svm2k import SVM2K
+    from mvdist.methods.tensor.tensor_cca import TensorCCA
     from mvdist.metrics.evaluate import evaluate
     from mvdist.metrics.results import Evaluation
     from mvdist.model.split_views import SplitViews
@@ -166,6 +168,7 @@ __all__ = [
     "InputError",
     "KernelCCA",
     "KernelLDA",
+    "LocalityPreservingCCA",
     "MemoryBudgetError",
     "MixtureCCA",
     "MultiviewSpectralClustering",
@@ -184,6 +187,7 @@ __all__ = [
     "SemiPairedCCA",
     "SparseCCA",
     "SplitViews",
+    "TensorCCA",
     "ViewDisagreement",
     "__version__",
     "accept_segment",

@@ -9,6 +9,8 @@ SHARED_SPACES = {
     "GCCA": "mvdist.methods.linear.gcca",
     "RGCCA": "mvdist.methods.linear.rgcca",
     "KernelCCA": "mvdist.methods.kernel.kernel_cca",
+    "TensorCCA": "mvdist.methods.tensor.tensor_cca",
+    "LocalityPreservingCCA": "mvdist.methods.locality.locality_preserving_cca",
     "SemiPairedCCA": "mvdist.methods.semi_paired.semi_paired_cca",
     "I2SCCA": "mvdist.methods.semi_paired.i2scca",
     "NeCA": "mvdist.methods.semi_paired.neca",

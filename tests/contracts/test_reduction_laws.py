@@ -38,6 +38,7 @@ from mvdist.methods.latent.density import Density
 from mvdist.methods.latent.like_outliers import LikeOutliers
 from mvdist.methods.latent.mixture import ByCluster, Mixture
 from mvdist.methods.latent.reweighted import Reweighted
+from mvdist.methods.locality.edges import LandmarkGraph, SumEdges
 from mvdist.methods.networks.counting import Extremes, LabelledRanks
 from mvdist.methods.networks.patch_moments import PatchMoments
 from mvdist.methods.semi_paired.anchors import AnchorProducts, Anchors, AnchorSums
@@ -131,6 +132,15 @@ REDUCTIONS = {
     "labelled": Together({"a": OnLabelled(RowSample({"a": 3}, size=7, seed=3), blanks=(2,))}),
     "anchor sums": AnchorSums(ANCHORS),
     "anchor products": AnchorProducts(ANCHORS, {GraphKey(1, True, "clustered"): POINTS[5:] ** 2}),
+    "edges": SumEdges(
+        {
+            view: LandmarkGraph.of(POINTS[:, :n], Rescale(np.zeros(n), np.ones(n)), 3)
+            for view, n in WIDTHS.items()
+        },
+        np.arange(12) % 5,
+        seed=3,
+        only_shared=False,
+    ),
     "sketch": WithoutFold(Sketch({"a": np.ones(3)}, SMALL, same_view=False), seed=3),
     "every usable row": EveryUsableRow(UsableRows(1, None), 1000, 3, 40),
     "scored": After(JointMoments({"a": 2, "b": 2}), SMALL.scored),

@@ -18,6 +18,8 @@ QUICK = {
     "RGCCA": {"shrinkage": 0.1},
     "SparseCCA": {"penalty": [0.8, "auto"], "scale": True},
     "GroupFactorAnalysis": {"n_components": 2},
+    "TensorCCA": {"shrinkage": 0.1, "scale": True},
+    "LocalityPreservingCCA": {"n_neighbors": 120, "shrinkage": 0.1},
     "PLS": {"n_components": 2},
     "ClusterCCA": {"shrinkage": 0.1},
     "CrossModalHashing": {"n_components": 2, "shrinkage": 0.1},

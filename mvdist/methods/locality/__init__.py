@@ -1,0 +1,1 @@
+"""CCA of the differences between neighbouring rows."""
