@@ -31,22 +31,29 @@ class NearCopies:
     n_rows, n_sets : how many rows have a near copy, and how many sets they form
     sets : the number of the set of each such row, and of any row that shares a group with one
     names : the name of each set as a group, which follows from its values
+    n_searched : how many of the first rows were compared
     """
 
     n_rows: int
     n_sets: int
     sets: ById
     names: NDArray[np.object_]
+    n_searched: int = 0
 
     def numbers(self, ids: NDArray[Any]) -> Codes:
         """Return the number of each row's set, or -1 for a row in none."""
         return self.sets.get(ids, -1)
 
+    def names_of(self, ids: NDArray[Any]) -> NDArray[np.object_]:
+        """Return the name of each row's set, or "" for a row in none."""
+        numbers = self.numbers(ids)
+        return np.where(numbers < 0, "", self.names[numbers])
+
     def grouped(self, rows: Block) -> Block:
         """Return the rows with each set as a group."""
-        numbers = self.numbers(rows.ids)
+        names = self.names_of(rows.ids)
         given = "" if rows.groups is None else rows.groups
-        return replace(rows, groups=np.where(numbers < 0, given, self.names[numbers]))
+        return replace(rows, groups=np.where(names == "", given, names))
 
 
 def find_near_copies(rows: Block, views: Sequence[str], known: Array | None) -> NearCopies | None:
@@ -89,7 +96,7 @@ def find_near_copies(rows: Block, views: Sequence[str], known: Array | None) -> 
     names = np.array([f"near copies {key:016x}" for key in keys], object)
     counted = sets[is_new & has_copy]
     table = ById.of(rows.ids[is_new], numbers)
-    return NearCopies(len(counted), len(np.unique(counted)), table, names)
+    return NearCopies(len(counted), len(np.unique(counted)), table, names, len(rows))
 
 
 def _are_classes(sets: Codes, labels: NDArray[np.object_]) -> bool:

@@ -6,7 +6,7 @@ reduction's stable names, versions and fields.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,8 +17,10 @@ from typing import Any
 
 import dask
 from dask.utils import parse_bytes
+from numpy.typing import NDArray
 
 from mvdist.data.base import Corpus, Part
+from mvdist.design.near_copies import NearCopies
 from mvdist.engine.graph import merged, opaque, task
 from mvdist.engine.passes import Reduction, summarising
 from mvdist.engine.sources import Pass
@@ -74,11 +76,12 @@ class SummaryCache:
     """The cache in `folder` for a corpus of `n_segments`, during one retraining run.
 
     Its methods take a `context`: a storable value with whatever else decides the blocks that a
-    segment gives, such as which rows are held out.
+    segment gives, such as which rows are held out. `ids_of` gives a named segment's ids.
     """
 
     folder: Location
     n_segments: int
+    ids_of: Callable[[str], NDArray[Any]]
     _used: dict[str, CacheEntry] = field(default_factory=dict)
 
     def summarise(self, segments: SegmentRows, wanted: Pass, context: object) -> Counted:
@@ -132,13 +135,28 @@ class SummaryCache:
                 (self.folder / name).remove()
 
     def _entries(self, segments: SegmentRows, wanted: Pass, context: object) -> list[CacheEntry]:
-        key = Packed((__version__, context, list(wanted.views), wanted.reduction)).fingerprint()
+        tables: list[NearCopies] = []
+
+        # The sets of near copies grow with the corpus, but only its own decide a segment's summary.
+        def without_sets(value: Any) -> Any:
+            return tables.append(value) if isinstance(value, NearCopies) else value
+
+        decisive = (__version__, context, list(wanted.views), wanted.reduction)
+        key = Packed(decisive, without_sets).fingerprint()
         # A summary that is larger than its rows saves nothing, so those share a fixed allowance.
         spare = parse_bytes(dask.config.get("mvdist.cache-allowance", "1GB")) / self.n_segments
         return [
-            CacheEntry(self.folder / f"{state}-{key}", max(spare, rows.n_blocks * rows.block_bytes))
+            CacheEntry(
+                self.folder / f"{state}-{self._with_sets(key, tables, state)}",
+                max(spare, rows.n_blocks * rows.block_bytes),
+            )
             for state, rows in segments.items()
         ]
+
+    def _with_sets(self, key: str, tables: Sequence[NearCopies], state: str) -> str:
+        """Return the key, joined with the set that each row of a segment is in."""
+        names = [table.names_of(self.ids_of(state)) for table in tables]
+        return _hashed(key, Packed(names).fingerprint()) if tables else key
 
 
 def _load_or_read(

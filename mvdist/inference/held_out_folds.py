@@ -100,10 +100,7 @@ def _resemble_training_rows(model: Model, rows: RowsInMemory) -> bool:
 def ordered_for(estimator: Any, ordered: bool | None) -> bool | None:
     """Return the user's `ordered`, or by default what the model was told when it was fitted."""
     check_ordered(ordered)
-    ordered = getattr(estimator, "ordered_", None) if ordered is None else ordered
-    # `retrain` tells the design, and not the fit.
-    series = getattr(getattr(estimator, "design_", None), "series", None)
-    return True if ordered is None and series and series.evidence == "given" else ordered
+    return getattr(estimator, "ordered_", None) if ordered is None else ordered
 
 
 def for_refit(block: Block, views: Mapping[str, ViewSpec], design: StudyDesign) -> RowsInMemory:

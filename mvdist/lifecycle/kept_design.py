@@ -5,7 +5,7 @@ from dataclasses import replace
 from mvdist.data.base import Corpus
 from mvdist.data.store.stored import StoredCorpus
 from mvdist.design.by_id import ById
-from mvdist.design.study import StudyDesign
+from mvdist.design.study import MOST_COMPARED_ROWS, StudyDesign
 from mvdist.engine.inspection import inspect_design, places_of, with_stretches
 from mvdist.model.estimator import Estimator
 
@@ -34,8 +34,9 @@ def design_for_holdout(
         for_classes = estimator is not None and estimator.tags.needs_labels
         found = inspect_design(corpus, confounds, ordered)
         return with_stretches(found, corpus, confounds, for_classes=for_classes)
-    # What is listed by id says nothing of new rows.
-    if kept.near_copies or kept.batches:
+    # What is listed by id says nothing of new rows, unless those lie beyond the search for copies.
+    is_search_open = kept.near_copies and kept.near_copies.n_searched < MOST_COMPARED_ROWS
+    if is_search_open or kept.batches:
         found = inspect_design(corpus, confounds, ordered=False)
         kept = replace(kept, near_copies=found.near_copies, batches=found.batches)
     if kept.stretches and isinstance(kept.stretches.places, ById) and corpus.n_rows:

@@ -2,7 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mvdist.data.base import Corpus
 from mvdist.data.inputs import Views, as_corpus
@@ -64,7 +68,8 @@ class CachedRows(RunRows):
     def __init__(self, corpus: StoredCorpus, registry: Location) -> None:
         super().__init__(corpus)
         self.segments = corpus.manifest.segments
-        self._cache = SummaryCache(summary_folder(corpus.root, registry), len(self.segments))
+        folder = summary_folder(corpus.root, registry)
+        self._cache = SummaryCache(folder, len(self.segments), cache(self._ids_of))
 
     def summarise(self, reduction: Reduction[Any], title: str, values: bool = True) -> Counted:
         wanted = Pass(reduction, list(self.corpus.views), title)
@@ -94,6 +99,10 @@ class CachedRows(RunRows):
 
     def _rows_of(self, segments: Sequence[Segment], values: bool = True) -> dict[str, Corpus]:
         return {state_of(segment): self.corpus.only([segment], values) for segment in segments}
+
+    def _ids_of(self, state: str) -> NDArray[Any]:
+        rows = self.corpus.only([each for each in self.segments if state_of(each) == state])
+        return np.concatenate([block.ids for block in rows.local_blocks([])])
 
     def _context(self, values: bool = True) -> object:
         # All the views, whichever a pass reads, because all of them decide what is held out.

@@ -134,11 +134,11 @@ def decode(tree: Any, arrays: Arrays, readers: Mapping[str, Callable[[Any], Any]
 class Packed:
     """One value, encoded, to be fingerprinted or written to a file of its own.
 
-    Raises NotStorableError if the value would not come back as it is.
+    Raises NotStorableError if the value would not come back as it is. `convert` is the `Encoder`'s.
     """
 
-    def __init__(self, value: Any) -> None:
-        encoder = Encoder()
+    def __init__(self, value: Any, convert: Callable[[Any], Any] = lambda value: value) -> None:
+        encoder = Encoder(convert)
         self.tree = encoder.encode(value)
         self.arrays = list(encoder.arrays.values())
         self._versions = encoder.versions

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import mvdist
 from mvdist.inference.finding import find
@@ -60,3 +60,18 @@ def test_regressed_batches_do_not_flatter_a_retrained_model(tmp_path):
     record = mvdist.retrain(MODEL, views, tmp_path).record
     assert record["held_out_correlations"][0] < 0.25
     assert mvdist.load_model(tmp_path).held_out_.correlations[0] < 0.25
+
+
+def test_new_replicates_leave_the_summaries_of_other_segments(tmp_path):
+    corpus, registry = tmp_path / "corpus", tmp_path / "registry"
+    subjects = np.r_[np.arange(200).repeat(2), np.arange(200, 240), np.arange(200, 240)]
+    views, n_read = replicates(np.random.default_rng(0), subjects, 30), []
+    for rows in np.split(np.arange(480), [300, 400, 440]):
+        mvdist.ingest(corpus, [view[rows] for view in views])
+        record = mvdist.retrain(MODEL, corpus, registry).record
+        n_read.append(record["n_rows_read"])
+    # The last rows are replicates of the 40 before them, whose folds change.
+    assert n_read[1] <= 100
+    assert n_read[2] <= 40 < n_read[3] <= 80
+    afresh = mvdist.retrain(MODEL, corpus, tmp_path / "afresh").record
+    assert_allclose(record["correlations"], afresh["correlations"])
