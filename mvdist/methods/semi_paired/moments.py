@@ -11,7 +11,7 @@ from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import Chain, FeatureMap, Rescale, apply
 from mvdist.fitting.degeneracy import refuse_constant_views
-from mvdist.linalg.confounds import Regression
+from mvdist.linalg.confounds import Regression, held_out_regression
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.moments import Moments, total
 from mvdist.methods.semi_paired.confounds import residual
@@ -20,6 +20,7 @@ from mvdist.methods.semi_paired.links import (
     Ends,
     Link,
     Links,
+    link_correlations,
     moments_by_views,
     of_folds,
     pool,
@@ -95,6 +96,7 @@ class PairMoments:
         self._views_by_fold = [[part[key] for part in views.parts] for key in by_view.parts]
         self.whole = list(map(total, self._views_by_fold))
         self._regressions: dict[FoldSet, list[Regression]] = {}
+        self._slopes_of_folds: dict[int, list[Array]] = {}
         self.covariances = [
             residual(moments.covariance([len(moments.mean)]), [slopes])
             for moments, slopes in zip(self.whole, self.slopes(), strict=True)
@@ -130,6 +132,19 @@ class PairMoments:
         """Return the `pooled` covariance of the plain pairs of these folds."""
         return self.pooled(of_folds(self.pairs, folds), left_out)[0]
 
+    def held_out_covariance(self, fold: int) -> Covariance:
+        """Return the pooled covariance of the residuals of a held-out fold's plain pairs."""
+        covariance = pool(of_folds(self.pairs, [fold]), self.widths)[0]
+        return residual(covariance, self._held_out_slopes(fold))
+
+    def held_out_correlations(self, weights: Sequence[Array], fold: int) -> Array:
+        """Return the correlations on a held-out fold of weights that `of_residuals` gave."""
+        of_residuals = []
+        for of_view, slopes in zip(weights, self._held_out_slopes(fold), strict=True):
+            of_features = of_view[: slopes.shape[1]]
+            of_residuals.append(np.vstack([of_features, -slopes @ of_features]))
+        return link_correlations(of_folds(self.pairs, [fold]), of_residuals)
+
     def feature_map(self, view: int) -> FeatureMap:
         """Return the map from a view's rows to its features, measured from its origin."""
         centring = Rescale(self.origins[view], np.ones(self.widths[view]))
@@ -145,15 +160,27 @@ class PairMoments:
         return np.minimum(folds, self.n_folds - 1)
 
     def _regress(self, view: int, left_out: FoldSet) -> Regression:
-        widths = [self.widths[view] - self.n_confounds, self.n_confounds]
         if not self.n_confounds:
-            return Regression(np.zeros(widths[::-1]), 0)
-        parts = [self._views_by_fold[view][fold] for fold in self.training_folds(left_out)]
-        training, whole = total(parts).covariance(widths), self.whole[view].covariance(widths)
-        # A batch that only the left-out rows have must be removed too, and only they can say how.
-        return Regression.on_last_view(training).extended(
-            training.block(1, 1), whole.block(1, 1), whole.block(1, 0)
-        )
+            return Regression(np.zeros((0, self.widths[view])), 0)
+        return Regression.on_last_view(self._with_confounds(view, self.training_folds(left_out)))
+
+    def _held_out_slopes(self, fold: int) -> list[Array]:
+        """Return each view's slopes for a held-out fold, which supplies its own where it can."""
+        if not self.n_confounds:
+            return self.slopes()
+        if fold not in self._slopes_of_folds:
+            self._slopes_of_folds[fold] = [
+                held_out_regression(
+                    self._with_confounds(view, self.training_folds([fold])),
+                    self._with_confounds(view, [fold]),
+                ).slopes
+                for view in range(len(self.views))
+            ]
+        return self._slopes_of_folds[fold]
+
+    def _with_confounds(self, view: int, folds: Collection[int]) -> Covariance:
+        moments = total([self._views_by_fold[view][fold] for fold in folds])
+        return moments.covariance([self.widths[view] - self.n_confounds, self.n_confounds])
 
     def _origin(self, view: int, totals: Mapping[Ends, Moments]) -> Array:
         linked = {ends: pairs for ends, pairs in totals.items() if view in ends}

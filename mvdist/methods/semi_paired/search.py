@@ -19,7 +19,6 @@ from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale, typical_variance
 from mvdist.methods.semi_paired.eigenproblem import SemiPairedCandidate
-from mvdist.methods.semi_paired.links import link_correlations, of_folds
 from mvdist.methods.semi_paired.moments import PairMoments
 from mvdist.methods.semi_paired.problem import Problem
 from mvdist.methods.semi_paired.settings import Terms
@@ -45,11 +44,10 @@ class PairValidator(CrossValidator[SemiPairedCandidate]):
     """Scores the candidates of one problem by their correlations on held-out pairs."""
 
     def __init__(self, problem: Problem) -> None:
-        pairs = problem.moments.pairs
         super().__init__(
             _folds_to_score(problem.moments),
             lambda candidate, left_out: problem.fit(candidate, left_out)[0],
-            lambda weights, fold: link_correlations(of_folds(pairs, [fold]), weights),
+            problem.moments.held_out_correlations,
         )
         self.problem = problem
         self.n_components = min(problem.settings.n_components, sorted(problem.ranks)[-2])
@@ -68,7 +66,7 @@ def plain_pairs_validation(moments: PairMoments, n_components: int) -> RidgeVali
     folds = _folds_to_score(moments)
     return RidgeValidation(
         folds,
-        {fold: moments.pair_covariance([fold], frozenset([fold])) for fold in folds.sizes},
+        {fold: moments.held_out_covariance(fold) for fold in folds.sizes},
         lambda left_out: moments.pair_covariance(moments.training_folds(left_out), left_out),
         sum_of_covariances,
         n_components,

@@ -116,6 +116,14 @@ def test_views_that_share_only_batches_have_no_held_out_correlation(method, n_se
     assert abs(np.mean(found)) < limit
 
 
+def test_a_wild_row_does_not_bend_the_residuals_of_held_out_pairs():
+    x, y, z = np.split(np.random.default_rng(1).normal(size=(300, 11)), [5, 10], axis=1)
+    x[0], y[0], z[0] = 200, 200, 30
+    x[200:250], y[250:] = np.nan, np.nan
+    model = SemiCCA(1, confounds="z").fit({"x": x, "y": y, "z": z})
+    assert model.cv_correlations_[0] < 0.4
+
+
 def test_batches_that_only_held_out_rows_have_are_removed_too():
     rng, batches = np.random.default_rng(0), np.arange(400) % 20
     x, y = rng.normal(size=(2, 400, 4)) + 30 * rng.normal(size=(20, 1))[batches]
