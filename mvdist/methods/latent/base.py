@@ -7,7 +7,7 @@ from operator import attrgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from mvdist.arrays import Array, Positions
 from mvdist.data.base import Corpus
@@ -150,14 +150,13 @@ def results_by_row(
     views: Views,
     of_block: Callable[[Block], NDArray[Any]],
     row_shape: tuple[int, ...] = (),
-    dtype: DTypeLike = np.float64,
 ) -> Any:
     """Return a function's result for each new row, in the kind of container that the rows came in.
 
     `of_block` gets blocks of the model's views that are given, in the form in which it was fitted.
     """
     corpus = model.fitted_.as_corpus(views)
-    return row_results(views, corpus, *as_fitted(model.fitted_, corpus, of_block), row_shape, dtype)
+    return row_results(views, corpus, *as_fitted(model.fitted_, corpus, of_block), row_shape)
 
 
 def as_fitted(

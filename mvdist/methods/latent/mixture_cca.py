@@ -28,6 +28,7 @@ from mvdist.methods.latent.mixture_embedding import (
 from mvdist.methods.latent.mixture_steps import MixtureShape, bayesian_step, next_degrees
 from mvdist.methods.latent.student import whitened_sample
 from mvdist.methods.latent.whitened import Frame
+from mvdist.model.clusters import SpaceWithClusters
 from mvdist.model.complete_rows import report_complete_rows
 from mvdist.model.parameters import count_or_auto, positive_or_auto, seed_of, stopping_rule
 from mvdist.model.preprocess import Preprocess
@@ -48,7 +49,7 @@ class _Settings(NamedTuple):
     max_iter: int
 
 
-class MixtureCCA(PrunedSpace):
+class MixtureCCA(PrunedSpace, SpaceWithClusters):
     """Clusters of rows, each with its own robust, Bayesian CCA of two views.
 
     A row of cluster c follows a t density whose scale matrix is that of x_v = A_cv z + μ_cv +
@@ -61,7 +62,7 @@ class MixtureCCA(PrunedSpace):
 
     The scores have the components of every cluster side by side. A column is E[z | x_v] for a row
     of the cluster that `component_clusters_` names, so read it on the rows that `predict` puts
-    there.
+    there. `predict` gives an outlier -1.
 
     Parameters
     ----------
@@ -143,23 +144,6 @@ class MixtureCCA(PrunedSpace):
         self.confounds = confounds
         self.random_state = random_state
 
-    def predict(self, views: Views) -> Any:
-        """Give each row its likeliest cluster, by all of the views that it has.
-
-        Parameters
-        ----------
-        views : Corpus, list or dict
-            Either view or both, with the confounds if the model has them.
-
-        Returns
-        -------
-        array (rows,)
-            The clusters' numbers, or -1 for an outlier or a row without a view. DataFrames give a
-            Series by id, and a corpus, Dask array or Zarr array a Dask array.
-        """
-        labels = partial(self.fitted_.clusters.labels, self.fitted_.confounding)
-        return results_by_row(self, views, labels, (), np.int64)
-
     def predict_proba(self, views: Views) -> Any:
         """Give each row its probability of being in each cluster.
 
@@ -174,7 +158,7 @@ class MixtureCCA(PrunedSpace):
             What a row's sum lacks of 1 is its probability of being an outlier. It is NaN for a row
             without a view, and in the container that `predict` gives.
         """
-        clusters = self.fitted_.clusters
+        clusters = self.fitted_.row_clusters
         probabilities = partial(clusters.probabilities, self.fitted_.confounding)
         return results_by_row(self, views, probabilities, (clusters.mixture.n_clusters,))
 
@@ -191,7 +175,9 @@ class MixtureCCA(PrunedSpace):
         array (rows,)
             NaN for a row without a view, in the container that `predict` gives.
         """
-        log_likelihoods = partial(self.fitted_.clusters.log_likelihoods, self.fitted_.confounding)
+        log_likelihoods = partial(
+            self.fitted_.row_clusters.log_likelihoods, self.fitted_.confounding
+        )
         return results_by_row(self, views, log_likelihoods)
 
     def _settings(self, passes: PassRunner) -> _Settings:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from mvdist.arrays import Array, Codes
 from mvdist.data.base import Corpus
@@ -18,9 +17,8 @@ from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.latent.base import as_fitted
 from mvdist.methods.latent.mixture import Mixture
 from mvdist.methods.latent.whitened import Frame
-from mvdist.model.embedding import Embedding
+from mvdist.model.clusters import EmbeddingWithClusters
 from mvdist.model.scores import Scorer
-from mvdist.model.tables import Table
 from mvdist.records import storable
 
 
@@ -70,14 +68,13 @@ class RowClusters:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MixtureEmbedding(Embedding):
-    """An `Embedding` of every cluster's components, with the `clusters` that evaluate rows."""
+class MixtureEmbedding(EmbeddingWithClusters):
+    """An `Embedding` of every cluster's components, with the `row_clusters` that evaluate rows."""
 
-    clusters: RowClusters
+    row_clusters: RowClusters
 
-    def predictions(self, corpus: Corpus) -> Table:
-        views, labels = as_fitted(self, corpus, partial(self.clusters.labels, self.confounding))
-        return Table(corpus, views, partial(_cluster_table, labels), "predictions", "Predicting")
+    def clusters(self, corpus: Corpus) -> tuple[list[str], Callable[[Block], Codes]]:
+        return as_fitted(self, corpus, partial(self.row_clusters.labels, self.confounding))
 
 
 def mixture_embedding(
@@ -116,7 +113,7 @@ def mixture_embedding(
         maps=maps,
         objective=strengths[order],
         correlations=strengths[order],
-        clusters=RowClusters(mixture, whitening_of(frames), log_determinants),
+        row_clusters=RowClusters(mixture, whitening_of(frames), log_determinants),
         n_rows=n_rows,
         details={
             "n_clusters": mixture.n_clusters,
@@ -133,7 +130,3 @@ def mixture_embedding(
 def whitening_of(frames: Mapping[str, Frame]) -> dict[str, Projection]:
     """Return each view's map to the coordinates of its frame."""
     return {view: Projection(frame.mean, frame.axes) for view, frame in frames.items()}
-
-
-def _cluster_table(labels: Callable[[Block], Codes], block: Block) -> pd.DataFrame:
-    return pd.DataFrame({"id": block.ids, "cluster": labels(block)})

@@ -67,7 +67,7 @@ def test_extreme_outliers_that_are_alike_or_scattered_move_nothing():
 
 @pytest.mark.parametrize("given", [(0, 1), (1,)])
 def test_rows_are_evaluated_as_by_scipys_t_densities(model, given):
-    clusters, mixture = model.clusters_, model.clusters_.mixture
+    clusters, mixture = model.row_clusters_, model.row_clusters_.mixture
     maps = [clusters.whitening[f"view{view}"] for view in given]
     rows = np.hstack([of_view(VIEWS[view]) for view, of_view in zip(given, maps, strict=True)])
     part, degrees = slice(3 * given[0], None), model.degrees_of_freedom_
