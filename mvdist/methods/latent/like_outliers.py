@@ -49,7 +49,7 @@ class LikeOutliers:
         """Return which rows are in a group, judged by the views that each has."""
         views = [view for view in self.together if view in block.values]
         parts = self._distances(self.together, views, block)
-        is_complete = ~np.isnan(parts[..., 0]).any(axis=0) & (len(views) == len(self.together))
+        is_complete = np.sum(~np.isnan(parts[..., 0]), axis=0) == len(self.together)
         distances = parts.sum(axis=0)
         if not is_complete.all():
             alone = np.nansum(self._distances(self.alone, views, block), axis=0)
