@@ -99,20 +99,16 @@ def many_label_tasks() -> Iterator[tuple[str, Rows, Rows]]:
 
 
 def columns(only: str | None) -> None:
-    show("Data", "Method", "Without weights", "Default", "Views weighted")
+    show("Data", "Without weights", "Default", "Views that kept weights")
     for name, training, test in many_label_tasks():
-        for method in [only] if only else ["KernelLDA", "ReducedSVM"]:
-            cells = []
-            for context in (
-                patch.object(kernel_choice, "can_share", lambda *_: False),
-                nullcontext(),
-            ):
-                start = time.process_time()
-                with context:
-                    model = mvdist.make_estimator(method).fit(*training)
-                seconds = time.process_time() - start
-                cells.append(f"{model.score(*test):.1%}, {seconds:.1f} s")
-            show(name, method, *cells, list(model.scale_.values()).count("shared"))
+        cells = []
+        for context in patch.object(kernel_choice, "can_share", lambda *_: False), nullcontext():
+            start = time.process_time()
+            with context:
+                model = mvdist.make_estimator(only or "KernelLDA").fit(*training)
+            seconds = time.process_time() - start
+            cells.append(f"{model.score(*test):.1%}, {seconds:.1f} s")
+        show(name, *cells, list(model.scale_.values()).count("shared"))
 
 
 def precomputed(only: str | None) -> None:

@@ -56,6 +56,7 @@ RUNS = {
     "view_disagreement": ["gaussians", "digits DATA"],
     "selection_calibration": ["DATA outcomes --draws 50", "DATA columns --draws 6"],
     "co_training_webkb": ["DATA"],
+    "kernel_choices": [""],
     "kernel_classifier_accuracy": [""],
     "kernel_classifier_speed": [""],
     "image_accuracy": [""],

@@ -216,10 +216,8 @@ class MKL(KernelClassifier):
 
         def checked(view: str, entry: dict[str, Any]) -> KernelRequest:
             count, scale = common[view].n_landmarks, common[view].scale
-            scale = "auto" if scale is None else scale
-            return kernel_requests({view: views[view]}, n_landmarks=count, scale=scale, **entry)[
-                view
-            ]
+            entry = entry | {"n_landmarks": count, "scale": "auto" if scale is None else scale}
+            return kernel_requests({view: views[view]}, **entry)[view]
 
         kernels = self._kernels_by_view(views)
         try:

@@ -263,6 +263,14 @@ def test_a_few_rows_are_fitted(rule, y):
     assert_array_equal(model.predict(views), y)
 
 
+@pytest.mark.parametrize("rule", RULES)
+def test_labels_that_no_view_shows_still_give_weights(rule):
+    views = list(np.random.default_rng(0).normal(size=(3, 120, 3)))
+    model = mvdist.MKL(rule, kernels=[{"gamma": 0.3}], scale=False, n_landmarks=30)
+    weights = np.concatenate(list(model.fit(views, np.arange(120) % 2).weights_.values()))
+    assert weights.min() >= 0 and weights.sum() == pytest.approx(1)
+
+
 def test_boosting_takes_a_kernel_that_is_next_to_zero_between_rows():
     views, y = rows()
     assert fitted_weights("boosted", views, y, (0.1, 400))[::2].sum() > 0.5

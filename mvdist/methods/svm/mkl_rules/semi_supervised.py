@@ -1,4 +1,4 @@
-"""Kernel weights from labelled and unlabelled rows (after Wang, Jiang, Huang and Tian 2012).
+"""Kernel weights from labelled and unlabelled rows (after Wang et al. 2012).
 
 A logistic regression on all the kernels' features minimises
 
@@ -107,7 +107,8 @@ def semi_supervised_weights(trainer: Trainer) -> KernelWeights:
         # Each has most of its weight on a few landmarks. Even ones would all measure density.
         directions = random.dirichlet(np.full(kernel.width, 1 / kernel.width), _N_PROJECTIONS).T
         projected.append([kernel(block) @ directions for block in (training.sample, unlabelled)])
-    bins = Bins.along(*map(np.hstack, zip(*projected, strict=True)), targets)
+    of_labelled, of_unlabelled = map(np.hstack, zip(*projected, strict=True))
+    bins = Bins.along(of_labelled, of_unlabelled, targets)
 
     widths, by_kernel = kernel_set.widths, reciprocal(trainer.variances)
     features, factors = np.hstack(rows.features), np.repeat(np.sqrt(by_kernel), widths)

@@ -82,7 +82,7 @@ class Reconstruction:
     def best_weights(self, weights: Array, neighbours: Mask) -> Array:
         """Solve the quadratic programme in η for these neighbours, starting from `weights`."""
         values = self.grams * neighbours
-        curvature = 2 * np.tensordot(values @ self.products, values, [(1, 2), (1, 2)])
+        curvature = 2 * np.tensordot(values @ self.products, values, ((1, 2), (1, 2)))
         linear = np.tensordot(values, LOCALITY * self.distances - 2 * self.products, 2)
         return simplex_step(weights, linear + curvature @ weights, curvature)[0]
 
@@ -132,7 +132,7 @@ def view_shares(grams: Array) -> Array:
 
     An alignment counts as at least what chance could give, so unrelated views get equal shares.
     """
-    products = np.tensordot(grams, grams, [(1, 2), (1, 2)])
+    products = np.tensordot(grams, grams, ((1, 2), (1, 2)))
     factors = reciprocal(np.sqrt(products.diagonal()))
     alignments = products * np.outer(factors, factors)
     np.fill_diagonal(alignments, _CHANCE / grams.shape[1])
