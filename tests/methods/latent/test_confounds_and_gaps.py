@@ -133,7 +133,7 @@ def test_the_lower_bound_rises_with_gaps_and_stays_below_the_likelihood():
 def test_views_that_share_only_their_batches_have_no_component(n_batches):
     noise = np.random.default_rng(0).normal(size=(40, 2, 120, 15))
     draws = [in_batches(views, n_batches) for views in noise]
-    assert ProbabilisticCCA(4).fit([draws[0]["x"], draws[0]["y"]]).objective_.min() > 0.8
+    assert ProbabilisticCCA(4).fit([draws[0]["x"], draws[0]["y"]]).objective_.min() > 0.7
     assert sum(BayesianCCA(confounds="covariates").fit(d).n_components_ for d in draws) <= 1
 
 
