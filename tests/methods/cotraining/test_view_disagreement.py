@@ -132,10 +132,10 @@ def test_one_of_ten_varied_classes_is_found_as_background(tmp_path):
         means = [1.3 * centres[view][classes * (lost != view)] for view in range(2)]
         return [mean + rng.normal(size=mean.shape) for mean in means], lost >= 0
 
-    model = ViewDisagreement().fit(draw(1, 0.7)[0])
+    model = ViewDisagreement().fit(draw(1, 0.5)[0])
     assert all(side.clusters for side in model.detector_.pairs[0].sides)
     model.save(tmp_path)
-    views, disagree = draw(2, 0.7)
+    views, disagree = draw(2, 0.5)
     flags = mvdist.load_model(tmp_path).predict(views)
     assert np.mean(flags == disagree) > 0.93
     is_background = model.entropies(views) >= list(model.thresholds_.values())
