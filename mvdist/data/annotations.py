@@ -84,6 +84,18 @@ def plain_labels(labels: Any) -> Any:
     return np.array([*map(_plain, distinct), None], dtype=object)[codes]
 
 
+def spelt(labels: NDArray[Any]) -> NDArray[np.object_]:
+    """Return the labels (rows,) as text, with None for a row without one."""
+    codes, distinct = pd.factorize(labels)
+    return np.array([*map(str, distinct), None], dtype=object)[codes]
+
+
+def are_text(labels: NDArray[np.object_] | None) -> set[bool]:
+    """Return whether each label is text: {True}, {False}, both if they are mixed, or neither."""
+    given = () if labels is None else pd.factorize(labels)[1]
+    return {isinstance(label, str) for label in given}
+
+
 def group_names(groups: NDArray[np.object_] | None) -> NDArray[np.object_] | None:
     if groups is None:
         return None

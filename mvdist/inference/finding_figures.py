@@ -23,6 +23,7 @@ from mvdist.model.agreement import compared_scores
 from mvdist.model.classifier import Classifier
 from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
+from mvdist.reductions.classes import labels_as_classes
 
 
 class Figures(NamedTuple):
@@ -138,8 +139,9 @@ def classifier_figures(
     for fold, units in zip(folds, fold_units(folds), strict=True):
         if (labelled := is_labelled(model, fold.rows)).any():
             rows: Any = fold.rows.block.take(labelled)
-            guesses = fold.model.fitted_.decider(fold.rows).labels(rows)
-            answers += zip(rows.labels, guesses, strict=True)
+            decider = fold.model.fitted_.decider(fold.rows)
+            labels = labels_as_classes(decider.classes, rows)
+            answers += zip(labels, decider.labels(rows), strict=True)
             units = units[labelled]
             judged_units += list(units)
             counted_as += list(_blocks(units, design.series) if design.series else units)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mvdist.arrays import Mask
+from mvdist.data.annotations import spelt
 from mvdist.data.arrays import AlignedRows, ArrayCorpus
 from mvdist.data.block import Block
 from mvdist.data.pairing import plain_names
@@ -54,7 +55,7 @@ def _fields(facts: Block) -> dict[str, tuple[Mask, NDArray[Any]]]:
         for view, present in facts.present.items()
     }
     labels, groups = _filled(facts.labels, len(facts), None), _filled(facts.groups, len(facts), "")
-    return fields | {"label": (pd.notna(labels), labels), "group": (groups != "", groups)}
+    return fields | {"label": (pd.notna(labels), spelt(labels)), "group": (groups != "", groups)}
 
 
 def _filled(column: NDArray[np.object_] | None, n_rows: int, blank: Any) -> NDArray[np.object_]:

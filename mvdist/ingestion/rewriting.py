@@ -83,6 +83,7 @@ def rewrite(
         has_labels=any(segment.has_labels for segment in segments),
         has_groups=any(segment.has_groups for segment in segments),
         merged=True,
+        text_labels=any(segment.text_labels for segment in segments),
     )
     blocks = of_height(_blocks(staging, views, segments, height, erase), height)
     merged = write_run(staging.root, layout, blocks, views)

@@ -15,6 +15,7 @@ from scipy import sparse
 from zarr.codecs import BytesCodec, Crc32cCodec
 
 from mvdist.arrays import Mask
+from mvdist.data.annotations import are_text
 from mvdist.data.arrays import ArrayCorpus
 from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block, as_text, concatenate
@@ -149,6 +150,7 @@ class _Receipt:
     n_bytes: int
     id_range: list[Any]
     views_with_missing_cells: set[str]
+    labels_are_text: set[bool]
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,7 @@ class _BlockWriter:
             sum(chunk.nbytes for key, chunk in chunks.items() if key.startswith("views/")),
             block.ids[[block.ids.argmin(), block.ids.argmax()]].tolist(),
             {view.name for view in segment.views if _has_missing_cells(view, block)},
+            are_text(block.labels),
         )
 
     def _as_stored(self, view: StoredView, block: Block) -> Any:
@@ -303,8 +306,10 @@ def _finish(
         (folder / key).write(document.to_bytes())
     extreme_ids = [row_id for receipt in receipts for row_id in receipt.id_range]
     incomplete = {view for receipt in receipts for view in receipt.views_with_missing_cells}
+    are_all_text = set().union(*(receipt.labels_are_text for receipt in receipts)) == {True}
     return replace(
         segment,
+        text_labels=segment.text_labels or are_all_text,
         views=[replace(view, missing_cells=view.name in incomplete) for view in segment.views],
         checksum=checksum_of(documents["zarr.json"].to_bytes()),
         patterns=dict(sum((receipt.patterns for receipt in receipts), Counter())),

@@ -106,4 +106,4 @@ class CachedRows(RunRows):
 
     def _context(self, values: bool = True) -> object:
         # All the views, whichever a pass reads, because all of them decide what is held out.
-        return dict(self.corpus.views), self.corpus.text_ids, values
+        return dict(self.corpus.views), self.corpus.text_ids, self.corpus.text_labels, values

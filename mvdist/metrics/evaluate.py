@@ -110,7 +110,7 @@ def _of_classifier(model: Classifier, corpus: Corpus) -> Evaluation:
     fitted = model.fitted_
     decider, check = fitted.decider(corpus), OverlapCheck.of(fitted, corpus)
     parts = {
-        "counts": OnLabelled(Confusion(decider.labels), fitted.blanks or ()),
+        "counts": OnLabelled(Confusion(decider.labels, decider.classes), fitted.blanks or ()),
         "train_overlap": OnLabelled(check.reduction, fitted.blanks or ()),
     }
     summary = reduce(corpus, decider.views, Together(parts), "Predicting")

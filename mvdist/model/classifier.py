@@ -120,7 +120,7 @@ class Classifier(Displayed, ClassifierMixin, Estimator[DecisionRule]):
         """
         corpus = self._new_corpus(views, y)
         decider = self.fitted_.decider(corpus)
-        counting = OnLabelled(Confusion(decider.labels), self.fitted_.blanks or ())
+        counting = OnLabelled(Confusion(decider.labels, decider.classes), self.fitted_.blanks or ())
         confusion = reduce(corpus, decider.views, counting, "Predicting")
         self.fitted_.require_known_labels(confusion)
         right = sum(count for (label, guess), count in confusion.items() if label == guess)

@@ -65,9 +65,7 @@ class DecisionRule(FittedModel, ABC):
         if not labels:
             raise InputError("accuracy needs labels, as in score([X, Y], y), but no row has one")
         if labels.isdisjoint(classes):
-            alike = not set(map(str, labels)).isdisjoint(map(str, classes))
-            hint = "; one side has them as text and the other as numbers" * alike
             raise InputError(
                 f"none of the labels {listing(sorted(labels, key=str))} is among the model's "
-                f"classes {listing(classes)}{hint}"
+                f"classes {listing(classes)}"
             )

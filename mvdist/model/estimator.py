@@ -16,7 +16,7 @@ from mvdist.data.similarities import with_similarities
 from mvdist.engine.inspection import inspect_design, with_stretches
 from mvdist.engine.runner import PassRunner
 from mvdist.engine.sources import BatchSource, SummarySource
-from mvdist.errors import InputError, listing
+from mvdist.errors import InputError, listing, warn
 from mvdist.model.catalogue import saved_name
 from mvdist.model.files import SavedModel, write_model
 from mvdist.model.fitted import FittedModel
@@ -79,6 +79,11 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             del self.__dict__[name]
         self.__dict__.update(fitted.state(), fitted_=fitted)
 
+    @property
+    def uses_labels(self) -> bool:
+        """Whether a fit with the present parameters learns from `y`."""
+        return self.tags.needs_labels
+
     def fit(
         self, views: Views, y: Any = None, *, groups: Any = None, ordered: bool | None = None
     ) -> Self:
@@ -90,7 +95,8 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             A corpus, or an array or DataFrame (rows, columns) for each view. DataFrames are joined
             on their index.
         y : array (rows,) or Series, optional
-            Labels, with None for a row without one. A corpus has its own.
+            Labels, with None for a row without one. A corpus has its own. A method that does not
+            use them warns.
         groups : array (rows,) or Series, optional
             Rows with the same value are never split between training and held-out rows.
         ordered : bool, optional
@@ -333,6 +339,11 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         self, views: Views, y: Any, groups: Any, known: Mapping[str, ViewSpec]
     ) -> Corpus:
         """`known` has the views of earlier batches, whose names and levels this one must share."""
+        if y is not None and not self.uses_labels:
+            warn(
+                f"{type(self).__name__} does not learn from y with these settings; leave it out, "
+                "or use a method for labels, such as ClusterCCA or DIABLO"
+            )
         if isinstance(views, Corpus):
             return self._with_missing_cells(as_corpus(views, y, groups))
         named = named_views(views, list(known) or None)

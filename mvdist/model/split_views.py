@@ -73,6 +73,8 @@ class SplitViews(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         """
         table = _table(X)
         columns = _positions(self.views, table)
+        # A pipeline gives every step the labels, though they may be only for a later one.
+        y = y if getattr(self.estimator, "uses_labels", True) else None
         self.estimator_ = clone(self.estimator).fit(
             *_split(table, columns, y), groups=_rows(groups), ordered=ordered
         )

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mvdist.arrays import Array, Codes, Matrix, dense
 from mvdist.compute.products import centred_products, scratch_bytes
+from mvdist.data.annotations import spelt
 from mvdist.data.block import Block
 from mvdist.linalg.moments import Moments
 from mvdist.records import storable
@@ -108,7 +109,22 @@ def _by_class(values: Matrix, codes: Any, class_weights: Array) -> Moments:
 
 
 def class_codes(classes: Sequence[Any] | NDArray[Any], block: Block) -> Codes:
-    """Return each row's label as a place in `classes`: -1 for no label, and for one not there."""
+    """Return each row's label as a place in `classes`: -1 for no label, and for one not there.
+
+    Failing an equal class, 10 matches "10", since a file's other labels decide which it is read as.
+    """
     if block.labels is None:
         return np.full(len(block), -1)
-    return pd.Index(classes, dtype=object).get_indexer(pd.Index(block.labels, dtype=object))
+    codes = pd.Index(classes, dtype=object).get_indexer(pd.Index(block.labels, dtype=object))
+    unknown = (codes < 0) & pd.notna(block.labels)
+    by_spelling = {str(label): code for code, label in enumerate(classes)}
+    codes[unknown] = [by_spelling.get(text, -1) for text in spelt(block.labels[unknown])]
+    return codes
+
+
+def labels_as_classes(classes: NDArray[Any], block: Block) -> NDArray[np.object_]:
+    """Return the labels (rows,), each in the type of the class that it matches, if there is one."""
+    codes = class_codes(classes, block)
+    labels = np.full(len(block), None) if block.labels is None else block.labels.copy()
+    labels[codes >= 0] = classes.astype(object)[codes[codes >= 0]]
+    return labels

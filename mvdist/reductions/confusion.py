@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 
 from mvdist.data.block import Block
 from mvdist.records import storable
+from mvdist.reductions.classes import labels_as_classes
 
 
 @storable("confusion")
 @dataclass(frozen=True)
 class Confusion:
-    """Counts of (label, prediction) over the labelled rows."""
+    """Counts of (label, prediction) over the labelled rows, with labels typed as `classes`."""
 
     predict: Callable[[Block], NDArray[Any]]
+    classes: NDArray[Any] | None = None
     summary_bytes: int = 2**20
     scratch_bytes: int = 64 * 2**20
 
@@ -25,7 +27,8 @@ class Confusion:
         if block.labels is None or not len(rows := block.take(pd.notna(block.labels))):
             return Counter()
         assert rows.labels is not None
-        return Counter(zip(rows.labels, self.predict(rows), strict=True))
+        labels = rows.labels if self.classes is None else labels_as_classes(self.classes, rows)
+        return Counter(zip(labels, self.predict(rows), strict=True))
 
     def merge(
         self, first: Counter[tuple[Any, Any]], second: Counter[tuple[Any, Any]]

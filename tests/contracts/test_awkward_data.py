@@ -160,7 +160,8 @@ OTHERS += ["PLS"]
 def other_fit(method, views):
     given = {"RGCCA": {"shrinkage": 0}, "SparseCCA": {"penalty": 1}, "ClusterCCA": {"shrinkage": 0}}
     labels = (linked_views()[0][:, :2] > 0) @ [1, 2]
-    return mvdist.make_estimator(method, given.get(method)).fit(views, labels)
+    model = mvdist.make_estimator(method, given.get(method))
+    return model.fit(views, labels if model.uses_labels else None)
 
 
 @pytest.mark.parametrize("method", OTHERS)

@@ -52,7 +52,8 @@ def test_a_shared_space_is_that_of_the_transformed_rows(method, tmp_path):
 @pytest.mark.parametrize("method", sorted(CLASSIFIERS.keys() - classifiers.NETWORKS))
 def test_a_classifier_is_that_of_the_transformed_rows(method, tmp_path):
     views, labels = classifiers.rows(method)
-    model = classifiers.new(method).set_params(preprocess="clr").fit(disguised(views), labels)
+    model = classifiers.new(method).set_params(preprocess="clr")
+    model.fit(disguised(views), labels if model.uses_labels else None)
     model.save(tmp_path / "model")
     loaded, at_other_depths = mvdist.load_model(tmp_path / "model"), reordered(disguised(views, 1))
     assert loaded.score(at_other_depths, labels) > 0.85

@@ -36,4 +36,5 @@ def new(method):
 
 @cache
 def fitted(method):
-    return new(method).fit(*rows(method))
+    model, (views, labels) = new(method), rows(method)
+    return model.fit(views, labels if model.uses_labels else None)

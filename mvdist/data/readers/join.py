@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mvdist.data.annotations import group_names, plain_labels
+from mvdist.data.annotations import are_text, group_names, plain_labels, spelt
 from mvdist.data.arrays import AlignedRows, ArrayCorpus
 from mvdist.data.id_join import places_in
 from mvdist.data.pairing import alike, pair
@@ -66,10 +66,12 @@ def join(
         {view: source.ids for view, source in named.items()},
     )
     refuse_keys_among_values(named, paired.views)
+    labels = plain_labels(_merged("label", sources, paired.ids))
     rows = AlignedRows(
         {view: arranged(view_rows) for view, view_rows in paired.views.items()},
         paired.ids,
-        plain_labels(_merged("label", sources, paired.ids)),
+        # Beside 01, which is text, 10 is text too.
+        spelt(labels) if True in are_text(labels) else labels,
         group_names(plain_labels(_merged("group", sources, paired.ids))),
         unnamed,
     )

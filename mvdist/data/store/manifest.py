@@ -62,7 +62,7 @@ class Segment:
     by the views that they have. `supersedes` says that some may have been stored before.
     `batches` are those whose decisions apply to it; with none, it is a batch by itself.
     `id_range` has its lowest and highest id, if these were recorded. `merged` says that its rows
-    were copied from earlier segments.
+    were copied from earlier segments. `text_labels` says that it was given only text as labels.
     """
 
     name: str
@@ -80,6 +80,7 @@ class Segment:
     batches: list[BatchRef] = field(default_factory=list)
     id_range: list[Any] | None = None
     merged: bool = False
+    text_labels: bool = False
 
     @property
     def n_live(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+from mvdist.data.annotations import spelt
 from mvdist.data.base import Corpus, Part, ViewSpec
 from mvdist.data.block import Block, as_text
 from mvdist.data.read_ahead import read_ahead
@@ -87,6 +88,7 @@ class StoredCorpus(Corpus):
         self.n_blocks = sum(segment.n_blocks for segment in segments)
         self.block_bytes = max((segment.block_bytes for segment in segments), default=0)
         self.text_ids = any(segment.text_ids for segment in segments)
+        self.text_labels = any(segment.text_labels for segment in segments)
         self.has_labels = any(segment.has_labels for segment in segments)
         self.has_groups = any(segment.has_groups for segment in segments)
 
@@ -102,9 +104,9 @@ class StoredCorpus(Corpus):
         return {"path": self.path, "version": self.version}
 
     def only(self, segments: Sequence[Segment], values: bool = True) -> "StoredCorpus":
-        """Return the corpus of some segments, with ids of the same type as in the whole."""
+        """Return the corpus of some segments, with ids and labels of the whole's types."""
         part = StoredCorpus(self.root, replace(self.manifest, segments=list(segments)), values)
-        part.text_ids = self.text_ids
+        part.text_ids, part.text_labels = self.text_ids, self.text_labels
         return part
 
     def count_rows(self, *views: str) -> int:
@@ -143,7 +145,7 @@ class StoredCorpus(Corpus):
         runs = (blocks[start : start + blocks_per_part] for start in starts)
         return [
             Part(
-                _StoredReader(self.root, specs, self.text_ids, run, self._values),
+                _StoredReader(self.root, specs, self.text_ids, self.text_labels, run, self._values),
                 sum(segment.live_rows(block) for segment, block in run),
             )
             for run in runs
@@ -155,6 +157,7 @@ class _StoredReader:
     root: Location
     views: dict[str, ViewSpec]
     text_ids: bool
+    text_labels: bool
     blocks: list[tuple[Segment, int]]
     values: bool
 
@@ -169,5 +172,7 @@ class _StoredReader:
                 yield self._uniform(reader.read(block, self.views, values=self.values).take(live))
 
     def _uniform(self, block: Block) -> Block:
-        """Return the block with text ids if any segment of the corpus has them."""
+        """Return the block with text ids, or text labels, if any segment of the corpus has them."""
+        if self.text_labels and block.labels is not None:
+            block = replace(block, labels=spelt(block.labels))
         return replace(block, ids=as_text(block.ids)) if self.text_ids else block

@@ -31,7 +31,7 @@ from mvdist.model.embedding import Embedding
 from mvdist.model.estimator import Estimator
 from mvdist.model.outcomes import OutcomeRule
 from mvdist.model.scores import Scorer
-from mvdist.reductions.classes import class_codes
+from mvdist.reductions.classes import class_codes, labels_as_classes
 from mvdist.reductions.combined import After
 from mvdist.reductions.outcomes import numeric_labels
 from mvdist.reductions.preprocessed import after_preprocessing
@@ -198,7 +198,9 @@ class ClassifierJudge(Judge[ClassProfile]):
     def _is_right(self, rows: Block) -> Mask:
         if not self.has_metric:
             return np.zeros(len(rows), bool)
-        return np.asarray(self.decider.labels(rows) == rows.labels)
+        return np.asarray(
+            self.decider.labels(rows) == labels_as_classes(self.decider.classes, rows)
+        )
 
     def _labelled(self, rows: Block) -> Block:
         """Return the rows that have a label, or no rows if those are too few to judge by."""

@@ -136,6 +136,11 @@ class SemiPairedCCA(SemiPaired):
         """The candidates and their held-out scores, ridge CCA first."""
         return pd.DataFrame(self.fitted_.details["candidates"])
 
+    @property
+    def uses_labels(self) -> bool:
+        """Whether a fit learns from `y`, which it does only to judge by accuracy."""
+        return self.judge == "accuracy"
+
     def _settings(self, passes: PassRunner) -> SemiPairedSettings:
         by_label = one_of("auto", "correlation", "accuracy")("judge", self.judge) == "accuracy"
         blank_labels(self.unlabelled)

@@ -245,7 +245,7 @@ def test_labels_come_from_any_file_and_must_agree(tmp_path):
         open_files(views, id=ids, label="diet")
     stored = contents(open_files(views, id=ids, label={"y": "diet"}, group="meta.csv#litter"))
     assert (stored["labels"], stored["groups"]) == (
-        {"m1": "sun", "m2": 3},
+        {"m1": "sun", "m2": "3"},
         {"m1": "7", "m2": "007"},
     )
 
@@ -321,7 +321,7 @@ def test_a_partitioned_folder_gives_its_key_and_is_not_paired_by_position():
     with pytest.raises(InputError, match="partitioning has changed the rows' order"):
         open_files(["parts#c*", "y.npy"])
     stored = contents(open_files(["parts"], id="key", label="topic"))
-    assert stored["labels"] == dict(zip(X.index, ["a b", 7] * 30, strict=True))
+    assert stored["labels"] == dict(zip(X.index, ["a b", "7"] * 30, strict=True))
 
 
 def test_empty_partitions_are_passed_over(tmp_path):

@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits
 import mvdist
 from mvdist import InputError, MvdistWarning, ViewDisagreement
 from mvdist.features.principal_axes import principal_axes
+from mvdist.methods.cotraining.cluster_entropy import background_by_clusters
 from tests.support.planted import planted
 from tests.support.views import digit_halves, framed, linked_views
 
@@ -140,7 +141,7 @@ def test_one_of_ten_varied_classes_is_found_as_background(tmp_path):
     assert np.mean(flags == disagree) > 0.93
     is_background = model.entropies(views) >= list(model.thresholds_.values())
     assert_array_equal(flags, is_background[:, 0] != is_background[:, 1])
-    assert not flags_of(draw(1, 0)[0]).any()
+    assert background_by_clusters(draw(1, 0)[0], seed=0) is None
 
 
 @pytest.mark.slow
