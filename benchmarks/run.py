@@ -55,7 +55,7 @@ RUNS = {
     "inference_calibration": ["designs", "methods --sets 100", "coverage --sets 50"],
     "view_disagreement": ["gaussians", "digits DATA"],
     "selection_calibration": ["DATA outcomes --draws 50", "DATA columns --draws 6"],
-    "co_training_webkb": ["DATA"],
+    "co_training": ["DATA"],
     "kernel_choices": [""],
     "kernel_classifier_accuracy": [""],
     "kernel_classifier_speed": [""],

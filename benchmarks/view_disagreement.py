@@ -1,6 +1,6 @@
 """Detection, co-training and bootstrapping under planted disagreement, with default settings.
 
-python benchmarks/view_disagreement.py gaussians [--draws 3]
+python benchmarks/view_disagreement.py gaussians --draws 20
 python benchmarks/view_disagreement.py digits DATA_FOLDER [--draws 3]
 
 Three rows of each class have labels, and do not disagree. Accuracy is on clean test rows, from the

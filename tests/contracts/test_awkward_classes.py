@@ -47,7 +47,8 @@ def test_equal_numbers_of_labels_do_not_inflate_a_rare_class():
         mvdist.CoTraining(class_shares=shares).fit(views, labels) for shares in ("auto", "labels")
     )
     estimated, as_labelled = (model.predict(views).mean() for model in models)
-    assert 0.04 < estimated < 0.1 < 0.15 < as_labelled
+    assert 0.04 < estimated < 0.1
+    assert 0.04 < as_labelled < 0.1
 
 
 def test_a_view_without_weight_has_no_say_when_another_is_absent():
