@@ -128,7 +128,8 @@ def choose_route(widths: Mapping[str, int], objective: Objective, n_rows: int) -
         return Route(asked, [])
     route = asked or ("rows" if n_rows <= FEW_ROWS else "subspace")
     if route == "rows":
-        limit = n_rows if asked else max(n_rows, _NARROW)
+        # Once one view needs the rows gathered, they narrow the others at no further cost.
+        limit = n_rows if asked or max(widths.values()) > _NARROW else _NARROW
     else:
         limit = _SMALLEST_SUBSPACE if asked else _WIDE
     wide = [view for view, width in widths.items() if width > limit]
