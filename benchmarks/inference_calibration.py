@@ -2,15 +2,20 @@
 
     python benchmarks/inference_calibration.py [designs|methods|coverage] [--sets 400] [--only WORD]
 
-"designs" gives one table for every study design. Tuning takes fifty times as long as the rest of a
-fit, so tests and reports have fixed settings unless --tuned is given, and the mean of
-`cv_correlations_` is from one data set in 40. The refitted test gets a quarter of the data sets.
+"designs" gives one table for every study design, and each cell says how many data sets it had. The
+report's verdict comes from `find`, which is `report` without the page. Tuning takes twenty times as
+long as the rest of a fit, so the columns "by default" and the refitted test get fewer data sets
+than --sets, and the others have fixed settings.
 """
 
 import argparse
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from math import ceil
+from typing import NamedTuple
 
 import dask
 import numpy as np
@@ -23,9 +28,10 @@ from mvdist.inference.permutation import stepwise_pvalues
 from mvdist.inference.resampled_rows import ResampledRows
 from mvdist.methods import SHARED_SPACES
 
-LEVEL = 0.05
+LEVEL, N_PERMUTATIONS, N_DRAWS = 0.05, 19, 100
 WIDE, SERIES = Study(widths=(200, 30)), Study(300, (10, 10), autocorrelation=0.9)
 COPIES, BATCHES = Study(60, (100, 100), replicate_noise=0), Study(100, (150, 150), n_batches=10)
+WALKS = replace(SERIES, autocorrelation=1)
 TWINS = replace(WIDE, families=True, n_confounds=5)
 DESIGNS = {
     "Normal noise": Study(),
@@ -33,12 +39,22 @@ DESIGNS = {
     "Heavy rows": Study(300, (10, 10), heavy_rows=True),
     "Twins and siblings, confounds": TWINS,
     "Series": SERIES,
+    "Random walks": WALKS,
     "Rounded copies": COPIES,
     "Replicates": replace(COPIES, replicate_noise=0.3),
     "Batches regressed out": BATCHES,
     "A star with related ends": Study(widths=(8, 8, 3), related_ends=True),
+    "Omics and a shuffled outcome": Study(widths=(60, 30, 3), related_ends=True, has_outcome=True),
     "Mixed: twins, site, heavy rows": replace(TWINS, noisy_site=True, heavy_rows=True),
     "Mixed: series, heavy rows": replace(SERIES, heavy_rows=True),
+    "Mixed: random walks, heavy rows": replace(WALKS, heavy_rows=True),
+    "Mixed: noisy series, heavy rows": replace(
+        SERIES, autocorrelation=0.98, measurement_noise=0.5, heavy_rows=True
+    ),
+    "Mixed: long and no memory, heavy rows": replace(
+        SERIES, autocorrelation=(0.98, 0), heavy_rows=True
+    ),
+    "Mixed: random walks, site, heavy rows": replace(WALKS, noisy_site=True, heavy_rows=True),
     "Mixed: series, site, twins": replace(SERIES, noisy_site=True, families=True),
     "Mixed: series, replicates": replace(SERIES, n_rows=150, replicate_noise=0.13),
     "Mixed: replicates, heavy rows": replace(COPIES, replicate_noise=0.3, heavy_rows=True),
@@ -52,6 +68,7 @@ DESIGNS = {
     "A factor, heavy rows": Study(n_factors=1, heavy_rows=True),
     "A factor, twins, site": Study(240, n_factors=1, families=True, noisy_site=True),
     "A factor, series": replace(SERIES, n_factors=1),
+    "A factor, series, heavy rows": replace(SERIES, n_factors=1, heavy_rows=True),
 }
 COVERED = {
     "A factor": Study(n_factors=1),
@@ -87,10 +104,10 @@ def data_sets(study, count, seed):
             yield named | {"confounds": confounds}, "confounds", groups
 
 
-def n_significant(estimator, data, n_permutations, seed, labels=None):
+def n_significant(estimator, data, seed, labels=None):
     """This is `permutation_test` without the fit from which it takes only the correlations."""
     rows = ResampledRows.read(estimator, *data, seed, labels)
-    pvalues, _ = stepwise_pvalues(rows, estimator.n_components, n_permutations, seed)
+    pvalues, _ = stepwise_pvalues(rows, getattr(estimator, "n_components", 1), N_PERMUTATIONS, seed)
     return np.sum(pvalues <= LEVEL)
 
 
@@ -99,7 +116,20 @@ def fitted(estimator, data):
     return estimator.set_params(confounds=confounds).fit(views, groups=groups)
 
 
-def n_by_wilks(data):
+def by_test(study, data, seed, refitted=False, tuned=False):
+    return n_significant(estimator_for(study, refitted, tuned), data, seed)
+
+
+def by_report(study, data, seed, tuned=False):
+    model = fitted(estimator_for(study, tuned=tuned), data)
+    return find(model, data[0], groups=data[2]).n_holding
+
+
+def first_cv_correlation(study, data, seed):
+    return getattr(fitted(estimator_for(study), data), "cv_correlations_", [np.nan])[0]
+
+
+def by_wilks(study, data, seed):
     """Return None if it refuses the rows."""
     views, confounds, groups = data
     try:
@@ -109,47 +139,63 @@ def n_by_wilks(data):
 
 
 def rates(counts, n_factors):
-    """The share of data sets with too many components, and in brackets with all the real ones."""
-    counts = np.array([count or 0 for count in counts])
-    found = f" ({np.mean(counts >= n_factors):.1%})" if n_factors else ""
-    return f"{np.mean(counts > n_factors):.1%}{found}"
+    """The share of data sets with too many components, and in brackets with all the real ones.
+
+    A count of None, for a refusal or for rows that cannot tell, is no finding.
+    """
+    n_refused, counts = counts.count(None), np.array([count or 0 for count in counts])
+    if n_refused == len(counts):
+        return f"refuses all {len(counts)}"
+    found = f" ({np.mean(counts >= n_factors):.0%})" if n_factors else ""
+    refused = f", refuses {n_refused}" if n_refused else ""
+    return f"{np.mean(counts > n_factors):.1%}{found} of {len(counts)}{refused}"
+
+
+def mean(values, n_factors):
+    return f"{np.nanmean(values):z.2f} of {np.isfinite(values).sum()}"
+
+
+class Column(NamedTuple):
+    """`measure` is applied to one in `every` so many data sets, and `cell` sums up its results."""
+
+    heading: str
+    measure: Callable
+    every: int = 1
+    cell: Callable = rates
+
+
+COLUMNS = {
+    "report": Column("Report", by_report),
+    "tuned-report": Column("Report, by default", partial(by_report, tuned=True), 10),
+    "cv": Column("Mean cv, by default", first_cv_correlation, 10, mean),
+    "test": Column("Test", by_test),
+    "tuned-test": Column("Test, by default", partial(by_test, tuned=True)),
+    "refitted": Column("Refitted test", partial(by_test, refitted=True), 4),
+    "wilks": Column("Wilks", by_wilks),
+}
 
 
 def design_row(study, options):
-    tuned, permutations = options.tuned, options.resamples or 19
-    tests, refits, reports, validated, classical = [], [], [], [], []
-    for number, data in enumerate(data_sets(study, options.sets, options.seed)):
-        if "test" in options.columns:
-            tests.append(
-                n_significant(estimator_for(study, tuned=tuned), data, permutations, number)
-            )
-        if "refitted" in options.columns and number % 4 == 0:
-            estimator = estimator_for(study, True, tuned)
-            refits.append(n_significant(estimator, data, permutations, number))
-        if "report" in options.columns:
-            model = fitted(estimator_for(study, tuned=tuned), data)
-            reports.append(find(model, data[0], groups=data[2]).n_holding)
-        if "cv" in options.columns and number % 40 == 0:
-            model = fitted(estimator_for(study), data)
-            validated.append(getattr(model, "cv_correlations_", [np.nan])[0])
-        if "wilks" in options.columns:
-            classical.append(n_by_wilks(data))
-    cells = [
-        rates(counts, study.n_factors) if counts else "" for counts in (tests, refits, reports)
-    ]
-    cells.append(f"{np.nanmean(validated):.2f}" if validated else "")
-    if not classical:
-        return [*cells, "", ""]
-    refused = classical.count(None) / len(classical)
-    return [*cells, f"{refused:.1%}", rates(classical, study.n_factors) if refused < 1 else ""]
+    cells = []
+    for column in map(COLUMNS.get, options.columns):
+        sets = data_sets(study, ceil(options.sets / column.every), options.seed)
+        results = [column.measure(study, data, number) for number, data in enumerate(sets)]
+        cells.append(column.cell(results, study.n_factors))
+    return cells
 
 
 def method_row(method, options):
     """The false positives of a method with its default parameters, on normal noise."""
-    estimator, counts = mvdist.make_estimator(method, {"n_components": 1}), []
+    estimator, counts = mvdist.make_estimator(method), []
+    if "n_components" in estimator.get_params():
+        estimator.set_params(n_components=1)
     for number, data in enumerate(data_sets(Study(), options.sets, options.seed)):
         labels = np.arange(Study.n_rows) % 3 if estimator.tags.needs_labels else None
-        counts.append(n_significant(estimator, data, options.resamples or 19, number, labels))
+        try:
+            counts.append(n_significant(estimator, data, number, labels))
+        except InputError:
+            # `EmbeddingAdapter` refuses pairs that share nothing.
+            counts.append(None)
     return [rates(counts, 0)]
 
 
@@ -158,8 +204,7 @@ def coverage_row(study, options):
     width, correlations, lengths, loadings = study.widths[0], [], [], []
     loading = (CORRELATION + (1 - CORRELATION) * width) ** -0.5
     for views, confounds, groups in data_sets(study, options.sets, options.seed):
-        count = options.resamples or 100
-        result = mvdist.bootstrap(mvdist.CCA(1), views, count, groups=groups, confounds=confounds)
+        result = mvdist.bootstrap(mvdist.CCA(1), views, N_DRAWS, groups=groups, confounds=confounds)
         interval, table = result.correlations.loc[1], result.loadings["view0"]
         correlations.append(interval["lower"] <= CORRELATION <= interval["upper"])
         lengths.append(interval["upper"] - max(0, interval["lower"]))
@@ -169,27 +214,25 @@ def coverage_row(study, options):
 
 
 PARTS = {
-    "designs": (DESIGNS, design_row, "Test|Refitted test|Report|Mean cv|Wilks refuses|Wilks finds"),
-    "methods": ({method: method for method in SHARED_SPACES}, method_row, "Test"),
-    "coverage": (COVERED, coverage_row, "Correlation covered|Mean width|Loadings covered"),
+    "designs": (DESIGNS, design_row, None),
+    "methods": ({method: method for method in SHARED_SPACES}, method_row, ["Test"]),
+    "coverage": (COVERED, coverage_row, ["Correlation covered", "Mean width", "Loadings covered"]),
 }
-COLUMNS = ["test", "refitted", "report", "cv", "wilks"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", default="designs", choices=PARTS)
     parser.add_argument("--sets", type=int, default=400)
-    parser.add_argument("--resamples", type=int, help="by default 19 permutations, or 100 draws")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", default=[""], help="words in the names of cases")
-    parser.add_argument("--columns", nargs="*", default=COLUMNS, choices=COLUMNS)
-    parser.add_argument("--tuned", action="store_true", help="leave every setting at its default")
+    parser.add_argument("--columns", nargs="*", default=[*COLUMNS], choices=COLUMNS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     dask.config.set(num_workers=1)
     cases, measure, headings = PARTS[options.part]
-    columns = ["Case", *headings.split("|"), "CPU seconds"]
+    headings = headings or [COLUMNS[name].heading for name in options.columns]
+    columns = ["Case", *headings, "CPU seconds"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for name, case in cases.items():
         if any(word in name for word in options.only):

@@ -24,10 +24,13 @@ class Study:
         degrees of freedom
     families : whether rows are pairs of twins or siblings, which are given as groups
     n_confounds : how many covariates add to the views, and are given as confounds
-    autocorrelation : of one row with the next
+    autocorrelation : of one row with the next. The columns take a tuple's values in turn, and 1
+        gives a random walk.
+    measurement_noise : the deviation of white noise that is added to a series
     replicate_noise : None, or the noise of a second measurement of every row. 0 is rounding.
     n_batches : how many batches' means are subtracted beforehand
     related_ends : whether the views but the last share a strong factor of their own
+    has_outcome : whether the last view holds the indicators of shuffled classes
     """
 
     n_rows: int = 120
@@ -38,10 +41,12 @@ class Study:
     heavy_rows: bool = False
     families: bool = False
     n_confounds: int = 0
-    autocorrelation: float = 0
+    autocorrelation: float | tuple[float, ...] = 0
+    measurement_noise: float = 0
     replicate_noise: float | None = None
     n_batches: int = 0
     related_ends: bool = False
+    has_outcome: bool = False
 
     def draw(self, rng):
         """Return the views, the confounds or None, and the groups or None."""
@@ -55,6 +60,8 @@ class Study:
         if self.related_ends:
             theirs = 2 * self._noise(rng, 1)
             views = [*(view + theirs for view in views[:-1]), views[-1]]
+        if self.has_outcome:
+            views[-1] = np.eye(self.widths[-1])[rng.permutation(number) % self.widths[-1]]
         confounds = rng.normal(size=(self.n_rows, self.n_confounds))
         scale = np.ones((self.n_rows, 1))
         if self.noisy_site:
@@ -79,7 +86,7 @@ class Study:
         )
 
     def _noise(self, rng, width):
-        """Columns with mean 0 and variance 1."""
+        """Columns with mean 0 and variance 1, but for random walks and measurement noise."""
         shape = (self.n_rows + WARM_UP, width)
         noise = {
             "normal": lambda: rng.normal(size=shape),
@@ -87,8 +94,12 @@ class Study:
             "counts": lambda: (rng.negative_binomial(1, 0.5, shape) - 1) / 2**0.5,
             "sparse": lambda: ((rng.random(shape) < 0.05) - 0.05) / 0.218,
         }[self.values]()
-        slope = self.autocorrelation
-        noise = lfilter([np.sqrt(1 - slope**2)], [1, -slope], noise, axis=0)[WARM_UP:]
+        for column, slope in zip(noise.T, np.resize(self.autocorrelation, width), strict=True):
+            if slope:
+                column[:] = lfilter([np.sqrt(1 - slope**2) or 1], [1, -slope], column)
+        noise = noise[WARM_UP:]
+        if self.measurement_noise:
+            noise += self.measurement_noise * rng.normal(size=noise.shape)
         if not self.families:
             return noise
         alike = np.repeat(np.resize([0.8, 0.3], self.n_rows // 2), 2)[:, None]

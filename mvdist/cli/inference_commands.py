@@ -1,5 +1,6 @@
 """The commands that resample rows: test, bootstrap and stability."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -219,7 +220,10 @@ def _views_and_strata(
     if options["label"] not in ((), (strata,)):
         raise click.UsageError("With --label, give the strata as a view: site=FILE --strata site.")
     # A column of strata is read, and kept out of the views, just as one of labels is.
-    views = corpus_or_files(data, options | {"label": (strata,)}, model, confounds)
+    try:
+        views = corpus_or_files(data, options | {"label": (strata,)}, model, confounds)
+    except mvdist.InputError as error:
+        raise mvdist.InputError(re.sub(r"(?<= )label(?=[ ;])", "--strata", str(error))) from error
     assert isinstance(views, ArrayCorpus)
     return views, views.rows.labels
 

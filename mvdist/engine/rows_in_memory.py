@@ -15,7 +15,12 @@ _BLOCK_CELLS = 2**23
 
 
 class RowsInMemory(Corpus):
-    """These views of one `block`. If it is a sample, `n_sampled_from` says of how many rows."""
+    """These views of one `block`. If it is a sample, `n_sampled_from` says of how many rows.
+
+    `for_scores` says that a model of these rows will only give scores, and never predict a view.
+    """
+
+    for_scores = False
 
     def __init__(
         self, block: Block, views: Mapping[str, ViewSpec], n_sampled_from: int | None = None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.fold_moments import FoldMoments
@@ -77,7 +78,9 @@ class Objective:
     def for_prediction(self, passes: PassRunner, widths: Iterable[int]) -> "Objective":
         """Return it with rows held out, if predicting a view of such features may need a ridge."""
         sizes = list(widths)
-        wanted = self.validate or not passes.source.keeps_rows or needs_ridge(passes.n_rows, sizes)
+        predicts = not (isinstance(passes.corpus, RowsInMemory) and passes.corpus.for_scores)
+        wanted = self.validate or not passes.source.keeps_rows
+        wanted = wanted or (predicts and needs_ridge(passes.n_rows, sizes))
         # Remembered, because giving up the folds would make a retrain read every row again.
         before = passes.remember("holds_out", sizes, lambda _: (wanted, None))
         return replace(self, holds_out=wanted or before)

@@ -25,7 +25,7 @@ from mvdist.inference.columns import (
     without_rounding,
 )
 from mvdist.inference.exchange import ExchangeRule
-from mvdist.inference.nulls import Null, nulls
+from mvdist.inference.nulls import nulls
 from mvdist.inference.resampled_rows import ResampledRows, require_room
 from mvdist.inference.residuals import Residuals
 from mvdist.inference.statistics import ROUNDING, LargestRoot, SparseRoot
@@ -53,29 +53,34 @@ def declared_pvalues(
     rows: ResampledRows, problem: Declaration, n_components: int, n_permutations: int, seed: int
 ) -> Array:
     """Return each component's p-value: the largest of those under the `nulls`."""
-    ways = nulls(rows.layout, rows.residuals.values())
+    views = rows.residuals | {
+        view: scale.removed_from(rows.residuals[view], rows.layout.confounds)
+        for view, scale in rows.scales.items()
+    }
+    ways = nulls(rows.layout, views.values())
     for null in ways:
         _require_shuffles(null.rule, rows)
-    return np.max(
-        [_pvalues(rows, problem, null, n_components, n_permutations, seed) for null in ways], axis=0
-    )
+    by_null = []
+    for residuals, rule in ways:
+        comparisons = _comparisons(rows, views, problem, residuals)
+        by_null.append(_pvalues(comparisons, rule, n_components, n_permutations, seed))
+    return np.max(by_null, axis=0)
 
 
 def _pvalues(
-    rows: ResampledRows,
-    problem: Declaration,
-    null: Null,
+    comparisons: Iterator[Comparison],
+    rule: ExchangeRule,
     n_components: int,
     n_permutations: int,
     seed: int,
 ) -> Array:
     """Return each component's p-value, for the setting at which it stands out most."""
     by_setting = []
-    for number, comparison in enumerate(_comparisons(rows, problem, null.residuals), 1):
+    for number, comparison in enumerate(comparisons, 1):
         # Every setting's statistics are kept, and combining them takes four copies more.
         require_room_for_resamples("n_permutations", n_permutations, 40 * n_components * number)
         by_setting.append(
-            stepdown_statistics(comparison, null.rule, n_components, n_permutations, (seed,))
+            stepdown_statistics(comparison, rule, n_components, n_permutations, (seed,))
         )
     values = np.array(by_setting)
     spreads, levels = values.std(axis=2, keepdims=True), values.mean(axis=2, keepdims=True)
@@ -99,14 +104,14 @@ def _require_shuffles(rule: ExchangeRule, rows: ResampledRows) -> None:
 
 
 def _comparisons(
-    rows: ResampledRows, problem: Declaration, residuals: Residuals
+    rows: ResampledRows, columns: Mapping[str, Array], problem: Declaration, residuals: Residuals
 ) -> Iterator[Comparison]:
     if isinstance(problem, RidgeDeclaration) and (kernels := problem.kernels):
         for factor in _GAMMAS if any(kernel.finds_gamma for kernel in kernels.values()) else (1.0,):
             features = [residuals(_features(rows, *named, factor)) for named in kernels.items()]
             yield from _ridge_comparisons(features, problem)
         return
-    views = {v: without_rounding(residuals(values), values) for v, values in rows.residuals.items()}
+    views = {v: without_rounding(residuals(values), values) for v, values in columns.items()}
     refuse_constant_views(views, views.values(), rows.tested.confounds)
     if isinstance(problem, SparseDeclaration):
         yield from _sparse_comparisons(views, problem)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from mvdist.arrays import Array, reciprocal
+from mvdist.design.order import autocorrelations
 from mvdist.design.units import Units
 from mvdist.inference.columns import confound_basis, unit_length
 from mvdist.inference.layout import RowLayout
@@ -28,13 +29,15 @@ FEWEST_DEGREES = 3
 class PairedScores:
     """One model's standardised scores (rows, components) of two views, row for row.
 
-    `degrees` counts the units, less what was estimated on them.
+    `degrees` counts the units, less what was estimated on them. For each component, so many
+    `rows_per_observation` say as much about a correlation as one independent row.
     """
 
     first: Array
     second: Array
     units: Units
     degrees: int
+    rows_per_observation: Array | float = 1.0
 
     @classmethod
     def of(cls, first: Array, second: Array, units: Units, confounds: Array) -> "PairedScores":
@@ -47,6 +50,16 @@ class PairedScores:
             scores = _standardised(scores * (scores.var(axis=0) > EXPLAINED))
         first, second = np.split(scores, 2, axis=1)
         return cls(first, second, units, degrees)
+
+    def in_blocks(self, blocks: Units) -> "PairedScores":
+        """Return these scores of a series with `blocks` of consecutive rows as their units."""
+        # Bartlett's formula for the variance of a correlation between two unrelated series.
+        products = [
+            autocorrelations(first[:, None]) @ autocorrelations(second[:, None])
+            for first, second in zip(self.first.T, self.second.T, strict=True)
+        ]
+        inflation = np.maximum(2 * np.array(products, np.float64) - 1, 1)
+        return PairedScores(self.first, self.second, blocks, len(np.unique(blocks)) - 1, inflation)
 
     def as_series(self, confounds: Array) -> list["PairedScores"]:
         """Return these scores of a series as uncorrelated rows, under each of the `nulls`."""
@@ -130,7 +143,10 @@ def correlation_estimate(pairs: ScoresByPair) -> Estimate:
             np.add.at(errors, fold.units, share * correction * influence)
     value = value.clip(-1 + 1e-12, 1 - 1e-12)
     # On Fisher's scale. Few rows understate their own error, so normal theory is the floor.
-    n_rows = max(sum(len(fold.units) - 3 for fold in folds) for folds in pairs)
+    by_pair = (
+        [(len(fold.units) - 3) / fold.rows_per_observation for fold in folds] for folds in pairs
+    )
+    n_rows = np.max([np.sum(counts, axis=0) for counts in by_pair], axis=0)
     error = np.maximum(np.linalg.norm(errors, axis=0) / (1 - value**2), n_rows**-0.5)
     reach = error * stats.t.isf(LEVEL / 2, degrees) * _inflation(max(map(len, pairs))) ** 0.5
     return Estimate(value, np.tanh(np.arctanh(value) - reach), np.tanh(np.arctanh(value) + reach))

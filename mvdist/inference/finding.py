@@ -1,12 +1,13 @@
 """What holds on held-out rows, and how strongly: the claim that a report leads with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from mvdist.data.inputs import Views
 from mvdist.design.study import StudyDesign, find_design
+from mvdist.engine.inspection import with_stretches
 from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.errors import InputError, listing
 from mvdist.inference.estimates import LEVEL
@@ -141,8 +142,12 @@ def find_in(
             reason += f", leaving out {n_known:,} from its training set"
         fold = Fold(model, grouped_by_unit(new, confounds, design))
         return _judge(model, [fold], rows, design, reason)
+    grouped = grouped_by_unit(rows, confounds, design)
+    if isinstance(model, SharedSpace) and not model.tags.needs_labels:
+        # The fit validates a series on separated stretches, and the two figures must agree.
+        design = replace(with_stretches(design, grouped, confounds), separates=True)
     try:
-        folds = refitted_folds(model, grouped_by_unit(rows, confounds, design), design)
+        folds = refitted_folds(model, grouped, design)
     except InputError as error:
         basis = f"{objection}, and the method cannot be refitted without some of them: {error}."
         return _cannot_tell(model, basis)
@@ -161,7 +166,7 @@ def _judge(
         basis = f"That takes {FEWEST_ROWS} different held-out rows or groups with {needed}."
         return _cannot_tell(model, basis)
     n_refits = 0 if folds[0].model is model else len(folds)
-    basis = " ".join([_basis(figures, rows, n_refits, reason), *design.describe()])
+    basis = " ".join([_basis(figures, rows, n_refits, reason), *design.describe(), *figures.notes])
     if figures.accuracy is None:
         private = private_components(model.fitted_) if isinstance(model, SharedSpace) else {}
         headline = components_headline(figures.components, figures.pairs, list(private))
@@ -170,7 +175,8 @@ def _judge(
         if n_refits:
             # Refits cannot show that the model itself fails on these rows.
             basis += f" The model itself gets {model.score(rows):.1%} of the rows right."
-    return Finding(headline, basis, n_refits, folds=folds, **figures._asdict())
+    fields = {name: value for name, value in figures._asdict().items() if name != "notes"}
+    return Finding(headline, basis, n_refits, folds=folds, **fields)
 
 
 def _cannot_tell(model: Model, basis: str) -> Finding:

@@ -1,14 +1,16 @@
 """From folds of held-out rows to a table of components, or of a classifier's hits."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mvdist.arrays import Array, dense
+from mvdist.data.block import Block, concatenate
 from mvdist.design.series import Series
 from mvdist.design.study import StudyDesign
 from mvdist.design.units import Units
@@ -16,6 +18,7 @@ from mvdist.inference import estimates
 from mvdist.inference.estimates import FEWEST_DEGREES, LEVEL, PairedScores, ScoresByPair
 from mvdist.inference.held_out_folds import Fold, dealt, fold_units, is_labelled
 from mvdist.inference.printed import component_index
+from mvdist.inference.row_scales import RowScale, describe_scales, find_row_scales, without_scale
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS, pairs_among
 from mvdist.metrics.wild_rows import tamed
@@ -27,7 +30,7 @@ from mvdist.reductions.classes import labels_as_classes
 
 
 class Figures(NamedTuple):
-    """The fields of a `Finding` that the held-out rows give."""
+    """The fields of a `Finding` that the held-out rows give, and `notes` for its basis."""
 
     n_rows: int
     n_independent: int
@@ -35,6 +38,7 @@ class Figures(NamedTuple):
     accuracy: pd.Series | None = None
     confusion: pd.DataFrame | None = None
     pairs: pd.DataFrame | None = None
+    notes: Sequence[str] = ()
 
 
 def component_figures(
@@ -42,10 +46,10 @@ def component_figures(
 ) -> Figures | None:
     """Return each component's figures, or None if too few rows pair two linked views."""
     by_pair: dict[tuple[str, str], list[_FoldScores]] = {}
-    judged_units = []
-    for fold, units in zip(folds, fold_units(folds), strict=True):
+    judged_units, scales_by_fold = [], _scales_by_fold(model.fitted_, folds, design)
+    for fold, units, scales in zip(folds, fold_units(folds), scales_by_fold, strict=True):
         is_judged = np.zeros(len(units), bool)
-        for pair, rows, scores in _paired_scores(fold, units, model.fitted_, design):
+        for pair, rows, scores in _paired_scores(fold, units, scales, model.fitted_, design):
             by_pair.setdefault(pair, []).append(scores)
             is_judged[rows] = True
         judged_units.append(units[is_judged])
@@ -58,9 +62,11 @@ def component_figures(
     # Other methods know each pair's correlations only from a sample of the training rows.
     if trained and model.tags.column_moments:
         training = np.mean([np.abs(trained[pair]) for pair in by_pair], axis=0)
-    figures = Figures(
-        sum(map(len, judged_units)), n_independent, _table(training, measured, pvalues.min(axis=0))
+    table, notes = (
+        _table(training, measured, pvalues.min(axis=0)),
+        describe_scales(scales_by_fold[0]),
     )
+    figures = Figures(sum(map(len, judged_units)), n_independent, table, notes=notes)
     if len(model.maps_) == 2:
         return figures
     tables = {
@@ -85,7 +91,11 @@ class _FoldScores(NamedTuple):
 
 
 def _paired_scores(
-    fold: Fold[SharedSpace], units: Units, original: Embedding, design: StudyDesign
+    fold: Fold[SharedSpace],
+    units: Units,
+    scales: Mapping[str, RowScale],
+    original: Embedding,
+    design: StudyDesign,
 ) -> Iterator[tuple[tuple[str, str], Units, _FoldScores]]:
     """Yield each linked pair of views, the positions of its rows, and their scores.
 
@@ -93,11 +103,9 @@ def _paired_scores(
     """
     fitted, block = fold.model.fitted_, fold.rows.block
     scored, trained = fitted.scorer(fold.rows).scored(block), fitted.compared_correlations()
-    confounds = design.batches.columns(block.ids) if design.batches else np.zeros((len(block), 0))
-    if fitted.confounds:
-        confounds = np.hstack([dense(block.values[fitted.confounds]), confounds])
+    removed = confounds = _confounds(block, fitted.confounds, design)
     if design.series:
-        confounds = np.column_stack([confounds, pd.factorize(units)[0]])
+        removed = np.column_stack([confounds, pd.factorize(units)[0]])
     counterparts = fitted.counterparts(original)
     labels = block.labels if fold.model.tags.needs_labels else None
     links = set(map(frozenset, fold.model.linked_pairs_))
@@ -107,18 +115,61 @@ def _paired_scores(
         # Some criteria leave the sign between two views open, so the training rows set it.
         signs = np.where(trained[a, b] < 0, -1, 1) if trained else 1
         sides = compared_scores(scored.values, (a, b), (in_a, in_b), fitted.is_joint)
-        first, second = tamed(sides[0]) @ counterparts[a], tamed(sides[1] * signs) @ counterparts[b]
+        first, second = sides[0] @ counterparts[a], (sides[1] * signs) @ counterparts[b]
         # Rows that are matched by class have confounds of their own on either side.
-        of_both = np.hstack([confounds[in_a], confounds[in_b]])
-        scores = PairedScores.of(first, second, units[in_a], of_both)
+        of_both = np.hstack([removed[in_a], removed[in_b]])
+        scores = PairedScores.of(tamed(first), tamed(second), units[in_a], of_both)
         if scores.degrees < FEWEST_DEGREES:
             continue
         if not design.series:
             yield (a, b), in_a, _FoldScores(scores, [scores])
             continue
-        blocks = _blocks(scores.units, design.series)
-        measured = replace(scores, units=blocks, degrees=len(np.unique(blocks)) - 1)
-        yield (a, b), in_a, _FoldScores(measured, scores.as_series(of_both))
+        unscaled = PairedScores.of(
+            tamed(without_scale(scales.get(a), first, confounds, in_a)),
+            tamed(without_scale(scales.get(b), second, confounds, in_b)),
+            units[in_a],
+            of_both,
+        )
+        measured = _as_the_fit_measures(scores, block.ids[in_a], of_both, design)
+        yield (a, b), in_a, _FoldScores(measured, unscaled.as_series(of_both))
+
+
+def _confounds(rows: Block, view: str | None, design: StudyDesign) -> Array:
+    """Return the columns of this view of confounds, and of any batches that were regressed out."""
+    batches = design.batches.columns(rows.ids) if design.batches else np.zeros((len(rows), 0))
+    return np.hstack([dense(rows.values[view]), batches]) if view else batches
+
+
+def _scales_by_fold(
+    fitted: Embedding, folds: list[Fold[SharedSpace]], design: StudyDesign
+) -> list[dict[str, RowScale]]:
+    """Return each fold's part of the views' row scales, which take all of a series to find."""
+    if not design.series:
+        return [{} for _ in folds]
+    rows = concatenate([fold.rows.block for fold in folds])
+    columns = fitted.preprocessing_for(folds[0].rows).applied(rows).values
+    views = {view: columns[view] for view in fitted.maps if view in columns}
+    has_confounds = rows.present[fitted.confounds] if fitted.confounds else True
+    present = {view: rows.present[view] & has_confounds for view in views}
+    scales = find_row_scales(views, present, _confounds(rows, fitted.confounds, design))
+    edges = np.cumsum([0, *(len(fold.rows) for fold in folds)])
+    return [
+        {view: scale.take(np.arange(start, stop)) for view, scale in scales.items()}
+        for start, stop in pairwise(edges)
+    ]
+
+
+def _as_the_fit_measures(
+    scores: PairedScores, ids: NDArray[Any], confounds: Array, design: StudyDesign
+) -> PairedScores:
+    """Return a series' scores in about independent blocks, without any stretch's border."""
+    assert design.series
+    if stretches := design.short_stretches:
+        inner = ~stretches.is_border(ids)
+        if len(np.unique(scores.units[inner])) > FEWEST_DEGREES:
+            sides = scores.first[inner], scores.second[inner]
+            scores = PairedScores.of(*sides, scores.units[inner], confounds[inner])
+    return scores.in_blocks(_blocks(scores.units, design.series))
 
 
 def _blocks(units: Units, series: Series) -> Units:

@@ -7,8 +7,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 
 from mvdist.arrays import Array, Mask, Positions
@@ -17,7 +15,7 @@ from mvdist.data.block import Block
 from mvdist.data.hashing import scramble
 from mvdist.data.similarities import similarity_views
 from mvdist.design.study import StudyDesign, check_ordered
-from mvdist.design.units import Units, independent_units
+from mvdist.design.units import Units, independent_units, joined_units
 from mvdist.engine.passes import reduce
 from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.errors import InputError, listing, quietly
@@ -104,9 +102,10 @@ def ordered_for(estimator: Any, ordered: bool | None) -> bool | None:
 
 
 def for_refit(block: Block, views: Mapping[str, ViewSpec], design: StudyDesign) -> RowsInMemory:
-    """Return rows in which a fit does not look for a design again, but knows of any series."""
+    """Return rows for a fit that only gives scores. It knows of any series, and seeks no design."""
     rows = RowsInMemory(block, views)
-    rows.design = StudyDesign(series=design.series)
+    rows.design = replace(design, near_copies=None, batches=None)
+    rows.for_scores = True
     return rows
 
 
@@ -122,9 +121,7 @@ def units_under(design: StudyDesign, rows: Block, views: Sequence[str]) -> Units
     if not design.near_copies:
         return units
     # Rows that are given a group as near copies may still share an item with others.
-    sets = len(rows) + independent_units(design.grouped(rows), views)
-    links = sparse.coo_array((np.ones(len(rows)), (units, sets)), (2 * len(rows),) * 2)
-    return pd.factorize(connected_components(links, directed=False)[1][units])[0]
+    return joined_units(units, independent_units(design.grouped(rows), views))
 
 
 def grouped_by_unit(rows: RowsInMemory, confounds: str | None, design: StudyDesign) -> RowsInMemory:

@@ -19,6 +19,7 @@ from mvdist.inference.columns import centred, orthonormal, unit_length, without_
 from mvdist.inference.held_out_folds import dealt, fold_size, with_n_columns
 from mvdist.inference.nulls import nulls
 from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.inference.row_scales import without_scale
 from mvdist.inference.statistics import ScoreProduct
 from mvdist.inference.stepdown import Comparison, stepdown_statistics
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
@@ -97,7 +98,10 @@ def _scored_part(
         if pair in training:
             # Some criteria leave the sign between two views open, so the training rows set it.
             signs = np.sign(np.einsum("nk,nk->k", *standardised(pair, training[pair])))
-            first, second = standardised(pair, sides)
+            first, second = (
+                without_scale(rows.scales.get(view), values, rows.layout.confounds, side)
+                for view, values, side in zip(pair, standardised(pair, sides), sides, strict=True)
+            )
             views, stream = [first, second * signs], (seed, part, number)
             by_pair[pair] = _normal_scores(rows, views, sides, n_permutations, stream)
     if not by_pair:

@@ -5,8 +5,8 @@ keep each row's spread, but need rows that are about symmetric. The larger of th
 valid if either assumption holds.
 
 A series cannot be permuted. Flipping the signs of its frequencies keeps any autocorrelation, and
-flipping blocks of consecutive rows keeps bursts and outliers. The frequencies are flipped twice:
-rows of equal length suit a series with noisy rows, and the rows as they are suit a random walk.
+flipping blocks of consecutive rows keeps bursts and outliers. Each is done twice: rows of equal
+length suit a series with noisy rows, and the rows as they are suit a random walk.
 """
 
 from collections.abc import Iterable
@@ -39,13 +39,14 @@ def nulls(layout: RowLayout, views: Iterable[Array]) -> list[Null]:
         trend = unit_length(centred(layout.groups[:, None]))
         known = orthonormal(np.hstack([layout.confounds, trend]))
         layout, reference = replace(layout, confounds=known), regressed_out(reference, known)
-        spectra = [Residuals(layout, reference, True, frequencies, way) for way in (False, True)]
-        in_time = Residuals(layout, reference, True, innovations, by_length=True)
-        blocks = layout.groups[in_time.kept] // layout.block_length
-        return [
-            *(Null(each, ExchangeRule.sign_flips(np.arange(len(each.kept)))) for each in spectra),
-            Null(in_time, ExchangeRule.sign_flips(blocks)),
-        ]
+        ways = []
+        for by_length in (False, True):
+            spectrum = Residuals(layout, reference, True, frequencies, by_length)
+            ways.append(Null(spectrum, ExchangeRule.sign_flips(np.arange(len(spectrum.kept)))))
+            in_time = Residuals(layout, reference, True, innovations, by_length)
+            blocks = layout.groups[in_time.kept] // layout.block_length
+            ways.append(Null(in_time, ExchangeRule.sign_flips(blocks)))
+        return ways
     permuted = Residuals(layout, reference, False)
     flipped = Residuals(layout, reference, True, by_length=bool(layout.places.any()))
     kept = permuted.kept

@@ -15,6 +15,7 @@ from mvdist.inference.notes import notes_on_fit
 from mvdist.inference.nulls import describe_nulls
 from mvdist.inference.printed import StepwiseTest
 from mvdist.inference.resampled_rows import ResampledRows
+from mvdist.inference.row_scales import describe_scales
 from mvdist.model.outcomes import OutcomeModel
 from mvdist.model.parameters import positive_integer, seed_of
 from mvdist.model.review.private import describe_private, order_of_testing
@@ -146,6 +147,7 @@ def permutation_test(
     order, held_out = order_of_testing(fitted), rows.model.held_out_.correlations
     pvalues, n_refits = stepwise_pvalues(rows, len(order), count, seed)
     counts = rows.count_used()
+    exchanges = [*describe_scales(rows.scales), describe_nulls(rows.layout)]
     return PermutationTest(
         pvalues,
         fitted.correlations[order],
@@ -154,7 +156,7 @@ def permutation_test(
         *counts,
         rows.description(counts),
         n_refits,
-        (*notes_on_fit(rows), describe_nulls(rows.layout), *describe_private(fitted)),
+        (*notes_on_fit(rows), *exchanges, *describe_private(fitted)),
         tuple((order + 1).tolist()),
     )
 

@@ -22,6 +22,7 @@ from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.inference.columns import centred, confound_basis, regressed_out
 from mvdist.inference.held_out_folds import for_refit, ordered_for, units_under
 from mvdist.inference.layout import RowLayout
+from mvdist.inference.row_scales import RowScale, find_row_scales
 from mvdist.inference.tested_views import TestedViews
 from mvdist.metrics.held_out_pairs import Pairs, pairs_among
 from mvdist.metrics.row_sample import in_corpus_order
@@ -136,6 +137,14 @@ class ResampledRows:
         }
         refuse_constant_views(residuals, residuals.values(), self.tested.confounds)
         return residuals
+
+    @cached_property
+    def scales(self) -> dict[str, RowScale]:
+        """The scale of the rows in each view of a series that has one."""
+        if not self.layout.is_series:
+            return {}
+        views = {view: self.columns[view] for view in self.tested.views}
+        return find_row_scales(views, self.block.present, self.layout.confounds)
 
     @cached_property
     def n_paired_groups(self) -> int:

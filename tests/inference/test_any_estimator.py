@@ -9,6 +9,7 @@ from scipy import stats
 
 import mvdist
 from mvdist import CCA, GCCA, ClusterCCA, InputError, MvdistWarning, RidgeCCA
+from mvdist.errors import quietly
 from mvdist.features.maps import Chain, Projection
 from mvdist.inference.finding import find
 from mvdist.inference.permutation import stepwise_pvalues
@@ -18,7 +19,7 @@ from mvdist.model.embedding import Embedding
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reductions.moments import JointMoments
 from tests.support.dense import centred
-from tests.support.shared_spaces import QUICK
+from tests.support.shared_spaces import QUICK, new
 
 
 def fit_pls(passes, count, sign=1):
@@ -72,6 +73,23 @@ def test_a_subclass_that_changes_the_fit_is_resampled_as_itself():
     assert_allclose(result.correlations, [expected], atol=0.06)
     assert result.loadings["view0"].loc[(1, 1), ["lower", "upper"]].abs().min() > 0.99
     assert mvdist.permutation_test(PLSFromCCA(1), views, 19).n_refits == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["SemiPairedCCA", "CCAClustering"])
+def test_a_refit_scores_each_view_by_itself_and_has_not_seen_the_rows(method):
+    """These two facts make the test on held-out rows exact, whatever the fit does."""
+    scores = []
+    for seed in (1, 2):
+        x, y = noise(40, 3, 3)
+        rows = ResampledRows.read(new(method), [x, y], ordered=False)
+        y[rows.block.ids[25:]] = noise(15, 3, seed=seed)[0]
+        rows = ResampledRows.read(new(method), [x, y], ordered=False)
+        with quietly():
+            model = rows.fit(rows.subset(np.arange(25)))
+        scores.append(model.fitted_.scorer(rows.corpus).scored(rows.block).values)
+    assert_array_equal(scores[0]["view0"], scores[1]["view0"])
+    assert not np.allclose(scores[0]["view1"][25:], scores[1]["view1"][25:])
 
 
 def test_only_the_class_that_declares_a_problem_has_the_tag():

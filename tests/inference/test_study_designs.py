@@ -81,6 +81,16 @@ def test_a_common_trend_is_no_finding():
     assert find(model, views).components.loc[1, "low"] < 0
 
 
+@pytest.mark.parametrize("shrinkage", [0.5, "auto"])
+def test_the_report_and_the_fit_give_a_series_one_held_out_correlation(shrinkage):
+    views = list(np.random.default_rng(0).normal(size=(2, 200, 3)).cumsum(axis=1))
+    model = RidgeCCA(1, shrinkage=shrinkage, scale=True).fit(views)
+    figures = find(model, views).components.loc[1]
+    tolerance = 0.1 if shrinkage == "auto" else 1e-6
+    assert figures["held_out"] == pytest.approx(model.held_out_.correlations[0], abs=tolerance)
+    assert figures["low"] < -0.1 and figures["high"] > 0.1
+
+
 def test_a_series_is_drawn_in_blocks():
     rng = np.random.default_rng(1)
     factor = series(rng, 600)[0][:, :1]
@@ -203,6 +213,8 @@ def test_the_commands_take_strata_and_order(tmp_path):
     facts = run("bootstrap", "--resamples", "40", "--strata", "site", "--ordered")
     assert facts["correlations"][0]["estimate"] == pytest.approx(expected.correlations[0])
     assert "ordered=True" in facts["notes"][0]
+    with pytest.raises(InputError, match="no file has the --strata column 'sit'"):
+        run("test", "--strata", "sit")
 
 
 def test_a_model_remembers_that_the_order_means_nothing(tmp_path):
