@@ -111,6 +111,6 @@ def _predicted(factors: Array, observed: Array, shuffled: Array, weights: Array)
     predicted = np.zeros(factors.shape[1], bool)
     for count in 2 ** np.arange((len(factors) - 1).bit_length() + 1):
         parts, best = factors[:count], eigvalsh(by_chance[:, :count, :count]).max()
-        gains = np.vecdot(parts, fitted[:count, :count] @ parts - usual * parts, axis=0)
+        gains = np.sum(parts * (fitted[:count, :count] @ parts - usual * parts), axis=0)
         predicted |= gains > best - usual
     return predicted
