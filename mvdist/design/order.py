@@ -126,7 +126,7 @@ def _are_serial(
     views: Sequence[Array], n_means: int = 1, second: float = _CHANCE_OF_SECOND
 ) -> bool:
     """Whether one view is surely serial, and another beyond what chance gives a `second` one."""
-    likely = []
+    likely: list[Array] = []
     for index, view in enumerate(views):
         # Independent rows are the usual case, and then the last view need not be looked at.
         if len(likely) + len(views) - index < 2:

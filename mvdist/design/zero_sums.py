@@ -39,7 +39,7 @@ def zero_sum_batches(views: Sequence[Array]) -> Codes | None:
     """
     if not all(view.size for view in views):
         return None
-    columns = some_columns(np.hstack(views), isqrt(_MOST_WORK // len(views[0])))
+    columns = some_columns(np.hstack(views), isqrt(_MOST_WORK // len(views[0]))).astype(float)
     # Columns that are nearly the same would all add up to zero by one accident.
     variances, axes = eigh(columns.T @ columns / len(columns))
     points = columns @ (axes[:, variances > _WEAKEST] / np.sqrt(variances[variances > _WEAKEST]))
