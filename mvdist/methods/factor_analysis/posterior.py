@@ -50,8 +50,10 @@ class Loadings:
         `columns` (sets, columns) is 1 for a member and 0 otherwise.
         """
         weights = columns * self.precisions
-        spread = (self.axes * (weights @ self.variances)[:, None, :]) @ self.axes.T
-        return spread + (weights @ _outer(self.mean)).reshape(spread.shape)
+        # The means and the axes each add their outer product, so one matrix product sums them all.
+        vectors = np.vstack([self.mean, self.axes.T])
+        sums = np.hstack([weights, weights @ self.variances]) @ _outer(vectors)
+        return sums.reshape(len(columns), len(self.axes), len(self.axes))
 
 
 @dataclass(frozen=True)
@@ -118,11 +120,13 @@ class RowFactors:
         _, examples, kinds = np.unique(kinds, return_index=True, return_inverse=True)
 
         n_factors = loadings[0].mean.shape[1]
-        precisions = np.tile(np.eye(n_factors), (len(examples), 1, 1))
+        of_views = np.array([view.second_moment(view.precisions) for view in loadings])
+        has_view = np.column_stack([cells.present[examples] for cells in views])
+        precisions = np.tensordot(has_view, of_views, 1)
+        precisions += np.eye(n_factors)
         evidence = np.zeros((len(kinds), n_factors))
         for view, cells in zip(loadings, views, strict=True):
             evidence += cells.values @ (view.mean * view.precisions[:, None])
-            precisions[cells.present[examples]] += view.second_moment(view.precisions)
             if len(cells.gap_rows):
                 precisions[kinds[cells.gap_rows]] -= view.information(cells.missing)
         covariances = np.asarray(np.linalg.inv(precisions), np.float64)
@@ -159,8 +163,8 @@ class ViewSums:
         if len(gap_rows := cells.gap_rows):
             of_rows = _outer(factors.mean[gap_rows])
             of_rows += factors.covariances[factors.kinds[gap_rows]].reshape(of_rows.shape)
-            lost = cells.missing.T @ of_rows
-            moments = moments - lost.reshape(len(lost), *moments.shape[1:])
+            lost = (cells.missing.T @ of_rows).reshape(len(cells.counts), *moments.shape[1:])
+            moments = np.subtract(moments, lost, out=lost)
         return cls(cells.counts, cells.squares, cells.values.T @ factors.mean, moments)
 
     def __add__(self, other: "ViewSums") -> "ViewSums":

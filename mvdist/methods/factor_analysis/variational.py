@@ -125,7 +125,8 @@ class Solver:
         if len(sums.moments) == 1:
             mean = (evidence @ axes * variances) @ axes.T
         else:
-            systems = precisions[:, None, None] * sums.moments + np.diag(priors)
+            systems = precisions[:, None, None] * sums.moments
+            np.einsum("ckk->ck", systems)[:] += priors
             mean = np.linalg.solve(systems, evidence[:, :, None])[:, :, 0]
         # The mean solves (τA + diag a) w = τh, so w'Aw is w'h less the prior's part.
         errors = sums.squares - np.vecdot(mean, sums.products) - mean**2 @ priors / precisions
