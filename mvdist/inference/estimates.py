@@ -146,7 +146,7 @@ def correlation_estimate(pairs: ScoresByPair) -> Estimate:
     by_pair = (
         [(len(fold.units) - 3) / fold.rows_per_observation for fold in folds] for folds in pairs
     )
-    n_rows = np.max([np.sum(counts, axis=0) for counts in by_pair], axis=0)
+    n_rows = np.max([np.sum(np.array(counts), axis=0) for counts in by_pair], axis=0)
     error = np.maximum(np.linalg.norm(errors, axis=0) / (1 - value**2), n_rows**-0.5)
     reach = error * stats.t.isf(LEVEL / 2, degrees) * _inflation(max(map(len, pairs))) ** 0.5
     return Estimate(value, np.tanh(np.arctanh(value) - reach), np.tanh(np.arctanh(value) + reach))
