@@ -150,10 +150,8 @@ def local(n_draws):
 
 
 def nulls(n_draws):
-    """The searches are off here, since the test is valid whatever a fit does on its own rows."""
     print("| Null | Share with p <= 0.05 | Mean held-out correlation |")
-    tensor = TensorCCA(1, shrinkage=0.5, scale=True, tol=1e-3)
-    local = LocalityPreservingCCA(1, n_neighbors=10, shrinkage=0.1)
+    tensor, local = TensorCCA(1), LocalityPreservingCCA(1)
 
     def skewed(*shape):
         return lambda seed: list(np.random.default_rng(seed).exponential(size=shape))

@@ -46,7 +46,10 @@ _LEAVE_AUTO = "leave shrinkage at 'auto'"
 
 
 class _StackRequest(RidgeRequest):
-    """Standardising the cells changes which weights have the form ab', even without shrinkage."""
+    """A stack's request, whose scale "auto" is "view": one factor for all of its cells.
+
+    Standardising the cells would change which weights have the form ab', even without shrinkage.
+    """
 
     @property
     def scales(self) -> tuple[Scale, ...]:
