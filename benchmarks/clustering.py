@@ -10,6 +10,7 @@ are, and standardised, with tf-idf for words.
 
 import argparse
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import dask.array as da
@@ -19,6 +20,7 @@ from labelled_sets import labelled_sets
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import SpectralClustering
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -49,10 +51,19 @@ def scikit_learn(views, classes):
     return max(found, key=lambda clusters: accuracy(classes, clusters))
 
 
+def bundled_sets():
+    """scikit-learn's small tables, cut into views, with their rows shuffled like the others'."""
+    for load, n_views in (load_iris, 2), (load_wine, 2), (load_breast_cancer, 3):
+        rows, classes = load(return_X_y=True)
+        order = np.random.default_rng(0).permutation(len(rows))
+        views = np.array_split(rows[order], n_views, axis=1)
+        yield load.__name__.removeprefix("load_"), views, classes[order]
+
+
 def compare(data, n_seeds):
     headings = ["Set", "Default (range)", *GRAPHS, "scikit-learn", "CCAClustering", "ARI of both"]
     print(f"| {' | '.join(headings)} |\n" + "|---" * len(headings) + "|")
-    for name, views, classes in labelled_sets(data):
+    for name, views, classes in chain(labelled_sets(data), bundled_sets()):
         count, reference = classes.max() + 1, scikit_learn(views, classes)
         runs = [
             MultiviewSpectralClustering(count, random_state=seed).fit_predict(views)

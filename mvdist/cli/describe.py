@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mvdist.model.estimator import Estimator
     from mvdist.model.shared_space import SharedSpace
 
-_CLUSTER_FACTS = ("graph", "outliers")
+_CLUSTER_FACTS = ("graph", "cluster_shares", "outliers")
 _ADAPTER_FACTS = ("cv_recall", "n_held_out", "n_gallery", "agreement")
 
 
@@ -159,6 +159,7 @@ def _space_lines(facts: dict[str, Any]) -> list[str]:
         return [*_map_lines(facts["maps_compared"]), *_paragraph(facts["held_out_basis"])]
     return [
         *_comparison_lines(facts["comparison"]),
+        *_cluster_lines(facts),
         *_share_lines(facts),
         "Correlations:",
         *_correlation_table(facts),
@@ -166,6 +167,14 @@ def _space_lines(facts: dict[str, Any]) -> list[str]:
         *_paragraph(facts["held_out_basis"]),
         *_unpaired_hint(facts),
     ]
+
+
+def _cluster_lines(facts: dict[str, Any]) -> list[str]:
+    if "cluster_shares" not in facts:
+        return []
+    origin = f", from the {facts['graph']} graph" if "graph" in facts else ""
+    rows = [[cluster, f"{share:.1%}"] for cluster, share in enumerate(facts["cluster_shares"])]
+    return [f"Clusters{origin}:", *table([["cluster", "rows"], *rows]), ""]
 
 
 def _share_lines(facts: dict[str, Any]) -> list[str]:

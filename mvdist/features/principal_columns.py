@@ -79,16 +79,20 @@ def without_wild_rows(sample: Matrix) -> Matrix:
     """Return the sample less any rows that lie far beyond nearly all the others."""
     # Twice, because the wildest row hides the next.
     for _ in range(2):
-        mean = sample.mean(axis=0)
-        if sparse.issparse(sample):
-            squares = row_norms(sample, squared=True) - 2 * (sample @ mean) + mean @ mean
-        else:
-            squares = row_norms(sample - mean, squared=True)
-        typical = sample[squares <= WILD**2 * np.quantile(squares, BULK, method="lower")]
+        distances = distances_from(sample.mean(axis=0), sample)
+        typical = sample[distances <= WILD * np.quantile(distances, BULK, method="lower")]
         # If all the other rows are alike, the wild ones are all that the view has to show.
         if typical.shape[0] and (typical.max(axis=0) != typical.min(axis=0)).sum():
             sample = typical
     return sample
+
+
+def distances_from(point: Array, rows: Matrix) -> Array:
+    """Return each row's distance from a point (columns,), without making sparse rows dense."""
+    if not sparse.issparse(rows):
+        return row_norms(rows - point)
+    squares = row_norms(rows.astype(np.float64), squared=True) - 2 * (rows @ point) + point @ point
+    return np.sqrt(squares.clip(min=0))
 
 
 def checked_deviations(view: str, sample: Matrix) -> Array:

@@ -15,7 +15,13 @@ from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import Objective, linear_requests
 from mvdist.linalg.criteria import maxvar, sum_of_covariances
 from mvdist.methods.clustering.base import Clusterer, Clustering
-from mvdist.methods.clustering.centres import Points, kmeans, nearest_centres, require_distinct
+from mvdist.methods.clustering.centres import (
+    Points,
+    cluster_shares,
+    kmeans,
+    nearest_centres,
+    require_distinct,
+)
 from mvdist.methods.clustering.outliers import fit_without_outliers
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import (
@@ -95,6 +101,8 @@ class CCAClustering(Clusterer):
     ----------
     cluster_centers_ : array (clusters, components)
         The centres among the points, in rising order of the first component.
+    cluster_shares_ : array (clusters,)
+        The share of the sampled rows in each cluster.
     outliers_ : list
         The ids of the rows that the fit left out, because they lie far from all others.
     correlations_, cv_correlations_ : array (components,)
@@ -175,7 +183,7 @@ class CCAClustering(Clusterer):
     def _fit(self, passes: PassRunner, settings: _Settings) -> ClusteredEmbedding:
         fit_space, n_clusters, max_iter, seed = settings
         usable = UsableRows(2 if self.uses_partial_rows(passes) else len(passes.views), None)
-        space, scores = fit_without_outliers(fit_space, passes, usable, seed)
+        space, scores = fit_without_outliers(fit_space, passes, usable, n_clusters, seed)
         factors = {view: reciprocal(np.nanstd(scores.values[view], axis=0)) for view in space.maps}
         to_points = Points(factors, unit_length=self.kernel is not None)
         points = to_points(scores)
@@ -183,10 +191,12 @@ class CCAClustering(Clusterer):
         centres, converged = kmeans(points, n_clusters, max_iter, seed)
         if not converged:
             warn(f"k-means did not converge in {max_iter:,} iterations; raise max_iter")
-        sizes = np.bincount(nearest_centres(points, centres))
-        if sizes.min() < _TINY * len(points) / n_clusters:
+        shares = cluster_shares(nearest_centres(points, centres), n_clusters)
+        if shares.min() < _TINY / n_clusters:
             warn(
-                f"a cluster holds only {sizes.min():,} of {len(points):,} rows; if those are "
-                "outliers, they have taken a cluster and a component from the others, so drop them"
+                f"a cluster holds only {shares.min() * len(points):,.0f} of {len(points):,} rows; "
+                "if those are outliers, they have taken a cluster and a component from the others, "
+                "so drop them"
             )
-        return ClusteredEmbedding(**vars(space), points=to_points, cluster_centers=centres)
+        clustering = ClusteredEmbedding(**vars(space), points=to_points, cluster_centers=centres)
+        return clustering.with_details(cluster_shares=shares)

@@ -38,6 +38,11 @@ def nearest_centres(points: Array, centres: Array) -> Codes:
     return np.argmax(points @ centres.T - np.square(centres).sum(axis=1) / 2, axis=1)
 
 
+def cluster_shares(clusters: Codes, n_clusters: int) -> Array:
+    """Return the share (clusters,) of the rows that each cluster holds."""
+    return np.bincount(clusters, minlength=n_clusters) / len(clusters)
+
+
 def distinct(points: Array) -> Array:
     """Return the first copy of each point, of about unit size, that differs beyond rounding."""
     return points[np.sort(np.unique(points.round(9), axis=0, return_index=True)[1])]

@@ -50,7 +50,8 @@ def choose_coordinates(
             scaled, unscaled = (
                 _explained(coordinates[view, scale][present], others) for scale in (True, False)
             )
-            chosen[view] = unscaled <= max(scaled, 0)
+            units_help = unscaled > max(scaled, 0)
+            chosen[view] = not units_help
     return {view: options[view][scale] for view, scale in chosen.items()}, chosen
 
 

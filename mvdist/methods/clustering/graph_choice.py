@@ -16,7 +16,11 @@ from mvdist.methods.clustering.anchor_graphs import (
     anchor_means,
     side_by_side,
 )
-from mvdist.methods.clustering.centres import kmeans_of_first_points, nearest_centres
+from mvdist.methods.clustering.centres import (
+    cluster_shares,
+    kmeans_of_first_points,
+    nearest_centres,
+)
 from mvdist.methods.clustering.spectra import Spectrum, agreement, coregularised, graph_spectrum
 from mvdist.records import storable
 
@@ -44,6 +48,7 @@ class Candidate(NamedTuple):
     spectrum: Spectrum
     points: GraphPoints
     centres: Array
+    shares: Array
     agreement: float
 
 
@@ -76,7 +81,9 @@ class SampleGraphs:
             # The joint graph favours its own clusters, and the views' graphs favour their sum's.
             in_views = np.mean([agreement(of_view, clusters) for of_view in self.by_view.values()])
             score = float(agreement(self._joint[1], clusters) + in_views) / 2
-            yield Candidate(graph, spectrum, GraphPoints(anchors, anchor_points), centres, score)
+            to_points = GraphPoints(anchors, anchor_points)
+            shares = cluster_shares(clusters, n_clusters)
+            yield Candidate(graph, spectrum, to_points, centres, shares, score)
 
 
 def _with_constant(spectrum: Spectrum, n_clusters: int) -> Array:

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.utils.extmath import row_norms
 
-from mvdist.arrays import Array, Codes, Mask, Matrix, reciprocal
+from mvdist.arrays import Array, Codes, Mask, reciprocal
 from mvdist.data.block import Block, concatenate
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import listing, quietly, warn
-from mvdist.features.principal_columns import BULK, WILD
+from mvdist.features.principal_columns import BULK, WILD, distances_from
 from mvdist.model.embedding import Embedding
 from mvdist.model.scores import Scorer
 from mvdist.reductions.combined import After, Together
@@ -29,10 +29,16 @@ _FARTHEST_ROWS = 1000
 _MOST_REFITS = 3
 # So many far rows together, and this share of all, are a small cluster.
 _FEWEST_IN_CLUSTER, _LEAST_SHARE = 5, 0.001
+# Among few rows it takes fewer: this part of a cluster's even share.
+_PART_OF_EVEN_SHARE = 0.25
 
 
 def fit_without_outliers(
-    fit: Callable[[PassRunner], Embedding], passes: PassRunner, usable: UsableRows, seed: int
+    fit: Callable[[PassRunner], Embedding],
+    passes: PassRunner,
+    usable: UsableRows,
+    n_clusters: int,
+    seed: int,
 ) -> tuple[Embedding, Block]:
     """Return the fit, with the ids that it left out as the detail `outliers`, and sampled scores.
 
@@ -40,7 +46,7 @@ def fit_without_outliers(
     which also looks for outliers among all the rows. If it finds any, everything is done again.
     """
     space, outliers = fit(passes), []
-    sample, found = _sample_and_outliers(space, passes, usable, seed)
+    sample, found = _sample_and_outliers(space, passes, usable, n_clusters, seed)
     for _ in range(_MOST_REFITS):
         if not found:
             break
@@ -48,11 +54,11 @@ def fit_without_outliers(
         others = passes.uncached().changed(partial(_without, tuple(outliers)), passes.all_views)
         with quietly():
             space = fit(others)
-        sample, found = _sample_and_outliers(space, others, usable, seed)
+        sample, found = _sample_and_outliers(space, others, usable, n_clusters, seed)
     if outliers:
         warn(
             f"left out {len(outliers):,} of {passes.n_rows:,} rows, which lie far from all others "
-            f"and would take clusters of their own: {listing(outliers)}"
+            f"and could take clusters of their own: {listing(outliers)}"
         )
     scores = {view: measures[:, :-1] for view, measures in sample.values.items()}
     return space.with_details(outliers=outliers), replace(sample, values=scores)
@@ -63,7 +69,7 @@ def _without(ids: tuple[Any, ...], block: Block) -> Block:
 
 
 def _sample_and_outliers(
-    space: Embedding, passes: PassRunner, usable: UsableRows, seed: int
+    space: Embedding, passes: PassRunner, usable: UsableRows, n_clusters: int, seed: int
 ) -> tuple[Block, list[Any]]:
     assert passes.notes
     row_bytes = 8 * len(space.maps) * (space.n_components + 1)
@@ -77,7 +83,7 @@ def _sample_and_outliers(
     sample = found[None].rows
     rows = concatenate([sample, *(found[view].rows for view in space.maps)])
     rows = rows.take(~pd.Index(rows.ids).duplicated())
-    return sample, sorted(rows.ids[_is_outlier(rows, len(sample))].tolist())
+    return sample, sorted(rows.ids[_is_outlier(rows, len(sample), n_clusters)].tolist())
 
 
 def _measured(scorer: Scorer, means: Mapping[str, Array], block: Block) -> Block:
@@ -88,16 +94,9 @@ def _measured(scorer: Scorer, means: Mapping[str, Array], block: Block) -> Block
     scored, values = scorer.scored(block), {}
     for view, scores in scored.values.items():
         present, distances = scored.present[view], np.full(len(block), np.nan)
-        distances[present] = _distances(block.values[view][present], means[view])
+        distances[present] = distances_from(means[view], block.values[view][present])
         values[view] = np.column_stack([scores, distances])
     return replace(scored, values=values)
-
-
-def _distances(rows: Matrix, mean: Array) -> Array:
-    if not sparse.issparse(rows):
-        return row_norms(rows - mean)
-    squares = row_norms(rows.astype(np.float64), squared=True) - 2 * (rows @ mean) + mean @ mean
-    return np.sqrt(squares.clip(min=0))
 
 
 def _by_size(usable: UsableRows, view: str, measured: Block) -> tuple[Codes, Array]:
@@ -110,22 +109,26 @@ def _whole(rows: Block) -> Block:
     return rows.with_digests()
 
 
-def _is_outlier(measured: Block, n_sampled: int) -> Mask:
+def _is_outlier(measured: Block, n_sampled: int, n_clusters: int) -> Mask:
     """Return which rows are far from the first `n_sampled`, and in no small cluster either."""
-    offsets = np.hstack([_offsets(values, n_sampled) for values in measured.values.values()])
+    fewest = min(_FEWEST_IN_CLUSTER, _PART_OF_EVEN_SHARE * n_sampled / n_clusters)
+    smallest_cluster = ceil(max(2, fewest, _LEAST_SHARE * n_sampled))
+    # Rows that are too few for a cluster must not set the unit by which they are measured.
+    bulk = min(BULK, 1 - (smallest_cluster - 1) / n_sampled)
+    offsets = np.hstack([_offsets(values, n_sampled, bulk) for values in measured.values.values()])
     sizes = np.abs(offsets).max(axis=1)
     is_outlier = sizes > WILD
     if is_outlier.any():
-        diameter = 2 * np.quantile(row_norms(offsets[:n_sampled]), BULK)
+        diameter = 2 * np.quantile(row_norms(offsets[:n_sampled]), bulk, method="lower")
         far_rows = KDTree(offsets[sizes > WILD / 2])
         n_near = far_rows.query_ball_point(offsets[is_outlier], diameter, return_length=True)
-        is_outlier[is_outlier] = n_near < max(_FEWEST_IN_CLUSTER, _LEAST_SHARE * n_sampled)
+        is_outlier[is_outlier] = n_near < smallest_cluster
     return is_outlier
 
 
-def _offsets(measures: Array, n_sampled: int) -> Array:
-    """Return one view's measures, centred, in units that hold most sampled rows; 0 if absent."""
+def _offsets(measures: Array, n_sampled: int, bulk: float) -> Array:
+    """Return a view's centred measures, or 0 if absent. The `bulk` of the sample is within 1."""
     centre = np.append(np.nanmedian(measures[:n_sampled, :-1], axis=0), 0)
     offsets = measures - centre
-    units = np.nanquantile(np.abs(offsets[:n_sampled]), BULK, axis=0, method="lower")
+    units = np.nanquantile(np.abs(offsets[:n_sampled]), bulk, axis=0, method="lower")
     return np.nan_to_num(offsets * reciprocal(units))

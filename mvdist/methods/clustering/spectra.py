@@ -62,12 +62,14 @@ def graph_spectrum(weights: Graph, count: int) -> Spectrum:
     if (lacking := min(count - len(values), int(np.count_nonzero(roots)) - len(order))) > 0:
         transposed = sparse.csr_array(factor.T)
 
+        # The identity is added because nothing may be left beside the parts, and ARPACK fails on 0.
         def times(vector: Array) -> Array:
-            return transposed @ (factor @ vector) - parts @ (vector @ parts)
+            return vector + transposed @ (factor @ vector) - parts @ (vector @ parts)
 
         operator = LinearOperator((n_anchors, n_anchors), times, dtype=np.float64)
         start = np.random.default_rng(0).normal(size=n_anchors)
-        found, by_anchor = eigsh(operator, lacking, which="LA", v0=start, tol=_TOLERANCE)
+        shifted, by_anchor = eigsh(operator, lacking, which="LA", v0=start, tol=_TOLERANCE)
+        found = shifted - 1
         kept = np.flatnonzero(found > _TOLERANCE)[::-1]
         values = np.append(values, found[kept].clip(max=1))
         vectors = np.hstack([vectors, factor @ by_anchor[:, kept] / np.sqrt(found[kept])])

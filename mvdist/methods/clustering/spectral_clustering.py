@@ -83,12 +83,12 @@ class MultiviewSpectralClustering(Clusterer):
     graph : {"auto", "joint", "summed", "coregularized"}, default="auto"
         How to combine the views. "auto" keeps the clusters that neighbours share most.
     n_components : int or "auto", default="auto"
-        How many eigenvectors to use, besides the constant one. "auto" chooses in the same way
-        between `n_clusters` - 1 and 2 * `n_clusters` - 1.
+        How many eigenvectors to use, besides the constant one. With "auto" the scores have
+        `n_clusters` - 1, and k-means gets `n_clusters` more if neighbours then agree better.
     n_anchors : int, default=2000
         The most anchors. They are the rows themselves or, if those are more, k-means centres.
     n_neighbors : int or "auto", default="auto"
-        How many anchors a row is linked to. "auto" is 10, or half a cluster's share if fewer.
+        How many anchors a row is linked to. "auto" is 10, or the anchors per cluster if fewer.
     coupling : float, default=0.02
         How strongly "coregularized" draws the views' eigenvectors together.
     scale : {"auto", True, False}, or one for each view, default="auto"
@@ -109,8 +109,10 @@ class MultiviewSpectralClustering(Clusterer):
         How the views were combined.
     graphs_compared_ : dict
         The "graph", "n_components" and "agreement" of all that were tried, as a table's columns.
-    cluster_centers_ : array (clusters, components + 1)
+    cluster_centers_ : array (clusters, eigenvectors + 1)
         The centres among the rows' points, whose first coordinate is the constant eigenvector's.
+    cluster_shares_ : array (clusters,)
+        The share of the sampled rows in each cluster.
     objective_ : array (components,)
         The eigenvalues. A view's scores are the eigenvectors as its own graph places a row on them.
     n_anchors_, n_neighbors_ : int
@@ -191,7 +193,7 @@ class MultiviewSpectralClustering(Clusterer):
         every_view = np.hstack(list(anchors.values()))
         require_distinct(every_view, n_clusters, "values")
         n_anchors = len(every_view)
-        n_neighbors = settings.n_neighbors or min(_NEIGHBOURS, ceil(n_anchors / (2 * n_clusters)))
+        n_neighbors = settings.n_neighbors or min(_NEIGHBOURS, ceil(n_anchors / n_clusters))
         separate = ViewAnchors({view: distinct(anchors[view]) for view in anchors}, n_neighbors)
         graphs = SampleGraphs(sample, JointAnchors(anchors, n_neighbors), separate)
 
@@ -204,6 +206,8 @@ class MultiviewSpectralClustering(Clusterer):
         ]
         # Rounded, so that of equal clusterings the first is kept.
         best = max(tried, key=lambda candidate: round(candidate.agreement, 9))
+        # Refits and later versions are compared score by score, so their number must be steady.
+        best = best._replace(spectrum=best.spectrum.first(settings.counts[0]))
         table = {
             "graph": [candidate.graph for candidate in tried],
             "n_components": [len(candidate.spectrum.values) for candidate in tried],
@@ -239,7 +243,7 @@ def _clustering(
         points=best.points,
         cluster_centers=best.centres,
         n_rows=n_rows,
-        details={"graph": best.graph},
+        details={"graph": best.graph, "cluster_shares": best.shares},
     )
     by_pair = clustering.pair_correlations()
     correlations = np.mean([by_pair[pair] for pair in combinations(maps, 2)], axis=0)

@@ -35,7 +35,7 @@ def notes_on(model: "Interpretable") -> list[str]:
     notes = fit_notes(model.fitted_)
     if model.fitted_.is_joint:
         notes.append(JOINT_CORRELATIONS)
-    if model.fitted_.details.get("more_would_hold"):
+    if model.tags.finds_components and model.fitted_.details.get("more_would_hold"):
         notes.append(
             "More components would hold on held-out rows; n_components='auto' (-k auto) keeps all "
             "that help."

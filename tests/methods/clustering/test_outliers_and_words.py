@@ -43,6 +43,22 @@ def test_outliers_take_no_cluster(kind):
         assert adjusted_rand_score(TRUTH[count:], fitted.predict(views)[count:]) == 1
 
 
+@pytest.mark.parametrize("spoilt_views", [1, 2])
+def test_like_outliers_among_few_rows_take_no_cluster(spoilt_views):
+    views = planted(TRUTH[:60])
+    for view in views[:spoilt_views]:
+        view[:4] += [0, 200, -100]
+    with pytest.warns(MvdistWarning, match="left out 4 of 60 rows"):
+        model = CCAClustering(3, shrinkage=0.1, scale=True).fit(views)
+    assert adjusted_rand_score(TRUTH[4:60], model.predict(views)[4:]) == 1
+
+
+def test_four_far_rows_of_sixteen_are_a_cluster():
+    truth = (np.arange(16) < 4).astype(int)
+    model = CCAClustering(2, shrinkage=0.1, scale=True).fit(planted(truth, (0, 200, 0)))
+    assert sorted(model.cluster_shares_) == [0.25, 0.75]
+
+
 def test_an_outlier_outside_the_sample_is_found(monkeypatch, tmp_path):
     monkeypatch.setattr(outliers, "_SAMPLE_ROWS", 40)
     views, _ = spoilt(100)

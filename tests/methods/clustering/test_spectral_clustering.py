@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import adjusted_rand_score
 
 import mvdist
@@ -149,6 +150,21 @@ def test_as_many_different_rows_as_clusters_are_enough_and_fewer_are_refused():
     assert adjusted_rand_score(np.arange(36) % 4, found) == 1
     with pytest.raises(InputError, match="only 4 different"):
         MultiviewSpectralClustering(5).fit(views)
+
+
+@pytest.mark.parametrize("rows_each", [1, 2, 3])
+def test_clusters_of_very_few_rows_are_found(rows_each):
+    rng, truth = np.random.default_rng(0), np.arange(3 * rows_each) % 3
+    views = list(20 * np.eye(3)[truth] + rng.normal(size=(3, len(truth), 3)))
+    assert adjusted_rand_score(truth, MultiviewSpectralClustering(3).fit_predict(views)) == 1
+
+
+def test_spare_eigenvectors_do_not_change_the_number_of_scores():
+    views = np.split(load_breast_cancer().data, 3, axis=1)
+    model = MultiviewSpectralClustering(2, graph="joint", scale=True).fit(views)
+    assert model.cluster_centers_.shape == (2, 1 + 3)
+    assert model.n_components_ == 1
+    assert_allclose(model.cluster_shares_, np.bincount(model.predict(views)) / 569)
 
 
 def test_views_without_a_row_in_common_are_refused():
