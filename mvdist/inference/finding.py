@@ -25,6 +25,7 @@ from mvdist.inference.held_out_folds import (
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.metrics.inputs import Model, as_judged, model_corpus
 from mvdist.metrics.row_sample import sample_rows
+from mvdist.model.agreement import CLUSTER_CORRELATIONS
 from mvdist.model.classifier import Classifier
 from mvdist.model.review.private import private_components
 from mvdist.model.shared_space import SharedSpace
@@ -133,6 +134,9 @@ def find_in(
         raise InputError(f"a correlation needs two or more views, but got only {listing(views)}")
     elif not model.n_components_:
         return Finding("The model has no components.", "Its training rows supported none.")
+    elif model.fitted_.is_by_cluster:
+        strongest = f"The views correlate by up to {model.correlations_.max():.2f} within clusters"
+        return Finding(f"{strongest} of the training rows.", CLUSTER_CORRELATIONS)
 
     new, confounds = without_training_rows(model.fitted_, rows), model.fitted_.confounds
     design = find_design(rows.block, confounds, ordered_for(model, ordered))

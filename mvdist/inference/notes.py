@@ -1,7 +1,7 @@
 """What a reader must know about the rows and the fit before trusting a test or an interval."""
 
 from mvdist.inference.resampled_rows import ResampledRows
-from mvdist.model.agreement import JOINT_CORRELATIONS
+from mvdist.model.agreement import CLUSTER_CORRELATIONS, JOINT_CORRELATIONS
 from mvdist.model.review.cautions import describe_cautions
 from mvdist.model.review.private import private_components
 from mvdist.model.shared_space import SharedSpace
@@ -18,6 +18,8 @@ def notes_on_fit(rows: ResampledRows) -> list[str]:
 
 def _describe_pairs(model: SharedSpace) -> list[str]:
     """Name each component's strongest pair, which the mean over several pairs would hide."""
+    if model.fitted_.is_by_cluster:
+        return [CLUSTER_CORRELATIONS, "A p-value takes all rows alike, and can miss a component."]
     if len(model.linked_pairs_) < 2:
         return []
     if model.fitted_.is_joint:

@@ -180,11 +180,14 @@ def _of_space(
     correlations = [
         row for p in pairs for row in _correlations(p, found["moments", p], sample, design)
     ]
+    table = pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS)
+    if model.fitted_.is_by_cluster and correlations:
+        table = table.assign(correlation=model.correlations(corpus), chance=np.nan)
     return Evaluation(
         type(model).__name__,
         corpus.n_rows,
         *check.shares(summary["train_overlap"]),
-        _beside_training(pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS), model),
+        _beside_training(table, model),
         retrieval,
         measure.kind + ", against hubs" * hubs,
     )

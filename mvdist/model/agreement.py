@@ -3,6 +3,9 @@
 For most methods they are the two views' own. A component of a joint model, such as `TensorCCA` of
 three views, need not correlate in any pair: it shows in the product of all the views' scores. Each
 pair is then judged by its product against the product of the other views.
+
+A component of a mixture holds only on its cluster's rows, so only the model's own `correlations`
+can measure it. Both views put a row in a cluster, so no test of chance can use those.
 """
 
 from collections.abc import Mapping
@@ -13,6 +16,10 @@ from mvdist.arrays import Array, Positions
 
 JOINT_CORRELATIONS = (
     "The correlations are joint: between the product of two views' scores and that of the others'."
+)
+CLUSTER_CORRELATIONS = (
+    "Each correlation is within its component's cluster. Both views put a row there, which can "
+    "flatter even held-out rows, so compare mixtures by score_samples."
 )
 
 

@@ -120,6 +120,11 @@ class Embedding(FittedModel):
         """Whether components are judged by all views at once, as `model.agreement` describes."""
         return False
 
+    @property
+    def is_by_cluster(self) -> bool:
+        """Whether each component holds only within a cluster, as `model.agreement` describes."""
+        return False
+
     def compared_correlations(self) -> dict[tuple[str, str], Array]:
         """Return each pair's training correlations of its `compared_scores`, or {} if unknown."""
         return self.pair_correlations()

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mvdist.arrays import Array
 from mvdist.compute.neighbours import ProductSearch
-from mvdist.errors import InputError
+from mvdist.errors import InputError, warn
 from mvdist.features.search_space import SearchSpace
 from mvdist.model.parameters import one_of
 from mvdist.model.shared_space import SharedSpace
@@ -35,6 +35,11 @@ class Similarity:
     def of(cls, model: SharedSpace, kind: str) -> "Similarity":
         """Return one of the `SIMILARITIES`. "auto" compares the vectors that `embed` gives."""
         require_components(model)
+        if model.fitted_.is_by_cluster:
+            warn(
+                "a search does not know a pair's cluster, so it uses only the mixture's "
+                "pooled_correlations_; to match within a cluster, fit RidgeCCA to its rows"
+            )
         if not (asked := one_of(*SIMILARITIES)("similarity", kind)):
             return cls(model.fitted_.search_space)
         factors = model.fitted_.weighted_space().factors

@@ -1,11 +1,13 @@
 """Groups of outliers that are alike, found from a high-breakdown estimate on a sample.
 
 A t likelihood has one maximum, and in D dimensions it follows any such group of more than one row
-in D + nu, wherever EM starts. So these groups are found first, and left out.
+in D + nu, wherever EM starts. So these groups are found first. A rare class lies apart too, so a
+group is left out only if it is gross or would change the components.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import median_abs_deviation
@@ -23,9 +25,14 @@ from mvdist.records import storable
 _CORE_SHARE = 0.75
 # How many robust deviations along a group's direction make a row one of the group.
 _FAR = 5
-# A group is left out if one step of EM would add this much to a unit variance in its direction.
-_HARMFUL = 0.5
+# A group stretches the model if a step of EM adds this much to a unit variance in its direction.
+_STRETCH = 0.5
 _MOST_GROUPS, _REFINEMENTS = 10, 5
+# A gross outlier's squared distance from the medians, as a multiple of the usual one.
+GROSS = 100
+# A group changes a component if it costs the other rows this much of its correlation.
+_LOST_CORRELATION = 0.1
+_EM_STEPS = 15
 
 
 @storable("like_outliers")
@@ -60,13 +67,22 @@ class LikeOutliers:
         return np.array([Scorer(maps, self.confounding).scores(view, block) for view in views])
 
 
+class _Group(NamedTuple):
+    """Far rows: their `direction`, the distance along it where they begin, and which they are."""
+
+    direction: Array
+    reach: float
+    members: Mask
+
+
 def find_like_outliers(
     sample: Block,
     scaling: Mapping[str, Projection],
     confounding: Confounding | None,
     degrees: float,
+    n_components: int,
 ) -> LikeOutliers | None:
-    """Return the groups in a sample of complete rows that a t model would follow, if any.
+    """Return the groups in a sample of complete rows that would mislead a t model, if any.
 
     Parameters
     ----------
@@ -76,8 +92,8 @@ def find_like_outliers(
         For each view, the map that takes off the columns' medians and divides by their spreads.
     confounding : Confounding, optional
         The confounds' part in the columns.
-    degrees : float
-        The model's degrees of freedom.
+    degrees, n_components : float and int
+        The model's degrees of freedom and number of components.
     """
     views = list(Scorer(scaling, confounding).scored(sample).values.values())
     rows, spans = np.hstack(views), spans_of(view.shape[1] for view in views)
@@ -89,9 +105,10 @@ def find_like_outliers(
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), rows.any(axis=0)))
     whitener = _whitener(covariance)
     groups = _far_groups((rows - centre) @ whitener, in_core, degrees)
-    if not groups:
+    if not (groups := _misleading(groups, rows, spans, degrees, n_components)):
         return None
-    directions, reaches = whitener @ np.array([g[0] for g in groups]).T, [g[1] for g in groups]
+    directions = whitener @ np.array([group.direction for group in groups]).T
+    reaches = [group.reach for group in groups]
     together, alone = {}, {}
     for (view, scaled), span in zip(scaling.items(), spans, strict=True):
         mean = scaled.mean + centre[span] * reciprocal(scaled.weights.diagonal())
@@ -111,20 +128,18 @@ def _outlyingness(views: Sequence[Array]) -> Array:
     rows = np.hstack(views)
     signs, spans = _unit_rows(rows), spans_of(view.shape[1] for view in views)
     products = signs.T @ signs
-    first, second = (_whitener(products[span, span]) for span in spans)
-    left, _, right = svd(first.T @ products[spans[0], spans[1]] @ second)
-    pairs = np.vstack([first @ left, second @ right.T])
+    pairs = _canonical_pairs(products, spans)[0]
     scores = np.c_[rows @ _whitener(products), rows @ pairs, np.linalg.norm(rows, axis=1)]
     return np.abs((scores - np.median(scores, axis=0)) * reciprocal(_deviation(scores))).max(axis=1)
 
 
-def _far_groups(rows: Array, in_core: Mask, degrees: float) -> list[tuple[Array, float]]:
-    """Return each harmful group's direction, and the distance along it where the group begins.
+def _far_groups(rows: Array, in_core: Mask, degrees: float) -> list[_Group]:
+    """Return the groups that lie apart, and would stretch the model.
 
     `rows` are in coordinates in which the core is white.
     """
     n_rows, rank = rows.shape
-    groups: list[tuple[Array, float]] = []
+    groups: list[_Group] = []
     if in_core.sum() <= rank:
         return []
     # Rows outside the core seem farther than they are, the more so the fewer rows it has.
@@ -141,16 +156,67 @@ def _far_groups(rows: Array, in_core: Mask, degrees: float) -> list[tuple[Array,
                 return groups
         # Less the strongest row, which alone is no group.
         pull = np.sort((weights * distances**2)[is_far])[:-1].sum() / n_rows
-        if pull > _HARMFUL and _lies_apart(distances, is_far):
-            groups.append((direction, reach))
+        if pull > _STRETCH and _lies_apart(distances, is_far):
+            groups.append(_Group(direction, reach, is_far))
         is_suspect = is_suspect & ~is_far
     return groups
 
 
+def _misleading(
+    groups: list[_Group], rows: Array, spans: Sequence[slice], degrees: float, n_components: int
+) -> list[_Group]:
+    """Return the groups that are gross, or that would bring components which the rest lack."""
+    if not groups:
+        return []
+    is_rest, lengths = ~np.any([group.members for group in groups], axis=0), np.vecdot(rows, rows)
+    of_rest = _t_scale(rows[is_rest], degrees)
+    attainable = _canonical_pairs(of_rest, spans)[1]
+
+    def changes_components(group: _Group) -> bool:
+        pairs, claimed = _canonical_pairs(_t_scale(rows[is_rest | group.members], degrees), spans)
+        first, second = spans
+        between, of_first, of_second = (
+            np.sum(pairs[a] * (of_rest[a, b] @ pairs[b]), axis=0)
+            for a, b in [(first, second), (first, first), (second, second)]
+        )
+        held = between * reciprocal(np.sqrt(np.abs(of_first * of_second)))
+        best = np.maximum(claimed, np.r_[attainable, np.zeros(len(claimed))][: len(claimed)])
+        return bool(np.any((best - held)[:n_components] > _LOST_CORRELATION))
+
+    return [
+        group
+        for group in groups
+        if np.median(lengths[group.members]) > GROSS * np.median(lengths)
+        or changes_components(group)
+    ]
+
+
+def _t_scale(rows: Array, degrees: float) -> Array:
+    """Return about the scale matrix of the rows' most likely t density."""
+    weights = np.ones(len(rows))
+    for _ in range(_EM_STEPS):
+        centred = rows - weights @ rows / weights.sum()
+        scale = (centred.T * weights) @ centred / weights.sum()
+        white = centred @ _whitener(scale)
+        weights = 1 / (degrees + np.vecdot(white, white))
+    return scale
+
+
+def _canonical_pairs(products: Array, spans: Sequence[slice]) -> tuple[Array, Array]:
+    """Return both views' weights (columns, pairs) and their correlations, from joint products."""
+    first, second = (_whitener(products[span, span]) for span in spans)
+    left, correlations, right = svd(first.T @ products[spans[0], spans[1]] @ second)
+    return np.vstack([first @ left, second @ right.T]), correlations
+
+
 def _lies_apart(distances: Array, is_far: Mask) -> bool:
-    """Whether few rows lie halfway to the far ones, which a skewed column's tail fails."""
+    """Whether the far rows are about equally far, and few rows lie halfway to them.
+
+    A long tail fails the first test, and a short one the second.
+    """
     shares = distances / np.median(distances[is_far])
-    return bool(np.sum((shares > 1 / 3) & (shares < 2 / 3)) < is_far.sum() / 2)
+    n_halfway = np.sum((shares > 1 / 3) & (shares < 2 / 3))
+    return bool(_deviation(shares[is_far]) < 1 / 3 and n_halfway < is_far.sum() / 2)
 
 
 def _deviation(scores: Array) -> Array:

@@ -10,6 +10,7 @@ from scipy import linalg
 from mvdist.arrays import Array, reciprocal
 from mvdist.data.inputs import Views
 from mvdist.engine.memory import require_local_memory
+from mvdist.engine.passes import reduce
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import warn
 from mvdist.linalg.blas import threads_for
@@ -94,7 +95,9 @@ class MixtureCCA(PrunedSpace, SpaceWithClusters):
     objective_ : array (components,)
         Each component's canonical correlation within its cluster.
     correlations_ : array (components,)
-        Pearson correlations of the training scores over all rows, whatever their cluster.
+        Of the training scores within each component's cluster, as `correlations` gives them.
+    pooled_correlations_ : array (components,)
+        Pearson's over all rows, whatever their cluster. Only these help `match` and `embed`.
     shares_ : array (clusters,)
         The share of the rows in each cluster. With `outlier_share_` they add up to 1.
     means_ : dict of arrays (clusters, columns)
@@ -180,6 +183,30 @@ class MixtureCCA(PrunedSpace, SpaceWithClusters):
         )
         return results_by_row(self, views, log_likelihoods)
 
+    def correlations(self, views: Views) -> Array:
+        """Correlate each component's scores within its cluster, in one pass.
+
+        A row counts by its probability of being in the cluster times its t weight there. A model
+        of one cluster gives Pearson's correlations over all rows.
+
+        Parameters
+        ----------
+        views : Corpus, list or dict
+            Both views, with the confounds if the model has them. Rows that lack one are left out,
+            with a warning.
+
+        Returns
+        -------
+        array (components,)
+            0 for a cluster that has none of these rows.
+        """
+        corpus = self._new_corpus(views)
+        if not (self.fitted_.is_by_cluster and set(self.maps_) <= set(corpus.views)):
+            return super().correlations(corpus)
+        sums = reduce(corpus, *self.fitted_.cluster_sums(corpus), "Weighing rows")
+        report_complete_rows(sums.n_rows, corpus)
+        return self.fitted_.cluster_correlations(sums)
+
     def _settings(self, passes: PassRunner) -> _Settings:
         n_clusters = count_or_auto("n_clusters", self.n_clusters)
         require_room(passes, by_pattern=False)
@@ -231,8 +258,13 @@ class MixtureCCA(PrunedSpace, SpaceWithClusters):
         embedding = mixture_embedding(frames, mixture, loadings, sums.n_rows)
         if not embedding.n_components:
             warn(NO_COMPONENT)
-        return replace(embedding, correlations=score_correlations(passes, embedding)).with_details(
-            log_likelihood=sums.log_likelihood - sums.n_rows * log_volume, n_iter=n_iter, **details
+        pooled = score_correlations(passes, embedding)
+        correlations = embedding.cluster_correlations(sums) if embedding.is_by_cluster else pooled
+        return replace(embedding, correlations=correlations).with_details(
+            pooled_correlations=pooled,
+            log_likelihood=sums.log_likelihood - sums.n_rows * log_volume,
+            n_iter=n_iter,
+            **details,
         )
 
 

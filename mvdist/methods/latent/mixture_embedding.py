@@ -1,25 +1,28 @@
 """A fitted mixture of CCA models: its scores, and what it says of new rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from mvdist.arrays import Array, Codes
+from mvdist.arrays import Array, Codes, reciprocal
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.patterns import patterns_in
 from mvdist.features.maps import Chain, Confounding, Projection, Rescale
+from mvdist.features.search_space import SearchSpace
 from mvdist.linalg.moments import spans_of
 from mvdist.linalg.overlaps import columns_of
 from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.latent.base import as_fitted
-from mvdist.methods.latent.mixture import Mixture
+from mvdist.methods.latent.mixture import ByCluster, ClusterSums, Mixture
 from mvdist.methods.latent.whitened import Frame
 from mvdist.model.clusters import EmbeddingWithClusters
+from mvdist.model.embedding import Embedding
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
+from mvdist.reductions.combined import After
 
 
 @storable("row_clusters")
@@ -31,11 +34,13 @@ class RowClusters:
     ----------
     whitening, log_determinants : for each view, the map to the mixture's coordinates, and the log
         determinant of the covariance that it takes out
+    score_weights : (rank, components), from both views' coordinates to their scores
     """
 
     mixture: Mixture
     whitening: Mapping[str, Projection]
     log_determinants: Mapping[str, float]
+    score_weights: Array
 
     def evaluated(self, confounding: Confounding | None, block: Block) -> tuple[Array, Array]:
         """Return the probabilities (rows, clusters + 1) and log-likelihoods, NaN without a view."""
@@ -76,6 +81,33 @@ class MixtureEmbedding(EmbeddingWithClusters):
     def clusters(self, corpus: Corpus) -> tuple[list[str], Callable[[Block], Codes]]:
         return as_fitted(self, corpus, partial(self.row_clusters.labels, self.confounding))
 
+    @property
+    def is_by_cluster(self) -> bool:
+        return self.row_clusters.mixture.n_clusters > 1
+
+    def weighted_space(self) -> SearchSpace:
+        """A search does not know a pair's cluster, so only what holds over all rows can help."""
+        pooled = self.details["pooled_correlations"]
+        return Embedding.weighted_space(replace(self, correlations=pooled))
+
+    def cluster_sums(self, corpus: Corpus) -> tuple[list[str], After]:
+        """Return the views to read, and the reduction to their complete rows' `ClusterSums`."""
+        whitening, mixture = self.row_clusters.whitening, self.row_clusters.mixture
+        maps = {view: Chain((of_view,)) for view, of_view in whitening.items()}
+        scorer = replace(self, maps=maps).scorer(corpus)
+        as_given = {v: Projection(np.zeros(m.width), np.eye(m.width)) for v, m in maps.items()}
+        return scorer.views, After(ByCluster(as_given, mixture), scorer.scored)
+
+    def cluster_correlations(self, sums: ClusterSums) -> Array:
+        """Return each component's correlation in its cluster, or 0 if that has no rows."""
+        first, second = spans_of(of_view.width for of_view in self.row_clusters.whitening.values())
+        owners, found = self.details["component_clusters"], np.zeros(self.n_components)
+        for component, weights in enumerate(self.row_clusters.score_weights.T):
+            products = sums.moments[owners[component]].scatter * np.outer(weights, weights)
+            squares = products[first, first].sum() * products[second, second].sum()
+            found[component] = products[first, second].sum() * reciprocal(np.sqrt(np.abs(squares)))
+        return found
+
 
 def mixture_embedding(
     frames: Mapping[str, Frame], mixture: Mixture, loadings: Sequence[Array], n_rows: int
@@ -109,11 +141,12 @@ def mixture_embedding(
         maps[view] = Chain((Projection(frame.mean, frame.axes @ signed), shifts))
         means[view] = frame.mean + centres @ frame.back.T
     log_determinants = {view: frame.log_determinant for view, frame in frames.items()}
+    score_weights = np.vstack(list(weights.values()))[:, order]
     return MixtureEmbedding(
         maps=maps,
         objective=strengths[order],
         correlations=strengths[order],
-        row_clusters=RowClusters(mixture, whitening_of(frames), log_determinants),
+        row_clusters=RowClusters(mixture, whitening_of(frames), log_determinants, score_weights),
         n_rows=n_rows,
         details={
             "n_clusters": mixture.n_clusters,

@@ -49,9 +49,9 @@ class RobustCCA(LatentSpace):
     x_v = A_v z + μ_v + noise (Archambeau, Delannay and Verleysen, "Robust probabilistic
     projections", 2006). A row at a squared Mahalanobis distance δ in D dimensions weighs
     (nu + D) / (nu + δ). That alone would follow a group of outliers that are alike, so a
-    high-breakdown estimate on a sample finds such groups first, and they are left out with a
-    warning. EM takes a pass a step and three more in all, and holds the joint covariance. It needs
-    more complete rows than the views' ranks add up to.
+    high-breakdown estimate on a sample finds such groups first. Those that are gross or would
+    change the components are left out with a warning. EM takes a pass a step and three more in all,
+    and holds the joint covariance. It needs more complete rows than the views' ranks add up to.
 
     Parameters
     ----------
@@ -74,6 +74,8 @@ class RobustCCA(LatentSpace):
     partial_rows : bool, default=False
         Whether to learn also from rows that have only one view. That assumes that whether a view
         is absent does not depend on its own values.
+    drop_like_outliers : bool, default=True
+        False keeps those groups, as is right if they are a rare class that the model should see.
 
     Attributes
     ----------
@@ -123,6 +125,7 @@ class RobustCCA(LatentSpace):
         preprocess: Preprocess = None,
         confounds: str | None = None,
         partial_rows: bool = False,
+        drop_like_outliers: bool = True,
     ) -> None:
         self.n_components = n_components
         self.degrees_of_freedom = degrees_of_freedom
@@ -131,6 +134,7 @@ class RobustCCA(LatentSpace):
         self.preprocess = preprocess
         self.confounds = confounds
         self.partial_rows = partial_rows
+        self.drop_like_outliers = drop_like_outliers
 
     def row_weights(self, views: Views) -> Any:
         """Return each row's weight, which is about 1 for an ordinary row and near 0 for an outlier.
@@ -159,6 +163,7 @@ class RobustCCA(LatentSpace):
             count is None,
             positive_or_auto("degrees_of_freedom", self.degrees_of_freedom),
             partial_rows,
+            true_or_false("drop_like_outliers", self.drop_like_outliers),
             *stopping_rule(self),
         )
 
@@ -178,8 +183,8 @@ class RobustCCA(LatentSpace):
             embedding = embedding.with_details(like_outliers=start.like_outliers)
             warn(
                 f"left out {step.n_like_outliers:,} rows that lie far from the rest and are alike, "
-                "to which row_weights gives 0; look for a code for missing values, a faulty batch "
-                "or a small cluster"
+                "to which row_weights gives 0; look for a code for missing values or a faulty "
+                "batch, and if they are a real class, set drop_like_outliers=False"
             )
         return replace(embedding, correlations=score_correlations(passes, embedding)).with_details(
             n_like_outliers=step.n_like_outliers,

@@ -24,7 +24,7 @@ from mvdist.methods.latent.fitting import (
     pattern_widths,
     with_confounds_last,
 )
-from mvdist.methods.latent.like_outliers import LikeOutliers, find_like_outliers
+from mvdist.methods.latent.like_outliers import GROSS, LikeOutliers, find_like_outliers
 from mvdist.methods.latent.medians import Start, around_medians, sampled_start
 from mvdist.methods.latent.reweighted import Reweighted, WeightedSums
 from mvdist.methods.latent.whitened import WhitenedViews, regress
@@ -35,8 +35,6 @@ _FIRST_DEGREES = 4.0
 _DEGREES_TRIED = tuple(2.0 ** (np.arange(41) / 4))
 # The least variance of a column, as a share of what a single typical value gives it.
 _FLOOR = 0.01
-# A gross outlier's squared distance from the medians, as a multiple of the usual one.
-_FAR = 100
 # A row with more weight than this still moves the model.
 _STILL_COUNTS = 0.1
 # The regression on confounds is repeated until its weights change by less than this many rows'.
@@ -53,6 +51,7 @@ class StudentSettings(NamedTuple):
     finds_components: bool
     degrees: float | None
     partial_rows: bool
+    drops_like_outliers: bool
     tolerance: float
     max_iter: int
 
@@ -70,11 +69,15 @@ class Step(NamedTuple):
 def robust_start(passes: PassRunner, settings: StudentSettings) -> Start:
     """Start from a sample of complete rows, less any confounds' part and any like outliers."""
     start = _regressed(passes, settings, sampled_start(passes, _SAMPLE_ROWS, 0))
+    if not settings.drops_like_outliers:
+        return start
     sample, density = start.sample, start.density
     scaling = cast(Mapping[str, Projection], density.maps)
     degrees = settings.degrees or _FIRST_DEGREES
     with threads_for(sum(passes.widths.values())):
-        found = find_like_outliers(sample, scaling, density.confounding, degrees)
+        found = find_like_outliers(
+            sample, scaling, density.confounding, degrees, settings.n_components
+        )
     if found is None:
         return start
     start = around_medians(passes, sample.take(~found.among(sample)), start.slopes)
@@ -148,7 +151,7 @@ def student_steps(passes: PassRunner, start: Start, settings: StudentSettings) -
 def warn_of_followed_outliers(start: Start, embedding: LatentEmbedding, degrees: float) -> None:
     """Warn if rows that lie far from the medians, less any confounds' part, still have weight."""
     weights = start.density.of_rows(start.sample).weights(_FIRST_DEGREES)
-    far_rows = start.sample.take(weights < np.median(weights) / _FAR)
+    far_rows = start.sample.take(weights < np.median(weights) / GROSS)
     if n_followed := np.sum(embedding.density.of_rows(far_rows).weights(degrees) > _STILL_COUNTS):
         warn(
             f"{n_followed:,} sampled rows lie far from the rest, but are so many and so alike "

@@ -47,7 +47,8 @@ def find_cautions(
     tuple of Caution
         At most one for each component, in their order.
     """
-    if not (fitted.n_components and len(sample)):
+    # The checks take all rows alike, so they would misjudge the components of a cluster.
+    if fitted.is_by_cluster or not (fitted.n_components and len(sample)):
         return ()
     scored, examined = fitted.scorer(sample).scored(sample.block), []
     for scores in _strongest_pairs(fitted, pairs):

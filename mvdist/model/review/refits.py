@@ -122,7 +122,7 @@ def _pair_correlations(
         removed.append(design.short_stretches.times(rows.block.ids)[:, None])
     for correlations, pair in zip(by_pair, pairs, strict=True):
         order = counterparts[pair[0]] * counterparts[pair[1]]
-        if model.tags.needs_labels:
+        if model.tags.needs_labels or model.fitted_.is_by_cluster:
             # Such a method has its own idea of which rows go together.
             views = {view: rows.views[view] for view in (*pair, confounds) if view}
             correlations[:] = (

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mvdist.arrays import Array
-from mvdist.model.agreement import JOINT_CORRELATIONS
+from mvdist.model.agreement import CLUSTER_CORRELATIONS, JOINT_CORRELATIONS
 from mvdist.model.display import fit_notes, notes_as_html
 from mvdist.model.review.private import describe_private
 
@@ -35,6 +35,8 @@ def notes_on(model: "Interpretable") -> list[str]:
     notes = fit_notes(model.fitted_)
     if model.fitted_.is_joint:
         notes.append(JOINT_CORRELATIONS)
+    if model.fitted_.is_by_cluster:
+        notes.append(CLUSTER_CORRELATIONS)
     if model.tags.finds_components and model.fitted_.details.get("more_would_hold"):
         notes.append(
             "More components would hold on held-out rows; n_components='auto' (-k auto) keeps all "

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mvdist
 from mvdist import BayesianCCA, MvdistWarning, RobustCCA
+from mvdist.errors import quietly
 from tests.support.latent_designs import AWKWARD_ROWS, awkward_views, with_like_outliers
 from tests.support.views import framed, in_batches
 
@@ -42,6 +43,26 @@ def test_like_outliers_are_found_under_confounds_and_in_rows_with_one_view(tmp_p
 def test_ordinary_rows_have_no_like_outliers(kind):
     views = awkward_views(np.random.default_rng(0), kind, [0.8])
     assert RobustCCA(1, tol=1e-2).fit(views).n_like_outliers_ == 0
+
+
+def test_a_rare_class_that_lies_along_the_shared_factor_is_kept():
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=(300, 1)) + 12 * (np.arange(300) < 30)[:, None]
+    views = [factor + rng.normal(size=(300, 8)) for _ in range(2)]
+    assert RobustCCA(1).fit(views).n_like_outliers_ == 0
+
+
+def test_the_long_tail_of_mostly_small_amounts_is_kept():
+    rng = np.random.default_rng(0)
+    amounts = np.exp(rng.normal(4, 1, size=(300, 1))) * (np.arange(300) < 45)[:, None]
+    views = [amounts + rng.normal(size=(300, 4)) for _ in range(2)]
+    with quietly():
+        assert RobustCCA(1).fit(views).n_like_outliers_ == 0
+
+
+def test_like_outliers_can_be_kept():
+    views, _ = with_like_outliers(np.random.default_rng(0), 0.1, 2)
+    assert RobustCCA(1, drop_like_outliers=False).fit(views).row_weights(views).min() > 0
 
 
 @pytest.mark.parametrize("kind", AWKWARD_ROWS)

@@ -13,6 +13,7 @@ from sklearn.mixture import GaussianMixture
 import mvdist
 from mvdist import BayesianCCA, InputError, MixtureCCA, MvdistWarning
 from mvdist.cli.answer_commands import predict
+from mvdist.inference.finding import find
 from tests.support.assertions import assert_same_model
 from tests.support.dense import qr_correlations
 from tests.support.latent_designs import MIXTURES, awkward_views, planted_mixture
@@ -113,7 +114,21 @@ def test_a_components_scores_are_centred_and_correlate_within_its_cluster(model)
         covariance = np.cov(scores, aweights=weights)
         correlation = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
         assert correlation == pytest.approx(model.objective_[component], abs=0.03)
+        assert correlation == pytest.approx(model.correlations_[component], abs=0.02)
         assert_allclose(np.average(scores, 1, weights), 0, atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:These rows were in the training set")
+def test_every_figure_is_within_the_clusters_and_a_search_warns(model, tmp_path):
+    assert model.pooled_correlations_.max() < 0.5
+    assert_allclose(model.correlations(VIEWS), model.correlations_)
+    assert_allclose(model.summary()["correlation"], 0.9, atol=0.08)
+    assert "within its component's cluster" in repr(model.summary())
+    assert "within clusters" in find(model, VIEWS).headline
+    model.save(tmp_path)
+    with pytest.warns(MvdistWarning, match="does not know a pair's cluster"):
+        table = mvdist.evaluate(mvdist.load_model(tmp_path), VIEWS).correlations
+    assert_allclose(table["correlation"], model.correlations_)
 
 
 def test_blocks_units_and_column_order_change_no_cluster(model, tmp_path):
@@ -123,6 +138,8 @@ def test_blocks_units_and_column_order_change_no_cluster(model, tmp_path):
     loaded = mvdist.load_model(tmp_path)
     labels = loaded.predict({name: frame.iloc[::-1, ::-1] for name, frame in frames.items()})
     assert isinstance(labels, pd.Series)
+    turned = {name: frame.iloc[:, ::-1] for name, frame in frames.items()}
+    assert_allclose(loaded.correlations(turned), loaded.correlations_)
     assert adjusted_rand_score(labels.loc[frames["a"].index], model.predict(VIEWS)) > 0.97
     lazy = model.predict([da.from_array(VIEWS[0], chunks=50), VIEWS[1]])
     assert_array_equal(lazy.compute(), model.predict(VIEWS))
@@ -134,6 +151,7 @@ def test_clusters_do_not_follow_the_confounds():
     views = in_batches(views, 3)
     found = MixtureCCA(2, confounds="covariates").fit(views)
     assert adjusted_rand_score(clusters, found.predict(views)) > 0.5
+    assert_allclose(found.correlations(views), found.correlations_)
 
 
 def test_the_command_writes_the_clusters(model, tmp_path):
