@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from mvdist.arrays import Array
-from mvdist.methods.svm.loss_sums import BinaryTask, LossQuery, LossSums
+from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums, sum_losses
 
 # So wide that every row starts near a kink, which makes the first step one of least squares.
 _WIDEST = 2.0
@@ -90,6 +90,14 @@ def solve_together(solvers: Sequence[Solver], ask: Ask) -> list[NewtonSolution]:
                 solutions[index] = finished.value
                 del asking[index]
     return [solutions[index] for index in range(len(solvers))]
+
+
+def solve_on_rows(
+    rows: FeatureRows, problem: NewtonProblem, start: NewtonStart, tol: float, max_iter: int
+) -> NewtonSolution:
+    """Solve one problem on rows that are in memory."""
+    solver = newton(problem, start, tol, max_iter)
+    return solve_together([solver], lambda queries: [sum_losses(queries[0], rows)])[0]
 
 
 def newton(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from mvdist.arrays import Array, Codes
 from mvdist.data.block import Block
 from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.leave_out import LeaveOut, calibration_rows
-from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums, sum_losses
+from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums
 from mvdist.methods.svm.losses import Loss
 from mvdist.methods.svm.machine import KernelMachine, LinearFunction, Values
 from mvdist.methods.svm.newton import (
@@ -19,9 +20,11 @@ from mvdist.methods.svm.newton import (
     NewtonSolution,
     NewtonStart,
     newton,
+    solve_on_rows,
     solve_together,
 )
 from mvdist.methods.svm.reductions import LowMarginRows, SumLosses
+from mvdist.methods.svm.row_space import row_space_starts
 from mvdist.methods.svm.training_set import TrainingSet
 
 # The automatic C is this, divided by the ridge that suits least squares.
@@ -126,10 +129,9 @@ class Trainer(SampleFeatures):
     def on_sample(
         self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart] | None = None
     ) -> list[NewtonSolution]:
-        """Solve on the sample alone, without a pass. By default the weights start at 0."""
-        starts = starts or [NewtonStart(np.zeros(len(problem.ridge))) for problem in problems]
-        pairs = zip(problems, starts, strict=True)
-        return [self._on_rows(self.rows, *pair, self.sample_tol) for pair in pairs]
+        """Solve on the sample alone, without a pass, from any `starts`."""
+        pairs = zip(problems, starts or self._first_starts(problems), strict=True)
+        return [solve_on_rows(self.rows, *pair, self.sample_tol, self.max_iter) for pair in pairs]
 
     def starts_from(self, sample_solutions: Sequence[NewtonSolution]) -> list[NewtonStart]:
         """Return where to start on all the rows."""
@@ -190,11 +192,10 @@ class Trainer(SampleFeatures):
         sample = self.rows._replace(weights=self.rows.weights * self.stands_for.mean())
         return LeaveOut(sample, rows, pieces)
 
-    def _on_rows(
-        self, rows: FeatureRows, problem: NewtonProblem, start: NewtonStart, tol: float
-    ) -> NewtonSolution:
-        solver = newton(problem, start, tol, self.max_iter)
-        return solve_together([solver], lambda queries: [sum_losses(queries[0], rows)])[0]
+    def _first_starts(self, problems: Sequence[NewtonProblem]) -> list[NewtonStart]:
+        runs = groupby(problems, lambda problem: (problem.task.functions, problem.ridge.tobytes()))
+        stopping = self.sample_tol, self.max_iter
+        return [s for _, run in runs for s in row_space_starts(self.rows, list(run), *stopping)]
 
     def _improved_on_low_margins(
         self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
@@ -220,7 +221,7 @@ class Trainer(SampleFeatures):
                 break
             rows = self._features(lowest.rows, 1.0)
             found = {
-                index: self._on_rows(rows, problems[index], current[index], self.tol)
+                index: solve_on_rows(rows, problems[index], current[index], self.tol, self.max_iter)
                 for index in current
             }
             current = {
