@@ -339,6 +339,8 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
         self, views: Views, y: Any, groups: Any, known: Mapping[str, ViewSpec]
     ) -> Corpus:
         """`known` has the views of earlier batches, whose names and levels this one must share."""
+        # Named first, so that fit(X, Y) gets its error and no warning about y.
+        named = {} if isinstance(views, Corpus) else named_views(views, list(known) or None)
         if y is not None and not self.uses_labels:
             warn(
                 f"{type(self).__name__} does not learn from y with these settings; leave it out, "
@@ -346,7 +348,6 @@ class Estimator(BaseEstimator, ABC, Generic[Fitted]):
             )
         if isinstance(views, Corpus):
             return self._with_missing_cells(as_corpus(views, y, groups))
-        named = named_views(views, list(known) or None)
         if isinstance(name := self._confounds, str) and name in named:
             named[name] = with_indicators(named[name], known[name].column_names if known else ())
         corpus = as_corpus(named, y, groups)
