@@ -179,12 +179,12 @@ def test_means_units_and_constants_leave_the_other_methods_unchanged(method):
 
 @pytest.mark.parametrize("method", [*OTHERS, "CCAClustering"])
 def test_the_other_methods_refuse_what_cannot_fit_before_any_pass(passes, method):
-    views = [sparse.csr_array((3000, 10**7))] * 2
+    views, model = [sparse.csr_array((3000, 10**7))] * 2, mvdist.make_estimator(method)
     with (
         dask.config.set({"mvdist.memory": "4GiB"}),
         pytest.raises(mvdist.MemoryBudgetError, match=r"needs about .* has 4.00 GiB"),
     ):
-        mvdist.make_estimator(method).fit(views, np.arange(3000) % 3)
+        model.fit(views, np.arange(3000) % 3 if model.uses_labels else None)
     assert not passes
 
 

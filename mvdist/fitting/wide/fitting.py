@@ -45,7 +45,7 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
     """Fit the objective after narrowing the wide views, in the span of the rows or a subspace."""
     views, widths = list(passes.views), passes.widths
     by_subspace = choose_route(widths, objective, passes.n_rows).name == "subspace"
-    _require_vectors(passes, objective.n_components, by_subspace)
+    require_memory_for_wide_views(passes, objective)
     usable = UsableRows(2 if partial_rows else len(views), passes.confounds)
     folds = column_moments(passes, usable, objective.fold_seed if by_subspace else None)
     # Only the first fold is held out, and of a few groups it may have got none.
@@ -70,6 +70,13 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
     embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
     scale = embedding.details["scale"] | dict(scales)
     return _with_loadings(embedding.with_details(route=route, scale=scale), columns)
+
+
+def require_memory_for_wide_views(passes: PassRunner, objective: Objective) -> None:
+    """Raise, without reading a row, if there are wide views and `fit_wide` cannot hold them."""
+    route = choose_route(passes.widths, objective, passes.n_rows)
+    if route.wide_views:
+        _require_vectors(passes, objective.n_components, route.name == "subspace")
 
 
 def _require_vectors(passes: PassRunner, n_components: int, by_subspace: bool) -> None:

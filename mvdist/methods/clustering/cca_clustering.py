@@ -13,6 +13,7 @@ from mvdist.errors import InputError, warn
 from mvdist.fitting.kernel_correlation import fit_kernel_correlations, kernel_settings
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import Objective, linear_requests
+from mvdist.fitting.wide.fitting import require_memory_for_wide_views
 from mvdist.linalg.criteria import maxvar, sum_of_covariances
 from mvdist.methods.clustering.base import Clusterer, Clustering
 from mvdist.methods.clustering.centres import (
@@ -177,6 +178,8 @@ class CCAClustering(Clusterer):
         requests = linear_requests(passes.views, self.shrinkage, self.scale)
         criterion = sum_of_covariances if len(requests) == 2 else maxvar
         objective = Objective.checked(requests, criterion, count or n_clusters - 1, seed, "auto")
+        # Or preprocess="auto" would read the rows for a fit that is then refused.
+        require_memory_for_wide_views(passes, objective)
         fit_space = partial(fit_linear, objective=objective, partial_rows=partial_rows)
         return _Settings(fit_space, n_clusters, max_iter, seed)
 
