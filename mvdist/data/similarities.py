@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from mvdist.arrays import Array, Matrix, Positions, dense
 from mvdist.data.base import Corpus, ViewSpec
@@ -17,7 +18,7 @@ from mvdist.linalg.decompositions import eigvalsh
 from mvdist.records import storable
 
 # As a share of the largest value: above the rounding of float32.
-_ASYMMETRY = 1e-5
+_ROUNDING = 1e-5
 # The eigenvalues are those of so many rows, since the work grows with their cube.
 _CHECKED_ROWS = 1000
 # The negative eigenvalues' share of all the eigenvalues' sizes. For distances it is a half.
@@ -29,10 +30,12 @@ _NEGLIGIBLE_SHARE, _TOO_LARGE_SHARE = 0.01, 0.4
 class SimilaritySpec(ViewSpec):
     """A checked kernel matrix, with the hash of the training row that each column stands for.
 
-    So a row's own column is known in any sample, fold or shuffle of the rows.
+    So a row's own column is known in any sample, fold or shuffle of the rows. A kernel `is_radial`
+    if, like an RBF kernel, it is dense, is never negative, and has one value on its diagonal.
     """
 
     row_digests: tuple[int, ...] = field(repr=False)
+    is_radial: bool = False
 
     def order_of(self, given: ViewSpec, view: str) -> NDArray[np.intp] | None:
         if given.width != self.width:
@@ -62,6 +65,25 @@ def with_similarities(corpus: Corpus, views: Collection[str]) -> Corpus:
     return checked
 
 
+def with_linear_kernels(rows: Block, specs: Mapping[str, ViewSpec]) -> Block:
+    """Return the rows with each radial kernel made linear, so that its columns can be inspected.
+
+    The logarithm of an RBF kernel is -gamma |x - z|². Less each row's mean, that is linear in x.
+    So it shows regressed batches, and a narrow kernel's neighbours do not pass for copies.
+    """
+    for view, spec in specs.items():
+        if isinstance(spec, SimilaritySpec) and spec.is_radial and view in rows.values:
+            values = dense(rows.values[view]).astype(np.float64)
+            if (is_positive := values > 0).any():
+                # The farthest rows may have underflowed to 0.
+                logs = np.log(
+                    np.fmax(values, values[is_positive].min())[:, is_positive.any(axis=0)]
+                )
+                linear = logs - logs.mean(axis=1, keepdims=True)
+                rows = replace(rows.with_digests(), values={**rows.values, view: linear})
+    return rows
+
+
 def rows_as_given(corpus: Corpus, view: str, ids: NDArray[np.generic]) -> Matrix:
     """Return one view of the rows with these ids."""
     rows = _read(corpus, view)
@@ -79,15 +101,29 @@ def _checked_spec(corpus: Corpus, view: str) -> SimilaritySpec:
     rows = _read(corpus, view)
     present = rows.present[view]
     columns, values = _own_columns(rows, view, spec), rows.take(present).values[view]
+    is_radial = False
     if present.any():
         _require_symmetric(view, values[:, columns])
         some = slice(None, None, -(-len(columns) // _CHECKED_ROWS))
         _check_eigenvalues(view, dense(values[some][:, columns[some]]).astype(np.float64))
+        is_radial = _is_radial(values[:, columns])
     digests = np.zeros(spec.width, np.uint64)
     digests[columns] = digest_rows(values)
     return SimilaritySpec(
-        spec.width, spec.dtype, spec.columns, spec.sparse, row_digests=tuple(digests.tolist())
+        spec.width,
+        spec.dtype,
+        spec.columns,
+        spec.sparse,
+        row_digests=tuple(digests.tolist()),
+        is_radial=is_radial,
     )
+
+
+def _is_radial(gram: Matrix) -> bool:
+    if sparse.issparse(gram) or gram.min() < 0:
+        return False
+    diagonal = gram.diagonal().astype(np.float64)
+    return bool(np.ptp(diagonal) <= _ROUNDING * diagonal.max())
 
 
 def _own_columns(rows: Block, view: str, spec: ViewSpec) -> Positions:
@@ -111,7 +147,7 @@ def _not_square(view: str, n_rows: int, width: int) -> InputError:
 
 def _require_symmetric(view: str, matrix: Matrix) -> None:
     matrix = matrix.astype(np.float64, copy=False)
-    if (gap := abs(matrix - matrix.T).max()) > _ASYMMETRY * abs(matrix).max():
+    if (gap := abs(matrix - matrix.T).max()) > _ROUNDING * abs(matrix).max():
         raise InputError(
             f"view {view!r} is not symmetric, as a precomputed kernel must be: two mirrored cells "
             f"differ by {gap:.3g}. Put the columns in the order of the rows, or name them by the "

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from mvdist.data.base import Corpus
 from mvdist.data.block import Block, FoldHashing, concatenate
+from mvdist.data.similarities import with_linear_kernels
 from mvdist.design.by_id import ById
 from mvdist.design.columns import some_columns, standardised
 from mvdist.design.folds import DesignFolds
@@ -58,11 +59,17 @@ def inspect_design(
     if count > max(MOST_ORDERED_ROWS, min(_MOST_ROWS, _MOST_CELLS // n_cells)):
         count = int(np.clip(_HEAD_CELLS // n_cells, _FEWEST_ROWS, MOST_ORDERED_ROWS))
     first = _first_rows(corpus, count, _MOST_COLUMNS, confounds)
-    design = find_design(first, confounds, ordered, is_whole=count == corpus.n_rows)
+    design = find_design(
+        with_linear_kernels(first, corpus.views),
+        confounds,
+        ordered,
+        is_whole=count == corpus.n_rows,
+    )
     if count == corpus.n_rows:
         return design
     if design.near_copies or _comes_in_rounds(corpus, confounds):
         rows = _first_rows(corpus, MOST_COMPARED_ROWS, COMPARED_COLUMNS, confounds)
+        rows = with_linear_kernels(rows, corpus.views)
         copies = find_design(rows, confounds, False, is_whole=False).near_copies
         design = replace(design, near_copies=copies)
     if (series := design.series) and series.dependence_length > _UNRESOLVED * count:

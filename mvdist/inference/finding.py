@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mvdist.data.inputs import Views
+from mvdist.data.similarities import with_linear_kernels
 from mvdist.design.study import StudyDesign, find_design
 from mvdist.engine.inspection import with_stretches
 from mvdist.engine.rows_in_memory import RowsInMemory
@@ -139,7 +140,8 @@ def find_in(
         return Finding(f"{strongest} of the training rows.", CLUSTER_CORRELATIONS)
 
     new, confounds = without_training_rows(model.fitted_, rows), model.fitted_.confounds
-    design = find_design(rows.block, confounds, ordered_for(model, ordered))
+    inspected = with_linear_kernels(rows.block, model.views_)
+    design = find_design(inspected, confounds, ordered_for(model, ordered))
     if not (objection := why_not_held_out(model, new, bool(vouched))):
         reason = vouched or "that the model never saw"
         if n_known := len(rows) - len(new):

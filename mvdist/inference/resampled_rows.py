@@ -12,6 +12,7 @@ from sklearn.base import clone
 from mvdist.arrays import Array, Mask, Matrix, Positions, dense
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views, named_views
+from mvdist.data.similarities import with_linear_kernels
 from mvdist.design.study import StudyDesign, find_design
 from mvdist.engine.memory import require_local_memory, summary_budget
 from mvdist.engine.rows_in_memory import RowsInMemory, only_views
@@ -86,7 +87,7 @@ class ResampledRows:
         block, strata = block.take(is_usable), None if strata is None else strata[is_usable]
         if strata is not None:
             tested, block = tested.with_confounds(block, _indicators(strata, width))
-        design = find_design(block, tested.confounds, ordered)
+        design = find_design(with_linear_kernels(block, tested.specs), tested.confounds, ordered)
         if design.batches:
             tested, block = tested.with_confounds(block, design.batches.columns(block.ids))
         order, units = _order_by_group(block, tested.views, design, seed)

@@ -1,11 +1,13 @@
 """`kernel="precomputed"` in `KernelCCA` and the kernel classifiers."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
+from sklearn.metrics.pairwise import euclidean_distances, linear_kernel, rbf_kernel
 
 import mvdist
 from mvdist import MKL, InputError, KernelCCA, MvdistWarning
@@ -107,12 +109,22 @@ def test_random_walks_have_no_held_out_correlation():
     assert abs(model.held_out_.correlations[0]) < 0.4
 
 
-def test_batches_that_were_regressed_out_are_found_in_a_linear_kernel():
+@pytest.mark.parametrize("kernel", [linear_kernel, rbf_kernel])
+def test_batches_that_were_regressed_out_are_found(kernel):
     views = np.random.default_rng(0).normal(size=(2, 12, 5, 200))
     views = (views - views.mean(axis=2, keepdims=True)).reshape(2, 60, 200)
-    model = precomputed(n_landmarks=60).fit(list(views @ views.mT))
+    model = precomputed(n_landmarks=60).fit(list(map(kernel, views)))
     assert model.design_.batches.rank == 11
     assert np.abs(model.cv_correlations_).max() < 0.4
+
+
+def test_a_narrow_kernel_shows_only_real_near_copies():
+    rng = np.random.default_rng(0)
+    views = rng.normal(size=(200, 10)) + 0.1 * rng.normal(size=(2, 200, 10))
+    narrow = partial(rbf_kernel, gamma=2)
+    assert not hasattr(precomputed().fit(list(map(narrow, views))), "design_")
+    views[:, 100:] = views[:, :100] + 0.01 * rng.normal(size=(2, 100, 10))
+    assert precomputed().fit(list(map(narrow, views))).design_.near_copies.n_sets == 100
 
 
 def test_confounds_are_taken_out():
