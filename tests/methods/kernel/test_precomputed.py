@@ -166,7 +166,7 @@ def test_the_negative_part_of_an_indefinite_kernel_is_left_out():
 )
 def test_a_matrix_that_is_no_kernel_is_refused(model, first, message):
     with pytest.raises(InputError, match=message):
-        model.fit([first, GRAMS[1]], Y)
+        model.fit([first, GRAMS[1]], Y if model.tags.needs_labels else None)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_matrix_that_is_no_kernel_is_refused(model, first, message):
 )
 def test_settings_that_need_columns_are_refused(model, message):
     with pytest.raises(InputError, match=message):
-        model.fit(GRAMS, Y)
+        model.fit(GRAMS, Y if model.tags.needs_labels else None)
 
 
 def test_new_rows_need_a_column_for_each_training_row():
