@@ -31,7 +31,7 @@ _MOST_GROUPS, _REFINEMENTS = 10, 5
 # A gross outlier's squared distance from the medians, as a multiple of the usual one.
 GROSS = 100
 # A group changes a component if it costs the other rows this much of its correlation.
-_LOST_CORRELATION = 0.1
+_LOST_CORRELATION = 0.05
 _EM_STEPS = 15
 
 
