@@ -165,7 +165,7 @@ def _far_groups(rows: Array, in_core: Mask, degrees: float) -> list[_Group]:
 def _misleading(
     groups: list[_Group], rows: Array, spans: Sequence[slice], degrees: float, n_components: int
 ) -> list[_Group]:
-    """Return the groups that are gross, or that would bring components which the rest lack."""
+    """Return the groups that are gross, or would turn a component or make most of one."""
     if not groups:
         return []
     is_rest, lengths = ~np.any([group.members for group in groups], axis=0), np.vecdot(rows, rows)
@@ -180,7 +180,9 @@ def _misleading(
             for a, b in [(first, second), (first, first), (second, second)]
         )
         held = between * reciprocal(np.sqrt(np.abs(of_first * of_second)))
-        best = np.maximum(claimed, np.r_[attainable, np.zeros(len(claimed))][: len(claimed)])
+        best = np.r_[attainable, np.zeros(len(held))][: len(held)]
+        # A class that lies along a real factor raises its correlation too, but does not make it.
+        best = np.where(claimed > 2 * held, np.maximum(best, claimed), best)
         return bool(np.any((best - held)[:n_components] > _LOST_CORRELATION))
 
     return [
