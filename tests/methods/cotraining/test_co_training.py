@@ -344,7 +344,7 @@ def test_every_parameter_is_checked_and_documented(method):
         assert name in method.__doc__
         for value in ("nonsense", -1.5, [1] * 7):
             with pytest.raises(InputError, match=name):
-                method(**{name: value}).fit(VIEWS, LABELS)
+                method(**{name: value}).fit(VIEWS, LABELS if method.tags.needs_labels else None)
 
 
 def test_plain_values_name_a_classifier_for_each_view(tmp_path):
