@@ -21,41 +21,54 @@ from mvdist.cli import (
     registry_commands,
     report_command,
 )
+from mvdist.cli.listing import SectionedGroup, Sections
 from mvdist.cli.output import notice
 from mvdist.errors import MvdistError, MvdistWarning
 from mvdist.version import __version__
 
-
-@click.group(
-    commands=[
-        demo.demo,
-        corpus_commands.ingest,
-        info.info,
-        model_commands.fit,
-        model_commands.transform,
-        model_commands.embed,
-        answer_commands.predict,
-        factor_commands.factors,
-        factor_commands.impute,
-        answer_commands.match,
-        answer_commands.evaluate,
-        report_command.report,
-        answer_commands.export,
-        inference_commands.significance,
-        inference_commands.bootstrap,
-        inference_commands.stability,
-        corpus_commands.delete,
-        corpus_commands.compact,
-        flow_commands.run,
-        flow_commands.serve,
-        registry_commands.models,
-        registry_commands.held,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
+_SECTIONS: Sections = {
+    "Start": {
+        demo.demo: "--out my-demo",
+        info.info: "corpus.zarr",
+    },
+    "Store rows": {
+        corpus_commands.ingest: "corpus.zarr genes=genes.csv lipids=lipids.xlsx --id mouse",
+        corpus_commands.delete: "corpus.zarr mouse-7 mouse-12",
+        corpus_commands.compact: "corpus.zarr --grace 24h",
+    },
+    "Fit and check a model": {
+        model_commands.fit: "corpus.zarr --method KernelCCA -k 5 --out model",
+        answer_commands.evaluate: "model new-rows.zarr",
+        report_command.report: "model corpus.zarr --out report.html",
+        inference_commands.significance: "corpus.zarr -k 3",
+        inference_commands.bootstrap: "corpus.zarr -k 2",
+        inference_commands.stability: "corpus.zarr --method SparseCCA",
+    },
+    "Use a model": {
+        model_commands.transform: "model corpus.zarr --out scores.parquet",
+        answer_commands.predict: "model corpus.zarr --target lipids --out lipids.csv",
+        answer_commands.match: "model corpus.zarr --source text --target image -k 5",
+        model_commands.embed: "model corpus.zarr --out vectors.parquet",
+        factor_commands.factors: "model corpus.zarr --out factors.csv",
+        factor_commands.impute: "model corpus.zarr --target protein --out protein.csv",
+        answer_commands.export: "model --out weights.npz",
+    },
+    "Keep a model up to date": {
+        flow_commands.run: "job.yaml",
+        flow_commands.serve: 'job.yaml --cron "0 2 * * *"',
+        registry_commands.models: "list models",
+        registry_commands.held: "list corpus.zarr",
+    },
+}
+commands = click.version_option(__version__, prog_name="mvdist")(
+    SectionedGroup(
+        "mvdist",
+        _SECTIONS,
+        help="Find what several views of the same items have in common.",
+        epilog="Start with 'mvdist demo'. 'mvdist COMMAND --help' gives options and an example.",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
 )
-@click.version_option(__version__, prog_name="mvdist")
-def commands() -> None:
-    """Find what several views of the same items have in common. Start with: mvdist demo"""
 
 
 def main() -> None:

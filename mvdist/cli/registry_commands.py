@@ -6,15 +6,11 @@ from typing import Any
 import click
 
 import mvdist
+from mvdist.cli.listing import SectionedGroup
 from mvdist.cli.output import json_option, show, table
 
 
-@click.group()
-def models() -> None:
-    """List a registry's versions, and choose the current one."""
-
-
-@models.command("list")
+@click.command("list")
 @click.argument("registry")
 @json_option
 def list_versions(registry: str, as_json: bool) -> None:
@@ -26,7 +22,7 @@ def list_versions(registry: str, as_json: bool) -> None:
     show({"versions": versions}, lines, as_json)
 
 
-@models.command()
+@click.command()
 @click.argument("registry")
 @click.argument("version", type=int, required=False)
 @json_option
@@ -40,7 +36,7 @@ def rollback(registry: str, version: int | None, as_json: bool) -> None:
     show({"version": current, "pinned": True}, lines, as_json)
 
 
-@models.command()
+@click.command()
 @click.argument("registry")
 @click.argument("version", type=int)
 @json_option
@@ -51,7 +47,7 @@ def promote(registry: str, version: int, as_json: bool) -> None:
     show({"version": current, "pinned": False}, [line], as_json)
 
 
-@models.command()
+@click.command()
 @click.argument("registry")
 @click.argument("version", type=int, required=False)
 @json_option
@@ -62,7 +58,7 @@ def embedded(registry: str, version: int | None, as_json: bool) -> None:
     show({"embedded": number}, [line], as_json)
 
 
-@models.command()
+@click.command()
 @click.argument("registry")
 @click.option("--keep", type=int, required=True, help="How many of the newest versions stay.")
 @json_option
@@ -72,12 +68,7 @@ def prune(registry: str, keep: int, as_json: bool) -> None:
     show({"removed": removed}, [f"Versions removed: {len(removed):,}."], as_json)
 
 
-@click.group()
-def held() -> None:
-    """List the segments that the gate holds back, and accept or drop them."""
-
-
-@held.command("list")
+@click.command("list")
 @click.argument("corpus")
 @json_option
 def list_held(corpus: str, as_json: bool) -> None:
@@ -87,7 +78,7 @@ def list_held(corpus: str, as_json: bool) -> None:
     show({"held": [asdict(segment) for segment in segments]}, lines, as_json)
 
 
-@held.command()
+@click.command()
 @click.argument("corpus")
 @click.argument("segment")
 @json_option
@@ -97,7 +88,7 @@ def ids(corpus: str, segment: str, as_json: bool) -> None:
     show({"ids": row_ids}, list(map(str, row_ids)), as_json)
 
 
-@held.command()
+@click.command()
 @click.argument("corpus")
 @click.argument("segment")
 @json_option
@@ -107,7 +98,7 @@ def accept(corpus: str, segment: str, as_json: bool) -> None:
     show({"accepted": segment}, [f"The next run will train on segment {segment}."], as_json)
 
 
-@held.command()
+@click.command()
 @click.argument("corpus")
 @click.argument("segment")
 @json_option
@@ -145,3 +136,30 @@ def _row(version: dict[str, Any]) -> list[Any]:
         in_index,
         index.get("version"),
     ]
+
+
+models = SectionedGroup(
+    "mvdist models",
+    {
+        "Commands": {
+            list_versions: "models",
+            rollback: "models",
+            promote: "models 4",
+            embedded: "models 3",
+            prune: "models --keep 5",
+        }
+    },
+    help="List a registry's versions, and choose the current one.",
+)
+held = SectionedGroup(
+    "mvdist held",
+    {
+        "Commands": {
+            list_held: "corpus.zarr",
+            ids: "corpus.zarr 3f2a9c1b",
+            accept: "corpus.zarr 3f2a9c1b",
+            drop: "corpus.zarr 3f2a9c1b",
+        }
+    },
+    help="List the segments that the gate holds back, and accept or drop them.",
+)
