@@ -148,7 +148,7 @@ def nearest_rows(rows: Array, k: int, queries: Array | None = None) -> tuple[Pos
         tile = asking[start : start + step]
         tile_lengths = _products(tile, tile)[:, None]
         # The scores are minus the squared distances.
-        scores = tile @ (2 * rows.T)
+        scores = (2 * tile) @ rows.T
         scores -= tile_lengths
         scores -= lengths
         scores[scores >= -EQUAL_DISTANCE * tile_lengths] = 0

@@ -40,13 +40,12 @@ def close_sets(views: Sequence[Array], width: int) -> Codes | None:
     width : int
         How many columns the views have in all.
     """
-    points = np.hstack([view / np.sqrt(view.shape[1]) for view in views])
-    if (n_rows := len(points)) < _FEWEST_ROWS:
+    if (n_rows := len(views[0])) < _FEWEST_ROWS:
         return None
     # Short rows are close to all others, which would blur the gaps. So all get the same length,
     # after a constant column that keeps a row apart from its multiples.
-    points = np.c_[points, np.ones(n_rows)]
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    points = np.column_stack([*(view / np.sqrt(view.shape[1]) for view in views), np.ones(n_rows)])
+    points /= np.sqrt(np.vecdot(points, points))[:, None]
     # Sets that are larger, or fewer than twice their size, are classes.
     largest = min(MOST_REPEATS, int(np.sqrt(n_rows / 2)))
     probes = np.unique(np.arange(_PROBED_ROWS) * n_rows // _PROBED_ROWS)

@@ -79,7 +79,9 @@ def find_near_copies(rows: Block, views: Sequence[str], known: Array | None) -> 
         sets = joined_units(kinds, np.arange(len(rows)) % length)
     width = sum(rows.values[view].shape[1] for view in views)
     firsts = np.unique(sets, return_index=True)[1]
-    if (close := close_sets([values[firsts] for values in columns], width)) is not None:
+    # Half the memory, and far more digits than tell a copy from another row.
+    columns = [values[firsts].astype(np.float32) for values in columns]
+    if (close := close_sets(columns, width)) is not None:
         sets = close[sets]
     elif not length:
         return None

@@ -61,19 +61,26 @@ def find_series(
         return Series(1, "given", bool(n_units < len(rows))) if given else None
     width = min(_MOST_COLUMNS, _MOST_CELLS // len(rows))
     measured = [some_columns(rows.values[view], width) for view in views]
-    columns = [standardised(values, known) for values in measured]
-    if n_units < len(rows):
-        columns = [standardised(means_by(units, values)) for values in columns]
-    columns = [tamed(values) for values in columns]
     firsts = np.unique(units, return_index=True)[1]
+    sorted_by = _sort_key(measured, firsts)
+    columns = [_by_unit(values, known, units) for values in measured]
+    del measured
     classes = None if rows.labels is None else pd.factorize(rows.labels[firsts], False, False)[0]
     if classes is not None and classes.max() >= n_units / 2:
         classes = None
-    evidence = "given" if given else series_evidence(columns, classes, _sort_key(measured, firsts))
+    evidence = "given" if given else series_evidence(columns, classes, sorted_by)
     if evidence is None:
         return None
     reach = (dependence_length(columns, classes) - 1) * len(rows) / n_units
     return Series(1 + ceil(reach), evidence, bool(n_units < len(rows)))
+
+
+def _by_unit(values: Matrix, known: Array | None, units: Codes) -> Array:
+    """Return a view's standardised and tamed columns, with one row for each unit."""
+    columns = standardised(values, known)
+    if units.max() + 1 < len(units):
+        columns = standardised(means_by(units, columns))
+    return tamed(columns)
 
 
 def _sort_key(views: Sequence[Matrix], rows: Codes) -> Array | None:

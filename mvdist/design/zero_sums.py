@@ -39,14 +39,21 @@ def zero_sum_batches(views: Sequence[Array]) -> Codes | None:
     """
     if not all(view.size for view in views):
         return None
-    columns = some_columns(np.hstack(views), isqrt(_MOST_WORK // len(views[0]))).astype(float)
-    # Columns that are nearly the same would all add up to zero by one accident.
-    variances, axes = eigh(columns.T @ columns / len(columns))
-    points = columns @ (axes[:, variances > _WEAKEST] / np.sqrt(variances[variances > _WEAKEST]))
+    points = _whitened(views)
     for search in (_consecutive_batches, _batches_in_turn, _shuffled_batches):
         if (batches := search(points)) is not None:
             return batches
     return None
+
+
+def _whitened(views: Sequence[Array]) -> Array:
+    """Columns that are nearly the same would otherwise all add up to zero by one accident."""
+    count = isqrt(_MOST_WORK // len(views[0]))
+    columns = np.asarray(some_columns(np.hstack(views), count), np.float64)
+    variances, axes = eigh(columns.T @ columns / len(columns))
+    axes = axes[:, variances > _WEAKEST]
+    axes /= np.sqrt(variances[variances > _WEAKEST])
+    return columns @ axes
 
 
 def _consecutive_batches(points: Array) -> Codes | None:
@@ -94,9 +101,12 @@ def _pursuit(points: Array, start: Mask) -> Iterator[Mask]:
     """
     prices, focus = _PRICE * np.linalg.norm(points, axis=1), start.astype(float)
     target = np.r_[np.zeros(points.shape[1] + 1), len(points)]
+    system = np.vstack([points.T, prices, focus])
+    # The system has its own copy of them.
+    del points
     while True:
-        system = np.vstack([points.T, prices, focus * len(points) / focus.sum()])
-        weights = nnls(system, target, maxiter=30 * len(points))[0]
+        system[-1] = focus * len(focus) / focus.sum()
+        weights = nnls(system, target, maxiter=30 * len(focus))[0]
         yield weights > weights.max() / 2
         focus = weights.clip(max=np.sort(weights[weights > 0])[-3:][0]) ** 2
 

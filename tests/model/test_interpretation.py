@@ -18,6 +18,7 @@ from tests.support.views import framed, linked_views
 
 # Their summaries are not of the columns, or not of plain rows.
 NEED_ROWS = {"KernelCCA", "RobustCCA", "MixtureCCA", "ClusterCCA", "EmbeddingAdapter"}
+NEED_ROWS |= {"MultiviewSpectralClustering"}
 
 
 def pearson(columns, scores):
