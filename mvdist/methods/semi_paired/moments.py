@@ -165,17 +165,19 @@ class PairMoments:
         return Regression.on_last_view(self._with_confounds(view, self.training_folds(left_out)))
 
     def _held_out_slopes(self, fold: int) -> list[Array]:
-        """Return each view's slopes for a held-out fold, which supplies its own where it can."""
+        """Return each view's slopes for a held-out fold, whose pairs supply them where they can.
+
+        Slopes from a view's few unpaired rows would take other parts of the signal from each view.
+        """
         if not self.n_confounds:
             return self.slopes()
         if fold not in self._slopes_of_folds:
-            self._slopes_of_folds[fold] = [
-                held_out_regression(
-                    self._with_confounds(view, self.training_folds([fold])),
-                    self._with_confounds(view, [fold]),
-                ).slopes
-                for view in range(len(self.views))
-            ]
+            pairs, slopes = pool(of_folds(self.pairs, [fold]), self.widths)[0], []
+            for view in range(len(self.views)):
+                training = self._with_confounds(view, self.training_folds([fold]))
+                held_out = Covariance(pairs.n_rows, pairs.block(view, view), training.widths)
+                slopes.append(held_out_regression(training, held_out).slopes)
+            self._slopes_of_folds[fold] = slopes
         return self._slopes_of_folds[fold]
 
     def _with_confounds(self, view: int, folds: Collection[int]) -> Covariance:

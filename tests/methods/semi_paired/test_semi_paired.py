@@ -258,7 +258,8 @@ def test_ten_pairs_give_correlations_within_one(estimator):
 def test_labels_judge_by_accuracy_only_when_asked():
     names = np.array(list("abcdef"), object)[SEMI_LABELS]
     names[::3] = None
-    assert SemiPairedCCA(5).fit(SEMI, names).candidates_ == chooser().candidates_
+    with pytest.warns(MvdistWarning, match="does not learn from y"):
+        assert SemiPairedCCA(5).fit(SEMI, names).candidates_ == chooser().candidates_
     by_accuracy = partial(SemiPairedCCA, 5, scale=True, judge="accuracy")
     table = by_accuracy().fit(SEMI, names).comparison_
     assert table.accuracy[table.chosen].item() == table.accuracy.max() > table.accuracy[0]
