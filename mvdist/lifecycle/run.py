@@ -119,7 +119,7 @@ class Run:
 
         outcome: Outcome = "waiting" if registry.pinned else "promoted"
         outcome = outcome if candidate.passes else "rejected"
-        profile = candidate.judge.profile(candidate.held_out)
+        profile = candidate.judge.profile(holdout.design.grouped(candidate.held_out))
         limits = updated_limits(limits, candidate.held_out)
         new_files, kept_in = files_to_write(profile, limits, source.choices, earlier)
         report = replace(report, unchecked=report.unchecked or candidate.unchecked)

@@ -339,3 +339,15 @@ def test_mistakes_are_named(site):
         mvdist.retrain(mvdist.CCA(), other, site.registry)
     with pytest.raises(mvdist.InputError, match="choose another path for the registry"):
         mvdist.retrain(mvdist.CCA(), site.corpus, site.corpus)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_held_out_subjects_do_not_make_new_ones_look_faulty(tmp_path, seed):
+    rng, subjects = np.random.default_rng(seed), np.arange(20).repeat(20)
+    loadings, corpus = rng.normal(size=(2, 12, 20)), tmp_path / "corpus"
+    for number, (factor, n_held) in enumerate([(1, 0), (1, 0), (3, 1)]):
+        shared = rng.normal(size=(20, 12))[subjects] + 0.5 * rng.normal(size=(400, 12))
+        x, y = shared @ loadings + 0.3 * rng.normal(size=(2, 400, 20))
+        mvdist.ingest(corpus, {"x": factor * x, "y": y}, groups=subjects + 20 * number)
+        mvdist.retrain(mvdist.RidgeCCA(4, shrinkage=0.1, scale=True), corpus, tmp_path / "models")
+        assert len(mvdist.held_segments(corpus)) == n_held

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from mvdist.arrays import Array
+from mvdist.arrays import Array, Codes, Mask
 from mvdist.data.block import Block
 from mvdist.lifecycle.gate.row_measures import (
     Measured,
@@ -37,6 +38,8 @@ _DISAGREEMENT = 2.0
 # median is outside such a share is faulty if it is also this many times too large or too small.
 _SIZE_LIMITS = ((0.05, 1.6), (0.005, 1.2))
 _SIZES = ("length", "distance from the mean")
+# How many rows count as one in judging noise: of the batch, and of the usual rows.
+_Steps = tuple[int, int]
 
 
 @storable("profile", stored_as={"reference": "yardstick"})
@@ -49,11 +52,13 @@ class Profile:
     reference : the statistics by which rows are measured
     usual : for each view and pair, the measures (rows, measures) of held-out rows
     dependence_length : for a series, how many consecutive rows count as one in judging noise
+    n_groups : how many groups the held-out rows have, if any. They count as no more rows than that
     """
 
     reference: ReferenceStatistics
     usual: dict[ViewSet, Array]
     dependence_length: int = 1
+    n_groups: int | None = None
 
     @classmethod
     def of(cls, scorer: Scorer, rows: Block, dependence_length: int = 1) -> "Profile | None":
@@ -67,12 +72,10 @@ class Profile:
         if not masks:
             return None
         # Rows look too ordinary by statistics that were taken from them, and new rows would not.
-        folds = np.empty(len(rows), int)
-        # Dealt in order of their views, so that no fold takes all the rows of a rare pair.
-        folds[np.lexsort(list(masks.values()))] = np.arange(len(rows)) % _FOLDS
+        folds = _folds(rows, np.array(list(masks.values())))
         parts: dict[ViewSet, list[Array]] = {view_set: [] for view_set in masks}
         count = ceil(n_measured(scorer) / _FOLDS)
-        for inside in (folds == fold for fold in range(_FOLDS)):
+        for inside in (folds == fold for fold in np.unique(folds)):
             reference = ReferenceStatistics.of(scorer, rows.take(~inside), masks)
             positions = {
                 view_set: np.flatnonzero(masks[view_set][inside])[:count] for view_set in masks
@@ -80,7 +83,8 @@ class Profile:
             for view_set, values in reference.measure(scorer, rows.take(inside), positions).items():
                 parts[view_set].append(values)
         usual = {view_set: np.vstack(by_fold) for view_set, by_fold in parts.items()}
-        return cls(ReferenceStatistics.of(scorer, rows, masks), usual, dependence_length)
+        n_groups = None if rows.groups is None else len(np.unique(rows.fold_keys()))
+        return cls(ReferenceStatistics.of(scorer, rows, masks), usual, dependence_length, n_groups)
 
     def measuring(self, scorer: Scorer) -> MeasureRows:
         """Return the reduction whose summary of a batch `find_faults` takes."""
@@ -95,9 +99,9 @@ class Profile:
         found = []
         for view_set, usual in self.usual.items():
             find_fault = _size_fault if len(view_set) == 1 else _pairing_fault
-            if len(batch[view_set]) and (
-                fault := find_fault(batch[view_set], usual, self.dependence_length)
-            ):
+            group_size = ceil(len(usual) / (self.n_groups or len(usual)))
+            steps = self.dependence_length, max(self.dependence_length, group_size)
+            if len(batch[view_set]) and (fault := find_fault(batch[view_set], usual, steps)):
                 found.append(fault.format(" and ".join(map(repr, view_set))))
         return found
 
@@ -107,6 +111,21 @@ class Profile:
         needed = {(view, len(view_set)) for view_set in given for view in view_set}
         judged = {(view, len(views)) for views in given if views in self.usual for view in views}
         return bool(given) and needed == judged
+
+
+def _folds(rows: Block, masks: Mask) -> Codes:
+    """Return each row's fold. `masks` (view sets, rows) says which rows have each view and pair.
+
+    New rows may be of new groups, so a group stays together if the other folds have enough rows.
+    """
+    # Dealt in order of their views, so that no fold takes all the rows of a rare pair.
+    order, (by_row, by_group) = np.lexsort(masks), np.empty((2, len(rows)), np.intp)
+    by_row[order] = np.arange(len(rows)) % _FOLDS
+    if rows.groups is None:
+        return by_row
+    by_group[order] = pd.factorize(rows.fold_keys()[order])[0] % _FOLDS
+    n_outside = [masks[:, by_group != fold].sum(axis=1) for fold in range(_FOLDS)]
+    return by_group if np.min(n_outside) >= FEWEST_ROWS else by_row
 
 
 def _without_wild_rows(batch: Array, usual: Array) -> tuple[Array, Array]:
@@ -124,7 +143,7 @@ def _without_wild_rows(batch: Array, usual: Array) -> tuple[Array, Array]:
     return batch * (cap / np.maximum(batch[:, 2:], cap)), usual[~usually_wild]
 
 
-def _pairing_fault(batch: Array, usual: Array, dependence_length: int) -> str | None:
+def _pairing_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
     """Return a clause, with {} for the views' names, if two views' scores disagree unusually."""
     if not np.isfinite(batch).all():
         return "the scores of {} overflow"
@@ -137,7 +156,7 @@ def _pairing_fault(batch: Array, usual: Array, dependence_length: int) -> str | 
     ratio = gap / max(usual_gap, 1e-6 * usual_square)
     # The degrees of freedom of one row's gap, of which a few rows tend to show too many.
     shown = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else 1
-    n_batch, n_usual = (ceil(len(rows) / dependence_length) for rows in (batch, usual))
+    n_batch, n_usual = ceil(len(batch) / steps[0]), ceil(len(usual) / steps[1])
     freedom = 1 / (1 / shown + _FREEDOM_PENALTY / len(usual))
     noise = stats.f.isf(FALSE_ALARM_RATE, n_batch * freedom, n_usual * freedom)
     if ratio > max(_DISAGREEMENT, noise):
@@ -157,7 +176,7 @@ def _pairing_fault(batch: Array, usual: Array, dependence_length: int) -> str | 
     return None
 
 
-def _size_fault(batch: Array, usual: Array, dependence_length: int) -> str | None:
+def _size_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
     """Return a clause, with {} for the view's name, if its rows are unusually large or small."""
     for name, sizes, sound in zip(_SIZES, batch.T, usual.T, strict=True):
         median, usual_median = np.median(sizes), np.median(sound)
@@ -167,8 +186,8 @@ def _size_fault(batch: Array, usual: Array, dependence_length: int) -> str | Non
         for tail, factor in _SIZE_LIMITS:
             beyond = sound >= median if ratio > 1 else sound <= median
             unusual = beyond.mean() <= tail and not 1 / factor <= ratio <= factor
-            apart = slice(None, None, dependence_length)
-            if unusual and (_differ(sizes[apart], sound[apart]) or not 0.1 < ratio < 10):
+            independent = sizes[:: steps[0]], sound[:: steps[1]]
+            if unusual and (_differ(*independent) or not 0.1 < ratio < 10):
                 return f"the rows' {name} in {{}} is {ratio:.3g} times the usual"
     return None
 
