@@ -112,16 +112,6 @@ class PassRunner:
         return self.source.grows
 
     @property
-    def predicts(self) -> bool:
-        """Whether the model may be asked to predict a view, and not only for scores."""
-        return not (isinstance(self.corpus, RowsInMemory) and self.corpus.for_scores)
-
-    @property
-    def needs_held_out_figures(self) -> bool:
-        """Whether the model's own held-out figures may be read, so that a search must be nested."""
-        return not (isinstance(self.corpus, RowsInMemory) and self.corpus.is_judged_elsewhere)
-
-    @property
     def notes(self) -> TrainingNotes | None:
         """What `take_notes` recorded, once a pass has read every view."""
         return self._state.notes

@@ -71,14 +71,11 @@ class FoldMoments:
         n_components: int,
         enough: int = ENOUGH_HELD_OUT,
         pairs: ViewPairs = None,
-        nests: bool = True,
     ) -> RidgeValidation:
         """Return what scores ridge settings, on as many folds as hold `enough` rows."""
         parts = self.folds.parts
         spreads = [spread(part) for part in parts[: self.folds.n_apart]]
-        folds = choose_folds(
-            self.folds.sizes, spreads, self.folds.n_independent, enough=enough, nests=nests
-        )
+        folds = choose_folds(self.folds.sizes, spreads, self.folds.n_independent, enough=enough)
 
         def without(left_out: Collection[int]) -> Moments:
             return total([part for fold, part in enumerate(parts) if fold not in left_out])

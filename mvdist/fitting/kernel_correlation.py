@@ -120,7 +120,7 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
     maps, scales = passes.remember("landmarks", (key, adjustment), choose_maps)
     if adjustment:
         passes = passes.changed(adjustment, adjustment.specs(passes.all_views))
-    objective = objective.for_rows(passes, (nystroem.width for nystroem in maps.values()))
+    objective = objective.for_prediction(passes, (nystroem.width for nystroem in maps.values()))
     if settings.partial_rows:
         moments: Any = partial_fold_moments(passes, objective.fold_seed, maps)
     else:
@@ -132,7 +132,7 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
         n_landmarks={view: maps[view].width for view in maps},
         gamma={view: gamma_of(maps[view].columns.kernel) for view in maps},
     )
-    if objective.validate and objective.nests and settings.depends_on_pairing:
+    if objective.validate and settings.depends_on_pairing:
         embedding = _with_nested_kernels(passes, settings, embedding, moments, selection)
     if adjustment and embedding.confounding:
         confounding = adjustment.confounding(embedding.confounding.maps)

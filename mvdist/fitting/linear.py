@@ -19,7 +19,7 @@ def fit_linear(passes: PassRunner, objective: Objective, partial_rows: bool = Fa
     """
     if choose_route(passes.widths, objective, passes.n_rows).wide_views:
         return fit_wide(passes, objective, partial_rows)
-    objective = objective.for_rows(passes, passes.widths.values())
+    objective = objective.for_prediction(passes, passes.widths.values())
     if not partial_rows:
         moments = fold_moments(passes, objective.fold_seed)
         embedding = fit_moments(passes, objective, moments).with_details(route="covariance")

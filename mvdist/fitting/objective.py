@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.fold_moments import FoldMoments
@@ -38,7 +39,6 @@ class Objective:
     pairs : the pairs of views that the criterion links, if it does not link all
     most_components : if held-out rows choose the number of components, the most there may be
     holds_out : whether rows are held out even without `validate`, to choose how to predict
-    nests : whether searches on few rows are nested, which only the held-out figures need
     """
 
     requests: Mapping[str, RidgeRequest]
@@ -51,7 +51,6 @@ class Objective:
     pairs: ViewPairs = None
     most_components: int | None = None
     holds_out: bool = False
-    nests: bool = True
 
     @classmethod
     def checked(
@@ -76,17 +75,15 @@ class Objective:
             most_components=None if count else MOST_COMPONENTS,
         )
 
-    def for_rows(self, passes: PassRunner, widths: Iterable[int]) -> "Objective":
-        """Return it with `holds_out` and `nests` as a model of these rows will need them.
-
-        Rows are held out if predicting a view from features of such `widths` may need a ridge.
-        """
+    def for_prediction(self, passes: PassRunner, widths: Iterable[int]) -> "Objective":
+        """Return it with rows held out, if predicting a view of such features may need a ridge."""
         sizes = list(widths)
+        predicts = not (isinstance(passes.corpus, RowsInMemory) and passes.corpus.for_scores)
         wanted = self.validate or not passes.source.keeps_rows
-        wanted = wanted or (passes.predicts and needs_ridge(passes.n_rows, sizes))
+        wanted = wanted or (predicts and needs_ridge(passes.n_rows, sizes))
         # Remembered, because giving up the folds would make a retrain read every row again.
         before = passes.remember("holds_out", sizes, lambda _: (wanted, None))
-        return replace(self, holds_out=wanted or before, nests=passes.needs_held_out_figures)
+        return replace(self, holds_out=wanted or before)
 
     @property
     def fold_seed(self) -> int | None:
@@ -102,7 +99,7 @@ class Objective:
         """Return what scores this objective's settings on `enough` held-out rows."""
         enough = enough if self.validate else _ENOUGH_FOR_PREDICTION
         return moments.validation(
-            self.trial or self.criterion, self.n_components, enough, self.pairs, self.nests
+            self.trial or self.criterion, self.n_components, enough, self.pairs
         )
 
 

@@ -109,15 +109,6 @@ def for_refit(block: Block, views: Mapping[str, ViewSpec], design: StudyDesign) 
     return rows
 
 
-def for_judged_refit(
-    block: Block, views: Mapping[str, ViewSpec], design: StudyDesign
-) -> RowsInMemory:
-    """Return `for_refit` of some of the rows, whose model the other rows are to judge."""
-    rows = for_refit(block, views, design)
-    rows.is_judged_elsewhere = True
-    return rows
-
-
 def dealt(n_units: int, n_folds: int, consecutive: bool) -> Positions:
     """Return a fold for each of so many units: dealt in turn, or in runs of `consecutive` ones."""
     turns = np.arange(n_units) % n_folds
@@ -172,9 +163,8 @@ def refitted_folds(
     folds = []
     for fold in range(1 if n_judged >= _ENOUGH_FOR_ONE_FOLD else n_folds):
         is_held_out = fold_of_unit[unit_of_row] == fold
-        training = for_judged_refit(rows.block.take(~is_held_out), views, design)
         with quietly():
-            refit = clone(model).fit(training)
+            refit = clone(model).fit(for_refit(rows.block.take(~is_held_out), views, design))
         folds.append(Fold(refit, rows.take(is_held_out)))
     return folds
 

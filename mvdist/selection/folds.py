@@ -39,18 +39,15 @@ class ScoredFolds:
         ever trained on.
     n_independent : int
         How many different rows, or groups of rows, all folds have together.
-    nests : bool
-        Whether to nest a search on few rows. That changes the held-out scores, but not the choice.
     """
 
     sizes: Mapping[int, int]
     n_independent: int
-    nests: bool = True
 
     @property
     def is_nested(self) -> bool:
         """Whether each fold is scored with a choice that was made without it."""
-        return self.nests and self.n_independent < NESTED_BELOW_ROWS and len(self.sizes) > 2
+        return self.n_independent < NESTED_BELOW_ROWS and len(self.sizes) > 2
 
     def hidden_for(self, fold: int) -> FoldSet:
         """Return the folds to hide from the search whose choice is scored on `fold`."""
@@ -141,7 +138,6 @@ def choose_folds(
     *,
     enough: float = ENOUGH_HELD_OUT,
     fewest: int = 1,
-    nests: bool = True,
     remedy: str = _GIVE_VALUES,
 ) -> ScoredFolds:
     """Choose the folds to score: those whose rows vary, and no more than are needed.
@@ -159,8 +155,6 @@ def choose_folds(
         No further fold is added once this many rows are held out, unless rows are mostly repeats.
     fewest : int
         How many folds to score even if fewer have enough rows.
-    nests : bool
-        As in `ScoredFolds`.
     remedy : str
         What the error tells the user to do.
 
@@ -187,7 +181,7 @@ def choose_folds(
             break
     if sum(scored.values()) - len(scored) < 2:
         raise too_few_to_hold_out(remedy)
-    return ScoredFolds(scored, n_independent, nests)
+    return ScoredFolds(scored, n_independent)
 
 
 def too_few_to_hold_out(remedy: str = _GIVE_VALUES) -> InputError:

@@ -1,13 +1,14 @@
-"""A refit that other rows judge skips the nested searches, which change nothing that it is for."""
+"""A refit is the model that the user would get from the same rows."""
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from mvdist import GCCA, KernelCCA, RidgeCCA, SparseCCA, permutation_test
 from mvdist.data.inputs import as_corpus
 from mvdist.design.study import StudyDesign
-from mvdist.inference.held_out_folds import for_judged_refit, for_refit
-from mvdist.selection.folds import NO_FOLDS, ScoredFolds
+from mvdist.engine.rows_in_memory import RowsInMemory
+from mvdist.inference.held_out_folds import for_refit, refitted_folds
 
 
 def weakly_linked_views(n_rows=60):
@@ -21,23 +22,18 @@ def weakly_linked_views(n_rows=60):
     [RidgeCCA(), GCCA(route="rows"), SparseCCA(), KernelCCA(n_landmarks=10, scale=True)],
     ids=lambda estimator: type(estimator).__name__,
 )
-def test_a_judged_refit_gives_the_same_scores_from_one_search(estimator, monkeypatch):
+def test_a_refit_scores_and_searches_as_an_ordinary_fit_does(estimator):
     views = weakly_linked_views()
     corpus = as_corpus(views)
-    rows = corpus.first_rows(60), corpus.views, StudyDesign()
-    hidden_folds, hidden_for = set(), ScoredFolds.hidden_for
-
-    def recorded(folds, fold):
-        hidden_folds.add(hidden_for(folds, fold))
-        return hidden_for(folds, fold)
-
-    monkeypatch.setattr(ScoredFolds, "hidden_for", recorded)
-    judged = estimator.fit(for_judged_refit(*rows)).transform(views)
-    assert hidden_folds == {NO_FOLDS}
-    nested = estimator.fit(for_refit(*rows)).transform(views)
-    assert len(hidden_folds) == 6
+    rows = for_refit(corpus.first_rows(60), corpus.views, StudyDesign())
+    fold = refitted_folds(clone(estimator).fit(views), rows, StudyDesign())[0]
+    is_training = ~np.isin(rows.block.ids, fold.rows.block.ids)
+    ordinary = clone(estimator).fit(RowsInMemory(rows.block.take(is_training), corpus.views))
     for view in views:
-        np.testing.assert_allclose(judged[view], nested[view], atol=1e-9)
+        scores, vectors = ordinary.transform(views)[view], ordinary.embed(views)[view]
+        np.testing.assert_allclose(fold.model.transform(views)[view], scores, atol=1e-9)
+        # These are weighted by the held-out correlations, so a refit must nest its search too.
+        np.testing.assert_allclose(fold.model.embed(views)[view], vectors, atol=1e-6)
 
 
 def test_the_held_out_correlations_of_a_permutation_test_stay_nested():

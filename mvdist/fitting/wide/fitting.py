@@ -59,7 +59,7 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
 
     narrowing: _InRowSpans | _InSubspaces
     if route == "rows":
-        objective = objective.for_rows(passes, widths.values())
+        objective = objective.for_prediction(passes, widths.values())
         narrowing = _InRowSpans(columns, objective, partial_rows, wide_views)
     else:
         narrowing = _InSubspaces(columns, objective, partial_rows, folds)

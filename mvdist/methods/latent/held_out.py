@@ -29,7 +29,7 @@ def stand_in(passes: PassRunner, n_components: int | None) -> Objective:
     criterion = sum_of_covariances if len(passes.views) == 2 else maxvar
     requests = linear_requests(passes.views, 0, True)
     objective = Objective.checked(requests, criterion, n_components or "auto")
-    return objective.for_rows(passes, passes.widths.values())
+    return objective.for_prediction(passes, passes.widths.values())
 
 
 def pattern_folds(passes: PassRunner, objective: Objective) -> tuple[ByPattern, Folds | None]:

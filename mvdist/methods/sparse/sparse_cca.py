@@ -246,12 +246,7 @@ class SparseCCA(SharedSpace):
                 spreads = [covariances.spread(fold) for fold in sorted(all_rows)]
                 remedy = "give a value for penalty, as in penalty=0.5"
                 scored = choose_folds(
-                    folds.sizes,
-                    spreads,
-                    folds.n_independent,
-                    fewest=3,
-                    nests=passes.needs_held_out_figures,
-                    remedy=remedy,
+                    folds.sizes, spreads, folds.n_independent, fewest=3, remedy=remedy
                 )
                 search = PenaltySearch(
                     covariances,
