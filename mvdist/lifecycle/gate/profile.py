@@ -7,6 +7,7 @@ Each rule asks for a difference that is both large and beyond noise.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,8 +39,13 @@ _DISAGREEMENT = 2.0
 # median is outside such a share is faulty if it is also this many times too large or too small.
 _SIZE_LIMITS = ((0.05, 1.6), (0.005, 1.2))
 _SIZES = ("length", "distance from the mean")
-# How many rows count as one in judging noise: of the batch, and of the usual rows.
-_Steps = tuple[int, int]
+
+
+class _RowsPerDraw(NamedTuple):
+    """How many rows make one independent draw, in the batch and among the usual rows."""
+
+    batch: int
+    usual: int
 
 
 @storable("profile", stored_as={"reference": "yardstick"})
@@ -100,8 +106,8 @@ class Profile:
         for view_set, usual in self.usual.items():
             find_fault = _size_fault if len(view_set) == 1 else _pairing_fault
             group_size = ceil(len(usual) / (self.n_groups or len(usual)))
-            steps = self.dependence_length, max(self.dependence_length, group_size)
-            if len(batch[view_set]) and (fault := find_fault(batch[view_set], usual, steps)):
+            per_draw = _RowsPerDraw(self.dependence_length, max(self.dependence_length, group_size))
+            if len(batch[view_set]) and (fault := find_fault(batch[view_set], usual, per_draw)):
                 found.append(fault.format(" and ".join(map(repr, view_set))))
         return found
 
@@ -119,10 +125,12 @@ def _folds(rows: Block, masks: Mask) -> Codes:
     New rows may be of new groups, so a group stays together if the other folds have enough rows.
     """
     # Dealt in order of their views, so that no fold takes all the rows of a rare pair.
-    order, (by_row, by_group) = np.lexsort(masks), np.empty((2, len(rows)), np.intp)
+    order = np.lexsort(masks)
+    by_row = np.empty_like(order)
     by_row[order] = np.arange(len(rows)) % _FOLDS
     if rows.groups is None:
         return by_row
+    by_group = np.empty_like(order)
     by_group[order] = pd.factorize(rows.fold_keys()[order])[0] % _FOLDS
     n_outside = [masks[:, by_group != fold].sum(axis=1) for fold in range(_FOLDS)]
     return by_group if np.min(n_outside) >= FEWEST_ROWS else by_row
@@ -143,7 +151,7 @@ def _without_wild_rows(batch: Array, usual: Array) -> tuple[Array, Array]:
     return batch * (cap / np.maximum(batch[:, 2:], cap)), usual[~usually_wild]
 
 
-def _pairing_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
+def _pairing_fault(batch: Array, usual: Array, per_draw: _RowsPerDraw) -> str | None:
     """Return a clause, with {} for the views' names, if two views' scores disagree unusually."""
     if not np.isfinite(batch).all():
         return "the scores of {} overflow"
@@ -156,7 +164,7 @@ def _pairing_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
     ratio = gap / max(usual_gap, 1e-6 * usual_square)
     # The degrees of freedom of one row's gap, of which a few rows tend to show too many.
     shown = 2 * usual_gap**2 / usual[:, 0].var() if usual[:, 0].var() else 1
-    n_batch, n_usual = ceil(len(batch) / steps[0]), ceil(len(usual) / steps[1])
+    n_batch, n_usual = ceil(len(batch) / per_draw.batch), ceil(len(usual) / per_draw.usual)
     freedom = 1 / (1 / shown + _FREEDOM_PENALTY / len(usual))
     noise = stats.f.isf(FALSE_ALARM_RATE, n_batch * freedom, n_usual * freedom)
     if ratio > max(_DISAGREEMENT, noise):
@@ -176,7 +184,7 @@ def _pairing_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
     return None
 
 
-def _size_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
+def _size_fault(batch: Array, usual: Array, per_draw: _RowsPerDraw) -> str | None:
     """Return a clause, with {} for the view's name, if its rows are unusually large or small."""
     for name, sizes, sound in zip(_SIZES, batch.T, usual.T, strict=True):
         median, usual_median = np.median(sizes), np.median(sound)
@@ -186,7 +194,7 @@ def _size_fault(batch: Array, usual: Array, steps: _Steps) -> str | None:
         for tail, factor in _SIZE_LIMITS:
             beyond = sound >= median if ratio > 1 else sound <= median
             unusual = beyond.mean() <= tail and not 1 / factor <= ratio <= factor
-            independent = sizes[:: steps[0]], sound[:: steps[1]]
+            independent = sizes[:: per_draw.batch], sound[:: per_draw.usual]
             if unusual and (_differ(*independent) or not 0.1 < ratio < 10):
                 return f"the rows' {name} in {{}} is {ratio:.3g} times the usual"
     return None
