@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from mvdist.ingestion.compact import compact
     from mvdist.ingestion.delete import delete
     from mvdist.ingestion.ingest import ingest
-    from mvdist.ingestion.quarantine import accept_segment, drop_segment, held_ids, held_segments
+    from mvdist.ingestion.quarantine import held_ids, held_segments
+    from mvdist.ingestion.quarantine_changes import accept_segment, drop_segment
     from mvdist.lifecycle.report import Retrained
     from mvdist.lifecycle.retrain import retrain
     from mvdist.lifecycle.saved_models import check_registry, load_model, publish_model
@@ -108,8 +109,8 @@ _LAZY = {
     "SplitViews": "mvdist.model.split_views",
     "load_model": "mvdist.lifecycle.saved_models",
     "publish_model": "mvdist.lifecycle.saved_models",
-    "accept_segment": "mvdist.ingestion.quarantine",
-    "drop_segment": "mvdist.ingestion.quarantine",
+    "accept_segment": "mvdist.ingestion.quarantine_changes",
+    "drop_segment": "mvdist.ingestion.quarantine_changes",
     "held_ids": "mvdist.ingestion.quarantine",
     "held_segments": "mvdist.ingestion.quarantine",
     "ingest_new_files": "mvdist.ingestion.arrivals",

@@ -17,9 +17,9 @@ from mvdist.ingestion.quarantine import (
     QuarantinedSegment,
     count_changed_in_quarantine,
     describe_quarantined,
-    set_aside,
     without_quarantined,
 )
+from mvdist.ingestion.quarantine_changes import set_aside
 from mvdist.lifecycle.current_model import CurrentModel
 from mvdist.lifecycle.gate.judges import AnyProfile
 from mvdist.lifecycle.gate.wild_rows import Limits, WildRows, WildRowSearch, new_limits
