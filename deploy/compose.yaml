@@ -1,4 +1,4 @@
-# Prefect with PostgreSQL, a worker and a Dask cluster on one machine. See docs/deployment.md.
+# Prefect with PostgreSQL, a worker and a Dask cluster on one machine. See docs/guide/deployment.md.
 # Only Prefect's port is published, on loopback and behind a password: whoever reaches Prefect or
 # Dask can run code.
 name: mvdist

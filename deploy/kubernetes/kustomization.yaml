@@ -1,4 +1,4 @@
-# See docs/deployment.md for the two secrets that these need.
+# See docs/guide/deployment.md for the two secrets that these need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: mvdist

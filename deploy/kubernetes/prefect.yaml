@@ -42,7 +42,7 @@ spec:
   selector: {app: prefect-server}
   ports: [{port: 4200}]
 ---
-# It runs the flows, and so solves the eigenproblem: docs/clusters.md gives the memory for that.
+# It runs the flows, and so solves the eigenproblem: docs/guide/clusters.md gives the memory for that.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -34,7 +34,7 @@ def retrain(
 
     New segments are checked against the current model, and faulty ones are quarantined. A candidate
     is then fitted to the other rows, reading only new ones where the method allows. It becomes the
-    current version unless it is worse on held-out rows. docs/retraining.md gives the rules.
+    current version unless it is worse on held-out rows. docs/guide/retraining.md gives the rules.
 
     Parameters
     ----------

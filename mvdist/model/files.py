@@ -1,6 +1,6 @@
 """Write and read a model's folder: model.json and one file of arrays.
 
-docs/storage.md gives the format.
+docs/reference/storage.md gives the format.
 """
 
 import hashlib

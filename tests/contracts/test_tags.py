@@ -68,7 +68,7 @@ def test_parameters_and_methods_follow_the_tags(method):
 
 def test_the_docs_table_is_the_one_that_the_tags_give():
     """`python -m tests.support.method_table` prints it."""
-    assert table_of_capabilities() in (ROOT / "docs/methods.md").read_text("utf-8")
+    assert table_of_capabilities() in (ROOT / "docs/guide/methods.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("method", SHARED_SPACES)

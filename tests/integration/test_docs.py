@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def examples(page):
@@ -16,7 +16,9 @@ def examples(page):
 
 
 def case(page):
-    return pytest.param(page, id=page.name, marks=() if page.parent == ROOT else pytest.mark.slow)
+    return pytest.param(
+        page, id=str(page.relative_to(ROOT)), marks=() if page.parent == ROOT else pytest.mark.slow
+    )
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])

@@ -1,4 +1,4 @@
-"""The table in docs/methods.md of what each method supports, made from the methods' tags."""
+"""The table in docs/guide/methods.md of what each method supports, made from the methods' tags."""
 
 import mvdist
 from mvdist.methods import CLASSIFIERS, SHARED_SPACES

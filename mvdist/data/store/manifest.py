@@ -1,4 +1,4 @@
-"""What one version of a stored corpus consists of. docs/storage.md gives the format."""
+"""What one version of a stored corpus consists of. docs/reference/storage.md gives the format."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field

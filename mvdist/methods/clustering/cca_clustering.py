@@ -88,7 +88,7 @@ class CCAClustering(Clusterer):
     max_iter : int, default=300
         The most rounds of k-means, after which it warns.
     preprocess : str or None, for all views or for each, default="auto"
-        Steps that every row of a view goes through first, from docs/preprocessing.md. "auto" is
+        Steps that every row of a view goes through first (docs/guide/preprocessing.md). "auto" is
         "log1p+tfidf" for word counts, whose long texts would otherwise take the components.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of the others, so that the

@@ -95,7 +95,7 @@ class MultiviewSpectralClustering(Clusterer):
         Whether to standardise the columns. "auto" does, unless a row's neighbours predict its
         other views better without. False still scales a column down to ten times the median spread.
     preprocess : str or None, for all views or for each, default="auto"
-        Steps that every row of a view goes through first, from docs/preprocessing.md. "auto" is
+        Steps that every row of a view goes through first (docs/guide/preprocessing.md). "auto" is
         "log1p+tfidf" for word counts.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of the others, so that the

@@ -56,7 +56,7 @@ class CrossViewBootstrap(PseudoLabelClassifier):
         -1 if that marks a row without a label, or None if -1 is a class. "auto" refuses -1.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     random_state : int, default=0
         Decides samples and ties, with the rows' ids, and seeds the classifiers.
 

@@ -78,7 +78,7 @@ class ViewDisagreement(Classifier):
         let no row rest on its own kernel. False gives the plain estimate.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     random_state : int, default=0
         Decides the samples, with the rows' ids.
 

@@ -69,7 +69,7 @@ class GroupFactorAnalysis(SharedSpace):
         The most steps, after which it warns.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view, such as of batches, that is regressed out of each column on the
         rows that have its cell. Scores then need it too.

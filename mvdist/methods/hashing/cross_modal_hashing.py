@@ -50,7 +50,7 @@ class CrossModalHashing(SharedSpace):
         Whether to standardise the columns before shrinkage, as `RidgeCCA` describes it.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view to regress out of the others. Coding new rows then needs it too.
     random_state : int, default=0

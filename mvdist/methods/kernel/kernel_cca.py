@@ -55,7 +55,7 @@ class KernelCCA(SharedSpace):
         as its mean features.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a view of covariates, such as batch or age. A spline basis of them is regressed
         out of the other views' columns, and then out of their features. New rows need that view.

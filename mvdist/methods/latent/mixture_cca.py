@@ -79,7 +79,7 @@ class MixtureCCA(PrunedSpace, SpaceWithClusters):
         The most steps over all the rows, after which it warns.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of the others by least
         squares, so that the clusters do not follow it. Scores and clusters then need it too.

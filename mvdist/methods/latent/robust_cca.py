@@ -66,7 +66,7 @@ class RobustCCA(LatentSpace):
         The most steps, after which it warns.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view, such as of age and site, on which the mean of every view
         depends linearly. Scores and likelihoods then need it too. The slopes are least squares in

@@ -52,7 +52,7 @@ class GCCA(SharedSpace):
         by `tol`, or with a warning after `max_iter` cycles.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view, such as of age and site, to regress out of the others. Scoring
         new rows then needs it too.

@@ -69,7 +69,7 @@ class LocalityPreservingCCA(SharedSpace):
         True standardises the columns, for the distances and before shrinkage. False leaves them,
         and "view" divides them all by their median deviation.
     preprocess : str, for all views or for each, optional
-        Steps that every row of a view goes through first. docs/preprocessing.md lists them.
+        Steps that every row of a view goes through first. See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view to regress out of the others. New rows then need it too.
     random_state : int

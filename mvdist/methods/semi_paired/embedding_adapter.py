@@ -43,7 +43,7 @@ class EmbeddingAdapter(SharedSpace):
     neither test supports is refused with an `InputError`.
 
     It takes one pass, for the pairs' covariances and for samples of up to 5,000 rows. Arrays of
-    different lengths count as having no pairs. docs/adapters.md describes the methods.
+    different lengths count as having no pairs. docs/guide/adapters.md describes the methods.
 
     Parameters
     ----------
@@ -53,7 +53,7 @@ class EmbeddingAdapter(SharedSpace):
         The kind of map. "auto" compares them all.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "unit_length". docs/preprocessing.md lists them.
+        "unit_length". See docs/guide/preprocessing.md.
     random_state : int
         Seeds the samples, the folds and the starts.
 

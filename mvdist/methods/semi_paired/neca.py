@@ -34,7 +34,7 @@ class NeCA(SemiPaired):
         How many neighbours a row has in an exact graph, and the most landmarks of an anchor graph.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view, such as of batches, to regress out of each other view on all
         rows that have both. Scoring new rows then needs it too.

@@ -49,7 +49,7 @@ class PSVM2V(CoupledSVM):
         Newton's method stops within this share of the minimum, or after so many steps.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
-        "log1p", "tfidf", "clr" or "pearson_residuals". docs/preprocessing.md lists them.
+        "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.
     random_state : int, default=0
         Seeds the sample, and so the landmarks.
 

@@ -91,7 +91,7 @@ class TensorCCA(SharedSpace):
         Before shrinkage, True standardises the columns, False leaves them, and "view" divides them
         all by their median deviation. "auto" is chosen on held-out rows, and is "view" for a stack.
     preprocess : str, for all views or for each, optional
-        Steps that every row of a view goes through first. docs/preprocessing.md lists them.
+        Steps that every row of a view goes through first. See docs/guide/preprocessing.md.
     confounds : str, optional
         The name of a further view to regress out of the others. New rows then need it too.
     tol : float
