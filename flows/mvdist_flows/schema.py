@@ -1,4 +1,4 @@
-"""The sections of a job file."""
+"""The sections of a job file. docs/reference/job-file.md is made from their descriptions."""
 
 import os
 from difflib import get_close_matches
@@ -38,7 +38,9 @@ Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True, strict=True, hide_input_in_errors=True, use_attribute_docstrings=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -55,22 +57,41 @@ class _Section(BaseModel):
 
 
 class Tls(_Section):
+    """The files, in PEM format, with which to join a scheduler at a `tls://` address."""
+
     ca_file: Place
+    """The certificate of the authority that signed the cluster's certificates."""
     cert: Place
+    """This client's certificate."""
     key: Place
+    """This client's private key."""
 
 
 class Cluster(_Section):
-    """A running scheduler's address, or what to start: processes here, or a cluster class."""
+    """Where the work runs.
+
+    Give `scheduler` to join a running Dask cluster, `workers` alone to start processes on this
+    machine, or `class` to start another kind of cluster for the run.
+    """
 
     scheduler: str | None = Field(None, min_length=1)
+    """The address of a running Dask scheduler, such as `tcp://host:8786`."""
     workers: int | None = Field(None, gt=0)
+    """How many workers to start."""
     class_name: str | None = Field(None, alias="class")
+    """The dotted name of a Dask cluster class, such as `dask_jobqueue.SLURMCluster`. The class is
+    imported, so a job file can run code: trust it as you would a script."""
     # These can hold secrets.
     options: dict[str, Any] = Field({}, repr=False)
+    """The arguments of that class."""
     tls: Tls | None = None
+    """Certificates, for a scheduler whose address starts with `tls://`."""
     worker_timeout: Seconds | None = None
+    """How long to wait for absent or paused workers, as a duration such as `2h`. The default is
+    the setting `mvdist.worker-timeout` (docs/guide/clusters.md)."""
     scheduler_timeout: Seconds | None = None
+    """How long to wait for a scheduler that does not answer, as a duration. The default is the
+    setting `mvdist.scheduler-timeout`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -88,23 +109,48 @@ class Cluster(_Section):
 
 
 class Ingest(_Section):
-    """How to read the sources: the options of `mvdist.open_files`, and `replace`."""
+    """How to read the sources. docs/guide/files.md explains these options with examples.
+
+    The keys from `id` to `encoding`, other than `categories`, take one value for all views, or a
+    value for each, as in `id: {genes: Sample, lipids: mouse}`.
+    """
 
     id: Any = None
+    """The column on which to join the views, or another file's, as in `meta.csv#key`. Without it,
+    row names are used if every file has them, and otherwise rows pair by position."""
     label: Any = None
+    """The column of the labels, or another file's, as in `meta.csv#diet`."""
     group: Any = None
+    """The column of the groups that validation keeps together, such as patients, or another
+    file's."""
     items: Any = None
+    """`rows` or `columns`: where a file has its items, if the files do not settle it."""
     missing: Any = None
+    """What to do with empty cells: `refuse` them, which is the default, `keep` them for the model,
+    take the row's view to be `absent`, or fill them with the column's `mean` or with a number."""
     na: Any = None
+    """A number or word that stands for an empty cell, such as -999, or a list of them."""
     real: Any = None
+    """A number or column that is a measurement although it looks like a code or a key, or a list
+    of them."""
     categories: str | list[str] | None = None
+    """The views whose columns of text become indicators. The view that `params` names as
+    `confounds` is always one of them."""
     separator: Any = None
+    """What separates the cells of a text file, if that is ambiguous: a character, `tab` or
+    `space`."""
     decimal: Any = None
+    """The decimal mark of a text file, `.` or `,`, if that is ambiguous."""
     header: Any = None
+    """The number of the line with the column names, or 0 for none. `1-2` also skips line 2."""
     encoding: Any = None
+    """The encoding of a text file that is not UTF-8 or UTF-16, such as `cp1252`."""
     by_position: bool = False
+    """Pair rows by position although the files seem to have ids."""
     gaps_are_fill: bool = False
+    """Read a missing chunk of a Zarr array as its fill value, and not as damage."""
     replace: bool = False
+    """Let new values replace those that the corpus holds for the same id and view."""
 
     @field_validator("id", "label", "group")
     @classmethod
@@ -119,33 +165,65 @@ class Ingest(_Section):
 
 
 class Gate(_Section):
+    """How a new model is compared with the current one (docs/guide/retraining.md)."""
+
     holdout: float = Field(0.1, gt=0, le=0.5)
+    """The share of the rows that no version is trained on: above 0 and at most 0.5."""
     tolerance: float = Field(0.001, ge=0, allow_inf_nan=False)
+    """How far the new model's held-out correlation and recall, or its accuracy, may be below the
+    current model's, beyond noise."""
 
 
 class Retries(_Section):
-    """How often, and after how long, a task is retried. Bad input is never tried again."""
+    """When to try a failed step again.
+
+    That is done after a lost cluster, a racing writer and a failing disk or network, and never
+    after bad input.
+    """
 
     count: int = Field(2, ge=0)
+    """How many times to try again."""
     delay: Seconds = 10.0
+    """How long to wait before each try: seconds, or a duration such as `2m`."""
 
 
 class Job(_Section):
-    """What to fit and where to publish it. Without a cluster, the flows use local threads."""
+    """What to read, what to fit, and where to publish the model."""
 
     sources: dict[str, Place] = {}
+    """For each view, the file, folder or glob where its rows arrive, as in
+    `{image: incoming/image, text: "texts/*.parquet"}`."""
     ingest: Ingest = Ingest.model_construct()
+    """How to read the sources."""
     corpus: Place | None = None
+    """The path of the corpus, to which each run adds the new source files. Without it, every run
+    reads the sources in full where they lie. A job needs `corpus`, `sources` or both."""
     method: str = "RidgeCCA"
+    """The name of an estimator (docs/reference/api.md), or of a method that another package
+    installs."""
     params: dict[str, Any] = {}
+    """The estimator's parameters, as in `{n_components: 10}`. Without `n_components`, a new
+    registry gets `auto` if the method has it (docs/guide/components.md)."""
     ordered: bool | None = None
+    """`true` if the rows are a series, and `false` if their order means nothing. By default the
+    first run finds out (docs/guide/study-design.md)."""
     cluster: Cluster | None = None
+    """The Dask cluster to run on. Without it, a run uses this machine's threads."""
     registry: Place
+    """The path of the registry, the folder that holds the model's versions."""
     gate: Gate = Gate.model_construct()
+    """How a new model is compared with the current one."""
     scores: Place | None = None
+    """The `.parquet` or `.zarr` path where the `transform` flow writes every row's scores, or a
+    classifier's predictions."""
     vectors: Place | None = None
+    """The `.parquet` path where the `transform` flow writes the vectors for a search index
+    (docs/guide/vector-search.md)."""
     report: Place | bool = True
+    """An `.html` path for the report on a promoted version, or `false` for no report. By default
+    it goes into the version's folder."""
     retries: Retries = Retries.model_construct()
+    """When to try a failed step again."""
 
     @field_validator("report", mode="before")
     @classmethod

@@ -1,0 +1,1 @@
+"""Makes the manual's reference pages from the code, and adapts the manual's Markdown to Sphinx."""
