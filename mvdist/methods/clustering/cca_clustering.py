@@ -113,6 +113,11 @@ class CCAClustering(Clusterer):
     gamma_, n_landmarks_ : dict
         What each view's kernel map uses. They exist only with a kernel.
 
+    Notes
+    -----
+    This is mvdist's own reading of the two papers. It was not checked against the texts, so results
+    can differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

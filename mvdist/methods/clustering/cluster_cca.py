@@ -85,6 +85,11 @@ class ClusterCCA(SharedSpace):
     shrinkage_, scale_, ranks_ : dict
         What was given or chosen for each view, and its rank.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper, from a third party's code. It was not checked against
+    the text, so results can differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -120,6 +120,11 @@ class MultiviewSpectralClustering(Clusterer):
     scale_ : dict
         What was given or chosen for each view.
 
+    Notes
+    -----
+    The co-regularised graph is mvdist's own reading of the paper, from mvlearn's code and on
+    anchors. It was not checked against the text, so results can differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -101,6 +101,11 @@ class CoTraining(PseudoLabelClassifier):
     n_rows_, n_rows_left_out_ : int
         How many rows have any view, and how many have none.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper. It was not checked against the text, so results can
+    differ from the authors'.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

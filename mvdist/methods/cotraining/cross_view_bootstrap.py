@@ -78,6 +78,11 @@ class CrossViewBootstrap(PseudoLabelClassifier):
     n_rows_, n_rows_left_out_ : int
         How many rows have any view, and how many have none.
 
+    Notes
+    -----
+    This is mvdist's own reading of the authors' slides, which give no formulas. Results can differ
+    from the authors'.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

@@ -94,6 +94,11 @@ class ViewDisagreement(Classifier):
     n_rows_, n_rows_left_out_ : int
         How many rows have two or more views, and how many do not.
 
+    Notes
+    -----
+    The formulas are mvdist's own reading of the authors' slides, which give none. Results can
+    differ from the authors'.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

@@ -94,6 +94,11 @@ class GroupFactorAnalysis(SharedSpace):
     n_iter_ : int
         The number of those steps. If the rows outnumber the sample, each was a pass.
 
+    Notes
+    -----
+    The model follows the code of mofapy2. The updates are mvdist's own derivation, so the factors
+    can differ from MOFA's.
+
     Examples
     --------
     >>> import numpy as np

@@ -65,6 +65,11 @@ class CrossModalHashing(SharedSpace):
     shrinkage_, scale_, ranks_ : dict
         For each view, the settings that were used, and its rank.
 
+    Notes
+    -----
+    This is mvdist's own reading of linear cross-modal hashing (Zhu and others 2013), from its
+    abstract, and of iterative quantisation. Results can differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

@@ -96,6 +96,11 @@ class BayesianCCA(PrunedSpace, LatentSpace):
     n_iter_ : int
         How many iterations there were.
 
+    Notes
+    -----
+    The updates are mvdist's own reading of the paper. They were not checked against the text, so
+    results can differ from the author's.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

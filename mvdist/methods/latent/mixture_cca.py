@@ -113,6 +113,11 @@ class MixtureCCA(PrunedSpace, SpaceWithClusters):
     n_iter_ : int
         How many steps there were over all the rows.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper. It was not checked against the text, so results can
+    differ from the authors'.
+
     Examples
     --------
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 600, 3))

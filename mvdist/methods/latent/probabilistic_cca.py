@@ -67,6 +67,10 @@ class ProbabilisticCCA(LatentSpace):
     n_iter_ : int
         The iterations of EM; 0 for the closed form.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper, and was not checked against the text.
+
     Examples
     --------
     >>> from sklearn.datasets import load_linnerud

@@ -98,6 +98,11 @@ class RobustCCA(LatentSpace):
     n_iter_ : int
         How many steps there were.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper. It was not checked against the text, so results can
+    differ from the authors'. The search for groups of outliers is mvdist's addition.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -93,6 +93,11 @@ class LocalityPreservingCCA(SharedSpace):
     shrinkage_, scale_, ranks_, n_landmarks_ : dict
         For each view, what was used.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper. It was not checked against the text, so results can
+    differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

@@ -73,6 +73,11 @@ class CCANet(ImageNetwork):
     n_rows_, n_rows_left_out_ : int
         How many rows have every view, and how many do not.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper's abstract and introduction, and of its first author's
+    later code, which lacks the training of the filters. Results can differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

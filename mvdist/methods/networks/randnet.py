@@ -64,6 +64,11 @@ class RandNet(ImageNetwork):
     n_rows_, n_rows_left_out_ : int
         How many rows have every view, and how many do not.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper, from the account of it in CCANet's introduction and
+    code. It was not checked against the text, so results can differ from the authors'.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

@@ -77,6 +77,12 @@ class EmbeddingAdapter(SharedSpace):
     n_rows_, n_pairs_ : int
         How many rows have a view, and how many of them have two or more.
 
+    Notes
+    -----
+    Self-learning is mvdist's own reading of the published code of VecMap (Artetxe and
+    others 2018) and mini-vec2vec (Dar 2025), and does not repeat either step by step. The choice
+    among the maps is mvdist's own.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)

@@ -71,6 +71,11 @@ class I2SCCA(SemiPaired):
     n_clusters_, n_landmarks_, gamma_ : dict
         For each view, its graph's number of clusters and, with a kernel, what that used.
 
+    Notes
+    -----
+    The formulas are mvdist's own reading of the paper's abstract and its first author's summary,
+    which give none. Results can differ from the authors'.
+
     Examples
     --------
     >>> import numpy as np

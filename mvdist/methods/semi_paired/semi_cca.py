@@ -47,6 +47,11 @@ class SemiCCA(SemiPaired):
     n_rows_, n_pairs_ : int
         How many rows have a view, and how many of them have two or more.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper. It was not checked against the text, so results can
+    differ from the authors'.
+
     Examples
     --------
     >>> import numpy as np

@@ -57,6 +57,11 @@ class SemiLRCCA(SemiPaired):
     graph_ : str
         "exact" or "anchors".
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper. It was not checked against the text, so results can
+    differ from the authors'.
+
     Examples
     --------
     >>> import numpy as np

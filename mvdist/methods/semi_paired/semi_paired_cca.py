@@ -93,6 +93,10 @@ class SemiPairedCCA(SemiPaired):
     comparison_ : DataFrame
         The candidates and their held-out scores, ridge CCA first.
 
+    Notes
+    -----
+    The comparison and the rounds of new pairs are mvdist's own, and follow no paper.
+
     Examples
     --------
     >>> import numpy as np

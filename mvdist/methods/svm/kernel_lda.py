@@ -82,6 +82,10 @@ class KernelLDA(KernelClassifier):
     n_passes_ : int
         How often the fit read the rows.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper, on landmarks, and was not checked against the text.
+
     Examples
     --------
     >>> import numpy as np

@@ -79,8 +79,8 @@ class MKL(KernelClassifier):
     landmarks)² numbers for each class. EasyMKL and SimpleMKL take the passes of more SVMs, and the
     other rules that learn η take one more.
 
-    `n_landmarks` and `scale` take one value, or a list or dict by view. "auto" is chosen on held-
-    out rows.
+    `n_landmarks` and `scale` take one value, or a list or dict by view. "auto" is chosen on
+    held-out rows.
 
     Parameters
     ----------
@@ -142,6 +142,12 @@ class MKL(KernelClassifier):
         The minimum for each class against the rest.
     residual_, n_passes_ : float and int
         How far the worst objective may be above its minimum, as a share; and the passes made.
+
+    Notes
+    -----
+    The rules are mvdist's own reading of their papers, from MKLpy's code and a third party's notes.
+    They were not checked against the texts. The Bayesian, boosted, semi-supervised and unsupervised
+    rules had only an outline to follow, so they may differ most.
 
     Examples
     --------

@@ -66,6 +66,12 @@ class PSVM2V(CoupledSVM):
     residual_, n_passes_ : float and int
         How far the worst objective may be above its minimum, as a share; and the passes made.
 
+    Notes
+    -----
+    The objective is from a third party's notes and agrees with the authors' code. The form on
+    landmarks, and that for absent views, are mvdist's own reading of it, and the paper's text was
+    not checked.
+
     Examples
     --------
     >>> import numpy as np

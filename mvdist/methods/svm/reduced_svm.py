@@ -63,6 +63,11 @@ class ReducedSVM(KernelClassifier):
     residual_, n_passes_ : float and int
         How far the worst objective may be above its minimum, as a share; and the passes made.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper, from a third party's notes. It was not checked
+    against the text, so results can differ from the authors'.
+
     Examples
     --------
     >>> import numpy as np

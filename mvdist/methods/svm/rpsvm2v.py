@@ -65,6 +65,12 @@ class RPSVM2V(CoupledSVM):
     residual_, n_passes_ : float and int
         How far the worst objective may be above its minimum, as a share; and the passes made.
 
+    Notes
+    -----
+    This is mvdist's own reading of the paper's abstract and of a third party's notes on it. The
+    notes' reduced problem lacks two terms, which were restored from PSVM-2V. Results can differ
+    from the authors'.
+
     Examples
     --------
     >>> import numpy as np

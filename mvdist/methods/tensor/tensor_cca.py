@@ -116,6 +116,11 @@ class TensorCCA(SharedSpace):
     n_iter_ : int
         How many sweeps were made over all rows.
 
+    Notes
+    -----
+    Both forms are mvdist's own reading of the papers. They were not checked against the texts, so
+    results can differ from the authors'.
+
     Examples
     --------
     >>> x, y, z = np.random.default_rng(0).choice([-1, 1], size=(3, 300, 4))
