@@ -5,10 +5,14 @@ import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 _INCHES, _DOTS = 4.8, 170
+# Higher levels take half as long again, to save a fortieth of the bytes.
+_COMPRESSION = 3
 
 
 class Picture(NamedTuple):
@@ -27,5 +31,7 @@ def picture(
     canvas, png = FigureCanvasAgg(figure), io.BytesIO()
     draw(ax=figure.subplots())
     # `savefig` would draw everything twice, the first time only for the layout.
-    canvas.print_png(png, metadata={"Software": None})
+    canvas.draw()
+    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    pixels.save(png, "png", compress_level=_COMPRESSION)
     return Picture(base64.b64encode(png.getvalue()).decode(), caption, width > _INCHES)

@@ -55,7 +55,7 @@ def pages(tmp_path_factory):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Rendering takes most of a report's time."""
-    monkeypatch.setattr(pictures.Figure, "savefig", lambda *arguments, **options: None)
+    monkeypatch.setattr(pictures.Figure, "draw", lambda *arguments, **options: None)
 
 
 def test_a_browser_shows_the_finding_first_and_names_as_text(pages, tmp_path):
