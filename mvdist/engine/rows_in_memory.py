@@ -18,9 +18,12 @@ class RowsInMemory(Corpus):
     """These views of one `block`. If it is a sample, `n_sampled_from` says of how many rows.
 
     `for_scores` says that a model of these rows will only give scores, and never predict a view.
+    `is_judged_elsewhere` says that other rows will judge those scores, and that nothing will read
+    the model's `cv_correlations_`: not even `embed` or `match`, which weight by them.
     """
 
     for_scores = False
+    is_judged_elsewhere = False
 
     def __init__(
         self, block: Block, views: Mapping[str, ViewSpec], n_sampled_from: int | None = None

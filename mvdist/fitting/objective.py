@@ -13,7 +13,7 @@ from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
 from mvdist.model.parameters import count_or_auto, number, one_of, per_view, seed_of
 from mvdist.selection.components import FIRST_COMPONENTS, MOST_COMPONENTS
-from mvdist.selection.folds import ENOUGH_HELD_OUT
+from mvdist.selection.folds import ENOUGH_HELD_OUT, ScoredFolds
 from mvdist.selection.prediction_ridge import needs_ridge
 from mvdist.selection.tuning import RidgeRequest
 from mvdist.selection.validation import RidgeValidation, Settings
@@ -39,6 +39,7 @@ class Objective:
     pairs : the pairs of views that the criterion links, if it does not link all
     most_components : if held-out rows choose the number of components, the most there may be
     holds_out : whether rows are held out even without `validate`, to choose how to predict
+    nests : whether a search on few rows is nested, which changes only the held-out correlations
     """
 
     requests: Mapping[str, RidgeRequest]
@@ -51,6 +52,7 @@ class Objective:
     pairs: ViewPairs = None
     most_components: int | None = None
     holds_out: bool = False
+    nests: bool = True
 
     @classmethod
     def checked(
@@ -76,14 +78,18 @@ class Objective:
         )
 
     def for_prediction(self, passes: PassRunner, widths: Iterable[int]) -> "Objective":
-        """Return it with rows held out, if predicting a view of such features may need a ridge."""
-        sizes = list(widths)
-        predicts = not (isinstance(passes.corpus, RowsInMemory) and passes.corpus.for_scores)
+        """Return it with `holds_out` and `nests` as a model of these rows will need them.
+
+        Rows are held out if predicting a view from features of such `widths` may need a ridge.
+        """
+        sizes, rows = list(widths), passes.corpus
+        predicts = not (isinstance(rows, RowsInMemory) and rows.for_scores)
+        nests = not (isinstance(rows, RowsInMemory) and rows.is_judged_elsewhere)
         wanted = self.validate or not passes.source.keeps_rows
         wanted = wanted or (predicts and needs_ridge(passes.n_rows, sizes))
         # Remembered, because giving up the folds would make a retrain read every row again.
         before = passes.remember("holds_out", sizes, lambda _: (wanted, None))
-        return replace(self, holds_out=wanted or before)
+        return replace(self, holds_out=wanted or before, nests=nests)
 
     @property
     def fold_seed(self) -> int | None:
@@ -98,9 +104,20 @@ class Objective:
     def validation(self, moments: FoldMoments, enough: int = ENOUGH_HELD_OUT) -> RidgeValidation:
         """Return what scores this objective's settings on `enough` held-out rows."""
         enough = enough if self.validate else _ENOUGH_FOR_PREDICTION
-        return moments.validation(
+        validation = moments.validation(
             self.trial or self.criterion, self.n_components, enough, self.pairs
         )
+        if not self.nests:
+            validation.folds = _UnnestedFolds(**vars(validation.folds))
+        return validation
+
+
+class _UnnestedFolds(ScoredFolds):
+    """Folds that are searched once, however few their rows."""
+
+    @property
+    def is_nested(self) -> bool:
+        return False
 
 
 def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, RidgeRequest]:

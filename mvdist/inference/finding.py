@@ -54,7 +54,8 @@ class Finding:
     confusion : DataFrame or None
         A classifier's counts, with a row for each label and a column for each prediction.
     folds : list of Fold
-        Each `model` that was judged, with its held-out `rows`.
+        Each `model` that was judged, with its held-out `rows`. Use the first to `embed` or
+        `match`: later refits do not nest their search, so their own `cv_correlations_` can be high.
     path : str or None
         Where the page is.
     pairs : DataFrame or None

@@ -109,6 +109,18 @@ def for_refit(block: Block, views: Mapping[str, ViewSpec], design: StudyDesign) 
     return rows
 
 
+def for_judged_refit(
+    block: Block, views: Mapping[str, ViewSpec], design: StudyDesign
+) -> RowsInMemory:
+    """Return `for_refit` rows for a model whose own held-out correlations nothing will read.
+
+    Its search need not be nested, which makes the same choice in under a third of the fits.
+    """
+    rows = for_refit(block, views, design)
+    rows.is_judged_elsewhere = True
+    return rows
+
+
 def dealt(n_units: int, n_folds: int, consecutive: bool) -> Positions:
     """Return a fold for each of so many units: dealt in turn, or in runs of `consecutive` ones."""
     turns = np.arange(n_units) % n_folds
@@ -137,7 +149,12 @@ def grouped_by_unit(rows: RowsInMemory, confounds: str | None, design: StudyDesi
 def refitted_folds(
     model: FoldModel, rows: RowsInMemory, design: StudyDesign
 ) -> list[Fold[FoldModel]]:
-    """Make the whole fit again without each fold, or raise an `InputError` that says why not."""
+    """Make the whole fit again without each fold, or raise an `InputError` that says why not.
+
+    The first model is in every way the one that `fit` gives on its rows, so retrieval can be
+    measured with it. The other shared spaces have that model's scores, but their search is not
+    nested.
+    """
     if absent := [view for view in model.views_ if view not in rows.views]:
         raise InputError(f"the rows lack the view {listing(absent)}")
     confounds = model.fitted_.confounds
@@ -163,8 +180,10 @@ def refitted_folds(
     folds = []
     for fold in range(1 if n_judged >= _ENOUGH_FOR_ONE_FOLD else n_folds):
         is_held_out = fold_of_unit[unit_of_row] == fold
+        # A classifier may decide by vectors that are weighted by held-out correlations.
+        prepare = for_judged_refit if fold and isinstance(model, SharedSpace) else for_refit
         with quietly():
-            refit = clone(model).fit(for_refit(rows.block.take(~is_held_out), views, design))
+            refit = clone(model).fit(prepare(rows.block.take(~is_held_out), views, design))
         folds.append(Fold(refit, rows.take(is_held_out)))
     return folds
 

@@ -21,7 +21,7 @@ from mvdist.errors import InputError, MemoryBudgetError, listing, warn
 from mvdist.fitting.declared import Declaration
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.inference.columns import centred, confound_basis, regressed_out
-from mvdist.inference.held_out_folds import for_refit, ordered_for, units_under
+from mvdist.inference.held_out_folds import for_judged_refit, for_refit, ordered_for, units_under
 from mvdist.inference.layout import RowLayout
 from mvdist.inference.row_scales import RowScale, find_row_scales
 from mvdist.inference.tested_views import TestedViews
@@ -174,7 +174,7 @@ class ResampledRows:
         block = self.block.take(positions)
         groups = self.groups[positions].astype(str).astype(object)
         block = replace(block, ids=np.arange(len(block)), groups=groups)
-        return for_refit(block, self.corpus.views, self.design)
+        return for_judged_refit(block, self.corpus.views, self.design)
 
     def fit(self, corpus: RowsInMemory) -> SharedSpace:
         """Return a copy of the estimator, fitted to these rows with the confounds removed."""

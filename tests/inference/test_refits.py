@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from mvdist import GCCA, KernelCCA, RidgeCCA, SparseCCA, permutation_test
+from mvdist import GCCA, CrossModalHashing, KernelCCA, RidgeCCA, SparseCCA, permutation_test
 from mvdist.data.inputs import as_corpus
 from mvdist.design.study import StudyDesign
 from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.inference.held_out_folds import for_refit, refitted_folds
+from mvdist.selection.tuning import RidgeSearch
 
 
 def weakly_linked_views(n_rows=60):
@@ -34,6 +35,38 @@ def test_a_refit_scores_and_searches_as_an_ordinary_fit_does(estimator):
         np.testing.assert_allclose(fold.model.transform(views)[view], scores, atol=1e-9)
         # These are weighted by the held-out correlations, so a refit must nest its search too.
         np.testing.assert_allclose(fold.model.embed(views)[view], vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [RidgeCCA(), GCCA(route="rows"), CrossModalHashing(), KernelCCA(n_landmarks=10, scale=True)],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_later_refits_give_the_same_scores_without_nesting(estimator):
+    views = weakly_linked_views()
+    corpus = as_corpus(views)
+    rows = for_refit(corpus.first_rows(60), corpus.views, StudyDesign())
+    fold = refitted_folds(clone(estimator).fit(views), rows, StudyDesign())[-1]
+    training = rows.block.take(~np.isin(rows.block.ids, fold.rows.block.ids))
+    ordinary = clone(estimator).fit(RowsInMemory(training, corpus.views))
+    for view, scores in ordinary.transform(views).items():
+        np.testing.assert_allclose(fold.model.transform(views)[view], scores, atol=1e-9)
+
+
+def test_only_the_first_refit_of_a_report_is_nested(monkeypatch):
+    views = weakly_linked_views()
+    corpus, model = as_corpus(views), RidgeCCA().fit(views)
+    nested_searches, choose = [], RidgeSearch.choose
+
+    def recorded(search):
+        if search.hidden:
+            nested_searches.append(search.hidden)
+        return choose(search)
+
+    monkeypatch.setattr(RidgeSearch, "choose", recorded)
+    rows = for_refit(corpus.first_rows(60), corpus.views, StudyDesign())
+    assert len(refitted_folds(model, rows, StudyDesign())) == 5
+    assert sorted(map(sorted, nested_searches)) == [[0], [1], [2], [3], [4]]
 
 
 def test_the_held_out_correlations_of_a_permutation_test_stay_nested():

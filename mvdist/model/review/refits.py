@@ -74,6 +74,7 @@ def _cross_validate(
         is_held = (fold_of_row == fold) & np.logical_not(is_border)
         training = rows.take(fold_of_row != fold)
         training.design = replace(design, batches=None, separates=True)
+        training.for_scores = training.is_judged_elsewhere = True
         if min(is_held.sum(), len(training)) < _FEWEST_ROWS:
             continue
         try:
