@@ -52,6 +52,7 @@ RUNS = {
     "semi_paired_speed": ["--rounds 1"],
     "match_speed": ["--peer-python PEER"],
     "retrieval_quality": [""],
+    "report_speed": [""],
     "inference_calibration": ["designs", "methods --sets 100", "coverage --sets 50"],
     "view_disagreement": ["gaussians", "digits DATA"],
     "selection_calibration": ["DATA outcomes --draws 50", "DATA columns --draws 6"],
