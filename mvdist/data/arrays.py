@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mvdist.data.base import Corpus, ImageSpec, Part, ViewSpec, patterns_of
 from mvdist.data.block import Block
 from mvdist.data.rows import ViewRows, as_matrix
+from mvdist.data.shared_gaps import FilledPair, check_shared_gaps
 from mvdist.errors import InputError
 
 BLOCK_BYTES = 32 * 2**20
@@ -106,20 +107,12 @@ class ArrayCorpus(Corpus):
     def check_filling(self) -> tuple[str, ...]:
         views = self.rows.views
         filled = {view: rows.filled_cells for view, rows in views.items() if rows.filled_cells}
-        with_means: dict[str, None] = {}
-        for (one, first), (other, second) in combinations(filled.items(), 2):
-            rows = np.array([views[one].positions, views[other].positions], np.intp)
-            if not first.go_with(second, rows[:, (rows >= 0).all(axis=0)]):
-                continue
-            if not (first.is_mean or second.is_mean):
-                raise InputError(
-                    f"the views {one!r} and {other!r} have their empty cells in the same rows, so "
-                    f"--missing {first.number:g} would make them agree. Give --missing keep, and "
-                    f"fit with the step 'fill' in preprocess; or add --real {first.number:g} if "
-                    "that is what an empty cell means, as 0 may be for counts"
-                )
-            with_means |= dict.fromkeys([one, other])
-        return tuple(with_means)
+        pairs = []
+        for pair in combinations(filled, 2):
+            rows = np.array([views[view].positions for view in pair], np.intp)
+            cells = {view: filled[view] for view in pair}
+            pairs.append(FilledPair(cells, rows[:, (rows >= 0).all(axis=0)]))
+        return check_shared_gaps(pairs)
 
     def presence_patterns(self) -> set[frozenset[str]]:
         return patterns_of({view: rows.known_presence() for view, rows in self.rows.views.items()})

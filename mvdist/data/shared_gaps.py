@@ -5,11 +5,13 @@ It does if the same rows have the gaps in both: those rows are then all off in t
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvdist.arrays import Array, Matrix, reciprocal
+from mvdist.errors import InputError
 
 _SUMS_A_ROW = 4
 # Each pair of sums is one test, and unrelated gaps pass all of them in over 99% of studies.
@@ -61,3 +63,31 @@ class FilledCells:
         of_few_rows = (first**2).T @ second**2
         least = np.maximum(_STANDARD_ERRORS**2 * by_chance, _FEWEST_ROWS * of_few_rows)
         return bool(((first.T @ second) ** 2 > least).any())
+
+
+class FilledPair(NamedTuple):
+    """Two views' filled `cells`, by view, and the `rows` (2, items) of each item in both."""
+
+    cells: dict[str, FilledCells]
+    rows: NDArray[np.intp]
+
+
+def check_shared_gaps(pairs: Iterable[FilledPair]) -> tuple[str, ...]:
+    """Refuse a pair of views whose gaps correlate, unless the number in them is a mean.
+
+    Return the views of the pairs that pass for that reason.
+    """
+    with_means: dict[str, None] = {}
+    for cells, rows in pairs:
+        (one, first), (other, second) = cells.items()
+        if not first.go_with(second, rows):
+            continue
+        if not (first.is_mean or second.is_mean):
+            raise InputError(
+                f"the views {one!r} and {other!r} have their empty cells in the same rows, so "
+                f"--missing {first.number:g} would make them agree. Give --missing keep, and "
+                f"fit with the step 'fill' in preprocess; or add --real {first.number:g} if "
+                "that is what an empty cell means, as 0 may be for counts"
+            )
+        with_means |= dict.fromkeys(cells)
+    return tuple(with_means)

@@ -14,6 +14,7 @@ from mvdist.data.frames import with_indicators
 from mvdist.data.inputs import Views, array_corpus, named_views
 from mvdist.data.names import check_storable_names
 from mvdist.data.readers.options import as_words, check_view_names, for_view
+from mvdist.data.shared_gaps import check_shared_gaps
 from mvdist.data.store.gate_decisions import GateDecisions
 from mvdist.data.store.manifest import Manifest, Segment, latest_manifest
 from mvdist.data.store.stored import StoredCorpus
@@ -21,6 +22,7 @@ from mvdist.errors import InputError, listing, warn
 from mvdist.ingestion.batches import write_batch
 from mvdist.ingestion.change import staged
 from mvdist.ingestion.file_records import FileRecord
+from mvdist.ingestion.late_gaps import pairs_with_stored
 from mvdist.ingestion.merging import commit_append
 from mvdist.ingestion.reconcile import Differences, compare
 from mvdist.ingestion.segment_writer import write_segments
@@ -202,7 +204,7 @@ def append(
     filled = [view for view, rows in batch.rows.views.items() if rows.gaps and rows.gaps.fills]
     filled += batch.check_filling()
     claim(root, "corpus")
-    before = replace(before, mean_filled=tuple(sorted({*before.mean_filled, *filled})))
+    before = _noting_means(before, filled)
     if batch.has_ids:
         return _append_by_id(root, before, views, batch, overwrite, files)
     return _append_under_fresh_ids(root, before, views, batch, files)
@@ -212,6 +214,10 @@ def _noting(after: Manifest, files: Mapping[str, FileRecord], new: Sequence[Segm
     names = tuple(segment.name for segment in new)
     records = {key: str(replace(record, segments=names)) for key, record in files.items()}
     return replace(after, files=after.files | records)
+
+
+def _noting_means(manifest: Manifest, views: Collection[str]) -> Manifest:
+    return replace(manifest, mean_filled=tuple(sorted({*manifest.mean_filled, *views})))
 
 
 def _merged_views(stored: Mapping[str, ViewSpec], batch: ArrayCorpus) -> dict[str, ViewSpec]:
@@ -277,6 +283,8 @@ def _append_by_id(
         # Views that share no id are in order if they complete stored rows.
         if batch.pairing_error and not len(old):
             raise InputError(f"{batch.pairing_error}; if that is right, ingest one view at a time")
+        with_means = check_shared_gaps(pairs_with_stored(batch, old, places))
+        after = _noting_means(after, with_means)
         # The batch is read once, into a draft. If none of its ids is known, that is the segment.
         segments = write_segments(draft, batch, views).segments
         if not len(old):

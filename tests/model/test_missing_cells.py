@@ -113,6 +113,38 @@ def test_a_number_in_shared_gaps_is_refused_unless_it_is_real(gaps, tmp_path):
     assert model.transform(files)["x"].shape == (60, 1)
 
 
+def ingest_in_turn(views, folder, **options):
+    """Ingest each view by itself, with its rows in an order of their own."""
+    for seed, (view, rows) in enumerate(views.items()):
+        frame = pd.DataFrame(rows).add_prefix(view).rename_axis("id")
+        frame.sample(frac=1, random_state=seed).to_csv(folder / f"{view}.csv")
+        source = {view: folder / f"{view}.csv"}
+        corpus = mvdist.ingest(folder / "corpus", source, id="id", block_rows=64, **options)
+    return corpus
+
+
+@pytest.mark.parametrize("number", [0, -1.1])
+def test_a_number_in_gaps_that_a_late_view_shares_with_a_stored_one_is_refused(number, tmp_path):
+    views = unrelated_but_for_batches(0)
+    views = {"x": views["x"][:180], "y": views["y"]}
+    with pytest.raises(InputError, match=r"'y' and 'x' have their empty cells in the same rows"):
+        ingest_in_turn(views, tmp_path, missing=number)
+    assert list(mvdist.open_corpus(tmp_path / "corpus").views) == ["x"]
+    assert ingest_in_turn(views, tmp_path, missing=number, real=number).count_rows("x", "y") == 180
+
+
+def test_a_late_view_whose_gaps_are_its_own_is_filled_with_a_number(tmp_path):
+    views = {"x": unrelated_but_for_batches(0)["x"], "y": unrelated_but_for_batches(1)["y"]}
+    corpus = ingest_in_turn(views, tmp_path, missing=0)
+    assert (corpus.count_rows("x", "y"), corpus.mean_filled) == (200, ())
+
+
+def test_zeros_in_the_shared_gaps_of_late_centred_views_count_as_stored_means(tmp_path):
+    views = unrelated_but_for_batches(1)
+    views = {view: views[view] - np.nanmean(views[view], axis=0) for view in "xy"}
+    assert ingest_in_turn(views, tmp_path, missing=0).mean_filled == ("x", "y")
+
+
 def test_a_number_still_fills_gaps_that_cannot_be_a_finding(tmp_path):
     stray = {view: frame.to_numpy() + 5 for view, frame in batch(0, 100).items()}
     stray["x"][:2, 0] = stray["y"][:2, 0] = np.nan
