@@ -33,7 +33,7 @@ from mvdist.reporting.plot_parts import (
 _MOST_POINTS = 1000
 # From one name to the next, in points.
 _LINE = 9.5
-# Not a colour of the classes, whose bars stand beside these in a report.
+# Not a colour of the classes, whose bars may stand beside these.
 _SLATE = "#3b4f63"
 CIRCLE_SIZE = (7.0, 4.6)
 
@@ -72,7 +72,13 @@ def top_loadings(
     check_components(model, component)
     loadings = _loadings(model, views)
     view = chosen_view(view, loadings)
-    return loading_bars(loadings[view], view, component, positive_integer("n", n), ax)
+    top = largest(loadings[view][component], positive_integer("n", n))
+    ax = labelled_axes(ax, f"Loading on {label(view, 18)}, component {component + 1}", "")
+    ax.barh(range(len(top)), top, 0.7, color=[MUTED if value < 0 else _SLATE for value in top])
+    ax.axvline(0, color=MUTED, lw=0.8)
+    ax.set(xlim=(-1, 1), xticks=[-1, -0.5, 0, 0.5, 1])
+    name_rows(ax, [label(name, 24) for name in top.index])
+    return ax
 
 
 def correlation_circle(
@@ -106,16 +112,6 @@ def correlation_circle(
     components = for_both_axes("components", components)
     check_components(model, *components)
     return loading_circle(_loadings(model, views), components, n and positive_integer("n", n), ax)
-
-
-def loading_bars(table: pd.DataFrame, view: str, component: int, n: int, ax: Axes | None) -> Axes:
-    top = largest(table[component], n)
-    ax = labelled_axes(ax, f"Loading on {label(view, 18)}, component {component + 1}", "")
-    ax.barh(range(len(top)), top, 0.7, color=[MUTED if value < 0 else _SLATE for value in top])
-    ax.axvline(0, color=MUTED, lw=0.8)
-    ax.set(xlim=(-1, 1), xticks=[-1, -0.5, 0, 0.5, 1])
-    name_rows(ax, [label(name, 24) for name in top.index])
-    return ax
 
 
 def loading_circle(

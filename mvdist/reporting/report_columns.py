@@ -16,7 +16,7 @@ from mvdist.model.review.private import private_components
 from mvdist.model.shared_space import SharedSpace
 from mvdist.reporting import plot_heat_map, plot_network
 from mvdist.reporting.pictures import Picture, picture
-from mvdist.reporting.plot_loadings import CIRCLE_SIZE, loading_bars, loading_circle
+from mvdist.reporting.plot_loadings import CIRCLE_SIZE, loading_circle
 from mvdist.reporting.plot_weights import share_grid, weight_bars, weight_table
 from mvdist.reporting.selected_columns import selected_columns
 
@@ -35,7 +35,7 @@ def column_parts(model: SharedSpace, rows: RowsInMemory, finding: Finding) -> di
     shown, details, has = list(holds), [], model.fitted_.has_components()
     for number in shown:
         by_view = [
-            (view, *_loading_bars(table, view, number), _weight_bars(model, rows, view, number))
+            (view, largest(table[number], _TOP_LOADINGS), _weight_bars(model, rows, view, number))
             for view, table in loadings.items()
             # A classifier's space also has its labels as a view.
             if (view in rows.views or finding.accuracy is None) and has[view][number]
@@ -78,13 +78,6 @@ def _shares(model: SharedSpace, rows: RowsInMemory | None) -> pd.DataFrame:
     with suppress(InputError):
         tables["redundancy"] = model.redundancy(rows).T
     return pd.concat(tables, axis=1).rename(index=lambda component: component + 1)
-
-
-def _loading_bars(table: pd.DataFrame, view: str, component: int) -> tuple[Picture, pd.Series]:
-    top = largest(table[component], _TOP_LOADINGS)
-    draw = partial(loading_bars, table, view, component, _TOP_LOADINGS)
-    caption = f"The largest loadings of {view} on component {component + 1}"
-    return picture(draw, caption, 0.8 + 0.21 * len(top)), top
 
 
 def _weight_bars(

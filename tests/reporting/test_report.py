@@ -76,9 +76,19 @@ def test_a_browser_shows_the_finding_first_and_names_as_text(pages, tmp_path):
         assert (rendered["first"], rendered["tags"]) == (finding.headline, 0)
         assert rendered["overflow"] <= 0
     assert seen[0]["title"] == NAMES[0]
-    assert seen[0]["pictures"] == [True] * 13
+    assert seen[0]["pictures"] == [True] * 9
     assert all(name in seen[0]["text"] for name in NAMES + VIEWS)
     assert all(name in seen[2]["text"] for name in [*CLASSES, "<rule>", "b & c: 0.5"])
+
+
+def test_a_loading_has_a_bar_of_its_size_on_the_side_of_its_sign(pages):
+    bar = r'class="bar( negative)?" style="width: ([\d.]+)%"></div></td>'
+    loading = r"<td>(\N{MINUS SIGN}?)([\d.]+)<"
+    bars = re.findall(bar + loading, Path(pages[0].path).read_text("utf-8"))
+    assert {bool(sign) for _, _, sign, _ in bars} == {True, False}
+    for side, width, sign, size in bars:
+        assert bool(side) == bool(sign)
+        assert float(width) == pytest.approx(50 * float(size), abs=0.08)
 
 
 def test_the_file_has_the_figures_and_refers_to_nothing(pages):
