@@ -14,6 +14,7 @@ from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.data.inputs import Views
 from mvdist.features.preprocessing import Preprocessing
+from mvdist.features.search_space import SearchSpace
 from mvdist.methods.latent.density import Density, RowPosteriors
 from mvdist.model.embedding import Embedding
 from mvdist.model.row_results import row_results
@@ -24,10 +25,20 @@ NO_COMPONENT = "the rows support no shared component, so the scores have no colu
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LatentEmbedding(Embedding):
-    """An `Embedding` with each view's `loadings` A, and the `density` that evaluates rows."""
+    """An `Embedding` with each view's `loadings` A, and the `density` that evaluates rows.
+
+    A model that discounts outliers has `robust_correlations` (components,). They weight the
+    components in a search, since one outlier can make Pearson's `correlations` anything.
+    """
 
     density: Density
     loadings: dict[str, Array]
+    robust_correlations: Array | None = None
+
+    def weighted_space(self) -> SearchSpace:
+        if self.robust_correlations is None:
+            return super().weighted_space()
+        return Embedding.weighted_space(replace(self, correlations=self.robust_correlations))
 
     def flipped(self, signs: Array) -> Self:
         after_map = {view: loadings * signs for view, loadings in self.density.loadings.items()}

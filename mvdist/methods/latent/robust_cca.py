@@ -191,7 +191,12 @@ class RobustCCA(LatentSpace):
                 "to which row_weights gives 0; look for a code for missing values or a faulty "
                 "batch, and if they are a real class, set drop_like_outliers=False"
             )
-        return replace(embedding, correlations=score_correlations(passes, embedding)).with_details(
+        embedding = replace(
+            embedding,
+            correlations=score_correlations(passes, embedding),
+            robust_correlations=embedding.objective,
+        )
+        return embedding.with_details(
             n_like_outliers=step.n_like_outliers,
             degrees_of_freedom=step.degrees,
             log_likelihood=step.log_likelihood,

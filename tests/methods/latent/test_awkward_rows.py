@@ -60,6 +60,22 @@ def test_the_long_tail_of_mostly_small_amounts_is_kept():
         assert RobustCCA(1).fit(views).n_like_outliers_ == 0
 
 
+def test_outliers_among_the_training_rows_do_not_spoil_a_search(tmp_path):
+    rng = np.random.default_rng(0)
+    factors = np.c_[rng.normal(size=(1000, 6)), np.zeros((1000, 4))]
+    x, y = factors + 0.2 * rng.normal(size=(2, 1000, 10))
+    faulty = np.r_[300 * rng.normal(size=(10, 10)), y[10:500]]
+    RobustCCA(8).fit([x[:500], faulty]).save(tmp_path / "model")
+
+    def recall(model):
+        matches = mvdist.match(model, [x[500:], y[500:]], k=1)
+        return np.mean(matches["id"] == matches["match"])
+
+    clean = recall(RobustCCA(8).fit([x[:500], y[:500]]))
+    assert recall(mvdist.load_model(tmp_path / "model")) == pytest.approx(clean, abs=0.03)
+    assert clean > 0.7
+
+
 def test_like_outliers_can_be_kept():
     views, _ = with_like_outliers(np.random.default_rng(0), 0.1, 2)
     assert RobustCCA(1, drop_like_outliers=False).fit(views).row_weights(views).min() > 0
