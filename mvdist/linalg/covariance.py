@@ -7,9 +7,13 @@ from itertools import combinations
 import numpy as np
 
 from mvdist.arrays import Array, reciprocal
+from mvdist.linalg.whitening import square_root
 
 # Pairs of views by their positions. None stands for every pair.
 ViewPairs = Sequence[tuple[int, int]] | None
+
+# How far a square root may miss the correlations of the columns.
+_ROOT_TOLERANCE = 1e-11
 
 TOO_EXTREME = (
     "some values are too large or too small to square in float64 (beyond about 1e140 or 1e-140); "
@@ -61,6 +65,17 @@ class Covariance:
     def measured_pairs(self) -> list[tuple[int, int]]:
         """Return the pairs of views that enough of the rows have for a correlation."""
         return list(combinations(range(len(self.widths)), 2))
+
+    def equivalent_rows(self) -> list[Array] | None:
+        """Return rows (rank, width) by view, whose scores' products are what `of_scores` gives.
+
+        The result is None if there are no such rows, as when the blocks come from different rows.
+        """
+        root, deviations = square_root(self.matrix), np.sqrt(np.diag(self.matrix).clip(min=0))
+        errors = np.abs(root.T @ root - self.matrix)
+        if np.any(errors > np.outer(_ROOT_TOLERANCE * deviations, deviations)):
+            return None
+        return [root[:, self.span(view)] for view in range(len(self.widths))]
 
     def of_all_scores(self, weights: Sequence[Array]) -> Array:
         """Return the covariance of all the views' scores side by side, the first view's first."""

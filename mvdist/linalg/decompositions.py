@@ -6,6 +6,7 @@ and `largest_eigenpairs` also take a stack of matrices, whose leading axes the r
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,9 @@ import numpy as np
 from scipy import linalg
 
 from mvdist.arrays import Array
+
+# Finding only some eigenvectors is quicker than finding all while they are under this share.
+_FEW_EIGENPAIRS = 1 / 8
 
 
 def svd(matrix: Array, full_matrices: bool = False) -> tuple[Array, Array, Array]:
@@ -49,11 +53,10 @@ def largest_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
 
     Only the lower triangle is read. For a few of many, this is faster than `eigh`.
     """
-    size = len(matrix)
-    try:
-        values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
-    except linalg.LinAlgError:
-        values = ()
+    size, values = len(matrix), np.zeros(0)
+    if count <= max(1, _FEW_EIGENPAIRS * size):
+        with suppress(linalg.LinAlgError):
+            values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
     # LAPACK's bisection can also return too few, when the range ends inside a cluster of ties.
     if len(values) != count:
         values, vectors = eigh(matrix)

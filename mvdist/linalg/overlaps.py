@@ -73,6 +73,10 @@ class OverlapCovariance(Covariance):
         counts = overlap_counts(self.groups, len(self.widths))
         return [pair for pair in super().measured_pairs() if counts[pair] >= FEWEST_SHARED_ROWS]
 
+    def equivalent_rows(self) -> list[Array] | None:
+        """Return None: no one set of rows serves every pair of views."""
+        return None
+
     def of_scores(self, weights: Sequence[Array]) -> Array:
         """Return the correlations between the views' scores, (components, views, views).
 

@@ -75,7 +75,8 @@ class RidgeProblem:
         """Return the principal axes of a view after scaling."""
         if (view, scale) not in self._spectra:
             factors = column_factors(self.covariance.deviations(view), scale)
-            self._spectra[view, scale] = spectrum(self.covariance.block(view, view), factors)
+            within, n_rows = self.covariance.block(view, view), self.covariance.n_rows
+            self._spectra[view, scale] = spectrum(within, factors, n_rows)
         return self._spectra[view, scale]
 
     def whitened(
@@ -105,20 +106,32 @@ class RidgeProblem:
 
     def solve(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
         """Return up to `count` components, but no more than two of the views have the rank for."""
-        spectra = [self.spectrum(view, setting.scale) for view, setting in enumerate(settings)]
-        ranks = [min(principal.rank, max(0, self.covariance.n_rows - 1)) for principal in spectra]
+        along_axes = self.solve_along_axes(settings, criterion, count)
+        weights = list(map(np.matmul, self.axes(settings), along_axes.weights))
+        return self._signed(weights, along_axes.objective, along_axes.ranks)
+
+    def axes(self, settings: Sequence[Setting]) -> list[Array]:
+        """Return each view's principal axes (width, rank) under its setting's scale."""
+        return [self.spectrum(view, setting.scale).axes for view, setting in enumerate(settings)]
+
+    def solve_along_axes(
+        self, settings: Sequence[Setting], criterion: Criterion, count: int
+    ) -> Solution:
+        """Return what `solve` does, but with weights (rank, components) for each view's `axes`.
+
+        The components' signs are arbitrary.
+        """
+        n_axes = [axes.shape[1] for axes in self.axes(settings)]
+        ranks = [min(size, max(0, self.covariance.n_rows - 1)) for size in n_axes]
         count = min(count, sorted(ranks)[-2])
         if not count:
-            return Solution([principal.axes[:, :0] for principal in spectra], np.zeros(0), ranks)
+            return Solution([np.zeros((size, 0)) for size in n_axes], np.zeros(0), ranks)
         gains, variances, between = self.whitened(settings)
         if isinstance(criterion, ShrinkageAware):
             criterion = criterion.given([setting.retained for setting in settings])
         directions, objective = criterion(variances, between, count)
-        weights = [
-            principal.axes @ (gain[:, None] * direction)
-            for principal, gain, direction in zip(spectra, gains, directions, strict=True)
-        ]
-        return self._signed(weights, objective, ranks)
+        weights = [gain[:, None] * part for gain, part in zip(gains, directions, strict=True)]
+        return Solution(weights, objective, ranks)
 
     def solve_once(self, settings: Sequence[Setting], criterion: Criterion, count: int) -> Solution:
         """Return what `solve` does, faster for wide views, where no other setting will follow.

@@ -114,6 +114,7 @@ class CrossValidator(Generic[Key]):
         self._fit: Callable[[Key, FoldSet], Any] = fit
         self._score: Callable[[Any, int], Array] = score
         self._scores: dict[tuple[Key, FoldSet], dict[int, Array]] = {}
+        self._means: dict[tuple[Key, FoldSet], Array] = {}
 
     def on_fold(self, candidate: Key, fold: int, hidden: FoldSet = NO_FOLDS) -> Array:
         """Return the (n_components,) scores on one fold, of a model that was fitted without it."""
@@ -126,8 +127,10 @@ class CrossValidator(Generic[Key]):
 
     def scores(self, candidate: Key, hidden: FoldSet = NO_FOLDS) -> Array:
         """Return the (n_components,) held-out scores, averaged over the folds."""
-        visible = self.folds.visible(hidden)
-        return self.folds.combine({fold: self.on_fold(candidate, fold, hidden) for fold in visible})
+        if (candidate, hidden) not in self._means:
+            by_fold = {f: self.on_fold(candidate, f, hidden) for f in self.folds.visible(hidden)}
+            self._means[candidate, hidden] = self.folds.combine(by_fold)
+        return self._means[candidate, hidden]
 
     def total(self, candidate: Key, hidden: FoldSet = NO_FOLDS) -> float:
         """Return the sum of the components' held-out scores."""

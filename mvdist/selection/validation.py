@@ -17,6 +17,7 @@ from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import RidgeProblem, Setting
 from mvdist.selection.cross_validation import CrossValidator
 from mvdist.selection.folds import FoldSet, ScoredFolds
+from mvdist.selection.held_out import HeldOutFold
 from mvdist.selection.prediction_ridge import FoldFit
 
 # Each view's scale and shrinkage.
@@ -30,7 +31,7 @@ class RidgeValidation(CrossValidator[Settings]):
     ----------
     folds : ScoredFolds
         The folds to hold out.
-    held_out : mapping of int to Covariance
+    held_out : mapping of int to Covariance or HeldOutFold
         The covariance of each of those folds.
     training : callable
         `training(left_out)` returns the covariance of all rows outside these folds, or its problem.
@@ -52,7 +53,7 @@ class RidgeValidation(CrossValidator[Settings]):
     def __init__(
         self,
         folds: ScoredFolds,
-        held_out: Mapping[int, Covariance],
+        held_out: Mapping[int, Covariance | HeldOutFold],
         training: Callable[[FoldSet], Covariance | RidgeProblem],
         criterion: Criterion,
         n_components: int,
@@ -64,11 +65,19 @@ class RidgeValidation(CrossValidator[Settings]):
             rows = training(left_out)
             return rows if isinstance(rows, RidgeProblem) else RidgeProblem(rows)
 
+        scorers = {
+            fold: rows if isinstance(rows, HeldOutFold) else HeldOutFold(rows)
+            for fold, rows in held_out.items()
+        }
         score_covariances: dict[tuple[Settings, FoldSet, int], Array] = {}
 
         def fit(settings: Settings, left_out: FoldSet) -> dict[int, Array]:
-            weights = problem(left_out).solve(settings, criterion, n_components).weights
-            by_fold = {f: held_out[f].of_scores(weights) for f in left_out & held_out.keys()}
+            trained = problem(left_out)
+            weights = trained.solve_along_axes(settings, criterion, n_components).weights
+            by_fold = {
+                fold: scorers[fold].of_scores(trained, settings, weights)
+                for fold in left_out & scorers.keys()
+            }
             score_covariances.update({(settings, left_out, f): by_fold[f] for f in by_fold})
             return by_fold
 
@@ -76,10 +85,10 @@ class RidgeValidation(CrossValidator[Settings]):
             return mean_pair_correlations(by_fold[fold], pairs)
 
         super().__init__(folds, fit, score)
-        self._held_out, self._score_covariances = held_out, score_covariances
+        self._held_out, self._score_covariances = scorers, score_covariances
         self.problem: Callable[[FoldSet], RidgeProblem] = problem
         self.n_components = n_components
-        self.widths = next(iter(held_out.values())).widths
+        self.widths = next(iter(scorers.values())).covariance.widths
         self._criterion, self._pairs = criterion, pairs
 
     def with_components(self, count: int) -> "RidgeValidation":
@@ -103,7 +112,7 @@ class RidgeValidation(CrossValidator[Settings]):
         for fold in self.folds.sizes:
             problem = self.problem(frozenset([fold]))
             weights = problem.solve(settings, self._criterion, count).weights
-            fits[fold] = FoldFit(problem.covariance, self._held_out[fold], weights)
+            fits[fold] = FoldFit(problem.covariance, self._held_out[fold].covariance, weights)
         return fits
 
     def pairs_on_fold(self, settings: Settings, fold: int) -> Array:
@@ -113,7 +122,7 @@ class RidgeValidation(CrossValidator[Settings]):
         """
         self.on_fold(settings, fold)
         by_pair = pair_correlations(self._score_covariances[settings, frozenset([fold]), fold])
-        measured = self._held_out[fold].measured_pairs()
+        measured = self._held_out[fold].covariance.measured_pairs()
         by_pair[[pair not in measured for pair in combinations(range(len(self.widths)), 2)]] = (
             np.nan
         )

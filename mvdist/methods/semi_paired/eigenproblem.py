@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from mvdist.arrays import Array, reciprocal
+from mvdist.arrays import Array
 from mvdist.linalg.covariance import Covariance
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.linalg.ridge import Setting, leading_signs
 from mvdist.linalg.scaling import Scale, column_factors
-from mvdist.linalg.whitening import RANK_TOLERANCE
+from mvdist.linalg.whitening import pivoted_cholesky
 from mvdist.methods.semi_paired.graph_terms import GraphKey
 from mvdist.methods.semi_paired.links import Ends
 from mvdist.methods.semi_paired.settings import Terms
@@ -112,9 +112,9 @@ def _leading_eigenvectors(
 
 def _whitener(metric: Array) -> Array:
     """Return W with W'BW = I on B's range. A pivoted Cholesky factor costs far less than axes."""
-    factors = reciprocal(np.sqrt(np.diag(metric).clip(min=0)))
-    upper, pivots, rank, _ = lapack.dpstrf(metric * np.outer(factors, factors), RANK_TOLERANCE)
+    upper, order = pivoted_cholesky(metric)
+    rank = len(upper)
     whitener = np.zeros((len(metric), rank))
     if rank:
-        whitener[pivots[:rank] - 1] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
-    return factors[:, None] * whitener
+        whitener[order[:rank]] = lapack.dtrtri(upper[:, :rank])[0]
+    return whitener
