@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from mvdist.arrays import Array
 from mvdist.linalg.ridge import Setting
 from mvdist.linalg.scaling import Scale
 from mvdist.selection.folds import NO_FOLDS, FoldSet
+from mvdist.selection.leads import FAR_AHEAD, error_of_correlation, error_of_lead
 from mvdist.selection.search import best, climb
 from mvdist.selection.validation import RidgeValidation, Settings
 
@@ -95,8 +96,10 @@ def tune_among(
         The held-out correlations that choosing both in this way reaches.
     """
 
+    searches = [RidgeSearch(validation, requests) for validation in validations]
+
     def search(hidden: FoldSet) -> tuple[int, Settings]:
-        choices = [RidgeSearch(validation, requests, hidden).choose() for validation in validations]
+        choices = [on_features.choose_without(hidden) for on_features in searches]
         return best(enumerate(choices), lambda pair: validations[pair[0]].total(pair[1], hidden))
 
     folds, pairs_by_fold = validations[0].folds, {}
@@ -176,6 +179,7 @@ class RidgeSearch:
         self.hidden = hidden
         self.reference = validation.problem(hidden | {validation.folds.visible(hidden)[0]})
         self.tried: set[_Point] = set()
+        self._totals: dict[Settings, float] = {}
 
     def choose(self) -> Settings:
         """Return the best settings: one strength for all views, then adjusted view by view."""
@@ -187,6 +191,19 @@ class RidgeSearch:
             point = climb(point, partial(self._changes_to, view), self.score, margin)
         return self.settings(point)
 
+    def choose_without(self, hidden: FoldSet) -> Settings:
+        """Return the choice of a nested search, from which these folds are hidden too.
+
+        It does not fit the settings that this search found to be far behind its own choice.
+        """
+        if not hidden:
+            return self._leader
+        nested = RidgeSearch(self.validation, self.requests, self.hidden | hidden)
+        lead = self.validation.total(self._leader, nested.hidden)
+        # They keep their distance from the leader, so that a climb can still pass through them.
+        nested._totals = {settings: lead - gap for settings, gap in self._clear_gaps.items()}
+        return nested.choose()
+
     def common_point(self) -> _Point:
         """Return the best point of the grid at which all views have the same strength."""
         options = range(max(len(request.scales) for request in self.requests))
@@ -194,7 +211,32 @@ class RidgeSearch:
 
     def score(self, point: _Point) -> float:
         """Return the sum of the held-out correlations at a point of the grid."""
-        return self.validation.total(self.settings(point), self.hidden)
+        settings = self.settings(point)
+        if settings not in self._totals:
+            self._totals[settings] = self.validation.total(settings, self.hidden)
+        return self._totals[settings]
+
+    @cached_property
+    def _leader(self) -> Settings:
+        return self.choose()
+
+    @cached_property
+    def _clear_gaps(self) -> dict[Settings, float]:
+        """The choice's lead in summed correlation over each tried setting that is far behind."""
+        leader, validation, hidden = self._leader, self.validation, self.hidden
+        folds, count = validation.folds.visible(hidden), validation.n_components
+
+        def by_fold(settings: Settings) -> list[float]:
+            return [validation.on_fold(settings, fold, hidden).sum() for fold in folds]
+
+        gaps, leading = {}, by_fold(leader)
+        n_values = validation.folds.n_scored(hidden) * count
+        for settings, total in self._totals.items():
+            gap, error = self._totals[leader] - total, error_of_correlation(total / count, n_values)
+            # The best of many settings leads by luck too, so the floor is a whole score's error.
+            if gap > FAR_AHEAD * error_of_lead(leading, by_fold(settings), count * error):
+                gaps[settings] = gap
+        return gaps
 
     def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]

@@ -19,13 +19,14 @@ from mvdist.methods.semi_paired.search import PairValidator, plain_pairs_validat
 from mvdist.methods.semi_paired.settings import Terms
 from mvdist.reductions.usable_rows import count_views
 from mvdist.selection.folds import NO_FOLDS, FoldSet
+from mvdist.selection.leads import FAR_AHEAD, error_of_correlation, error_of_lead
 from mvdist.selection.search import TIE, best
 from mvdist.selection.tuning import RidgeSearch
 
 _BASELINE = Terms("RidgeCCA", pairs_only=True)
 _ROUNDS = (1, 2, 4)
-# Leads, in standard errors. What a method needs to displace ridge CCA lies between the first two.
-_LEAST_LEAD, _MOST_LEAD, _FAR_AHEAD = 0.5, 3.0, 4.0
+# The lead that a method needs to displace ridge CCA lies between these, in standard errors.
+_LEAST_LEAD, _MOST_LEAD = 0.5, 3.0
 _FEWEST_LABELLED = 20
 
 
@@ -74,7 +75,8 @@ class MethodSelector:
 
     def __init__(self, validator: PairValidator, accuracy: CrossViewAccuracy | None) -> None:
         self._validator, self._problem, self._accuracy = validator, validator.problem, accuracy
-        self._ridge = plain_pairs_validation(self._problem.moments, validator.n_components)
+        pairs = plain_pairs_validation(self._problem.moments, validator.n_components)
+        self._ridge = RidgeSearch(pairs, self._problem.requests)
         self._candidates = cache(self._tune_methods)
         self._by_fold = cache(self._score_folds)
 
@@ -108,8 +110,7 @@ class MethodSelector:
         }
 
     def _baseline(self, hidden: FoldSet) -> SemiPairedCandidate:
-        search = RidgeSearch(self._ridge, self._problem.requests, hidden)
-        return SemiPairedCandidate(_BASELINE, search.choose())
+        return SemiPairedCandidate(_BASELINE, self._ridge.choose_without(hidden))
 
     def _tune_methods(self, hidden: FoldSet) -> list[SemiPairedCandidate]:
         """Return ridge CCA, each method at its best, and the best of all with rounds of matches."""
@@ -134,7 +135,7 @@ class MethodSelector:
             other.terms
             for other in self._candidates(NO_FOLDS)[1 : len(methods) + 1]
             if self._score(chosen, NO_FOLDS) - self._score(other, NO_FOLDS)
-            <= _FAR_AHEAD * self._error_of_lead(chosen, other, NO_FOLDS)
+            <= FAR_AHEAD * self._error_of_lead(chosen, other, NO_FOLDS)
         ]
 
     def _to_beat(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> float:
@@ -162,14 +163,12 @@ class MethodSelector:
     def _error_of_lead(
         self, first: SemiPairedCandidate, second: SemiPairedCandidate, hidden: FoldSet
     ) -> float:
-        """A few folds can agree by chance, so the standard error of a difference has a floor."""
-        leads = np.subtract(self._by_fold(first, hidden), self._by_fold(second, hidden))
-        error = leads.std(ddof=1) / np.sqrt(len(leads)) if len(leads) > 1 else 0.0
-        return max(error, self._sampling_error(second, hidden) / 2)
+        by_fold = self._by_fold(first, hidden), self._by_fold(second, hidden)
+        return error_of_lead(*by_fold, self._sampling_error(second, hidden) / 2)
 
     def _sampling_error(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> float:
         score, validator = self._score(candidate, hidden), self._validator
         if self._accuracy:
             return float(np.sqrt(score * (1 - score) / self._accuracy.n_rows))
         n_values = validator.folds.n_scored(hidden) * validator.n_components
-        return float((1 - score**2) / np.sqrt(n_values))
+        return error_of_correlation(score, n_values)
