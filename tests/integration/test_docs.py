@@ -1,4 +1,4 @@
-"""The Python examples in the documentation run as they are written."""
+"""The Python examples in the documentation run as written. Tutorials have their own test."""
 
 import re
 import subprocess
@@ -8,7 +8,11 @@ import pytest
 
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    if page.parent.name != "tutorials"
+]
 
 
 def examples(page):
