@@ -4,22 +4,21 @@ A criterion returns each view's directions (whitened width, components) and each
 objective.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from mvdist.arrays import Array, reciprocal
+from mvdist.arrays import Array
 from mvdist.linalg.blas import threads_for
 from mvdist.linalg.decompositions import largest_eigenpairs, svd
+from mvdist.linalg.joint_root import joint_root
 from mvdist.linalg.krylov import top_by_lanczos
 
 # NumPy and SciPy each bring a thread pool whose idle threads spin. On short calls that alternate
 # between the two, that costs more than the threads gain.
 _WORTH_THREADS = 1500
 _WORTH_ITERATING = 1500
-# Less of a variance than this share is rounding.
-_ROUNDING = 1e-10
 
 # The arguments: each whitened view's variances (its covariance is diagonal), the covariances
 # between views i < j, and the number of components.
@@ -55,45 +54,32 @@ def sum_of_covariances(
 def maxvar(
     variances: Sequence[Array], between: Mapping[tuple[int, int], Array], n_components: int
 ) -> tuple[list[Array], Array]:
-    """Find the unit-variance scores that all views predict best, and each view's prediction.
+    """Find the unit-variance scores that all views predict best, and each view's prediction."""
+    eigenvalues, directions = top_of_joint(variances, between, n_components)
+    return [u * np.sqrt(eigenvalues.clip(min=0)) for u in directions], eigenvalues
 
-    Where one view spans the others, as on fewer rows than it has columns, the eigenproblem is of
-    that view's size and not of all the views'.
-    """
+
+def maxvar_for(n_rows: int, widths: Iterable[int]) -> Criterion:
+    """Return `maxvar`, in the form that is quickest for so many rows of views of these widths."""
+    return _maxvar_by_root if n_rows < sum(widths) else maxvar
+
+
+def _maxvar_by_root(
+    variances: Sequence[Array], between: Mapping[tuple[int, int], Array], n_components: int
+) -> tuple[list[Array], Array]:
+    """Return what `maxvar` does, from an eigenproblem no larger than the number of rows."""
     widest = int(np.argmax([len(view_variances) for view_variances in variances]))
-    others = _regressed_on(widest, variances, between)
-    if others is None or n_components > len(variances[widest]):
-        eigenvalues, directions = top_of_joint(variances, between, n_components)
-        return [u * np.sqrt(eigenvalues.clip(min=0)) for u in directions], eigenvalues
-    # The joint matrix is R'R, where R has the widest view's deviations on a diagonal and the
-    # others' slopes beside it. RR' has the same eigenvalues, and the scores as its vectors.
-    gram = np.diag(variances[widest])
-    for slopes in others:
-        gram += slopes @ slopes.T
+    others, width = joint_root(variances, between, widest), len(variances[widest])
+    if others is None:
+        return maxvar(variances, between, n_components)
+    # The joint matrix is R'R. RR' has the same eigenvalues, and the scores as its vectors.
+    side_by_side = np.hstack(others)
+    gram = side_by_side @ side_by_side.T
+    gram[np.diag_indices(width)] += variances[widest]
     eigenvalues, scores = _top_eigenpairs(gram, n_components)
-    directions = [slopes.T @ scores for slopes in others]
-    directions.insert(widest, np.sqrt(variances[widest])[:, None] * scores)
+    directions = [part.T @ scores for part in others]
+    directions.insert(widest, np.sqrt(variances[widest])[:, None] * scores[:width])
     return directions, eigenvalues
-
-
-def _regressed_on(
-    given: int, variances: Sequence[Array], between: Mapping[tuple[int, int], Array]
-) -> list[Array] | None:
-    """Return each other view's slopes (given rank, its rank) on the `given` view, standardised.
-
-    The result is None unless that view explains all of their variance.
-    """
-    inverse_deviations, others = reciprocal(np.sqrt(variances[given]))[:, None], []
-    for view, view_variances in enumerate(variances):
-        if view == given:
-            continue
-        covariances = between[given, view] if given < view else between[view, given].T
-        slopes = inverse_deviations * covariances
-        unexplained = view_variances - np.einsum("ij,ij->j", slopes, slopes)
-        if np.any(np.abs(unexplained) > _ROUNDING * view_variances):
-            return None
-        others.append(slopes)
-    return others
 
 
 def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""MAXVAR within the span of one view gives what the joint eigenproblem does."""
+"""MAXVAR through a root of few rows gives what the joint eigenproblem does."""
 
 from itertools import combinations
 
@@ -26,7 +26,8 @@ def whitened_views(widths, shrinkage, first_column_unit=1):
 
 def solved(views, count):
     between = {(i, j): views[i].T @ views[j] for i, j in combinations(range(len(views)), 2)}
-    return criteria.maxvar([np.sum(view**2, axis=0) for view in views], between, count)
+    maxvar = criteria.maxvar_for(N_ROWS, [view.shape[1] for view in views])
+    return maxvar([np.sum(view**2, axis=0) for view in views], between, count)
 
 
 def assert_matches_svd(views, count, tolerance=1e-9):
@@ -39,17 +40,20 @@ def assert_matches_svd(views, count, tolerance=1e-9):
     assert_allclose(found * signs, right[:count].T, atol=100 * tolerance)
 
 
-@pytest.mark.parametrize("widths", [(40, 30, 25), (5, 40, 8), (3, 6, 30), (30, 30)])
+@pytest.mark.parametrize(
+    "widths",
+    [(40, 30, 25), (5, 40, 8), (3, 6, 30), (30, 30), (18, 17, 16), (4, 7, 6) * 3, (7, 7, 7)],
+)
 @pytest.mark.parametrize("shrinkage", [0.01, 0.9, 1])
-def test_a_view_that_spans_the_rows_spares_the_joint_matrix(monkeypatch, widths, shrinkage):
+def test_few_rows_spare_the_joint_matrix(monkeypatch, widths, shrinkage):
     monkeypatch.delattr(criteria, "top_of_joint")
     assert_matches_svd(whitened_views(widths, shrinkage), 4)
 
 
-@pytest.mark.parametrize("widths", [(18, 18, 18), (4, 5, 6)])
-def test_views_that_span_different_spaces_are_solved_jointly(widths):
+@pytest.mark.parametrize("widths", [(4, 5, 6), (3,) * 6])
+def test_more_rows_than_columns_are_solved_jointly(widths):
     assert_matches_svd(whitened_views(widths, 0.5), 4)
 
 
 def test_a_huge_shared_column_does_not_make_the_others_pass_for_rounding():
-    assert_matches_svd(whitened_views((6, 5, 4), 1, first_column_unit=3e5), 3, tolerance=1e-3)
+    assert_matches_svd(whitened_views((9, 8, 7), 1, first_column_unit=3e5), 3, tolerance=1e-3)

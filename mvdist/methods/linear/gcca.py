@@ -12,7 +12,7 @@ from mvdist.fitting.objective import (
     linear_requests,
 )
 from mvdist.linalg.ascent import SCHEMES
-from mvdist.linalg.criteria import Criterion, maxvar
+from mvdist.linalg.criteria import Criterion, maxvar_for
 from mvdist.methods.linear.stagewise import Stagewise, genvar, minvar
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView, one_of, stopping_rule
@@ -133,12 +133,13 @@ class GCCA(SharedSpace):
         views = list(passes.views)
         links = connection_matrix(None, views)
         ascent = Stagewise(SCHEMES["horst"], links, *stopping_rule(self))
-        criteria = _criteria(ascent)
+        maxvar = maxvar_for(passes.n_rows, passes.widths.values())
+        criteria = _criteria(maxvar, ascent)
         name = one_of(*criteria)("criterion", self.criterion)
         if self.uses_partial_rows(passes) and name != "maxvar":
             raise InputError(f"partial_rows needs criterion='maxvar', got {name!r}")
         requests = linear_requests(views, self.shrinkage, self.scale)
-        trial = _criteria(replace(ascent, trial=True))[name]
+        trial = _criteria(maxvar, replace(ascent, trial=True))[name]
         return Objective.checked(
             requests, criteria[name], self.n_components, self.random_state, self.route, trial
         )
@@ -151,7 +152,7 @@ class GCCA(SharedSpace):
         return can_choose and super().uses_partial_rows(passes)
 
 
-def _criteria(ascent: Stagewise) -> dict[str, Criterion]:
+def _criteria(maxvar: Criterion, ascent: Stagewise) -> dict[str, Criterion]:
     return {
         "maxvar": maxvar,
         "sumcor": ascent,
