@@ -45,8 +45,10 @@ class Regression(NamedTuple):
         The rows of `covariance` need not be those that the slopes came from.
         """
         edge, matrix = sum(covariance.widths[:-1]), covariance.matrix
-        half = self.slopes.T @ (matrix[edge:, :edge] - matrix[edge:, edge:] @ self.slopes / 2)
-        remaining = matrix[:edge, :edge] - half - half.T
+        half = matrix[edge:, :edge] - matrix[edge:, edge:] @ self.slopes / 2
+        # One product gives slopes' half + half' slopes, so that no large matrix is transposed.
+        remaining = np.vstack([self.slopes, half]).T @ np.vstack([half, self.slopes])
+        np.subtract(matrix[:edge, :edge], remaining, out=remaining)
         explained = np.diag(remaining) <= EXPLAINED * np.diag(matrix)[:edge]
         remaining[explained] = 0
         remaining[:, explained] = 0

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
+from scipy import linalg
 
 from mvdist.arrays import Array
 from mvdist.linalg.blas import threads_for
@@ -73,9 +74,10 @@ def _maxvar_by_root(
     if others is None:
         return maxvar(variances, between, n_components)
     # The joint matrix is R'R. RR' has the same eigenvalues, and the scores as its vectors.
-    side_by_side = np.hstack(others)
-    gram = side_by_side @ side_by_side.T
-    gram[np.diag_indices(width)] += variances[widest]
+    gram = np.zeros((len(others[0]),) * 2, order="F")
+    gram[np.diag_indices(width)] = variances[widest]
+    for part in filter(np.size, others):
+        gram = linalg.blas.dsyrk(1, part.T, 1, gram, trans=True, lower=True, overwrite_c=True)
     eigenvalues, scores = _top_eigenpairs(gram, n_components)
     directions = [part.T @ scores for part in others]
     directions.insert(widest, np.sqrt(variances[widest])[:, None] * scores[:width])

@@ -97,7 +97,8 @@ def column_network(table: pd.DataFrame, threshold: float | None, ax: Axes | None
     for link in np.argsort(sizes):
         if sizes[link] >= threshold and sizes[link] > 0:
             strength = (sizes[link] - threshold) / max(sizes.max() - threshold, 0.05)
-            ax.add_patch(_curve(points[[first[link], second[link]]], correlations[link], strength))
+            # `add_patch` would work out each curve's extent, and the limits are set below.
+            ax.add_artist(_curve(points[[first[link], second[link]]], correlations[link], strength))
     colours = view_colours(views)
     ax.scatter(
         points[:, 0], points[:, 1], 38, [colours[view] for view, _ in table.columns], zorder=3, lw=0
@@ -125,5 +126,10 @@ def _curve(ends: Array, correlation: float, strength: float) -> PathPatch:
     )
     colour = _POSITIVE if correlation > 0 else _NEGATIVE
     return PathPatch(
-        path, fill=False, ec=colour, lw=0.5 + 1.5 * strength, alpha=0.3 + 0.5 * strength
+        path,
+        fill=False,
+        ec=colour,
+        lw=0.5 + 1.5 * strength,
+        alpha=0.3 + 0.5 * strength,
+        in_layout=False,
     )
