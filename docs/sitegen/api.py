@@ -12,11 +12,13 @@ _INTRODUCTION = """\
 # API
 
 These are all of mvdist's public names. `import mvdist` gives them, as in `mvdist.RidgeCCA` and
-`mvdist.plots.scores`, and `mvdist.__version__` is the release's number. The last topic's names
-need `from mvdist import extend`.
+`mvdist.plots.scores`, and `mvdist.__version__` is the release's number. The names that start with
+`extend` need `from mvdist import extend`.
 
 Each name links to its docstring, which gives the parameters, the results and, for an estimator, the
-objective and an example. In Python, `help(mvdist.RidgeCCA)` shows the same."""
+objective and an example. In Python, `help(mvdist.RidgeCCA)` shows the same. The methods that
+estimators share, such as `fit` and `save`, are under
+[What every estimator has](#what-every-estimator-has)."""
 
 
 def api_index(link: Callable[[Topic, str], str]) -> str:

@@ -1,6 +1,7 @@
 """docs/reference/commands.md, from what `--help` shows."""
 
 import inspect
+import re
 from collections.abc import Iterator
 
 import click
@@ -50,7 +51,7 @@ def _entry(command: click.Command, parent: click.Context) -> Iterator[str]:
     example, *notes = (command.epilog or "").replace(EPILOG, "").split("\n\n")
 
     yield f"{'###' if parent.parent is None else '####'} {words}"
-    yield inspect.cleandoc(command.help or "")
+    yield _mark_options(inspect.cleandoc(command.help or ""))
     yield _code("text", " ".join([words, *command.collect_usage_pieces(context)]))
     yield _options_table(options, context)
     if reads_files:
@@ -67,8 +68,12 @@ def _entry(command: click.Command, parent: click.Context) -> Iterator[str]:
 def _options_table(parameters: list[click.Parameter], context: click.Context) -> str:
     options = [parameter for parameter in parameters if isinstance(parameter, click.Option)]
     records = filter(None, (option.get_help_record(context) for option in options))
-    rows = [(f"`{usage}`", meaning) for usage, meaning in records]
+    rows = [(f"`{usage}`", _mark_options(meaning)) for usage, meaning in records]
     return table(("Option", "Meaning"), rows) if rows else ""
+
+
+def _mark_options(text: str) -> str:
+    return re.sub(r"--[\w-]+", r"`\g<0>`", text)
 
 
 def _code(language: str, text: str) -> str:

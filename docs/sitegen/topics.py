@@ -20,6 +20,7 @@ class Topic:
         return self.title.lower().replace(",", "").replace(" ", "-")
 
 
+_BASE_CLASSES = ("SharedSpace", "Classifier")
 TOPICS = (
     Topic(
         "Linear CCA",
@@ -47,7 +48,7 @@ TOPICS = (
         "guide/adapters guide/semi-paired",
     ),
     Topic(
-        "Classes and clusters",
+        "Classes and clustering",
         "ClusterCCA CCAClustering MultiviewSpectralClustering",
         "guide/classes",
     ),
@@ -62,6 +63,7 @@ TOPICS = (
         "guide/co-training",
     ),
     Topic("Image networks", "CCANet PCANet RandNet", "guide/images"),
+    Topic("What every estimator has", " ".join(_BASE_CLASSES), "guide/workflows", "mvdist.extend"),
     Topic(
         "Matching and search",
         "match CrossModalHashing export_linear",
@@ -96,7 +98,9 @@ TOPICS = (
         "drop_segment",
         "guide/retraining",
     ),
-    Topic("Clusters and progress", "connect find_cluster_class watch_progress", "guide/clusters"),
+    Topic(
+        "Dask clusters and progress", "connect find_cluster_class watch_progress", "guide/clusters"
+    ),
     Topic(
         "Errors and warnings",
         "MvdistError InputError MemoryBudgetError DamagedDataError ConcurrentWriteError "
@@ -104,5 +108,10 @@ TOPICS = (
         "",
     ),
     Topic("Registering a method", "register storable", "development"),
-    Topic("Building a method", " ".join(mvdist.extend.__all__), "development", "mvdist.extend"),
+    Topic(
+        "Building a method",
+        " ".join(name for name in mvdist.extend.__all__ if name not in _BASE_CLASSES),
+        "development",
+        "mvdist.extend",
+    ),
 )

@@ -79,9 +79,8 @@ class EmbeddingAdapter(SharedSpace):
 
     Notes
     -----
-    Self-learning is mvdist's own reading of the published code of VecMap (Artetxe and
-    others 2018) and mini-vec2vec (Dar 2025), and does not repeat either step by step. The choice
-    among the maps is mvdist's own.
+    Self-learning is mvdist's own method, and reproduces no one paper. It alternates a Procrustes
+    rotation with a soft matching of the unpaired rows, by entropic optimal transport.
 
     Examples
     --------
