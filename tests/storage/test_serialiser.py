@@ -1,8 +1,6 @@
 """Values come back as they went in, under names that outlast their classes' names."""
 
-import json
 import sys
-import zipfile
 from collections import Counter
 from dataclasses import dataclass, make_dataclass, replace
 from typing import NamedTuple
@@ -22,6 +20,7 @@ from mvdist.linalg.moments import Moments
 from mvdist.methods import METHODS
 from mvdist.storage.serialiser import NotStorableError, Packed, unpack
 from tests.support.paths import FORMATS
+from tests.support.releases.stored_records import files_in, stored_fields
 
 
 @storable("tests.pair")
@@ -146,32 +145,12 @@ def test_a_file_cannot_name_a_class_or_a_module_to_import():
     assert set(sys.modules) == before
 
 
-def records_in(tree):
-    """Each stable name in some JSON, with each of its fields."""
-    if isinstance(tree, list):
-        return set().union(*map(records_in, tree))
-    if not isinstance(tree, dict):
-        return set()
-    ((tag, content),) = tree.items()
-    if isinstance(content, dict) and tag not in ("sklearn", "estimator"):
-        return {(tag, field) for field in content} | records_in(list(content.values()))
-    return records_in(content)
-
-
 def test_no_name_or_field_that_a_released_file_holds_has_disappeared():
     files = [(path.name, path.read_bytes()) for path in FORMATS.rglob("*") if path.is_file()]
     for path in FORMATS.glob("*.zip"):
-        with zipfile.ZipFile(path) as archive:
-            files += [(name, archive.read(name)) for name in archive.namelist()]
+        files += files_in(path)
     # 0.2.0 could write this one too, though no stored model has it.
-    released = {("unit_rows", "width")}
-    for name, content in files:
-        if name.endswith("model.json"):
-            model = json.loads(content)
-            released |= records_in([*model["params"].values(), *model["state"].values()])
-        elif name.endswith(".bin"):
-            header = upgrade_header(json.loads(content.partition(b"\n")[0]))
-            released |= records_in(header["value"])
+    released = stored_fields(files) | {("unit_rows", "width")}
     assert len({name for name, _ in released}) >= 30
 
     for name in [*METHODS, "retrain"]:
@@ -179,6 +158,6 @@ def test_no_name_or_field_that_a_released_file_holds_has_disappeared():
     declared = {
         (name, field)
         for name, record_class in records.storable_classes().items()
-        for field in records.layout_of(record_class).fields.values()
+        for field in (None, *records.layout_of(record_class).fields.values())
     }
     assert released - declared == set()

@@ -1,0 +1,1 @@
+"""Write the stored fixtures of a release, and find those of every release for the tests."""
