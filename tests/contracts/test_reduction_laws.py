@@ -50,7 +50,7 @@ from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, ViewKe
 from mvdist.methods.svm.loss_sums import BinaryTask, LossQuery
 from mvdist.methods.svm.losses import SquaredHinge, coupled_hinges
 from mvdist.methods.svm.reductions import FeatureMoments, LowMarginRows, SumLosses
-from mvdist.methods.svm.training_set import ClassSample, LabelledRows
+from mvdist.methods.svm.training_set import ClassSample, FurtherSample, LabelledRows
 from mvdist.metrics.rankings import PartnerRanks
 from mvdist.model.decider import Decider
 from mvdist.model.scores import Scorer
@@ -108,6 +108,7 @@ def landmark_kernel(view, width):
 
 
 USABLE = LabelledRows((1, "x"), ("a", "b"))
+CLASS_SAMPLE = ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0)
 KERNELS = (landmark_kernel("a", 3), landmark_kernel("b", 2))
 WHITENINGS = {number: kernel.whitening() for number, kernel in enumerate(KERNELS)}
 ALONE, JOINT = (Inputs((0,), "a"), Inputs((1,), "b")), Inputs((0, 1))
@@ -185,9 +186,11 @@ REDUCTIONS = {
     "partner ranks": PartnerRanks("a", np.tanh, POINTS, np.linspace(-1, 1, 12)),
     "mapped sample": After(RowSample(WIDTHS, size=7, seed=3), partial(mapped, maps=SQUARE)),
     "landmark sample": LandmarkSample(11, 5, UsableRows(1, None), 3),
-    "class sample": ClassSample(USABLE, np.array([[0.5, 0.2], [0.3, 1]]), 3, 0),
+    "class sample": CLASS_SAMPLE,
+    "further sample": FurtherSample(USABLE, np.full((2, 2), 0.8), 3, 0, CLASS_SAMPLE),
     "low margins": LowMarginRows(USABLE, KERNELS, ((COUPLED, LINE[0]),), 2.0, 7, 0),
     "svm losses": SumLosses(USABLE, KERNELS, np.array([1.0, 2]), QUERIES),
+    "svm losses of a part": SumLosses(USABLE, KERNELS, np.ones(2), QUERIES, CLASS_SAMPLE),
     "kernel class moments": FeatureMoments(USABLE, KERNEL_SET, (JOINT, *ALONE)),
     "column sums": ColumnSums(WIDTHS),
     "stretch sums": StretchSums(Stretches(Clock(0, 1), 9, 2, 1, 50), WIDTHS),

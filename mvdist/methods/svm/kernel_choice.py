@@ -1,4 +1,4 @@
-"""Choose a classifier's kernels: their scaling, gamma and landmarks, on the labelled sample."""
+"""Choose a classifier's kernels: their scaling, gamma and landmarks, judged on the sample."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +15,7 @@ from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.kernel_search import CLEAR_GAIN, ROWS_PER_LANDMARK, search_kernels
 from mvdist.fitting.shared_columns import can_share, shared_weights
 from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, ViewKernel
+from mvdist.methods.svm.learnt_landmarks import with_learnt_landmarks
 from mvdist.methods.svm.training_set import TrainingSet
 from mvdist.selection.search import climb
 
@@ -54,14 +55,41 @@ def _choose(
         for view in requests
     }
     joint = Inputs(tuple(range(len(kernels))))
+    fits_gamma = [request.finds_gamma for _, request in in_order]
     if product and len(kernels) > 1:
         joint, factors = Inputs((len(kernels),)), [kernel.factors[0] for kernel in kernels]
         kernel, rows = _product(training, factors, [request for _, request in in_order])
         kernels.append(kernel)
         landmark_rows.append(rows)
+        fits_gamma.append(all(fits_gamma))
+    drawn = zip(kernels, landmark_rows, fits_gamma, strict=True)
+    learnt = [_learnt_if_better(training, *arguments, whiten) for arguments in drawn]
+    if any(learnt):
+        kernels = [better or kernel for better, kernel in zip(learnt, kernels, strict=True)]
+        # A landmark can have moved to any one of these rows.
+        landmark_rows.append(training.further_sample)
     whitenings = {index: kernel.whitening() for index, kernel in enumerate(kernels) if whiten}
     kernel_set = KernelSet(tuple(kernels), whitenings, by_view, joint, tuple(scales))
     return kernel_set, concatenate(landmark_rows)
+
+
+def _learnt_if_better(
+    training: TrainingSet,
+    kernel: LandmarkKernel,
+    landmark_rows: Block,
+    fits_gamma: bool,
+    whiten: bool,
+) -> LandmarkKernel | None:
+    """Return the kernel with learnt landmarks, if those do better on the sample."""
+    learnt = with_learnt_landmarks(training, kernel, landmark_rows, fits_gamma)
+    if learnt is None:
+        return None
+    views = [factor.view for factor in kernel.factors]
+    rows = training.sampled_with(views)
+    rows = rows.take(slice(max(_TRIAL_ROWS, ROWS_PER_LANDMARK * kernel.width)))
+    view = views[0] if len(set(views)) == 1 else None
+    before, after = (_quality(training, one, whiten, rows, view) for one in (kernel, learnt))
+    return learnt if after > before + CLEAR_GAIN else None
 
 
 def _column_weights(

@@ -21,7 +21,7 @@ from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.leave_out import CALIBRATION_ROWS
 from mvdist.methods.svm.machine import KernelMachine, LinearFunction
 from mvdist.methods.svm.reductions import FeatureMoments
-from mvdist.methods.svm.trainer import SampleFeatures
+from mvdist.methods.svm.sample_features import SampleFeatures
 from mvdist.model.calibration import Calibration
 from mvdist.model.decider import Decider
 from mvdist.model.parameters import PerView, positive_or_auto
@@ -39,7 +39,7 @@ class KernelLDA(KernelClassifier):
     fit an absent view has its mean features. Each view gets a discriminant of its own too, and
     those decide the rows that lack a view. Its decision values are the log posteriors of Gaussian
     classes, and its probabilities are those after calibration on held-out rows. It takes three
-    passes, and holds (all landmarks)² numbers.
+    passes, or four if it moves its landmarks, and holds (all landmarks)² numbers.
 
     The kernel's parameters take one value, or a list or dict by view. "auto" is chosen on held-out
     rows.
@@ -49,7 +49,8 @@ class KernelLDA(KernelClassifier):
     ridge : float or "auto", default="auto"
         Added to the variances of the features, whose kernels have a mean diagonal of 1.
     n_landmarks : int, default=300
-        The most landmarks that a kernel has. Time and memory grow with the square.
+        The most landmarks that a kernel has. Time and memory grow with the square. They are sampled
+        rows, which for an RBF kernel move to better places if there are many more rows.
     kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear", "precomputed"}, default="rbf"
         The kernel, as scikit-learn defines it. With "precomputed" the view is the kernel itself, in
         memory: (rows, rows) to fit, and (new rows, training rows) afterwards.

@@ -75,7 +75,7 @@ class MKL(KernelClassifier):
 
     In that fit an absent view has its mean kernel values. An SVM on each view's own kernels is
     fitted too, and those decide the rows that lack a view. All the classes share the weights η. It
-    takes 3 passes up to 10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all
+    takes 3 passes up to 10,000 rows, and usually 8 to 20 beyond. Each holds a Hessian of (all
     landmarks)² numbers for each class. EasyMKL and SimpleMKL take the passes of more SVMs, and the
     other rules that learn η take one more.
 
@@ -112,7 +112,8 @@ class MKL(KernelClassifier):
     easymkl_lambda : float, default=0.1
         Between 0, where the classes' nearest points count, and 1, where their means do.
     n_landmarks : int, default=300
-        The most landmarks that a kernel has. Time and memory grow with the square.
+        The most landmarks that a kernel has. Time and memory grow with the square. They are sampled
+        rows, which for an RBF kernel move to better places if there are many more rows.
     scale : {"auto", True, False, "range", "odd", "shared"}, default="auto"
         True standardises the columns, "range" divides them by their range, "shared" then weights
         them by how well the classes and the other views predict them, "odd" rescales only those in

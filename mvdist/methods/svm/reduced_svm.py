@@ -18,7 +18,7 @@ class ReducedSVM(KernelClassifier):
     With f = Σ k(x, L) v + b over the views, it minimises ‖v‖² + b² + C Σ max(0, 1 - y f)², halved.
     In that fit an absent view has its mean kernel values. The same passes fit an SVM to each view
     alone, and those decide the rows that lack a view. It takes 3 passes up to 10,000 rows, and
-    usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for each class.
+    usually 8 to 20 beyond. Each holds a Hessian of (all landmarks)² numbers for each class.
 
     The kernel's parameters take one value, or a list or dict by view. "auto" is chosen on held-out
     rows.
@@ -28,7 +28,8 @@ class ReducedSVM(KernelClassifier):
     C : float or "auto", default="auto"
         The cost of a row's squared slack.
     n_landmarks : int, default=300
-        The most landmarks that a kernel has. Time and memory grow with the square.
+        The most landmarks that a kernel has. Time and memory grow with the square. They are sampled
+        rows, which for an RBF kernel move to better places if there are many more rows.
     kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear", "precomputed"}, default="rbf"
         The kernel, as scikit-learn defines it. With "precomputed" the view is the kernel itself, in
         memory: (rows, rows) to fit, and (new rows, training rows) afterwards.

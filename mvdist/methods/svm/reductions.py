@@ -12,7 +12,7 @@ from mvdist.data.block import Block
 from mvdist.linalg.moments import Moments
 from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, slice_rows
 from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums, sum_losses
-from mvdist.methods.svm.training_set import LabelledRows
+from mvdist.methods.svm.training_set import ClassSample, LabelledRows
 from mvdist.records import storable
 from mvdist.reductions.classes import ClassMoments
 from mvdist.reductions.samples import Purpose, Sampler
@@ -20,12 +20,16 @@ from mvdist.reductions.samples import Purpose, Sampler
 
 @dataclass(frozen=True)
 class SumLosses:
-    """The answer to each query. A slice's kernel values are computed once for them all."""
+    """The answer to each query. A slice's kernel values are computed once for them all.
+
+    With a `part`, only the rows that it draws are used, weighted so that they stand for all.
+    """
 
     usable: LabelledRows
     kernels: tuple[LandmarkKernel, ...]
     class_weights: Array
     queries: tuple[LossQuery, ...]
+    part: ClassSample | None = None
 
     @property
     def summary_bytes(self) -> int:
@@ -36,6 +40,7 @@ class SumLosses:
         return 2 * self.summary_bytes + _scratch_bytes(self.kernels)
 
     def summarise(self, block: Block) -> tuple[LossSums, ...]:
+        block = block.take(self.part.draws(block)) if self.part else block
         slices = self.usable.slices(block, slice_rows(self.kernels))
         return reduce(self.merge, (self._of_slice(rows, codes) for rows, codes in slices))
 
@@ -44,7 +49,8 @@ class SumLosses:
 
     def _of_slice(self, block: Block, codes: Codes) -> tuple[LossSums, ...]:
         columns = [kernel(block) for kernel in self.kernels]
-        rows = FeatureRows(columns, block.present, codes, self.class_weights[codes])
+        weights = self.class_weights[codes] / (self.part.chances(block) if self.part else 1)
+        rows = FeatureRows(columns, block.present, codes, weights)
         return tuple(sum_losses(query, rows) for query in self.queries)
 
 

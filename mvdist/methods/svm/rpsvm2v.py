@@ -13,7 +13,7 @@ class RPSVM2V(CoupledSVM):
 
     and a plain hinge for each row with one view. With more views, each pair that a row has is tied
     in this way. A row is decided by the mean of its views' functions. It takes 3 passes up to
-    10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for
+    10,000 rows, and usually 8 to 20 beyond. Each holds a Hessian of (all landmarks)² numbers for
     each class.
 
     `C`, `ridge` and the kernel's parameters take one value, or a list or dict by view. "auto" is
@@ -30,7 +30,8 @@ class RPSVM2V(CoupledSVM):
     ridge : float or "auto", default="auto"
         The weight of a view's norm. "auto" is 1 if C is given.
     n_landmarks : int, default=300
-        The most landmarks that a kernel has. Time and memory grow with the square.
+        The most landmarks that a kernel has. Time and memory grow with the square. They are sampled
+        rows, which for an RBF kernel move to better places if there are many more rows.
     kernel : {"rbf", "laplacian", "polynomial", "cosine", "linear", "precomputed"}, default="rbf"
         The kernel, as scikit-learn defines it. With "precomputed" the view is the kernel itself, in
         memory: (rows, rows) to fit, and (new rows, training rows) afterwards.

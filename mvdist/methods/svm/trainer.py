@@ -1,15 +1,15 @@
-"""Train SVMs: first on the sample, so that few passes over all the rows remain."""
+"""Train SVMs: first on the sample and on parts of the rows, so that few full passes remain."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 
 from mvdist.arrays import Array, Codes
-from mvdist.data.block import Block
 from mvdist.methods.svm.kernels import Inputs, KernelSet
 from mvdist.methods.svm.leave_out import LeaveOut, calibration_rows
 from mvdist.methods.svm.loss_sums import BinaryTask, FeatureRows, LossQuery, LossSums
@@ -25,7 +25,8 @@ from mvdist.methods.svm.newton import (
 )
 from mvdist.methods.svm.reductions import LowMarginRows, SumLosses
 from mvdist.methods.svm.row_space import row_space_starts
-from mvdist.methods.svm.training_set import TrainingSet
+from mvdist.methods.svm.sample_features import SampleFeatures
+from mvdist.methods.svm.training_set import ClassSample, TrainingSet
 
 # The automatic C is this, divided by the ridge that suits least squares.
 COST_FACTOR = 3.0
@@ -33,6 +34,8 @@ COST_FACTOR = 3.0
 _ROUGH_TOLERANCE = 1e-2
 # Rows that the sample lacked lie further from the kinks than the sampled ones.
 _FIRST_SMOOTHING = 0.1
+# Each part of the rows is this many times the last, so together they cost less than a full pass.
+_GROWTH = 8
 _HESSIAN_BYTES = 2**27
 # A row with this margin is unlikely to come to cost anything.
 _SAFE_MARGIN = 2.0
@@ -46,44 +49,6 @@ class FittedSVMs(NamedTuple):
 
     functions: dict[Inputs, LinearFunction]
     held_out: Values
-
-
-class SampleFeatures:
-    """The features of the sampled rows, which are computed when they are first needed."""
-
-    def __init__(self, training: TrainingSet, kernel_set: KernelSet) -> None:
-        self.training, self.kernel_set = training, kernel_set
-
-    @cached_property
-    def rows(self) -> FeatureRows:
-        """The sample's features, with weights that undo its surplus of rare classes and views."""
-        return self._features(self.training.sample, self.stands_for / self.stands_for.mean())
-
-    @cached_property
-    def variances(self) -> Array:
-        """For each kernel, the sum of the variances of its features."""
-        return np.array([features.var(axis=0).sum() for features in self.rows.features])
-
-    def best_ridge(self, inputs: Inputs, kernel_weights: Array | None = None) -> float:
-        """Return the ridge that cross-validation finds for least squares on these inputs."""
-        sample = self.training.sample
-        used = np.ones(len(sample), bool) if inputs.view is None else sample.present[inputs.view]
-        roots = np.ones(len(inputs.kernels)) if kernel_weights is None else np.sqrt(kernel_weights)
-        weighted = zip(inputs.kernels, roots, strict=True)
-        features = np.hstack(
-            [self.rows.features[index][used] * root for index, root in weighted if root]
-        )
-        return self.training.best_ridge(features, sample.take(used), inputs.view).ridge
-
-    @cached_property
-    def stands_for(self) -> Array:
-        """How many training rows each sampled row represents."""
-        return 1 / self.training.sampler.chances(self.training.sample)
-
-    def _features(self, block: Block, weights: Array | float) -> FeatureRows:
-        codes = self.training.usable.codes(block)
-        weights = weights * self.training.class_weights[codes]
-        return FeatureRows(self.kernel_set.features(block), block.present, codes, weights)
 
 
 class Trainer(SampleFeatures):
@@ -123,8 +88,9 @@ class Trainer(SampleFeatures):
         ]
 
     def solve(self, problems: Sequence[NewtonProblem]) -> list[NewtonSolution]:
-        """Solve on the sample, and from there on all the rows."""
-        return self.on_all_rows(problems, self.starts_from(self.on_sample(problems)))
+        """Solve on the sample, from there on ever larger parts of the rows, and last on all."""
+        starts = self.starts_from(self.on_sample(problems))
+        return self.on_all_rows(problems, self._improved_on_parts(problems, starts))
 
     def on_sample(
         self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart] | None = None
@@ -143,16 +109,8 @@ class Trainer(SampleFeatures):
     def on_all_rows(
         self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
     ) -> list[NewtonSolution]:
-        """Solve by passes, each of which serves as many problems as have room for Hessians."""
-        starts = self._improved_on_low_margins(problems, starts)
-        solvers = [
-            newton(problem, start, self.tol, self.max_iter, save_passes=True)
-            for problem, start in zip(problems, starts, strict=True)
-        ]
-        widest = max(problem.task.n_weights(self._n_landmarks) for problem in problems)
-        count = max(1, _HESSIAN_BYTES // (8 * widest**2))
-        batches = (solvers[first : first + count] for first in range(0, len(solvers), count))
-        return [solution for batch in batches for solution in solve_together(batch, self._pass)]
+        """Solve on all the rows, from these starts."""
+        return self._by_passes(problems, self._improved_on_low_margins(problems, starts), self.tol)
 
     def fitted(self, solutions: Sequence[NewtonSolution]) -> FittedSVMs:
         """Collect solutions that come in runs, each with one for each class against the rest."""
@@ -196,6 +154,48 @@ class Trainer(SampleFeatures):
         runs = groupby(problems, lambda problem: (problem.task.functions, problem.ridge.tobytes()))
         stopping = self.sample_tol, self.max_iter
         return [s for _, run in runs for s in row_space_starts(self.rows, list(run), *stopping)]
+
+    def _by_passes(
+        self,
+        problems: Sequence[NewtonProblem],
+        starts: Sequence[NewtonStart],
+        tol: float,
+        part: ClassSample | None = None,
+    ) -> list[NewtonSolution]:
+        """Solve by passes, each of which serves as many problems as have room for Hessians."""
+        solvers = [
+            newton(problem, start, tol, self.max_iter, save_passes=True)
+            for problem, start in zip(problems, starts, strict=True)
+        ]
+        widest = max(problem.task.n_weights(self._n_landmarks) for problem in problems)
+        count, ask = max(1, _HESSIAN_BYTES // (8 * widest**2)), partial(self._pass, part)
+        batches = (solvers[first : first + count] for first in range(0, len(solvers), count))
+        return [solution for batch in batches for solution in solve_together(batch, ask)]
+
+    def _improved_on_parts(
+        self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
+    ) -> list[NewtonStart]:
+        """Return the starts, with better ones for the SVMs whose classes overlap.
+
+        The first Newton steps are the dearest, as most rows are near a kink while the smoothing is
+        wide. A part of the rows shows those steps about as well as all of them do.
+        """
+        training, improved = self.training, list(starts)
+        apart = self._hardly_overlapping(problems, starts)
+        overlapping = [index for index in range(len(problems)) if index not in apart]
+        n_parts = int(log(training.n_rows / (2 * training.max_rows), _GROWTH)) if overlapping else 0
+        for size in (training.n_rows // _GROWTH**power for power in range(n_parts, 0, -1)):
+            # A solution's distance from that of all the rows falls with the root of its rows.
+            sample_share = training.max_rows / size
+            solutions = self._by_passes(
+                [problems[index] for index in overlapping],
+                [improved[index] for index in overlapping],
+                max(self.tol, _ROUGH_TOLERANCE * sample_share),
+                replace(training.sampler, rates=training.rates(size)),
+            )
+            for index, found in zip(overlapping, solutions, strict=True):
+                improved[index] = NewtonStart(found.weights, _FIRST_SMOOTHING * sample_share**0.5)
+        return improved
 
     def _improved_on_low_margins(
         self, problems: Sequence[NewtonProblem], starts: Sequence[NewtonStart]
@@ -248,7 +248,7 @@ class Trainer(SampleFeatures):
         n_inside = np.logical_or.accumulate(inside[order]) @ self.stands_for
         return order[n_inside <= 2 * self.training.max_rows].tolist()
 
-    def _pass(self, queries: list[LossQuery]) -> list[LossSums]:
+    def _pass(self, part: ClassSample | None, queries: list[LossQuery]) -> list[LossSums]:
         converted = tuple(
             replace(
                 query,
@@ -258,7 +258,7 @@ class Trainer(SampleFeatures):
             for query in queries
         )
         training, kernels = self.training, self.kernel_set.kernels
-        reduction = SumLosses(training.usable, kernels, training.class_weights, converted)
+        reduction = SumLosses(training.usable, kernels, training.class_weights, converted, part)
         return list(map(self._for_features, queries, training.run(reduction, "Fitting margins")))
 
     def _for_values(self, task: BinaryTask, weights: Array) -> Array:

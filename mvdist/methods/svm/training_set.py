@@ -26,6 +26,7 @@ from mvdist.reductions.samples import Purpose, Sampler, TopRows, is_drawn
 SAMPLE_ROWS = 10_000
 _MOST_CLASSES = 1000
 _SAMPLE_BYTES = 2**27
+_FURTHER_ROWS, _FURTHER_BYTES = 250_000, 2**28
 # However rare a class is, it gets this much of an equal share of the sample and the landmarks.
 _LEAST_SHARE = 0.25
 
@@ -70,12 +71,25 @@ class ClassSample(Sampler):
         present = np.column_stack([block.present[view] for view in self.usable.views])
         return (self.rates[codes] * present).max(axis=1) * (codes >= 0)
 
+    def draws(self, block: Block) -> Mask:
+        """Return which rows are drawn."""
+        return is_drawn(block.ids, self.chances(block), self.seed, self.purpose)
+
     def classify(self, block: Block) -> tuple[Codes, float]:
-        drawn = is_drawn(block.ids, self.chances(block), self.seed, self.purpose)
-        return np.where(drawn, 0, -1), 0.0
+        return np.where(self.draws(block), 0, -1), 0.0
 
     def quota(self, groups: Codes) -> float:
         return np.inf
+
+
+@dataclass(frozen=True)
+class FurtherSample(ClassSample):
+    """A `ClassSample` without the rows of a `smaller` one that has the same seed."""
+
+    smaller: ClassSample
+
+    def draws(self, block: Block) -> Mask:
+        return super().draws(block) & ~self.smaller.draws(block)
 
 
 class TrainingSet:
@@ -134,11 +148,15 @@ class TrainingSet:
     @cached_property
     def sampler(self) -> ClassSample:
         """Draws about `max_rows` rows, with more than their share of rare classes and views."""
-        view_shares = np.maximum(self.counts.sum(axis=0) / self.n_rows, 1 / len(self.views))
-        quotas = self.max_rows * view_shares * _class_shares(self.counts)
-        rates = np.minimum(1, quotas * reciprocal(self.counts) + 1e-12)
+        rates = self.rates(self.max_rows)
         n_rows = min(int(np.sum(rates * self.counts)), 2 * self.max_rows, self.n_rows)
         return ClassSample(self.usable, rates, self.seed, n_rows * self.row_bytes)
+
+    def rates(self, size: int) -> Array:
+        """Return the chances (classes, views) with which to draw about `size` rows."""
+        view_shares = np.maximum(self.counts.sum(axis=0) / self.n_rows, 1 / len(self.views))
+        quotas = size * view_shares * _class_shares(self.counts)
+        return np.minimum(1, quotas * reciprocal(self.counts) + 1e-12)
 
     @property
     def sample_is_whole(self) -> bool:
@@ -151,6 +169,16 @@ class TrainingSet:
         require_local_memory(4 * self.sampler.summary_bytes)
         rows = self.run(self.sampler, "Sampling").rows
         return for_kernels(rows, self.passes.views).with_digests()
+
+    @cached_property
+    def further_sample(self) -> Block:
+        """More rows, drawn like the sample's from those that it left, in a pass of their own."""
+        size = min(_FURTHER_ROWS, _FURTHER_BYTES // self.row_bytes)
+        n_bytes = min(size, self.n_rows - len(self.sample)) * self.row_bytes
+        require_local_memory(4 * n_bytes)
+        rates = self.rates(self.max_rows + size)
+        sampler = FurtherSample(self.usable, rates, self.seed, n_bytes, self.sampler)
+        return for_kernels(self.run(sampler, "Sampling further rows").rows, self.passes.views)
 
     def sample_beyond_labels(self, size: int, with_labelled: bool) -> Block:
         """Draw up to `size` unlabelled rows uniformly, or rows of both kinds, in one pass."""
