@@ -25,12 +25,12 @@ TOPICS = (
     Topic(
         "Linear CCA",
         "CCA RidgeCCA GCCA RGCCA",
-        "guide/methods guide/many-views guide/components",
+        "guide/cca guide/many-views guide/components",
     ),
     Topic(
         "Kernel, tensor and local CCA",
         "KernelCCA TensorCCA LocalityPreservingCCA",
-        "guide/methods guide/tensor-and-local",
+        "guide/kernel-cca guide/tensor-and-local",
     ),
     Topic(
         "Selecting columns and predicting outcomes",
@@ -63,7 +63,7 @@ TOPICS = (
         "guide/co-training",
     ),
     Topic("Image networks", "CCANet PCANet RandNet", "guide/images"),
-    Topic("What every estimator has", " ".join(_BASE_CLASSES), "guide/workflows", "mvdist.extend"),
+    Topic("What every estimator has", " ".join(_BASE_CLASSES), "guide/methods", "mvdist.extend"),
     Topic(
         "Matching and search",
         "match CrossModalHashing export_linear",
