@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _CLUSTER_FACTS = ("graph", "cluster_shares", "outliers")
 _ADAPTER_FACTS = ("cv_recall", "n_held_out", "n_gallery", "agreement")
+# A fit to embeddings keeps hundreds of components, which would push all else off the screen.
+_MOST_COMPONENTS_LISTED = 30
 
 
 def corpus_facts(corpus: "StoredCorpus") -> dict[str, Any]:
@@ -195,7 +197,11 @@ def _correlation_table(facts: dict[str, Any]) -> list[str]:
     has_several = len(facts["pair_correlations"]) > facts["n_components"]
     held_out = facts["held_out_correlations"]
     rows: list[list[Any]] = [["component", *["views"] * has_several, "training", "held-out"]]
+    n_components = len(facts["correlations"])
+    skipped = range(11, n_components) if n_components > _MOST_COMPONENTS_LISTED else ()
     for number, training in enumerate(facts["correlations"], 1):
+        if number in skipped:
+            continue
         of_component = [pair for pair in pairs if pair["component"] == number and has_several]
         views = set(facts["component_views"][number - 1])
         sharing = [pair for pair in of_component if {pair["first"], pair["second"]} <= views]
@@ -205,7 +211,10 @@ def _correlation_table(facts: dict[str, Any]) -> list[str]:
         if len(views) > 1 and sharing == of_component:
             figures = _rounded(training), _rounded(held_out[number - 1] if held_out else None)
             rows.append([number, *["mean"] * has_several, *figures])
-    return table(rows)
+    lines = table(rows)
+    if skipped:
+        lines.append(f"  Components {skipped[0]} to {skipped[-1]} are not listed; --json has all.")
+    return lines
 
 
 def _paragraph(text: str) -> list[str]:
