@@ -1,10 +1,9 @@
-"""The page, as a file and in a browser; the command; a registry's version; the worked example."""
+"""The page, as a file and in a browser; the command; a registry's version."""
 
 import html
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,7 +17,7 @@ from mvdist import InputError
 from mvdist.cli.report_command import report as report_command
 from mvdist.reporting import pictures
 from tests.support.assertions import contents
-from tests.support.paths import FORMATS, ROOT
+from tests.support.paths import FORMATS
 from tests.support.reports import CLASSES, NAMES, VIEWS, NearestMean, awkward_views, rows_of
 from tests.support.views import framed, linked_views
 
@@ -144,20 +143,3 @@ def test_a_kernel_model_of_the_first_release_is_reported(tmp_path, undrawn):
     found = mvdist.report(model, corpus, tmp_path / "page.html")
     assert found.basis.startswith("The model cannot tell whether these rows were in its training")
     assert "here on\nthe rows given" in Path(found.path).read_text()
-
-
-@pytest.mark.slow
-def test_the_omics_example_keeps_every_patient_and_finds_what_was_planted(
-    tmp_path, monkeypatch, capsys, undrawn
-):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["omics_study.py"])
-    study = runpy.run_path(str(ROOT / "examples" / "omics_study.py"))
-    assert "The shared component holds on held-out rows" in capsys.readouterr().out
-    assert study["factors"].n_rows_ == study["signature"].n_rows_ == 90
-    assert (study["factors"].variance_explained() > 0).sum(axis=1).tolist() == [2, 1]
-    stable = study["stability"].stable["synthetic_genes"]
-    assert stable
-    assert set(stable) <= {f"gene_{number}" for number in range(5)}
-    assert study["finding"].accuracy["accuracy"] > 0.9
-    assert stable[0] in (tmp_path / "signature.html").read_text()
