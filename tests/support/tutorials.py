@@ -93,6 +93,9 @@ def _shell(folder):
     # The developer's own Prefect server must not get the tutorial's runs.
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     env["PREFECT_HOME"] = str(folder / ".prefect")
+    # Idle Dask processes watch and profile themselves, which adds up on a busy machine.
+    env["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "1s"
+    env["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     log = folder / ".output"
