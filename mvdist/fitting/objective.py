@@ -39,7 +39,8 @@ class Objective:
     pairs : the pairs of views that the criterion links, if it does not link all
     most_components : if held-out rows choose the number of components, the most there may be
     holds_out : whether rows are held out even without `validate`, to choose how to predict
-    nests : whether a search on few rows is nested, which changes only the held-out correlations
+    is_judged_elsewhere : whether only the model's scores will be read. Its search is then not
+        nested, as that changes only its held-out correlations
     """
 
     requests: Mapping[str, RidgeRequest]
@@ -52,7 +53,7 @@ class Objective:
     pairs: ViewPairs = None
     most_components: int | None = None
     holds_out: bool = False
-    nests: bool = True
+    is_judged_elsewhere: bool = False
 
     @classmethod
     def checked(
@@ -78,18 +79,18 @@ class Objective:
         )
 
     def for_prediction(self, passes: PassRunner, widths: Iterable[int]) -> "Objective":
-        """Return it with `holds_out` and `nests` as a model of these rows will need them.
+        """Return it with `holds_out` and `is_judged_elsewhere` as a model of these rows needs.
 
         Rows are held out if predicting a view from features of such `widths` may need a ridge.
         """
         sizes, rows = list(widths), passes.corpus
         predicts = not (isinstance(rows, RowsInMemory) and rows.for_scores)
-        nests = not (isinstance(rows, RowsInMemory) and rows.is_judged_elsewhere)
+        is_judged = isinstance(rows, RowsInMemory) and rows.is_judged_elsewhere
         wanted = self.validate or not passes.source.keeps_rows
         wanted = wanted or (predicts and needs_ridge(passes.n_rows, sizes))
         # Remembered, because giving up the folds would make a retrain read every row again.
         before = passes.remember("holds_out", sizes, lambda _: (wanted, None))
-        return replace(self, holds_out=wanted or before, nests=nests)
+        return replace(self, holds_out=wanted or before, is_judged_elsewhere=is_judged)
 
     @property
     def fold_seed(self) -> int | None:
@@ -107,7 +108,7 @@ class Objective:
         validation = moments.validation(
             self.trial or self.criterion, self.n_components, enough, self.pairs
         )
-        if not self.nests:
+        if self.is_judged_elsewhere:
             validation.folds = _UnnestedFolds(**vars(validation.folds))
         return validation
 
