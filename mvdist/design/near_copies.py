@@ -1,4 +1,4 @@
-"""Rows that are copies up to rounding or technical replicates, and so count as groups."""
+"""Rows that are copies up to rounding, in some views, or as replicates, and so count as groups."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from mvdist.data.block import Block, FoldHashing
 from mvdist.design.by_id import ById
 from mvdist.design.close_rows import close_sets
 from mvdist.design.columns import some_columns, standardised
+from mvdist.design.partial_copies import with_partial_copies
 from mvdist.design.repeated_study import rows_in_a_round
 from mvdist.design.units import joined_units
 from mvdist.records import storable
@@ -62,29 +63,19 @@ def find_near_copies(rows: Block, views: Sequence[str], known: Array | None) -> 
     Parameters
     ----------
     rows : Block
-        Rows that have every view, in their order.
+        The rows in their order. Those that lack a view are only compared exactly.
     views : list of str
         The views in all of which copies are close.
-    known : array (rows, rank), optional
+    known : array (complete rows, rank), optional
         An orthonormal basis of the confounds, whose part does not count in a distance.
     """
-    count = max(COMPARED_COLUMNS, _COMPARED_CELLS // len(rows))
-    columns = [standardised(some_columns(rows.values[view], count), known) for view in views]
-    columns = [values for values in columns if values.size]
-    if len(columns) < 2:
+    is_complete, sets = rows.is_complete(), np.arange(len(rows))
+    if (close := _close_in_every_view(rows.take(is_complete), views, known)) is not None:
+        sets[is_complete] = len(rows) + close
+    sets = with_partial_copies(sets, rows, views)
+    if len(np.unique(sets)) == len(rows):
         return None
-    # Exact copies already share a fold, and are compared once. So are the rounds of a study.
-    sets = kinds = np.unique(rows.content_keys(views), return_inverse=True)[1]
-    if length := rows_in_a_round(columns):
-        sets = joined_units(kinds, np.arange(len(rows)) % length)
-    width = sum(rows.values[view].shape[1] for view in views)
-    firsts = np.unique(sets, return_index=True)[1]
-    # Half the memory, and far more digits than tell a copy from another row.
-    columns = [values[firsts].astype(np.float32) for values in columns]
-    if (close := close_sets(columns, width)) is not None:
-        sets = close[sets]
-    elif not length:
-        return None
+    kinds = rows.content_keys(views)
     has_copy = pd.Series(kinds).groupby(sets).transform("nunique").to_numpy() > 1
     if rows.labels is not None and _are_classes(sets[has_copy], rows.labels[has_copy]):
         return None
@@ -99,6 +90,28 @@ def find_near_copies(rows: Block, views: Sequence[str], known: Array | None) -> 
     counted = sets[is_new & has_copy]
     table = ById.of(rows.ids[is_new], numbers)
     return NearCopies(len(counted), len(np.unique(counted)), table, names, len(rows))
+
+
+def _close_in_every_view(rows: Block, views: Sequence[str], known: Array | None) -> Codes | None:
+    """Number complete rows so that near copies share a number, or return None if there are none."""
+    if len(rows) < 2:
+        return None
+    count = max(COMPARED_COLUMNS, _COMPARED_CELLS // len(rows))
+    columns = [standardised(some_columns(rows.values[view], count), known) for view in views]
+    columns = [values for values in columns if values.size]
+    if len(columns) < 2:
+        return None
+    # Exact copies already share a fold, and are compared once. So are the rounds of a study.
+    sets = np.unique(rows.content_keys(views), return_inverse=True)[1]
+    if length := rows_in_a_round(columns):
+        sets = joined_units(sets, np.arange(len(rows)) % length)
+    width = sum(rows.values[view].shape[1] for view in views)
+    firsts = np.unique(sets, return_index=True)[1]
+    # Half the memory, and far more digits than tell a copy from another row.
+    columns = [values[firsts].astype(np.float32) for values in columns]
+    if (close := close_sets(columns, width)) is not None:
+        return close[sets]
+    return sets if length else None
 
 
 def _are_classes(sets: Codes, labels: NDArray[np.object_]) -> bool:

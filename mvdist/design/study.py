@@ -30,7 +30,7 @@ class StudyDesign:
     Attributes
     ----------
     near_copies : NearCopies
-        Rows that are copies up to rounding, or technical replicates.
+        Rows that are copies up to rounding or in some of their views, or technical replicates.
     series : Series
         The dependence of consecutive rows.
     batches : RegressedBatches
@@ -118,7 +118,7 @@ def find_design(
     ----------
     rows : Block
         The rows in their order, with any groups and labels. Only the first of very many are
-        inspected, and only those that have every view.
+        inspected, and those that lack a view only for copies.
     confounds : str, optional
         The view of confounds. What they explain is no finding.
     ordered : bool, optional
@@ -133,12 +133,15 @@ def find_design(
     """
     check_ordered(ordered)
     views = [view for view in rows.values if view != confounds]
-    rows = rows.take(slice(MOST_COMPARED_ROWS)).complete()
+    given_series = Series(1, "given") if ordered else None
     if len(rows) < 2 or len(views) < 2:
-        return StudyDesign(series=Series(1, "given") if ordered else None)
-    rows = rows.with_digests()
+        return StudyDesign(series=given_series)
+    compared = rows.take(slice(MOST_COMPARED_ROWS)).with_digests()
+    rows = compared.complete()
+    if len(rows) < 2:
+        return StudyDesign(find_near_copies(compared, views, None), given_series)
     known = _known(rows, confounds)
-    copies = find_near_copies(rows, views, known)
+    copies = find_near_copies(compared, views, known)
     first = StudyDesign(copies).grouped(rows.take(slice(MOST_ORDERED_ROWS)))
     units, series, batches = independent_units(first, views), None, None
     if len(first) < len(rows):
