@@ -1,4 +1,4 @@
-"""A small basis for smooth functions of a few columns, such as the confounds of a study."""
+"""A small basis for functions of a few columns, such as the confounds of a study."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -18,7 +18,7 @@ _TAIL = 0.025
 @storable("spline_basis")
 @dataclass(frozen=True)
 class SplineBasis:
-    """The columns, a natural cubic spline of each, and the products of some pairs of them.
+    """The columns, a natural cubic spline of each, the products of some pairs, and any steps.
 
     The splines are straight beyond their outer knots, so rows outside the fitted range stay tame.
 
@@ -30,11 +30,14 @@ class SplineBasis:
         For each column that has a spline, its three or more scaled knots in rising order.
     pairs : array of shape (2, products)
         The columns that are multiplied.
+    steps : tuple of (int, float)
+        For each term that is 1 above a threshold and else 0, the column and the scaled threshold.
     """
 
     scaling: Rescale
     knots: dict[int, Array]
     pairs: Positions
+    steps: tuple[tuple[int, float], ...] = ()
 
     @classmethod
     def fit(cls, sample: Matrix) -> "SplineBasis":
@@ -67,13 +70,16 @@ class SplineBasis:
     def __call__(self, rows: Matrix) -> Array:
         scaled = self.scaling(rows)
         curves = [_spline_terms(scaled[:, column], knots) for column, knots in self.knots.items()]
-        return np.hstack([scaled, *curves, scaled[:, self.pairs[0]] * scaled[:, self.pairs[1]]])
+        products = scaled[:, self.pairs[0]] * scaled[:, self.pairs[1]]
+        steps = [scaled[:, [column]] > threshold for column, threshold in self.steps]
+        return np.hstack([scaled, *curves, products, *steps])
 
     @property
     def nested_widths(self) -> list[int]:
-        """How many leading terms are the columns, those with the splines, and all."""
+        """How many leading terms are the columns, and with the splines, products and steps."""
         n_curved = sum(len(knots) - 2 for knots in self.knots.values())
-        return np.cumsum([self.scaling.width, n_curved, self.pairs.shape[1]]).tolist()
+        counts = [self.scaling.width, n_curved, self.pairs.shape[1], len(self.steps)]
+        return np.cumsum(counts).tolist()
 
     @property
     def width(self) -> int:

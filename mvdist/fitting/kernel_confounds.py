@@ -17,6 +17,7 @@ from mvdist.data.base import ViewSpec
 from mvdist.data.block import Block
 from mvdist.features.maps import Chain, Confounding, FeatureMap, Projection
 from mvdist.features.splines import SplineBasis
+from mvdist.fitting.confound_jumps import with_steps
 from mvdist.linalg.confounds import EXPLAINED, Regression
 from mvdist.records import storable
 
@@ -46,8 +47,8 @@ class ColumnAdjustment:
     @classmethod
     def fit(cls, sample: Block, confounds: str, skipped: Sequence[str] = ()) -> "ColumnAdjustment":
         """Regress each dense view but the `skipped` on the basis. All rows have the confounds."""
-        basis, parts, levels = SplineBasis.fit(sample.values[confounds]), {}, {}
-        terms = basis(sample.values[confounds])
+        basis = with_steps(SplineBasis.fit(sample.values[confounds]), sample, confounds)
+        terms, parts, levels = basis(sample.values[confounds]), {}, {}
         for view, values in sample.values.items():
             if view in (confounds, *skipped) or sparse.issparse(values):
                 continue
