@@ -98,8 +98,9 @@ class BatchSource(SummarySource):
         return summary
 
     def presence_patterns(self) -> set[frozenset[str]]:
-        # Every batch must get the same kind of summary, whichever views its own rows have.
-        return {frozenset(self.corpus.views)}
+        # Every batch must get the same kind of summary, and a later one may lack any view.
+        views = frozenset(self.corpus.views)
+        return {views, *(views - {view} for view in views)}
 
     def every_row(self, title: str) -> Corpus:
         raise _needs_earlier_rows(title)

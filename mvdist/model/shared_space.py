@@ -27,6 +27,7 @@ from mvdist.model.embedding import Embedding
 from mvdist.model.files import SavedModel
 from mvdist.model.interpreting import Interpretable
 from mvdist.model.parameters import one_of
+from mvdist.model.partial_rows import fit_with_found_patterns
 from mvdist.model.prediction import ViewPredictor, target_view, with_sample_covariances
 from mvdist.model.residuals import regress_out_confounds
 from mvdist.model.review.reviewing import reviewed, with_refits_done, with_review_sample
@@ -351,6 +352,13 @@ class SharedSpace(Interpretable):
         )
 
     def _fit_model(self, passes: PassRunner) -> Embedding:
+        is_open = getattr(self, "partial_rows", None) == "auto" and len(passes.views) > 2
+        # Rows that grow are stored, with their patterns, or are batches that may have any.
+        if is_open and not passes.grows and not self.uses_partial_rows(passes):
+            return fit_with_found_patterns(self._fit_embedding, self.uses_partial_rows, passes)
+        return self._fit_embedding(passes)
+
+    def _fit_embedding(self, passes: PassRunner) -> Embedding:
         def fit(rows: PassRunner, count: int | None) -> Embedding:
             if count and self.get_params().get("n_components") == "auto":
                 return clone(self).set_params(n_components=count)._fit_confounded(rows)

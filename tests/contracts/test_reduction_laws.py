@@ -53,6 +53,7 @@ from mvdist.methods.svm.reductions import FeatureMoments, LowMarginRows, SumLoss
 from mvdist.methods.svm.training_set import ClassSample, FurtherSample, LabelledRows
 from mvdist.metrics.rankings import PartnerRanks
 from mvdist.model.decider import Decider
+from mvdist.model.partial_rows import PresencePatterns
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ClassCounts, ClassMoments
 from mvdist.reductions.combined import After, OnLabelled, OnViews, Together, WithoutFold
@@ -193,6 +194,7 @@ REDUCTIONS = {
     "svm losses of a part": SumLosses(USABLE, KERNELS, np.ones(2), QUERIES, CLASS_SAMPLE),
     "kernel class moments": FeatureMoments(USABLE, KERNEL_SET, (JOINT, *ALONE)),
     "column sums": ColumnSums(WIDTHS),
+    "presence patterns": PresencePatterns(),
     "stretch sums": StretchSums(Stretches(Clock(0, 1), 9, 2, 1, 50), WIDTHS),
     "confusion": Confusion(lambda block: block.ids % 2),
     "labels": SurveyLabels(("a", "b")),
