@@ -59,6 +59,14 @@ class SampleGraphs:
         self.by_view = separate.by_view(sample)
         self._joint = joint, joint.weights(sample)
         self._summed = separate, side_by_side(self.by_view, sample)
+        self._spectra: dict[int, dict[str, Spectrum]] = {}
+
+    def view_spectra(self, count: int) -> dict[str, Spectrum]:
+        """Return each view's own leading `count` eigenpairs, which know nothing of the pairing."""
+        most = max([count, *self._spectra])
+        if most not in self._spectra:
+            self._spectra[most] = {v: graph_spectrum(z, most) for v, z in self.by_view.items()}
+        return {view: spectrum.first(count) for view, spectrum in self._spectra[most].items()}
 
     def candidates(
         self, graph: str, n_clusters: int, counts: Sequence[int], coupling: float, seed: int
@@ -68,7 +76,7 @@ class SampleGraphs:
         if graph == "coregularized":
             # Its eigenvalues are not those of a walk, by which spare components are damped.
             counts, rank = counts[:1], counts[0] + _SPARE_VECTORS
-            spectra = [graph_spectrum(of_view, rank) for of_view in self.by_view.values()]
+            spectra = list(self.view_spectra(rank).values())
             values, vectors = coregularised(spectra, counts[0], coupling)
         else:
             values, vectors = graph_spectrum(weights, counts[-1])

@@ -11,7 +11,7 @@ from mvdist.data.base import Corpus
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
-from mvdist.errors import InputError
+from mvdist.errors import InputError, warn
 from mvdist.features.maps import Chain, FeatureMap, Projection
 from mvdist.fitting.partial_rows import partial_fold_moments_of
 from mvdist.methods.clustering.anchor_graphs import (
@@ -26,6 +26,7 @@ from mvdist.methods.clustering.centres import distinct, require_distinct
 from mvdist.methods.clustering.coordinates import choose_coordinates
 from mvdist.methods.clustering.graph_choice import GRAPHS, Candidate, SampleGraphs
 from mvdist.methods.clustering.graph_samples import sample_coordinates, sample_rows
+from mvdist.methods.clustering.related_graphs import are_unrelated
 from mvdist.model.parameters import (
     PerView,
     count_or_auto,
@@ -71,7 +72,8 @@ class MultiviewSpectralClustering(Clusterer):
     has weights Z to its nearest anchors, and the graph is Z Λ⁻¹ Z' for the column sums Λ of Z. The
     graph is "joint", on distances that add up over the views; "summed", from a graph for each view;
     or "coregularized" (Kumar, Rai and Daumé, "Co-regularized multi-view spectral clustering",
-    2011). A row needs only one view, and new rows are placed by their anchors.
+    2011). A row needs only one view, and new rows are placed by their anchors. The fit warns if
+    the views' own graphs agree no more than by chance.
 
     It takes two passes: one samples rows for the principal components, and one samples those
     components of about 30,000 rows for the graphs. Its memory does not grow with the rows.
@@ -209,6 +211,11 @@ class MultiviewSpectralClustering(Clusterer):
                 graph, n_clusters, settings.counts, settings.coupling, seed
             )
         ]
+        if are_unrelated(graphs.view_spectra(settings.counts[-1]), sample.present):
+            warn(
+                "the views' neighbour graphs agree no more than by chance, so the clusters are "
+                "those of single views, or noise; if the views should agree, check their pairing"
+            )
         # Rounded, so that of equal clusterings the first is kept.
         best = max(tried, key=lambda candidate: round(candidate.agreement, 9))
         # Refits and later versions are compared score by score, so their number must be steady.

@@ -84,7 +84,8 @@ def test_anchors_that_tie_have_one_rank():
 def test_views_that_each_tell_half_get_the_joint_graph():
     rng, truth = np.random.default_rng(0), np.arange(240) % 4
     views = [7 * np.eye(4)[half] + rng.normal(size=(240, 4)) for half in (truth // 2, truth % 2)]
-    model = MultiviewSpectralClustering(4).fit(views)
+    with pytest.warns(UserWarning, match="the clusters are those of single views"):
+        model = MultiviewSpectralClustering(4).fit(views)
     assert model.graph_ == "joint"
     assert adjusted_rand_score(truth, model.predict(views)) == 1
 
