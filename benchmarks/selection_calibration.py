@@ -1,10 +1,11 @@
 """What the selecting methods find in breast TCGA where there is nothing to find.
 
-python benchmarks/selection_calibration.py DATA_FOLDER {outcomes,columns,loadings} [--draws 20]
+python benchmarks/selection_calibration.py DATA_FOLDER {outcomes,columns,loadings,rules} [--draws N]
 
 "outcomes" shuffles the subtypes, and a protein as a continuous outcome. "columns" adds to each view
 as many columns of noise, which are its own with the rows shuffled, so that they still correlate.
-"loadings" counts those of the same columns that `bootstrap` marks.
+"loadings" counts those of the same columns that `bootstrap` marks. "rules" is the exception:
+it cross-validates DIABLO's two ways from scores to the real subtypes.
 """
 
 import argparse
@@ -12,6 +13,8 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 import mvdist
 from mvdist.inference.finding import find
@@ -35,6 +38,20 @@ def shuffled_outcomes(views, subtypes, draws):
         mean, tested, reported = np.mean(found, axis=0)
         kind = "Classes" if len(model.classes_) else "Continuous"
         print(f"| {kind} | `{figure}` {mean:.3f} | {tested:.1%} | {reported:.1%} |", flush=True)
+
+
+def compared_rules(views, subtypes, draws):
+    print("| `rule` | Error rate | Balanced error rate |\n" + "|---" * 3 + "|")
+    for rule in ("discriminant", "vote"):
+        truth, answers = [], []
+        splits = RepeatedStratifiedKFold(n_repeats=draws, random_state=0).split(subtypes, subtypes)
+        for training, held_out in splits:
+            model = mvdist.DIABLO(rule=rule)
+            model.fit({view: views[view][training] for view in views}, subtypes[training])
+            answers.extend(model.predict({view: views[view][held_out] for view in views}))
+            truth.extend(subtypes[held_out])
+        error = np.not_equal(truth, answers).mean()
+        print(f'| `"{rule}"` | {error:.1%} | {1 - balanced_accuracy_score(truth, answers):.1%} |')
 
 
 def with_noise(views, seed):
@@ -92,7 +109,12 @@ def counts(marked, views):
     return is_real.sum(), (~is_real).sum()
 
 
-PARTS = {"outcomes": shuffled_outcomes, "columns": noise_columns, "loadings": noise_loadings}
+PARTS = {
+    "outcomes": shuffled_outcomes,
+    "columns": noise_columns,
+    "loadings": noise_loadings,
+    "rules": compared_rules,
+}
 
 
 def main():

@@ -10,7 +10,13 @@ from mvdist.data.base import Corpus
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, listing, warn
 from mvdist.methods.sparse.outcome_fit import fit_rules
-from mvdist.methods.sparse.outcome_rules import RuleOnScores, ScoreRegression, WeightedVote
+from mvdist.methods.sparse.outcome_rules import (
+    Combination,
+    RuleOnScores,
+    ScoreDiscriminant,
+    ScoreRegression,
+    WeightedVote,
+)
 from mvdist.methods.sparse.outcome_space import DIABLOSpace, diablo_settings
 from mvdist.methods.sparse.target_fit import fit_target
 from mvdist.model.classifier import checked_classes
@@ -27,13 +33,14 @@ OUTCOME_VIEW = "outcome"
 # More different whole numbers than this are a quantity, such as an age.
 _MOST_NUMBERED_CLASSES = 20
 _NAMED_COLUMNS = 12
+_RULES: dict[str, type[Combination]] = {"discriminant": ScoreDiscriminant, "vote": WeightedVote}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DiabloRule(OutcomeRule):
     """The scores' embedding, and the `combination` of those scores that predicts the outcome."""
 
-    combination: WeightedVote | ScoreRegression
+    combination: Combination
 
     def rule(self) -> Rule:
         embedding = self.embedding
@@ -66,9 +73,9 @@ class DIABLO(OutcomeModel):
     The outcome is one more view: the standardised indicators of the classes, or the standardised
     numbers. Each component maximises Σ c_uv cov(X_u w_u, X_v w_v) over unit vectors with `keep`
     columns, where c is 1 between a view and the outcome, and `design` between two views (Singh and
-    others, Bioinformatics, 2019). As in mixOmics, each view then votes for the class with the
-    nearest centroid. A continuous outcome is regressed on the scores. Labelled rows count whichever
-    views they have. Narrow views take four passes, and wide ones the routes of `SparseCCA`.
+    others, Bioinformatics, 2019). A linear discriminant on the views' scores then gives the class,
+    and a continuous outcome is regressed on them. Labelled rows count whichever views they have.
+    Narrow views take four passes, and wide ones the routes of `SparseCCA`.
 
     Parameters
     ----------
@@ -85,6 +92,9 @@ class DIABLO(OutcomeModel):
     outcome : {"auto", "classes", "continuous"}, default="auto"
         What the labels are. "auto" takes numbers as continuous if they have fractions, or if more
         than 20 differ.
+    rule : {"discriminant", "vote"}, default="discriminant"
+        How the scores give a class. "discriminant" pools the views that a row has. With "vote", as
+        in mixOmics, each view votes for the class with the nearest centroid.
     tol : float, default=1e-6
         A component is done when a cycle over the views moves no view's weights this far.
     max_iter : int, default=2000
@@ -113,7 +123,7 @@ class DIABLO(OutcomeModel):
     cv_balanced_error_, cv_r2_ : float
         Likewise, the mean of the classes' error rates, or R² for a continuous outcome.
     vote_weights_ : dict
-        For classes, the weight of each view's vote.
+        With `rule="vote"`, the weight of each view's vote.
     route_ : {"covariance", "cross-covariance", "passes"}
         Which covariances were kept as matrices: all, those between views, or none.
 
@@ -137,6 +147,7 @@ class DIABLO(OutcomeModel):
         design: Any = 0.1,
         scale: PerView[bool] = True,
         outcome: str = "auto",
+        rule: str = "discriminant",
         tol: float = 1e-6,
         max_iter: int = 2000,
         preprocess: Preprocess = None,
@@ -148,6 +159,7 @@ class DIABLO(OutcomeModel):
         self.design = design
         self.scale = scale
         self.outcome = outcome
+        self.rule = rule
         self.tol = tol
         self.max_iter = max_iter
         self.preprocess = preprocess
@@ -165,6 +177,7 @@ class DIABLO(OutcomeModel):
 
     def _settings(self, passes: PassRunner) -> str | None:
         diablo_settings(self, passes.widths | {OUTCOME_VIEW: 1}, OUTCOME_VIEW)
+        one_of(*_RULES)("rule", self.rule)
         return one_of("auto", "classes", "continuous")("outcome", self.outcome)
 
     def _fit(self, passes: PassRunner, settings: str | None) -> DiabloRule:
@@ -178,7 +191,8 @@ class DIABLO(OutcomeModel):
             "a label, the confounds or every view" if passes.confounds else "a label or every view"
         )
         report_left_out(embedding.n_rows, passes, f"lack {lacked}")
-        combination, figures = fit_rules(passes, fit, outcome, of_target.solver.seed)
+        kind = ScoreRegression if outcome.classes is None else _RULES[self.rule]
+        combination, figures = fit_rules(passes, fit, outcome, kind, of_target.solver.seed)
         if isinstance(combination, WeightedVote):
             figures |= {"vote_weights": combination.weights}
         views = [view for view in passes.views if view != outcome.view]
@@ -201,7 +215,7 @@ class DIABLO(OutcomeModel):
 
     def _space(self, views: Sequence[str], outcome: Outcome) -> DIABLOSpace:
         params = self.get_params(deep=False)
-        del params["outcome"]
+        del params["outcome"], params["rule"]
         # The steps are for the views alone, also where one value stands for all.
         if not isinstance(self.preprocess, dict):
             modelled = [view for view in views if view != self.confounds]

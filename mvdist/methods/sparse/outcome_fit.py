@@ -13,7 +13,7 @@ from mvdist.data.block import Block
 from mvdist.engine.memory import summary_budget
 from mvdist.engine.runner import PassRunner
 from mvdist.methods.sparse.embedding import linear_scorer
-from mvdist.methods.sparse.outcome_rules import RuleOnScores, ScoreRegression, WeightedVote
+from mvdist.methods.sparse.outcome_rules import Combination, RuleOnScores
 from mvdist.methods.sparse.target_fit import TargetFit
 from mvdist.model.decider import winners
 from mvdist.model.scores import Scorer
@@ -74,9 +74,9 @@ class _HeldOutAnswers:
 
 
 def fit_rules(
-    passes: PassRunner, fit: TargetFit, outcome: Outcome, seed: int
-) -> tuple[WeightedVote | ScoreRegression, dict[str, Any]]:
-    """Return the rule of all rows and, if folds were held out, the nested figures by name.
+    passes: PassRunner, fit: TargetFit, outcome: Outcome, kind: type[Combination], seed: int
+) -> tuple[Combination, dict[str, Any]]:
+    """Return this `kind` of rule for all rows and, if folds were held out, the nested figures.
 
     `passes` reads the outcome as the last view. One pass fits every rule, and one more scores them.
     """
@@ -90,7 +90,6 @@ def fit_rules(
         scoring = _TrainingScores(scorers[fold], outcome.view, fold, folding)
         parts[fold] = After(ByPresence(widths, 2, summary_budget()), scoring)
     moments = passes.uncached().run(After(Together(parts), Block.with_digests), "Scoring")
-    kind = ScoreRegression if outcome.classes is None else WeightedVote
     rules = {
         fold: RuleOnScores(scorers[fold], kind.of(views, moments[fold], of_fit[-1]))
         for fold, of_fit in weights.items()

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import mvdist
 from mvdist import DIABLO, InputError, MvdistWarning
@@ -66,7 +67,9 @@ def test_it_gives_the_vignettes_genes_and_five_errors(shared):
         data = dict(file)
     keep = {"mrna": [8, 25], "mirna": [14, 5], "protein": [10, 5]}
     views = {view: data[f"{view}_train"] for view in keep}
-    model = DIABLO(2, keep=keep, design=0.1).fit(views, data["class_names"][data["y_train"]])
+    model = DIABLO(2, keep=keep, design=0.1, rule="vote").fit(
+        views, data["class_names"][data["y_train"]]
+    )
     genes = data["mrna_names"][model.selected_["mrna"][0]]
     assert " ".join(genes) == "ZNF552 KDM4B CCNA2 LRIG1 PREX1 FUT8 C4orf34 TTC39A"
     guesses = model.predict({view: data[f"{view}_test"] for view in ("mrna", "mirna")})
@@ -82,7 +85,7 @@ def test_it_gives_the_vignettes_genes_and_five_errors(shared):
 def test_every_route_gives_the_scores_and_votes_of_deflated_rows(route, budget, design):
     views, labels = study(90)
     with dask.config.set({"mvdist.summary-budget": budget}):
-        model = DIABLO(2, keep=3, design=design).fit(views, labels)
+        model = DIABLO(2, keep=3, design=design, rule="vote").fit(views, labels)
     scores, weights = dense_diablo(views, labels, 3, design)
     assert model.route_ == route
     assert_allclose(list(model.vote_weights_.values()), weights, atol=1e-5)
@@ -94,6 +97,40 @@ def test_every_route_gives_the_scores_and_votes_of_deflated_rows(route, budget, 
         assert_array_equal(model.predict({view: views[view]}), model.classes_[nearest])
         votes[np.arange(90), nearest] += weight / weights.sum()
     assert_allclose(model.decision_function(views), votes, atol=1e-5)
+
+
+def test_the_discriminant_is_that_of_the_scores_of_the_given_views():
+    """It shrinks their correlations by scores / (scores + rows), which here is next to nothing."""
+    views, labels = study(3000)
+    model = DIABLO(2, keep=3).fit(views, labels, ordered=False)
+    for given in (views, {"c": views["c"], "a": views["a"]}):
+        scores = np.hstack(list(model.transform(given).values()))
+        fisher = LinearDiscriminantAnalysis(priors=np.ones(3) / 3).fit(scores, labels)
+        expected = np.diff(fisher.decision_function(scores))
+        assert_allclose(np.diff(model.decision_function(given)), expected, atol=0.15)
+
+
+def test_the_halves_of_digits_pool_what_each_can_tell():
+    """Their votes can be no better than the better half."""
+    pixels, digits = load_digits(return_X_y=True)
+    fitted, new = np.hsplit(pixels[:1200:2], 2), np.hsplit(pixels[1:1200:2], 2)
+    model = DIABLO(5, keep=10, scale=False).fit(fitted, digits[:1200:2], ordered=False)
+    halves = [model.score(given, digits[1:1200:2]) for given in ([new[0], None], [None, new[1]])]
+    assert model.score(new, digits[1:1200:2]) > max(halves) + 0.08
+
+
+def test_a_view_cannot_name_a_class_that_it_never_saw():
+    (views, labels), (new, truth) = study(150), study(300, seed=1)
+    views["c"][labels == "z"] = np.nan
+    model = DIABLO(2, keep=4).fit(views, labels)
+    assert set(model.predict({"c": new["c"]})) == {"x", "y"}
+    assert model.score(new, truth) > 0.95
+
+
+def test_a_column_that_is_the_class_decides_it():
+    views, labels = study(60)
+    views["a"][:, 0] = labels == "x"
+    assert DIABLO(1, keep=1).fit(views, labels == "x").cv_error_ == 0
 
 
 def test_the_defaults_find_the_columns_in_any_order_of_the_views():
@@ -249,6 +286,7 @@ def test_a_continuous_outcome_is_retrained_and_served_by_the_commands(tmp_path, 
         ({"outcome": "continuous"}, ["x", "y"] * 15, "must be finite numbers, got 'x'"),
         ({}, [*range(29), "unknown"], "must be finite numbers, got 'unknown'"),
         ({"design": np.ones((3, 3))}, [0, 1] * 15, "zeros on its diagonal"),
+        ({"rule": "max"}, [0, 1] * 15, "rule must be"),
         ({"keep": [5, 5]}, [0, 1] * 15, "keep has 2 values"),
         ({"keep": 13}, [0, 1] * 15, "at most 12 for view 'c'"),
     ],
