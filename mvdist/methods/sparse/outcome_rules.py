@@ -58,7 +58,7 @@ class ScoreDiscriminant:
 
     def __call__(self, scorer: Scorer, block: Block) -> Array:
         """Return log-likelihoods (rows, classes) less a constant, or NaN if a row has no view."""
-        given = [self.views.index(view) for view in scorer.maps]
+        given = tuple(map(self.views.index, scorer.maps))
         positions = columns_of(given, [scorer.n_components] * len(self.views))
         scores = np.hstack([scorer.scores(view, block) for view in scorer.maps])
         is_usable = ~np.isnan(scores) & np.isfinite(self.centroids[:, positions]).any(axis=0)
