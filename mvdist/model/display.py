@@ -35,9 +35,10 @@ def view_settings(fitted: FittedModel) -> pd.DataFrame:
 
 
 def fit_notes(fitted: FittedModel) -> list[str]:
-    """Return sentences on what the fit found to tie its rows together, and on its cautions."""
+    """Return sentences on what ties the rows together, on the figures, and on any cautions."""
     design = fitted.design.describe() if fitted.design else []
-    return [*design, *describe_cautions(fitted.details.get("cautions", ()))]
+    cautions = describe_cautions(fitted.details.get("cautions", ()))
+    return [*design, *fitted.describe_figures(), *cautions]
 
 
 def notes_as_html(notes: Iterable[str]) -> str:

@@ -83,6 +83,10 @@ class FittedModel:
         """The name of the view of confounds, if the fit had one."""
         return None
 
+    def describe_figures(self) -> list[str]:
+        """Return any sentences without which this model's figures would be misread."""
+        return []
+
     def preprocessing_for(self, corpus: Corpus) -> Preprocessing:
         """Return the model's steps, if any, for this corpus's views and order of columns.
 

@@ -16,11 +16,14 @@ from mvdist.data.inputs import Views
 from mvdist.features.preprocessing import Preprocessing
 from mvdist.features.search_space import SearchSpace
 from mvdist.methods.latent.density import Density, RowPosteriors
+from mvdist.model.display import as_text
 from mvdist.model.embedding import Embedding
 from mvdist.model.row_results import row_results
 from mvdist.model.shared_space import SharedSpace
 
 NO_COMPONENT = "the rows support no shared component, so the scores have no columns"
+# Robust and Pearson correlations of ordinary rows differ by less than this.
+_MOVED_BY_OUTLIERS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +42,15 @@ class LatentEmbedding(Embedding):
         if self.robust_correlations is None:
             return super().weighted_space()
         return Embedding.weighted_space(replace(self, correlations=self.robust_correlations))
+
+    def describe_figures(self) -> list[str]:
+        robust = self.robust_correlations
+        if robust is None or np.allclose(robust, self.correlations, 0, _MOVED_BY_OUTLIERS):
+            return []
+        return [
+            "The correlations shown are Pearson's, over all the rows, and outliers have moved "
+            f"them. The model's own, robust correlations are {as_text(robust.tolist())}."
+        ]
 
     def flipped(self, signs: Array) -> Self:
         after_map = {view: loadings * signs for view, loadings in self.density.loadings.items()}

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, stats
+from sklearn.datasets import load_iris
 
 import mvdist
 from mvdist import BayesianCCA, InputError, MvdistWarning, ProbabilisticCCA, RobustCCA
@@ -16,6 +17,7 @@ from mvdist.methods.latent import variational
 from mvdist.methods.latent.component_count import n_beyond_chance
 from mvdist.methods.latent.factors import closed_form
 from mvdist.methods.latent.whitened import WhitenedViews
+from mvdist.model.display import fit_notes
 from tests.support.assertions import assert_same_model
 from tests.support.dense import qr_correlations
 from tests.support.views import digit_halves, framed, linked_views
@@ -196,6 +198,15 @@ def test_outliers_are_exposed_and_move_nothing(size):
     assert error(model) < 6 < 30 < error(ProbabilisticCCA().fit(views))
     weights = model.row_weights(views)
     assert weights[:50].max() < 0.05 < 0.2 < weights[50:].min()
+
+
+def test_the_notes_give_the_robust_correlations_where_an_outlier_spoils_pearsons():
+    sepals, petals = np.split(load_iris().data, 2, axis=1)
+    assert fit_notes(RobustCCA(1).fit([sepals, petals]).fitted_) == []
+    petals[17] *= 100
+    model = RobustCCA(1).fit([sepals, petals])
+    assert model.correlations_[0] < 0.1
+    assert "robust correlations are 0.94" in repr(model.summary())
 
 
 def test_columns_that_are_nearly_always_zero_do_not_derail_the_robust_fit():
