@@ -23,7 +23,7 @@ def steps_in(views, confounds, **present):
 
 
 def test_unrelated_digits_that_both_darken_from_an_age_share_nothing(tmp_path):
-    """With splines alone, the held-out correlation of such rows is far above 0."""
+    """With splines alone, the held-out correlation of these rows is 0.999."""
     rng = np.random.default_rng(0)
     age, digits = rng.integers(20, 80, (1700, 1)).astype(float), load_digits().data
     rows = {view: rng.permutation(digits)[:1700, 16:40] + 20 * (age > 50) for view in "ab"}
