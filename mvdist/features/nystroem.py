@@ -10,12 +10,14 @@ from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 from mvdist.arrays import Array, Matrix, reciprocal
 from mvdist.errors import InputError
 from mvdist.features.kernels import SHIFT_INVARIANT, Kernel, KernelColumns
-from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns
+from mvdist.features.maps import Chain, Projection, Rescale, ScaleColumns, apply
 from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.whitening import positive_eigenpairs
 from mvdist.records import storable
 
 InputScale = bool | Literal["range", "odd", "shared"]
+# A projection is a learned metric.
+Scaling = Rescale | ScaleColumns | Projection
 
 # A column whose range is this far from the median, either way, is taken to be in other units.
 _ODD_RATIO = 300
@@ -62,6 +64,28 @@ def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
         return first + rows.mean(axis=0), rows.std(axis=0, ddof=1), np.ptp(rows, axis=0)
 
 
+@storable("kernel_map")
+@dataclass(frozen=True)
+class KernelMap:
+    """One view's kernel: the `scaling` of its rows, and their `columns` with the landmarks."""
+
+    scaling: Scaling
+    columns: KernelColumns
+
+    def gram(self) -> Array:
+        """Return the kernel between the landmarks."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = apply(self.columns, self.columns.landmarks)
+        if not np.isfinite(gram).all():
+            name = self.columns.kernel.name
+            raise InputError(f"the {name} kernel overflows; lower gamma or set scale=True")
+        return gram
+
+    def nystroem(self) -> "Nystroem":
+        """Return the map that also whitens the columns."""
+        return Nystroem.fit(self.scaling, self.columns.kernel, self.columns.landmarks)
+
+
 @storable("damping")
 @dataclass(frozen=True)
 class Damping:
@@ -94,18 +118,15 @@ class Nystroem:
         makes it safe to whiten the moments instead of every row; see `in_two_steps`.
     """
 
-    scaling: Rescale | ScaleColumns
+    scaling: Scaling
     columns: KernelColumns
     whitening: Projection
     damping: Damping | None = None
 
     @classmethod
-    def fit(cls, scaling: Rescale | ScaleColumns, kernel: Kernel, landmarks: Matrix) -> "Nystroem":
+    def fit(cls, scaling: Scaling, kernel: Kernel, landmarks: Matrix) -> "Nystroem":
         """Return the map for `landmarks` (landmarks, columns), which are already scaled."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            gram = kernel(landmarks, landmarks)
-        if not np.isfinite(gram).all():
-            raise InputError(f"the {kernel.name} kernel overflows; lower gamma or set scale=True")
+        gram = KernelMap(scaling, KernelColumns(kernel, landmarks)).gram()
         values, axes = positive_eigenpairs(gram)
         large, damping = values > _LATE_SPREAD * values[-1:], None
         if len(values) == len(gram) and large.mean() <= _DAMPED_SHARE:

@@ -201,9 +201,14 @@ def fold_moments_of(
     return FoldMoments(by_fold.summarise(rows), list(joint.widths.values()), confounds is not None)
 
 
+def has_room_for_folds(width: int) -> bool:
+    """Whether the joint moments of every fold fit the budget for summaries."""
+    return N_FOLDS * 8 * width**2 <= summary_budget()
+
+
 def require_room(width: int, n_rows: int, validate: bool) -> int:
     """Refuse a width whose central solve would not fit, and return how many folds to keep."""
-    n_folds = N_FOLDS if N_FOLDS * 8 * width**2 <= summary_budget() else 1
+    n_folds = N_FOLDS if has_room_for_folds(width) else 1
     n_folds *= validate
     _require_solve(width, n_folds, n_rows)
     return n_folds

@@ -13,12 +13,15 @@ from mvdist.data.similarities import rows_as_given, similarity_views
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
+from mvdist.features.nystroem import Nystroem
+from mvdist.fitting import kernel_metric
 from mvdist.fitting.correlation import fit_moments, with_validated
 from mvdist.fitting.fold_moments import (
     FoldMoments,
     feature_moments,
     fold_moments,
     fold_moments_of,
+    has_room_for_folds,
     require_room,
 )
 from mvdist.fitting.kernel_confounds import ColumnAdjustment
@@ -30,8 +33,9 @@ from mvdist.fitting.kernel_maps import (
     kernel_requests,
     stays_sparse,
 )
-from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS, KernelChoice
+from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS, whitened
 from mvdist.fitting.kernel_selection import KernelSelection
+from mvdist.fitting.kernel_subspaces import fit_in_subspaces, require_room_for_subspaces
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.partial_rows import (
     partial_fold_moments,
@@ -41,9 +45,10 @@ from mvdist.fitting.shared_columns import can_share
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.model.parameters import number, one_of, per_view
+from mvdist.model.parameters import number, one_of, per_view, true_or_false
 from mvdist.model.scores import Scorer
 from mvdist.records import storable
+from mvdist.reductions.folds import N_FOLDS
 from mvdist.reductions.samples import Purpose, SampleByPresence
 from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.tuning import RidgeRequest, Validated
@@ -53,12 +58,22 @@ _SAMPLE_BYTES = 2**28
 
 @dataclass(frozen=True)
 class KernelSettings:
-    """The checked parameters of kernel CCA. With `kmeans`, the landmarks are k-means centres."""
+    """The checked parameters of kernel CCA.
+
+    Attributes
+    ----------
+    objective : what to solve, with the route that was given or that suits the landmarks
+    kernels : what the user asked of each view's kernel
+    kmeans : whether the landmarks are k-means centres
+    partial_rows : whether to learn also from rows that lack a view
+    learn_metric : whether the user allows a learned metric
+    """
 
     objective: Objective
     kernels: dict[str, KernelRequest]
     kmeans: bool
     partial_rows: bool
+    learn_metric: bool = False
 
     @property
     def depends_on_pairing(self) -> bool:
@@ -73,6 +88,8 @@ def kernel_settings(
     shrinkage: Any = "auto",
     landmarks: Any = "uniform",
     partial_rows: bool = False,
+    learn_metric: Any = True,
+    route: Any = "auto",
     random_state: Any = 0,
     **kernel_parameters: Any,
 ) -> KernelSettings:
@@ -90,19 +107,58 @@ def kernel_settings(
         raise InputError("a precomputed kernel has no k-means centres; use landmarks='uniform'")
     if any(request.is_open for request in kernels.values()):
         objective = replace(objective, validate=True)
-    width = sum(min(request.n_landmarks, passes.n_rows) for request in kernels.values())
-    require_room(width, passes.n_rows, objective.validate)
-    return KernelSettings(objective, kernels, kmeans, partial_rows)
+    widths = [min(request.n_landmarks, passes.n_rows) for request in kernels.values()]
+    objective = replace(objective, route=_route(route, passes, sum(widths), partial_rows))
+    if objective.route == "subspace":
+        require_room_for_subspaces(widths, objective.n_components)
+    else:
+        require_room(sum(widths), passes.n_rows, objective.validate)
+    learn_metric = true_or_false("learn_metric", learn_metric)
+    return KernelSettings(objective, kernels, kmeans, partial_rows, learn_metric)
+
+
+def _route(given: Any, passes: PassRunner, width: int, partial_rows: bool) -> str:
+    """Return the route that was given, or else subspaces where the covariances are too large."""
+    asked = one_of("auto", "covariance", "subspace")("route", given)
+    obstacles = {
+        "retraining, which reads only new rows": passes.grows,
+        "rows that lack a view": partial_rows,
+        "a precomputed kernel, which may be indefinite": similarity_views(passes.views),
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    if asked == "subspace" and obstacle:
+        raise InputError(f"route='subspace' is not for {obstacle}; use route='covariance'")
+    return asked or ("covariance" if obstacle or has_room_for_folds(width) else "subspace")
+
+
+def _tries_metric(passes: PassRunner, settings: KernelSettings) -> bool:
+    """A metric is for many complete rows, under RBF kernels whose scale and gamma are left open."""
+    requests = settings.kernels.values()
+    return (
+        settings.learn_metric
+        and not settings.partial_rows
+        and passes.n_rows >= kernel_metric.FEWEST_ROWS
+        and all(r.kernel.name == "rbf" and r.scale is None and r.finds_gamma for r in requests)
+        and can_share(passes.views.values(), settings.kernels)
+    )
 
 
 def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Embedding:
-    """Fit kernel CCA in two passes, for a sample and for the moments, with any confounds removed.
+    """Fit kernel CCA, with any confounds removed. The first pass is for a sample.
 
-    The details are each view's `shrinkage`, `scale`, `gamma`, `n_landmarks` and `ranks`.
+    The details are the `route`, `learned_metric`, and each view's `shrinkage`, `scale`, `gamma`,
+    `n_landmarks` and `ranks`.
     """
     objective, confounds, adjustment = settings.objective, passes.confounds, None
     sample = cache(partial(_sample, replace(passes, take_notes=None), settings))
-    key = (settings.kernels, settings.kmeans, objective.seed, settings.partial_rows)
+    key: tuple[Any, ...] = (
+        settings.kernels,
+        settings.kmeans,
+        objective.seed,
+        settings.partial_rows,
+    )
+    # Registries know their landmarks by the shorter key.
+    key = key if settings.learn_metric else (*key, "no learned metric")
     if confounds:
         # Features are linear in a precomputed kernel's columns, so adjusting them is enough.
         as_given = similarity_views(passes.corpus.views)
@@ -113,23 +169,26 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
         )
     selection = cache(partial(_selection, passes, settings, sample, adjustment))
 
-    def choose_maps(_: PassRunner) -> tuple[KernelChoice, Block]:
-        choice, revealed = selection().choose()
-        return choice, sample().take(revealed)
+    in_subspaces = objective.route == "subspace"
+
+    def choose_maps(_: PassRunner) -> tuple[tuple[Any, Any], Block]:
+        (maps, scales), revealed = selection().choose()
+        return (maps if in_subspaces else whitened(maps), scales), sample().take(revealed)
 
     maps, scales = passes.remember("landmarks", (key, adjustment), choose_maps)
     if adjustment:
         passes = passes.changed(adjustment, adjustment.specs(passes.all_views))
-    objective = objective.for_prediction(passes, (nystroem.width for nystroem in maps.values()))
-    if settings.partial_rows:
-        moments: Any = partial_fold_moments(passes, objective.fold_seed, maps)
+    objective = objective.for_prediction(passes, (one.columns.width for one in maps.values()))
+    if in_subspaces:
+        embedding, moments = fit_in_subspaces(passes, objective, maps, selection().rows)
     else:
-        # A kernel's spectrum falls too far for float32, so trying it would only cost time.
-        of_maps = partial(fold_moments, passes, objective.fold_seed, try_float32=False)
-        moments = feature_moments(maps, of_maps)
-    embedding = fit_moments(passes, objective, moments, maps).with_details(
+        moments = _feature_moments(passes, objective.fold_seed, maps, settings.partial_rows)
+        embedding = fit_moments(passes, objective, moments, maps)
+    embedding = embedding.with_details(
+        route=objective.route,
+        learned_metric=any(map(kernel_metric.is_learned, maps.values())),
         scale=scales,
-        n_landmarks={view: maps[view].width for view in maps},
+        n_landmarks={view: chain.steps[1].width for view, chain in embedding.maps.items()},
         gamma={view: gamma_of(maps[view].columns.kernel) for view in maps},
     )
     if objective.validate and settings.depends_on_pairing:
@@ -138,6 +197,18 @@ def fit_kernel_correlations(passes: PassRunner, settings: KernelSettings) -> Emb
         confounding = adjustment.confounding(embedding.confounding.maps)
         embedding = replace(embedding, confounding=confounding)
     return _with_overlap_covariances(embedding, sample()) if settings.partial_rows else embedding
+
+
+def _feature_moments(
+    passes: PassRunner, fold_seed: int | None, maps: dict[str, Nystroem], partial_rows: bool
+) -> FoldMoments:
+    if partial_rows:
+        return partial_fold_moments(passes, fold_seed, maps)
+    has_seen_pairs = any(map(kernel_metric.is_learned, maps.values()))
+    most_folds = kernel_metric.UNSEEN_FOLDS if has_seen_pairs else N_FOLDS
+    # A kernel's spectrum falls too far for float32, so trying it would only cost time.
+    of_maps = partial(fold_moments, passes, fold_seed, most_folds=most_folds, try_float32=False)
+    return feature_moments(maps, of_maps)
 
 
 def _with_nested_kernels(
@@ -209,7 +280,8 @@ def _sample(passes: PassRunner, settings: KernelSettings) -> Block:
     specs, kernels = passes.all_views, settings.kernels
     dense_width = sum(spec.width for spec in specs.values() if not stays_sparse(spec))
     row_bytes = passes.row_bytes + 8 * dense_width
-    for_trials = int(np.clip(_SAMPLE_BYTES // row_bytes, DISTANCE_ROWS, TRIAL_ROWS))
+    wanted = kernel_metric.SAMPLE_ROWS if _tries_metric(passes, settings) else TRIAL_ROWS
+    for_trials = int(np.clip(_SAMPLE_BYTES // row_bytes, DISTANCE_ROWS, wanted))
     most = max(request.n_landmarks for request in kernels.values())
     size = max(for_trials, most * (ROWS_PER_LANDMARK if settings.kmeans else len(kernels)))
     # A pass that depended on the number of rows could not be cached.
@@ -249,4 +321,5 @@ def _selection(
         can_share(passes.views.values(), settings.kernels),
         partial(moments_of, confounds=passes.confounds),
         passes.confounds,
+        _tries_metric(passes, settings),
     )

@@ -17,9 +17,16 @@ from mvdist.data.block import Block
 from mvdist.data.rows import as_matrix
 from mvdist.data.similarities import SimilaritySpec
 from mvdist.errors import InputError
-from mvdist.features.kernels import KERNELS, PRECOMPUTED, WITH_GAMMA, Kernel, PrecomputedKernel
+from mvdist.features.kernels import (
+    KERNELS,
+    PRECOMPUTED,
+    WITH_GAMMA,
+    Kernel,
+    KernelColumns,
+    PrecomputedKernel,
+)
 from mvdist.features.landmarks import kmeans_landmarks, uniform_landmarks
-from mvdist.features.nystroem import InputScale, Nystroem, input_scaling
+from mvdist.features.nystroem import InputScale, KernelMap, input_scaling
 from mvdist.model.parameters import (
     non_negative,
     one_of,
@@ -107,7 +114,7 @@ def _precomputed(view: str, spec: ViewSpec, request: KernelRequest) -> KernelReq
 
 
 class KernelBuilder:
-    """Builds one view's Nyström maps at one scaling of its columns.
+    """Builds one view's kernel maps at one scaling of its columns.
 
     Parameters
     ----------
@@ -151,7 +158,7 @@ class KernelBuilder:
         rows: Matrix | None = None,
         n_landmarks: int | None = None,
         kmeans: bool = False,
-    ) -> Nystroem:
+    ) -> KernelMap:
         """The map whose landmarks are the first different `rows`, or their k-means centres.
 
         By default the rows are the sample, and the number of landmarks is the request's.
@@ -159,7 +166,7 @@ class KernelBuilder:
         pick = kmeans_landmarks if kmeans else uniform_landmarks
         scaled = self.scaling(self._sample if rows is None else rows)
         landmarks = pick(scaled, n_landmarks or self.request.n_landmarks)
-        return Nystroem.fit(self.scaling, self.kernel(gamma_factor), landmarks)
+        return KernelMap(self.scaling, KernelColumns(self.kernel(gamma_factor), landmarks))
 
     @cached_property
     def _distinct_rows(self) -> Matrix:

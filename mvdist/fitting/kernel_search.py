@@ -9,7 +9,7 @@ import numpy as np
 from mvdist.arrays import Array, Mask, Matrix
 from mvdist.data.block import Block
 from mvdist.data.hashing import digest_rows
-from mvdist.features.nystroem import InputScale, Nystroem
+from mvdist.features.nystroem import InputScale, KernelMap, Nystroem
 from mvdist.fitting.kernel_maps import KernelBuilder, KernelRequest
 from mvdist.linalg.blas import threads_for
 from mvdist.selection.search import best, climb
@@ -23,7 +23,7 @@ _TRIED_SCALES: tuple[InputScale, ...] = (False, "odd", "range", True)
 _FIRST_OCTAVES = (0, -2, 2, 4, 6)
 _LOWEST_OCTAVE, _HIGHEST_OCTAVE = -8, 16
 
-KernelChoice = tuple[dict[str, Nystroem], dict[str, InputScale]]
+KernelChoice = tuple[dict[str, KernelMap], dict[str, InputScale]]
 
 
 class _Trial(NamedTuple):
@@ -59,7 +59,7 @@ def search_kernels(
 
     Returns
     -------
-    choice : (dict of Nystroem, dict of scales)
+    choice : (dict of KernelMap, dict of scales)
         Each view's map and scale.
     revealed : boolean array of shape (rows,)
         The sampled rows whose values the landmarks reveal.
@@ -94,7 +94,7 @@ def search_kernels(
 
     def build(
         trials: tuple[_Trial, ...], rows: Block, limit: int, kmeans: bool = False
-    ) -> dict[str, Nystroem]:
+    ) -> dict[str, KernelMap]:
         maps = {}
         for index, (view, trial) in enumerate(zip(requests, trials, strict=True)):
             # Each view starts elsewhere in the sample. A row that is a landmark in two views stands
@@ -112,13 +112,18 @@ def search_kernels(
     @cache
     def quality_of(trials: tuple[_Trial, ...]) -> float:
         with threads_for(min(n_trial_landmarks, most)):
-            return quality(trial_rows, build(trials, trial_rows, n_trial_landmarks))
+            return quality(trial_rows, whitened(build(trials, trial_rows, n_trial_landmarks)))
 
     winner = _best_trial(lambda trial: quality_of(by_view(trial)), requests, bool(shared_weights))
     maps = build(by_view(winner), sample, most, kmeans)
     scales = {view: as_taken_by(view, winner).scale for view in requests}
     # Any row can be the only one of a k-means centre.
     return (maps, scales), _are_landmarks(sample, maps) | kmeans
+
+
+def whitened(maps: Mapping[str, KernelMap]) -> dict[str, Nystroem]:
+    """Return each view's Nyström map."""
+    return {view: kernel_map.nystroem() for view, kernel_map in maps.items()}
 
 
 def _best_trial(
@@ -143,9 +148,9 @@ def _rows_with(view: str, rows: Block) -> Matrix:
     return rows.values[view] if present.all() else rows.values[view][present]
 
 
-def _are_landmarks(sample: Block, maps: Mapping[str, Nystroem]) -> Mask:
+def _are_landmarks(sample: Block, maps: Mapping[str, KernelMap]) -> Mask:
     is_landmark = np.zeros(len(sample), bool)
-    for view, nystroem in maps.items():
-        digests = digest_rows(nystroem.scaling(sample.values[view]))
-        is_landmark |= np.isin(digests, digest_rows(nystroem.columns.landmarks))
+    for view, kernel_map in maps.items():
+        digests = digest_rows(kernel_map.scaling(sample.values[view]))
+        is_landmark |= np.isin(digests, digest_rows(kernel_map.columns.landmarks))
     return is_landmark

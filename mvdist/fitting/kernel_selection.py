@@ -9,7 +9,8 @@ from mvdist.data.block import Block
 from mvdist.features.nystroem import Nystroem
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.kernel_maps import KernelRequest
-from mvdist.fitting.kernel_search import TRIAL_ROWS, KernelChoice, search_kernels
+from mvdist.fitting.kernel_metric import MetricLearner
+from mvdist.fitting.kernel_search import TRIAL_ROWS, KernelChoice, search_kernels, whitened
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.shared_columns import shared_weights
 from mvdist.linalg.blas import threads_for
@@ -36,6 +37,7 @@ class KernelSelection:
     can_weight : whether the views are narrow enough for the column weights of `scale="shared"`
     moments_of : `moments_of(rows, fold_seed, maps=maps)` gives the features' moments by fold
     confounds : the view that holds confounds, if any
+    learn_metric : whether to try a learned metric on top of the best scale
     """
 
     rows: Block
@@ -45,12 +47,19 @@ class KernelSelection:
     can_weight: bool
     moments_of: Callable[..., FoldMoments]
     confounds: str | None
+    learn_metric: bool = False
 
     def choose(self) -> tuple[KernelChoice, Mask]:
         """Return each view's map and scale, and the rows that the landmarks reveal."""
         # Other folds than the fit's, so that the choice flatters its held-out rows less.
         seed = self.objective.seed + 1
-        return self._search(self.rows, lambda rows, maps: self._quality(self._on(rows, maps, seed)))
+        (maps, scales), revealed = self._search(
+            self.rows, lambda rows, maps: self._quality(self._on(rows, maps, seed))
+        )
+        if self.learn_metric:
+            learner = MetricLearner(self.rows, self.objective, self.moments_of, self.confounds)
+            maps = learner.improved(maps)
+        return (maps, scales), revealed
 
     def nested(self, n_components: int) -> Validated:
         """Return so many held-out correlations, with each fold's kernels chosen without it.
@@ -66,7 +75,7 @@ class KernelSelection:
                     trials[key] = self._on(rows, maps, seed)
                 return self._quality(trials[key], frozenset([fold]))
 
-            return self._search(self.rows.take(fold_of_row != fold), quality)[0][0]
+            return whitened(self._search(self.rows.take(fold_of_row != fold), quality)[0][0])
 
         choices = defaultdict[Hashable, dict[int, Maps]](dict)
         for fold in map(int, sorted(set(fold_of_row))):
@@ -106,4 +115,7 @@ class KernelSelection:
 
 def _identity(maps: Maps) -> Hashable:
     """Maps that are built from the same rows differ only in these."""
-    return tuple((one.columns.kernel, one.scaling.factors.tobytes()) for one in maps.values())
+    return tuple(
+        (one.columns.kernel, one.scaling.factors.tobytes())  # type: ignore[union-attr]
+        for one in maps.values()
+    )

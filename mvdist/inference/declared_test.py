@@ -185,4 +185,4 @@ def _features(rows: ResampledRows, view: str, request: KernelRequest, gamma_fact
     builder = KernelBuilder(
         request, values[order], True if request.scale is None else request.scale
     )
-    return centred(apply(builder.build(gamma_factor), values))
+    return centred(apply(builder.build(gamma_factor).nystroem(), values))

@@ -21,8 +21,8 @@ class KernelCCA(SharedSpace):
     Maximises the sum of the covariances between the views' scores, subject to
     Σ w'((1 - c) S + c I) w being the number of views, where S is the covariance of a view's
     features. With every row as a landmark this is exact kernel CCA (Bach and Jordan 2002). It takes
-    two passes, one for a sample and one for the moments, which hold (all landmarks)² numbers for
-    each fold. It never holds the rows-by-landmarks matrix.
+    a pass for a sample, and then one for the features' covariances or, with many landmarks, about
+    fifteen for their products with a few directions. It never holds the rows-by-landmarks matrix.
 
     `shrinkage`, `scale` and the kernel's parameters take one value, or a list or dict by view.
     "auto" is chosen on held-out rows.
@@ -49,6 +49,12 @@ class KernelCCA(SharedSpace):
         Before the kernel, True standardises the columns, "range" centres them and divides by their
         range, "shared" then weights them by how well the other views predict them, "odd" rescales
         only those in very different units, and False leaves them.
+    learn_metric : bool, default=True
+        Whether RBF kernels may measure distance along the directions that the components depend
+        on. It is tried from 10,000 rows on if `scale` and `gamma` are "auto", and kept if it helps.
+    route : {"auto", "covariance", "subspace"}, default="auto"
+        "covariance" is exact, and holds (all landmarks)² numbers for each fold. "subspace" iterates
+        to about four digits, in far less memory. "auto" takes it above 5,000 landmarks in all.
     partial_rows : bool or "auto", default="auto"
         Whether to learn also from rows that have two views but not all, as "auto" does if there
         are any. An absent view then counts
@@ -74,6 +80,10 @@ class KernelCCA(SharedSpace):
         Each view's weights on its kernel values.
     gamma_, scale_, shrinkage_, n_landmarks_, ranks_ : dict
         The values used for each view, and the rank of its features.
+    learned_metric_ : bool
+        Whether a learned metric was kept. `gamma_` then applies to distances under it.
+    route_ : str
+        The route that was taken.
 
     Examples
     --------
@@ -103,6 +113,8 @@ class KernelCCA(SharedSpace):
         landmarks: str = "uniform",
         shrinkage: PerView[float | str] = "auto",
         scale: PerView[bool | str] = "auto",
+        learn_metric: bool = True,
+        route: str = "auto",
         partial_rows: bool | str = "auto",
         preprocess: Preprocess = None,
         confounds: str | None = None,
@@ -117,6 +129,8 @@ class KernelCCA(SharedSpace):
         self.landmarks = landmarks
         self.shrinkage = shrinkage
         self.scale = scale
+        self.learn_metric = learn_metric
+        self.route = route
         self.partial_rows = partial_rows
         self.preprocess = preprocess
         self.confounds = confounds
@@ -145,6 +159,8 @@ class KernelCCA(SharedSpace):
             landmarks=self.landmarks,
             shrinkage=self.shrinkage,
             scale=self.scale,
+            learn_metric=self.learn_metric,
+            route=self.route,
             partial_rows=self.uses_partial_rows(passes),
             random_state=self.random_state,
         )

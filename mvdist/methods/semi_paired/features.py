@@ -122,7 +122,7 @@ def _with_kernels(
     samples, kernels = features.samples, {}
     for view, (name, request) in enumerate(settings.kernels.items()):
         rows = samples.without_confounds(view)(samples.values(view))
-        kernels[name] = KernelBuilder(request, rows, scales[name] is True).build()
+        kernels[name] = KernelBuilder(request, rows, scales[name] is True).build().nystroem()
     requests = {view: replace(features.requests[view], scale=scales[view]) for view in scales}
     return replace(features, requests=requests, kernels=kernels)
 

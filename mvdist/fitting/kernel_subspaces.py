@@ -1,0 +1,284 @@
+"""Kernel CCA on many landmarks, by a block Davidson iteration that holds no joint covariance.
+
+Each view has a subspace of its features. A pass multiplies the covariance by the subspaces' newest
+directions. The usual search and solver then run within the subspaces, and what their solution
+leaves unexplained gives the next directions. The subspaces first grow on the rows that are not held
+out, until the shrinkage is settled, and then on all rows.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from mvdist.arrays import Array, Matrix, dense
+from mvdist.data.block import Block
+from mvdist.engine.memory import require_local_memory
+from mvdist.engine.runner import PassRunner
+from mvdist.errors import quietly, warn
+from mvdist.features.kernels import KernelColumns
+from mvdist.features.maps import FeatureMap, Projection, Rescale
+from mvdist.features.nystroem import KernelMap, Nystroem
+from mvdist.fitting.correlation import checked_embedding, for_any_count, solve
+from mvdist.fitting.degeneracy import refuse_constant_views
+from mvdist.fitting.fold_moments import FoldMoments
+from mvdist.fitting.objective import Objective
+from mvdist.fitting.ridge_choice import RidgeChoice, choose_ridge
+from mvdist.linalg.confounds import Regression
+from mvdist.linalg.krylov import new_directions
+from mvdist.linalg.landmark_factor import LandmarkFactor
+from mvdist.linalg.moments import spans_of
+from mvdist.linalg.ridge import RidgeProblem, Solution
+from mvdist.linalg.score_sums import ScoreSums
+from mvdist.model.complete_rows import require_complete_rows
+from mvdist.model.embedding import Embedding
+from mvdist.records import storable
+from mvdist.reductions.folds import ByFold, Folds
+from mvdist.reductions.score_sums import SumScoreProducts
+
+_SMALLEST_BLOCK = 32
+# A subspace of more blocks than this is cut back to its best directions.
+_MOST_BLOCKS = 6
+_MOST_PASSES = 60
+# The iteration ends when a pass raises the objective by less than this share of it.
+_TOLERANCE = 2e-4
+# A looser share is enough to compare shrinkages.
+_TUNING_TOLERANCE = 1e-3
+# Float32 serves while its errors are below this share of the scores' spread. They are independent
+# from row to row, so a correlation moves by the square of that.
+_FLOAT32_ERROR = 3e-3
+_CHECKED_ROWS = 256
+
+
+def require_room_for_subspaces(widths: Sequence[int], n_components: int) -> None:
+    """Refuse landmarks whose factors and subspaces would not fit in memory."""
+    # The basis, and for two sets of rows its products with every view's features.
+    vectors = (_MOST_BLOCKS + 2) * _block_size(n_components) * (1 + 2 * len(widths))
+    require_local_memory(sum(12 * width**2 + 16 * width * vectors for width in widths))
+
+
+def fit_in_subspaces(
+    passes: PassRunner, objective: Objective, kernels: Mapping[str, KernelMap], sample: Block
+) -> tuple[Embedding, FoldMoments]:
+    """Tune and solve the objective on the kernels' features, in a pass for each step.
+
+    `sample` has some of the rows. The moments that come with the embedding are the subspaces'.
+    """
+    subspaces = _Subspaces(passes, objective, kernels, sample)
+
+    def choose() -> RidgeChoice:
+        validation = partial(objective.validation, subspaces.moments)
+        return choose_ridge(objective, [for_any_count(validation)])
+
+    if objective.validate:
+        subspaces.converge(choose, slice(1, None), _TUNING_TOLERANCE)
+    elif objective.holds_out:
+        given = RidgeChoice(objective.n_components, objective.fixed_settings())
+        subspaces.converge(lambda: given, slice(1, None), _TUNING_TOLERANCE)
+    choice = choose()
+    subspaces.converge(lambda: choice, slice(None), _TOLERANCE)
+    moments = subspaces.moments
+    fit = solve(moments.covariance(), objective, choice)
+    ranks = [min(view.factor.rank, moments.moments.n_rows - 1) for view in subspaces.views.values()]
+    fit = fit._replace(solution=replace(fit.solution, ranks=ranks))
+    return checked_embedding(passes, objective, moments, fit, subspaces.features()), moments
+
+
+def _block_size(n_components: int) -> int:
+    # Directions beyond those wanted speed up the last of them.
+    return max(_SMALLEST_BLOCK, 2 * n_components)
+
+
+@storable("centred_kernel_columns")
+@dataclass(frozen=True)
+class CentredColumns:
+    """A row's kernel columns less their `means`, computed in the type of those."""
+
+    kernel_map: KernelMap
+    means: Array
+
+    def __call__(self, rows: Matrix) -> Array:
+        columns, dtype = self.kernel_map.columns, self.means.dtype
+        scaled = self.kernel_map.scaling(rows).astype(dtype, copy=False)
+        values = columns.kernel(scaled, columns.landmarks.astype(dtype, copy=False))
+        values -= self.means
+        return values
+
+    @property
+    def width(self) -> int:
+        return len(self.means)
+
+
+class _View:
+    """One view's kernel, its landmarks' factor, and some rows on which to check float32."""
+
+    def __init__(self, kernel_map: KernelMap, rows: Matrix) -> None:
+        self.factor = LandmarkFactor(kernel_map.gram())
+        columns = kernel_map.columns
+        kept = KernelColumns(columns.kernel, columns.landmarks[self.factor.kept])
+        self.kernel_map = KernelMap(kernel_map.scaling, kept)
+        self._exact = CentredColumns(self.kernel_map, self.factor.column_means)
+        with np.errstate(all="ignore"):
+            self._rough = replace(self._exact, means=self._exact.means.astype(np.float32))
+            self._errors = self._rough(rows) - self._exact(rows)
+        self._columns = self._exact(rows)
+
+    def columns_for(self, dual_weights: Array) -> CentredColumns:
+        """Return the columns in the quickest type that is precise enough for these weights."""
+        with np.errstate(all="ignore"):
+            errors = np.linalg.norm(self._errors @ dual_weights, axis=0)
+        sizes = np.linalg.norm(self._columns @ dual_weights, axis=0)
+        return self._rough if (errors <= _FLOAT32_ERROR * sizes).all() else self._exact
+
+
+class _Subspaces:
+    """Each view's orthonormal basis, with the sums along it for the held-out rows and the rest.
+
+    Any confounds are a last view, whose basis is complete from the start.
+    """
+
+    def __init__(
+        self,
+        passes: PassRunner,
+        objective: Objective,
+        kernels: Mapping[str, KernelMap],
+        sample: Block,
+    ) -> None:
+        self._passes, self._objective = passes.uncached(), objective
+        rows = sample.take(slice(_CHECKED_ROWS)).values
+        self.views = {view: _View(kernels[view], rows[view]) for view in kernels}
+        ranks = (np.array([view.factor.rank]) for view in self.views.values())
+        refuse_constant_views(self.views, ranks)
+        rng = np.random.default_rng(objective.seed % 2**64)
+        block = _block_size(objective.n_components)
+        self._bases = [
+            new_directions(view.factor.smooth_directions(block, rng), np.empty(0))
+            for view in self.views.values()
+        ]
+        self._confounds: dict[str, FeatureMap] = {}
+        if passes.confounds:
+            means = dense(sample.values[passes.confounds]).mean(axis=0, dtype=np.float64)
+            self._confounds[passes.confounds] = Rescale(means, np.ones_like(means))
+            self._bases.append(np.eye(len(means)))
+        self._folds = self._sums_along(self._bases)
+        self.moments = self._moments()
+        require_complete_rows(self.moments.moments.n_rows, passes)
+        deviations = map(self.moments.covariance().deviations, range(len(self.views)))
+        refuse_constant_views(self.views, deviations, passes.confounds)
+
+    def features(self) -> dict[str, Nystroem]:
+        """Return each view's map from rows to their coordinates in its subspace."""
+        return {
+            name: Nystroem(
+                view.kernel_map.scaling,
+                view.kernel_map.columns,
+                Projection(view.factor.column_means, view.factor.dual(basis)),
+            )
+            for (name, view), basis in zip(self.views.items(), self._bases, strict=False)
+        }
+
+    def converge(self, choose: Callable[[], RidgeChoice], parts: slice, tolerance: float) -> None:
+        """Grow the subspaces on these parts of the rows, until what is chosen stops improving."""
+        reached: dict[object, float] = {}
+        earlier: list[Array] = []
+        for _ in range(_MOST_PASSES):
+            with quietly():
+                choice = choose()
+            block = _block_size(choice.n_components)
+            moments = replace(self.moments, folds=_only(self.moments.folds, parts))
+            problem = RidgeProblem(moments.covariance())
+            solution = problem.solve(choice.settings, self._objective.criterion, 2 * block)
+            value = float(solution.objective[: choice.n_components].sum())
+            key = (choice.n_components, tuple(f"{s.shrinkage:.6g}" for s in choice.settings))
+            if value - reached.get(key, -np.inf) <= tolerance * value:
+                return
+            reached[key] = value
+            residuals = self._residuals(solution, block, choice, moments, parts)
+            current = [
+                basis @ weights[:, :block]
+                for basis, weights in zip(self._bases, solution.weights, strict=False)
+            ]
+            if earlier and max(moments.widths[: len(self.views)]) >= _MOST_BLOCKS * block:
+                self._cut_back(solution, earlier)
+            earlier = current
+            if not self._extend(residuals, choice):
+                return
+        warn(f"KernelCCA did not converge in {_MOST_PASSES} passes; try route='covariance'")
+
+    def _residuals(
+        self, solution: Solution, count: int, choice: RidgeChoice, rows: FoldMoments, parts: slice
+    ) -> list[Array]:
+        """Return, for each view, the gradient of the leading components in all its features."""
+        sums: ScoreSums = reduce(add, self._folds.parts[parts])
+        weights = [own[:, :count] for own in solution.weights]
+        eigenvalues = solution.objective[:count] * (len(weights) - 1)
+        spans, residuals = spans_of(map(len, weights)), []
+        slopes = np.zeros((0, spans[-1].stop))
+        if self._confounds:
+            slopes = Regression.on_last_view(rows.moments.covariance(rows.widths)).slopes
+        for view, setting in enumerate(choice.settings):
+            # The other views' scores, less what this view's own scores account for.
+            mixture = np.vstack(weights)
+            mixture[spans[view]] *= -eigenvalues * setting.retained
+            mixture = np.vstack([mixture, -slopes @ mixture])
+            covariances = sums.scatter_with(view, self._bases, mixture) / (sums.n_rows - 1)
+            penalty = self._bases[view] @ weights[view] * (eigenvalues * setting.shrinkage)
+            residuals.append(covariances - penalty)
+        return residuals
+
+    def _extend(self, residuals: Sequence[Array], choice: RidgeChoice) -> bool:
+        """Add the preconditioned residuals in one pass, and return whether any was new."""
+        fresh = [np.zeros((len(basis), 0)) for basis in self._bases]
+        for index, view in enumerate(self.views.values()):
+            setting, steps = choice.settings[index], residuals[index]
+            if setting.retained:
+                steps = view.factor.precondition(steps, setting.shrinkage / setting.retained)
+            fresh[index] = new_directions(_unit_columns(steps), self._bases[index])
+        if not any(directions.size for directions in fresh):
+            return False
+        found = self._sums_along(fresh)
+        self._bases = [np.hstack(both) for both in zip(self._bases, fresh, strict=True)]
+        parts = tuple(map(ScoreSums.beside, self._folds.parts, found.parts))
+        self._folds = replace(found, parts=parts)
+        self.moments = self._moments()
+        return True
+
+    def _cut_back(self, solution: Solution, earlier: Sequence[Array]) -> None:
+        """Keep the solution's directions and the last step's, as conjugate gradients would."""
+        mixtures = [np.eye(basis.shape[1]) for basis in self._bases]
+        for view, weights in enumerate(solution.weights):
+            both = np.hstack([weights, self._bases[view].T @ earlier[view]])
+            mixtures[view] = new_directions(_unit_columns(both), np.empty(0))
+        self._bases = list(map(np.matmul, self._bases, mixtures))
+        parts = tuple(part.of_mixtures(mixtures) for part in self._folds.parts)
+        self._folds = replace(self._folds, parts=parts)
+        self.moments = self._moments()
+
+    def _sums_along(self, directions: Sequence[Array]) -> Folds:
+        """Make a pass, and return its `ScoreSums` for the features, with one fold kept apart."""
+        weights = dict(zip([*self.views, *self._confounds], directions, strict=True))
+        weights |= {name: view.factor.dual(weights[name]) for name, view in self.views.items()}
+        columns = {name: view.columns_for(weights[name]) for name, view in self.views.items()}
+        reduction = SumScoreProducts({**columns, **self._confounds}, weights)
+        seed = self._objective.fold_seed
+        by_fold = ByFold(reduction, seed or 0, int(seed is not None), self._passes.confounds)
+        folds = self._passes.run(by_fold, "Kernel products")
+        whiten = [view.factor.whiten for view in self.views.values()]
+        whiten += [np.asarray] * len(self._confounds)
+        return replace(folds, parts=tuple(part.of_features(whiten) for part in folds.parts))
+
+    def _moments(self) -> FoldMoments:
+        parts = tuple(part.moments(self._bases) for part in self._folds.parts)
+        widths = [basis.shape[1] for basis in self._bases]
+        return FoldMoments(replace(self._folds, parts=parts), widths, bool(self._confounds))
+
+
+def _only(folds: Folds, parts: slice) -> Folds:
+    return replace(folds, parts=folds.parts[parts], sizes=folds.sizes[parts])
+
+
+def _unit_columns(matrix: Array) -> Array:
+    lengths = np.linalg.norm(matrix, axis=0)
+    return matrix.astype(np.float64) / np.where(lengths > 0, lengths, 1)

@@ -1,0 +1,77 @@
+"""Sums of features times scores: the part of a joint covariance that lies along some directions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mvdist.arrays import Array
+from mvdist.linalg.moments import Moments
+from mvdist.records import storable
+
+
+@storable("score_sums")
+@dataclass(frozen=True)
+class ScoreSums:
+    """Sums over some rows, for features whose means are near zero. `+` joins two sets of rows.
+
+    Each view has some directions, and its scores are its features times those.
+
+    Attributes
+    ----------
+    n_rows : how many rows there are
+    totals : for each view, (features,), the sum of its features
+    products : `products[i][j]` is (i's features, j's directions), the sum of features times scores
+    """
+
+    n_rows: int
+    totals: Sequence[Array]
+    products: Sequence[Sequence[Array]]
+
+    def __add__(self, other: Self) -> "ScoreSums":
+        totals = list(map(np.add, self.totals, other.totals))
+        return ScoreSums(self.n_rows + other.n_rows, totals, self._paired_with(other, np.add))
+
+    def beside(self, other: Self) -> "ScoreSums":
+        """Return the sums for these directions and then the other's, of the same rows."""
+        products = self._paired_with(other, lambda *both: np.hstack(both))
+        return ScoreSums(self.n_rows, self.totals, products)
+
+    def of_features(self, maps: Sequence[Callable[[Array], Array]]) -> "ScoreSums":
+        """Return the sums for the same scores, after a linear map of each view's features."""
+        totals = [to(total) for to, total in zip(maps, self.totals, strict=True)]
+        products = [list(map(to, row)) for to, row in zip(maps, self.products, strict=True)]
+        return ScoreSums(self.n_rows, totals, products)
+
+    def of_mixtures(self, mixtures: Sequence[Array]) -> "ScoreSums":
+        """Return the sums for each view's directions times its (directions, new directions)."""
+        products = [list(map(np.matmul, row, mixtures)) for row in self.products]
+        return ScoreSums(self.n_rows, self.totals, products)
+
+    def moments(self, directions: Sequence[Array]) -> Moments:
+        """Return the moments of all the views' scores, given the directions that gave them."""
+        if not self.n_rows:
+            return Moments()
+        total = self._score_totals(directions)
+        rows = zip(directions, self.products, strict=True)
+        squares = np.block([[own.T @ product for product in row] for own, row in rows])
+        scatter = (squares + squares.T) / 2 - np.outer(total, total / self.n_rows)
+        return Moments(self.n_rows, total / self.n_rows, scatter)
+
+    def scatter_with(self, view: int, directions: Sequence[Array], weights: Array) -> Array:
+        """Return the centred products (features, count) of a view's features with some variables.
+
+        The variables are all the views' scores times `weights`, (all directions, count).
+        """
+        edges = np.cumsum([own.shape[1] for own in directions])[:-1]
+        products = sum(map(np.matmul, self.products[view], np.split(weights, edges)))
+        means = self._score_totals(directions) @ weights / self.n_rows
+        return products - np.outer(self.totals[view], means)
+
+    def _score_totals(self, directions: Sequence[Array]) -> Array:
+        return np.concatenate(list(map(np.matmul, self.totals, directions)))
+
+    def _paired_with(self, other: Self, join: Callable[[Array, Array], Array]) -> list[list[Array]]:
+        rows = zip(self.products, other.products, strict=True)
+        return [list(map(join, mine, theirs)) for mine, theirs in rows]
