@@ -1,4 +1,4 @@
-"""Kernels between rows and landmarks, in float64.
+"""Kernels between rows and landmarks, in their own precision.
 
 Dense rows go through the array API standard, except for the Laplacian kernel.
 """
@@ -37,9 +37,10 @@ class Kernel:
 
     def __call__(self, rows: Matrix, landmarks: Matrix) -> Array:
         if self.name in ("rbf", "laplacian"):
-            values = self._distances(rows, landmarks)
-            values *= -self.gamma
-            return namespace_of(values).exp(values)
+            exponents = self._distances(rows, landmarks, -self.gamma)
+            if isinstance(exponents, np.ndarray):
+                return np.exp(exponents, out=exponents)
+            return namespace_of(exponents).exp(exponents)
         if self.name == "cosine":
             first, second = map(_inverse_lengths, (rows, landmarks))
             return _products(rows, landmarks) * (first[:, None] * second)
@@ -65,15 +66,25 @@ class Kernel:
         np.fill_diagonal(distances, np.inf)
         return _REACH / max(float(np.median(distances.min(axis=1))), np.finfo(float).tiny * 1e9)
 
-    def _distances(self, rows: Matrix, landmarks: Matrix) -> Array:
+    def _distances(self, rows: Matrix, landmarks: Matrix, factor: float = 1.0) -> Array:
+        """Return the distances that gamma multiplies, times the factor."""
         if self.name == "laplacian":
-            return manhattan_distances(*map(_with_short_indices, (rows, landmarks)))
-        squared = _products(rows, landmarks)
-        squared *= -2
-        squared += _squared_lengths(rows)[:, None]
-        squared += _squared_lengths(landmarks)
-        squared[squared < 0] = 0
-        return squared
+            return factor * manhattan_distances(*map(_with_short_indices, (rows, landmarks)))
+        of_rows, of_landmarks = (_squared_lengths(both)[:, None] for both in (rows, landmarks))
+        if sparse.issparse(rows) or sparse.issparse(landmarks):
+            values = _products(rows, landmarks)
+            values *= -2 * factor
+            values += factor * of_rows
+            values += factor * of_landmarks.T
+        else:
+            # With the lengths as columns, one product gives the sum, which is written only once.
+            xp = namespace_of(rows)
+            left = xp.concat([rows, of_rows, xp.ones_like(of_rows)], axis=1)
+            right = xp.concat([-2 * landmarks, xp.ones_like(of_landmarks), of_landmarks], axis=1)
+            right *= factor
+            values = left @ right.T
+        values[values > 0 if factor < 0 else values < 0] = 0
+        return values
 
 
 @storable("precomputed_kernel")

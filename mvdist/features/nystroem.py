@@ -64,7 +64,6 @@ def _column_facts(sample: Matrix) -> tuple[Array, Array, Array]:
         return first + rows.mean(axis=0), rows.std(axis=0, ddof=1), np.ptp(rows, axis=0)
 
 
-@storable("kernel_map")
 @dataclass(frozen=True)
 class KernelMap:
     """One view's kernel: the `scaling` of its rows, and their `columns` with the landmarks."""

@@ -8,21 +8,21 @@ The metric has seen how its rows are paired. They come from the last folds, whic
 holds out.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from mvdist.arrays import Array, dense
+from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.landmarks import uniform_landmarks
 from mvdist.features.maps import Projection, Rescale
 from mvdist.features.nystroem import KernelMap, Nystroem
-from mvdist.fitting.fold_moments import FoldMoments
+from mvdist.fitting.fold_moments import fold_moments_of
 from mvdist.fitting.kernel_maps import DISTANCE_ROWS
-from mvdist.fitting.kernel_search import ROWS_PER_LANDMARK, TRIAL_ROWS
+from mvdist.fitting.kernel_search import TRIAL_ROWS, trial_maps
 from mvdist.fitting.objective import Objective
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.ridge import RidgeProblem
@@ -31,21 +31,30 @@ from mvdist.selection.components import n_helpful
 from mvdist.selection.folds import NESTED_BELOW_ROWS
 from mvdist.selection.search import climb
 from mvdist.selection.tuning import RidgeSearch
+from mvdist.selection.validation import Settings
 
 # How many of the leading folds stay unseen, and so can be held out.
-UNSEEN_FOLDS = 3
-# A sample of this size has a trial's worth of rows in the other folds.
-SAMPLE_ROWS = TRIAL_ROWS * N_FOLDS // (N_FOLDS - UNSEEN_FOLDS)
+UNSEEN_FOLDS = 2
+# The rows of each round. The first is small, since it often shows that nothing is to be gained.
+_ROWS_BY_ROUND = (TRIAL_ROWS, 15_000)
+SAMPLE_ROWS = max(_ROWS_BY_ROUND) * N_FOLDS // (N_FOLDS - UNSEEN_FOLDS)
 # Fewer rows give too rough a metric to pay for its trials.
 FEWEST_ROWS = 10_000
-_MOST_ROUNDS = 3
 # The metric serves at least this many components, if so many hold, however few are asked for.
 _COMPONENTS = 50
 # The directions that are kept account for this share of the squared distances.
-_KEPT_SHARE = 0.995
+_KEPT_SHARE = 0.998
 _HELD_OUT = 900
 
 Maps = dict[str, KernelMap]
+
+
+class _Trial(NamedTuple):
+    """Some maps, with the shrinkage and the held-out correlations of a small fit."""
+
+    maps: Maps
+    settings: Settings
+    correlations: Array
 
 
 def is_learned(kernel_map: KernelMap | Nystroem) -> bool:
@@ -61,13 +70,11 @@ class MetricLearner:
     ----------
     sample : rows that have every view, in a seeded random order
     objective : what is solved on the kernels' features
-    moments_of : `moments_of(rows, fold_seed, maps=maps)` gives the features' moments by fold
     confounds : the view that holds confounds, if any
     """
 
     sample: Block
     objective: Objective
-    moments_of: Callable[..., FoldMoments]
     confounds: str | None
 
     def improved(self, given: Maps) -> Maps:
@@ -76,72 +83,57 @@ class MetricLearner:
         unseen = fold_numbers(keys, self.objective.seed) < UNSEEN_FOLDS
         if len(np.unique(keys[~unseen])) < NESTED_BELOW_ROWS:
             return given
-        learning, judging = (self.sample.take(m).take(slice(TRIAL_ROWS)) for m in (~unseen, unseen))
+        learning, judging = self.sample.take(~unseen), self.sample.take(unseen)
         count = max(_COMPONENTS, self.objective.n_components)
-        before = self._held_out(judging, given, count)
-        if not (n_holding := n_helpful(before, _HELD_OUT)):
+        trial = partial(self._trial, judging.take(slice(TRIAL_ROWS)), count)
+        best = first = trial(given)
+        if not (n_holding := n_helpful(first.correlations, _HELD_OUT)):
             return given
         n_asked = min(n_holding, self.objective.n_components)
 
-        def quality_of(correlations: Array) -> float:
-            return (correlations[:n_holding].sum() / n_holding + correlations[:n_asked].mean()) / 2
+        def quality(tried: _Trial) -> float:
+            """The components that were asked for count as much as all that hold."""
+            return sum(tried.correlations[:n].sum() / n for n in (n_asked, n_holding)) / 2
 
-        def quality(maps: Maps) -> float:
-            return quality_of(self._held_out(judging, maps, count))
-
-        standard_error = (1 - quality_of(before) ** 2) / np.sqrt(_HELD_OUT * n_asked)
-        best_maps, best_quality = given, quality_of(before) + standard_error
-        for _ in range(_MOST_ROUNDS):
-            maps = self._learned(learning, given, best_maps, n_holding)
-            if (reached := quality(maps)) <= best_quality:
+        # A standard error. A metric must gain that much, and a later round must not lose it.
+        margin = (1 - quality(first) ** 2) / np.sqrt(_HELD_OUT * n_asked)
+        for n_rows in _ROWS_BY_ROUND:
+            tried = trial(self._learned(learning.take(slice(n_rows)), given, best, n_holding))
+            if quality(tried) <= max(quality(first) + margin, quality(best) - margin):
                 break
-            best_maps, best_quality = maps, reached
-        if best_maps is given:
+            best = tried
+        if best is first:
             return given
 
         @cache
         def at_octave(octave: int) -> float:
-            return quality(_narrowed(best_maps, 2.0**octave)) if octave else best_quality
+            return quality(trial(_narrowed(best.maps, 2.0**octave)) if octave else best)
 
-        octave = climb(0, lambda start: (start + 1, start - 1), at_octave, standard_error)
-        return _narrowed(best_maps, 2.0**octave)
+        octave = climb(0, lambda start: (start + 1, start - 1), at_octave, margin)
+        return _narrowed(best.maps, 2.0**octave)
 
-    def _held_out(self, rows: Block, maps: Maps, count: int) -> Array:
-        search = self._search(self._moments(rows, _trial_maps(rows, maps)), count)
-        return np.nan_to_num(search.validation.scores(search.settings(search.common_point())))
-
-    def _learned(self, rows: Block, given: Maps, current: Maps, count: int) -> Maps:
-        """Return the `given` maps under the metric of a fit with the `current` ones."""
-        trial_maps = _trial_maps(rows, current)
-        moments = self._moments(rows, trial_maps)
-        search = self._search(moments, count)
-        settings = search.settings(search.common_point())
-        problem = RidgeProblem(moments.covariance())
-        solution = problem.solve(settings, self.objective.criterion, count)
-        rng, maps = np.random.default_rng(0), {}
-        for (view, features), weights in zip(trial_maps.items(), solution.weights, strict=True):
-            dual = features.whitening.weights @ (weights * solution.objective)
-            gradients = _gradients(features.columns, features.scaling(rows.values[view]), dual, rng)
-            if isinstance(features.scaling, Projection):
-                gradients = gradients @ _metric_of(current[view], given[view]).T
-            maps[view] = _under_metric(given[view], gradients.T @ gradients, rows.values[view])
-        return maps
-
-    def _moments(self, rows: Block, maps: Mapping[str, Nystroem]) -> FoldMoments:
-        return self.moments_of(rows, self.objective.seed + 1, maps=maps)
-
-    def _search(self, moments: FoldMoments, count: int) -> RidgeSearch:
+    def _trial(self, rows: Block, count: int, maps: Maps) -> _Trial:
+        small = trial_maps(rows, maps)
+        moments = fold_moments_of(rows, self.objective.seed + 1, small, self.confounds)
         validation = self.objective.validation(moments, _HELD_OUT).with_components(count)
-        return RidgeSearch(validation, list(self.objective.requests.values()))
+        search = RidgeSearch(validation, list(self.objective.requests.values()))
+        settings = search.settings(search.common_point())
+        return _Trial(maps, settings, np.nan_to_num(validation.scores(settings)))
 
-
-def _trial_maps(rows: Block, maps: Maps) -> dict[str, Nystroem]:
-    """Return the maps with no more landmarks than suit a fit to these rows."""
-    count = len(rows) // ROWS_PER_LANDMARK
-    return {
-        view: Nystroem.fit(one.scaling, one.columns.kernel, one.columns.landmarks[:count])
-        for view, one in maps.items()
-    }
+    def _learned(self, rows: Block, given: Maps, current: _Trial, count: int) -> Maps:
+        """Return the `given` maps under the metric of a fit with the `current` ones."""
+        small = trial_maps(rows, current.maps)
+        problem = RidgeProblem(fold_moments_of(rows, None, small, self.confounds).covariance())
+        solution = problem.solve(current.settings, self.objective.criterion, count)
+        rng, maps = np.random.default_rng(0), {}
+        for (view, features), weights in zip(small.items(), solution.weights, strict=True):
+            values = rows.values[view][:TRIAL_ROWS]
+            dual = features.whitening.weights @ (weights * solution.objective)
+            gradients = _gradients(features.columns, features.scaling(values), dual, rng)
+            if is_learned(features):
+                gradients = gradients @ _metric_of(current.maps[view], given[view]).T
+            maps[view] = _under_metric(given[view], gradients.T @ gradients, values)
+        return maps
 
 
 def _gradients(columns: KernelColumns, rows: Array, dual: Array, rng: np.random.Generator) -> Array:
@@ -163,16 +155,23 @@ def _metric_of(learned: KernelMap, given: KernelMap) -> Array:
     return learned.scaling.weights / np.where(factors > 0, factors, 1)
 
 
-def _under_metric(given: KernelMap, metric: Array, rows: Array) -> KernelMap:
-    """Return the map whose squared distances are d' `metric` d, for scaled differences d."""
+def _under_metric(given: KernelMap, outer_products: Array, rows: Array) -> KernelMap:
+    """Return the map whose metric is the square root of the gradients' outer products.
+
+    Without the root, directions that only a larger fit can use would be lost.
+    """
     assert isinstance(given.scaling, Rescale)
-    values, axes = eigh(metric)
-    axes = axes * np.sqrt(values.clip(min=0) / values[-1])
-    scaled = given.scaling(dense(rows)) @ axes
+    values, axes = eigh(outer_products)
+    axes = axes * (values.clip(min=0) / values[-1]) ** 0.25
+    before = given.scaling(rows)
+    scaled = before @ axes
     variances = scaled.var(axis=0)
     order = np.argsort(-variances, kind="stable")
     kept = order[: 1 + np.searchsorted(np.cumsum(variances[order]), _KEPT_SHARE * variances.sum())]
-    gamma = Kernel("rbf").natural_gamma(uniform_landmarks(scaled[:, kept], DISTANCE_ROWS))
+    # The kernel stays as wide beside the median distance as it was.
+    kernel = given.columns.kernel
+    old, new = (uniform_landmarks(both, DISTANCE_ROWS) for both in (before, scaled[:, kept]))
+    gamma = kernel.gamma * kernel.natural_gamma(new) / kernel.natural_gamma(old)
     scaling = Projection(given.scaling.shift, given.scaling.factors[:, None] * axes[:, kept])
     landmarks = given.columns.landmarks @ axes[:, kept]
     return KernelMap(scaling, KernelColumns(Kernel("rbf", gamma), landmarks))

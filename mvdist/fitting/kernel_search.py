@@ -18,7 +18,7 @@ TRIAL_ROWS = 5000
 ROWS_PER_LANDMARK = 10
 # A step to the next gamma must raise the quality by this much.
 CLEAR_GAIN = 1e-3
-_FEWEST_TRIAL_LANDMARKS = 100
+_FEWEST_TRIAL_LANDMARKS, _MOST_TRIAL_LANDMARKS = 100, 1000
 _TRIED_SCALES: tuple[InputScale, ...] = (False, "odd", "range", True)
 _FIRST_OCTAVES = (0, -2, 2, 4, 6)
 _LOWEST_OCTAVE, _HIGHEST_OCTAVE = -8, 16
@@ -66,7 +66,7 @@ def search_kernels(
     """
     trial_rows = sample.take(slice(TRIAL_ROWS))
     most = max(request.n_landmarks for request in requests.values())
-    n_trial_landmarks = max(len(trial_rows) // ROWS_PER_LANDMARK, _FEWEST_TRIAL_LANDMARKS)
+    n_trial_landmarks = _trial_landmarks(trial_rows)
 
     @cache
     def builder(view: str, scale: InputScale) -> KernelBuilder:
@@ -124,6 +124,19 @@ def search_kernels(
 def whitened(maps: Mapping[str, KernelMap]) -> dict[str, Nystroem]:
     """Return each view's Nyström map."""
     return {view: kernel_map.nystroem() for view, kernel_map in maps.items()}
+
+
+def trial_maps(rows: Block, maps: Mapping[str, KernelMap]) -> dict[str, Nystroem]:
+    """Return the Nyström maps of the first landmarks, as many as suit a fit to these rows."""
+    count = _trial_landmarks(rows)
+    return {
+        view: Nystroem.fit(one.scaling, one.columns.kernel, one.columns.landmarks[:count])
+        for view, one in maps.items()
+    }
+
+
+def _trial_landmarks(rows: Block) -> int:
+    return min(max(len(rows) // ROWS_PER_LANDMARK, _FEWEST_TRIAL_LANDMARKS), _MOST_TRIAL_LANDMARKS)
 
 
 def _best_trial(

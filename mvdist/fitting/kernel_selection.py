@@ -57,7 +57,7 @@ class KernelSelection:
             self.rows, lambda rows, maps: self._quality(self._on(rows, maps, seed))
         )
         if self.learn_metric:
-            learner = MetricLearner(self.rows, self.objective, self.moments_of, self.confounds)
+            learner = MetricLearner(self.rows, self.objective, self.confounds)
             maps = learner.improved(maps)
         return (maps, scales), revealed
 

@@ -23,19 +23,19 @@ from mvdist.features.maps import FeatureMap, Projection, Rescale
 from mvdist.features.nystroem import KernelMap, Nystroem
 from mvdist.fitting.correlation import checked_embedding, for_any_count, solve
 from mvdist.fitting.degeneracy import refuse_constant_views
-from mvdist.fitting.fold_moments import FoldMoments
+from mvdist.fitting.fold_moments import FoldMoments, fold_moments_of
+from mvdist.fitting.kernel_search import TRIAL_ROWS, trial_maps
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.ridge_choice import RidgeChoice, choose_ridge
 from mvdist.linalg.confounds import Regression
 from mvdist.linalg.krylov import new_directions
 from mvdist.linalg.landmark_factor import LandmarkFactor
 from mvdist.linalg.moments import spans_of
-from mvdist.linalg.ridge import RidgeProblem, Solution
+from mvdist.linalg.ridge import RidgeProblem, Setting, Solution
 from mvdist.linalg.score_sums import ScoreSums
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.records import storable
-from mvdist.reductions.folds import ByFold, Folds
+from mvdist.reductions.folds import ByFold, Folds, fold_numbers
 from mvdist.reductions.score_sums import SumScoreProducts
 
 _SMALLEST_BLOCK = 32
@@ -48,8 +48,10 @@ _TOLERANCE = 2e-4
 _TUNING_TOLERANCE = 1e-3
 # Float32 serves while its errors are below this share of the scores' spread. They are independent
 # from row to row, so a correlation moves by the square of that.
-_FLOAT32_ERROR = 3e-3
+_FLOAT32_ERROR = 1e-2
 _CHECKED_ROWS = 256
+# Of the fit that gives the first directions, as a share of its features' typical variance.
+_FIRST_RIDGE = 0.01
 
 
 def require_room_for_subspaces(widths: Sequence[int], n_components: int) -> None:
@@ -91,7 +93,25 @@ def _block_size(n_components: int) -> int:
     return max(_SMALLEST_BLOCK, 2 * n_components)
 
 
-@storable("centred_kernel_columns")
+def _small_fit(
+    objective: Objective,
+    kernels: Mapping[str, KernelMap],
+    sample: Block,
+    confounds: str | None,
+    count: int,
+) -> dict[str, tuple[KernelColumns, Array]]:
+    """Return a few landmarks' columns and their weights, from sampled rows not held out."""
+    rows = sample.take(fold_numbers(sample.fold_keys(confounds), objective.seed) > 0)
+    rows = rows.take(slice(TRIAL_ROWS)) if len(rows) else sample
+    maps = trial_maps(rows, kernels)
+    problem = RidgeProblem(fold_moments_of(rows, None, maps, confounds).covariance())
+    ridges = (_FIRST_RIDGE * problem.typical_variance(view) for view in range(len(maps)))
+    settings = [Setting.additive(False, ridge) for ridge in ridges]
+    weights = problem.solve(settings, objective.criterion, count).weights
+    pairs = zip(maps.items(), weights, strict=True)
+    return {view: (one.columns, one.whitening.weights @ own) for (view, one), own in pairs}
+
+
 @dataclass(frozen=True)
 class CentredColumns:
     """A row's kernel columns less their `means`, computed in the type of those."""
@@ -125,6 +145,14 @@ class _View:
             self._errors = self._rough(rows) - self._exact(rows)
         self._columns = self._exact(rows)
 
+    def first_basis(
+        self, columns: KernelColumns, weights: Array, size: int, rng: np.random.Generator
+    ) -> Array:
+        """Return a basis for the scores that weights on fewer columns give, filled up at random."""
+        start = self.factor.whiten(columns(self.kernel_map.columns.landmarks) @ weights)
+        filling = self.factor.smooth_directions(size - start.shape[1], rng)
+        return new_directions(_unit_columns(np.hstack([start, filling])), np.empty(0))
+
     def columns_for(self, dual_weights: Array) -> CentredColumns:
         """Return the columns in the quickest type that is precise enough for these weights."""
         with np.errstate(all="ignore"):
@@ -153,9 +181,9 @@ class _Subspaces:
         refuse_constant_views(self.views, ranks)
         rng = np.random.default_rng(objective.seed % 2**64)
         block = _block_size(objective.n_components)
+        starts = _small_fit(objective, kernels, sample, passes.confounds, block)
         self._bases = [
-            new_directions(view.factor.smooth_directions(block, rng), np.empty(0))
-            for view in self.views.values()
+            view.first_basis(*starts[name], block, rng) for name, view in self.views.items()
         ]
         self._confounds: dict[str, FeatureMap] = {}
         if passes.confounds:
@@ -203,7 +231,9 @@ class _Subspaces:
             if earlier and max(moments.widths[: len(self.views)]) >= _MOST_BLOCKS * block:
                 self._cut_back(solution, earlier)
             earlier = current
-            if not self._extend(residuals, choice):
+            has_grown = self._extend(residuals, choice)
+            self.moments = self._moments()
+            if not has_grown:
                 return
         warn(f"KernelCCA did not converge in {_MOST_PASSES} passes; try route='covariance'")
 
@@ -242,7 +272,6 @@ class _Subspaces:
         self._bases = [np.hstack(both) for both in zip(self._bases, fresh, strict=True)]
         parts = tuple(map(ScoreSums.beside, self._folds.parts, found.parts))
         self._folds = replace(found, parts=parts)
-        self.moments = self._moments()
         return True
 
     def _cut_back(self, solution: Solution, earlier: Sequence[Array]) -> None:
@@ -254,7 +283,6 @@ class _Subspaces:
         self._bases = list(map(np.matmul, self._bases, mixtures))
         parts = tuple(part.of_mixtures(mixtures) for part in self._folds.parts)
         self._folds = replace(self._folds, parts=parts)
-        self.moments = self._moments()
 
     def _sums_along(self, directions: Sequence[Array]) -> Folds:
         """Make a pass, and return its `ScoreSums` for the features, with one fold kept apart."""

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
 
 from mvdist.arrays import Array
-from mvdist.linalg.moments import Moments
-from mvdist.records import storable
+from mvdist.linalg.moments import Moments, spans_of
 
 
-@storable("score_sums")
 @dataclass(frozen=True)
 class ScoreSums:
     """Sums over some rows, for features whose means are near zero. `+` joins two sets of rows.
@@ -54,9 +53,11 @@ class ScoreSums:
         if not self.n_rows:
             return Moments()
         total = self._score_totals(directions)
-        rows = zip(directions, self.products, strict=True)
-        squares = np.block([[own.T @ product for product in row] for own, row in rows])
-        scatter = (squares + squares.T) / 2 - np.outer(total, total / self.n_rows)
+        spans = spans_of(own.shape[1] for own in directions)
+        squares = np.zeros((len(total), len(total)))
+        for i, j in combinations_with_replacement(range(len(spans)), 2):
+            squares[spans[j], spans[i]] = directions[j].T @ self.products[j][i] / (1 + (i == j))
+        scatter = squares + squares.T - np.outer(total, total / self.n_rows)
         return Moments(self.n_rows, total / self.n_rows, scatter)
 
     def scatter_with(self, view: int, directions: Sequence[Array], weights: Array) -> Array:

@@ -9,13 +9,11 @@ from mvdist.arrays import Array
 from mvdist.data.block import Block
 from mvdist.features.maps import FeatureMap
 from mvdist.linalg.score_sums import ScoreSums
-from mvdist.records import storable
 
-# Enough rows that the products outweigh adding them up.
-_SLICE_ROWS = 1024
+# Enough rows that the products outweigh adding them up, and few enough to stay in the cache.
+_SLICE_ROWS = 500
 
 
-@storable("sum_score_products")
 @dataclass(frozen=True)
 class SumScoreProducts:
     """The `ScoreSums` of the rows that have every view.

@@ -70,6 +70,7 @@ from mvdist.reductions.presence import ByPresence, PartialRowsByFold
 from mvdist.reductions.repeats import CountRepeats
 from mvdist.reductions.review_sample import ReviewSample, SampleByPairing
 from mvdist.reductions.samples import DistinctRows, RowSample, SampleByPresence, TopRows
+from mvdist.reductions.score_sums import SumScoreProducts
 from mvdist.reductions.training_notes import ColumnSums
 from mvdist.reductions.usable_rows import EveryUsableRow, UsableRows
 from mvdist.reporting.view_overlaps import CountOverlaps
@@ -170,6 +171,7 @@ REDUCTIONS = {
     "distinct": DistinctRows(9, ("a", "b")),
     "presence": PartialRowsByFold(ByPresence(WIDTHS, 1, 10**6), seed=3, n_apart=1),
     "cross moments": CrossMoments(WIDTHS, ((0, 1), (1, 1))),
+    "score sums": SumScoreProducts(SMALL.maps, {"a": np.tri(2), "b": np.ones((2, 1))}),
     "column products": ColumnProducts(SCORES, "a", 3),
     "score products": ScoreProducts(SCORES, 2),
     "reweighted": Reweighted(WIDTHS, (), DENSITY, 4, (2, 4)),

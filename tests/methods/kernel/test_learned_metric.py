@@ -1,0 +1,81 @@
+"""The learned metric finds the directions that matter, and flatters no held-out figure."""
+
+import numpy as np
+import pytest
+from scipy.stats import ortho_group
+
+import mvdist
+from mvdist import KernelCCA
+from mvdist.features.kernels import Kernel, KernelColumns
+from mvdist.fitting import kernel_metric
+from mvdist.fitting.kernel_metric import _gradients
+from mvdist.reductions.folds import fold_numbers
+
+ROTATIONS = ortho_group.rvs(12, size=2, random_state=0)
+
+
+def curved(n_rows, seed):
+    """Two shared variables, of which one view has curves, among ten private ones, rotated."""
+    rng = np.random.default_rng(seed)
+    shared = rng.normal(size=(n_rows, 2))
+    bent = shared / [2, 1] + np.sin(2 * shared + [0, np.pi / 2])
+    views = [np.c_[part, rng.normal(size=(n_rows, 10))] for part in (shared, bent)]
+    return [
+        (view + 0.05 * rng.normal(size=view.shape)) @ rotation
+        for view, rotation in zip(views, ROTATIONS, strict=True)
+    ]
+
+
+@pytest.mark.slow
+def test_the_metric_keeps_the_shared_directions_and_helps_on_new_rows(monkeypatch, tmp_path):
+    learned, seen = kernel_metric.MetricLearner._learned, []
+
+    def recording(learner, rows, *others):
+        seen.extend(fold_numbers(rows.fold_keys(), 0))
+        return learned(learner, rows, *others)
+
+    monkeypatch.setattr(kernel_metric.MetricLearner, "_learned", recording)
+    training, test = curved(10_000, 0), curved(10_000, 1)
+    model = KernelCCA(6, n_landmarks=100).fit(training)
+    plain = KernelCCA(6, n_landmarks=100, learn_metric=False).fit(training)
+    assert model.learned_metric_ and not plain.learned_metric_
+    assert set(seen) == {2, 3, 4}
+    assert model.correlations(test).mean() > plain.correlations(test).mean() + 0.2
+    np.testing.assert_allclose(model.cv_correlations_, model.correlations(test), atol=0.03)
+    by_variable = ROTATIONS[0] @ model.fitted_.maps["view0"].steps[0].weights
+    assert np.sum(by_variable[:2] ** 2) > 0.95 * np.sum(by_variable**2)
+    model.save(tmp_path / "model")
+    loaded = mvdist.load_model(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.correlations(test), model.correlations(test))
+
+
+@pytest.mark.slow
+def test_noise_gets_no_metric():
+    noise = list(np.random.default_rng(0).normal(size=(2, 10_000, 12)))
+    model = KernelCCA(4, n_landmarks=50).fit(noise)
+    assert not model.learned_metric_
+    assert np.abs(model.cv_correlations_).max() < 0.05
+
+
+@pytest.mark.slow
+def test_a_retrain_keeps_the_metric(tmp_path):
+    def add(n_rows, seed):
+        views = dict(zip("ab", curved(n_rows, seed), strict=True))
+        corpus = mvdist.ingest(tmp_path / "corpus", views)
+        mvdist.retrain(KernelCCA(3, n_landmarks=60), corpus, tmp_path / "registry")
+        return mvdist.load_model(tmp_path / "registry")
+
+    first, second = add(12_000, 0), add(4000, 1)
+    assert first.learned_metric_ and second.n_rows_ > first.n_rows_
+    metrics = [model.fitted_.maps["a"].steps[0].weights for model in (first, second)]
+    np.testing.assert_array_equal(*metrics)
+
+
+def test_the_gradients_are_those_of_finite_differences():
+    rng = np.random.default_rng(0)
+    columns = KernelColumns(Kernel("rbf", 0.3), rng.normal(size=(7, 3)))
+    rows, dual = rng.normal(size=(5, 3)), rng.normal(size=(7, 1))
+    steps = 1e-6 * np.eye(3)
+    expected = np.hstack([(columns(rows + s) - columns(rows - s)) @ dual / 2e-6 for s in steps])
+    found = 2 * 0.3 * _gradients(columns, rows, dual, rng)
+    np.testing.assert_allclose(found.T @ found / 2, expected.T @ expected, atol=1e-7)
