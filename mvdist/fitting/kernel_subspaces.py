@@ -293,7 +293,9 @@ class _Subspaces:
         seed = self._objective.fold_seed
         by_fold = ByFold(reduction, seed or 0, int(seed is not None), self._passes.confounds)
         folds = self._passes.run(by_fold, "Kernel products")
-        whiten = [view.factor.whiten for view in self.views.values()]
+        whiten: list[Callable[[Array], Array]] = [
+            view.factor.whiten for view in self.views.values()
+        ]
         whiten += [np.asarray] * len(self._confounds)
         return replace(folds, parts=tuple(part.of_features(whiten) for part in folds.parts))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mvdist import KernelCCA
-from mvdist.fitting.kernel_search import search_kernels
+from mvdist.fitting.kernel_search import search_kernels, whitened
 from mvdist.fitting.kernel_selection import KernelSelection
 from mvdist.reductions.folds import fold_numbers
 
@@ -33,7 +33,7 @@ def test_the_figure_is_the_nested_one_and_no_search_sees_its_fold(monkeypatch):
 
         def search(rows, requests, quality, *options):
             maps = search_kernels(original, requests, lambda rows, maps: 0, *options)[0][0]
-            qualities.append(quality(rows, maps))
+            qualities.append(quality(rows, whitened(maps)))
             return (maps, {}), None
 
         monkeypatch.setattr("mvdist.fitting.kernel_selection.search_kernels", search)

@@ -10,7 +10,7 @@ from mvdist.arrays import Array, Matrix
 from mvdist.data.block import Block, concatenate
 from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
-from mvdist.features.nystroem import InputScale, Nystroem
+from mvdist.features.nystroem import InputScale, KernelMap, Nystroem
 from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.kernel_search import CLEAR_GAIN, ROWS_PER_LANDMARK, search_kernels
 from mvdist.fitting.shared_columns import can_share, shared_weights
@@ -111,7 +111,7 @@ def _view_kernel(
     whiten: bool,
     column_weights: Mapping[str, Array] | None,
 ) -> tuple[LandmarkKernel, InputScale, Block]:
-    def kernel_of(maps: dict[str, Nystroem]) -> LandmarkKernel:
+    def kernel_of(maps: Mapping[str, KernelMap | Nystroem]) -> LandmarkKernel:
         return LandmarkKernel((ViewKernel.of(view, maps[view].scaling, maps[view].columns),))
 
     def quality(rows: Block, maps: dict[str, Nystroem]) -> float:

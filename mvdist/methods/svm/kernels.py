@@ -9,8 +9,7 @@ from mvdist.arrays import Array, Matrix
 from mvdist.data.block import Block
 from mvdist.errors import InputError
 from mvdist.features.kernels import KernelColumns
-from mvdist.features.maps import Rescale, ScaleColumns
-from mvdist.features.nystroem import InputScale
+from mvdist.features.nystroem import InputScale, Scaling
 from mvdist.linalg.covariance import TOO_EXTREME
 from mvdist.linalg.decompositions import eigh
 from mvdist.records import storable
@@ -27,13 +26,13 @@ class ViewKernel:
     """One view's kernel values over `mean_diagonal`. A row without the view gets `mean_values`."""
 
     view: str
-    scaling: Rescale | ScaleColumns
+    scaling: Scaling
     columns: KernelColumns
     mean_diagonal: float
     mean_values: Array
 
     @classmethod
-    def of(cls, view: str, scaling: Rescale | ScaleColumns, columns: KernelColumns) -> "ViewKernel":
+    def of(cls, view: str, scaling: Scaling, columns: KernelColumns) -> "ViewKernel":
         """Return the kernel with both means taken over its landmarks."""
         gram = columns(columns.landmarks)
         diagonal = float(gram.diagonal().mean())

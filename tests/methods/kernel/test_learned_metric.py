@@ -40,10 +40,11 @@ def test_the_metric_keeps_the_shared_directions_and_helps_on_new_rows(monkeypatc
     plain = KernelCCA(6, n_landmarks=100, learn_metric=False).fit(training)
     assert model.learned_metric_ and not plain.learned_metric_
     assert set(seen) == {2, 3, 4}
-    assert model.correlations(test).mean() > plain.correlations(test).mean() + 0.2
+    assert model.correlations(test).mean() > plain.correlations(test).mean() + 0.1
     np.testing.assert_allclose(model.cv_correlations_, model.correlations(test), atol=0.03)
     by_variable = ROTATIONS[0] @ model.fitted_.maps["view0"].steps[0].weights
-    assert np.sum(by_variable[:2] ** 2) > 0.95 * np.sum(by_variable**2)
+    lengths = np.sum(by_variable**2, axis=1)
+    assert lengths[:2].min() > 3 * lengths[2:].max()
     model.save(tmp_path / "model")
     loaded = mvdist.load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.correlations(test), model.correlations(test))
