@@ -10,6 +10,8 @@ import numpy as np
 from mvdist.arrays import Array
 from mvdist.linalg.moments import Moments, spans_of
 
+Products = tuple[tuple[Array, ...], ...]
+
 
 @dataclass(frozen=True)
 class ScoreSums:
@@ -25,11 +27,11 @@ class ScoreSums:
     """
 
     n_rows: int
-    totals: Sequence[Array]
-    products: Sequence[Sequence[Array]]
+    totals: tuple[Array, ...]
+    products: Products
 
     def __add__(self, other: Self) -> "ScoreSums":
-        totals = list(map(np.add, self.totals, other.totals))
+        totals = tuple(map(np.add, self.totals, other.totals))
         return ScoreSums(self.n_rows + other.n_rows, totals, self._paired_with(other, np.add))
 
     def beside(self, other: Self) -> "ScoreSums":
@@ -39,13 +41,13 @@ class ScoreSums:
 
     def of_features(self, maps: Sequence[Callable[[Array], Array]]) -> "ScoreSums":
         """Return the sums for the same scores, after a linear map of each view's features."""
-        totals = [to(total) for to, total in zip(maps, self.totals, strict=True)]
-        products = [list(map(to, row)) for to, row in zip(maps, self.products, strict=True)]
+        totals = tuple(to(total) for to, total in zip(maps, self.totals, strict=True))
+        products = tuple(tuple(map(to, row)) for to, row in zip(maps, self.products, strict=True))
         return ScoreSums(self.n_rows, totals, products)
 
     def of_mixtures(self, mixtures: Sequence[Array]) -> "ScoreSums":
         """Return the sums for each view's directions times its (directions, new directions)."""
-        products = [list(map(np.matmul, row, mixtures)) for row in self.products]
+        products = tuple(tuple(map(np.matmul, row, mixtures)) for row in self.products)
         return ScoreSums(self.n_rows, self.totals, products)
 
     def moments(self, directions: Sequence[Array]) -> Moments:
@@ -73,6 +75,6 @@ class ScoreSums:
     def _score_totals(self, directions: Sequence[Array]) -> Array:
         return np.concatenate(list(map(np.matmul, self.totals, directions)))
 
-    def _paired_with(self, other: Self, join: Callable[[Array, Array], Array]) -> list[list[Array]]:
+    def _paired_with(self, other: Self, join: Callable[[Array, Array], Array]) -> Products:
         rows = zip(self.products, other.products, strict=True)
-        return [list(map(join, mine, theirs)) for mine, theirs in rows]
+        return tuple(tuple(map(join, mine, theirs)) for mine, theirs in rows)

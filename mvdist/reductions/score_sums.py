@@ -51,8 +51,8 @@ class SumScoreProducts:
             joined = np.column_stack([*scores, np.ones(len(some))])
             for total, values in zip(sums, features, strict=True):
                 total += values.T @ joined.astype(values.dtype, copy=False)
-        products = [np.split(total[:, :-1], edges[:-1], axis=1) for total in sums]
-        return ScoreSums(len(rows), [total[:, -1].copy() for total in sums], products)
+        products = tuple(tuple(np.split(total[:, :-1], edges[:-1], axis=1)) for total in sums)
+        return ScoreSums(len(rows), tuple(total[:, -1].copy() for total in sums), products)
 
     def merge(self, first: ScoreSums, second: ScoreSums) -> ScoreSums:
         return first + second
