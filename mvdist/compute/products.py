@@ -158,13 +158,19 @@ def _weighted(
 
 
 def _some_blocks(parts: Sequence[Any], rows: Positions, pairs: Sequence[Pair]) -> BlockMoments:
-    centred, means, squares = zip(*(_columns(part, rows) for part in parts), strict=True)
+    columns, means, squares = zip(*(_columns(part, rows) for part in parts), strict=True)
+    centred, means_left = list(columns), list(means)
+    for view, part in enumerate(columns):
+        if sparse.issparse(part):
+            centred[view], means_left[view] = sparse_products.centre_full_columns(part, means[view])
     blocks = {}
     for i, j in pairs:
         blocks[i, j] = centred[i].T @ centred[j]
-        # One centred side is enough to centre a product, but sparse rows are never centred.
+        # One centred side is enough to centre a product, but sparse rows are not centred.
         if sparse.issparse(blocks[i, j]):
-            blocks[i, j] = blocks[i, j].toarray() - np.outer(len(rows) * means[i], means[j])
+            blocks[i, j] = blocks[i, j].toarray() - np.outer(
+                len(rows) * means_left[i], means_left[j]
+            )
     widths = tuple(map(len, means))
     return BlockMoments(len(rows), np.hstack(means), np.hstack(squares), None, blocks, widths)
 

@@ -32,6 +32,19 @@ def column_moments(rows: sparse.csr_array) -> tuple[sparse.csr_array, Array, Arr
     return rows, mean, squares
 
 
+def centre_full_columns(rows: sparse.csr_array, mean: Array) -> tuple[sparse.csr_array, Array]:
+    """Return the rows with the columns that have no zeros centred, and the means that are left.
+
+    Only such a column can have a mean so far above its spread that centring later cancels digits.
+    """
+    is_full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
+    if not is_full.any():
+        return rows, mean
+    cells = rows.data - (mean * is_full)[rows.indices]
+    centred = sparse.csr_array((cells, rows.indices, rows.indptr), rows.shape)
+    return centred, np.where(is_full, centred.mean(axis=0), mean)
+
+
 def split_columns(parts: Sequence[Any]) -> tuple[sparse.csr_array, Array, Any]:
     """The parts' mostly zero columns as CSR, the others dense, and the order that undoes this.
 
