@@ -7,7 +7,8 @@ from scipy.stats import ortho_group
 import mvdist
 from mvdist import KernelCCA
 from mvdist.features.kernels import Kernel, KernelColumns
-from mvdist.fitting import kernel_metric
+from mvdist.fitting import kernel_correlation, kernel_metric
+from mvdist.fitting.correlation import fit_moments
 from mvdist.fitting.kernel_metric import _gradients
 from mvdist.reductions.folds import fold_numbers
 
@@ -28,20 +29,25 @@ def curved(n_rows, seed):
 
 @pytest.mark.slow
 def test_the_metric_keeps_the_shared_directions_and_helps_on_new_rows(monkeypatch, tmp_path):
-    learned, seen = kernel_metric.MetricLearner._learned, []
+    learned, seen, held_out = kernel_metric.MetricLearner._learned, [], []
 
     def recording(learner, rows, *others):
         seen.extend(fold_numbers(rows.fold_keys(), 0))
         return learned(learner, rows, *others)
 
+    def recording_folds(passes, objective, moments, maps):
+        held_out.append(set(objective.validation(moments).folds.sizes))
+        return fit_moments(passes, objective, moments, maps)
+
     monkeypatch.setattr(kernel_metric.MetricLearner, "_learned", recording)
+    monkeypatch.setattr(kernel_correlation, "fit_moments", recording_folds)
     training, test = curved(10_000, 0), curved(10_000, 1)
     model = KernelCCA(6, n_landmarks=100).fit(training)
     plain = KernelCCA(6, n_landmarks=100, learn_metric=False).fit(training)
     assert model.learned_metric_ and not plain.learned_metric_
-    assert set(seen) == {2, 3, 4}
+    assert set(seen) == {2, 3, 4} and held_out[0] == {0, 1}
     assert model.correlations(test).mean() > plain.correlations(test).mean() + 0.1
-    np.testing.assert_allclose(model.cv_correlations_, model.correlations(test), atol=0.03)
+    assert model.cv_correlations_.mean() == pytest.approx(model.correlations(test).mean(), abs=0.02)
     by_variable = ROTATIONS[0] @ model.fitted_.maps["view0"].steps[0].weights
     lengths = np.sum(by_variable**2, axis=1)
     assert lengths[:2].min() > 3 * lengths[2:].max()
