@@ -18,7 +18,7 @@ from mvdist.data.block import Block, FoldHashing
 from mvdist.data.hashing import Keys
 from mvdist.design.by_id import ById
 from mvdist.design.columns import basis_of, is_mostly_zeros, means_by, some_columns, standardised
-from mvdist.design.zero_sums import zero_sum_batches
+from mvdist.design.zero_sums import WEAKEST, zero_sum_batches
 from mvdist.linalg.decompositions import eigh, eigvalsh, svd
 from mvdist.records import storable
 from mvdist.reductions.folds import N_FOLDS, keys_in_folds
@@ -128,44 +128,46 @@ def _null_spaces(views: Sequence[Array], units: Codes) -> Iterator[Array]:
 
     Last come any batches that add up to zero, which narrow views show too.
     """
-    if (null := _shared_null_space(views)) is not None:
+    null, lowest = _shared_null_space(views)
+    if null is not None:
         yield null
     sizes = np.bincount(units)[:, None]
     if len(sizes) < len(units):
-        null = _shared_null_space([standardised(means_by(units, view)) for view in views])
+        null, _ = _shared_null_space([standardised(means_by(units, view)) for view in views])
         if null is not None:
             yield basis_of((null / sizes)[units])
-    if (batches := zero_sum_batches(views)) is not None:
+    # A set of rows that adds up to zero would give the Gram matrix an eigenvalue of zero.
+    if lowest < WEAKEST and (batches := zero_sum_batches(views)) is not None:
         yield basis_of(np.equal.outer(batches, np.arange(batches.max() + 1)).astype(float))
 
 
-def _shared_null_space(views: Sequence[Array]) -> Array | None:
-    """Return an orthonormal basis of the centred vectors that centred views all lack, or None."""
+def _shared_null_space(views: Sequence[Array]) -> tuple[Array | None, float]:
+    """Return an orthonormal basis of the centred vectors that centred views all lack, or None.
+
+    Beside it comes the lowest eigenvalue of the rows' Gram matrix, whose mean eigenvalue is 1.
+    """
     n_rows, widths = len(views[0]), [view.shape[1] for view in views]
     if sum(widths) < n_rows or not min(widths):
-        return None
+        return None, 0
     grams = [view @ view.T / sum(widths) for view in views]
     # Centring took out the constant vector, which is put back.
     joint = np.sum(grams, axis=0) + 1 / n_rows
-    if not (counts := _counts_below_gaps(joint, sum(widths))).size:
-        return None
-    values, vectors = eigh(joint)
-    lowest = np.argsort(values)[: counts[0]]
-    null, level = vectors[:, lowest], max(values[lowest[-1]], _ROUNDING)
+    values = eigvalsh(joint).clip(min=_ROUNDING)
+    if not (counts := _counts_below_gaps(values, sum(widths))).size:
+        return None, values[0]
+    null, level = eigh(joint)[1][:, : counts[0]], values[counts[0] - 1]
     # Rows that are merely small, or a few copies, leave a gap too. Batches involve most rows.
     leverages = np.vecdot(null, null)
-    if np.quantile(leverages, 0.4) < _INVOLVED * leverages.mean():
-        return None
-    return null if _is_shared(grams, widths, null, level) else None
+    involves_most = np.quantile(leverages, 0.4) >= _INVOLVED * leverages.mean()
+    return null if involves_most and _is_shared(grams, widths, null, level) else None, values[0]
 
 
-def _counts_below_gaps(gram: Array, width: int) -> Positions:
-    """Return how many eigenvalues lie below each gap in the lower half of the spectrum."""
-    values = np.sort(eigvalsh(gram)).clip(min=_ROUNDING)
-    counts = np.arange(1, len(gram) // 2 + 1)
+def _counts_below_gaps(values: Array, width: int) -> Positions:
+    """Return how many of the rising eigenvalues lie below each gap in their lower half."""
+    counts = np.arange(1, len(values) // 2 + 1)
     ratios = values[counts - 1] / values[counts]
     # By the law of the smallest eigenvalues of a Wishart matrix, wide views have no gaps by chance.
-    chances = ratios ** ((counts + width - len(gram) + 1) / 2)
+    chances = ratios ** ((counts + width - len(values) + 1) / 2)
     # The spectrum of smooth curves or of a kernel matrix falls steeply all the way down.
     falls_above = values[counts] / values[np.minimum(counts + _STEPS_ABOVE, len(values) - 1)]
     return counts[(ratios < np.minimum(_GAP, falls_above)) & (chances < _CHANCE)]

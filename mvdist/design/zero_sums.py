@@ -1,32 +1,36 @@
 """Batches that show as sets of rows whose sum is zero in every column, once centred.
 
 That needs no more columns than rows. Runs of consecutive rows and every k-th row are simply tried.
-Any other batch is a sparse, non-negative solution of a linear system, which basis pursuit finds if
-the batch is small or the columns are many.
+Any other batch is a sparse solution, in zeros and ones, of a linear system. A thresholding
+iteration finds it if the batch is small or the columns are many.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from math import isqrt
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy import sparse
 from scipy.special import comb, gammainc
 
 from mvdist.arrays import Array, Codes, Mask, Positions
 from mvdist.design.columns import some_columns
 from mvdist.linalg.decompositions import eigh
 
-# A step of the pursuit costs about rows x columns², which this bounds.
-_MOST_WORK = 2**25
-# Until a batch is found, the steps together look at no more cells than this, or just one step.
-_SEARCHED_CELLS, _MOST_STEPS, _STEPS_PER_ROW = 2**17, 18, 3
 # Directions with less variance than this, in standardised columns, may be only rounding.
-_WEAKEST = 1e-2
+WEAKEST = 1e-2
+# Whitening costs about rows x columns², which this bounds.
+_MOST_WORK = 2**25
 # A squared sum counts as zero below this share of what is expected, if chance gives that so seldom.
 _ROUNDING, _CHANCE = 1e-4, 1e-6
-# The price of a row's weight, beside that of a sum that is not zero.
-_PRICE = 0.02
+# An attempt starts from several rows at once, each with a weight for every row.
+_MOST_STARTS, _MOST_WEIGHTS = 32, 2**13
+# Once one batch has been found, others are worth more than one attempt.
+_LATER_ATTEMPTS = 16
+_STEPS, _STEPS_PER_GUESS = 50, 10
+# A step takes the price from the weight of a row of average length, and multiplies what is left.
+_PRICE, _GROWTH = 0.3, 1.5
+# The iteration's step is stable while about this many rows for each column have a weight.
+_ROWS_PER_COLUMN = 6
 
 
 def zero_sum_batches(views: Sequence[Array]) -> Codes | None:
@@ -39,21 +43,22 @@ def zero_sum_batches(views: Sequence[Array]) -> Codes | None:
     """
     if not all(view.size for view in views):
         return None
-    points = _whitened(views)
+    columns = some_columns(np.hstack(views), isqrt(_MOST_WORK // len(views[0])))
+    points = _whitened(np.asarray(columns, np.float64))
     for search in (_consecutive_batches, _batches_in_turn, _shuffled_batches):
         if (batches := search(points)) is not None:
             return batches
     return None
 
 
-def _whitened(views: Sequence[Array]) -> Array:
+def _whitened(columns: Array) -> Array:
     """Columns that are nearly the same would otherwise all add up to zero by one accident."""
-    count = isqrt(_MOST_WORK // len(views[0]))
-    columns = np.asarray(some_columns(np.hstack(views), count), np.float64)
-    variances, axes = eigh(columns.T @ columns / len(columns))
-    axes = axes[:, variances > _WEAKEST]
-    axes /= np.sqrt(variances[variances > _WEAKEST])
-    return columns @ axes
+    n_rows, width = columns.shape
+    if n_rows < width:
+        variances, scores = eigh(columns @ columns.T / n_rows)
+        return scores[:, variances > WEAKEST] * np.sqrt(n_rows)
+    variances, axes = eigh(columns.T @ columns / n_rows)
+    return columns @ (axes[:, variances > WEAKEST] / np.sqrt(variances[variances > WEAKEST]))
 
 
 def _consecutive_batches(points: Array) -> Codes | None:
@@ -65,7 +70,10 @@ def _consecutive_batches(points: Array) -> Codes | None:
 def _batches_in_turn(points: Array) -> Codes | None:
     n_rows = len(points)
     counts = np.arange(n_rows // 3, 1, -1)
-    sums = np.array([points[::count].sum(axis=0) for count in counts])
+    # For each number of batches, the batch of the first row.
+    members = [np.arange(0, n_rows, count) for count in counts.tolist()]
+    rows, ends = np.concatenate(members), np.cumsum([0, *map(len, members)])
+    sums = sparse.csr_array((np.ones(len(rows)), rows, ends), (len(counts), n_rows)) @ points
     for count in counts[_is_zero(sums, n_rows / counts, n_rows, n_rows)]:
         sums = np.array([points[first::count].sum(axis=0) for first in range(count)])
         if _is_zero(sums, n_rows / count, n_rows, n_rows).all():
@@ -74,44 +82,77 @@ def _batches_in_turn(points: Array) -> Codes | None:
 
 
 def _shuffled_batches(points: Array) -> Codes | None:
-    """Find one batch after another. The rows that are left add up to zero too, and are batch 0."""
+    """Split the rows into sets that add up to zero, and those again until none will split."""
+    unsplit = _split(points, np.arange(len(points)), points, n_attempts=1)
+    if not unsplit:
+        return None
     batches = np.zeros(len(points), np.intp)
-    n_steps_left = int(np.clip(_SEARCHED_CELLS // points.size, 1, _MOST_STEPS))
-    # A long row says most about the rows that balance it.
-    for row in np.argsort(-np.vecdot(points, points)):
-        if batches[row]:
-            continue
-        left = np.flatnonzero(batches == 0)
-        for is_member in islice(_pursuit(points[left], left == row), _STEPS_PER_ROW):
-            size, total = is_member.sum(), points[left[is_member]].sum(axis=0)
-            if size < len(left) and _is_zero(total, size, len(points), comb(len(left), size)):
-                batches[left[is_member]] = batches.max() + 1
-                n_steps_left += _MOST_STEPS
-                break
-            if not (n_steps_left := n_steps_left - 1):
-                return batches if batches.any() else None
-    return batches if batches.any() else None
+    while unsplit:
+        rows = unsplit.pop()
+        batches[rows] = batches.max() + 1
+        unsplit += _split(points, rows, _whitened(points[rows]), _LATER_ATTEMPTS)
+    return np.unique(batches, return_inverse=True)[1]
 
 
-def _pursuit(points: Array, start: Mask) -> Iterator[Mask]:
-    """Yield ever better guesses at a small set of rows that adds up to zero.
+def _split(points: Array, rows: Positions, whitened: Array, n_attempts: int) -> list[Positions]:
+    """Return two or more sets into which these rows fall, each with a sum of zero, or no sets.
 
-    Each step finds the least non-negative weights that make the sum zero and that average 1 over
-    the last step's heaviest rows.
+    The `rows` of `points` add up to zero, and `whitened` is those rows whitened among themselves.
     """
-    prices, focus = _PRICE * np.linalg.norm(points, axis=1), start.astype(float)
-    target = np.r_[np.zeros(points.shape[1] + 1), len(points)]
-    system = np.vstack([points.T, prices, focus])
-    # The system has its own copy of them.
-    del points
-    while True:
-        system[-1] = focus * len(focus) / focus.sum()
-        weights = nnls(system, target, maxiter=30 * len(focus))[0]
-        yield weights > weights.max() / 2
-        focus = weights.clip(max=np.sort(weights[weights > 0])[-3:][0]) ** 2
+    # With one constraint on the rows, only all of them together add up to zero.
+    if not 0 < whitened.shape[1] < len(rows) - 1:
+        return []
+    # A long row says most about the rows that balance it. Very short ones add up to little anyway.
+    starts = np.argsort(-np.vecdot(whitened, whitened))
+    n_starts = max(1, min(_MOST_STARTS, _MOST_WEIGHTS // len(rows), len(rows) // 4))
+    for first in range(0, len(rows), n_starts)[:n_attempts]:
+        for guesses in _guess_batches(whitened, starts[first : first + n_starts]):
+            sizes = guesses.sum(axis=1)
+            sums = np.array([points[rows[is_member]].sum(axis=0) for is_member in guesses])
+            is_batch = _is_zero(sums, sizes, len(points), comb(len(rows), sizes))
+            if (batches := guesses[is_batch & (sizes < len(rows))]).size:
+                return [rows[is_member] for is_member in _partition(batches)]
+    return []
 
 
-def _is_zero(sums: Array, sizes: Positions | Array | float, n_rows: int, n_sets: float) -> Mask:
+def _partition(sets: Mask) -> list[Mask]:
+    """Return those of the sets (sets, rows) that overlap no smaller one, and any rows left."""
+    parts, is_left = [], np.ones(sets.shape[1], bool)
+    for is_member in sorted(sets, key=np.count_nonzero):
+        if is_left[is_member].all():
+            parts.append(is_member)
+            is_left &= ~is_member
+    return [*parts, is_left] if is_left.any() else parts
+
+
+def _guess_batches(points: Array, starts: Positions) -> Iterator[Mask]:
+    """Yield ever better guesses (starts, rows) at a small set with each start that adds up to zero.
+
+    This is a primal-dual iteration for the least weights from 0 to 1 that give the whitened
+    `points` a sum of zero, with a weight of 1 on the start. `_GROWTH` drives them to 0 or 1.
+    """
+    n_rows, width = points.shape
+    points = np.asarray(points, np.float32, order="C")
+    lengths = np.sqrt(np.vecdot(points, points))
+    prices = _PRICE * lengths / lengths.mean()
+    step = 1 / min(n_rows, _ROWS_PER_COLUMN * width)
+    own_weights = np.arange(len(starts)), starts
+    weights = np.zeros((len(starts), n_rows), np.float32)
+    weights[own_weights] = 1
+    multipliers, last_sums = np.zeros((2, len(starts), width), np.float32)
+    for n_steps in range(1, _STEPS + 1):
+        sums = weights @ points
+        multipliers += step * (2 * sums - last_sums)
+        last_sums = sums
+        weights = (_GROWTH * (weights - (points @ multipliers.T).T - prices)).clip(0, 1)
+        weights[own_weights] = 1
+        if n_steps % _STEPS_PER_GUESS == 0:
+            yield weights > 0.5
+
+
+def _is_zero(
+    sums: Array, sizes: Positions | Array | float, n_rows: int, n_sets: Array | float
+) -> Mask:
     """Whether sums (..., columns) of whitened rows are smaller than any of `n_sets` by chance."""
     width = sums.shape[-1]
     squares = np.vecdot(sums, sums) * n_rows / np.maximum(sizes * (n_rows - sizes), 1)

@@ -7,6 +7,8 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 
 import mvdist
+from mvdist.design.columns import standardised
+from mvdist.design.zero_sums import zero_sum_batches
 from mvdist.engine.inspection import inspect_design
 from tests.support.dependent_rows import corrected, replicates, series, without_batch_means
 
@@ -253,3 +255,22 @@ def test_rows_from_anywhere_are_the_same_in_every_kind_of_corpus(rng, tmp_path):
             rows = corpus.rows_from(start, 10)
             assert_array_equal(rows.ids, np.arange(50)[start : start + 10])
             assert_array_equal(next(iter(rows.values.values())), views[0][start : start + 10])
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "size", "width", "wildest"),
+    [(2000, 5, 100, 1), (400, 25, 100, 1), (300, 6, 30, 1000), (60, 2, 5, 1)],
+)
+def test_every_shuffled_batch_is_found_in_many_rows_and_beside_a_wild_one(
+    rng, n_rows, size, width, wildest
+):
+    batches = rng.permutation(np.arange(n_rows) // size)
+    raw = rng.normal(size=(2, n_rows, width))
+    raw[:, 0] *= wildest ** (np.arange(width) % 2)
+    views = [standardised(view) for view in without_batch_means(raw, batches)]
+    assert_same_partition(zero_sum_batches(views), batches)
+
+
+def test_batches_are_not_sought_where_the_gram_matrix_rules_them_out(rng, monkeypatch):
+    monkeypatch.delattr("mvdist.design.batches.zero_sum_batches")
+    assert not design_of(list(rng.normal(size=(2, 50, 100))))
