@@ -7,8 +7,7 @@ from mvdist.arrays import Array, reciprocal
 
 # Duplicate columns differ by rounding, which must not decide between them.
 _TIED = 1e-9
-_PROBES = np.arange(1, 17)
-_CELLS_IN_CACHE = 1 << 16
+_CELLS_IN_CACHE = 1 << 14
 
 
 def bounded_directions(gradients: Array, bounds: Array) -> Array:
@@ -44,35 +43,30 @@ def _bounded(gradients: Array, bounds: Array) -> Array:
     sizes *= reciprocal(sizes.max(axis=1, keepdims=True))
     # Measured down from the largest, close sizes cancel no digits.
     depths = np.subtract(1, sizes, out=sizes)
+    kept = np.maximum(_threshold_depth(depths, bounds**2)[:, None] - depths, 0)
+    kept *= reciprocal(np.sqrt(np.vecdot(kept, kept)))[:, None]
     tied = depths <= _TIED
-    n_tied = np.count_nonzero(tied, axis=1)
-    crowded = n_tied >= bounds**2
-    kept = np.maximum(_threshold_depth(depths, bounds**2, n_tied)[:, None] - depths, 0)
-    kept *= reciprocal(np.sqrt(np.einsum("md,md->m", kept, kept)))[:, None]
+    n_tied = tied.sum(axis=1)
     # So many tie for the lead that the L1 bound is met before the L2 bound.
-    kept[crowded] = tied[crowded] * (bounds / np.maximum(n_tied, 1))[crowded, None]
+    if (crowded := n_tied >= bounds**2).any():
+        kept[crowded] = tied[crowded] * (bounds[crowded] / n_tied[crowded])[:, None]
     return np.copysign(kept, gradients, out=kept) + 0.0
 
 
-def _threshold_depth(depths: Array, squared_bounds: Array, n_tied: NDArray[np.intp]) -> Array:
+def _threshold_depth(depths: Array, squared_bounds: Array) -> Array:
     """How far below the largest entry a soft threshold gives L1 / L2 = bound, at most 1."""
     n_rows, width = depths.shape
-    ordered = np.sort(depths, axis=1)
-    sums, squares = np.cumsum(ordered, axis=1), np.cumsum(ordered**2, axis=1)
-    rows = np.arange(n_rows)
-    # The ratio grows with the number of entries kept, so probes close in on that number.
-    low, span, each = np.clip(n_tied, 1, width), width, rows[:, None]
-    while span > 1:
-        span = -(-span // len(_PROBES))
-        count = np.minimum(low[:, None] + span * _PROBES - 1, width)
-        edge = ordered[each, np.minimum(count, width - 1)]
-        total, square = sums[each, count - 1], squares[each, count - 1]
-        l1, l2_squared = count * edge - total, count * edge**2 - 2 * edge * total + square
-        too_few = (l1**2 < squared_bounds[:, None] * l2_squared) & (count < width)
-        low = low + span * too_few.sum(axis=1)
-    mean = sums[rows, low - 1] / low
-    variance = np.maximum(squares[rows, low - 1] / low - mean**2, 0)
-    slack = low - squared_bounds
-    cut = mean + np.sqrt(squared_bounds * variance * reciprocal(slack))
-    ceiling = np.where(low < width, ordered[rows, np.minimum(low, width - 1)], 1)
-    return np.where(slack > 0, np.minimum(cut, ceiling), ceiling)
+    edges = np.concatenate([np.sort(depths, axis=1), np.ones((n_rows, 1))], axis=1)
+    gaps = edges[:, 1:] - edges[:, :-1]
+    # As the threshold sinks through the k-th gap, k entries grow by its width.
+    gains = gaps * np.arange(1.0, width + 1)
+    l1 = gains.cumsum(axis=1)
+    l2_squared = (gaps * (2 * l1 - gains)).cumsum(axis=1)
+    is_past_bound = l1**2 > squared_bounds[:, None] * l2_squared
+    is_past_bound[:, -1] = True
+    # The threshold lies in the first gap that passes the bound, where it solves a quadratic.
+    gap = np.arange(n_rows), is_past_bound.argmax(axis=1)
+    n_kept, l1, l2_squared = gap[1] + 1, l1[gap], l2_squared[gap]
+    spread, slack = np.maximum(n_kept * l2_squared - l1**2, 0), n_kept - squared_bounds
+    excess = (l1 - np.sqrt(squared_bounds * spread * reciprocal(slack))) / n_kept
+    return edges[:, 1:][gap] - np.maximum(excess, 0) * (slack > 0)
