@@ -37,13 +37,8 @@ def measure_structure(
     view's earlier ones.
     """
     count = scorer.n_components
-    extra = corpus.views[scorer.confounding.confounds].width if scorer.confounding else 0
-    parts = {}
-    for view, scored in pairs:
-        widths = {f"columns {view}": fitted[view].width, f"scores {scored}": count + extra}
-        parts[view, scored] = OnViews(CrossMoments(widths, ((0, 1), (1, 1))), tuple(widths))
-    fills = _fills(corpus, scorer)
-    beside = After(Together(parts), partial(_beside_scores, scorer.without_preprocessing(), fills))
+    widths = {view: spec.width for view, spec in {**corpus.views, **fitted}.items()}
+    beside = _moments_beside_scores(scorer, widths, pairs, _fills(corpus, scorer))
     reduction = after_preprocessing(beside, scorer.preprocessing)
     require_local_memory(3 * reduction.summary_bytes)
     structure: Structure = {}
@@ -58,6 +53,33 @@ def measure_structure(
             f"need; {corpus.pairing_error or 'check that the views share their ids'}"
         )
     return structure
+
+
+def structure_of_rows(rows: Block, scorer: Scorer, pairs: Sequence[tuple[str, str]]) -> Structure:
+    """Return what `measure_structure` would for rows in memory, which need no preprocessing."""
+    widths = {view: values.shape[1] for view, values in rows.values.items()}
+    by_pair = _moments_beside_scores(scorer, widths, pairs, {}).summarise(rows)
+    structure: Structure = {}
+    for (view, scored), moments in by_pair.items():
+        if moments.n_rows > 1:
+            found = _correlations(moments, scorer.n_components, added=False)
+            structure.setdefault(view, {})[scored] = found
+    return structure
+
+
+def _moments_beside_scores(
+    scorer: Scorer,
+    widths: Mapping[str, int],
+    pairs: Sequence[tuple[str, str]],
+    fills: Mapping[str, Fill],
+) -> After:
+    """Return the reduction that gives, by pair, the moments of columns, scores and confounds."""
+    n_confounds = widths[scorer.confounding.confounds] if scorer.confounding else 0
+    n_beside, parts = scorer.n_components + n_confounds, {}
+    for view, scored in pairs:
+        sides = {f"columns {view}": widths[view], f"scores {scored}": n_beside}
+        parts[view, scored] = OnViews(CrossMoments(sides, ((0, 1), (1, 1))), tuple(sides))
+    return After(Together(parts), partial(_beside_scores, scorer.without_preprocessing(), fills))
 
 
 def _fills(corpus: Corpus, scorer: Scorer) -> dict[str, Fill]:

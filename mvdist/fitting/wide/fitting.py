@@ -1,42 +1,35 @@
 """A linear correlation method on views that are too wide for their joint covariance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import permutations
 
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
-from mvdist.fitting.correlation import (
-    FittedFeatures,
-    RidgeFit,
-    checked_embedding,
-    for_any_count,
-    solve,
-)
+from mvdist.fitting.correlation import FittedFeatures, checked_embedding, for_any_count
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments, fold_moments, fold_moments_of
 from mvdist.fitting.objective import Objective, choose_route
 from mvdist.fitting.partial_rows import partial_fold_moments, partial_fold_moments_of
-from mvdist.fitting.ridge_choice import RidgeChoice, Validations, choose_ridge
+from mvdist.fitting.ridge_choice import Validations
 from mvdist.fitting.wide.columns import Columns, column_moments
 from mvdist.fitting.wide.row_spans import RowsInSpans
 from mvdist.fitting.wide.subspaces import SERVED_BY_SMALLEST, find_subspaces, subspace_vectors
-from mvdist.linalg.covariance import Covariance
+from mvdist.fitting.wide.tuning import Scales, Tuned, tune_in_spans, tune_scales_together
 from mvdist.linalg.ridge import leading_signs
-from mvdist.linalg.scaling import Scale
 from mvdist.linalg.structure import within_view_covariances, within_view_structure
+from mvdist.model.column_scores import structure_of_rows
 from mvdist.model.embedding import Embedding
+from mvdist.model.scores import Scorer
 from mvdist.reductions.folds import Folds, fair_seed
 from mvdist.reductions.usable_rows import UsableRows
 from mvdist.selection.folds import too_few_to_hold_out
-from mvdist.selection.tuning import RidgeRequest
 from mvdist.selection.validation import RidgeValidation
 
 # A fit in the span of the rows is dear, and this many held-out rows settle the shrinkage.
 _ENOUGH_HELD_OUT = 600
 
-# Each wide view with its scale. It is a tuple so that what follows from it can be cached.
-Scales = tuple[tuple[str, Scale], ...]
 # The moments of the views once the wide ones are narrowed, and the maps that narrowed them.
 _Narrowed = tuple[FoldMoments, Mapping[str, FittedFeatures]]
 
@@ -62,14 +55,15 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
         objective = objective.for_prediction(passes, widths.values())
         narrowing = _InRowSpans(columns, objective, partial_rows, wide_views)
     else:
-        narrowing = _InSubspaces(columns, objective, partial_rows, folds)
-    scales, choice, solve_tuned = tune_narrowed(objective, wide_views, narrowing.validations)
-    moments, spans = narrowing.narrowed(scales, choice.n_components)
-    fit = solve_tuned(moments.covariance())
+        narrowing = _InSubspaces(columns, objective, partial_rows, wide_views, folds)
+    tuned = narrowing.tune()
+    moments, spans = narrowing.narrowed(tuned.scales, tuned.choice.n_components)
+    fit = tuned.solve(moments.covariance())
     embedding = checked_embedding(passes, objective, moments, fit, spans)
     embedding = replace(embedding, score_covariance=moments.score_covariance(fit.solution.weights))
-    scale = embedding.details["scale"] | dict(scales)
-    return _with_loadings(embedding.with_details(route=route, scale=scale), columns)
+    scale = embedding.details["scale"] | dict(tuned.scales)
+    embedding = _with_loadings(embedding.with_details(route=route, scale=scale), columns)
+    return narrowing.with_cross_loadings(embedding)
 
 
 def require_memory_for_wide_views(passes: PassRunner, objective: Objective) -> None:
@@ -103,7 +97,17 @@ class _InRowSpans:
             self._narrowed[scales] = moments, spans
         return self._narrowed[scales]
 
-    def validations(self, scales: Scales) -> Validations:
+    def tune(self) -> Tuned:
+        return tune_in_spans(self._objective, self._rows, cache(self._validations))
+
+    def with_cross_loadings(self, embedding: Embedding) -> Embedding:
+        """Add the correlations of each view's columns with the other views' scores."""
+        views, scorer = list(embedding.maps), Scorer(embedding.maps, embedding.confounding)
+        across = structure_of_rows(self._rows.rows, scorer, list(permutations(views, 2)))
+        within = embedding.structure or {}
+        return replace(embedding, structure={v: within[v] | across.get(v, {}) for v in views})
+
+    def _validations(self, scales: Scales) -> Validations:
         validation = partial(self._objective.validation, enough=_ENOUGH_HELD_OUT)
         return for_any_count(lambda: validation(self.narrowed(scales)[0]))
 
@@ -115,12 +119,20 @@ class _InSubspaces:
     columns: Columns
     objective: Objective
     partial_rows: bool
+    wide_views: list[str]
     folds: Folds
 
     def narrowed(self, scales: Scales, n_components: int) -> _Narrowed:
         return self._narrow(self.columns, scales, n_components, fold_seed=None)
 
-    def validations(self, scales: Scales) -> Validations:
+    def tune(self) -> Tuned:
+        return tune_scales_together(self.objective, self.wide_views, self._validations)
+
+    def with_cross_loadings(self, embedding: Embedding) -> Embedding:
+        """Return it as it is, since they would cost another pass."""
+        return embedding
+
+    def _validations(self, scales: Scales) -> Validations:
         # More components need larger subspaces, and so their own passes.
         of_size = cache(partial(self._validation, scales))
         return cache(lambda count: of_size(max(count, SERVED_BY_SMALLEST)).with_components(count))
@@ -140,27 +152,6 @@ class _InSubspaces:
         spans = find_subspaces(columns, dict(scales), n_components, self.objective.seed)
         read_moments = partial_fold_moments if self.partial_rows else fold_moments
         return read_moments(columns.passes.uncached(), fold_seed, spans, most_folds=1), spans
-
-
-def tune_narrowed(
-    objective: Objective, wide_views: list[str], validations: Callable[[Scales], Validations]
-) -> tuple[Scales, RidgeChoice, Callable[[Covariance], RidgeFit]]:
-    """Choose what the objective leaves open, for views that are scaled and then narrowed.
-
-    Returns the wide views' scales, the choice, and what solves the covariance of views narrowed
-    with those scales.
-    """
-    # Each choice of scales costs its own passes, so the wide views try theirs together.
-    ends = [tuple((v, objective.requests[v].scales[end]) for v in wide_views) for end in (0, -1)]
-    options = list(dict.fromkeys(ends))
-    # A wide view is scaled before it is narrowed, and not again.
-    requests = {
-        view: RidgeRequest(False, request.shrinkage) if view in wide_views else request
-        for view, request in objective.requests.items()
-    }
-    narrow = replace(objective, requests=requests)
-    choice = choose_ridge(narrow, list(map(validations, options)))
-    return options[choice.features], choice, lambda matrix: solve(matrix, narrow, choice)
 
 
 def _with_loadings(embedding: Embedding, columns: Columns) -> Embedding:

@@ -32,12 +32,18 @@ class RowsInSpans:
     Any method whose answer does not change when a view is rotated can be fitted to `narrowed` rows.
     Each span's `then` turns the resulting projection into one of the view's columns. `validate`
     says whether memory is needed for folds too.
+
+    Attributes
+    ----------
+    rows : the usable rows, with their own columns
     """
 
     def __init__(
         self, columns: Columns, wide_views: Sequence[str], seed: int, validate: bool
     ) -> None:
-        self._columns, passes = columns, columns.passes
+        self._columns, self.wide_views, passes = columns, wide_views, columns.passes
+        self._spans: dict[tuple[str, Scale], RowSpan] = {}
+        self._rescalings: dict[tuple[str, Scale, Scale], Array] = {}
         n_rows = min(passes.n_rows, sum(columns.n_rows.values()) // columns.usable.fewest_views)
         width = sum(
             columns.n_rows[view] if view in wide_views else spec.width
@@ -47,19 +53,42 @@ class RowsInSpans:
         sampling = EveryUsableRow(columns.usable, n_rows, seed, passes.row_bytes)
         require_local_memory(3 * sampling.summary_bytes)
         rows = passes.run(sampling, "Gathering rows").rows
-        self._rows = replace(rows, values={view: rows.values[view] for view in passes.all_widths})
+        self.rows = replace(rows, values={view: rows.values[view] for view in passes.all_widths})
 
     def narrowed(self, scales: Mapping[str, Scale]) -> tuple[Block, dict[str, "RowSpan"]]:
         """Return the rows with centred coordinates for the views in `scales`, and their spans."""
-        values, spans = dict(self._rows.values), {}
-        for view, scale in scales.items():
-            present, deviations = self._rows.present[view], self._columns.deviations[view]
-            rows = values[view] if present.all() else values[view][present]
-            factors = column_factors(deviations, scale)
-            spans[view] = RowSpan(rows, self._columns.means[view], deviations, factors)
-            values[view] = np.zeros((len(present), spans[view].coordinates.shape[1]))
-            values[view][present] = spans[view].coordinates
-        return replace(self._rows, values=values), spans
+        values = dict(self.rows.values)
+        spans = {view: self._span(view, scale) for view, scale in scales.items()}
+        for view, span in spans.items():
+            values[view] = np.zeros((len(self.rows), span.coordinates.shape[1]))
+            values[view][self.rows.present[view]] = span.coordinates
+        return replace(self.rows, values=values), spans
+
+    def deviations(self, view: str) -> Array:
+        """Return the standard deviations of a view's own columns."""
+        return self._columns.deviations[view]
+
+    def rescaling(self, view: str, standardised: Scale, other: Scale) -> Array:
+        """Return the matrix that turns a view's coordinates under one scale into another's.
+
+        The first scale must give all columns one size, so that its coordinates are orthogonal.
+        """
+        key = view, standardised, other
+        if key not in self._rescalings:
+            given, wanted = (self._span(view, scale).coordinates for scale in (standardised, other))
+            self._rescalings[key] = (given / np.vecdot(given, given, axis=0)).T @ wanted
+        return self._rescalings[key]
+
+    def _span(self, view: str, scale: Scale) -> "RowSpan":
+        if (view, scale) not in self._spans:
+            present, values = self.rows.present[view], self.rows.values[view]
+            self._spans[view, scale] = RowSpan(
+                values if present.all() else values[present],
+                self._columns.means[view],
+                self.deviations(view),
+                column_factors(self.deviations(view), scale),
+            )
+        return self._spans[view, scale]
 
 
 class RowSpan:

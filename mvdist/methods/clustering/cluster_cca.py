@@ -21,9 +21,10 @@ from mvdist.fitting.correlation import (
 )
 from mvdist.fitting.fold_moments import require_room
 from mvdist.fitting.objective import Objective, choose_route, linear_requests
+from mvdist.fitting.ridge_choice import Validations
 from mvdist.fitting.wide.columns import Columns
-from mvdist.fitting.wide.fitting import Scales, tune_narrowed
 from mvdist.fitting.wide.row_spans import RowsInSpans, RowSpan
+from mvdist.fitting.wide.tuning import Scales, tune_in_spans
 from mvdist.linalg.criteria import sum_of_covariances
 from mvdist.linalg.ridge import leading_signs
 from mvdist.methods.clustering.class_pairs import PairsByFold, SharedClasses
@@ -253,14 +254,17 @@ def _in_row_spans(passes: PassRunner, classes: SharedClasses, settings: _Setting
         pairs = PairsByFold.read(run, classes, widths, passes.confounds, objective.seed, n_folds)
         return pairs, spans
 
-    scales, _, solve = tune_narrowed(
-        objective, wide_views, lambda s: for_any_count(lambda: narrowed(s)[0].validation(objective))
-    )
-    pairs, spans = narrowed(scales)
-    embedding = _embedding(passes, objective, pairs, solve(pairs.covariance()), spans)
+    @cache
+    def validations(scales: Scales) -> Validations:
+        return for_any_count(lambda: narrowed(scales)[0].validation(objective))
+
+    tuned = tune_in_spans(objective, rows, validations)
+    pairs, spans = narrowed(tuned.scales)
+    embedding = _embedding(passes, objective, pairs, tuned.solve(pairs.covariance()), spans)
     first, weights = next(iter(embedding.linear_weights().items()))
     signs = leading_signs(weights * columns.deviations[first][:, None])
-    return embedding.flipped(signs).with_details(scale=embedding.details["scale"] | dict(scales))
+    scale = embedding.details["scale"] | dict(tuned.scales)
+    return embedding.flipped(signs).with_details(scale=scale)
 
 
 def _embedding(
