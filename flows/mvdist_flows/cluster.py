@@ -3,12 +3,16 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import dask
-from distributed import Security
+from distributed import Client, Security
 
 import mvdist
 from mvdist_flows.schema import Cluster, Tls
+
+# The cluster that `started_early` keeps running, and where that is.
+_early: ContextVar[tuple[Cluster | None, str]] = ContextVar("early", default=(None, ""))
 
 
 @contextmanager
@@ -16,6 +20,9 @@ def running_on(cluster: Cluster | None) -> Iterator[str]:
     """Send the passes inside this block to the cluster. Yields where they run, for the log."""
     if cluster is None:
         yield "local threads"
+        return
+    if cluster == _early.get()[0]:
+        yield _early.get()[1]
         return
     timeouts = {"worker": cluster.worker_timeout, "scheduler": cluster.scheduler_timeout}
     settings = {
@@ -37,6 +44,26 @@ def running_on(cluster: Cluster | None) -> Iterator[str]:
             yield f"the Dask cluster at {client.scheduler.address}"
         else:
             yield f"{len(client.cluster.workers)} Dask workers"
+
+
+@contextmanager
+def started_early(cluster: Cluster | None) -> Iterator[None]:
+    """Start the cluster now, for the steps inside this block that name it.
+
+    Its workers also import mvdist, so a caller with something else to wait for saves that time.
+    """
+    with running_on(cluster) as where:
+        if cluster is not None:
+            Client.current().run(_import_mvdist)
+        token = _early.set((cluster, where))
+        try:
+            yield
+        finally:
+            _early.reset(token)
+
+
+def _import_mvdist() -> None:
+    _ = mvdist.RidgeCCA, mvdist.retrain
 
 
 def _security(tls: Tls) -> Security:

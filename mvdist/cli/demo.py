@@ -57,7 +57,7 @@ def demo(out: str, as_json: bool) -> None:
 
 
 def _retrain_in(folder: Path) -> "mvdist.Retrained":
-    """Write the corpus and the job while a Prefect server starts, and run the flow on that."""
+    """Write the corpus and start the workers while a Prefect server starts, and run the flow."""
     # A Prefect of its own: the demo must not reach or alter the user's server and settings.
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
@@ -73,14 +73,18 @@ def _retrain_in(folder: Path) -> "mvdist.Retrained":
             _write_digits(folder / "corpus.zarr")
             # What the flow will need is imported now, since the server takes longer.
             _ = mvdist.RidgeCCA, mvdist.retrain, mvdist.plots.heat_map, mvdist.report_version
+            from mvdist_flows.cluster import started_early
+            from mvdist_flows.job import read_job
             from mvdist_flows.launch import launch
             from mvdist_flows.server import wait_until_ready
 
         if not job.exists():
             job.write_text(_JOB)
-        notice("Starting the retrain flow")
-        wait_until_ready(server)
-        return launch("retrain", str(job))
+        notice("Starting a Dask cluster and a Prefect server")
+        with started_early(read_job(str(job)).cluster):
+            wait_until_ready(server)
+            notice("Starting the retrain flow")
+            return launch("retrain", str(job))
 
 
 def _write_digits(corpus: Path) -> None:
