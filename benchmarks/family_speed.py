@@ -5,11 +5,13 @@
 PYTHON is an interpreter that has cca-zoo. Both get the same float64 arrays in memory, and this
 file scores both on the same test rows. "Given" fits one setting. "Tuned" is mvdist's default
 beside a five-fold search over a small grid, of one value for all views, with cca-zoo's estimator.
+Times are processor seconds.
 """
 
 import argparse
 import os
 import sys
+import time
 from itertools import combinations
 from pathlib import Path
 
@@ -110,7 +112,7 @@ def peer(method: str, tuned: bool):
 def step(contender: str, method: str, data: str, mode: str) -> None:
     training, test = split(data)
     fit = (with_mvdist if contender == "mvdist" else peer)(method, mode == "tuned")
-    report(lambda: correlation(fit(training), test))
+    report(lambda: correlation(fit(training), test), clock=time.process_time)
 
 
 def main() -> None:
@@ -118,6 +120,7 @@ def main() -> None:
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--methods", nargs="+", default=list(COMPONENTS))
+    parser.add_argument("--data", nargs="+", default=[data for _, data in CASES])
     parser.add_argument("--step", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.step:
@@ -128,7 +131,7 @@ def main() -> None:
     )
     print("|---" * 7 + "|")
     pythons = {"mvdist": sys.executable, "cca-zoo": options.peer_python}
-    cases = [case for case in CASES if case[0] in options.methods]
+    cases = [case for case in CASES if case[0] in options.methods and case[1] in options.data]
     for case in ((*case, mode) for case in cases for mode in ("given", "tuned")):
         commands = {who: [path, __file__, "--step", who, *case] for who, path in pythons.items()}
         ours, theirs = side_by_side(commands, options.rounds).values()

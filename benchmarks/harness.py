@@ -26,14 +26,18 @@ class Measured:
     answer: Any
 
 
-def report(work: Callable[[], Any], judge: Callable[[Any], Any] = lambda item: item) -> None:
+def report(
+    work: Callable[[], Any],
+    judge: Callable[[Any], Any] = lambda item: item,
+    clock: Callable[[], float] = time.perf_counter,
+) -> None:
     """In the contender's process: time the work, after its imports and set-up.
 
     `judge` makes the answer of its result, and is not timed.
     """
-    start = time.perf_counter()
+    start = clock()
     answer = work()
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     print(json.dumps({"seconds": seconds, "peak_mb": peak / 1e6, "answer": judge(answer)}))

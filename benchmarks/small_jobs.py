@@ -1,6 +1,7 @@
 """What a small job pays: a fit to 2,000 rows of 100 + 100 columns in memory, and start-up.
 
-It also times the demo, and `mvdist run` on the demo's job when no row is new.
+It also times the demo, and `mvdist run` on the demo's job when no row is new. The fits are in
+processor seconds, and the commands in seconds on the clock.
 
     python benchmarks/small_jobs.py [--peer-python PYTHON] [--rounds 7]
 
@@ -12,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import chdir
 from pathlib import Path
 
@@ -42,13 +44,32 @@ def fit(tool: str, warm: bool) -> None:
     views = list(np.random.default_rng(0).normal(size=(2, 2000, 100)))
     if warm:
         CCA(n_components=10).fit(views)
-    report(lambda: bool(CCA(n_components=10).fit(views)))
+    report(lambda: bool(CCA(n_components=10).fit(views)), clock=time.process_time)
+
+
+def compare_starts(rounds: int) -> None:
+    starts = {name: [sys.executable, __file__, "--step", name] for name in STARTS}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("idle.yaml").write_text(IDLE_JOB)
+        print_table(side_by_side(starts, rounds), USUAL_IMPORTS, memory=False)
+
+
+def compare_fits(peer_python: str | None, rounds: int) -> None:
+    pythons = {"cca-zoo": peer_python, "mvdist": sys.executable}
+    for turn in ("first", "second"):
+        fits = {
+            f"{tool}, {turn} fit": [python, __file__, "--step", f"{tool}, {turn} fit"]
+            for tool, python in pythons.items()
+            if python
+        }
+        print_table(side_by_side(fits, rounds), next(iter(fits)), memory=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--fits-only", action="store_true")
     parser.add_argument("--step", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.step in STARTS:
@@ -58,18 +79,9 @@ def main() -> None:
     elif options.step:
         fit(options.step.split(",")[0], "second" in options.step)
     else:
-        starts = {name: [sys.executable, __file__, "--step", name] for name in STARTS}
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            Path("idle.yaml").write_text(IDLE_JOB)
-            print_table(side_by_side(starts, options.rounds), USUAL_IMPORTS, memory=False)
-        pythons = {"cca-zoo": options.peer_python, "mvdist": sys.executable}
-        for turn in ("first", "second"):
-            fits = {
-                f"{tool}, {turn} fit": [python, __file__, "--step", f"{tool}, {turn} fit"]
-                for tool, python in pythons.items()
-                if python
-            }
-            print_table(side_by_side(fits, options.rounds), next(iter(fits)), memory=False)
+        if not options.fits_only:
+            compare_starts(options.rounds)
+        compare_fits(options.peer_python, options.rounds)
 
 
 if __name__ == "__main__":

@@ -129,9 +129,10 @@ def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[
     return {view: RidgeRequest(scales[view], shrinkages[view]) for view in views}
 
 
-FEW_ROWS = 2000
-# Covariances are always cheap up to the first width, and too dear beyond the second.
-_NARROW, _WIDE = 1000, 5000
+# With more rows and more columns than these, both exact routes are too dear.
+_MOST_ROWS, _MOST_COLUMNS = 2000, 5000
+# The exact routes cost the same at this many columns for each row, or at this width for few rows.
+_COLUMNS_PER_ROW, _NARROW = 1.25, 200
 _SMALLEST_SUBSPACE = 256
 
 
@@ -147,12 +148,15 @@ def choose_route(widths: Mapping[str, int], objective: Objective, n_rows: int) -
     asked, requests = objective.route, objective.requests
     if asked == "covariance":
         return Route(asked, [])
-    route = asked or ("rows" if n_rows <= FEW_ROWS else "subspace")
-    if route == "rows":
-        # Once one view needs the rows gathered, they narrow the others at no further cost.
-        limit = n_rows if asked or max(widths.values()) > _NARROW else _NARROW
+    widest = max(widths.values())
+    route = asked or ("subspace" if n_rows > _MOST_ROWS and widest > _MOST_COLUMNS else "rows")
+    if route == "subspace":
+        limit: float = _SMALLEST_SUBSPACE if asked else _MOST_COLUMNS
+    elif asked:
+        limit = n_rows
     else:
-        limit = _SMALLEST_SUBSPACE if asked else _WIDE
+        # Once one view needs the rows gathered, they narrow the others at no further cost.
+        limit = _COLUMNS_PER_ROW * n_rows if widest > _NARROW else _NARROW
     wide = [view for view, width in widths.items() if width > limit]
     if asked and not wide:
         wide = [max(widths, key=widths.__getitem__)]
