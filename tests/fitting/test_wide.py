@@ -61,7 +61,10 @@ def never_dense(monkeypatch):
 @pytest.mark.parametrize(
     ("widths", "n_rows", "route", "wide"),
     [
-        ((900, 900), 40, "covariance", []),
+        ((200, 200), 40, "covariance", []),
+        ((201, 50), 40, "rows", ["x"]),
+        ((1000, 1000), 800, "covariance", []),
+        ((5000, 3000), 2001, "rows", ["x", "y"]),
         ((20_000, 49), 500, "rows", ["x"]),
         ((3000, 500), 60, "rows", ["x", "y"]),
         ((1500, 1200), 1800, "covariance", []),
@@ -100,11 +103,78 @@ def test_the_span_of_the_rows_is_exact(estimator, scale, container):
     )
 
 
-def test_the_span_of_the_rows_chooses_as_the_covariances_would():
-    views = with_nuisance(60, (200, 8))
-    model, expected = (RidgeCCA(scale=False, route=route).fit(views) for route in ("rows", "auto"))
-    assert_allclose(model.cv_correlations_, expected.cv_correlations_, atol=0.03)
-    assert_allclose(model.correlations_, expected.correlations_, atol=0.03)
+def by_both_exact_routes(estimator, views, **options):
+    return [estimator(**options, route=route).fit(views) for route in ("rows", "covariance")]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("units", [1e-4, 1e9])
+def test_the_span_of_the_rows_chooses_as_the_covariances_would(container, units):
+    views = [container(units * view) for view in with_nuisance(60, (120, 8))]
+    model, expected = by_both_exact_routes(RidgeCCA, views, scale=False)
+    assert_same_model(model, expected, 1e-6)
+    assert model.shrinkage_ == expected.shrinkage_
+    assert_allclose(model.cv_correlations_, expected.cv_correlations_, atol=1e-6)
+    assert_allclose(*([*fit.prediction_ridge_.values()] for fit in (model, expected)), rtol=1e-6)
+
+
+def test_each_wide_view_gets_the_scale_that_suits_it():
+    rng = np.random.default_rng(0)
+    factor, (x, y) = rng.normal(size=(60, 1)), rng.normal(size=(2, 60, 120))
+    # In x the signal is in the small columns, and in y it is in the large ones.
+    x[:, 10:] += 0.4 * factor
+    x[:, :10] *= 100
+    y[:, :3] = 30 * (y[:, :3] + factor)
+    model, expected = by_both_exact_routes(RidgeCCA, [x, y], n_components=1)
+    assert model.scale_ == expected.scale_ == {"view0": True, "view1": "view"}
+    assert_allclose(model.cv_correlations_, expected.cv_correlations_, atol=0.02)
+    given = RidgeCCA(1, shrinkage=model.shrinkage_, scale=model.scale_, route="covariance")
+    assert_same_model(model, given.fit([x, y]), 1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_rows", "width"), [(40, 200), (200, 250)])
+def test_one_empty_column_across_a_border_changes_no_answer(container, n_rows, width):
+    x, y = linked_views(n_rows, (width, 6))
+    padded = np.c_[x, np.zeros(n_rows)]
+    narrow, wide = (RidgeCCA(scale=False).fit([container(view), y]) for view in (x, padded))
+    assert (narrow.route_, wide.route_) == ("covariance", "rows")
+    assert_allclose(wide.transform([padded, y]), narrow.transform([x, y]), atol=1e-6)
+    assert_allclose(wide.cv_correlations_, narrow.cv_correlations_, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_answers_agree_across_the_border_of_the_subspaces():
+    (x, y), (test_x, test_y) = documents(2001, 5001, seed=0), documents(1000, 5001, seed=1)
+    y, test_y = y[:, :400], test_y[:, :400]
+    given = {"n_components": 3, "shrinkage": 0.1, "scale": False}
+    exact, approximate = (RidgeCCA(**given).fit([x[:, :width], y]) for width in (5000, 5001))
+    assert (exact.route_, approximate.route_) == ("rows", "subspace")
+    expected = exact.score([test_x[:, :5000], test_y])
+    assert_allclose(approximate.score([test_x, test_y]), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("case", ["plain", "confounds", "partial rows"])
+def test_the_span_of_the_rows_keeps_the_cross_loadings(case):
+    views = dict(zip("xyz", linked_views(40, (90, 60, 3)), strict=True))
+    options = {"shrinkage": 0.5, "scale": True, "confounds": "z" if case == "confounds" else None}
+    if case == "partial rows":
+        views["x"][:5], views["y"][5:12] = np.nan, np.nan
+    model, expected = by_both_exact_routes(GCCA, views, **options)
+    for view, table in expected.cross_loadings().items():
+        assert_allclose(model.cross_loadings()[view], table, atol=1e-6)
+    # With partial rows, the routes estimate the covariance of the scores from different rows.
+    tolerance = 0.01 if case == "partial rows" else 1e-6
+    assert_allclose(model.redundancy(), expected.redundancy(), atol=tolerance)
+
+
+def test_retraining_crosses_the_border_as_the_rows_grow(tmp_path):
+    views, routes = linked_views(300, (210, 5)), []
+    for rows in (slice(100), slice(100, 300)):
+        corpus = mvdist.ingest(tmp_path / "corpus", [view[rows] for view in views])
+        mvdist.retrain(RidgeCCA(1, shrinkage=0.5, scale=True), corpus, tmp_path / "models")
+        routes.append(mvdist.load_model(tmp_path / "models").route_)
+    assert routes == ["rows", "covariance"]
 
 
 @pytest.mark.parametrize("widths", [(700, 5), (500, 400), (500, 400, 30)])

@@ -42,11 +42,13 @@ class Columns:
     ----------
     parts : the parts of `column_moments` whose rows are described
     without_first_fold : the seed of the folds, if `parts` leave out the first
+    n_filled : if the fit gives an absent view its mean, the number of rows that it fills up to
 
     Attributes
     ----------
     n_rows : by view, how many rows have it
     means, deviations : by view, (columns,); the deviations are those that the confounds leave
+    fitted_deviations : those deviations after any such filling, by which the columns are scaled
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Columns:
         usable: UsableRows,
         parts: Sequence[Mapping[str, BlockMoments]],
         without_first_fold: int | None = None,
+        n_filled: int | None = None,
     ) -> None:
         self.passes, self.usable, self._fold_seed = passes, usable, without_first_fold
         self._moments = {
@@ -67,6 +70,10 @@ class Columns:
         self._slopes = {}
         for view, moments in self._moments.items() if passes.confounds else ():
             self._slopes[view], self.deviations[view] = ColumnRegression.on_last_view(moments, 0)
+        self.fitted_deviations = {
+            view: self.deviations[view] * np.sqrt((count - 1) / ((n_filled or count) - 1))
+            for view, count in self.n_rows.items()
+        }
 
     @classmethod
     def of(cls, passes: PassRunner, fewest_views: int) -> "Columns":

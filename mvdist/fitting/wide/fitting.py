@@ -45,7 +45,7 @@ def fit_wide(passes: PassRunner, objective: Objective, partial_rows: bool) -> Em
     if len(folds.keys) and (seed := fair_seed(folds.keys, objective.seed)) != objective.seed:
         objective = replace(objective, seed=seed)
         folds = column_moments(passes, usable, seed)
-    columns = Columns(passes, usable, folds.parts)
+    columns = Columns(passes, usable, folds.parts, n_filled=sum(folds.sizes))
     refuse_constant_views(views, columns.deviations.values(), passes.confounds)
     # Only now is it known how many of the rows can be used.
     route, wide_views = choose_route(widths, objective, max(columns.n_rows.values()))
@@ -142,7 +142,8 @@ class _InSubspaces:
             raise too_few_to_hold_out()
         # A subspace is fitted to the pairing, so the held-out fold must have no part in it.
         seed, columns = self.objective.seed, self.columns
-        training = Columns(columns.passes, columns.usable, self.folds.parts[1:], seed)
+        parts, n_rows = self.folds.parts[1:], sum(self.folds.sizes[1:])
+        training = Columns(columns.passes, columns.usable, parts, seed, n_rows)
         return self.objective.validation(self._narrow(training, scales, n_components, seed)[0])
 
     def _narrow(

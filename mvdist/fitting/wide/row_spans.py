@@ -65,8 +65,8 @@ class RowsInSpans:
         return replace(self.rows, values=values), spans
 
     def deviations(self, view: str) -> Array:
-        """Return the standard deviations of a view's own columns."""
-        return self._columns.deviations[view]
+        """Return the standard deviations by which a view's own columns are scaled."""
+        return self._columns.fitted_deviations[view]
 
     def rescaling(self, view: str, standardised: Scale, other: Scale) -> Array:
         """Return the matrix that turns a view's coordinates under one scale into another's.

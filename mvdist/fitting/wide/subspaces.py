@@ -50,7 +50,7 @@ def find_subspaces(
     rng = np.random.default_rng(seed % 2**64)
     factors = {
         view: column_factors(deviations, scales.get(view, True))[:, None]
-        for view, deviations in columns.deviations.items()
+        for view, deviations in columns.fitted_deviations.items()
     }
     fresh = _shared_directions(columns, factors, block, rng)
     fresh = {view: fresh[view] for view in scales}
@@ -74,7 +74,7 @@ def _shared_directions(
     """Random directions, multiplied by the covariances between the views."""
     directions = {view: rng.standard_normal((len(factors[view]), block)) for view in factors}
     # No view may outweigh another in their sum by its units.
-    spreads = {v: np.linalg.norm(columns.deviations[v] * factors[v][:, 0]) for v in factors}
+    spreads = {v: np.linalg.norm(columns.fitted_deviations[v] * factors[v][:, 0]) for v in factors}
     # One round already reaches every direction of a partner that is narrower than the block.
     for _ in range(1 if sum(sorted(map(len, factors.values()))[:-1]) <= block else 2):
         weights = {

@@ -62,6 +62,16 @@ def test_every_route_gives_the_dense_answer(route, widths, confounded):
         assert_allclose(scores, centred @ model.weights_[view], atol=1e-8)
 
 
+@pytest.mark.parametrize("scale", [True, "view"])
+@pytest.mark.parametrize("route", ["rows", "subspace"])
+def test_every_route_scales_a_view_that_some_rows_lack_alike(route, scale):
+    views, _ = study(40, (60, 5, 4))
+    model, expected = (
+        GCCA(2, shrinkage=0.3, scale=scale, route=name).fit(views) for name in (route, "covariance")
+    )
+    assert_allclose(model.objective_, expected.objective_, rtol=1e-7)
+
+
 @pytest.mark.parametrize("method", ["GCCA", "RGCCA", "KernelCCA", "SparseCCA", "CCAClustering"])
 def test_by_default_a_batch_does_not_cost_the_rows_that_lack_a_view(method, tmp_path):
     rng, ids = np.random.default_rng(0), pd.Index([f"p{row}" for row in range(90)], name="id")
