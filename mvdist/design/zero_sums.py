@@ -137,7 +137,7 @@ def _guess_batches(points: Array, starts: Positions) -> Iterator[Mask]:
     prices = _PRICE * lengths / lengths.mean()
     step = 1 / min(n_rows, _ROWS_PER_COLUMN * width)
     own_weights = np.arange(len(starts)), starts
-    weights = np.zeros((len(starts), n_rows), np.float32)
+    weights: Array = np.zeros((len(starts), n_rows), np.float32)
     weights[own_weights] = 1
     multipliers, last_sums = np.zeros((2, len(starts), width), np.float32)
     for n_steps in range(1, _STEPS + 1):

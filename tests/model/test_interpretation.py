@@ -138,6 +138,11 @@ def test_wide_sparse_views_stay_sparse(monkeypatch):
     monkeypatch.setattr(sparse.csr_array, "toarray", only_small)
     for found in (model.loadings(), model.loadings([x, None])):
         assert_allclose(found["view0"].iloc[used], expected, atol=1e-9)
+    assert_allclose(model.redundancy(), model.redundancy([x, Y[:60]]), atol=1e-9)
+
+
+def test_a_fit_in_subspaces_needs_rows_for_its_cross_loadings():
+    model = RidgeCCA(shrinkage=0.5, scale=False, route="subspace").fit([X, Y])
     with pytest.raises(InputError, match=r"cross_loadings\(views\)"):
         model.redundancy()
 

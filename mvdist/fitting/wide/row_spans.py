@@ -76,7 +76,7 @@ class RowsInSpans:
         key = view, standardised, other
         if key not in self._rescalings:
             given, wanted = (self._span(view, scale).coordinates for scale in (standardised, other))
-            self._rescalings[key] = (given / np.vecdot(given, given, axis=0)).T @ wanted
+            self._rescalings[key] = (given / np.sum(given**2, axis=0)).T @ wanted
         return self._rescalings[key]
 
     def _span(self, view: str, scale: Scale) -> "RowSpan":
