@@ -137,14 +137,15 @@ def _guess_batches(points: Array, starts: Positions) -> Iterator[Mask]:
     prices = _PRICE * lengths / lengths.mean()
     step = 1 / min(n_rows, _ROWS_PER_COLUMN * width)
     own_weights = np.arange(len(starts)), starts
-    weights: Array = np.zeros((len(starts), n_rows), np.float32)
+    weights = np.zeros((len(starts), n_rows), np.float32)
     weights[own_weights] = 1
     multipliers, last_sums = np.zeros((2, len(starts), width), np.float32)
     for n_steps in range(1, _STEPS + 1):
         sums = weights @ points
         multipliers += step * (2 * sums - last_sums)
         last_sums = sums
-        weights = (_GROWTH * (weights - (points @ multipliers.T).T - prices)).clip(0, 1)
+        weights -= (points @ multipliers.T).T + prices
+        np.clip(_GROWTH * weights, 0, 1, out=weights)
         weights[own_weights] = 1
         if n_steps % _STEPS_PER_GUESS == 0:
             yield weights > 0.5
