@@ -1,5 +1,7 @@
 """The rows of a view in the form in which they are inspected: few, dense, standardised columns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -76,3 +78,9 @@ def means_by(codes: Codes, values: Array) -> Array:
     """Return the mean (codes, columns) of the rows with each code. No code from 0 up is unused."""
     weights = 1 / np.bincount(codes)[codes]
     return sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ values
+
+
+def less_means(views: Sequence[Array], classes: Codes) -> list[Array]:
+    """Return each view less the means of the rows' `classes` (rows,), and standardised again."""
+    codes = np.unique(classes, return_inverse=True)[1]
+    return [standardised(view - means_by(codes, view)[codes]) for view in views]

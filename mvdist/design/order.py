@@ -2,7 +2,8 @@
 
 Consecutive rows resemble each other in both cases. Rows are merely sorted if the likeness goes once
 their classes, the column that sorts them, a repeating sequence of classes, or a few steps in their
-mean are taken out. One view that is a series leaks nothing, so it takes two.
+mean are taken out. One view that is a series leaks nothing, so it takes two. In a series that
+alternates between high and low, it is every second row that resembles the last.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from scipy import fft
 from scipy.special import ndtri
 
 from mvdist.arrays import Array, Codes, Mask, reciprocal
-from mvdist.design.columns import basis_of, means_by, standardised
+from mvdist.design.columns import basis_of, less_means, standardised
 from mvdist.design.runs import find_classes
 
 Evidence = Literal["given", "found", "unsure"]
@@ -49,20 +50,21 @@ def series_evidence(
     sorted_by : array (rows, columns), optional
         Any columns by which the rows are sorted.
     """
-    if not _are_serial(views):
+    if not (step := _serial_step(views)):
         return None
-    n_rows, views = len(views[0]), [_telling_columns(view) for view in views]
+    views = [_telling_columns(view) for view in _thinned(views, step)]
+    n_rows = len(views[0])
     places = np.linspace(-1, 1, n_rows)[:, None]
     if sorted_by is not None:
         # A column with few values sorts the rows into classes.
         if _are_sorted_classes(views):
             return None
-        curves = basis_of(np.hstack([_powers(standardised(sorted_by)), _powers(places)]))
+        curves = basis_of(np.hstack([_powers(standardised(sorted_by[::step])), _powers(places)]))
         views = [standardised(view, curves) for view in views]
     if classes is not None:
-        views = _less_means(views, classes)
+        views = less_means(views, classes[::step])
     if period := _period_of_classes(views):
-        views = _less_means(views, np.arange(n_rows) % period)
+        views = less_means(views, np.arange(n_rows) % period)
     if not _are_serial(views):
         return None
     if _are_sorted_classes(views):
@@ -73,12 +75,16 @@ def series_evidence(
 
 def dependence_length(views: Sequence[Array], classes: Codes | None) -> int:
     """Return how many rows apart two views' serial columns have lost their dependence."""
-    lengths, views = [1, 1], [_telling_columns(view) for view in views]
-    for view in views if classes is None else _less_means(views, classes):
+    step = _serial_step(views) or 1
+    views = [_telling_columns(view) for view in _thinned(views, step)]
+    if classes is not None:
+        views = less_means(views, classes[::step])
+    lengths = [1, 1]
+    for view in views:
         if (serial := serial_columns(view, chance=_CHANCE_OF_SECOND)).any():
             correlations = autocorrelations(view[:, serial])
             lengths.append(1 + int(np.argmax(correlations[1:] < _GONE * correlations[1])))
-    return sorted(lengths)[-2]
+    return step * sorted(lengths)[-2]
 
 
 def serial_columns(view: Array, n_means: int = 1, chance: float = _CHANCE) -> Mask:
@@ -135,12 +141,27 @@ def _are_serial(
     return len(likely) > 1 and any(serial_columns(view, n_means).any() for view in likely)
 
 
+def _serial_step(views: Sequence[Array]) -> int | None:
+    """Return 1 if the rows are serial, 2 if only every second row is, and else None.
+
+    A negative autocorrelation would be no sign of alternation: regressing out batches leaves one.
+    """
+    if _are_serial(views):
+        return 1
+    return 2 if len(views[0]) >= 2 * FEWEST_ROWS and _are_serial(_thinned(views, 2)) else None
+
+
+def _thinned(views: Sequence[Array], step: int) -> list[Array]:
+    """Return every `step`-th row of standardised views, standardised."""
+    return [standardised(view[::step]) if step > 1 else view for view in views]
+
+
 def _are_sorted_classes(views: Sequence[Array]) -> bool:
     """Whether a few steps in the mean describe the rows, with little dependence between steps."""
     serial = [view[:, serial_columns(view)] for view in views]
     if (classes := find_classes(np.hstack(serial))) is None:
         return False
-    is_serial_within = _are_serial(_less_means(views, classes), classes[-1] + 1, _CHANCE)
+    is_serial_within = _are_serial(less_means(views, classes), classes[-1] + 1, _CHANCE)
     return not is_serial_within or _share_within(serial, classes) < _HARMLESS_SHARE
 
 
@@ -157,7 +178,7 @@ def _share_within(views: Sequence[Array], runs: Codes) -> float:
         return max((float(one @ other) for one, other in combinations(each, 2)), default=0)
 
     # Taking out a mean lowers every autocorrelation.
-    within = dependence(_less_means(views, runs), (runs[-1] + 1) / len(runs))
+    within = dependence(less_means(views, runs), (runs[-1] + 1) / len(runs))
     return within / whole if (whole := dependence(views, 0)) > 0 else 1
 
 
@@ -183,10 +204,6 @@ def autocorrelations(columns: Array) -> Array:
     power = np.sum(np.abs(fft.rfft(columns.T.astype(np.float32), size)) ** 2, axis=0)
     sums = fft.irfft(power, size)[:n_rows]
     return sums * reciprocal(sums[:1])
-
-
-def _less_means(views: Sequence[Array], codes: Codes) -> list[Array]:
-    return [standardised(view - means_by(codes, view)[codes]) for view in views]
 
 
 def _powers(columns: Array) -> Array:
