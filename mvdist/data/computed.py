@@ -115,8 +115,9 @@ class _Reader:
     def __call__(self, inputs: Mapping[str, Any]) -> Iterator[Block]:
         for start in range(0, len(self.ids), self.block_rows):
             ids = self.ids[start : start + self.block_rows]
-            made = _made(self.rows, ids.start, ids.stop)
-            if {name: view.spec for name, view in made.items()} != self.specs:
+            # The ids alone are known without computing any row.
+            made = _made(self.rows, ids.start, ids.stop) if self.views else {}
+            if made and {name: view.spec for name, view in made.items()} != self.specs:
                 raise InputError(
                     f"rows({ids.start}, {ids.stop}) gave other views, columns or dtypes than the "
                     "first rows have"

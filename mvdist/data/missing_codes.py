@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,6 +118,9 @@ class CodeSearch:
 
     def find(self, data: Any) -> Code | None:
         """Return the first code in `data`, which holds the rows that were added."""
+        # No value was large enough to be tracked, as in any standardised view.
+        if not (np.ndim(self._least) or self._suspects):
+            return None
         extreme = self._is_code(self._least) | self._is_code(self._greatest)
         columns = np.array(sorted({*np.flatnonzero(extreme), *self._suspects}), np.intp)
         if not len(columns):
@@ -158,8 +162,12 @@ class CodeSearch:
 
     def _is_code(self, values: Any) -> Mask:
         with np.errstate(over="ignore"):
-            codes = np.setdiff1d(USUAL_CODES, np.array(self.real, np.float32))
-            return np.isin(np.asarray(values).astype(np.float32), codes)
+            return np.isin(np.asarray(values).astype(np.float32), self._codes)
+
+    @cached_property
+    def _codes(self) -> NDArray[np.float32]:
+        with np.errstate(over="ignore"):
+            return USUAL_CODES[~np.isin(USUAL_CODES, np.array(self.real, np.float32))]
 
     def _ordinary_values(self, data: Any) -> NDArray[np.float64]:
         """The distinct values that are no codes, cut to three digits so that they are few."""

@@ -3,6 +3,7 @@
 from mvdist.inference.resampled_rows import ResampledRows
 from mvdist.model.agreement import CLUSTER_CORRELATIONS, JOINT_CORRELATIONS
 from mvdist.model.review.cautions import describe_cautions
+from mvdist.model.review.components import find_run_cautions
 from mvdist.model.review.private import private_components
 from mvdist.model.shared_space import SharedSpace
 
@@ -12,8 +13,10 @@ def notes_on_fit(rows: ResampledRows) -> list[str]:
 
     A component that is only each row's total, say, is significant all the same.
     """
-    cautions = describe_cautions(rows.model.cautions_)
-    return [*rows.design.describe(), *cautions, *_describe_pairs(rows.model)]
+    model = rows.model
+    of_runs = find_run_cautions(model.fitted_, model.linked_pairs_, rows.corpus, rows.tested.corpus)
+    cautions = describe_cautions([*model.cautions_, *of_runs])
+    return [*rows.design.describe(), *cautions, *_describe_pairs(model)]
 
 
 def _describe_pairs(model: SharedSpace) -> list[str]:

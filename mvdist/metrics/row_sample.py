@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from mvdist.arrays import Mask
 from mvdist.data.base import Corpus, Part
 from mvdist.data.block import Block
-from mvdist.design.by_id import ById
 from mvdist.engine.passes import reduce
+from mvdist.engine.row_order import corpus_order
 from mvdist.engine.rows_in_memory import RowsInMemory, only_views
 from mvdist.errors import InputError, listing
 from mvdist.reductions.combined import After
@@ -71,9 +70,7 @@ def in_corpus_order(rows: Block, corpus: Corpus) -> Block:
     """Return some rows of a corpus in the order that they have in it. Only its ids are read."""
     if not len(rows):
         return rows
-    blocks = corpus.local_blocks([])
-    ids = np.concatenate([block.ids[pd.Index(block.ids).isin(rows.ids)] for block in blocks])
-    return rows.take(np.argsort(ById.of(ids, np.arange(len(ids))).get(rows.ids, -1), kind="stable"))
+    return rows.take(corpus_order(rows, corpus))
 
 
 def blocks_to_read(corpus: Corpus) -> Corpus:

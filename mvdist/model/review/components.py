@@ -1,4 +1,4 @@
-"""Find the components that rest on a few rows, on one pair of columns, or on the rows' totals."""
+"""Find the components that rest on a few rows or runs, codes, two columns, or row totals."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,14 +7,18 @@ import numpy as np
 
 from mvdist.arrays import Array, Mask, Matrix, dense
 from mvdist.compute.products import centred_products
+from mvdist.data.base import Corpus
+from mvdist.data.block import Block
 from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.engine.runner import PassRunner
 from mvdist.features.filling import mean_filled
 from mvdist.linalg.structure import column_correlations
 from mvdist.model.embedding import Embedding
 from mvdist.model.review.cautions import Caution
+from mvdist.model.review.coded_cells import rests_on_codes
 from mvdist.model.review.heavy_rows import ScorePair, rests_on_rows
 from mvdist.model.review.pairs import Pair, training_by_pair
+from mvdist.model.review.run_means import rests_on_runs
 
 # A narrow cause gives a high correlation, so it is among the leading components.
 _EXAMINED_COMPONENTS = 20
@@ -47,21 +51,42 @@ def find_cautions(
     tuple of Caution
         At most one for each component, in their order.
     """
-    # The checks take all rows alike, so they would misjudge the components of a cluster.
-    if fitted.is_by_cluster or not (fitted.n_components and len(sample)):
+    scored, examined = _examined_scores(fitted, pairs, sample)
+    if not examined:
         return ()
-    scored, examined = fitted.scorer(sample).scored(sample.block), []
-    for scores in _strongest_pairs(fitted, pairs):
-        if scores.has_both(scored).sum() >= _FEWEST_ROWS:
-            examined.append(scores)
     cautions = rests_on_rows(fitted, examined, scored, sample.n_sampled_from is None, passes)
+    cautions = rests_on_codes(fitted, examined, sample, scored) | cautions
     columns, totals = _ColumnCheck(fitted, sample), _TotalCheck(sample)
     for scores in examined:
         if scores.component not in cautions:
             rows, values = scores.has_both(scored), scores.of(scored)
             if caution := columns(scores, rows, values) or totals(scores, rows, values):
                 cautions[scores.component] = caution
+    # A refit's rows have lost the user's order, and a growing fit reads no old rows again.
+    is_refit = isinstance(passes.corpus, RowsInMemory) and passes.corpus.for_scores
+    if not (is_refit or passes.grows):
+        of_runs = rests_on_runs(examined, sample, scored, passes.corpus, fitted.confounds)
+        cautions = of_runs | cautions
     return tuple(cautions[component] for component in sorted(cautions))
+
+
+def find_run_cautions(
+    fitted: Embedding, pairs: Sequence[Pair], shuffled: RowsInMemory, corpus: Corpus
+) -> list[Caution]:
+    """Return the cautions of the kind "runs" for a fit to the `shuffled` rows of a `corpus`."""
+    scored, examined = _examined_scores(fitted, pairs, shuffled)
+    return list(rests_on_runs(examined, shuffled, scored, corpus, fitted.confounds).values())
+
+
+def _examined_scores(
+    fitted: Embedding, pairs: Sequence[Pair], sample: RowsInMemory
+) -> tuple[Block, list[ScorePair]]:
+    """Return the sample's scores, and the components to examine, each in its strongest pair."""
+    # The checks take all rows alike, so they would misjudge the components of a cluster.
+    if fitted.is_by_cluster or not (fitted.n_components and len(sample) and pairs):
+        return sample.block, []
+    scored, strongest = fitted.scorer(sample).scored(sample.block), _strongest_pairs(fitted, pairs)
+    return scored, [pair for pair in strongest if pair.has_both(scored).sum() >= _FEWEST_ROWS]
 
 
 def _strongest_pairs(fitted: Embedding, pairs: Sequence[Pair]) -> list[ScorePair]:
