@@ -2,12 +2,18 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from inspect import currentframe
 from threading import RLock
 
 _FILTERS = RLock()
+# A context manager of the package is entered through contextlib.
+_INNER_MODULES = ("mvdist.", "contextlib")
+# Set in the threads of a `thread_pool`, whose stacks do not reach the caller.
+_WARNINGS_FOR_CALLER: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 class MvdistError(Exception):
@@ -40,10 +46,27 @@ class MvdistWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn from the caller's own line, however deep in the package the cause was found."""
+    if (for_caller := _WARNINGS_FOR_CALLER.get()) is not None:
+        for_caller.append(message)
+        return
     frame, level = currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("mvdist."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_INNER_MODULES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MvdistWarning, stacklevel=level)
+
+
+@contextmanager
+def thread_pool(n_threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Give a pool whose threads' warnings are issued as it closes, from the caller's own line."""
+    messages: list[str] = []
+    try:
+        with ThreadPoolExecutor(
+            n_threads, initializer=_WARNINGS_FOR_CALLER.set, initargs=(messages,)
+        ) as pool:
+            yield pool
+    finally:
+        for message in messages:
+            warn(message)
 
 
 @contextmanager

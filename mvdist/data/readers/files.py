@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +22,7 @@ from mvdist.data.readers.rules.orientation import has_items_in_columns, is_open
 from mvdist.data.readers.side_files import is_source, read_side_file, with_ids_from
 from mvdist.data.readers.source_view import SourceView
 from mvdist.data.readers.view_reader import read_view
-from mvdist.errors import InputError, listing, warn
+from mvdist.errors import InputError, listing, thread_pool, warn
 from mvdist.storage.location import Location, PathLike
 
 _PARALLEL_SOURCES = 4
@@ -148,7 +147,7 @@ def open_files(
         )
         return _Source.of(view, paths[view], request, for_view(id, view), for_all, outside)
 
-    with ThreadPoolExecutor(_PARALLEL_SOURCES) as pool:
+    with thread_pool(_PARALLEL_SOURCES) as pool:
         sources = dict(zip(paths, pool.map(source_of, paths), strict=True))
         readings = dict(zip(paths, pool.map(_Source.try_reading, sources.values()), strict=True))
     extras = {

@@ -177,7 +177,7 @@ def _decide(
     for batch, parts in batches.items():
         faults, covered = _faults(parts, profile)
         if faults:
-            decisions.record(batch, QUARANTINED, f"by version {version}, {_joined(faults)}")
+            decisions.record(batch, QUARANTINED, f"version {version} found that {_joined(faults)}")
             continue
         # Before the decision, so that a run that is killed in between finds them again.
         corpus = _without_wild_rows(corpus, parts)

@@ -1,5 +1,6 @@
 """The correlations and the notes that a summary, a command and a report show of a model."""
 
+from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,6 +13,10 @@ from mvdist.model.review.private import describe_private
 if TYPE_CHECKING:
     from mvdist.model.interpreting import Interpretable
 
+_DECIMALS = 3
+# Where the output is no terminal.
+_WIDTH_OF_A_FILE = 120
+
 
 class Summary(pd.DataFrame):
     """A DataFrame that shows the sentences in `attrs["notes"]` below its rows."""
@@ -22,8 +27,9 @@ class Summary(pd.DataFrame):
 
     def __repr__(self) -> str:
         # In a terminal, pandas would cut the middle columns.
-        with pd.option_context("display.max_columns", None):
-            table = super().__repr__()
+        width = get_terminal_size(fallback=(_WIDTH_OF_A_FILE, 24)).columns
+        with pd.option_context("display.max_columns", None, "display.width", width):
+            table = repr(pd.DataFrame(self).round(_DECIMALS))
         return "\n".join([table, *self.attrs.get("notes", ())])
 
     def _repr_html_(self) -> Any:
