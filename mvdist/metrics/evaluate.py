@@ -19,6 +19,7 @@ from mvdist.errors import InputError, listing, warn
 from mvdist.linalg.covariance import mean_pair_correlations
 from mvdist.metrics.accuracy import accuracy_table, confusion_table
 from mvdist.metrics.inputs import Model, model_corpus
+from mvdist.metrics.optimism import correlate_as_in_training
 from mvdist.metrics.results import Evaluation
 from mvdist.metrics.retrieval import retrieval_table
 from mvdist.metrics.train_overlap import OverlapCheck
@@ -183,14 +184,33 @@ def _of_space(
     table = pd.DataFrame(correlations, columns=_CORRELATION_COLUMNS)
     if model.fitted_.is_by_cluster and correlations:
         table = table.assign(correlation=model.correlations(corpus), chance=np.nan)
+    seen, related = check.shares(summary["train_overlap"])
+    # Training rows would have brought their groups, so `related` settles it where there are any.
+    if seen == 0 and related is None and _look_like_training_rows(model, table, sample, design):
+        seen = None
     return Evaluation(
         type(model).__name__,
         corpus.n_rows,
-        *check.shares(summary["train_overlap"]),
+        seen,
+        related,
         _beside_training(table, model),
         retrieval,
         measure.kind + ", against hubs" * hubs,
     )
+
+
+def _look_like_training_rows(
+    model: SharedSpace, table: pd.DataFrame, sample: Block, design: StudyDesign
+) -> bool:
+    """Whether the correlations in the `table` are those of training rows, and not of new ones."""
+    by_pair = table.set_index(["first", "second"])
+    if not (model.linked_pairs_ and set(model.linked_pairs_) <= set(by_pair.index)):
+        return False
+    linked = by_pair[by_pair.index.isin(model.linked_pairs_)]
+    correlations = linked.groupby("component")["correlation"].mean().to_numpy()
+    pair, n_rows = linked.index[linked["rows"].argmin()], linked["rows"].min()
+    n_independent = _n_independent(sample, pair, n_rows, design)
+    return correlate_as_in_training(model.fitted_, correlations, n_rows, n_independent)
 
 
 def _beside_training(table: pd.DataFrame, model: SharedSpace) -> pd.DataFrame:
@@ -205,23 +225,23 @@ def _correlations(
         return []
     count = len(moments.mean) // 2
     covariances = moments.covariance([count, count]).of_scores([np.eye(count)] * 2)
-    n_independent = _n_independent(sample, pair, moments.n_rows)
-    if design.series:
-        # Bartlett's formula, for autocorrelations that fall to a tenth in a dependence length.
-        n_independent = min(n_independent, moments.n_rows / (design.series.dependence_length / 2))
-    chance = _chance_correlation(n_independent)
+    chance = _chance_correlation(_n_independent(sample, pair, moments.n_rows, design))
     return [
         (*pair, component, correlation, chance, moments.n_rows)
         for component, correlation in enumerate(mean_pair_correlations(covariances), 1)
     ]
 
 
-def _n_independent(rows: Block, pair: tuple[str, str], n_rows: int) -> float:
-    """Return Kish's effective size, taking the rows of a unit for copies of one."""
+def _n_independent(rows: Block, pair: tuple[str, str], n_rows: int, design: StudyDesign) -> float:
+    """Return Kish's effective size, taking a unit's rows for copies, or less for a series."""
     sample = rows.take(rows.present[pair[0]] & rows.present[pair[1]])
     sizes = np.bincount(independent_units(sample, pair))
     n_pairs = max(1, len(sample) * (len(sample) - 1))
-    return n_rows / (1 + (n_rows - 1) * np.sum(sizes * (sizes - 1)) / n_pairs)
+    of_units = n_rows / (1 + (n_rows - 1) * np.sum(sizes * (sizes - 1)) / n_pairs)
+    if not design.series:
+        return of_units
+    # Bartlett's formula, for autocorrelations that fall to a tenth in a dependence length.
+    return min(of_units, n_rows / (design.series.dependence_length / 2))
 
 
 def _chance_correlation(n_rows: float) -> float:
