@@ -104,7 +104,11 @@ class Problem:
         """Return each view's weights (features and confounds, components), and the objective."""
         if candidate.terms == SELF_LEARNING:
             return self.self_learned.fit(left_out, self.n_wanted(candidate))
-        return self._solution(candidate, left_out, self.settings.n_components)
+        count = self.settings.n_components
+        # The next round of matching starts from this fit, so one solve serves both.
+        solved = self._n_matching_components if candidate.rounds else count
+        weights, objective = self._solution(candidate, left_out, solved)
+        return [view_weights[:, :count] for view_weights in weights], objective[:count]
 
     def column_scales(self, candidate: SemiPairedCandidate) -> dict[str, Scale]:
         """Return how the candidate scales each view's columns."""
@@ -113,17 +117,22 @@ class Problem:
 
     def matches(self, candidate: SemiPairedCandidate, left_out: FoldSet = NO_FOLDS) -> Links:
         """Return the unpaired rows that the round before finds to be each other's nearest."""
-        count = max(self.settings.n_components, _MATCHING_COMPONENTS)
         earlier = replace(candidate, rounds=candidate.rounds - 1)
-        weights, objective = self._solution(earlier, left_out, count)
+        weights, objective = self._solution(earlier, left_out, self._n_matching_components)
         emphasis = (objective / objective[:1]) ** _MATCHING_POWER
-        rows = [features[~np.isin(folds, list(left_out))] for features, folds in self._unpaired]
-        scores = [features @ (weights[view] * emphasis) for view, features in enumerate(rows)]
+        rows = [features for features, _ in self._unpaired]
+        usable = [np.flatnonzero(~np.isin(folds, list(left_out))) for _, folds in self._unpaired]
+        scores = [(rows[v] @ (weights[v] * emphasis))[usable[v]] for v in range(len(rows))]
         links = {}
         for i, j in self.moments.pairs:
             first, second = mutual_neighbours(scores[i], scores[j])
-            links[i, j] = Link.of(centred_products([rows[i][first], rows[j][second]]))
+            matched = [rows[i][usable[i][first]], rows[j][usable[j][second]]]
+            links[i, j] = Link.of(centred_products(matched))
         return links
+
+    @property
+    def _n_matching_components(self) -> int:
+        return max(self.settings.n_components, _MATCHING_COMPONENTS)
 
     @cached_property
     def _unpaired(self) -> list[tuple[Array, Positions]]:

@@ -22,6 +22,7 @@ from mvdist.methods.semi_paired.problem import Problem
 from mvdist.methods.semi_paired.search import PairValidator
 from mvdist.methods.semi_paired.settings import SELF_LEARNING
 from mvdist.selection.folds import NO_FOLDS, FoldSet
+from mvdist.selection.leads import FAR_AHEAD
 
 # Views single out a row if held-out pairs find this share of their partners among so many rows.
 _LEAST_RECALL, _FEWEST_RANKED = 1 / 3, 200
@@ -39,11 +40,14 @@ def finds_partners(problem: Problem) -> bool:
     learned = problem.self_learned
     if min(link.n_gallery for link in learned.links.values()) < _FEWEST_RANKED:
         return False
-    ranks = [
-        _ranks(problem, learned.fit(frozenset([fold]), None)[0], fold, None)
-        for fold in PairValidator(problem).folds.sizes
-    ]
-    return bool(np.mean(np.concatenate(ranks) == 1) >= _LEAST_RECALL)
+    found: list[bool] = []
+    for fold in PairValidator(problem).folds.sizes:
+        found += list(_ranks(problem, learned.fit(frozenset([fold]), None)[0], fold, None) == 1)
+        # Each fold costs a run of self-learning, which is wasted if the answer is no.
+        n_needed = _LEAST_RECALL * len(found)
+        if n_needed - sum(found) > FAR_AHEAD * np.sqrt(n_needed * (1 - _LEAST_RECALL)):
+            return False
+    return bool(np.mean(found) >= _LEAST_RECALL)
 
 
 class RetrievalSelector(MethodSelector):

@@ -5,6 +5,8 @@ import pytest
 
 import mvdist
 from mvdist import RidgeCCA, SemiPairedCCA
+from mvdist.methods.semi_paired import semi_paired_cca
+from mvdist.methods.semi_paired.alignment.self_learning import SelfLearner
 from tests.support.assertions import assert_same_model
 from tests.support.encoders import encoded, items, recall, upgrade
 
@@ -54,3 +56,18 @@ def test_views_that_share_no_row_are_linked_through_a_third():
     assert model.method_ == "SelfLearning"
     vectors = model.embed({name: values[1300:] for name, values in views.items()})
     assert np.mean((vectors["new"] @ vectors["other"].T).argmax(axis=1) == np.arange(200)) > 0.9
+
+
+def test_self_learning_is_given_up_early_where_no_partner_is_found(monkeypatch):
+    left_out, alignment = [], SelfLearner.alignment
+
+    def noted(learner, folds=()):
+        left_out.append(folds)
+        return alignment(learner, folds)
+
+    monkeypatch.setattr(SelfLearner, "alignment", noted)
+    views = dict(zip("xy", np.random.default_rng(0).normal(size=(2, 300, 32)), strict=True))
+    # The methods that are judged by correlation are no part of this test.
+    monkeypatch.setattr(semi_paired_cca, "_METHODS", ())
+    assert SemiPairedCCA(16, scale=True).fit(views).method_ == "RidgeCCA"
+    assert len(left_out) == 1

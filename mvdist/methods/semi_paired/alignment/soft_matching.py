@@ -65,10 +65,11 @@ def matching_rounds(
     started = np.tile(known, (len(crosses), 1, 1))
     started[shared] += crosses[shared]
     crosses, objectives = started, np.zeros(len(crosses), np.float32)
+    kernel = np.empty((len(crosses), len(source.unpaired), len(target.unpaired)), np.float32)
     for width, next_width in pairwise(widths):
         rotations: Any = procrustes(crosses)  # type: ignore[arg-type]
         rotated = directions(source.unpaired, width) @ (rotations / temperature)
-        kernel = rotated @ directions(target.unpaired, width).T
+        np.matmul(rotated, directions(target.unpaired, width).T, out=kernel)
         np.exp(kernel, out=kernel)
         left, right = _sinkhorn(kernel, source.masses, target.masses)
         logs = np.log(left[..., 0]) @ source.masses + np.log(right[..., 0]) @ target.masses
