@@ -49,6 +49,7 @@ RUNS = {
     "encoder_upgrade": ["adapter", "shared --pairs 25 100 300 1000", "refusals --seeds 0"],
     "semi_paired_accuracy": ["table", "curves"],
     "semi_paired_correlation": [""],
+    "semi_paired_cost": [""],
     "semi_paired_speed": ["--rounds 1"],
     "match_speed": ["--peer-python PEER"],
     "retrieval_quality": [""],
