@@ -14,11 +14,11 @@ def error_of_correlation(correlation: float, n_values: int) -> float:
     return float((1 - correlation**2) / np.sqrt(n_values))
 
 
-def error_of_lead(first: Sequence[float], second: Sequence[float], least: float) -> float:
+def error_of_lead(first: Sequence[float], second: Sequence[float], score_error: float) -> float:
     """Return the standard error of the mean difference between two candidates' scores by fold.
 
-    A few folds can agree by chance, so the caller says what it is at the `least`.
+    A few folds can agree by chance, so it is at least half of `score_error`, that of one score.
     """
     leads = np.subtract(first, second)
     error = leads.std(ddof=1) / np.sqrt(len(leads)) if len(leads) > 1 else 0.0
-    return float(max(error, least))
+    return float(max(error, score_error / 2))

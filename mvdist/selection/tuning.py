@@ -1,10 +1,10 @@
 """Choose each view's shrinkage and scale by the correlations of held-out rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import ceil, floor, log10
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -153,6 +153,7 @@ class _Choice(NamedTuple):
 
 
 _Point = tuple[_Choice, ...]
+Step = TypeVar("Step")
 
 
 class RidgeSearch:
@@ -180,6 +181,7 @@ class RidgeSearch:
         self.reference = validation.problem(hidden | {validation.folds.visible(hidden)[0]})
         self.tried: set[_Point] = set()
         self._totals: dict[Settings, float] = {}
+        self._outer: RidgeSearch | None = None
 
     def choose(self) -> Settings:
         """Return the best settings: one strength for all views, then adjusted view by view."""
@@ -194,14 +196,13 @@ class RidgeSearch:
     def choose_without(self, hidden: FoldSet) -> Settings:
         """Return the choice of a nested search, from which these folds are hidden too.
 
-        It does not fit the settings that this search found to be far behind its own choice.
+        Of the settings that it compares in any one step, it does not fit those that this search
+        found to be far behind another of them.
         """
         if not hidden:
-            return self._leader
+            return self._choice
         nested = RidgeSearch(self.validation, self.requests, self.hidden | hidden)
-        lead = self.validation.total(self._leader, nested.hidden)
-        # They keep their distance from the leader, so that a climb can still pass through them.
-        nested._totals = {settings: lead - gap for settings, gap in self._clear_gaps.items()}
+        nested._outer = self
         return nested.choose()
 
     def common_point(self) -> _Point:
@@ -217,26 +218,42 @@ class RidgeSearch:
         return self._totals[settings]
 
     @cached_property
-    def _leader(self) -> Settings:
+    def _choice(self) -> Settings:
         return self.choose()
 
     @cached_property
-    def _clear_gaps(self) -> dict[Settings, float]:
-        """The choice's lead in summed correlation over each tried setting that is far behind."""
-        leader, validation, hidden = self._leader, self.validation, self.hidden
-        folds, count = validation.folds.visible(hidden), validation.n_components
+    def _fold_totals(self) -> dict[Settings, list[float]]:
+        """The summed correlation on each fold of every setting that `choose` tries."""
+        validation, hidden = self.validation, self.hidden
+        folds = validation.folds.visible(hidden)
+        return {
+            settings: [validation.on_fold(settings, fold, hidden).sum() for fold in folds]
+            for settings in (self._choice, *self._totals)
+        }
 
-        def by_fold(settings: Settings) -> list[float]:
-            return [validation.on_fold(settings, fold, hidden).sum() for fold in folds]
+    def _far_behind(self, compared: Iterable[Settings]) -> set[Settings]:
+        """Return the settings that this search found to trail the best of `compared` by far."""
+        by_fold, count = self._fold_totals, self.validation.n_components
+        totals = {settings: self._totals[settings] for settings in compared if settings in by_fold}
+        if not totals:
+            return set()
+        leader = max(totals, key=totals.__getitem__)
+        n_values = self.validation.folds.n_scored(self.hidden) * count
+        error = count * error_of_correlation(totals[leader] / count, n_values)
+        return {
+            settings
+            for settings, total in totals.items()
+            if totals[leader] - total
+            > FAR_AHEAD * error_of_lead(by_fold[leader], by_fold[settings], error)
+        }
 
-        gaps, leading = {}, by_fold(leader)
-        n_values = validation.folds.n_scored(hidden) * count
-        for settings, total in self._totals.items():
-            gap, error = self._totals[leader] - total, error_of_correlation(total / count, n_values)
-            # The best of many settings leads by luck too, so the floor is a whole score's error.
-            if gap > FAR_AHEAD * error_of_lead(leading, by_fold(settings), count * error):
-                gaps[settings] = gap
-        return gaps
+    def _contenders(self, compared: Iterable[Step], point: Callable[[Step], _Point]) -> list[Step]:
+        """Return the steps of one comparison that may win it. `point` gives each step's point."""
+        if self._outer is None:
+            return list(compared)
+        settings = {step: self.settings(point(step)) for step in compared}
+        behind = self._outer._far_behind(settings.values())
+        return [step for step in settings if settings[step] not in behind]
 
     def _best_common_strength(self, option: int) -> _Point:
         scales = [request.scales[min(option, len(request.scales) - 1)] for request in self.requests]
@@ -252,12 +269,15 @@ class RidgeSearch:
             self.tried.add(point(exponent))
             return self.score(point(exponent))
 
+        def contenders(*exponents: float) -> list[float]:
+            return self._contenders(exponents, point)
+
         exponent = -1.0
         if not all(request.smooth for request in self.requests):
             highest, lowest = max(high for _, high in ranges), min(low for low, _ in ranges)
-            exponent = best(range(highest, lowest - 2, -2), score)
-        exponent = climb(exponent, lambda start: (start + 1, start - 1), score)
-        return point(best((exponent, exponent + 0.5, exponent - 0.5), score))
+            exponent = best(contenders(*range(highest, lowest - 2, -2)), score)
+        exponent = climb(exponent, lambda start: contenders(start, start + 1, start - 1), score)
+        return point(best(contenders(exponent, exponent + 0.5, exponent - 0.5), score))
 
     def _changes_to(self, view: int, point: _Point) -> Iterable[_Point]:
         scale, exponent = point[view]
@@ -265,7 +285,8 @@ class RidgeSearch:
         lowest, highest = self._exponent_range(view, scale)
         steps = (exponent + 1, exponent - 1)
         choices += [_Choice(scale, step) for step in steps if lowest <= step <= highest]
-        return [(*point[:view], choice, *point[view + 1 :]) for choice in choices]
+        changed = [(*point[:view], choice, *point[view + 1 :]) for choice in choices]
+        return self._contenders(changed, lambda same: same)
 
     def _unit(self, view: int, scale: Scale) -> float:
         # A power of ten, so that searches on different folds try the same settings.

@@ -101,3 +101,13 @@ def test_nested_searches_skip_settings_that_are_far_behind_and_choose_the_same()
         expected = RidgeSearch(plain.validation, plain.requests, hidden).choose()
         assert search.choose_without(hidden) == expected
     assert len(fits) < 0.9 * len(plain_fits)
+
+
+def test_a_nested_search_is_not_led_towards_the_choice_of_the_search_on_all_folds(shared):
+    # Two of the nested searches stop at a local optimum, far behind the choice on all folds.
+    rows = np.random.default_rng(0).permutation(2000)[:100]
+    views = [np.loadtxt(shared / f"data/mfeat/mfeat-{name}")[rows] for name in ("fac", "fou")]
+    search, _ = counted_search(views, 9)
+    for hidden in search.validation.folds.searches:
+        expected = RidgeSearch(search.validation, search.requests, hidden).choose()
+        assert search.choose_without(hidden) == expected

@@ -164,7 +164,7 @@ class MethodSelector:
         self, first: SemiPairedCandidate, second: SemiPairedCandidate, hidden: FoldSet
     ) -> float:
         by_fold = self._by_fold(first, hidden), self._by_fold(second, hidden)
-        return error_of_lead(*by_fold, self._sampling_error(second, hidden) / 2)
+        return error_of_lead(*by_fold, self._sampling_error(second, hidden))
 
     def _sampling_error(self, candidate: SemiPairedCandidate, hidden: FoldSet) -> float:
         score, validator = self._score(candidate, hidden), self._validator
