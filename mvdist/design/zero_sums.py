@@ -143,7 +143,7 @@ def _guess_batches(points: Array, starts: Positions) -> Iterator[Mask]:
     for n_steps in range(1, _STEPS + 1):
         sums = weights @ points
         multipliers += step * (2 * sums - last_sums)
-        last_sums = sums
+        last_sums[:] = sums
         weights -= (points @ multipliers.T).T + prices
         np.clip(_GROWTH * weights, 0, 1, out=weights)
         weights[own_weights] = 1
