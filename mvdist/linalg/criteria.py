@@ -92,12 +92,13 @@ def top_singular_triplets(matrix: Array, count: int) -> tuple[Array, Array, Arra
     if matrix.shape[0] > matrix.shape[1]:
         right, values, left = top_singular_triplets(matrix.T, count)
         return left, values, right
-    if 3 * count < len(matrix):
-        squares, basis = _top_eigenpairs(matrix @ matrix.T, count)
+    if count and (size := np.abs(matrix).max(initial=0)):
+        scaled = matrix / size
+        squares, left = _top_eigenpairs(scaled @ scaled.T, min(count, len(matrix)))
         # Squaring loses the small values, and then only the full decomposition will do.
         if squares[-1] > 1e-6 * squares[0]:
-            rotation, values, right = svd(basis.T @ matrix)
-            return basis @ rotation, values, right.T
+            values = np.sqrt(squares)
+            return np.ascontiguousarray(left), size * values, scaled.T @ (left / values)
     left, values, right = svd(matrix)
     return left[:, :count], values[:count], right[:count].T
 
