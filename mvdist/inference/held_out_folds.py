@@ -21,6 +21,7 @@ from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.errors import InputError, listing, quietly
 from mvdist.metrics.held_out_pairs import FEWEST_ROWS
 from mvdist.metrics.inputs import Model
+from mvdist.metrics.optimism import correlate_as_in_training
 from mvdist.metrics.train_overlap import OverlapCheck, require_groups
 from mvdist.model.classifier import Classifier
 from mvdist.model.fitted import FittedModel
@@ -65,6 +66,8 @@ def why_not_held_out(model: Model, rows: RowsInMemory, vouched: bool) -> str | N
         return f"The model cannot tell whether {subject} were in its training set"
     if _resemble_training_rows(model, rows):
         return "These rows could be the training rows, rounded or saved again"
+    if isinstance(model, SharedSpace) and _correlate_as_in_training(model, rows):
+        return "These rows correlate too well to be new, and could be rounded training rows"
     return None
 
 
@@ -93,6 +96,18 @@ def _resemble_training_rows(model: Model, rows: RowsInMemory) -> bool:
     with quietly(), suppress(InputError):
         return np.abs(model.correlations(rows) - model.correlations_).mean() < _SAME_CORRELATION
     return True
+
+
+def _correlate_as_in_training(model: SharedSpace, rows: RowsInMemory) -> bool:
+    """Training rows would have brought their groups, which the model has already looked up."""
+    if rows.has_groups or any(view not in rows.views for view in model.views_):
+        return False
+    complete = rows.block.complete()
+    n_units = len(np.unique(independent_units(complete, list(model.fitted_.maps))))
+    with quietly(), suppress(InputError):
+        correlations = model.correlations(rows)
+        return correlate_as_in_training(model.fitted_, correlations, len(complete), n_units)
+    return False
 
 
 def ordered_for(estimator: Any, ordered: bool | None) -> bool | None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mvdist
+from mvdist.inference.finding import find
 
 
 def rows(shared, seed=0):
@@ -36,3 +37,11 @@ def test_new_rows_start_no_refits_of_a_sound_or_a_worthless_model(shared, passes
     passes.clear()
     assert mvdist.evaluate(model, views[2:]).seen == 0
     assert "Covariances" not in passes
+
+
+def test_a_report_refits_for_a_rounded_part_but_not_for_new_rows():
+    model = mvdist.CCA(1).fit(rows(shared=0))
+    finding = find(model, [view[:150].round(3) for view in rows(shared=0)])
+    assert finding.n_refits
+    assert not finding.holds
+    assert not find(model, [view[:150] for view in rows(shared=0, seed=1)]).n_refits
