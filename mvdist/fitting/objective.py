@@ -13,7 +13,7 @@ from mvdist.linalg.criteria import Criterion
 from mvdist.linalg.ridge import Setting
 from mvdist.model.parameters import count_or_auto, number, one_of, per_view, seed_of
 from mvdist.selection.components import FIRST_COMPONENTS, MOST_COMPONENTS
-from mvdist.selection.folds import ENOUGH_HELD_OUT, ScoredFolds
+from mvdist.selection.folds import ENOUGH_HELD_OUT
 from mvdist.selection.prediction_ridge import needs_ridge
 from mvdist.selection.tuning import RidgeRequest
 from mvdist.selection.validation import RidgeValidation, Settings
@@ -108,17 +108,8 @@ class Objective:
         validation = moments.validation(
             self.trial or self.criterion, self.n_components, enough, self.pairs
         )
-        if self.is_judged_elsewhere:
-            validation.folds = _UnnestedFolds(**vars(validation.folds))
+        validation.folds = replace(validation.folds, nests=not self.is_judged_elsewhere)
         return validation
-
-
-class _UnnestedFolds(ScoredFolds):
-    """Folds that are searched once, however few their rows."""
-
-    @property
-    def is_nested(self) -> bool:
-        return False
 
 
 def linear_requests(views: Collection[str], shrinkage: Any, scale: Any) -> dict[str, RidgeRequest]:

@@ -123,6 +123,8 @@ def with_fold_fits(
 def _with_last_fits(
     choice: RidgeChoice, validation: RidgeValidation, objective: Objective
 ) -> RidgeChoice:
+    if objective.is_judged_elsewhere:
+        return choice
     fits = validation.fold_fits(choice.settings, choice.n_components + 1)
     is_count_given = not objective.most_components
     return with_fold_fits(choice, fits, validation.folds, is_count_given, objective.pairs)

@@ -39,15 +39,18 @@ class ScoredFolds:
         ever trained on.
     n_independent : int
         How many different rows, or groups of rows, all folds have together.
+    nests : bool
+        Whether to nest a search on few rows. That changes the held-out scores, but not the choice.
     """
 
     sizes: Mapping[int, int]
     n_independent: int
+    nests: bool = True
 
     @property
     def is_nested(self) -> bool:
         """Whether each fold is scored with a choice that was made without it."""
-        return self.n_independent < NESTED_BELOW_ROWS and len(self.sizes) > 2
+        return self.nests and self.n_independent < NESTED_BELOW_ROWS and len(self.sizes) > 2
 
     def hidden_for(self, fold: int) -> FoldSet:
         """Return the folds to hide from the search whose choice is scored on `fold`."""

@@ -72,6 +72,8 @@ def tune_in_spans(
     scales = tuple((view, chosen[view].scale) for view in rows.wide_views)
     chosen |= {view: replace(chosen[view], scale=False) for view in rows.wide_views}
     choice = replace(choice, settings=tuple(chosen.values()))
+    if objective.is_judged_elsewhere:
+        return Tuned(scales, choice, objective)
     # Errors of prediction are measured in the chosen units, so they need the chosen coordinates.
     validation = validations(scales)(choice.n_components)
     with threads_for(max(validation.widths)):
