@@ -131,29 +131,28 @@ class Retrained:
         """
         record, lines = self.record, []
         if record:
-            read = f"read {record['n_rows_read']:,}" if record["n_rows_read"] else "read none"
             lines.append(
-                f"{record['method']} was fitted to {record['n_training_rows']:,} rows, and its "
-                f"passes {read}; {record['n_held_out_rows']:,} more rows are held out."
+                f"{record['method']} was fitted to {record['n_training_rows']:,} rows, and "
+                f"{record['n_held_out_rows']:,} more are held out. {_rows_read(record)}"
             )
         if gate := record.get("comparison"):
             measure = gate.get("measure", "mean correlation")
             lines.append(
                 f"On {gate['n_rows']:,} held-out rows its {measure} is "
                 f"{gate['candidate']:.4f}, against {gate['current']:.4f} for version "
-                f"{record['parent']}; it may fall short by {gate['margin']:.4f}."
+                f"{record['parent']}; a loss of up to {gate['margin']:.4f} is allowed."
             )
         if recall := record.get("retrieval"):
             lines.append(
                 f"For {recall['n_rows']:,} held-out queries among {recall['n_gallery']:,} rows, "
                 f"its recall@1 is {recall['candidate']:.1%}, against {recall['current']:.1%} for "
-                f"version {record['parent']}; it may fall short by "
-                f"{100 * recall['margin']:.1f} points."
+                f"version {record['parent']}; a loss of up to "
+                f"{100 * recall['margin']:.1f} points is allowed."
             )
         if moved := record.get("movement"):
             lines.append(
-                f"Its scores differ from version {record['parent']}'s by {moved['distance']:.3f} "
-                "of their deviation."
+                f"Its scores have moved by {moved['distance']:.3f} standard deviations since "
+                f"version {record['parent']}."
             )
         if index := record.get("index"):
             lines.append(_recall_in_index(index))
@@ -227,13 +226,21 @@ def _change_of_vectors(record: dict[str, Any]) -> str | None:
     return None
 
 
+def _rows_read(record: dict[str, Any]) -> str:
+    n_read = record["n_rows_read"]
+    if n_read >= record["n_training_rows"]:
+        return f"The fit read {n_read:,} rows in all."
+    return f"The fit reused stored summaries, and read {n_read:,} row{'s' * (n_read != 1)}."
+
+
 def _recall_in_index(index: dict[str, Any]) -> str:
     if index["recall"] is None:
         return f"Its queries cannot search an index of version {index['version']}'s vectors."
     return (
-        f"In an index of {index['n_gallery']:,} of version {index['version']}'s vectors, its "
-        f"queries have a recall@1 of {index['recall']:.1%}. That version's have "
-        f"{index['earlier_recall']:.1%}, and embedding again would give {index['own_recall']:.1%}."
+        f"In an index that version {index['version']} filled with {index['n_gallery']:,} vectors, "
+        f"recall@1 is {index['recall']:.1%} with this version's queries and "
+        f"{index['earlier_recall']:.1%} with version {index['version']}'s. Embedding again would "
+        f"give {index['own_recall']:.1%}."
     )
 
 

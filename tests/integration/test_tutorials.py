@@ -35,7 +35,7 @@ KEY_FIGURES = {
         rf"^\d+ pairs\D+{NUMBER} +{NUMBER} +{NUMBER}$": 0.03,
     },
     "nightly-retraining": {
-        rf"(?:Promoted version|Exit status:|Rows:|passes read) {NUMBER}": 0,
+        rf"(?:Promoted version|Exit status:|Rows:|and read) {NUMBER}": 0,
         rf"Segment \w+ \({NUMBER} rows": 0,
         rf"its mean correlation is {NUMBER}, against {NUMBER}": 0.02,
         rf"its recall@1 is {NUMBER}%, against {NUMBER}%": 3,
