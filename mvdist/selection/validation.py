@@ -100,7 +100,9 @@ class RidgeValidation(CrossValidator[Settings]):
             self.folds, self._held_out, self.problem, self._criterion, count, self._pairs
         )
 
-    def with_training(self, training: Callable[[FoldSet], Covariance]) -> "RidgeValidation":
+    def with_training(
+        self, training: Callable[[FoldSet], Covariance | RidgeProblem]
+    ) -> "RidgeValidation":
         """Return the validation on the same held-out rows of fits to another kind of covariance."""
         return RidgeValidation(
             self.folds, self._held_out, training, self._criterion, self.n_components, self._pairs

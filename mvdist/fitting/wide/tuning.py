@@ -65,7 +65,7 @@ def tune_in_spans(
         scales: validations(scales)(count) for scales in _first_and_last(objective, rows.wide_views)
     }
     first = next(iter(options.values()))
-    any_scale = first.with_training(partial(_AnyScaleProblem, views, rows, options))  # type: ignore[arg-type]
+    any_scale = first.with_training(partial(_AnyScaleProblem, views, rows, options))
     choice = choose_ridge(objective, [for_any_count(lambda: any_scale)])
 
     chosen = dict(zip(views, choice.settings, strict=True))
