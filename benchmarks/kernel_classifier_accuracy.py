@@ -3,7 +3,7 @@
     MVDIST_SHARED=FOLDER python benchmarks/kernel_classifier_accuracy.py [CASE ...]
 
 absent: Multiple Features' Fourier and Karhunen-Loève views, digits 0-4 against 5-9, when training
-rows lack a view. digits: its six views and ten classes. rows: from 1,000 to 1,000,000 generated
+rows lack a view. digits: its six views and ten classes. rows: from 1,000 to 100,000 generated
 rows, with the automatic C and with others. probabilities: log loss and calibration error, beside
 scikit-learn's calibrated SVC.
 """
@@ -84,7 +84,7 @@ def digits() -> None:
 def rows() -> None:
     test = clustered(20_000, seed=4)
     show("Rows", "Automatic C", "Passes", "Accuracy", "With C / 30", "With 30 C")
-    for n_rows in (10**3, 10**4, 10**5, 10**6):
+    for n_rows in (10**3, 10**4, 10**5):
         training = clustered(n_rows, seed=3)
         model = mvdist.RPSVM2V(n_landmarks=200).fit(*training)
         cost, scores = model.C_["view0"], [model.score(*test)]
