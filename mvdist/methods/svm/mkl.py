@@ -75,7 +75,7 @@ class MKL(KernelClassifier):
 
     In that fit an absent view has its mean kernel values. An SVM on each view's own kernels is
     fitted too, and those decide the rows that lack a view. All the classes share the weights η. It
-    takes 3 passes up to 10,000 rows, and usually 8 to 20 beyond. Each holds a Hessian of (all
+    takes 3 passes up to 10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all
     landmarks)² numbers for each class. EasyMKL and SimpleMKL take the passes of more SVMs, and the
     other rules that learn η take one more.
 

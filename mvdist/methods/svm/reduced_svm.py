@@ -18,7 +18,7 @@ class ReducedSVM(KernelClassifier):
     With f = Σ k(x, L) v + b over the views, it minimises ‖v‖² + b² + C Σ max(0, 1 - y f)², halved.
     In that fit an absent view has its mean kernel values. The same passes fit an SVM to each view
     alone, and those decide the rows that lack a view. It takes 3 passes up to 10,000 rows, and
-    usually 8 to 20 beyond. Each holds a Hessian of (all landmarks)² numbers for each class.
+    usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for each class.
 
     The kernel's parameters take one value, or a list or dict by view. "auto" is chosen on held-out
     rows.

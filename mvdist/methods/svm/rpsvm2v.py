@@ -13,7 +13,7 @@ class RPSVM2V(CoupledSVM):
 
     and a plain hinge for each row with one view. With more views, each pair that a row has is tied
     in this way. A row is decided by the mean of its views' functions. It takes 3 passes up to
-    10,000 rows, and usually 8 to 20 beyond. Each holds a Hessian of (all landmarks)² numbers for
+    10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for
     each class.
 
     `C`, `ridge` and the kernel's parameters take one value, or a list or dict by view. "auto" is

@@ -18,7 +18,7 @@ class SVM2K(CoupledSVM):
 
     less the terms of any view that the row lacks. With more views, each pair that a row has is tied
     in this way. A row is decided by the mean of its views' functions. It takes 3 passes up to
-    10,000 rows, and usually 8 to 20 beyond. Each holds a Hessian of (all landmarks)² numbers for
+    10,000 rows, and usually 7 to 15 beyond. Each holds a Hessian of (all landmarks)² numbers for
     each class.
 
     `C`, `ridge` and the kernel's parameters take one value, or a list or dict by view. "auto" is
