@@ -16,8 +16,6 @@ from mvdist.linalg.whitening import positive_eigenpairs
 from mvdist.records import storable
 
 InputScale = bool | Literal["range", "odd", "shared"]
-# A projection is a learned metric.
-Scaling = Rescale | ScaleColumns | Projection
 
 # A column whose range is this far from the median, either way, is taken to be in other units.
 _ODD_RATIO = 300
@@ -25,6 +23,27 @@ _ODD_RATIO = 300
 # between the kernel matrix's eigenvalues. Larger ones are damped in each row, if they are few.
 _LATE_SPREAD = 1e5
 _DAMPED_SHARE = 1 / 8
+
+
+@storable("learned_metric")
+@dataclass(frozen=True)
+class LearnedMetric:
+    """Maps rows to the coordinates in which a kernel measures their distances.
+
+    It is not itself a `Projection`, since a map that starts with one is taken to be linear.
+    """
+
+    projection: Projection
+
+    def __call__(self, rows: Matrix) -> Array:
+        return self.projection(rows)
+
+    @property
+    def width(self) -> int:
+        return self.projection.width
+
+
+Scaling = Rescale | ScaleColumns | LearnedMetric
 
 
 def input_scaling(sample: Matrix, scale: InputScale, kernel: str) -> Rescale | ScaleColumns:

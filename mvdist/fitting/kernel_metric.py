@@ -8,7 +8,7 @@ The metric has seen how its rows are paired. They come from the last folds, whic
 holds out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from mvdist.data.block import Block
 from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.landmarks import uniform_landmarks
 from mvdist.features.maps import Projection, Rescale
-from mvdist.features.nystroem import KernelMap, Nystroem
+from mvdist.features.nystroem import KernelMap, LearnedMetric, Nystroem
 from mvdist.fitting.fold_moments import fold_moments_of
 from mvdist.fitting.kernel_maps import DISTANCE_ROWS
 from mvdist.fitting.kernel_search import TRIAL_ROWS, trial_maps
@@ -44,6 +44,7 @@ FEWEST_ROWS = 10_000
 _COMPONENTS = 50
 # The directions that are kept account for this share of the squared distances.
 _KEPT_SHARE = 0.998
+# How many held-out rows judge a trial.
 _HELD_OUT = 900
 
 Maps = dict[str, KernelMap]
@@ -59,7 +60,7 @@ class _Trial(NamedTuple):
 
 def is_learned(kernel_map: KernelMap | Nystroem) -> bool:
     """Whether the map measures distance by a learned metric."""
-    return isinstance(kernel_map.scaling, Projection)
+    return isinstance(kernel_map.scaling, LearnedMetric)
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class MetricLearner:
         return _narrowed(best.maps, 2.0**octave)
 
     def _trial(self, rows: Block, count: int, maps: Maps) -> _Trial:
+        """Tune and score `count` components of a fit to these rows, on a few of the landmarks."""
         small = trial_maps(rows, maps)
         moments = fold_moments_of(rows, self.objective.seed + 1, small, self.confounds)
         validation = self.objective.validation(moments, _HELD_OUT).with_components(count)
@@ -150,9 +152,9 @@ def _gradients(columns: KernelColumns, rows: Array, dual: Array, rng: np.random.
 
 def _metric_of(learned: KernelMap, given: KernelMap) -> Array:
     """Return the matrix that takes the given map's scaled rows to the learned one's."""
-    assert isinstance(learned.scaling, Projection)
-    factors = given.scaling.factors[:, None]  # type: ignore[union-attr]
-    return learned.scaling.weights / np.where(factors > 0, factors, 1)
+    assert isinstance(learned.scaling, LearnedMetric) and isinstance(given.scaling, Rescale)
+    factors = given.scaling.factors[:, None]
+    return learned.scaling.projection.weights / np.where(factors > 0, factors, 1)
 
 
 def _under_metric(given: KernelMap, outer_products: Array, rows: Array) -> KernelMap:
@@ -172,15 +174,15 @@ def _under_metric(given: KernelMap, outer_products: Array, rows: Array) -> Kerne
     kernel = given.columns.kernel
     old, new = (uniform_landmarks(both, DISTANCE_ROWS) for both in (before, scaled[:, kept]))
     gamma = kernel.gamma * kernel.natural_gamma(new) / kernel.natural_gamma(old)
-    scaling = Projection(given.scaling.shift, given.scaling.factors[:, None] * axes[:, kept])
+    projection = Projection(given.scaling.shift, given.scaling.factors[:, None] * axes[:, kept])
     landmarks = given.columns.landmarks @ axes[:, kept]
-    return KernelMap(scaling, KernelColumns(Kernel("rbf", gamma), landmarks))
+    return KernelMap(LearnedMetric(projection), KernelColumns(Kernel("rbf", gamma), landmarks))
 
 
 def _narrowed(maps: Maps, factor: float) -> Maps:
     """Return the maps with their gammas multiplied."""
-    kernels = {view: Kernel("rbf", one.columns.kernel.gamma * factor) for view, one in maps.items()}
-    return {
-        view: KernelMap(one.scaling, KernelColumns(kernels[view], one.columns.landmarks))
-        for view, one in maps.items()
-    }
+    narrowed = {}
+    for view, kernel_map in maps.items():
+        kernel = Kernel("rbf", kernel_map.columns.kernel.gamma * factor)
+        narrowed[view] = replace(kernel_map, columns=replace(kernel_map.columns, kernel=kernel))
+    return narrowed

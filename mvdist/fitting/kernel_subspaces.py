@@ -7,35 +7,35 @@ out, until the shrinkage is settled, and then on all rows.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
 import numpy as np
 
-from mvdist.arrays import Array, Matrix, dense
+from mvdist.arrays import Array, dense
 from mvdist.data.block import Block
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import quietly, warn
 from mvdist.features.kernels import KernelColumns
-from mvdist.features.maps import FeatureMap, Projection, Rescale
+from mvdist.features.maps import FeatureMap, Rescale
 from mvdist.features.nystroem import KernelMap, Nystroem
 from mvdist.fitting.correlation import checked_embedding, for_any_count, solve
 from mvdist.fitting.degeneracy import refuse_constant_views
 from mvdist.fitting.fold_moments import FoldMoments, fold_moments_of
+from mvdist.fitting.kernel_features import FactoredKernel, orthonormal
 from mvdist.fitting.kernel_search import TRIAL_ROWS, trial_maps
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.ridge_choice import RidgeChoice, choose_ridge
 from mvdist.linalg.confounds import Regression
-from mvdist.linalg.krylov import new_directions
-from mvdist.linalg.landmark_factor import LandmarkFactor
+from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.moments import spans_of
 from mvdist.linalg.ridge import RidgeProblem, Setting, Solution
 from mvdist.linalg.score_sums import ScoreSums
 from mvdist.model.complete_rows import require_complete_rows
 from mvdist.model.embedding import Embedding
-from mvdist.reductions.folds import ByFold, Folds, fold_numbers
+from mvdist.reductions.folds import ByFold, Folds, fair_seed, fold_numbers
 from mvdist.reductions.score_sums import SumScoreProducts
 
 _SMALLEST_BLOCK = 32
@@ -46,10 +46,11 @@ _MOST_PASSES = 60
 _TOLERANCE = 2e-4
 # A looser share is enough to compare shrinkages.
 _TUNING_TOLERANCE = 1e-3
-# Float32 serves while its errors are below this share of the scores' spread. They are independent
-# from row to row, so a correlation moves by the square of that.
-_FLOAT32_ERROR = 1e-2
+# Beyond this error in the sums, float32 is given up. A correlation moves by about its square.
+_MOST_ROUNDING = 0.03
 _CHECKED_ROWS = 256
+# The parts of the rows: the first fold is held out.
+_TRAINING, _ALL = slice(1, None), slice(None)
 # Of the fit that gives the first directions, as a share of its features' typical variance.
 _FIRST_RIDGE = 0.01
 
@@ -68,6 +69,9 @@ def fit_in_subspaces(
 
     `sample` has some of the rows. The moments that come with the embedding are the subspaces'.
     """
+    # Only the first fold is held out, and of a few groups it may have got none.
+    keys = np.unique(sample.fold_keys(passes.confounds))
+    objective = replace(objective, seed=fair_seed(keys, objective.seed))
     subspaces = _Subspaces(passes, objective, kernels, sample)
 
     def choose() -> RidgeChoice:
@@ -75,15 +79,15 @@ def fit_in_subspaces(
         return choose_ridge(objective, [for_any_count(validation)])
 
     if objective.validate:
-        subspaces.converge(choose, slice(1, None), _TUNING_TOLERANCE)
+        subspaces.converge(choose, _TRAINING, _TUNING_TOLERANCE)
     elif objective.holds_out:
         given = RidgeChoice(objective.n_components, objective.fixed_settings())
-        subspaces.converge(lambda: given, slice(1, None), _TUNING_TOLERANCE)
+        subspaces.converge(lambda: given, _TRAINING, _TUNING_TOLERANCE)
     choice = choose()
-    subspaces.converge(lambda: choice, slice(None), _TOLERANCE)
+    subspaces.converge(lambda: choice, _ALL, _TOLERANCE)
     moments = subspaces.moments
     fit = solve(moments.covariance(), objective, choice)
-    ranks = [min(view.factor.rank, moments.moments.n_rows - 1) for view in subspaces.views.values()]
+    ranks = subspaces.feature_ranks(fit.solution.ranks)
     fit = fit._replace(solution=replace(fit.solution, ranks=ranks))
     return checked_embedding(passes, objective, moments, fit, subspaces.features()), moments
 
@@ -108,57 +112,10 @@ def _small_fit(
     ridges = (_FIRST_RIDGE * problem.typical_variance(view) for view in range(len(maps)))
     settings = [Setting.additive(False, ridge) for ridge in ridges]
     weights = problem.solve(settings, objective.criterion, count).weights
-    pairs = zip(maps.items(), weights, strict=True)
-    return {view: (one.columns, one.whitening.weights @ own) for (view, one), own in pairs}
-
-
-@dataclass(frozen=True)
-class CentredColumns:
-    """A row's kernel columns less their `means`, computed in the type of those."""
-
-    kernel_map: KernelMap
-    means: Array
-
-    def __call__(self, rows: Matrix) -> Array:
-        columns, dtype = self.kernel_map.columns, self.means.dtype
-        scaled = self.kernel_map.scaling(rows).astype(dtype, copy=False)
-        values = columns.kernel(scaled, columns.landmarks.astype(dtype, copy=False))
-        values -= self.means
-        return values
-
-    @property
-    def width(self) -> int:
-        return len(self.means)
-
-
-class _View:
-    """One view's kernel, its landmarks' factor, and some rows on which to check float32."""
-
-    def __init__(self, kernel_map: KernelMap, rows: Matrix) -> None:
-        self.factor = LandmarkFactor(kernel_map.gram())
-        columns = kernel_map.columns
-        kept = KernelColumns(columns.kernel, columns.landmarks[self.factor.kept])
-        self.kernel_map = KernelMap(kernel_map.scaling, kept)
-        self._exact = CentredColumns(self.kernel_map, self.factor.column_means)
-        with np.errstate(all="ignore"):
-            self._rough = replace(self._exact, means=self._exact.means.astype(np.float32))
-            self._errors = self._rough(rows) - self._exact(rows)
-        self._columns = self._exact(rows)
-
-    def first_basis(
-        self, columns: KernelColumns, weights: Array, size: int, rng: np.random.Generator
-    ) -> Array:
-        """Return a basis for the scores that weights on fewer columns give, filled up at random."""
-        start = self.factor.whiten(columns(self.kernel_map.columns.landmarks) @ weights)
-        filling = self.factor.smooth_directions(size - start.shape[1], rng)
-        return new_directions(_unit_columns(np.hstack([start, filling])), np.empty(0))
-
-    def columns_for(self, dual_weights: Array) -> CentredColumns:
-        """Return the columns in the quickest type that is precise enough for these weights."""
-        with np.errstate(all="ignore"):
-            errors = np.linalg.norm(self._errors @ dual_weights, axis=0)
-        sizes = np.linalg.norm(self._columns @ dual_weights, axis=0)
-        return self._rough if (errors <= _FLOAT32_ERROR * sizes).all() else self._exact
+    return {
+        view: (features.columns, features.whitening.weights @ of_view)
+        for (view, features), of_view in zip(maps.items(), weights, strict=True)
+    }
 
 
 class _Subspaces:
@@ -175,8 +132,9 @@ class _Subspaces:
         sample: Block,
     ) -> None:
         self._passes, self._objective = passes.uncached(), objective
+        self._allows_float32 = True
         rows = sample.take(slice(_CHECKED_ROWS)).values
-        self.views = {view: _View(kernels[view], rows[view]) for view in kernels}
+        self.views = {view: FactoredKernel(kernels[view], rows[view]) for view in kernels}
         ranks = (np.array([view.factor.rank]) for view in self.views.values())
         refuse_constant_views(self.views, ranks)
         rng = np.random.default_rng(objective.seed % 2**64)
@@ -198,17 +156,18 @@ class _Subspaces:
 
     def features(self) -> dict[str, Nystroem]:
         """Return each view's map from rows to their coordinates in its subspace."""
-        return {
-            name: Nystroem(
-                view.kernel_map.scaling,
-                view.kernel_map.columns,
-                Projection(view.factor.column_means, view.factor.dual(basis)),
-            )
-            for (name, view), basis in zip(self.views.items(), self._bases, strict=False)
-        }
+        pairs = zip(self.views.items(), self._bases, strict=False)
+        return {name: view.along(basis) for (name, view), basis in pairs}
+
+    def feature_ranks(self, subspace_ranks: Sequence[int]) -> list[int]:
+        """Return how many features each view has, less the directions found not to vary."""
+        views = zip(self.views.values(), self.moments.widths, subspace_ranks, strict=False)
+        most = self.moments.moments.n_rows - 1
+        return [min(view.factor.rank - (width - rank), most) for view, width, rank in views]
 
     def converge(self, choose: Callable[[], RidgeChoice], parts: slice, tolerance: float) -> None:
         """Grow the subspaces on these parts of the rows, until what is chosen stops improving."""
+        # The last objective under each choice, since those of different choices do not compare.
         reached: dict[object, float] = {}
         earlier: list[Array] = []
         for _ in range(_MOST_PASSES):
@@ -218,6 +177,10 @@ class _Subspaces:
             moments = replace(self.moments, folds=_only(self.moments.folds, parts))
             problem = RidgeProblem(moments.covariance())
             solution = problem.solve(choice.settings, self._objective.criterion, 2 * block)
+            if self._allows_float32 and self._rounding(solution, choice) > _MOST_ROUNDING:
+                self._sum_again_in_float64()
+                reached.clear()
+                continue
             value = float(solution.objective[: choice.n_components].sum())
             key = (choice.n_components, tuple(f"{s.shrinkage:.6g}" for s in choice.settings))
             if value - reached.get(key, -np.inf) <= tolerance * value:
@@ -237,12 +200,33 @@ class _Subspaces:
                 return
         warn(f"KernelCCA did not converge in {_MOST_PASSES} passes; try route='covariance'")
 
+    def _rounding(self, solution: Solution, choice: RidgeChoice) -> float:
+        """Return the sums' largest error along a component, in units of shrunk variance.
+
+        Float32 is checked for each new direction before a pass, but a mixture of directions can
+        vary far less than any of them. Under a small shrinkage its errors pass for a correlation.
+        """
+        sums: ScoreSums = reduce(add, self._folds.parts)
+        covariance, largest = self.moments.covariance(), 0.0
+        for view, setting in enumerate(choice.settings):
+            variances, axes = eigh(covariance.block(view, view))
+            whitening = axes / np.sqrt(setting.retained * variances.clip(min=0) + setting.shrinkage)
+            weights = solution.weights[view][:, : choice.n_components]
+            errors = whitening.T @ sums.rounding(view, self._bases[view]) @ weights
+            largest = max(largest, np.linalg.norm(errors, axis=0).max(initial=0))
+        return largest
+
+    def _sum_again_in_float64(self) -> None:
+        self._allows_float32 = False
+        self._folds = self._sums_along(self._bases)
+        self.moments = self._moments()
+
     def _residuals(
         self, solution: Solution, count: int, choice: RidgeChoice, rows: FoldMoments, parts: slice
     ) -> list[Array]:
         """Return, for each view, the gradient of the leading components in all its features."""
         sums: ScoreSums = reduce(add, self._folds.parts[parts])
-        weights = [own[:, :count] for own in solution.weights]
+        weights = [of_view[:, :count] for of_view in solution.weights]
         eigenvalues = solution.objective[:count] * (len(weights) - 1)
         spans, residuals = spans_of(map(len, weights)), []
         slopes = np.zeros((0, spans[-1].stop))
@@ -265,7 +249,7 @@ class _Subspaces:
             setting, steps = choice.settings[index], residuals[index]
             if setting.retained:
                 steps = view.factor.precondition(steps, setting.shrinkage / setting.retained)
-            fresh[index] = new_directions(_unit_columns(steps), self._bases[index])
+            fresh[index] = orthonormal(steps, self._bases[index])
         if not any(directions.size for directions in fresh):
             return False
         found = self._sums_along(fresh)
@@ -279,7 +263,7 @@ class _Subspaces:
         mixtures = [np.eye(basis.shape[1]) for basis in self._bases]
         for view, weights in enumerate(solution.weights):
             both = np.hstack([weights, self._bases[view].T @ earlier[view]])
-            mixtures[view] = new_directions(_unit_columns(both), np.empty(0))
+            mixtures[view] = orthonormal(both)
         self._bases = list(map(np.matmul, self._bases, mixtures))
         parts = tuple(part.of_mixtures(mixtures) for part in self._folds.parts)
         self._folds = replace(self._folds, parts=parts)
@@ -288,7 +272,10 @@ class _Subspaces:
         """Make a pass, and return its `ScoreSums` for the features, with one fold kept apart."""
         weights = dict(zip([*self.views, *self._confounds], directions, strict=True))
         weights |= {name: view.factor.dual(weights[name]) for name, view in self.views.items()}
-        columns = {name: view.columns_for(weights[name]) for name, view in self.views.items()}
+        columns = {
+            name: view.columns_for(weights[name]) if self._allows_float32 else view.exact_columns
+            for name, view in self.views.items()
+        }
         reduction = SumScoreProducts({**columns, **self._confounds}, weights)
         seed = self._objective.fold_seed
         by_fold = ByFold(reduction, seed or 0, int(seed is not None), self._passes.confounds)
@@ -307,8 +294,3 @@ class _Subspaces:
 
 def _only(folds: Folds, parts: slice) -> Folds:
     return replace(folds, parts=folds.parts[parts], sizes=folds.sizes[parts])
-
-
-def _unit_columns(matrix: Array) -> Array:
-    lengths = np.linalg.norm(matrix, axis=0)
-    return matrix.astype(np.float64) / np.where(lengths > 0, lengths, 1)

@@ -55,19 +55,27 @@ class ScoreSums:
         if not self.n_rows:
             return Moments()
         total = self._score_totals(directions)
-        spans = spans_of(own.shape[1] for own in directions)
+        spans = spans_of(of_view.shape[1] for of_view in directions)
         squares = np.zeros((len(total), len(total)))
         for i, j in combinations_with_replacement(range(len(spans)), 2):
             squares[spans[j], spans[i]] = directions[j].T @ self.products[j][i] / (1 + (i == j))
         scatter = squares + squares.T - np.outer(total, total / self.n_rows)
         return Moments(self.n_rows, total / self.n_rows, scatter)
 
+    def rounding(self, view: int, directions: Array) -> Array:
+        """Return an estimate (directions, directions) of the errors in a view's scores' covariance.
+
+        Each covariance is summed twice, once for each of its scores, and only rounding parts them.
+        """
+        squares = directions.T @ self.products[view][view]
+        return (squares - squares.T) / (2 * self.n_rows)
+
     def scatter_with(self, view: int, directions: Sequence[Array], weights: Array) -> Array:
         """Return the centred products (features, count) of a view's features with some variables.
 
         The variables are all the views' scores times `weights`, (all directions, count).
         """
-        edges = np.cumsum([own.shape[1] for own in directions])[:-1]
+        edges = np.cumsum([of_view.shape[1] for of_view in directions])[:-1]
         products = sum(map(np.matmul, self.products[view], np.split(weights, edges)))
         means = self._score_totals(directions) @ weights / self.n_rows
         return products - np.outer(self.totals[view], means)

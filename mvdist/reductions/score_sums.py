@@ -27,11 +27,15 @@ class SumScoreProducts:
 
     @property
     def summary_bytes(self) -> int:
-        return 8 * self._width * (1 + sum(own.shape[1] for own in self.directions.values()))
+        return 8 * self._width * (1 + sum(self._counts))
 
     @property
     def scratch_bytes(self) -> int:
         return 3 * 8 * _SLICE_ROWS * self._width + 2 * self.summary_bytes
+
+    @property
+    def _counts(self) -> list[int]:
+        return [self.directions[view].shape[1] for view in self.maps]
 
     @property
     def _width(self) -> int:
@@ -39,15 +43,17 @@ class SumScoreProducts:
 
     def summarise(self, block: Block) -> ScoreSums:
         directions = [self.directions[view] for view in self.maps]
-        edges = np.cumsum([own.shape[1] for own in directions])
+        edges = np.cumsum(self._counts)
         # A last score of 1 gives the features' totals.
-        sums = [np.zeros((len(own), edges[-1] + 1)) for own in directions]
+        sums = [np.zeros((len(weights), edges[-1] + 1)) for weights in directions]
         rows = np.flatnonzero(block.is_complete())
         for start in range(0, len(rows), _SLICE_ROWS):
             some = rows[start : start + _SLICE_ROWS]
             features = [to(block.values[view][some]) for view, to in self.maps.items()]
             pairs = zip(features, directions, strict=True)
-            scores = [values @ own.astype(values.dtype, copy=False) for values, own in pairs]
+            scores = [
+                values @ weights.astype(values.dtype, copy=False) for values, weights in pairs
+            ]
             joined = np.column_stack([*scores, np.ones(len(some))])
             for total, values in zip(sums, features, strict=True):
                 total += values.T @ joined.astype(values.dtype, copy=False)

@@ -23,7 +23,7 @@ from mvdist.features.kernels import Kernel, KernelColumns
 from mvdist.features.maps import Projection, Rescale
 from mvdist.features.preprocessing import Preprocessing
 from mvdist.features.transforms import UnitLength
-from mvdist.fitting.kernel_correlation import LandmarkSample
+from mvdist.fitting.kernel_sample import LandmarkSample
 from mvdist.fitting.wide.columns import Sketch
 from mvdist.lifecycle.cached_source import FindRows
 from mvdist.lifecycle.gate.class_profile import CountAgreement

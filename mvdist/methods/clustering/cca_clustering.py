@@ -10,7 +10,8 @@ import numpy as np
 from mvdist.arrays import Array, reciprocal
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError, warn
-from mvdist.fitting.kernel_correlation import fit_kernel_correlations, kernel_settings
+from mvdist.fitting.kernel_correlation import fit_kernel_correlations
+from mvdist.fitting.kernel_settings import kernel_settings
 from mvdist.fitting.linear import fit_linear
 from mvdist.fitting.objective import Objective, linear_requests
 from mvdist.fitting.wide.fitting import require_memory_for_wide_views

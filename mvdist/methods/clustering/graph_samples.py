@@ -11,7 +11,7 @@ from mvdist.data.block import Block
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.features.maps import FeatureMap
-from mvdist.fitting.kernel_correlation import LandmarkSample
+from mvdist.fitting.kernel_sample import LandmarkSample
 from mvdist.model.complete_rows import report_left_out
 from mvdist.model.scores import Scorer
 from mvdist.reductions.classes import ViewCounts

@@ -2,12 +2,9 @@
 
 from mvdist.engine.runner import PassRunner
 from mvdist.fitting.declared import RidgeDeclaration
-from mvdist.fitting.kernel_correlation import (
-    KernelSettings,
-    fit_kernel_correlations,
-    kernel_settings,
-)
+from mvdist.fitting.kernel_correlation import fit_kernel_correlations
 from mvdist.fitting.kernel_maps import precomputed_views
+from mvdist.fitting.kernel_settings import KernelSettings, kernel_settings
 from mvdist.model.embedding import Embedding
 from mvdist.model.parameters import PerView
 from mvdist.model.preprocess import Preprocess
@@ -57,8 +54,7 @@ class KernelCCA(SharedSpace):
         to about four digits, in far less memory. "auto" takes it above 5,000 landmarks in all.
     partial_rows : bool or "auto", default="auto"
         Whether to learn also from rows that have two views but not all, as "auto" does if there
-        are any. An absent view then counts
-        as its mean features.
+        are any. An absent view then counts as its mean features.
     preprocess : str, for all views or for each, optional
         Steps that every row of a view goes through first, in the fit and afterwards, such as
         "log1p", "tfidf", "clr" or "pearson_residuals". See docs/guide/preprocessing.md.

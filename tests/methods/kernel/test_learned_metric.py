@@ -11,6 +11,7 @@ from mvdist.fitting import kernel_correlation, kernel_metric
 from mvdist.fitting.correlation import fit_moments
 from mvdist.fitting.kernel_metric import _gradients
 from mvdist.reductions.folds import fold_numbers
+from mvdist.reporting.selected_columns import column_weights
 
 ROTATIONS = ortho_group.rvs(12, size=2, random_state=0)
 
@@ -48,12 +49,36 @@ def test_the_metric_keeps_the_shared_directions_and_helps_on_new_rows(monkeypatc
     assert set(seen) == {2, 3, 4} and held_out[0] == {0, 1}
     assert model.correlations(test).mean() > plain.correlations(test).mean() + 0.1
     assert model.cv_correlations_.mean() == pytest.approx(model.correlations(test).mean(), abs=0.02)
-    by_variable = ROTATIONS[0] @ model.fitted_.maps["view0"].steps[0].weights
+    by_variable = ROTATIONS[0] @ model.fitted_.maps["view0"].steps[0].projection.weights
     lengths = np.sum(by_variable**2, axis=1)
     assert lengths[:2].min() > 1.5 * lengths[2:].max()
     model.save(tmp_path / "model")
     loaded = mvdist.load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.correlations(test), model.correlations(test))
+
+
+@pytest.mark.slow
+def test_the_metric_is_not_taken_for_a_linear_map():
+    training = [view + 5 for view in curved(26_000, 0)]
+    model = KernelCCA(4, n_landmarks=40).fit(training)
+    assert model.learned_metric_
+    assert model.weights_["view0"].shape == (40, 4)
+    assert column_weights(model, "view0") is None
+    # The metric is centred on a sample, but predictions on all the rows.
+    predicted = model.predict([training[0], None])
+    np.testing.assert_allclose(predicted.mean(axis=0), training[1].mean(axis=0), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_routes_agree_under_a_metric():
+    training, test = curved(10_000, 0), curved(2000, 1)
+    exact, iterated = (
+        KernelCCA(4, n_landmarks=80, route=route).fit(training)
+        for route in ("covariance", "subspace")
+    )
+    assert iterated.learned_metric_
+    np.testing.assert_allclose(iterated.correlations(test), exact.correlations(test), atol=0.02)
+    np.testing.assert_allclose(iterated.cv_correlations_, exact.correlations(test), atol=0.05)
 
 
 @pytest.mark.slow
@@ -74,7 +99,7 @@ def test_a_retrain_keeps_the_metric(tmp_path):
 
     first, second = add(12_000, 0), add(4000, 1)
     assert first.learned_metric_ and second.n_rows_ > first.n_rows_
-    metrics = [model.fitted_.maps["a"].steps[0].weights for model in (first, second)]
+    metrics = [model.fitted_.maps["a"].steps[0].projection.weights for model in (first, second)]
     np.testing.assert_array_equal(*metrics)
 
 

@@ -44,6 +44,33 @@ def test_the_routes_agree(case):
     np.testing.assert_allclose(iterated.correlations(views), iterated.correlations_, atol=1e-5)
 
 
+@pytest.mark.parametrize("shrinkage", [1e-5, 1e-6, 1e-9])
+def test_rounding_does_not_pass_for_a_correlation(shrinkage):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3))
+    views = [x, np.sin(2 * x) + 0.3 * rng.normal(size=x.shape)]
+    options = {"n_landmarks": 150, "gamma": 0.1, "scale": True, "shrinkage": shrinkage}
+    exact, iterated = (
+        KernelCCA(3, route=route, **options).fit(views) for route in ("covariance", "subspace")
+    )
+    np.testing.assert_allclose(iterated.objective_, exact.objective_, atol=3e-3)
+    np.testing.assert_allclose(iterated.correlations(views), iterated.correlations_, atol=1e-3)
+
+
+def test_a_view_of_two_values_has_one_component():
+    views = [PIXELS[:, 20:21] > 0.5, HALVES["bottom"]]
+    with pytest.warns(mvdist.MvdistWarning, match="'view0' has rank 1"):
+        model = KernelCCA(2, route="subspace", **GIVEN).fit(views)
+    assert model.n_components_ == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_some_of_a_few_groups_are_always_held_out(seed):
+    options = GIVEN | {"n_landmarks": 30, "shrinkage": "auto", "random_state": seed}
+    model = KernelCCA(1, route="subspace", **options).fit(HALVES, groups=np.arange(700) % 6)
+    assert 0.7 < model.cv_correlations_[0] < 1
+
+
 def test_every_row_as_a_landmark_is_exact_kernel_cca():
     views, n_rows, shrinkage = [rows[:300] for rows in HALVES.values()], 300, 1e-3
     options = GIVEN | {"n_landmarks": n_rows, "shrinkage": shrinkage}
