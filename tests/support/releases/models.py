@@ -41,6 +41,7 @@ CASES = {
     "coregularized-graphs": ("MultiviewSpectralClustering", {"graph": "coregularized"}, "linked"),
     "stacks": ("TensorCCA", {"shrinkage": 0.1}, "stacks"),
     "continuous-outcome": ("DIABLO", {"n_components": 2, "keep": 3}, "continuous-outcome"),
+    "voting": ("DIABLO", {"n_components": 2, "keep": 3, "rule": "vote"}, "linked"),
     "absent-views": ("GCCA", {"partial_rows": True}, "absent-views"),
     "filled-cells": ("RidgeCCA", {"preprocess": "fill"}, "missing-cells"),
     "kernel-confounds": ("KernelCCA", {"confounds": "age"}, "with-age"),
