@@ -34,7 +34,8 @@ def digits(kind):
 
 def made_up(kind):
     """Two views of three classes and two shared factors, with the trait that `kind` names."""
-    rng, n_rows = np.random.RandomState(0), {"background": 1500, "kernels": 60}.get(kind, 240)
+    sizes = {"background": 1500, "kernels": 60, "private-directions": 10_000}
+    rng, n_rows = np.random.RandomState(0), sizes.get(kind, 240)
     labels = rng.randint(3, size=n_rows)
     factors = rng.normal(size=(n_rows, 2)) + 4 * np.eye(3)[labels, :2]
     x, y = (
@@ -46,6 +47,8 @@ def made_up(kind):
             pass
         case "three-views":
             return {"x": x, "y": y, "z": factors + 0.3 * rng.normal(size=factors.shape)}, labels
+        case "private-directions":
+            x, y = (v + 5 * rng.normal(size=(n_rows, 3)) @ rng.normal(size=(3, 5)) for v in (x, y))
         case "with-age":
             return {"x": x + np.sin(2 * age), "y": y + age**2, "age": age}, labels
         case "continuous-outcome":

@@ -46,6 +46,7 @@ CASES = {
     "filled-cells": ("RidgeCCA", {"preprocess": "fill"}, "missing-cells"),
     "kernel-confounds": ("KernelCCA", {"confounds": "age"}, "with-age"),
     "shared-scale": ("KernelCCA", {"scale": "shared"}, "linked"),
+    "learned-metric": ("KernelCCA", {"route": "subspace"}, "private-directions"),
     "precomputed-kernels": ("KernelCCA", {"kernel": "precomputed"}, "kernels"),
     "binary": ("RidgeCCA", {"preprocess": "binary"}, "terms"),
     "terms": ("CoTraining", {"n_rounds": 1, "n_components": 3}, "terms"),
