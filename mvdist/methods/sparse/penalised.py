@@ -134,7 +134,10 @@ def solve_component(
     def updated(view: int, threshold: Threshold) -> Array:
         linked = {u: weights[u] for u in np.flatnonzero(links[view]).tolist()}
         products = deflation.products(view, linked)
-        new = threshold(sum((links[view, u] * products[u][:, 0] for u in linked), np.zeros(1)))
+        gradient = np.zeros_like(weights[view][:, 0])
+        for u, product in products.items():
+            gradient += links[view, u] * product[:, 0]
+        new = threshold(gradient)
         for u, product in products.items():
             covariances[:, view, u] = covariances[:, u, view] = np.vecdot(product[:, 0], new)
         return new

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -84,14 +83,14 @@ class PenaltySearch:
         """Return the best candidate, and the held-out correlations that such a choice reaches."""
         grid, searches = self._grid(), self.folds.searches
         self._try(dict.fromkeys(searches, grid))
-        choices = {hidden: best(grid, partial(self._merit, hidden)) for hidden in searches}
+        choices = {hidden: self._best(hidden, grid) for hidden in searches}
         if sum(self.covariances.widths) > _WIDEST_FULLY_NESTED:
             searches = [NO_FOLDS]
         for steps in _STEPS:
             lines = {hidden: self._lines(choices[hidden], steps) for hidden in searches}
             self._try({hidden: list(chain(*lines[hidden])) for hidden in searches})
             for hidden in searches:
-                winners = [best(line, partial(self._merit, hidden)) for line in lines[hidden]]
+                winners = [self._best(hidden, line) for line in lines[hidden]]
                 levels = tuple(winner.levels[view] for view, winner in enumerate(winners))
                 choices[hidden] = choices[hidden]._replace(levels=levels)
         trials = {
@@ -105,12 +104,12 @@ class PenaltySearch:
     def count_components(self, most: int) -> int:
         """Return how many components add to the earlier ones, at the grid's best candidate."""
         self._try({NO_FOLDS: self._grid()})
-        candidate = best(self._grid(), partial(self._merit, NO_FOLDS))
+        candidate = self._best(NO_FOLDS, self._grid())
 
         def added(count: int) -> Array:
             search = self.with_components(count)
             search._try({NO_FOLDS: [candidate]})
-            return search._added(NO_FOLDS, candidate)
+            return search._added(NO_FOLDS, [candidate])[0]
 
         return choose_n_components(added, self.folds.n_scored(), most)
 
@@ -126,7 +125,7 @@ class PenaltySearch:
     def fold_fits(self, candidate: PenaltyCandidate) -> dict[int, FoldFit]:
         """Return each fold's fit to the others, or {} if the joint covariance is not kept."""
         covariances, trials = self.covariances, self._trials(NO_FOLDS, candidate)
-        if not isinstance(covariances, FoldCovariances) or not covariances.whole():
+        if not isinstance(covariances, FoldCovariances) or not covariances.is_whole:
             return {}
         trainings = [Training(rows, candidate.scales) for rows, _ in trials.values()]
         self._find_starts(trainings)
@@ -174,19 +173,28 @@ class PenaltySearch:
         rows = self.covariances.all_rows - hidden
         return {fold: (rows - {fold}, candidate) for fold in self.folds.visible(hidden)}
 
-    def _added(self, hidden: FoldSet, candidate: PenaltyCandidate) -> Array:
+    def _added(self, hidden: FoldSet, candidates: Sequence[PenaltyCandidate]) -> Array:
+        """What each component adds on held-out rows, (candidates, components)."""
         # Plain correlations would reward dealing one factor's columns out over several components.
-        trials = self._trials(hidden, candidate)
-        return self.folds.combine({f: self._held_out[t, f].added for f, t in trials.items()})
+        trials = [self._trials(hidden, candidate) for candidate in candidates]
+        by_fold = {
+            fold: np.concatenate([self._held_out[each[fold], fold].added for each in trials])
+            for fold in self.folds.visible(hidden)
+        }
+        return self.folds.combine(by_fold).reshape(len(candidates), -1)
 
-    def _merit(self, hidden: FoldSet, candidate: PenaltyCandidate) -> float:
-        trials, added = self._trials(hidden, candidate), self._added(hidden, candidate)
-        selected = np.mean([self._selected_levels[trial] for trial in trials.values()])
+    def _best(self, hidden: FoldSet, candidates: Sequence[PenaltyCandidate]) -> PenaltyCandidate:
+        added = self._added(hidden, candidates)
+        selected = [
+            [self._selected_levels[trial] for trial in self._trials(hidden, candidate).values()]
+            for candidate in candidates
+        ]
         # A component that is noise has no say, or its chance gains would choose for the real ones.
         strengths = np.maximum(added * np.abs(added), _NOISE / self.folds.n_scored())
         # Many faint weights cost a correlation next to nothing, so the sparser one wins a draw.
         price = _PRICE_OF_COLUMNS * clear_gain(self.n_components, self.folds.n_scored())
-        return strengths.sum() - price * selected
+        merits = strengths.sum(axis=1) - price * np.mean(selected, axis=1)
+        return best(candidates, dict(zip(candidates, merits, strict=True)).__getitem__)
 
     def _try(self, candidates: Mapping[FoldSet, list[PenaltyCandidate]]) -> None:
         self._run_trials(

@@ -33,6 +33,7 @@ class Covariances(Protocol):
         """For each view in `weights`, the covariances (problems, width) of its scores with `view`.
 
         `weights` holds (problems, width) for any of the views, and `rows` each problem's rows.
+        The caller may overwrite the results.
         """
 
 
@@ -79,7 +80,8 @@ class Problems:
         n_scores = next(iter(weights.values())).shape[1]
         rows = [union for union in self._rows for _ in range(n_scores)]
         unscaled = {u: (w * self.factors[u]).reshape(len(rows), -1) for u, w in weights.items()}
-        return {
-            other: product.reshape(len(self._rows), n_scores, -1) * self.factors[view]
-            for other, product in self._covariances.products(view, unscaled, rows).items()
-        }
+        products = self._covariances.products(view, unscaled, rows)
+        for other, product in products.items():
+            products[other] = product.reshape(len(self._rows), n_scores, -1)
+            products[other] *= self.factors[view]
+        return products

@@ -19,15 +19,18 @@ class RepeatedPasses:
     """
 
     def __init__(self, passes: PassRunner) -> None:
-        self.confounds, self.widths = passes.confounds, passes.widths
+        self.confounds, self.widths, self.n_rows = passes.confounds, passes.widths, passes.n_rows
         self._passes = passes.uncached()
 
     def run(self, reduction: Reduction[Summary], title: str) -> Summary:
         """Return the reduction's summary of all rows. `title` is the caption of any pass."""
-        if self._passes.n_rows * self._passes.row_bytes > _SHARE_FOR_ROWS * summary_budget():
+        if self.rows is None:
             return self._passes.run(reduction, title)
-        return reduction.summarise(self._rows)
+        return reduction.summarise(self.rows)
 
     @cached_property
-    def _rows(self) -> Block:
+    def rows(self) -> Block | None:
+        """All rows, or None if they are too large to keep."""
+        if self.n_rows * self._passes.row_bytes > _SHARE_FOR_ROWS * summary_budget():
+            return None
         return concatenate(self._passes.map_blocks(Block.with_digests, "Reading rows"))

@@ -1,6 +1,7 @@
 """Sparse canonical correlation analysis."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from math import ceil, sqrt
 from typing import Any, NamedTuple, Self
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mvdist.arrays import Array
+from mvdist.engine.rows_in_memory import RowsInMemory
 from mvdist.engine.runner import PassRunner
 from mvdist.errors import InputError
 from mvdist.fitting.correlation import report_components, with_choice_facts, with_validated
@@ -240,6 +242,7 @@ class SparseCCA(SharedSpace):
         ranks = [min(int(np.count_nonzero(of_view)), n_rows - 1) for of_view in deviations]
         most = sorted(ranks)[-2]
         count = min(settings.n_components or FIRST_COMPONENTS, most)
+        is_judged = isinstance(passes.corpus, RowsInMemory) and passes.corpus.is_judged_elsewhere
 
         with threads_for(max(covariances.widths)):
             if validate:
@@ -248,6 +251,7 @@ class SparseCCA(SharedSpace):
                 scored = choose_folds(
                     folds.sizes, spreads, folds.n_independent, fewest=3, remedy=remedy
                 )
+                scored = replace(scored, nests=not is_judged)
                 search = PenaltySearch(
                     covariances,
                     scored,
@@ -263,7 +267,8 @@ class SparseCCA(SharedSpace):
                     count = search.count_components(min(most, _MOST_COMPONENTS))
                     search = search.with_components(count)
                 choice, held_out = search.run()
-                fits = search.with_components(min(count + 1, most)).fold_fits(choice)
+                further = search.with_components(min(count + 1, most))
+                fits = {} if is_judged else further.fold_fits(choice)
                 bounds, scales = np.array(search.bounds(choice)), choice.scales
             else:
                 bounds, scales = roots * penalties, tuple(s is not False for s in given_scales)

@@ -1,13 +1,15 @@
 """Soft thresholding: the direction nearest to a gradient, within a limit on its columns."""
 
+from math import isqrt
+
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdist.arrays import Array, reciprocal
+from mvdist.arrays import Array, Positions, reciprocal
 
 # Duplicate columns differ by rounding, which must not decide between them.
 _TIED = 1e-9
-_CELLS_IN_CACHE = 1 << 14
+_CELLS_IN_CACHE = 1 << 16
 
 
 def bounded_directions(gradients: Array, bounds: Array) -> Array:
@@ -15,11 +17,11 @@ def bounded_directions(gradients: Array, bounds: Array) -> Array:
 
     `gradients` and the result are (problems, width), and `bounds` is (problems,).
     """
-    result = np.empty_like(gradients)
+    result = np.empty(gradients.shape)
     step = max(1, _CELLS_IN_CACHE // gradients.shape[1])
     for start in range(0, len(gradients), step):
         rows = slice(start, start + step)
-        result[rows] = _bounded(gradients[rows], bounds[rows])
+        _bound(gradients[rows], bounds[rows], out=result[rows])
     return result
 
 
@@ -38,35 +40,64 @@ def kept_directions(gradients: Array, counts: NDArray[np.intp]) -> Array:
     return np.copysign(sizes, gradients, out=sizes) + 0.0
 
 
-def _bounded(gradients: Array, bounds: Array) -> Array:
-    sizes = np.abs(gradients)
+def _bound(gradients: Array, bounds: Array, out: Array) -> None:
+    sizes, (n_rows, width) = np.abs(gradients, out=out), gradients.shape
     sizes *= reciprocal(sizes.max(axis=1, keepdims=True))
     # Measured down from the largest, close sizes cancel no digits.
     depths = np.subtract(1, sizes, out=sizes)
-    kept = np.maximum(_threshold_depth(depths, bounds**2)[:, None] - depths, 0)
-    kept *= reciprocal(np.sqrt(np.vecdot(kept, kept)))[:, None]
-    tied = depths <= _TIED
-    n_tied = tied.sum(axis=1)
+    # Entries of size 0, whose depth is 1, fill the last group.
+    group_size = isqrt(width) + 1
+    ordered = np.empty((n_rows, (width // group_size + 1) * group_size))
+    ordered[:, :width], ordered[:, width:] = depths, 1
+    ordered.sort(axis=1)
     # So many tie for the lead that the L1 bound is met before the L2 bound.
-    if (crowded := n_tied >= bounds**2).any():
-        kept[crowded] = tied[crowded] * (bounds[crowded] / n_tied[crowded])[:, None]
-    return np.copysign(kept, gradients, out=kept) + 0.0
+    enough = np.minimum(np.ceil(bounds**2).astype(np.intp) - 1, width)
+    crowded = ordered[np.arange(n_rows), enough] <= _TIED
+    tied = depths[crowded] <= _TIED
+    threshold = _threshold_depth(ordered.reshape(n_rows, -1, group_size), bounds**2)
+    kept = np.subtract(threshold[:, None], depths, out=out).clip(0, 1, out=out)
+    kept *= reciprocal(np.sqrt(np.vecdot(kept, kept)))[:, None]
+    if len(tied):
+        kept[crowded] = tied * (bounds[crowded] / tied.sum(axis=1))[:, None]
+    np.copysign(kept, gradients, out=out)
+    # Adding zero turns -0.0 into 0.0.
+    out += 0.0
 
 
-def _threshold_depth(depths: Array, squared_bounds: Array) -> Array:
-    """How far below the largest entry a soft threshold gives L1 / L2 = bound, at most 1."""
-    n_rows, width = depths.shape
-    edges = np.concatenate([np.sort(depths, axis=1), np.ones((n_rows, 1))], axis=1)
-    gaps = edges[:, 1:] - edges[:, :-1]
-    # As the threshold sinks through the k-th gap, k entries grow by its width.
-    gains = gaps * np.arange(1.0, width + 1)
-    l1 = gains.cumsum(axis=1)
-    l2_squared = (gaps * (2 * l1 - gains)).cumsum(axis=1)
-    is_past_bound = l1**2 > squared_bounds[:, None] * l2_squared
-    is_past_bound[:, -1] = True
-    # The threshold lies in the first gap that passes the bound, where it solves a quadratic.
-    gap = np.arange(n_rows), is_past_bound.argmax(axis=1)
-    n_kept, l1, l2_squared = gap[1] + 1, l1[gap], l2_squared[gap]
+def _threshold_depth(groups: Array, squared_bounds: Array) -> Array:
+    """How far below the largest entry a soft threshold gives L1 / L2 = bound, at most 1.
+
+    `groups` (problems, groups, entries) are the depths in rising order. Running sums are slow, so
+    it finds the group in which the bound is passed, and only then the entry.
+    """
+    n_rows, n_groups, size = groups.shape
+    rows, counts = np.arange(n_rows), size * np.arange(1.0, n_groups + 1)
+    totals = np.zeros((2, n_rows, n_groups + 1))
+    totals[0, :, 1:], totals[1, :, 1:] = groups @ np.ones(size), np.vecdot(groups, groups)
+    totals = totals.cumsum(axis=2)
+    group = _first_past_bound(groups[:, :, -1], counts, totals[:, :, 1:], squared_bounds)[0]
+
+    depths, counts = groups[rows, group], size * group[:, None] + np.arange(1.0, size + 1)
+    totals = totals[:, rows, group, None] + np.array([depths, depths**2]).cumsum(axis=2)
+    entry, l1, l2_squared = _first_past_bound(depths, counts, totals, squared_bounds)
+
+    # The threshold lies just above that entry, where it solves a quadratic.
+    n_kept, l1, l2_squared = size * group + entry, l1[rows, entry], l2_squared[rows, entry]
     spread, slack = np.maximum(n_kept * l2_squared - l1**2, 0), n_kept - squared_bounds
     excess = (l1 - np.sqrt(squared_bounds * spread * reciprocal(slack))) / n_kept
-    return edges[:, 1:][gap] - np.maximum(excess, 0) * (slack > 0)
+    return depths[rows, entry] - np.maximum(excess, 0) * (slack > 0)
+
+
+def _first_past_bound(
+    depths: Array, counts: Array, totals: Array, squared_bounds: Array
+) -> tuple[Positions, Array, Array]:
+    """Of thresholds at these `depths` (problems, tried), the first past the bound, or the last.
+
+    `counts` entries lie at or above each, and `totals` (2, problems, tried) are the sums of their
+    depths and squared depths. Also returns the L1 and squared L2 norms that each threshold leaves.
+    """
+    l1 = counts * depths - totals[0]
+    l2_squared = depths * (l1 - totals[0]) + totals[1]
+    is_past_bound = l1**2 > squared_bounds[:, None] * l2_squared
+    is_past_bound[:, -1] = True
+    return is_past_bound.argmax(axis=1), l1, l2_squared
