@@ -181,7 +181,8 @@ class FoldCovariances:
         needed = [*self._views, *filter(None, [confounds])]
         block = block.take(np.all([block.present[view] for view in needed], axis=0))
         views = [dense(block.values[view]).astype(np.float64) for view in self._views]
-        return FoldRows(views, fold_numbers(block.fold_keys(confounds), self._seed))
+        folds = fold_numbers(block.fold_keys(confounds), self._seed).astype(np.intp)
+        return FoldRows(views, folds)
 
     def _column_products(
         self, view: int, weights: Mapping[int, Array], rows: Sequence[Rows]
