@@ -115,7 +115,8 @@ def test_it_matches_and_knows_its_training_rows(method):
     found = (matches["id"] == matches["match"]).sum() / len(X)
     # Binary codes tie, and the two functions put ties in different orders.
     assert abs(result.retrieval["value"][0] - found) <= 0.04 * (model.metric_ == "hamming")
-    assert mvdist.evaluate(model, [X + 1, Y + 1]).seen == 0
+    # Paired anew as well, since shifted training rows could correlate like the originals.
+    assert mvdist.evaluate(model, [X + 1, Y[::-1] + 1]).seen == 0
 
 
 def test_inputs_are_not_modified(method):

@@ -99,7 +99,7 @@ def test_word_counts_are_weighted(model, container):
 def test_only_word_counts_are_weighted(passes):
     (words, _), _ = texts(60)
     views = {"words": words, "weighted": words / 3, "signed": -words, "dense": words + 1}
-    model = mvdist.GCCA(1, shrinkage=0.9, scale="view", preprocess="auto")
+    model = mvdist.GCCA(1, shrinkage=0.9, scale="view", route="covariance", preprocess="auto")
     assert model.fit(views).preprocessing_.names() == {"words": "log1p+tfidf"}
     passes.clear()
     assert not hasattr(model.fit([words / 3, -words]), "preprocessing_")
