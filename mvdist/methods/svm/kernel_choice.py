@@ -17,6 +17,7 @@ from mvdist.fitting.shared_columns import can_share, shared_weights
 from mvdist.methods.svm.kernels import Inputs, KernelSet, LandmarkKernel, ViewKernel
 from mvdist.methods.svm.learnt_landmarks import with_learnt_landmarks
 from mvdist.methods.svm.training_set import TrainingSet
+from mvdist.reductions.folds import N_FOLDS
 from mvdist.selection.search import climb
 
 _TRIAL_ROWS = 3000
@@ -81,15 +82,22 @@ def _learnt_if_better(
     whiten: bool,
 ) -> LandmarkKernel | None:
     """Return the kernel with learnt landmarks, if those do better on the sample."""
-    learnt = with_learnt_landmarks(training, kernel, landmark_rows, fits_gamma)
+    views = [factor.view for factor in kernel.factors]
+    view = views[0] if len(set(views)) == 1 else None
+    size = max(_TRIAL_ROWS, ROWS_PER_LANDMARK * kernel.width)
+    rows = _from_few_groups(training, training.sampled_with(views), view, size)
+    learnt = with_learnt_landmarks(training, kernel, landmark_rows, fits_gamma, rows)
     if learnt is None:
         return None
-    views = [factor.view for factor in kernel.factors]
-    rows = training.sampled_with(views)
-    rows = rows.take(slice(max(_TRIAL_ROWS, ROWS_PER_LANDMARK * kernel.width)))
-    view = views[0] if len(set(views)) == 1 else None
     before, after = (_quality(training, one, whiten, rows, view) for one in (kernel, learnt))
     return learnt if after > before + CLEAR_GAIN else None
+
+
+def _from_few_groups(training: TrainingSet, rows: Block, view: str | None, size: int) -> Block:
+    """Return up to `size` of the rows, from as few groups as will do, but one for each fold."""
+    groups = training.groups_of(rows, view)
+    last = max(np.sort(groups)[:size][-1], N_FOLDS - 1)
+    return rows.take(np.flatnonzero(groups <= last)[:size])
 
 
 def _column_weights(

@@ -1,7 +1,7 @@
 """Learn a kernel's landmarks and gamma from labelled rows that are not in the sample.
 
-The sample has then had no part in the learning, so it can still judge the result, choose the
-penalties and calibrate the probabilities.
+The sampled rows have then had no part in the learning, so they can still choose the penalties and
+calibrate the probabilities. The groups and repeats of those that judge the result are left out too.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,11 @@ _EPOCHS, _MOST_STEPS = 12, 4000
 
 
 def with_learnt_landmarks(
-    training: TrainingSet, kernel: LandmarkKernel, landmark_rows: Block, fits_gamma: bool
+    training: TrainingSet,
+    kernel: LandmarkKernel,
+    landmark_rows: Block,
+    fits_gamma: bool,
+    trial_rows: Block,
 ) -> LandmarkKernel | None:
     """Return the kernel with its landmarks moved, or None if none of them can be.
 
@@ -41,6 +45,8 @@ def with_learnt_landmarks(
         The sampled rows that are the kernel's landmarks, in any order.
     fits_gamma : bool
         Whether gamma may change too. Those of a product change by one factor.
+    trial_rows : Block
+        The sampled rows that will judge the result. Their groups and repeats are not learnt from.
     """
     columns = [factor.columns for factor in kernel.factors]
     if any(part.kernel.name != "rbf" or sparse.issparse(part.landmarks) for part in columns):
@@ -48,7 +54,7 @@ def with_learnt_landmarks(
     if training.n_rows - len(training.sample) < ROWS_PER_LANDMARK * kernel.width:
         return None
     further = training.further_sample
-    usable = np.flatnonzero(np.all([further.present[f.view] for f in kernel.factors], axis=0))
+    usable = training.further_unrelated_to(trial_rows, [factor.view for factor in kernel.factors])
     codes, n_classes = training.usable.codes(further), len(training.classes)
     landmark_codes = _landmark_codes(training, kernel, landmark_rows)
     needed = ROWS_PER_LANDMARK * np.bincount(landmark_codes, minlength=n_classes)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mvdist.arrays import Array, Codes, Mask, reciprocal
+from mvdist.arrays import Array, Codes, Mask, Positions, reciprocal
 from mvdist.data.block import Block
-from mvdist.data.hashing import scramble
+from mvdist.data.hashing import Keys, scramble
 from mvdist.engine.memory import require_local_memory
 from mvdist.engine.passes import Reduction, Summary
 from mvdist.engine.runner import PassRunner
@@ -178,7 +178,18 @@ class TrainingSet:
         require_local_memory(4 * n_bytes)
         rates = self.rates(self.max_rows + size)
         sampler = FurtherSample(self.usable, rates, self.seed, n_bytes, self.sampler)
-        return for_kernels(self.run(sampler, "Sampling further rows").rows, self.passes.views)
+        rows = self.run(sampler, "Sampling further rows").rows
+        return for_kernels(rows, self.passes.views).with_digests()
+
+    def further_unrelated_to(self, rows: Block, views: Sequence[str]) -> Positions:
+        """Return the positions in `further_sample` of the rows with these views, but no relatives.
+
+        A relative shares a group with one of `rows`, or repeats one in these views.
+        """
+        further = self.further_sample
+        is_related = np.isin(_fold_keys(further, views), _fold_keys(rows, views))
+        has_views = np.all([further.present[view] for view in views], axis=0)
+        return np.flatnonzero(has_views & ~is_related)
 
     def sample_beyond_labels(self, size: int, with_labelled: bool) -> Block:
         """Draw up to `size` unlabelled rows uniformly, or rows of both kinds, in one pass."""
@@ -204,13 +215,17 @@ class TrainingSet:
 
         Those are the user's groups, and else rows that repeat in `view`, or in all the views.
         """
-        if view is not None:
-            rows = replace(rows, present={view: rows.present[view]})
-        return np.unique(scramble(rows.fold_keys(), self.seed), return_inverse=True)[1]
+        keys = rows.fold_keys() if view is None else _fold_keys(rows, [view])
+        return np.unique(scramble(keys, self.seed), return_inverse=True)[1]
 
     def best_ridge(self, features: Array, rows: Block, view: str | None) -> BestRidge:
         """Cross-validate these features of some sampled rows, which come from one view or all."""
         return best_ridge(features, self.usable.codes(rows), self.groups_of(rows, view) % N_FOLDS)
+
+
+def _fold_keys(rows: Block, views: Sequence[str]) -> Keys:
+    """Return the rows' `fold_keys`, where rows that are equal in these views count as repeats."""
+    return replace(rows, present={view: rows.present[view] for view in views}).fold_keys()
 
 
 def _beyond_labels(usable: LabelledRows, with_labelled: bool, block: Block) -> tuple[Codes, float]:

@@ -84,6 +84,26 @@ def test_a_rare_class_keeps_its_landmarks():
     assert set(y[rows[rows >= 0]]) == {2}
 
 
+@pytest.mark.parametrize("relation", ["groups", "repeats in one view"])
+def test_relatives_of_sampled_rows_do_not_make_noise_look_certain(relation, monkeypatch):
+    monkeypatch.setattr(kernel_choice, "_TRIAL_ROWS", 250)
+    rng = np.random.default_rng(0)
+    item = np.arange(4000) // 40
+    views, y = list(rng.normal(size=(2, 100, 20))[:, item]), rng.integers(2, size=100)[item]
+    views[1] = rng.normal(size=(4000, 20))
+    groups = item if relation == "groups" else None
+    views[0] += 0.1 * rng.normal(size=(4000, 20)) * (relation == "groups")
+    model = new("KernelLDA").fit(views, y, groups=groups)
+    assert (are_rows(model, views) >= 0).all()
+    assert model.predict_proba([rng.normal(size=(500, 20)), None]).max(axis=1).mean() < 0.65
+
+
+def test_large_groups_still_move_the_landmarks(monkeypatch):
+    monkeypatch.setattr(kernel_choice, "_TRIAL_ROWS", 250)
+    model = new("KernelLDA").fit(VIEWS, Y, groups=np.arange(len(Y)) // 200)
+    assert (are_rows(model, VIEWS) < 0).all()
+
+
 def test_few_further_rows_cost_no_pass():
     assert new("KernelLDA").fit([view[:560] for view in VIEWS], Y[:560]).n_passes_ == 3
 
