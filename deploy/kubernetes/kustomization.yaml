@@ -4,7 +4,7 @@ kind: Kustomization
 namespace: mvdist
 resources: [storage.yaml, prefect.yaml, dask.yaml, network.yaml]
 images:
-  - {name: mvdist, newName: registry.example.com/mvdist, newTag: 0.3.0.dev0}
+  - {name: mvdist, newName: registry.example.com/mvdist, newTag: 0.3.0}
 configMapGenerator:
   - name: job
     files: [job.yaml]
