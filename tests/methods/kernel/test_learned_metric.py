@@ -12,6 +12,7 @@ from mvdist.fitting.correlation import fit_moments
 from mvdist.fitting.kernel_metric import _gradients
 from mvdist.reductions.folds import fold_numbers
 from mvdist.reporting.selected_columns import column_weights
+from mvdist.selection.tuning import RidgeSearch
 
 ROTATIONS = ortho_group.rvs(12, size=2, random_state=0)
 
@@ -70,7 +71,16 @@ def test_the_metric_is_not_taken_for_a_linear_map():
 
 
 @pytest.mark.slow
-def test_the_routes_agree_under_a_metric():
+def test_the_routes_agree_under_a_metric(monkeypatch):
+    on_first_fold = []
+
+    def scoring_the_first_fold(passes, objective, moments, maps):
+        validation = objective.validation(moments)
+        settings = RidgeSearch(validation, list(objective.requests.values())).choose()
+        on_first_fold.append(validation.on_fold(settings, 0))
+        return fit_moments(passes, objective, moments, maps)
+
+    monkeypatch.setattr(kernel_correlation, "fit_moments", scoring_the_first_fold)
     training, test = curved(10_000, 0), curved(2000, 1)
     exact, iterated = (
         KernelCCA(4, n_landmarks=80, route=route).fit(training)
@@ -78,7 +88,8 @@ def test_the_routes_agree_under_a_metric():
     )
     assert iterated.learned_metric_
     np.testing.assert_allclose(iterated.correlations(test), exact.correlations(test), atol=0.02)
-    np.testing.assert_allclose(iterated.cv_correlations_, exact.correlations(test), atol=0.05)
+    # On the same rows, since these correlations vary by 0.04 between samples of a fold's size.
+    np.testing.assert_allclose(iterated.cv_correlations_, on_first_fold[0], atol=0.02)
 
 
 @pytest.mark.slow
