@@ -22,7 +22,7 @@ from mvdist.features.maps import Projection, Rescale
 from mvdist.features.nystroem import KernelMap, LearnedMetric, Nystroem
 from mvdist.fitting.fold_moments import fold_moments_of
 from mvdist.fitting.kernel_maps import DISTANCE_ROWS
-from mvdist.fitting.kernel_search import TRIAL_ROWS, trial_maps
+from mvdist.fitting.kernel_search import TRIAL_HELD_OUT, TRIAL_ROWS, trial_maps
 from mvdist.fitting.objective import Objective
 from mvdist.linalg.decompositions import eigh
 from mvdist.linalg.ridge import RidgeProblem
@@ -44,8 +44,6 @@ FEWEST_ROWS = 10_000
 _COMPONENTS = 50
 # The directions that are kept account for this share of the squared distances.
 _KEPT_SHARE = 0.998
-# How many held-out rows judge a trial.
-_HELD_OUT = 900
 
 Maps = dict[str, KernelMap]
 
@@ -88,7 +86,7 @@ class MetricLearner:
         count = max(_COMPONENTS, self.objective.n_components)
         trial = partial(self._trial, judging.take(slice(TRIAL_ROWS)), count)
         best = first = trial(given)
-        if not (n_holding := n_helpful(first.correlations, _HELD_OUT)):
+        if not (n_holding := n_helpful(first.correlations, TRIAL_HELD_OUT)):
             return given
         n_asked = min(n_holding, self.objective.n_components)
 
@@ -97,7 +95,7 @@ class MetricLearner:
             return sum(tried.correlations[:n].sum() / n for n in (n_asked, n_holding)) / 2
 
         # A standard error. A metric must gain that much, and a later round must not lose it.
-        margin = (1 - quality(first) ** 2) / np.sqrt(_HELD_OUT * n_asked)
+        margin = (1 - quality(first) ** 2) / np.sqrt(TRIAL_HELD_OUT * n_asked)
         for n_rows in _ROWS_BY_ROUND:
             tried = trial(self._learned(learning.take(slice(n_rows)), given, best, n_holding))
             if quality(tried) <= max(quality(first) + margin, quality(best) - margin):
@@ -117,7 +115,7 @@ class MetricLearner:
         """Tune and score `count` components of a fit to these rows, on a few of the landmarks."""
         small = trial_maps(rows, maps)
         moments = fold_moments_of(rows, self.objective.seed + 1, small, self.confounds)
-        validation = self.objective.validation(moments, _HELD_OUT).with_components(count)
+        validation = self.objective.validation(moments, TRIAL_HELD_OUT).with_components(count)
         search = RidgeSearch(validation, list(self.objective.requests.values()))
         settings = search.settings(search.common_point())
         return _Trial(maps, settings, np.nan_to_num(validation.scores(settings)))

@@ -15,6 +15,8 @@ from mvdist.linalg.blas import threads_for
 from mvdist.selection.search import best, climb
 
 TRIAL_ROWS = 5000
+# How many held-out rows judge a trial.
+TRIAL_HELD_OUT = 900
 ROWS_PER_LANDMARK = 10
 # A step to the next gamma must raise the quality by this much.
 CLEAR_GAIN = 1e-3

@@ -10,7 +10,13 @@ from mvdist.features.nystroem import Nystroem
 from mvdist.fitting.fold_moments import FoldMoments
 from mvdist.fitting.kernel_maps import KernelRequest
 from mvdist.fitting.kernel_metric import MetricLearner
-from mvdist.fitting.kernel_search import TRIAL_ROWS, KernelChoice, search_kernels, whitened
+from mvdist.fitting.kernel_search import (
+    TRIAL_HELD_OUT,
+    TRIAL_ROWS,
+    KernelChoice,
+    search_kernels,
+    whitened,
+)
 from mvdist.fitting.objective import Objective
 from mvdist.fitting.shared_columns import shared_weights
 from mvdist.linalg.blas import threads_for
@@ -18,8 +24,6 @@ from mvdist.reductions.folds import fold_numbers
 from mvdist.selection.folds import NO_FOLDS, FoldSet
 from mvdist.selection.tuning import RidgeSearch, Validated
 from mvdist.selection.validation import RidgeValidation
-
-_HELD_OUT_IN_A_TRIAL = 900
 
 Maps = dict[str, Nystroem]
 
@@ -106,7 +110,7 @@ class KernelSelection:
 
     def _on(self, rows: Block, maps: Maps, seed: int) -> RidgeValidation:
         moments = self.moments_of(rows, seed, maps=maps)
-        return self.objective.validation(moments, _HELD_OUT_IN_A_TRIAL)
+        return self.objective.validation(moments, TRIAL_HELD_OUT)
 
     def _quality(self, validation: RidgeValidation, hidden: FoldSet = NO_FOLDS) -> float:
         search = RidgeSearch(validation, list(self.objective.requests.values()), hidden)
