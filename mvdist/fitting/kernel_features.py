@@ -12,6 +12,7 @@ from mvdist.arrays import Array, Matrix
 from mvdist.features.kernels import KernelColumns
 from mvdist.features.maps import Projection
 from mvdist.features.nystroem import KernelMap, Nystroem
+from mvdist.linalg.ascent import unit_columns
 from mvdist.linalg.krylov import new_directions
 from mvdist.linalg.landmark_factor import LandmarkFactor
 
@@ -91,6 +92,5 @@ class FactoredKernel:
 
 def orthonormal(directions: Array, basis: Array | None = None) -> Array:
     """Return an orthonormal basis for what these columns, of any lengths, add to a `basis`."""
-    lengths = np.linalg.norm(directions, axis=0)
-    unit = directions.astype(np.float64) / np.where(lengths > 0, lengths, 1)
+    unit = unit_columns(directions.astype(np.float64))
     return new_directions(unit, np.empty(0) if basis is None else basis)

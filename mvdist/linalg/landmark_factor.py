@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from mvdist.arrays import Array
+from mvdist.linalg.ascent import unit_columns
 from mvdist.linalg.whitening import RANK_TOLERANCE
 
 # A preconditioner serves any ridge within this factor of the one that it was made for.
@@ -65,8 +66,7 @@ class LandmarkFactor:
         if not 1 / _RIDGE_REACH <= ridge / self._ridge <= _RIDGE_REACH:
             self._preconditioner = np.empty(0)
             self._ridge, self._preconditioner = ridge, self._factor_covariance(ridge)
-        lengths = np.linalg.norm(residuals, axis=0)
-        unit = (residuals / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+        unit = unit_columns(residuals).astype(np.float32)
         return linalg.cho_solve((self._preconditioner, True), unit, check_finite=False)
 
     def _factor_covariance(self, ridge: float) -> Array:
